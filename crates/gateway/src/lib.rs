@@ -1,0 +1,1 @@
+//! The mcpool gateway: many MCP servers behind one endpoint.

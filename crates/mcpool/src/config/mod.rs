@@ -1,0 +1,4 @@
+//! Configuration: files, variables and the settings that they yield.
+
+mod server;
+mod settings;

@@ -1,0 +1,1 @@
+//! What mcpool keeps on disk.

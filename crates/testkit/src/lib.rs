@@ -1,0 +1,1 @@
+//! Scripted MCP servers, a test client and load drivers.

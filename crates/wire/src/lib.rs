@@ -1,0 +1,1 @@
+//! MCP messages, framing and era translation, without I/O.
