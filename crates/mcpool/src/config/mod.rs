@@ -1,4 +1,5 @@
 //! Configuration: files, variables and the settings that they yield.
 
+mod globs;
 mod server;
 mod settings;

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::globs::{Globs, ToolFilter};
+
 /// One configured server. Its strings hold variables until it is resolved.
 #[derive(Clone, PartialEq)]
 pub struct ServerConfig {
