@@ -2,5 +2,9 @@
 
 mod cache;
 mod config;
+#[doc(hidden)]
+pub mod internal;
+mod process;
+mod redact;
 
 pub use cache::{CacheError, CatalogCache};

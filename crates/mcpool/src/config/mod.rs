@@ -3,3 +3,5 @@
 mod globs;
 mod server;
 mod settings;
+
+pub(crate) use server::Launch;

@@ -1,0 +1,115 @@
+//! Turns a server's settings into a command: its environment, and the file to run.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+
+use super::{SpawnError, platform};
+use crate::config::Launch;
+
+/// What a child inherits, besides `XDG_*`. Anything else may be another server's secret.
+const INHERITED: &[&str] = &["PATH", "HOME", "USER", "LANG", "LC_ALL", "TERM", "SHELL", "TMPDIR"];
+
+/// What Windows programs need, in any letter case.
+const INHERITED_IN_ANY_CASE: &str = "ALLUSERSPROFILE APPDATA COMMONPROGRAMFILES \
+    COMMONPROGRAMFILES(X86) COMMONPROGRAMW6432 COMPUTERNAME COMSPEC HOMEDRIVE HOMEPATH \
+    LOCALAPPDATA NUMBER_OF_PROCESSORS OS PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES \
+    PROGRAMFILES(X86) PROGRAMW6432 PUBLIC SYSTEMDRIVE SYSTEMROOT TEMP TMP USERDOMAIN USERNAME \
+    USERPROFILE WINDIR";
+
+/// An editor started from a desktop has a bare `PATH`, so these are also sought where their
+/// installers put them.
+const LAUNCHERS: &[&str] = &["npx", "npm", "node", "uvx", "uv"];
+const LAUNCHER_FOLDERS: &[&str] = &["~/.local/bin", "/usr/local/bin", "/opt/homebrew/bin"];
+
+type Environment = BTreeMap<OsString, OsString>;
+
+/// The command for `launch`, in a process whose own variables are `parent`.
+pub(super) fn prepare(
+    launch: &Launch,
+    parent: impl Iterator<Item = (OsString, OsString)>,
+) -> Result<Command, SpawnError> {
+    let parent: Environment =
+        parent.map(|(name, value)| (platform::variable_name(name), value)).collect();
+    let mut variables = parent.clone();
+    variables.retain(|name, _| name.to_str().is_some_and(is_inherited));
+    for (name, value) in &launch.env {
+        variables.insert(platform::variable_name(name.into()), value.into());
+    }
+
+    let cwd = launch.cwd.as_ref().map(|cwd| expand_home(cwd, &parent));
+    if let Some(cwd) = cwd.as_ref().filter(|cwd| !cwd.is_dir()) {
+        return Err(SpawnError::NoDirectory(cwd.clone()));
+    }
+    let search = variables.get(OsStr::new("PATH")).cloned();
+    let search = search.unwrap_or_else(|| platform::DEFAULT_PATH.into());
+    let mut folders: Vec<PathBuf> = env::split_paths(&search).collect();
+    let program = find(launch.command.trim(), &folders, cwd.as_deref(), &parent)?;
+
+    // `npx` runs whichever `node` is on the path, and should get the one beside it.
+    if let Some(folder) = program.parent().filter(|own| !folders.iter().any(|f| f == own)) {
+        folders.insert(0, folder.to_owned());
+    }
+    variables.insert("PATH".into(), env::join_paths(folders).unwrap_or(search));
+
+    let mut command = Command::new(program);
+    command.args(&launch.args).env_clear().envs(variables);
+    if let Some(cwd) = cwd {
+        command.current_dir(cwd);
+    }
+    Ok(command)
+}
+
+fn is_inherited(name: &str) -> bool {
+    INHERITED.contains(&name)
+        || name.starts_with("XDG_")
+        || INHERITED_IN_ANY_CASE.split(' ').any(|known| known.eq_ignore_ascii_case(name))
+}
+
+fn expand_home(path: &Path, parent: &Environment) -> PathBuf {
+    let home = ["HOME", "USERPROFILE"].iter().find_map(|name| parent.get(OsStr::new(name)));
+    match (path.strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => Path::new(home).join(rest),
+        _ => path.to_owned(),
+    }
+}
+
+/// The program's absolute path. Links stay unresolved: a virtual environment's `python` is one.
+fn find(
+    command: &str,
+    folders: &[PathBuf],
+    cwd: Option<&Path>,
+    parent: &Environment,
+) -> Result<PathBuf, SpawnError> {
+    let mut places = Vec::new();
+    if command.contains(path::is_separator) {
+        places.push(expand_home(Path::new(command), parent));
+    } else {
+        // An empty entry would mean the working directory, which nobody intends.
+        let named = folders.iter().filter(|folder| !folder.as_os_str().is_empty());
+        places.extend(named.map(|folder| folder.join(command)));
+    }
+    if LAUNCHERS.contains(&command) {
+        let own = parent.get(OsStr::new("MCPOOL_HOME")).filter(|home| !home.is_empty());
+        let own = own.map(|home| Path::new(home).join("node/bin"));
+        let usual = LAUNCHER_FOLDERS.iter().map(|folder| expand_home(Path::new(folder), parent));
+        places.extend(own.into_iter().chain(usual).map(|folder| folder.join(command)));
+    }
+
+    let files: Vec<PathBuf> = places
+        .into_iter()
+        .filter_map(|place| path::absolute(cwd.unwrap_or(Path::new("")).join(place)).ok())
+        .flat_map(platform::program_files)
+        .filter(|file| file.is_file())
+        .collect();
+    match (files.iter().find(|file| platform::is_executable(file)), files.first()) {
+        (Some(program), _) => Ok(program.clone()),
+        (None, Some(file)) => Err(SpawnError::NotExecutable(file.clone())),
+        (None, None) if command.contains(' ') && !Path::new(command).is_absolute() => {
+            Err(SpawnError::ArgumentsInCommand(command.to_owned()))
+        }
+        (None, None) => Err(SpawnError::NoProgram(command.to_owned())),
+    }
+}

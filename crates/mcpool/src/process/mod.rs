@@ -1,0 +1,144 @@
+//! Child processes: starting them, hearing them out, and leaving none behind.
+
+mod child;
+mod command;
+mod log;
+mod output;
+mod pipe;
+mod platform;
+#[cfg(all(test, unix))]
+mod tests;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use self::child::{Child, Exit};
+pub use self::log::server_log_path;
+use self::log::{LogFolder, ServerLog};
+use self::output::Output;
+use self::pipe::PipeBudget;
+pub(crate) use self::pipe::{Stdin, Stdout};
+use self::platform::Warden;
+pub use self::platform::{create_private_dir, private_file, process_exists, run_as_init};
+use crate::config::Launch;
+use crate::redact::Redactor;
+
+/// Each start holds a thread until the program is loaded; more would only add threads.
+const STARTS_AT_ONCE: usize = 4;
+
+/// Why a program did not start.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SpawnError {
+    #[error("the program {0:?} was not found; install it, or give its full path as `command`")]
+    NoProgram(String),
+    #[error("the program {0:?} was not found; `command` is the program alone, the rest is `args`")]
+    ArgumentsInCommand(String),
+    #[error("the working directory {0:?} does not exist; create it, or change `cwd`")]
+    NoDirectory(PathBuf),
+    #[error("{0:?} may not be run; make it an executable file (`chmod +x`), or change `command`")]
+    NotExecutable(PathBuf),
+    #[error("the interpreter of {0:?} was not found; install what its `#!` line names")]
+    NoInterpreter(PathBuf),
+    #[error("{0:?} cannot be started ({1}); check `command`, `args` and `env`")]
+    Invalid(PathBuf, io::Error),
+    #[error("the system could not start a process: {0}")]
+    System(#[from] io::Error),
+}
+
+impl SpawnError {
+    /// Whether trying again is useless until someone changes something.
+    pub(crate) fn is_permanent(&self) -> bool {
+        !matches!(self, Self::System(_))
+    }
+
+    fn of_program(program: PathBuf, error: io::Error) -> Self {
+        use io::ErrorKind::*;
+        match error.kind() {
+            NotFound => Self::NoInterpreter(program),
+            PermissionDenied => Self::NotExecutable(program),
+            InvalidInput | ArgumentListTooLong => Self::Invalid(program, error),
+            _ => Self::System(error),
+        }
+    }
+}
+
+/// Starts the children of one pool.
+#[derive(Clone)]
+pub(crate) struct Spawner {
+    warden: Warden,
+    logs: Option<LogFolder>,
+    pipes: PipeBudget,
+    starts: Arc<Semaphore>,
+    tasks: TaskTracker,
+}
+
+impl Spawner {
+    pub(crate) fn new(log_dir: Option<PathBuf>) -> Self {
+        let tasks = TaskTracker::new();
+        // A closed tracker still takes tasks; waiting on it then means "until there are none".
+        tasks.close();
+        Self {
+            warden: Warden::new(tasks.clone()),
+            logs: log_dir.map(|dir| LogFolder::new(dir, tasks.clone())),
+            pipes: PipeBudget::new(),
+            starts: Arc::new(Semaphore::new(STARTS_AT_ONCE)),
+            tasks,
+        }
+    }
+
+    /// Starts a server. If this future is dropped, whatever it started is stopped.
+    pub(crate) async fn spawn(
+        &self,
+        log_name: &str,
+        launch: &Launch,
+        redactor: Arc<Redactor>,
+    ) -> Result<(Child, Stdin, Stdout), SpawnError> {
+        let turn = self.starts.clone().acquire_owned().await;
+        let log = self.logs.as_ref().map(|logs| logs.open(log_name, redactor.clone()));
+        let (spawner, launch) = (self.clone(), launch.clone());
+        let start = self.tasks.spawn_blocking(move || {
+            let _turn = turn;
+            let started = spawner.start(&launch, log.clone(), redactor);
+            if let (Err(error), Some(log)) = (&started, log) {
+                log.append(&format!("--- not started: {error}"));
+            }
+            started
+        });
+        start.await.map_err(io::Error::other)?
+    }
+
+    /// Resolves when every child has been reaped and its log written.
+    pub(crate) async fn drained(&self) {
+        self.tasks.wait().await;
+    }
+
+    /// Blocks on the file system and on `exec`.
+    fn start(
+        &self,
+        launch: &Launch,
+        log: Option<Arc<ServerLog>>,
+        redactor: Arc<Redactor>,
+    ) -> Result<(Child, Stdin, Stdout), SpawnError> {
+        let mut command = command::prepare(launch, std::env::vars_os())?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let program = PathBuf::from(command.get_program());
+        let (mut process, tree) = self
+            .warden
+            .spawn(command.into())
+            .map_err(|error| SpawnError::of_program(program.clone(), error))?;
+        let (Some(pid), Some(stdin), Some(stdout), Some(stderr)) =
+            (process.id(), process.stdin.take(), process.stdout.take(), process.stderr.take())
+        else {
+            return Err(io::Error::other("the new process has no pipes").into());
+        };
+        let output = Output::new(log, redactor);
+        output.note(&format!("--- started {} as process {pid}", program.display()));
+        let child = Child::watch(&self.tasks, pid, process, tree, stderr, output);
+        Ok((child, self.pipes.wrap(stdin), self.pipes.wrap(stdout)))
+    }
+}

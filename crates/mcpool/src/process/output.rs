@@ -1,0 +1,114 @@
+//! A child's stderr: always drained, so that the child never blocks on it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::AsyncReadExt;
+use tokio::process::ChildStderr;
+use tokio_util::sync::CancellationToken;
+
+use super::log::ServerLog;
+use crate::redact::{Redactor, printable, without_colours};
+
+/// Node prints some ten lines of stack after the message that matters.
+const TAIL_LINES: usize = 16;
+/// Keeps an error message readable; the log has more.
+const TAIL_LINE_CHARS: usize = 240;
+/// The most that is kept of one line. It is far more than is shown, so a secret that begins in
+/// the part shown is whole when it is redacted.
+const LINE_BYTES: usize = 16 * 1024;
+/// After this much, reading pauses for a moment, so that a flood cannot occupy the runtime.
+const BURST_BYTES: usize = 64 * 1024;
+
+pub(super) struct Output {
+    heard: Mutex<Heard>,
+    ended: CancellationToken,
+    log: Option<Arc<ServerLog>>,
+    redactor: Arc<Redactor>,
+}
+
+/// Raw text: it is redacted only when shown.
+#[derive(Default)]
+struct Heard {
+    lines: VecDeque<String>,
+    unfinished: Vec<u8>,
+}
+
+impl Output {
+    pub(super) fn new(log: Option<Arc<ServerLog>>, redactor: Arc<Redactor>) -> Self {
+        Self { heard: Mutex::default(), ended: CancellationToken::new(), log, redactor }
+    }
+
+    pub(super) async fn drain(self: Arc<Self>, mut stderr: ChildStderr) {
+        // Most servers say little, so the buffer starts small.
+        let mut buffer = vec![0; 512];
+        let mut burst = 0;
+        while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
+            self.hear(&buffer[..read]);
+            if read == buffer.len() {
+                buffer.resize(LINE_BYTES, 0);
+            }
+            burst += read;
+            if burst >= BURST_BYTES {
+                burst = 0;
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        }
+        if !self.heard.lock().unfinished.is_empty() {
+            self.hear(b"\n");
+        }
+        self.ended.cancel();
+    }
+
+    fn hear(&self, bytes: &[u8]) {
+        let mut heard = self.heard.lock();
+        let Some(end) = memchr::memrchr(b'\n', bytes) else {
+            let room = LINE_BYTES.saturating_sub(heard.unfinished.len());
+            return heard.unfinished.extend_from_slice(&bytes[..bytes.len().min(room)]);
+        };
+        let mut finished = std::mem::replace(&mut heard.unfinished, bytes[end + 1..].to_vec());
+        finished.extend_from_slice(&bytes[..end]);
+        let finished = String::from_utf8_lossy(&finished);
+
+        let newest = finished.rsplit('\n').filter(|line| !line.trim().is_empty()).take(TAIL_LINES);
+        let newest: Vec<&str> = newest.collect();
+        heard.lines.extend(newest.into_iter().rev().map(str::to_owned));
+        let excess = heard.lines.len().saturating_sub(TAIL_LINES);
+        heard.lines.drain(..excess);
+        if let Some(log) = &self.log {
+            log.append(&finished);
+        }
+    }
+
+    pub(super) fn note(&self, line: &str) {
+        if let Some(log) = &self.log {
+            let line = line[..line.floor_char_boundary(LINE_BYTES)].trim_end();
+            // A line break becomes a return, which is escaped, so a note cannot forge entries.
+            log.append(&line.replace('\n', "\r"));
+        }
+    }
+
+    pub(super) async fn wait_for_end(&self, patience: Duration) {
+        let _ = tokio::time::timeout(patience, self.ended.cancelled()).await;
+    }
+
+    pub(super) fn last_lines(&self) -> String {
+        let heard = self.heard.lock();
+        let unfinished = String::from_utf8_lossy(&heard.unfinished);
+        let lines = heard.lines.iter().map(String::as_str).chain([unfinished.as_ref()]);
+        let shown = lines.filter(|line| !line.trim().is_empty()).map(|line| {
+            let line = self.redactor.redact(&without_colours(line));
+            shorten(&printable(line.trim()), TAIL_LINE_CHARS)
+        });
+        shown.collect::<Vec<_>>().join(" | ")
+    }
+}
+
+pub(super) fn shorten(line: &str, chars: usize) -> String {
+    match line.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line.to_owned(),
+    }
+}

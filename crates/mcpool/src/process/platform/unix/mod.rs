@@ -1,0 +1,85 @@
+//! Unix: a process group per child, and a watchdog over the groups.
+
+mod init;
+mod tree;
+mod watchdog;
+
+use std::ffi::OsString;
+use std::fs::{DirBuilder, OpenOptions};
+use std::io;
+pub(crate) use std::os::fd::AsFd as PipeEnd;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use rustix::process::Signal;
+
+pub use self::init::run_as_init;
+pub(crate) use self::tree::Tree;
+pub(crate) use self::watchdog::Warden;
+
+pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+pub(crate) fn variable_name(name: OsString) -> OsString {
+    name
+}
+
+/// The files that a command of this path may mean.
+pub(crate) fn program_files(path: PathBuf) -> Vec<PathBuf> {
+    vec![path]
+}
+
+pub(crate) fn is_executable(file: &Path) -> bool {
+    rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+pub(crate) fn fatal_signal(status: ExitStatus) -> Option<String> {
+    const NAMES: [(Signal, &str); 10] = [
+        (Signal::HUP, "SIGHUP"),
+        (Signal::INT, "SIGINT"),
+        (Signal::QUIT, "SIGQUIT"),
+        (Signal::ILL, "SIGILL"),
+        (Signal::ABORT, "SIGABRT"),
+        (Signal::BUS, "SIGBUS"),
+        (Signal::KILL, "SIGKILL"),
+        (Signal::SEGV, "SIGSEGV"),
+        (Signal::PIPE, "SIGPIPE"),
+        (Signal::TERM, "SIGTERM"),
+    ];
+    let number = status.signal()?;
+    let known = NAMES.iter().find(|(signal, _)| signal.as_raw() == number);
+    Some(known.map_or_else(|| format!("signal {number}"), |(_, name)| (*name).to_owned()))
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn resize_pipe(end: &impl PipeEnd, bytes: usize) -> bool {
+    rustix::pipe::fcntl_setpipe_size(end, bytes).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn resize_pipe(_: &impl PipeEnd, _: usize) -> bool {
+    false
+}
+
+/// Creates a folder, and any above it, for this user alone.
+pub fn create_private_dir(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)
+}
+
+/// Options that create a missing file for this user alone.
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.create(true).mode(0o600);
+    options
+}
+
+/// Whether a process with this id exists.
+pub fn process_exists(pid: u32) -> bool {
+    as_pid(pid)
+        .is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+}
+
+fn as_pid(pid: u32) -> Option<rustix::process::Pid> {
+    rustix::process::Pid::from_raw(pid.try_into().ok()?)
+}

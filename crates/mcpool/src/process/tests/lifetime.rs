@@ -1,0 +1,162 @@
+use tokio::io::AsyncWriteExt;
+
+use super::*;
+
+/// Ignores EOF and TERM, and so does the grandchild, whose id it prints.
+const STUBBORN: &str = "trap '' TERM; sleep 120 & echo $!; wait";
+
+/// An orphan stays a zombie where process 1 does not reap.
+fn is_running(pid: u32) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"));
+    process_exists(pid) && !stat.is_ok_and(|stat| stat.contains(") Z "))
+}
+
+async fn until_gone(pid: &str) {
+    until("the process is gone", || !is_running(pid.parse().unwrap())).await;
+}
+
+#[tokio::test]
+async fn large_messages_cross_both_pipes() {
+    let spawner = Spawner::new(None);
+    let (_child, mut stdin, mut stdout) = shell(&spawner, "exec cat").await;
+    let sent: Vec<u8> = (0..4_000_000_u32).map(|n| (n % 251) as u8).collect();
+    let mut received = vec![0; sent.len()];
+    tokio::try_join!(stdin.write_all(&sent), stdout.read_exact(&mut received)).unwrap();
+    assert!(sent == received);
+    #[cfg(target_os = "linux")]
+    assert_eq!(rustix::pipe::fcntl_getpipe_size(&stdout.end), Ok(1024 * 1024));
+}
+
+#[tokio::test]
+async fn an_exit_is_told_to_everyone_who_asks() {
+    let spawner = Spawner::new(None);
+    let (child, ..) = shell(&spawner, "exit 3").await;
+    assert_eq!(child.exited().await.to_string(), "exited with status 3");
+    spawner.drained().await;
+    assert_eq!(child.exited().await.to_string(), "exited with status 3");
+
+    let (child, _stdin, _stdout) = shell(&spawner, "exec cat").await;
+    send(child.pid(), Signal::KILL);
+    assert_eq!(child.exited().await.to_string(), "was killed by SIGKILL");
+}
+
+#[tokio::test]
+async fn stopping_kills_what_ignores_term() {
+    let spawner = Spawner::new(None);
+    let (child, _, mut stdout) = shell(&spawner, STUBBORN).await;
+    let (pid, grandchild) = (child.pid(), line(&mut stdout).await);
+    child.stop().await;
+    assert!(!process_exists(pid));
+    until_gone(&grandchild).await;
+}
+
+#[tokio::test]
+async fn a_frozen_child_is_woken_to_hear_term() {
+    let spawner = Spawner::new(None);
+    let script = "trap 'echo heard; exit' TERM; echo ready; while :; do sleep 1; done";
+    let (child, _, mut stdout) = shell(&spawner, script).await;
+    line(&mut stdout).await;
+    send(child.pid(), Signal::STOP);
+    child.stop().await;
+    assert_eq!(line(&mut stdout).await, "heard");
+}
+
+#[tokio::test]
+async fn survivors_of_a_child_that_exits_are_killed() {
+    let spawner = Spawner::new(None);
+    let (_child, _stdin, mut stdout) = shell(&spawner, "trap '' TERM; sleep 120 & echo $!").await;
+    until_gone(&line(&mut stdout).await).await;
+}
+
+#[tokio::test]
+async fn a_dropped_child_is_reaped() {
+    let spawner = Spawner::new(None);
+    let pid = shell(&spawner, "exec sleep 120").await.0.pid();
+    spawner.drained().await;
+    assert!(!process_exists(pid));
+}
+
+#[tokio::test]
+async fn an_abandoned_start_leaves_nothing() {
+    let spawner = Spawner::new(None);
+    drop(futures_util::FutureExt::now_or_never(shell(&spawner, "exec sleep 120")));
+    tokio::time::timeout(Duration::from_secs(60), spawner.drained()).await.unwrap();
+}
+
+#[tokio::test]
+async fn children_die_with_their_runtime() {
+    let (_child, grandchild) = tokio::task::spawn_blocking(|| {
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let (child, _, mut stdout) = shell(&Spawner::new(None), STUBBORN).await;
+            (child, line(&mut stdout).await)
+        })
+    })
+    .await
+    .unwrap();
+    until_gone(&grandchild).await;
+}
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use super::*;
+
+    const HOST: &str = "MCPOOL_TEST_HOST";
+
+    fn watchdog_of(host: u32) -> Option<u32> {
+        let pids = std::fs::read_dir("/proc").unwrap().flatten();
+        pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).find(|pid: &u32| {
+            let read = |file| std::fs::read_to_string(format!("/proc/{pid}/{file}"));
+            read("status").is_ok_and(|status| status.contains(&format!("PPid:\t{host}\n")))
+                && read("cmdline").is_ok_and(|line| line.ends_with("\0watchdog\0"))
+        })
+    }
+
+    #[tokio::test]
+    async fn a_grandchild_in_a_session_of_its_own_is_stopped_too() {
+        if !std::path::Path::new("/proc/thread-self/children").exists() {
+            return eprintln!("skipped: this kernel does not list a process's children");
+        }
+        let spawner = Spawner::new(None);
+        let script = "setsid sh -c 'echo $$; exec sleep 120' & wait";
+        let (child, _, mut stdout) = shell(&spawner, script).await;
+        let stray = line(&mut stdout).await;
+        child.stop().await;
+        until_gone(&stray).await;
+    }
+
+    /// Runs itself as the host, which is then killed.
+    #[tokio::test]
+    async fn no_child_outlives_a_killed_host() {
+        let spawner = Spawner::new(None);
+        if std::env::var_os(HOST).is_some() {
+            let (first, _stdin, mut stdout) = shell(&spawner, STUBBORN).await;
+            let grandchild = line(&mut stdout).await;
+            let old = watchdog_of(std::process::id()).unwrap();
+            send(old, Signal::KILL);
+            until("a new watchdog runs", || {
+                watchdog_of(std::process::id()).is_some_and(|new| new != old)
+            })
+            .await;
+            let (second, ..) = shell(&spawner, "exec sleep 120").await;
+            let watchdog = watchdog_of(std::process::id()).unwrap();
+            println!("\nstarted {} {grandchild} {} {watchdog}", first.pid(), second.pid());
+            return tokio::time::sleep(Duration::from_secs(120)).await;
+        }
+
+        let program = std::env::current_exe().unwrap();
+        let mut host =
+            launch(program.to_str().unwrap(), &["--nocapture", "outlives_a_killed_host"]);
+        host.env.insert(HOST.into(), "1".into());
+        let (host, _stdin, mut stdout) = spawner.spawn("", &host, Arc::default()).await.unwrap();
+        let started = loop {
+            if let Some(pids) = line(&mut stdout).await.strip_prefix("started ") {
+                break pids.to_owned();
+            }
+        };
+        assert!(started.split(' ').all(|pid| is_running(pid.parse().unwrap())));
+        send(host.pid(), Signal::KILL);
+        for pid in started.split(' ') {
+            until_gone(pid).await;
+        }
+    }
+}

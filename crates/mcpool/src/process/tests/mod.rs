@@ -1,0 +1,48 @@
+//! Real children, most of them shell scripts.
+
+mod commands;
+mod lifetime;
+mod logs;
+
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal};
+use tokio::io::AsyncReadExt;
+
+use super::*;
+
+fn launch(command: &str, args: &[&str]) -> Launch {
+    Launch {
+        command: command.to_owned(),
+        args: args.iter().map(|arg| (*arg).to_owned()).collect(),
+        env: Default::default(),
+        cwd: None,
+    }
+}
+
+async fn shell(spawner: &Spawner, script: &str) -> (Child, Stdin, Stdout) {
+    let redactor = Arc::new(Redactor::new(vec!["hunter2222".into()]));
+    spawner.spawn("agent/server", &launch("sh", &["-c", script]), redactor).await.unwrap()
+}
+
+async fn line(stdout: &mut Stdout) -> String {
+    let mut line = String::new();
+    loop {
+        match stdout.read_u8().await.unwrap() {
+            b'\n' => return line,
+            byte => line.push(byte.into()),
+        }
+    }
+}
+
+fn send(pid: u32, signal: Signal) {
+    rustix::process::kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}
+
+async fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
