@@ -1,0 +1,92 @@
+//! The cache's SQL. Each statement stands alone, so a dropped future leaves no transaction open.
+
+use std::time::{Duration, SystemTime};
+
+use mcpool::internal::process_exists;
+use sqlx::{SqliteConnection, query, query_as, query_scalar};
+
+use crate::StoreError;
+
+pub(super) const DAY_MS: i64 = 24 * 60 * 60 * 1000;
+/// Every change of a server's config or credential leaves an entry behind.
+const UNUSED_LIFE_MS: i64 = 30 * DAY_MS;
+/// Twice the servers of 10,000 agents with one each; a pruned entry costs one start.
+pub(super) const MOST_ENTRIES: i64 = 20_000;
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+pub(super) async fn load(db: &mut SqliteConnection, key: &str) -> Result<Option<Vec<u8>>> {
+    let select = query_as("SELECT used_at, value FROM catalogs WHERE key = ?").bind(key);
+    let Some((used_at, value)): Option<(i64, _)> = select.fetch_optional(&mut *db).await? else {
+        return Ok(None);
+    };
+    // Use is recorded by the week, so that nearly every start only reads.
+    if used_at < now() - 7 * DAY_MS {
+        let touch = query("UPDATE catalogs SET used_at = ? WHERE key = ?");
+        touch.bind(now()).bind(key).execute(db).await?;
+    }
+    Ok(Some(value))
+}
+
+pub(super) async fn save(db: &mut SqliteConnection, key: &str, value: &[u8]) -> Result<()> {
+    let insert = query("INSERT OR REPLACE INTO catalogs (key, used_at, value) VALUES (?, ?, ?)");
+    insert.bind(key).bind(now()).bind(value).execute(&mut *db).await?;
+    let prune = query(
+        "DELETE FROM claims WHERE expires_at <= ?;
+         DELETE FROM catalogs WHERE used_at < ?;
+         DELETE FROM catalogs WHERE rowid IN (
+             SELECT rowid FROM catalogs ORDER BY used_at
+             LIMIT MAX(0, (SELECT COUNT(*) FROM catalogs) - ?))",
+    );
+    prune.bind(now()).bind(now() - UNUSED_LIFE_MS).bind(MOST_ENTRIES).execute(db).await?;
+    Ok(())
+}
+
+pub(super) async fn claim(
+    db: &mut SqliteConnection,
+    key: &str,
+    owner: i64,
+    lease: Duration,
+) -> Result<bool> {
+    let holder = query_as("SELECT owner, pid FROM claims WHERE key = ? AND expires_at > ?");
+    let holder: Option<(i64, u32)> = holder.bind(key).bind(now()).fetch_optional(&mut *db).await?;
+    let replaceable = match holder {
+        // A holder in another container may look dead, which costs one needless start.
+        Some((holder, pid)) if holder != owner && process_exists(pid) => return Ok(false),
+        Some((holder, _)) => holder,
+        None => owner,
+    };
+    let claimed = query(
+        "INSERT INTO claims (key, owner, pid, expires_at) VALUES (?1, ?2, ?3, ?4)
+         ON CONFLICT (key) DO UPDATE SET owner = ?2, pid = ?3, expires_at = ?4
+         WHERE owner = ?5 OR expires_at <= ?6",
+    )
+    .bind(key)
+    .bind(owner)
+    .bind(std::process::id())
+    .bind(now().saturating_add(milliseconds(lease)))
+    .bind(replaceable)
+    .bind(now())
+    .execute(db)
+    .await?;
+    Ok(claimed.rows_affected() == 1)
+}
+
+pub(super) async fn release(db: &mut SqliteConnection, key: &str, owner: i64) -> Result<()> {
+    let delete = query("DELETE FROM claims WHERE key = ? AND owner = ?");
+    delete.bind(key).bind(owner).execute(db).await?;
+    Ok(())
+}
+
+pub(super) async fn check(db: &mut SqliteConnection) -> Result<()> {
+    let verdict: String = query_scalar("PRAGMA integrity_check(1)").fetch_one(db).await?;
+    if verdict == "ok" { Ok(()) } else { Err(StoreError::Damaged(verdict)) }
+}
+
+pub(super) fn now() -> i64 {
+    milliseconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+}
+
+fn milliseconds(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,199 @@
+//! Where mcpool keeps its config and state, and the credentials that it generates there.
+
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use mcpool::internal::create_private_dir;
+
+const ADMIN_TOKEN: &str = "MCPOOL_ADMIN_TOKEN";
+const SECRET_KEY: &str = "MCPOOL_SECRET_KEY";
+const TOKEN_FORM: &str = "a token of printable ASCII characters without spaces";
+const KEY_FORM: &str = "64 hex digits";
+
+/// Far more than any token that fits in a header.
+const CREDENTIAL_BYTES: u64 = 16 * 1024;
+
+/// Why the home, or a credential in it, cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum HomeError {
+    /// Neither `MCPOOL_HOME` nor the user's home folder is known.
+    #[error("cannot tell where to keep config and state; set MCPOOL_HOME to a folder")]
+    Unknown,
+    /// A variable does not have the form that it needs.
+    #[error("{name} must be {form}; correct it, or unset it to use a generated one")]
+    Variable {
+        /// The variable.
+        name: &'static str,
+        /// What it should hold.
+        form: &'static str,
+    },
+    /// A generated file no longer holds a credential. It is left as it is.
+    #[error(
+        "{} is damaged: it should hold {form}; restore it, or delete it to get a new one \
+         (what depends on the old one then stops working)",
+        path.display()
+    )]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+        /// What it should hold.
+        form: &'static str,
+    },
+    /// A file cannot be read or written.
+    #[error("cannot use {}: {error}; set MCPOOL_HOME to a writable folder", path.display())]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        error: io::Error,
+    },
+}
+
+/// The folders of one user's mcpool. Nothing is created until it is needed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Home {
+    config: PathBuf,
+    state: PathBuf,
+}
+
+impl Home {
+    /// `MCPOOL_HOME`, or else the platform's folders for config and state.
+    pub fn locate() -> Result<Self, HomeError> {
+        Self::on(env::consts::OS, variable, env::home_dir()).ok_or(HomeError::Unknown)
+    }
+
+    /// A home with everything in one folder.
+    pub fn at(dir: impl Into<PathBuf>) -> Self {
+        let dir = dir.into();
+        let dir = std::path::absolute(&dir).unwrap_or(dir);
+        Self { config: dir.clone(), state: dir }
+    }
+
+    fn on(
+        os: &str,
+        variable: impl Fn(&str) -> Option<OsString>,
+        user: Option<PathBuf>,
+    ) -> Option<Self> {
+        if let Some(dir) = variable("MCPOOL_HOME") {
+            return Some(Self::at(dir));
+        }
+        // A relative folder would let a file in the working directory pass for the user's config.
+        let folder = |name: &str, usual: &str| {
+            let named = variable(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
+            let usual = user.as_ref().map(|user| user.join(usual)).filter(|dir| dir.is_absolute());
+            Some(named.or(usual)?.join("mcpool"))
+        };
+        let [config, state] = match os {
+            "windows" => [("APPDATA", "AppData/Roaming"), ("LOCALAPPDATA", "AppData/Local")],
+            "macos" => ["XDG_CONFIG_HOME", "XDG_STATE_HOME"]
+                .map(|name| (name, "Library/Application Support")),
+            _ => [("XDG_CONFIG_HOME", ".config"), ("XDG_STATE_HOME", ".local/state")],
+        }
+        .map(|(name, usual)| folder(name, usual));
+        Some(Self { config: config?, state: state? })
+    }
+
+    /// The user's own config.
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.yaml")
+    }
+
+    /// The variables that configs may refer to, as `NAME=value` lines.
+    pub fn secrets_file(&self) -> PathBuf {
+        self.config.join(".env")
+    }
+
+    /// The folder of all that mcpool writes by itself.
+    pub fn state_dir(&self) -> PathBuf {
+        self.state.clone()
+    }
+
+    /// The folder of the servers' logs.
+    pub fn log_dir(&self) -> PathBuf {
+        self.state.join("logs")
+    }
+
+    /// The catalog cache.
+    pub fn cache_file(&self) -> PathBuf {
+        self.state.join("cache.db")
+    }
+
+    /// `MCPOOL_ADMIN_TOKEN`, or else the token in the home, which is generated on first use.
+    pub fn admin_token(&self) -> Result<String, HomeError> {
+        self.credential(ADMIN_TOKEN, variable(ADMIN_TOKEN), "admin-token", TOKEN_FORM, parse_token)
+    }
+
+    /// `MCPOOL_SECRET_KEY`, or else the key in the home, which is generated on first use.
+    pub fn secret_key(&self) -> Result<[u8; 32], HomeError> {
+        self.credential(SECRET_KEY, variable(SECRET_KEY), "secret-key", KEY_FORM, parse_key)
+    }
+
+    fn credential<T>(
+        &self,
+        name: &'static str,
+        given: Option<OsString>,
+        file: &str,
+        form: &'static str,
+        parse: fn(&[u8]) -> Option<T>,
+    ) -> Result<T, HomeError> {
+        if let Some(given) = given {
+            let parsed = parse(given.as_encoded_bytes().trim_ascii());
+            return parsed.ok_or(HomeError::Variable { name, form });
+        }
+        let path = self.state.join(file);
+        let stored = match read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                generate(&self.state, &path).and_then(|()| read(&path))
+            }
+            other => other,
+        };
+        match stored {
+            Ok(stored) => parse(stored.trim_ascii()).ok_or(HomeError::Damaged { path, form }),
+            Err(error) => Err(HomeError::Io { path, error }),
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn parse_token(text: &[u8]) -> Option<String> {
+    let fits = !text.is_empty() && text.iter().all(u8::is_ascii_graphic);
+    fits.then(|| String::from_utf8_lossy(text).into_owned())
+}
+
+fn parse_key(text: &[u8]) -> Option<[u8; 32]> {
+    hex::FromHex::from_hex(text).ok()
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    fs::File::open(path)?.take(CREDENTIAL_BYTES).read_to_end(&mut text)?;
+    Ok(text)
+}
+
+/// The file appears whole or not at all, and of several processes the first one wins.
+fn generate(dir: &Path, path: &Path) -> io::Result<()> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+    create_private_dir(dir)?;
+    // A temporary file has mode 0600.
+    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+    writeln!(draft, "{}", hex::encode(random))?;
+    draft.as_file().sync_all()?;
+    match draft.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
+        _ => {
+            // Makes the name durable, where a folder can be opened.
+            let _ = fs::File::open(dir).and_then(|dir| dir.sync_all());
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! A SQLite file that several processes share.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use mcpool::internal::{create_private_dir, private_file};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteError, SqliteJournalMode, SqliteSynchronous};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, SqliteConnection};
+
+use crate::StoreError;
+use crate::migrate::{Migratable, Migrations, migrate};
+
+/// Writes take milliseconds, so a process that holds a lock for this long is frozen.
+const LOCK_WAIT: Duration = Duration::from_secs(5);
+const LOCK_POLL: Duration = Duration::from_millis(2);
+
+/// The sole right, among all processes, to open, create or remove one database. SQLite's own
+/// locks cover neither the switch to WAL nor the replacement of a file.
+pub(crate) struct Custody<'a> {
+    path: &'a Path,
+    lock: File,
+}
+
+impl<'a> Custody<'a> {
+    pub(crate) async fn take(path: &'a Path) -> Result<Self, StoreError> {
+        if let Some(dir) = path.parent() {
+            create_private_dir(dir)?;
+        }
+        let lock = private_file().write(true).open(beside(path, "-lock"))?;
+        let deadline = Instant::now() + LOCK_WAIT;
+        loop {
+            match lock.try_lock() {
+                Ok(()) => return Ok(Self { path, lock }),
+                Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                    tokio::time::sleep(LOCK_POLL).await;
+                }
+                Err(error) => return Err(io::Error::from(error).into()),
+            }
+        }
+    }
+
+    /// Opens the database, creating and migrating it as needed.
+    pub(crate) async fn open(
+        &self,
+        migrations: Migrations,
+        synchronous: SqliteSynchronous,
+    ) -> Result<SqliteConnection, StoreError> {
+        // Only a missing file is touched: closing a descriptor drops this process's SQLite locks.
+        if !self.path.exists() {
+            private_file().write(true).open(self.path)?;
+        }
+        let mut connection = SqliteConnectOptions::new()
+            .filename(self.path)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(synchronous)
+            .busy_timeout(LOCK_WAIT)
+            // 256 KiB: the system caches the file anyway.
+            .pragma("cache_size", "-256")
+            .disable_statement_logging()
+            .connect()
+            .await?;
+        match migrate(&mut connection, migrations).await {
+            Ok(()) => Ok(connection),
+            Err(error) => {
+                let _ = connection.close().await;
+                Err(error)
+            }
+        }
+    }
+
+    pub(crate) fn remove(&self) -> io::Result<()> {
+        for suffix in ["-wal", "-shm", ""] {
+            match fs::remove_file(beside(self.path, suffix)) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Custody<'_> {
+    fn drop(&mut self) {
+        // Closing is not enough while a child, between `fork` and `exec`, shares the descriptor.
+        let _ = self.lock.unlock();
+    }
+}
+
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+pub(crate) fn is_damage(error: &sqlx::Error) -> bool {
+    const CORRUPT: i32 = 11;
+    const NOT_A_DATABASE: i32 = 26;
+    let error = error.as_database_error().filter(|e| e.try_downcast_ref::<SqliteError>().is_some());
+    let code = error.and_then(|error| error.code()?.parse::<i32>().ok());
+    // The low byte of an extended result code is its primary code.
+    code.is_some_and(|code| matches!(code & 0xff, CORRUPT | NOT_A_DATABASE))
+}
+
+#[async_trait]
+impl Migratable for SqliteConnection {
+    const BEGIN_ALONE: &'static str = "BEGIN IMMEDIATE";
+
+    async fn run(&mut self, script: &str) -> Result<(), StoreError> {
+        self.execute(AssertSqlSafe(script.to_owned())).await?;
+        Ok(())
+    }
+
+    async fn number(&mut self, query: &'static str) -> Result<i64, StoreError> {
+        Ok(sqlx::query_scalar(query).fetch_one(self).await?)
+    }
+}
