@@ -1,0 +1,72 @@
+//! Splitting a stream into lines of bounded length.
+
+use bytes::{Buf, Bytes, BytesMut};
+
+use super::{Invalid, Outline};
+use crate::WireError;
+
+/// A buffer that grew past this is given back once it is empty.
+const KEEP_BYTES: usize = 64 * 1024;
+
+pub(super) struct Lines {
+    pub buffer: BytesMut,
+    limit: usize,
+    /// Whether a lone CR ends a line, as in an event stream.
+    cr_ends_line: bool,
+    after_cr: bool,
+    /// How much of the buffer is known to hold no line end.
+    searched: usize,
+    /// Set while the rest of an overlong line is being dropped.
+    overflow: Option<Outline>,
+}
+
+impl Lines {
+    pub fn new(limit: usize, cr_ends_line: bool) -> Self {
+        Self {
+            buffer: BytesMut::new(),
+            limit,
+            cr_ends_line,
+            after_cr: false,
+            searched: 0,
+            overflow: None,
+        }
+    }
+
+    pub fn is_overflowing(&self) -> bool {
+        self.overflow.is_some()
+    }
+
+    pub fn next(&mut self) -> Option<Result<Bytes, Invalid>> {
+        if !self.buffer.is_empty() && std::mem::take(&mut self.after_cr) && self.buffer[0] == b'\n'
+        {
+            self.buffer.advance(1);
+        }
+        let fresh = &self.buffer[self.searched..];
+        let found = match self.cr_ends_line {
+            true => memchr::memchr2(b'\n', b'\r', fresh),
+            false => memchr::memchr(b'\n', fresh),
+        };
+        let Some(found) = found else {
+            self.searched = self.buffer.len();
+            if self.overflow.is_some() || self.buffer.len() > self.limit {
+                let dropped = std::mem::take(&mut self.buffer);
+                self.overflow.get_or_insert_default().feed(&dropped);
+                self.searched = 0;
+            }
+            return None;
+        };
+        let end = std::mem::take(&mut self.searched) + found;
+        self.after_cr = self.buffer[end] == b'\r';
+        let line = self.buffer.split_to(end).freeze();
+        self.buffer.advance(1);
+        if line.len() > KEEP_BYTES && self.buffer.len() < KEEP_BYTES {
+            self.buffer = BytesMut::from(&self.buffer[..]);
+        }
+        if self.overflow.is_none() && line.len() <= self.limit {
+            return Some(Ok(line));
+        }
+        let mut outline = self.overflow.take().unwrap_or_default();
+        outline.feed(&line);
+        Some(Err(outline.invalid(WireError::TooLarge(self.limit))))
+    }
+}

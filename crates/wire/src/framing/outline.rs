@@ -1,0 +1,92 @@
+//! Following JSON that is too large, too deep or too broken to parse.
+
+use bytes::Bytes;
+
+use super::Invalid;
+use crate::WireError;
+
+/// Longer than any id or key that matters here.
+const TOKEN_BYTES: usize = 256;
+
+/// Watches JSON go by, in constant memory, for the top-level `id` and the end of the value.
+#[derive(Default)]
+pub struct Outline {
+    depth: usize,
+    in_string: bool,
+    after_backslash: bool,
+    /// The top-level key or value being read.
+    token: Vec<u8>,
+    in_id: bool,
+    id: Option<Bytes>,
+    has_method: bool,
+}
+
+impl Outline {
+    /// Reads on. If a top-level value ends in `bytes`, stops there and says where.
+    pub fn feed(&mut self, bytes: &[u8]) -> Option<usize> {
+        let mut at = 0;
+        while let Some(&byte) = bytes.get(at) {
+            if self.in_string {
+                let run = match std::mem::take(&mut self.after_backslash) {
+                    true => 1,
+                    false => self.string_run(&bytes[at..]),
+                };
+                self.keep(&bytes[at..at + run]);
+                at += run;
+                continue;
+            }
+            at += 1;
+            match byte {
+                b'{' | b'[' => self.depth += 1,
+                _ if self.depth == 0 || byte.is_ascii_whitespace() => {}
+                b'}' | b']' if self.depth == 1 => {
+                    self.end_member();
+                    self.depth = 0;
+                    return Some(at);
+                }
+                b'}' | b']' => self.depth -= 1,
+                b':' if self.depth == 1 => {
+                    self.in_id = self.token == b"\"id\"";
+                    self.has_method |= self.token == b"\"method\"";
+                    self.token.clear();
+                }
+                b',' if self.depth == 1 => self.end_member(),
+                _ => {
+                    self.in_string = byte == b'"';
+                    self.keep(&[byte]);
+                }
+            }
+        }
+        None
+    }
+
+    /// What was made out of a message that failed with `error`.
+    pub fn invalid(self, error: WireError) -> Invalid {
+        Invalid { error, id: self.id, is_request: self.has_method, start: Bytes::new() }
+    }
+
+    fn string_run(&mut self, bytes: &[u8]) -> usize {
+        let Some(stop) = memchr::memchr2(b'"', b'\\', bytes) else { return bytes.len() };
+        self.after_backslash = bytes[stop] == b'\\';
+        self.in_string = self.after_backslash;
+        stop + 1
+    }
+
+    fn keep(&mut self, bytes: &[u8]) {
+        if self.depth == 1 {
+            let room = TOKEN_BYTES.saturating_sub(self.token.len());
+            self.token.extend_from_slice(&bytes[..bytes.len().min(room)]);
+        }
+    }
+
+    fn end_member(&mut self) {
+        if std::mem::take(&mut self.in_id)
+            && matches!(self.token.first(), Some(b'"' | b'-' | b'0'..=b'9'))
+            && self.token.len() < TOKEN_BYTES
+            && crate::json::validate(&self.token, 1).is_ok()
+        {
+            self.id.get_or_insert_with(|| Bytes::copy_from_slice(&self.token));
+        }
+        self.token.clear();
+    }
+}
