@@ -1,0 +1,37 @@
+"""Real servers, as entries of an `mcpServers` file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.processes import NODE_BIN, ROOT, Command, listening, python_bin
+
+Entries = dict[str, dict[str, object]]
+
+
+def launched(command: Command) -> dict[str, object]:
+    return {"command": str(command[0]), "args": [str(argument) for argument in command[1:]]}
+
+
+@contextmanager
+def everything(folder: Path) -> Iterator[Entries]:
+    """`server-everything` on each of its transports."""
+    program = NODE_BIN / "mcp-server-everything"
+    remote: Command = ["node", "--import", ROOT / "servers" / "loopback.ts", program]
+    with (
+        listening([*remote, "streamableHttp"], folder / "everything-http.log") as http,
+        listening([*remote, "sse"], folder / "everything-sse.log") as sse,
+    ):
+        yield {
+            "everything_stdio": launched([program, "stdio"]),
+            "everything_http": {"url": f"{http}/mcp"},
+            "everything_sse": {"url": f"{sse}/sse"},
+        }
+
+
+@contextmanager
+def questions(folder: Path) -> Iterator[Entries]:
+    """A modern Python server on both of its transports."""
+    program = [python_bin("mcp2"), ROOT / "servers" / "questions.py"]
+    with listening([*program, "http"], folder / "python-http.log") as http:
+        yield {"python_stdio": launched([*program, "stdio"]), "python_http": {"url": f"{http}/mcp"}}
