@@ -1,0 +1,125 @@
+//! One MCP client on one connection. It checks every reply, after its clock has stopped.
+
+mod check;
+#[cfg(test)]
+mod tests;
+
+use std::net::Ipv4Addr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, Request, Uri};
+use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+
+use super::echo::{Era, Tool};
+
+pub const INITIALIZE: &str = r#""protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}"#;
+const MODERN_META: &str = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{}}"#;
+
+pub struct Client {
+    sender: SendRequest<Full<Bytes>>,
+    path: Uri,
+    headers: HeaderMap,
+    era: Era,
+    /// Tells this client's texts from the others', whose ids are the same.
+    number: usize,
+    id: u64,
+}
+
+struct Exchange {
+    headers: HeaderMap,
+    message: Bytes,
+    took: Duration,
+}
+
+impl Client {
+    pub async fn connect(port: u16, path: &str, era: Era, number: usize) -> Result<Self> {
+        let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
+        socket.set_nodelay(true)?;
+        let (sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
+        tokio::spawn(connection);
+        let mut headers = HeaderMap::new();
+        headers.insert("host", format!("127.0.0.1:{port}").try_into()?);
+        for (name, value) in [
+            ("accept", "application/json, text/event-stream"),
+            ("content-type", "application/json"),
+            ("mcp-protocol-version", era.version()),
+        ] {
+            headers.insert(name, HeaderValue::from_static(value));
+        }
+        let mut client = Self { sender, path: path.parse()?, headers, era, number, id: 0 };
+        if era == Era::Legacy {
+            let opened = client.request("initialize", None, INITIALIZE).await?;
+            if let Some(session) = opened.headers.get("mcp-session-id") {
+                client.headers.insert("mcp-session-id", session.clone());
+            }
+            let initialized = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
+            client.post(client.headers.clone(), initialized.to_owned()).await?;
+        }
+        Ok(client)
+    }
+
+    /// Calls `tool`, which the proxy exposes as `name`.
+    pub async fn call(&mut self, name: &str, tool: Tool) -> Result<Duration> {
+        let text = format!("call {} of client {}", self.id + 1, self.number);
+        let params = format!(r#""name":"{name}","arguments":{{"text":"{text}"}}"#);
+        let exchange = self.request("tools/call", Some(name), &params).await?;
+        check::text(&exchange.message, self.id, &text, tool.padding())?;
+        Ok(exchange.took)
+    }
+
+    /// Lists the tools, of which there must be at least `tools`.
+    pub async fn list(&mut self, tools: usize) -> Result<Duration> {
+        let exchange = self.request("tools/list", None, "").await?;
+        check::list(&exchange.message, self.id, tools)?;
+        Ok(exchange.took)
+    }
+
+    async fn request(
+        &mut self,
+        method: &'static str,
+        name: Option<&str>,
+        params: &str,
+    ) -> Result<Exchange> {
+        self.id += 1;
+        let mut headers = self.headers.clone();
+        let mut meta = "";
+        if self.era == Era::Modern {
+            meta = MODERN_META;
+            headers.insert("mcp-method", HeaderValue::from_static(method));
+            if let Some(name) = name {
+                headers.insert("mcp-name", name.try_into()?);
+            }
+        }
+        let comma = if params.is_empty() || meta.is_empty() { "" } else { "," };
+        let body = format!(
+            r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{{{params}{comma}{meta}}}}}"#,
+            self.id
+        );
+        self.post(headers, body).await
+    }
+
+    async fn post(&mut self, headers: HeaderMap, body: String) -> Result<Exchange> {
+        let mut request =
+            Request::builder().method(Method::POST).uri(&self.path).body(body.into())?;
+        *request.headers_mut() = headers;
+        self.sender.ready().await?;
+        let start = Instant::now();
+        let (head, body) = self.sender.send_request(request).await?.into_parts();
+        let body = body.collect().await?;
+        let took = start.elapsed();
+
+        let mut message = body.to_bytes();
+        ensure!(head.status.is_success(), "HTTP {}: {}", head.status, check::excerpt(&message));
+        let content_type = head.headers.get("content-type").map(HeaderValue::as_bytes);
+        if content_type.is_some_and(|value| value.starts_with(b"text/event-stream")) {
+            let data = check::last_data(&message).context("the event stream holds no message")?;
+            message = message.slice_ref(data);
+        }
+        Ok(Exchange { headers: head.headers, message, took })
+    }
+}

@@ -1,0 +1,110 @@
+//! The command line.
+
+mod client;
+mod echo;
+mod lifecycle;
+mod process;
+mod proxy;
+mod relay;
+mod report;
+mod workload;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::{Args, Parser, Subcommand};
+
+use self::process::Cores;
+use self::proxy::Kind;
+use self::report::Report;
+use self::workload::WORKLOADS;
+
+#[derive(Parser)]
+#[command(about, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the echo server alone
+    Echo(echo::Options),
+}
+
+#[derive(Args)]
+struct Options {
+    /// Run the workloads whose names start with one of these [default: all]
+    #[arg(short, long, value_delimiter = ',')]
+    workloads: Vec<String>,
+    /// The proxies to measure
+    #[arg(short, long, value_delimiter = ',', default_value = "nginx,mcp-proxy,mcpool")]
+    proxies: Vec<Kind>,
+    /// Seconds of load in one round, for each proxy
+    #[arg(short, long, default_value = "0.7", value_parser = seconds)]
+    duration: Duration,
+    /// Rounds of each workload; the median is reported
+    #[arg(short, long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// The mcpool binary
+    #[arg(long, env = "MCPOOL_BIN", default_value = "mcpool")]
+    mcpool: PathBuf,
+    /// The nginx binary
+    #[arg(long, env = "NGINX_BIN", default_value = "nginx")]
+    nginx: PathBuf,
+    /// The mcp-proxy binary
+    #[arg(long, env = "MCP_PROXY_BIN", default_value = "mcp-proxy")]
+    mcp_proxy: PathBuf,
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+impl Options {
+    fn selects(&self, name: &str) -> bool {
+        self.workloads.is_empty() || self.workloads.iter().any(|start| name.starts_with(start))
+    }
+}
+
+pub fn main() -> Result<()> {
+    let cli = Cli::parse();
+    match cli.command {
+        Some(Command::Echo(options)) => echo::serve(&options),
+        None => runtime()?.block_on(measure(&cli.options)),
+    }
+}
+
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+async fn measure(options: &Options) -> Result<()> {
+    let names: Vec<_> =
+        WORKLOADS.iter().map(|workload| workload.name).chain(["restart", "lazy"]).collect();
+    for start in &options.workloads {
+        if !names.iter().any(|name| name.starts_with(start)) {
+            bail!("no workload starts with {start:?}; choose from {}", names.join(", "));
+        }
+    }
+    let cores = Cores::pick()?;
+    process::pin(cores.load)?;
+
+    let mut report = Report::new(&options.proxies);
+    for workload in WORKLOADS.iter().filter(|workload| options.selects(workload.name)) {
+        report.relay.extend(relay::measure(workload, options, cores).await?);
+    }
+    if options.proxies.contains(&Kind::Mcpool) {
+        if options.selects("restart") {
+            report.lifecycle.push(lifecycle::restart(options, cores).await?);
+        }
+        if options.selects("lazy") {
+            report.lifecycle.push(lifecycle::lazy(options, cores).await?);
+        }
+    }
+    print!("{report}");
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! Cores, and the processes that run on them.
+
+use std::fs::File;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+/// How long anything may take before it counts as hung.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy)]
+pub struct Cores {
+    /// For the driver and the echo server.
+    pub load: usize,
+    /// For the proxy alone.
+    pub proxy: usize,
+}
+
+impl Cores {
+    /// The first and the last core that this process may use.
+    pub fn pick() -> Result<Self> {
+        let allowed = sched_getaffinity(Pid::from_raw(0))?;
+        let mut cores = (0..CpuSet::count()).filter(|core| allowed.is_set(*core) == Ok(true));
+        match (cores.next(), cores.next_back()) {
+            (Some(load), Some(proxy)) => Ok(Self { load, proxy }),
+            _ => bail!("the benchmark needs two cores"),
+        }
+    }
+}
+
+/// Pins this thread, and whatever it starts from now on.
+pub fn pin(core: usize) -> Result<()> {
+    let mut set = CpuSet::new();
+    set.set(core)?;
+    Ok(sched_setaffinity(Pid::from_raw(0), &set)?)
+}
+
+pub fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
+}
+
+/// Repeats `attempt` until it works. The last error is kept for when it never does.
+pub async fn until_ok<T>(mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let deadline = tokio::time::Instant::now() + PATIENCE;
+    loop {
+        match tokio::time::timeout_at(deadline + PATIENCE, attempt()).await? {
+            Err(_) if tokio::time::Instant::now() < deadline => {}
+            outcome => return outcome,
+        }
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+}
+
+/// A child that listens on a loopback port. Dropping it stops it.
+pub struct Service {
+    child: Child,
+    log: PathBuf,
+    pub port: u16,
+}
+
+impl Service {
+    /// Returns once the port accepts.
+    pub async fn start(mut command: Command, port: u16, log: &Path) -> Result<Self> {
+        let file = File::create(log)?;
+        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
+        let child = command.spawn().with_context(|| format!("cannot start {command:?}"))?;
+        let mut service = Self { child, log: log.to_owned(), port };
+        let exit = until_ok(async || match service.child.try_wait()? {
+            Some(status) => Ok(Some(status)),
+            None => Ok(std::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port)).map(|_| None)?),
+        })
+        .await?;
+        match exit {
+            Some(status) => bail!("{command:?} ended with {status}:\n{}", service.log()),
+            None => Ok(service),
+        }
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id().cast_signed())
+    }
+
+    /// User and system time of all its threads, past and present; not of its children.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        Ok(nix::time::clock_getcpuclockid(self.pid())?.now()?.into())
+    }
+
+    pub fn resident_mib(&self) -> Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+        let kib = line.and_then(|line| line.split_whitespace().next()).context("it has ended")?;
+        Ok(kib.parse::<f64>()? / 1024.0)
+    }
+
+    /// The last lines that it printed.
+    pub fn log(&self) -> String {
+        let log = std::fs::read_to_string(&self.log).unwrap_or_default();
+        let lines: Vec<_> = log.lines().collect();
+        lines[lines.len().saturating_sub(10)..].join("\n")
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        // A child that was waited for has given up its id, so it must get no signal.
+        if !matches!(self.child.try_wait(), Ok(None)) {
+            return;
+        }
+        let _ = kill(self.pid(), Signal::SIGTERM);
+        let start = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) && start.elapsed().as_secs() < 5 {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,190 @@
+//! Starts each proxy in front of an echo server of its own.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::Options;
+use super::echo::{Era, Tool, Transport};
+use super::process::{Cores, Service, free_port};
+use super::workload::Workload;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Kind {
+    Nginx,
+    McpProxy,
+    Mcpool,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nginx => "nginx",
+            Self::McpProxy => "mcp-proxy",
+            Self::Mcpool => "mcpool",
+        }
+    }
+
+    pub fn path(self) -> &'static str {
+        if self == Self::McpProxy { "/" } else { "/mcp" }
+    }
+
+    pub fn exposed_name(self, tool: Tool) -> String {
+        match self {
+            Self::Nginx => tool.name().to_owned(),
+            Self::McpProxy | Self::Mcpool => format!("bench__{}", tool.name()),
+        }
+    }
+}
+
+pub struct Proxy {
+    pub service: Service,
+    _server: Option<Service>,
+    _folder: TempDir,
+}
+
+impl Proxy {
+    pub async fn start(
+        kind: Kind,
+        workload: &Workload,
+        options: &Options,
+        cores: Cores,
+    ) -> Result<Self> {
+        let folder = TempDir::new()?;
+        let dir = folder.path();
+        // nginx cannot run a child, so its figure for HTTP stands in.
+        let transport = match (kind, workload.transport) {
+            (Kind::Nginx, Transport::Stdio) => Transport::Json,
+            (_, transport) => transport,
+        };
+        let args = echo_args(transport, workload.load.tools(), cores);
+        let program = std::env::current_exe()?;
+        let (server, mut entry) = if transport == Transport::Stdio {
+            (None, json!({"command": program, "args": args}))
+        } else {
+            let port = free_port()?;
+            let mut command = Command::new(program);
+            command.args(args).arg(format!("--port={port}"));
+            let server = Service::start(command, port, &dir.join("echo.log")).await?;
+            (Some(server), json!({"url": format!("http://127.0.0.1:{port}/mcp")}))
+        };
+        let service = match (kind, &server) {
+            (Kind::Nginx, Some(server)) => nginx(server.port, dir, options, cores).await?,
+            (Kind::McpProxy, _) => mcp_proxy(&entry, dir, options, cores).await?,
+            _ => {
+                let legacy = workload.server_era == Era::Legacy;
+                entry["protocol"] = json!(if legacy { "legacy" } else { "modern" });
+                mcpool(&json!({"bench": entry}), dir, options, cores).await?
+            }
+        };
+        Ok(Self { service, _server: server, _folder: folder })
+    }
+}
+
+/// A child of a proxy starts on the proxy's core, so the echo server is told where to move.
+pub fn echo_args(transport: Transport, tools: usize, cores: Cores) -> Vec<String> {
+    let transport = match transport {
+        Transport::Json => "json",
+        Transport::Sse => "sse",
+        Transport::Stdio => "stdio",
+    };
+    let core = format!("--core={}", cores.load);
+    vec!["echo".into(), transport.into(), format!("--tools={tools}"), core]
+}
+
+fn pinned(program: &Path, cores: Cores) -> Command {
+    let mut command = Command::new("taskset");
+    command.arg("-c").arg(cores.proxy.to_string()).arg(program);
+    command
+}
+
+/// With default settings, and `home` as its home.
+pub async fn mcpool(
+    servers: &Value,
+    home: &Path,
+    options: &Options,
+    cores: Cores,
+) -> Result<Service> {
+    let (port, config) = (free_port()?, home.join("bench.json"));
+    std::fs::write(&config, json!({"mcpServers": servers}).to_string())?;
+    let mut command = pinned(&options.mcpool, cores);
+    command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--config"]).arg(config);
+    command.env("MCPOOL_HOME", home).env_remove("MCPOOL_STORE");
+    Service::start(command, port, &home.join("proxy.log")).await
+}
+
+async fn mcp_proxy(entry: &Value, dir: &Path, options: &Options, cores: Cores) -> Result<Service> {
+    let (port, config) = (free_port()?, dir.join("proxy.toml"));
+    // JSON strings and arrays of them are valid TOML.
+    let backend = match entry.get("url") {
+        Some(url) => format!("transport = \"http\"\nurl = {url}"),
+        None => format!(
+            "transport = \"stdio\"\ncommand = {}\nargs = {}",
+            entry["command"], entry["args"]
+        ),
+    };
+    let text = format!(
+        r#"[proxy]
+name = "bench"
+separator = "__"
+listen = {{ host = "127.0.0.1", port = {port} }}
+
+[observability]
+log_level = "warn"
+
+[[backends]]
+name = "bench"
+{backend}
+"#
+    );
+    std::fs::write(&config, text)?;
+    let mut command = pinned(&options.mcp_proxy, cores);
+    command.arg("--config").arg(config);
+    Service::start(command, port, &dir.join("proxy.log")).await
+}
+
+/// One process that keeps its connections alive on both sides, logs nothing and spools nothing.
+async fn nginx(upstream: u16, dir: &Path, options: &Options, cores: Cores) -> Result<Service> {
+    let (port, config) = (free_port()?, dir.join("nginx.conf"));
+    let text = format!(
+        r#"daemon off;
+master_process off;
+pid nginx.pid;
+error_log stderr;
+events {{}}
+http {{
+    access_log off;
+    client_body_temp_path spool;
+    proxy_temp_path spool;
+    fastcgi_temp_path spool;
+    scgi_temp_path spool;
+    uwsgi_temp_path spool;
+    keepalive_requests 1000000000;
+    upstream echo {{
+        server 127.0.0.1:{upstream};
+        keepalive 64;
+        keepalive_requests 1000000000;
+    }}
+    server {{
+        listen 127.0.0.1:{port};
+        location / {{
+            proxy_pass http://echo;
+            proxy_http_version 1.1;
+            proxy_set_header Connection "";
+            proxy_buffering off;
+            proxy_buffer_size 64k;
+            proxy_buffers 4 64k;
+        }}
+    }}
+}}
+"#
+    );
+    std::fs::write(&config, text)?;
+    let mut command = pinned(&options.nginx, cores);
+    command.args(["-e", "stderr", "-p"]).arg(dir).arg("-c").arg(config);
+    Service::start(command, port, &dir.join("proxy.log")).await
+}

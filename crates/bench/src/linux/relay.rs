@@ -1,0 +1,133 @@
+//! Runs one workload through each proxy, in interleaved rounds, so that noise falls on all alike.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use tokio::task::JoinSet;
+
+use super::Options;
+use super::client::Client;
+use super::echo::Tool;
+use super::process::{Cores, PATIENCE, until_ok};
+use super::proxy::{Kind, Proxy};
+use super::report::{Figure, RelayRow, median};
+use super::workload::{Load, Workload};
+
+const WARM_UP: Duration = Duration::from_millis(250);
+
+struct Contender {
+    kind: Kind,
+    proxy: Proxy,
+    clients: Vec<Client>,
+    /// One figure a round, in microseconds.
+    times: Vec<f64>,
+    memory: Vec<f64>,
+}
+
+pub async fn measure(
+    workload: &'static Workload,
+    options: &Options,
+    cores: Cores,
+) -> Result<Vec<RelayRow>> {
+    let mut contenders = Vec::new();
+    for &kind in &options.proxies {
+        let what = || format!("{}: {} did not start", workload.name, kind.name());
+        let contender =
+            Contender::start(kind, workload, options, cores).await.with_context(what)?;
+        eprintln!(
+            "{}: {} is process {}",
+            workload.name,
+            kind.name(),
+            contender.proxy.service.pid()
+        );
+        contenders.push(contender);
+    }
+    for round in 0..usize::from(options.rounds) {
+        for turn in 0..contenders.len() {
+            let index = (round + turn) % contenders.len();
+            let contender = &mut contenders[index];
+            contender.round(workload.load, options.duration).await.with_context(|| {
+                let log = contender.proxy.service.log();
+                format!("{}: {} failed. It printed:\n{log}", workload.name, contender.kind.name())
+            })?;
+        }
+    }
+    let row = |figure, samples: fn(&Contender) -> &Vec<f64>| RelayRow {
+        workload,
+        figure,
+        samples: contenders.iter().map(|each| (each.kind, samples(each).clone())).collect(),
+    };
+    let mut rows = vec![row(Figure::Time, |contender| &contender.times)];
+    if workload.load == Load::Calls {
+        rows.push(row(Figure::Memory, |contender| &contender.memory));
+    }
+    Ok(rows)
+}
+
+impl Contender {
+    async fn start(
+        kind: Kind,
+        workload: &Workload,
+        options: &Options,
+        cores: Cores,
+    ) -> Result<Self> {
+        let proxy = Proxy::start(kind, workload, options, cores).await?;
+        let (port, era, load) = (proxy.service.port, workload.client_era, workload.load);
+        until_ok(async || {
+            Client::connect(port, kind.path(), era, 0).await?.list(load.tools()).await
+        })
+        .await
+        .with_context(|| proxy.service.log())?;
+        let mut clients = Vec::new();
+        for number in 0..load.clients() {
+            clients.push(Client::connect(port, kind.path(), era, number).await?);
+        }
+        let mut contender = Self { kind, proxy, clients, times: Vec::new(), memory: Vec::new() };
+        contender.drive(load, WARM_UP).await?;
+        Ok(contender)
+    }
+
+    async fn round(&mut self, load: Load, duration: Duration) -> Result<()> {
+        let before = self.proxy.service.cpu_time()?;
+        let latencies = self.drive(load, duration).await?;
+        let cpu = self.proxy.service.cpu_time()? - before;
+        self.times.push(match load {
+            Load::Calls | Load::Large(_) => micros(cpu) / latencies.len() as f64,
+            Load::Latency | Load::List => median(&latencies),
+        });
+        self.memory.push(self.proxy.service.resident_mib()?);
+        Ok(())
+    }
+
+    /// Each client sends its next request when the last is answered. Returns every latency.
+    async fn drive(&mut self, load: Load, duration: Duration) -> Result<Vec<f64>> {
+        let tool = if let Load::Large(tool) = load { tool } else { Tool::Echo };
+        let end = Instant::now() + duration;
+        let mut tasks = JoinSet::new();
+        for mut client in self.clients.drain(..) {
+            let name = self.kind.exposed_name(tool);
+            tasks.spawn(async move {
+                let mut latencies = Vec::new();
+                while latencies.is_empty() || Instant::now() < end {
+                    latencies.push(micros(match load {
+                        Load::List => client.list(load.tools()).await?,
+                        _ => client.call(&name, tool).await?,
+                    }));
+                }
+                anyhow::Ok((client, latencies))
+            });
+        }
+        let finished = tokio::time::timeout(duration + PATIENCE, tasks.join_all());
+        let mut all = Vec::new();
+        for outcome in finished.await.context("a request was never answered")? {
+            let (client, latencies) = outcome?;
+            self.clients.push(client);
+            all.extend(latencies);
+        }
+        Ok(all)
+    }
+}
+
+fn micros(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e6
+}

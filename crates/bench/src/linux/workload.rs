@@ -1,0 +1,81 @@
+//! What is measured, and the target of each.
+
+use super::echo::{Era, Tool, Transport};
+
+pub struct Workload {
+    pub name: &'static str,
+    pub load: Load,
+    pub transport: Transport,
+    pub client_era: Era,
+    pub server_era: Era,
+    /// The most that mcpool may take, as a multiple of what nginx takes.
+    pub target: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Load {
+    /// CPU per small call, from many clients.
+    Calls,
+    /// The median latency of one client's small calls.
+    Latency,
+    /// CPU per 1 MiB result.
+    Large(Tool),
+    /// The median latency of `tools/list`.
+    List,
+}
+
+/// The memory that mcpool may hold under [`Load::Calls`], in MiB.
+pub const MEMORY_TARGET: f64 = 20.0;
+
+impl Load {
+    pub fn clients(self) -> usize {
+        match self {
+            Self::Calls => 32,
+            Self::Large(_) => 4,
+            Self::Latency | Self::List => 1,
+        }
+    }
+
+    /// How many tools the server lists.
+    pub fn tools(self) -> usize {
+        if self == Self::List { 1000 } else { Tool::ALL.len() }
+    }
+
+    pub fn figure(self) -> &'static str {
+        match self {
+            Self::Calls => "CPU per small call, 32 clients",
+            Self::Latency => "Median latency, 1 client",
+            Self::Large(Tool::Text) => "CPU per 1 MiB result with escapes",
+            Self::Large(_) => "CPU per 1 MiB result",
+            Self::List => "Median `tools/list` of 1,000 tools",
+        }
+    }
+}
+
+const fn plain(name: &'static str, load: Load, era: Era, target: f64) -> Workload {
+    Workload { name, load, transport: Transport::Json, client_era: era, server_era: era, target }
+}
+
+const fn calls(name: &'static str, transport: Transport, era: Era, target: f64) -> Workload {
+    Workload { transport, ..plain(name, Load::Calls, era, target) }
+}
+
+pub const WORKLOADS: &[Workload] = &[
+    calls("http-legacy", Transport::Json, Era::Legacy, 1.5),
+    calls("http-modern", Transport::Json, Era::Modern, 1.5),
+    calls("sse-legacy", Transport::Sse, Era::Legacy, 1.5),
+    calls("sse-modern", Transport::Sse, Era::Modern, 1.5),
+    calls("stdio-legacy", Transport::Stdio, Era::Legacy, 1.0),
+    calls("stdio-modern", Transport::Stdio, Era::Modern, 1.0),
+    Workload {
+        server_era: Era::Legacy,
+        ..calls("stdio-bridged", Transport::Stdio, Era::Modern, 1.0)
+    },
+    plain("latency-legacy", Load::Latency, Era::Legacy, 1.5),
+    plain("latency-modern", Load::Latency, Era::Modern, 1.5),
+    plain("large-legacy", Load::Large(Tool::Blob), Era::Legacy, 2.0),
+    plain("large-modern", Load::Large(Tool::Blob), Era::Modern, 2.0),
+    plain("large-escaped", Load::Large(Tool::Text), Era::Legacy, 2.0),
+    plain("list-legacy", Load::List, Era::Legacy, 1.0),
+    plain("list-modern", Load::List, Era::Modern, 1.0),
+];
