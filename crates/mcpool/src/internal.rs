@@ -1,5 +1,6 @@
 //! What the other mcpool crates need. Not part of the public API.
 
+pub use crate::config::{Encoding, Format, Globs, Node, Source, parse_document};
 pub use crate::process::{
     create_private_dir, private_file, process_exists, run_as_init, server_log_path,
 };

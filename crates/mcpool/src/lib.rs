@@ -8,3 +8,4 @@ mod process;
 mod redact;
 
 pub use cache::{CacheError, CatalogCache};
+pub use config::{AgentSpec, Config, ConfigError, Diagnostic, Limits, ServerConfig};

@@ -1,7 +1,170 @@
 //! Configuration: files, variables and the settings that they yield.
+//!
+//! Text becomes a tree (`document`), other programs' keys become mcpool's (`foreign`), and the tree
+//! becomes settings (`load`, `agent`, `entry`). Variables stay as written until a server is about
+//! to start (`resolve`), so a missing one fails that server alone and listings hold no secrets.
 
+mod agent;
+mod check;
+mod diagnostic;
+mod digest;
+mod document;
+mod dotenv;
+mod entry;
+mod foreign;
 mod globs;
+mod keys;
+mod load;
+mod resolve;
+mod schema;
+mod secrets;
 mod server;
 mod settings;
+mod show;
+mod suspicious;
+mod table;
+mod variables;
 
-pub(crate) use server::Launch;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use agent::AgentSpec;
+pub(crate) use agent::{Expose, ServerEntry};
+pub use diagnostic::{ConfigError, Diagnostic};
+pub use document::{Encoding, Format, Node, Source, parse as parse_document};
+pub use globs::Globs;
+pub(crate) use globs::ToolFilter;
+pub(crate) use resolve::ResolveError;
+pub use server::ServerConfig;
+pub(crate) use server::{
+    BreakerSettings, Elicitation, Endpoint, Launch, Protocol, Remote, RemoteTransport, Retry, Root,
+    Sampling, Share, Trust, Verify,
+};
+pub use settings::Limits;
+pub(crate) use settings::Settings;
+
+/// The agent that the top level of a config describes.
+pub(crate) const DEFAULT_AGENT: &str = "default";
+
+/// Servers, agents and limits, read from mcpool's own files or from other programs'.
+///
+/// A fault in one server's entry fails that server alone, and is listed in
+/// [`diagnostics`](Config::diagnostics).
+///
+/// ```
+/// let config = mcpool::Config::parse("mcp_servers: {git: {command: uvx mcp-server-git}}")?;
+/// assert_eq!(config.show()["mcp_servers"]["git"]["args"][0], "mcp-server-git");
+/// # Ok::<(), mcpool::ConfigError>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Config {
+    top: AgentSpec,
+    agents: Vec<(String, AgentSpec)>,
+    settings: Settings,
+    sections: BTreeMap<&'static str, Node>,
+    diagnostics: Vec<Diagnostic>,
+    files: Vec<PathBuf>,
+}
+
+impl Config {
+    /// Reads a YAML, JSON or TOML file, or the folder of an omnigent agent.
+    pub fn load(path: impl AsRef<Path>) -> Result<Config, ConfigError> {
+        Config::load_all(&[path.as_ref().to_owned()])
+    }
+
+    /// Reads several files as one. A later server or setting replaces an earlier one of the same
+    /// name, and policies add up.
+    pub fn load_all(paths: &[PathBuf]) -> Result<Config, ConfigError> {
+        let mut config = Config::default();
+        for path in paths {
+            for file in load::files_at(path)? {
+                config.add(&Source::read(&file)?)?;
+                config.files.push(file);
+            }
+        }
+        Ok(config.finish())
+    }
+
+    /// Reads the text of a config file.
+    pub fn parse(text: &str) -> Result<Config, ConfigError> {
+        let mut config = Config::default();
+        config.add(&Source::decode(None, text.as_bytes())?)?;
+        Ok(config.finish())
+    }
+
+    /// The warnings, and the errors that failed single servers.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+
+    /// The files that were read.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// The bounds on what clients and servers may ask.
+    pub fn limits(&self) -> &Limits {
+        &self.settings.limits
+    }
+
+    /// The agents' names, `default` first.
+    pub fn agent_names(&self) -> impl Iterator<Item = &str> {
+        self.agents().map(|(name, _)| name)
+    }
+
+    /// Looks variables up in this `.env` file before the environment. It need not exist, and is
+    /// read each time that a server starts.
+    pub fn with_secrets_file(mut self, path: PathBuf) -> Config {
+        self.change_servers(|server| {
+            Arc::make_mut(&mut server.scope).secrets_file = Some(path.clone());
+        });
+        self
+    }
+
+    /// Adds a server to the agent `default`, in place of any of the same name.
+    pub fn with_server(mut self, server: ServerConfig) -> Config {
+        self.top = self.top.with_server(server);
+        self
+    }
+
+    /// The value of a top-level key that a feature reads for itself, such as `policies` or `auth`.
+    #[doc(hidden)]
+    pub fn section(&self, key: &str) -> Option<&Node> {
+        self.sections.get(key).or_else(|| self.top.section(key))
+    }
+
+    /// The agent of this name.
+    pub fn agent(&self, name: &str) -> Option<&AgentSpec> {
+        self.agents().find(|(own, _)| *own == name).map(|(_, spec)| spec)
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub(crate) fn agents(&self) -> impl Iterator<Item = (&str, &AgentSpec)> {
+        let named = self.agents.iter().map(|(name, spec)| (name.as_str(), spec));
+        std::iter::once((DEFAULT_AGENT, &self.top)).chain(named)
+    }
+
+    /// `spec` with the top level's `timeout` for the servers that have none.
+    pub(crate) fn with_defaults(&self, mut spec: AgentSpec) -> AgentSpec {
+        spec.inherit_timeout(self.top.timeout);
+        spec
+    }
+
+    fn change_servers(&mut self, mut change: impl FnMut(&mut ServerConfig)) {
+        self.top.change_servers(&mut change);
+        for (_, spec) in &mut self.agents {
+            spec.change_servers(&mut change);
+        }
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.agents()).finish()
+    }
+}

@@ -1,10 +1,18 @@
 //! The settings of one server.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::ConfigError;
+use super::agent::read_server;
+use super::document::Node;
+use super::foreign::Dialect;
 use super::globs::{Globs, ToolFilter};
+use super::table::Warnings;
+use super::variables::{Scope, Style};
 
 /// One configured server. Its strings hold variables until it is resolved.
 #[derive(Clone, PartialEq)]
@@ -43,12 +51,71 @@ pub struct ServerConfig {
     pub(crate) elicitation: Elicitation,
     /// The client extensions declared to a legacy server, as a JSON object.
     pub(crate) extensions: serde_json::Map<String, serde_json::Value>,
+    pub(super) env_file: Option<String>,
+    pub(super) inherit_env_file: bool,
+    /// How `command`, `args`, `cwd` and `url` spell variables. All else is in the standard style.
+    pub(super) style: Style,
+    pub(super) scope: Arc<Scope>,
+    /// The values that resolving put in place of variables.
+    pub(super) expanded_secrets: Vec<String>,
+    /// The entry in mcpool's own keys.
+    pub(super) written: Node,
+}
+
+impl ServerConfig {
+    /// Reads one entry of `mcp_servers`.
+    ///
+    /// The entry may come from anyone, so it never expands this process's variables or files.
+    pub fn from_json(name: &str, entry: &serde_json::Value) -> Result<ServerConfig, ConfigError> {
+        let entry = Node::from_json(entry)?;
+        let warnings = Warnings::default();
+        let server = read_server(name, &entry, &Dialect::own(), &Arc::default(), &warnings)
+            .and_then(|server| server.check_supported().map(|()| server))
+            .map_err(|fault| fault.about("server", name))?;
+        for warning in warnings.into_vec() {
+            tracing::warn!("{}", warning.about("server", name).summary());
+        }
+        Ok(server)
+    }
+
+    /// The server's name, as written.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The value of a key as written, such as `oauth` or `sandbox`. Once the server is resolved,
+    /// the keys that features read for themselves have their variables expanded.
+    #[doc(hidden)]
+    pub fn section(&self, key: &str) -> Option<&Node> {
+        self.written.get(key)
+    }
+}
+
+impl fmt::Debug for ServerConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerConfig")
+            .field("name", &self.name)
+            .field("transport", &self.endpoint.transport_name())
+            .field("enabled", &self.enabled)
+            .finish_non_exhaustive()
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Endpoint {
     Stdio(Launch),
     Remote(Remote),
+}
+
+impl Endpoint {
+    /// `stdio`, `http` or `sse`: the transport that is tried first.
+    pub fn transport_name(&self) -> &'static str {
+        match self {
+            Endpoint::Stdio(_) => "stdio",
+            Endpoint::Remote(Remote { transport: RemoteTransport::Sse, .. }) => "sse",
+            Endpoint::Remote(_) => "http",
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use super::Diagnostic;
+use super::entry::MAX_COUNT;
+use super::table::Table;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
     pub startup_wait: Duration,
@@ -33,4 +37,65 @@ pub struct Limits {
     pub buffered_bytes: usize,
     /// How long shutdown waits for calls in flight.
     pub drain: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            startup_wait: Duration::from_secs(10),
+            max_agents: 32,
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        Limits {
+            // A resource of 50 MiB fits, in base64.
+            message_bytes: 80 << 20,
+            json_depth: 128,
+            list_pages: 50,
+            // The lowest limit among the model providers.
+            name_length: 64,
+            client_sessions: 20_000,
+            session_idle: Duration::from_secs(1800),
+            calls_in_flight: 4096,
+            parked_calls: 256,
+            buffered_bytes: 1 << 30,
+            drain: Duration::from_secs(10),
+        }
+    }
+}
+
+impl Settings {
+    /// Takes the settings that the top level of a file sets, and keeps the others.
+    pub(super) fn update(&mut self, root: Table<'_>) -> Result<(), Diagnostic> {
+        let wait = root.pause("startup_wait")?.or(root.pause("mcp_discovery_timeout")?);
+        set(&mut self.startup_wait, wait);
+        let max_agents = root.table("pool")?.count("max_agents", 1..=MAX_COUNT)?;
+        set(&mut self.max_agents, max_agents.map(|it| it as usize));
+
+        let (table, limits) = (root.table("limits")?, &mut self.limits);
+        let count =
+            |key, range| Ok::<_, Diagnostic>(table.count(key, range)?.map(|it| it as usize));
+        set(&mut limits.message_bytes, table.bytes("message_bytes")?);
+        set(&mut limits.json_depth, count("json_depth", 8..=1024)?);
+        set(&mut limits.list_pages, count("list_pages", 1..=MAX_COUNT)?);
+        // A shortened name needs room for its hash suffix.
+        set(&mut limits.name_length, count("name_length", 16..=1024)?);
+        set(&mut limits.client_sessions, count("client_sessions", 1..=MAX_COUNT)?);
+        set(&mut limits.session_idle, table.duration("session_idle")?);
+        set(&mut limits.calls_in_flight, count("calls_in_flight", 1..=MAX_COUNT)?);
+        set(&mut limits.parked_calls, count("parked_calls", 0..=MAX_COUNT)?);
+        set(&mut limits.buffered_bytes, table.bytes("buffered_bytes")?);
+        set(&mut limits.drain, table.pause("drain")?);
+        Ok(())
+    }
+}
+
+fn set<T>(setting: &mut T, value: Option<T>) {
+    if let Some(value) = value {
+        *setting = value;
+    }
 }

@@ -1,0 +1,59 @@
+//! The digests that key connections and cached catalogs.
+
+use aws_lc_rs::digest::{SHA256, digest};
+use serde_json::{Value, json};
+
+use super::keys;
+use super::server::{Endpoint, ServerConfig};
+
+/// The keys that only the catalog reads, so that changing them restarts nothing.
+const CATALOG_ONLY: &[&str] =
+    &["description", "enabled", "prefix", "tools", "forward_unlisted", "lazy", "trust", "pin"];
+
+/// The sections that decide who the server takes us for.
+const CREDENTIALS: &[&str] = &["auth", "oauth", "client_cert", "client_key", "identity_header"];
+
+impl ServerConfig {
+    /// A digest of everything that an upstream reads of this resolved server.
+    pub(crate) fn fingerprint(&self) -> [u8; 32] {
+        let mut settings = self.settings();
+        settings.retain(|key, _| !CATALOG_ONLY.contains(&key.as_str()));
+        hash(settings.into())
+    }
+
+    /// A digest of what decides which server this resolved one is, and what it lists.
+    ///
+    /// It keys catalogs on disk, so its input must not change between releases.
+    pub(crate) fn identity(&self) -> [u8; 32] {
+        let endpoint = match &self.endpoint {
+            Endpoint::Stdio(launch) => {
+                let cwd = launch.cwd.as_ref().map(|cwd| cwd.to_string_lossy());
+                json!([launch.command, launch.args, launch.env, cwd])
+            }
+            Endpoint::Remote(remote) => json!([remote.url, remote.headers]),
+        };
+        let credentials: Value = keys::sections(keys::SERVER)
+            .filter(|key| CREDENTIALS.contains(key))
+            .filter_map(|key| Some((key, self.section(key)?.to_json())))
+            .collect();
+        hash(json!({
+            "endpoint": endpoint,
+            "credentials": credentials,
+            "protocol": super::show::name_of(super::entry::PROTOCOLS, self.protocol),
+            "sampling": self.sampling.enabled,
+            "elicitation": self.elicitation.enabled,
+            "roots": self.roots.iter().map(|root| &root.uri).collect::<Vec<_>>(),
+            // A server that one client has to itself is offered that client's roots.
+            "client_roots": self.share == super::Share::Session,
+            "extensions": self.extensions,
+        }))
+    }
+}
+
+fn hash(mut value: Value) -> [u8; 32] {
+    // Another crate in the build may have turned on serde_json's `preserve_order`.
+    value.sort_all_objects();
+    let mut bytes = [0; 32];
+    bytes.copy_from_slice(digest(&SHA256, value.to_string().as_bytes()).as_ref());
+    bytes
+}

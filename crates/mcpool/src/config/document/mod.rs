@@ -1,0 +1,43 @@
+//! A config file as a tree of values that know where they were written.
+
+mod excerpt;
+mod json;
+mod node;
+mod source;
+mod toml;
+mod yaml;
+
+use std::sync::Arc;
+
+pub(super) use excerpt::excerpt;
+pub use node::Node;
+pub(super) use node::{Kind, Value};
+pub use source::{Encoding, Format, Source};
+
+use super::Diagnostic;
+
+/// Deeper than any real config, and shallow enough to walk by recursion on a small stack.
+const MAX_DEPTH: usize = 64;
+/// Holds a tree to about 100 MiB. A long-used `~/.claude.json` has some 100,000 values.
+const MAX_VALUES: usize = 1_000_000;
+
+/// Parses `source` in its own format. An empty file is a null.
+pub fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
+    match source.format() {
+        Format::Json => json::parse(source),
+        Format::Toml => toml::parse(source),
+        Format::Yaml => yaml::parse(source),
+    }
+}
+
+fn too_deep(source: &Arc<Source>, offset: usize) -> Diagnostic {
+    Diagnostic::error(format!("the config is nested more than {MAX_DEPTH} levels deep"))
+        .at(source, offset)
+        .help("look for brackets that are never closed")
+}
+
+fn too_many_values(source: &Arc<Source>, offset: usize) -> Diagnostic {
+    Diagnostic::error(format!("the config holds more than {MAX_VALUES} values"))
+        .at(source, offset)
+        .help("move the servers to a file of their own")
+}

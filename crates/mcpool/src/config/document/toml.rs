@@ -1,0 +1,56 @@
+//! TOML, as Codex writes it.
+
+use std::sync::Arc;
+
+use toml::Spanned;
+use toml::de::DeValue;
+
+use super::{Kind, MAX_DEPTH, MAX_VALUES, Node, Source, Value, too_deep, too_many_values};
+use crate::config::Diagnostic;
+
+pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
+    // The parser builds its whole tree at once. Each value needs one of these marks.
+    let mut marks = source.text().match_indices([',', '=', '.', '[', '\n']);
+    if let Some((offset, _)) = marks.nth(MAX_VALUES) {
+        return Err(too_many_values(source, offset));
+    }
+    let root = DeValue::parse(source.text()).map_err(|error| {
+        Diagnostic::error(format!("invalid TOML: {}", error.message()))
+            .at(source, error.span().map_or(0, |span| span.start))
+            .help("put text in quotes (single ones for Windows paths), and define each key once")
+    })?;
+    convert(source, &root, 0)
+}
+
+fn convert(
+    source: &Arc<Source>,
+    value: &Spanned<DeValue<'_>>,
+    depth: usize,
+) -> Result<Node, Diagnostic> {
+    if depth > MAX_DEPTH {
+        return Err(too_deep(source, value.span().start));
+    }
+    let place = Node::new(source, value.span(), Value::Null);
+    Ok(match value.get_ref() {
+        DeValue::String(text) => place.with_text(text),
+        DeValue::Integer(integer) => i128::from_str_radix(integer.as_str(), integer.radix())
+            .map_or_else(|_| place.with_text(integer.as_str()), |it| place.with_number(it)),
+        DeValue::Float(float) => place.with_number(float.as_str()),
+        DeValue::Boolean(flag) => place.with_flag(*flag),
+        DeValue::Datetime(time) => place.with_text(&time.to_string()),
+        DeValue::Array(items) => {
+            let items = items.iter().map(|item| convert(source, item, depth + 1));
+            place.with(Value::List(items.collect::<Result<_, _>>()?))
+        }
+        DeValue::Table(table) => {
+            let mut entries = Vec::new();
+            for (key, value) in table {
+                let name = Value::Scalar(Kind::Text, (**key.get_ref()).into());
+                let key = Node::new(source, key.span(), name);
+                entries.push((key, convert(source, value, depth + 1)?));
+            }
+            entries.sort_by_key(|(key, _)| key.span().start);
+            place.with_entries(entries)
+        }
+    })
+}

@@ -1,0 +1,235 @@
+//! YAML, with anchors and merge keys.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
+
+use super::{Kind, MAX_DEPTH, MAX_VALUES, Node, Source, Value, too_deep, too_many_values};
+use crate::config::Diagnostic;
+
+pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
+    refuse_unicode_indents(source)?;
+    let mut builder = Builder {
+        source,
+        open: Vec::new(),
+        anchors: HashMap::new(),
+        total: Size::default(),
+        root: Node::new(source, 0..0, Value::Null),
+    };
+    for parsed in Parser::new_from_str(source.text()) {
+        let (event, span) = parsed.map_err(|error| {
+            Diagnostic::error(format!("invalid YAML: {}", error.info()))
+                .at(source, error.marker().byte_offset().unwrap_or(0))
+                .help("indent with spaces, and quote values that hold `: `, `{`, `[`, `*` or `@`")
+        })?;
+        builder.take(event, span.byte_range().unwrap_or(0..0))?;
+    }
+    Ok(builder.root)
+}
+
+/// Text copied from a web page is often indented with characters that YAML reads as part of a key.
+fn refuse_unicode_indents(source: &Arc<Source>) -> Result<(), Diagnostic> {
+    let mut offset = 0;
+    for line in source.text().split_inclusive('\n') {
+        let rest = line.trim_start_matches([' ', '\t']);
+        if rest.starts_with(|first: char| first.is_whitespace() && !first.is_ascii()) {
+            return Err(Diagnostic::error("invalid YAML: the indent holds a non-breaking space")
+                .at(source, offset + line.len() - rest.len())
+                .help("type the indent again with ordinary spaces"));
+        }
+        offset += line.len();
+    }
+    Ok(())
+}
+
+/// What a value comes to with its aliases written out.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    values: usize,
+    bytes: usize,
+}
+
+#[derive(Clone)]
+struct Built {
+    node: Node,
+    size: Size,
+    height: usize,
+}
+
+struct Collection {
+    is_map: bool,
+    in_brackets: bool,
+    start: usize,
+    anchor: usize,
+    children: Vec<Node>,
+    total_before: Size,
+    height: usize,
+}
+
+struct Builder<'a> {
+    source: &'a Arc<Source>,
+    open: Vec<Collection>,
+    anchors: HashMap<usize, Built>,
+    total: Size,
+    root: Node,
+}
+
+impl Builder<'_> {
+    fn take(&mut self, event: Event<'_>, span: Range<usize>) -> Result<(), Diagnostic> {
+        match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let is_text = !matches!(style, ScalarStyle::Plain { .. })
+                    || tag.as_ref().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let size = Size { values: 1, bytes: value.len() };
+                self.spend(size, span.start)?;
+                let node = Node::new(self.source, span, scalar(&value, is_text));
+                if tag.is_some_and(|tag| tag.is_custom()) {
+                    return Err(node
+                        .error("invalid YAML: a value that starts with `!` is a tag")
+                        .help("put the value in quotes"));
+                }
+                self.add(Built { node, size, height: 0 }, anchor_id)
+            }
+            Event::Alias { anchor_id, .. } => {
+                let built = self.anchors.get(&anchor_id).cloned().ok_or_else(|| {
+                    Diagnostic::error("invalid YAML: an alias lies inside its own anchor")
+                        .at(self.source, span.start)
+                        .help("move the shared part to an anchor of its own")
+                })?;
+                self.spend(built.size, span.start)?;
+                let node = Node::new(self.source, span, built.node.value().clone());
+                self.add(Built { node, ..built }, 0)
+            }
+            Event::SequenceStart { style, anchor_id, .. } => {
+                self.begin(false, style, anchor_id, span.start)
+            }
+            Event::MappingStart { style, anchor_id, .. } => {
+                self.begin(true, style, anchor_id, span.start)
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.end(span.end),
+            _ => Ok(()),
+        }
+    }
+
+    fn spend(&mut self, size: Size, offset: usize) -> Result<(), Diagnostic> {
+        self.total.values += size.values;
+        self.total.bytes += size.bytes;
+        if self.total.values <= MAX_VALUES && self.total.bytes <= Source::MAX_BYTES {
+            Ok(())
+        } else if self.anchors.is_empty() {
+            Err(too_many_values(self.source, offset))
+        } else {
+            let message = format!("aliases expand the config past {MAX_VALUES} values or 32 MiB");
+            Err(Diagnostic::error(message).at(self.source, offset).help("nest fewer aliases"))
+        }
+    }
+
+    fn begin(
+        &mut self,
+        is_map: bool,
+        style: StructureStyle,
+        anchor: usize,
+        start: usize,
+    ) -> Result<(), Diagnostic> {
+        if self.open.len() > MAX_DEPTH {
+            return Err(too_deep(self.source, start));
+        }
+        self.open.push(Collection {
+            is_map,
+            in_brackets: style == StructureStyle::Flow,
+            start,
+            anchor,
+            children: Vec::new(),
+            total_before: self.total,
+            height: 0,
+        });
+        self.spend(Size { values: 1, bytes: 0 }, start)
+    }
+
+    fn end(&mut self, bracket_end: usize) -> Result<(), Diagnostic> {
+        let Some(open) = self.open.pop() else { return Ok(()) };
+        let end = match open.children.last() {
+            Some(last) if !open.in_brackets => last.span().end,
+            _ => bracket_end,
+        };
+        let value =
+            if open.is_map { map(&open.children)? } else { Value::List(open.children.into()) };
+        let size = Size {
+            values: self.total.values - open.total_before.values,
+            bytes: self.total.bytes - open.total_before.bytes,
+        };
+        let node = Node::new(self.source, open.start..end, value);
+        self.add(Built { node, size, height: open.height }, open.anchor)
+    }
+
+    fn add(&mut self, built: Built, anchor: usize) -> Result<(), Diagnostic> {
+        if built.height > MAX_DEPTH {
+            return Err(too_deep(self.source, built.node.span().start));
+        }
+        if anchor != 0 {
+            self.anchors.insert(anchor, built.clone());
+        }
+        match self.open.last_mut() {
+            Some(parent) => {
+                parent.height = parent.height.max(built.height + 1);
+                parent.children.push(built.node);
+            }
+            None if built.node.is_null() => {}
+            None if self.root.is_null() => self.root = built.node,
+            None => {
+                return Err(built
+                    .node
+                    .error("the file holds a second YAML document")
+                    .help("remove the `---` line, or give each document a file"));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn scalar(text: &str, is_text: bool) -> Value {
+    let kind = match text {
+        _ if is_text => Kind::Text,
+        "" | "~" | "null" | "Null" | "NULL" => return Value::Null,
+        "true" | "True" | "TRUE" | "false" | "False" | "FALSE" => Kind::Bool,
+        _ if text.starts_with(|first: char| first.is_ascii_digit() || first == '-')
+            && text.parse::<serde_json::Number>().is_ok() =>
+        {
+            Kind::Number
+        }
+        _ => Kind::Text,
+    };
+    Value::Scalar(kind, text.into())
+}
+
+/// Pairs keys with values. A map's own keys beat merged ones, and earlier merges beat later ones.
+fn map(children: &[Node]) -> Result<Value, Diagnostic> {
+    let mut entries = Vec::with_capacity(children.len() / 2);
+    let mut merged = Vec::new();
+    for [key, node] in children.as_chunks::<2>().0 {
+        match key.text() {
+            Some("<<") => merged.extend(node.items().unwrap_or(std::slice::from_ref(node))),
+            Some(_) => entries.push((key.clone(), node.clone())),
+            None => {
+                return Err(key
+                    .error("invalid YAML: a key must be text")
+                    .help("put the key, or a value that starts with `{`, in quotes"));
+            }
+        }
+    }
+    if !merged.is_empty() {
+        let mut taken: HashSet<_> = children.iter().step_by(2).filter_map(Node::text).collect();
+        for other in merged {
+            if !other.is_map() {
+                return Err(other
+                    .error("invalid YAML: only maps can be merged")
+                    .help("write `<<: *name`, where `&name` marks a map"));
+            }
+            let new = other.entries().filter(|(name, ..)| taken.insert(*name));
+            entries.extend(new.map(|(_, key, node)| (key.clone(), node.clone())));
+        }
+    }
+    Ok(Value::Map(entries.into()))
+}

@@ -1,0 +1,36 @@
+//! A whole command line, written where only the program belongs.
+
+/// Splits `line` into words, honouring quotes. It is left whole (`None`) if its first word has an
+/// unquoted path separator, since that may be a path with spaces, or if a quote is left open.
+pub(super) fn split(line: &str) -> Option<Vec<String>> {
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut quote = None;
+    let mut braces = 0_usize;
+    let mut letters = line.chars().peekable();
+    while let Some(letter) = letters.next() {
+        match (quote, letter) {
+            (Some('"'), '\\') if letters.peek() == Some(&'"') => {
+                word.get_or_insert_default().extend(letters.next());
+            }
+            (Some(open), _) if letter == open => quote = None,
+            (None, '"' | '\'') => {
+                quote = Some(letter);
+                word.get_or_insert_default();
+            }
+            (None, '/' | '\\') if words.is_empty() => return None,
+            (None, _) if letter.is_whitespace() && braces == 0 => words.extend(word.take()),
+            _ => {
+                // A variable's default may hold spaces.
+                match letter {
+                    '$' if letters.peek() == Some(&'{') => braces += 1,
+                    '}' => braces = braces.saturating_sub(1),
+                    _ => {}
+                }
+                word.get_or_insert_default().push(letter);
+            }
+        }
+    }
+    words.extend(word);
+    (quote.is_none() && !words.is_empty()).then_some(words)
+}

@@ -1,0 +1,111 @@
+//! Other programs' files, mapped to mcpool's keys by those programs' own meanings.
+//!
+//! People paste entries between programs, so every spelling of a key is read in every file. The
+//! program decides only what a spelling cannot: units, variables and a few defaults.
+
+mod command_line;
+mod filters;
+mod program;
+mod roots;
+mod translate;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+pub(super) use program::Program;
+pub(super) use roots::Listed;
+
+use super::check::Unknown;
+use super::document::Node;
+use super::variables::Scope;
+
+/// How to read the entries of one file.
+pub(super) struct Dialect {
+    program: Program,
+    /// The top level, for what it says about entries.
+    root: Option<Node>,
+    /// Claude Code's settings for the current project.
+    project: Option<Node>,
+    /// The servers that are switched off from outside their entries.
+    switched_off: HashSet<String>,
+    /// If set, all other servers are off.
+    allowed: Option<HashSet<String>>,
+}
+
+impl Dialect {
+    pub fn own() -> Dialect {
+        Dialect {
+            program: Program::Mcpool,
+            root: None,
+            project: None,
+            switched_off: HashSet::new(),
+            allowed: None,
+        }
+    }
+
+    pub fn detect(root: &Node, directory: Option<&Path>) -> Dialect {
+        let program = Program::detect(root);
+        let project = directory.and_then(|directory| roots::project(root, directory)).cloned();
+        let names = |list: &Node| -> HashSet<String> {
+            let items = list.items().unwrap_or_default();
+            items.iter().filter_map(Node::text).map(str::to_owned).collect()
+        };
+        let lists = [
+            root.find(&["mcp", "excluded"]),
+            root.get("excludeMCPServers"),
+            project.as_ref().and_then(|project| project.get("disabledMcpServers")),
+        ];
+        let switched_off = lists.into_iter().flatten().flat_map(names).collect();
+        let allowed = root.find(&["mcp", "allowed"]).or(root.get("allowMCPServers"));
+        let allowed = allowed.filter(|list| list.items().is_some()).map(names);
+        Dialect { program, root: Some(root.clone()), project, switched_off, allowed }
+    }
+
+    pub fn unknown_keys(&self) -> Unknown {
+        if self.program.is_own() { Unknown::Warning } else { Unknown::Ignored }
+    }
+
+    /// Why an entry describes nothing that another program could start.
+    pub fn cannot_start(&self, entry: &Node) -> Option<&'static str> {
+        match self.program {
+            _ if !entry.is_map() || roots::has_endpoint(entry) => None,
+            Program::Goose if !translate::declares_transport(entry) => Some("it is part of Goose"),
+            Program::Zed => Some("a Zed extension supplies it"),
+            Program::OpenCode if entry.get("type").is_none() => {
+                Some("it only switches a server that another file defines")
+            }
+            _ => None,
+        }
+    }
+
+    /// What the file's variables and relative paths refer to.
+    pub fn scope(&self, root: &Node) -> Scope {
+        let file = root.source().path().and_then(|path| std::path::absolute(path).ok());
+        let folder = file.as_deref().and_then(Path::parent);
+        let workspace = file.as_deref().and_then(program::project_of).map(Path::to_owned);
+        let base = match self.program {
+            Program::Mcpool | Program::Unknown | Program::Hermes | Program::OpenCode => {
+                workspace.clone().or(folder.map(Path::to_owned))
+            }
+            _ => workspace.clone(),
+        };
+        let inputs = root.get("inputs").or(root.find(&["mcp", "inputs"])).and_then(Node::items);
+        let default = |input: &Node| {
+            Some((input.get("id")?.text()?.to_owned(), input.get("default")?.text()?.to_owned()))
+        };
+        let keeps_secrets = self.program == Program::Hermes;
+        Scope {
+            reads_host: true,
+            program_secrets_file: folder.filter(|_| keeps_secrets).map(|it| it.join(".env")),
+            base,
+            workspace,
+            inputs: inputs.unwrap_or_default().iter().filter_map(default).collect(),
+            ..Scope::default()
+        }
+    }
+
+    fn is_switched_off(&self, name: &str) -> bool {
+        self.switched_off.contains(name)
+            || self.allowed.as_ref().is_some_and(|allowed| !allowed.contains(name))
+    }
+}

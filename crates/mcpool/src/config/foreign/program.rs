@@ -1,0 +1,210 @@
+//! Which program a file belongs to.
+
+use std::path::Path;
+
+use super::roots::{has_endpoint, is_omnigent_tool};
+use crate::config::check::nearest;
+use crate::config::document::{Format, Node};
+use crate::config::variables::Style;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::config) enum Program {
+    Mcpool,
+    /// An `mcpServers` file that could be anyone's. It is read as mcpool's, but for its units.
+    Unknown,
+    ClaudeCode,
+    ClaudeDesktop,
+    Cline,
+    Codex,
+    Cursor,
+    Gemini,
+    Goose,
+    Hermes,
+    Omnigent,
+    OpenCode,
+    Roo,
+    VsCode,
+    Windsurf,
+    Zed,
+}
+
+use Program::*;
+
+/// Top-level keys that no other program has.
+const OWN_KEYS: &[&str] =
+    &["tool_prefix", "expose", "startup_wait", "limits", "pool", "daemon", "audit"];
+
+/// The words that programs put in the names of their files and folders.
+const NAMES: &[(&str, Program)] = &[
+    ("mcpool", Mcpool),
+    ("claude_desktop", ClaudeDesktop),
+    ("claude", ClaudeCode),
+    ("cline", Cline),
+    ("codex", Codex),
+    ("cursor", Cursor),
+    ("gemini", Gemini),
+    ("geminicli", Gemini),
+    ("goose", Goose),
+    ("hermes", Hermes),
+    ("opencode", OpenCode),
+    ("roo", Roo),
+    ("vscode", VsCode),
+    ("windsurf", Windsurf),
+    ("devin", Windsurf),
+    ("zed", Zed),
+];
+
+/// Keys of an entry that give its program away.
+const TELLTALES: &[(&str, Program)] = &[
+    ("autoApprove", Cline),
+    ("alwaysAllow", Roo),
+    ("watchPaths", Roo),
+    ("httpUrl", Gemini),
+    ("includeTools", Gemini),
+    ("excludeTools", Gemini),
+    ("serverUrl", Windsurf),
+    ("headersHelper", ClaudeCode),
+    ("alwaysLoad", ClaudeCode),
+    ("cmd", Goose),
+];
+
+const HERMES_KEYS: &[&str] =
+    &["model", "terminal", "toolsets", "platform_toolsets", "_config_version"];
+
+impl Program {
+    pub(super) fn detect(root: &Node) -> Program {
+        let has = |key: &str| root.get(key).is_some();
+        let inline_tools = root.get("tools").into_iter().flat_map(Node::entries);
+        let is_omnigent = has("spec_version")
+            || inline_tools.into_iter().any(|(.., tool)| is_omnigent_tool(tool))
+            || (has("name") && has("transport") && has_endpoint(root));
+        if is_omnigent && !has("mcp_servers") && !has("mcpServers") {
+            return Omnigent;
+        }
+        let by_path = root.source().path().and_then(by_path);
+        let is_policies = |name| nearest(name, ["policies"].into_iter()).is_some();
+        // A rule must never be dropped because the file's name resembles another program's.
+        let has_rules = root.entries().any(|(name, ..)| is_policies(name));
+        let is_toml = root.source().format() == Format::Toml;
+        let names_agents = has("agents") && !is_toml && !has("mcp") && by_path != Some(Gemini);
+        if has_rules
+            || (by_path != Some(Hermes) && (names_agents || OWN_KEYS.iter().any(|it| has(it))))
+        {
+            return Mcpool;
+        }
+        by_path.unwrap_or_else(|| by_content(root))
+    }
+
+    /// Whether the top level holds mcpool's settings.
+    pub(super) fn is_own(self) -> bool {
+        matches!(self, Mcpool | Unknown)
+    }
+
+    /// How the program spells variables in `env` and `headers`.
+    pub(super) fn style(self) -> Style {
+        match self {
+            ClaudeDesktop | Codex | Zed => Style::Literal,
+            Gemini | Goose | Omnigent => Style::Shell,
+            OpenCode => Style::Braces,
+            _ => Style::Standard,
+        }
+    }
+}
+
+fn by_path(path: &Path) -> Option<Program> {
+    let lowercase = |part: &std::ffi::OsStr| part.to_string_lossy().to_lowercase();
+    let file = lowercase(path.file_name()?);
+    let named = |part: &str| {
+        let part = part.trim_start_matches('.');
+        let starts = |name| {
+            part.strip_prefix(name).is_some_and(|rest: &str| !rest.starts_with(char::is_alphabetic))
+        };
+        NAMES.iter().find(|(name, _)| starts(name)).map(|(_, program)| *program)
+    };
+    let folders: Vec<_> = path.parent()?.iter().rev().take(3).map(lowercase).collect();
+    match file.as_str() {
+        ".mcp.json" => Some(ClaudeCode),
+        "mcp_settings.json" => Some(Roo),
+        "mcp_config.json" => Some(Windsurf),
+        "config.yaml" if folders.iter().any(|folder| folder == ".hermes") => Some(Hermes),
+        // Only the names that programs give their files, since a folder may be anybody's project.
+        "mcp.json" | "settings.json" | "config.toml" | "config.yaml" => {
+            let folder = folders.first()?;
+            let is_theirs = folder.starts_with('.')
+                || ["hermes", "zed", "goose", "gemini-cli", "geminicli"].contains(&folder.as_str());
+            named(folder).filter(|_| is_theirs)
+        }
+        // Of the others, only Goose and hermes use YAML.
+        _ if file.ends_with(".yaml") || file.ends_with(".yml") => {
+            named(&file).filter(|program| matches!(program, Mcpool | Goose | Hermes))
+        }
+        _ => named(&file),
+    }
+}
+
+fn by_content(root: &Node) -> Program {
+    let has = |key: &str| root.get(key).is_some();
+    let is_map = |path: &[&str]| root.find(path).is_some_and(Node::is_map);
+    if has("mcp_servers") {
+        return match root.source().format() {
+            Format::Toml => Codex,
+            _ if HERMES_KEYS.iter().any(|key| has(key)) => Hermes,
+            _ => Mcpool,
+        };
+    }
+    if has("context_servers") {
+        return Zed;
+    }
+    if has("numStartups") || is_map(&["projects"]) {
+        return ClaudeCode;
+    }
+    let nested = root.find(&["mcp", "servers"]).or(root.get("mcp"));
+    let servers = root.get("mcpServers").or(root.get("servers")).or(nested).unwrap_or(root);
+    let entries = || servers.entries().map(|(.., entry)| entry);
+    let typed =
+        |entry: &Node| matches!(entry.get("type").and_then(Node::text), Some("local" | "remote"));
+    if !has("mcpServers") {
+        if is_map(&["extensions"]) && !has_endpoint(root) {
+            return Goose;
+        } else if entries().any(typed) && !has("servers") {
+            return OpenCode;
+        } else if is_map(&["servers"]) || is_map(&["mcp", "servers"]) || has("mcp.servers") {
+            return VsCode;
+        } else if is_map(&["mcp"]) {
+            return OpenCode;
+        }
+    }
+    if is_map(&["mcp"]) {
+        return Gemini;
+    }
+    // One pasted entry must not change how the others are read; see `of_entry`.
+    Unknown
+}
+
+impl Program {
+    /// The program that an entry came from, where the file does not say.
+    pub(super) fn of_entry(self, entry: &Node) -> Program {
+        if self != Unknown {
+            return self;
+        }
+        let telltale = TELLTALES.iter().find(|(key, _)| entry.get(key).is_some());
+        let trusts = entry.get("trust").is_some_and(Node::is_bool)
+            && entry.source().format() == Format::Json;
+        telltale.map(|(_, program)| *program).or(trusts.then_some(Gemini)).unwrap_or(Unknown)
+    }
+}
+
+/// The project that `file` configures, unless it is the user's own.
+pub(super) fn project_of(file: &Path) -> Option<&Path> {
+    let folder = file.parent()?;
+    let is_named = |path: &Path, names: &[&str]| names.iter().any(|name| path.ends_with(name));
+    let project = if is_named(folder, &[".vscode", ".cursor", ".roo", ".gemini", ".codex", ".zed"])
+    {
+        folder.parent()?
+    } else if is_named(file, &[".mcp.json"]) {
+        folder
+    } else {
+        return None;
+    };
+    (std::env::home_dir().as_deref() != Some(project)).then_some(project)
+}

@@ -1,0 +1,162 @@
+//! Where a file keeps its servers.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::{Dialect, Program};
+use crate::config::Diagnostic;
+use crate::config::document::Node;
+use crate::config::keys;
+use crate::config::table::Warnings;
+
+/// The top-level keys under which programs keep servers.
+const ROOTS: &[&str] = &["mcp_servers", "mcpServers", "servers", "context_servers", "mcp.servers"];
+
+/// One server of a file, not yet read.
+pub(in crate::config) struct Listed {
+    pub name: String,
+    pub key: Node,
+    pub entry: Node,
+}
+
+impl Listed {
+    /// The servers under any of the `roots` of `map`.
+    pub fn under(map: &Node, roots: &[&str]) -> Result<Vec<Listed>, Diagnostic> {
+        let mut listed = Vec::new();
+        for (root, _, servers) in map.entries().filter(|(key, ..)| roots.contains(key)) {
+            let by_name = || {
+                servers
+                    .error(format!("`{root}` must be a map of servers by name"))
+                    .help(format!("write `{root}: {{name: {{command: …}}}}`"))
+            };
+            if let Some(items) = servers.items() {
+                let named = items.iter().map(|entry| Listed::named(entry).ok_or_else(by_name));
+                listed.extend(named.collect::<Result<Vec<_>, _>>()?);
+            } else if servers.is_map() && !has_endpoint(servers) {
+                listed.extend(Listed::all(servers));
+            } else if !servers.is_null() {
+                return Err(by_name());
+            }
+        }
+        Ok(listed)
+    }
+
+    fn all(servers: &Node) -> impl Iterator<Item = Listed> {
+        let is_comment =
+            |name: &str, entry: &Node| name.starts_with(['_', '/', '$']) && !entry.is_map();
+        servers.entries().filter(move |(name, _, entry)| !is_comment(name, entry)).map(
+            |(name, key, entry)| Listed {
+                name: name.into(),
+                key: key.clone(),
+                entry: entry.clone(),
+            },
+        )
+    }
+
+    fn named(entry: &Node) -> Option<Listed> {
+        let key = entry.get("name")?;
+        Some(Listed { name: key.text()?.into(), key: key.clone(), entry: entry.clone() })
+    }
+}
+
+impl Dialect {
+    /// Parts the top level into mcpool's settings and the servers.
+    pub fn split(
+        &self,
+        root: &Node,
+        warnings: &Warnings,
+    ) -> Result<(Node, Vec<Listed>), Diagnostic> {
+        if has_endpoint(root) && !ROOTS.iter().chain(&["mcp"]).any(|key| root.get(key).is_some()) {
+            let stem = root.source().path().and_then(Path::file_stem);
+            let name = stem.map_or("server".into(), |stem| stem.to_string_lossy().into_owned());
+            let unnamed = || Listed { name, key: root.clone(), entry: root.clone() };
+            return Ok((root.with_entries([]), vec![Listed::named(root).unwrap_or_else(unnamed)]));
+        }
+        let mut listed = Listed::under(root, ROOTS)?;
+        self.add_nested(root, &mut listed)?;
+        let is_setting =
+            |name: &str| keys::POOL.iter().chain(keys::AGENT).any(|it| it.name == name);
+        let is_loose = |name: &str, entry: &Node| has_endpoint(entry) && !is_setting(name);
+        let has_root = root.entries().any(|(name, ..)| ROOTS.contains(&name));
+        // A pasted fragment has entries where the root key should be. Elsewhere in another
+        // program's file, a map with a `url` or a `command` is as likely to be something else.
+        let is_fragment = !has_root
+            && listed.is_empty()
+            && (self.program.is_own() || root.entries().all(|(name, _, it)| is_loose(name, it)));
+        if is_fragment {
+            let is_anchor = |name: &str| name.starts_with("x-") || name.starts_with(['.', '_']);
+            listed.extend(
+                Listed::all(root)
+                    .filter(|it| is_loose(&it.name, &it.entry) && !is_anchor(&it.name)),
+            );
+        }
+        if listed.is_empty() && !has_root && !self.program.is_own() {
+            warnings.add(root.warning("the file lists no MCP servers"));
+        }
+        if self.program == Program::Omnigent {
+            for (name, key, _) in
+                root.entries().filter(|it| ["policies", "guardrails"].contains(&it.0))
+            {
+                let ignored = key.warning(format!("omnigent's `{name}` are not applied by mcpool"));
+                warnings.add(ignored.help("write them as `policies` in mcpool's own config"));
+            }
+        }
+        let keeps = |name: &str, node: &Node| match self.program {
+            Program::Hermes => ["timeouts", "mcp_discovery_timeout"].contains(&name),
+            _ if !self.program.is_own() || ROOTS.contains(&name) || name == "inputs" => false,
+            _ => !(is_fragment && is_loose(name, node)),
+        };
+        let settings = root.entries().filter(|(name, _, node)| keeps(name, node));
+        Ok((root.with_entries(settings.map(|(_, key, node)| (key.clone(), node.clone()))), listed))
+    }
+
+    /// Adds the servers that lie deeper than a root key.
+    fn add_nested(&self, root: &Node, listed: &mut Vec<Listed>) -> Result<(), Diagnostic> {
+        let under = |key| root.get(key).into_iter().flat_map(Listed::all);
+        match self.program {
+            Program::Goose => listed.extend(under("extensions")),
+            Program::Omnigent => {
+                listed.extend(under("tools").filter(|it| is_omnigent_tool(&it.entry)))
+            }
+            Program::OpenCode | Program::VsCode => {
+                for server in under("mcp") {
+                    let is_server = has_endpoint(&server.entry);
+                    if server.name == "servers" && !is_server {
+                        listed.extend(Listed::all(&server.entry));
+                    } else if is_server
+                        || (self.program == Program::OpenCode && server.name != "timeout")
+                    {
+                        listed.push(server);
+                    }
+                }
+            }
+            _ => {}
+        }
+        if let Some(project) = &self.project {
+            let local = Listed::under(project, &["mcpServers"])?;
+            let names: HashSet<_> = local.iter().map(|server| server.name.clone()).collect();
+            listed.retain(|server| !names.contains(&server.name));
+            listed.extend(local);
+        }
+        Ok(())
+    }
+}
+
+/// Claude Code's settings for the innermost project that holds `directory`.
+pub(super) fn project<'a>(root: &'a Node, directory: &Path) -> Option<&'a Node> {
+    let projects = root.get("projects")?.entries();
+    let holding = projects.filter(|(path, ..)| !path.is_empty() && directory.starts_with(path));
+    holding.max_by_key(|(path, ..)| path.len()).map(|(.., project)| project)
+}
+
+/// Whether a map says how to reach a server.
+pub(super) fn has_endpoint(entry: &Node) -> bool {
+    let keys = ["command", "cmd", "url", "uri", "serverUrl", "httpUrl"];
+    keys.iter().any(|key| entry.get(key).is_some_and(|node| !node.is_map()))
+        || entry.find(&["command", "path"]).is_some_and(|path| path.text().is_some())
+        || entry.find(&["transport", "type"]).is_some_and(|kind| kind.text().is_some())
+}
+
+pub(super) fn is_omnigent_tool(tool: &Node) -> bool {
+    tool.get("type").and_then(Node::text) == Some("mcp")
+}

@@ -1,0 +1,415 @@
+//! Puts one entry in mcpool's own keys.
+
+use std::convert::Infallible;
+
+use super::{Dialect, Program, command_line, filters};
+use crate::config::Diagnostic;
+use crate::config::document::Node;
+use crate::config::entry::has_sse_path;
+use crate::config::table::{Table, Warnings};
+use crate::config::variables::Style;
+
+const RENAMED: &[(&str, &str)] = &[
+    ("cmd", "command"),
+    ("uri", "url"),
+    ("serverUrl", "url"),
+    ("environment", "env"),
+    ("envs", "env"),
+    ("http_headers", "headers"),
+    ("tool_timeout_sec", "timeout"),
+    ("startup_timeout_sec", "connect_timeout"),
+];
+
+/// Keys that matter only to the program that wrote them. The first three skip its confirmation
+/// prompts; they are not filters.
+const IRRELEVANT: &[&str] = &[
+    "autoApprove",
+    "alwaysAllow",
+    "default_tools_approval_mode",
+    "alwaysLoad",
+    "watchPaths",
+    "dev",
+    "gallery",
+    "version",
+    "source",
+    "settings",
+    "required",
+    "bundled",
+    "display_name",
+];
+
+/// An entry while its keys change. Values keep their places in the file.
+pub(super) struct Entry {
+    place: Node,
+    keys: Vec<(Node, Node)>,
+}
+
+impl Entry {
+    fn new(map: &Node) -> Entry {
+        let keys = map.entries().map(|(_, key, node)| (key.clone(), node.clone())).collect();
+        Entry { place: map.clone(), keys }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        let found = self.keys.iter().rfind(|(key, _)| key.text() == Some(name));
+        found.map(|(_, node)| node).filter(|node| !node.is_null())
+    }
+
+    pub fn take(&mut self, name: &str) -> Option<Node> {
+        let node = self.get(name).cloned();
+        self.keys.retain(|(key, _)| key.text() != Some(name));
+        node
+    }
+
+    pub fn take_if(&mut self, name: &str, test: impl Fn(&Node) -> bool) -> Option<Node> {
+        if self.get(name).is_some_and(test) { self.take(name) } else { None }
+    }
+
+    /// Replaces the value that counts. A repeated key stays repeated, for the check to report.
+    pub fn set(&mut self, name: &str, node: Node) {
+        match self.keys.iter_mut().rfind(|(key, _)| key.text() == Some(name)) {
+            Some((_, value)) => *value = node,
+            None => self.keys.push((node.with_text(name), node)),
+        }
+    }
+
+    fn set_default(&mut self, name: &str, node: Node) {
+        if self.get(name).is_none() {
+            self.set(name, node);
+        }
+    }
+
+    fn rename(&mut self, from: &str, to: &str) {
+        if let Some(node) = self.take(from) {
+            self.set_default(to, node);
+        }
+    }
+
+    /// Sets `name` inside the map `table`, unless it is set there.
+    fn set_default_in(&mut self, table: &str, name: &str, node: Node) {
+        let map = self.get(table).cloned().unwrap_or_else(|| node.with_entries([]));
+        if map.is_map() {
+            let mut inner = Entry::new(&map);
+            inner.set_default(name, node);
+            self.set(table, inner.to_node());
+        }
+    }
+
+    pub fn to_node(&self) -> Node {
+        self.place.with_entries(self.keys.iter().cloned())
+    }
+}
+
+impl Dialect {
+    /// The entry in mcpool's keys, and the style of the variables in its command line or URL.
+    pub fn translate(
+        &self,
+        name: &str,
+        written: &Node,
+        warnings: &Warnings,
+    ) -> Result<(Node, Style), Diagnostic> {
+        let program = self.program.of_entry(written);
+        let mut entry = Entry::new(written);
+        flatten(&mut entry);
+        self.timeouts(&mut entry, program, warnings);
+        for (from, to) in RENAMED {
+            entry.rename(from, to);
+        }
+        for key in IRRELEVANT {
+            entry.take(key);
+        }
+        transport(&mut entry, program)?;
+        command(&mut entry);
+        self.switches(&mut entry, name, program, warnings)?;
+        login(&mut entry, program);
+        filters::translate(&mut entry, name, program, self.root.as_ref(), warnings)?;
+        // A file that may be mcpool's keeps its variables, whoever wrote one of its entries.
+        let style = if self.program.is_own() { Style::Standard } else { program.style() };
+        let style = variables(&mut entry, program, style, warnings)?;
+        if program == Program::Omnigent && entry.get("retry").is_some() {
+            entry.set_default_in("retry", "max_retries", written.with_number(7));
+            entry.set_default_in("retry", "backoff_base_s", written.with_number(2));
+        }
+        Ok((entry.to_node(), style))
+    }
+
+    fn timeouts(&self, entry: &mut Entry, program: Program, warnings: &Warnings) {
+        let from_millis = |node: &Node| match node.number() {
+            Some(millis) => node.with_number(millis / 1000.0),
+            None => node.clone(),
+        };
+        if let Some(node) = entry.take("startup_timeout_ms") {
+            entry.set_default("startup_timeout_sec", from_millis(&node));
+        }
+        let shared = self.root.as_ref().and_then(|root| match program {
+            Program::Zed => root.get("context_server_timeout"),
+            Program::OpenCode => root.find(&["mcp", "timeout"]),
+            _ => None,
+        });
+        let own_stages = entry.take_if("timeout", Node::is_map);
+        for stages in own_stages.iter().chain(shared.filter(|it| it.is_map())) {
+            for (stage, key) in [("execution", "tool_timeout_sec"), ("startup", "connect_timeout")]
+            {
+                if let Some(node) = stages.get(stage) {
+                    entry.set_default(key, from_millis(node));
+                }
+            }
+        }
+        let Some(node) = entry.get("timeout").or(shared).cloned() else { return };
+        let Some(number) = node.number() else { return };
+        let in_millis = match program {
+            Program::ClaudeCode if number < 1000.0 => {
+                let ignored = node.warning("Claude Code ignores a `timeout` under 1000 ms");
+                warnings
+                    .add(ignored.revealing().help("write milliseconds, or a unit, as in \"30s\""));
+                entry.take("timeout");
+                return;
+            }
+            Program::ClaudeCode | Program::Gemini | Program::OpenCode => true,
+            Program::Mcpool | Program::Hermes | Program::Omnigent => false,
+            Program::Cline | Program::Roo | Program::Codex | Program::Goose => false,
+            _ => {
+                let is_round = number >= 1000.0 && number % 1000.0 == 0.0;
+                let guess = number >= 5000.0 || (is_round && program != Program::Zed);
+                if guess {
+                    let guessed =
+                        node.warning("`timeout` is so large that it is read as milliseconds");
+                    warnings.add(guessed.revealing().help("write a unit, as in \"30s\""));
+                }
+                guess
+            }
+        };
+        entry.set("timeout", if in_millis { from_millis(&node) } else { node });
+    }
+
+    fn switches(
+        &self,
+        entry: &mut Entry,
+        name: &str,
+        program: Program,
+        warnings: &Warnings,
+    ) -> Result<(), Diagnostic> {
+        let map = entry.to_node();
+        let table = Table::new(Some(&map), warnings);
+        let disabled = table.flag("disabled", false);
+        if let Some(node) = entry.take("disabled") {
+            entry.set_default("enabled", node.with_flag(true));
+        }
+        if disabled || self.is_switched_off(name) {
+            entry.set("enabled", map.with_flag(false));
+        }
+        // Gemini CLI's `trust` only skips its confirmation prompt.
+        if program == Program::Gemini
+            && let Some(trust) = entry.take_if("trust", Node::is_bool)
+            && self.program != Program::Gemini
+        {
+            let ignored = trust.warning("`trust` is read as Gemini CLI's, and ignored");
+            warnings.add(ignored.revealing().help("mcpool's own is \"full\" or \"untrusted\""));
+        }
+        if let Some(node) = entry.take("sandboxEnabled").filter(|it| it.flag() != Some(false)) {
+            let unsafe_to_drop = node.error("VS Code's sandbox rules are not applied by mcpool");
+            if entry.get("sandbox").is_none() {
+                return Err(unsafe_to_drop.help("give the entry a `sandbox` of mcpool's own"));
+            }
+        }
+        if let Some(helper) = entry.take("headersHelper") {
+            let ignored = helper.warning("`headersHelper` is not run");
+            warnings.add(ignored.help("set `headers`, with a variable or `${file:path}`"));
+        }
+        Ok(())
+    }
+}
+
+/// Lifts Cline's `transport: {…}` and Zed's `command: {…}` into the entry.
+fn flatten(entry: &mut Entry) {
+    for outer in ["transport", "command"] {
+        let Some(map) = entry.take_if(outer, Node::is_map) else { continue };
+        for (name, _, node) in map.entries().take(64) {
+            entry.set_default(if name == "path" { "command" } else { name }, node.clone());
+        }
+    }
+}
+
+/// mcpool's name for a transport in any program's spelling, and whether SSE is its fallback.
+fn transport_named(spelling: &str) -> Option<(&'static str, bool)> {
+    Some(match spelling.replace(['-', '_', ' '], "").to_lowercase().as_str() {
+        "stdio" | "local" => ("stdio", false),
+        "http" | "streamablehttp" | "streamable" | "httpstream" => ("http", false),
+        "remote" | "auto" => ("http", true),
+        "sse" => ("sse", false),
+        _ => return None,
+    })
+}
+
+pub(super) fn declares_transport(entry: &Node) -> bool {
+    entry.get("type").and_then(Node::text).and_then(transport_named).is_some()
+}
+
+fn transport(entry: &mut Entry, program: Program) -> Result<(), Diagnostic> {
+    entry.take_if("type", |kind| kind.text() == Some("mcp"));
+    entry.rename("type", "transport");
+    entry.rename("transportType", "transport");
+    if let Some(url) = entry.take("httpUrl") {
+        entry.set("transport", url.with_text("http"));
+        entry.set("url", url);
+    }
+    let Some(node) = entry.get("transport").cloned() else {
+        match (program, entry.get("command"), entry.get("url")) {
+            (Program::Cline, Some(command), Some(_)) => {
+                entry.set("transport", command.with_text("stdio"));
+            }
+            (Program::Cline, None, Some(url)) => entry.set("transport", url.with_text("sse")),
+            (Program::Codex | Program::Roo, Some(command), Some(_)) => {
+                return Err(command
+                    .error("there is both a `command` and a `url`")
+                    .help("keep one"));
+            }
+            _ => {}
+        }
+        return Ok(());
+    };
+    let Some((name, falls_back)) = node.text().and_then(transport_named) else { return Ok(()) };
+    if program == Program::Omnigent {
+        let others: &[&str] =
+            if name == "stdio" { &["url", "headers"] } else { &["command", "args", "env"] };
+        if let Some((key, other)) = others.iter().find_map(|key| Some((key, entry.get(key)?))) {
+            let fault = other.error(format!("`{key}` does not go with `transport: {name}`"));
+            return Err(fault.help("remove it, or change the transport"));
+        }
+        // To omnigent, `http` means any remote server.
+        let url = entry.get("url").and_then(Node::text);
+        if name == "http" && url.is_some_and(has_sse_path) {
+            entry.set("transport", node.with_text("sse"));
+            return Ok(());
+        }
+    }
+    entry.set("transport", node.with_text(name));
+    if name == "http" && (falls_back || matches!(program, Program::VsCode | Program::Omnigent)) {
+        entry.set_default("sse_fallback", node.with_flag(true));
+    }
+    Ok(())
+}
+
+/// Splits a `command` that holds arguments too, as a list or as one line.
+fn command(entry: &mut Entry) {
+    let Some(node) = entry.get("command").cloned() else { return };
+    let args = match entry.get("args") {
+        Some(args) => args.items().unwrap_or(std::slice::from_ref(args)).to_vec(),
+        None => Vec::new(),
+    };
+    let words = match (node.items(), node.text()) {
+        (Some(words), _) => words.to_vec(),
+        (_, Some(line)) if args.is_empty() => {
+            let words = command_line::split(line).unwrap_or_default();
+            words.iter().map(|word| node.with_text(word)).collect()
+        }
+        _ => return,
+    };
+    if let [program, rest @ ..] = &words[..] {
+        entry.set("command", program.clone());
+        if !rest.is_empty() {
+            entry.set("args", node.with_items([rest, &args].concat()));
+        }
+    }
+}
+
+/// Gathers the OAuth client's settings under `oauth`, in snake case.
+fn login(entry: &mut Entry, program: Program) {
+    let is_cursors = |auth: &Node| auth.get("CLIENT_ID").or(auth.get("scopes")).is_some();
+    if let Some(auth) = entry.take_if("auth", |auth| is_cursors(auth) && auth.get("type").is_none())
+    {
+        entry.set("auth", auth.with_text("oauth"));
+        entry.set_default("oauth", auth);
+    }
+    for (from, to) in [("scopes", "scopes"), ("oauth_resource", "resource")] {
+        if let Some(node) = entry.take(from) {
+            entry.set_default_in("oauth", to, node);
+        }
+    }
+    entry.take_if("oauth", |oauth| {
+        oauth.flag().or(oauth.get("enabled").and_then(Node::flag)) == Some(false)
+    });
+    let Some(written) = entry.get("oauth").filter(|oauth| oauth.is_map()).cloned() else { return };
+    let mut oauth = Entry::new(&written);
+    oauth.take("enabled");
+    for (from, to) in [
+        ("CLIENT_ID", "client_id"),
+        ("clientId", "client_id"),
+        ("CLIENT_SECRET", "client_secret"),
+        ("clientSecret", "client_secret"),
+        ("redirectUri", "redirect_uri"),
+        ("callbackPort", "redirect_port"),
+        ("callback_port", "redirect_port"),
+    ] {
+        oauth.rename(from, to);
+    }
+    if let Some(scopes) = oauth.take("scopes") {
+        let items = scopes.items().unwrap_or(std::slice::from_ref(&scopes));
+        let names: Vec<_> = items.iter().filter_map(Node::text).collect();
+        oauth.set_default("scope", scopes.with_text(&names.join(" ")));
+    }
+    entry.set("oauth", oauth.to_node());
+    if !program.is_own() && program != Program::Hermes {
+        entry.set_default("auth", written.with_text("oauth"));
+    }
+}
+
+/// Respells variables in the standard style, but for the command line and the URL, which listings
+/// show as written. Returns the style of those.
+fn variables(
+    entry: &mut Entry,
+    program: Program,
+    style: Style,
+    warnings: &Warnings,
+) -> Result<Style, Diagnostic> {
+    let is_remote = entry.get("url").is_some();
+    for key in ["env", "headers", "oauth"] {
+        let style = if (program, key) == (Program::Goose, "env") { Style::Literal } else { style };
+        if let Some(node) = entry.get(key).filter(|_| style != Style::Standard) {
+            let Ok(node) = node.map_strings(&mut |it| Ok::<_, Infallible>(style.to_standard(it)));
+            entry.set(key, node);
+        }
+    }
+    if let Some(file) = entry.take("envFile") {
+        entry.set_default("inherit_env_file", file.with_flag(true));
+        entry.set_default("env_file", file);
+    }
+    let map = entry.to_node();
+    let table = Table::new(Some(&map), warnings);
+    // Codex passes a variable on if it is set; Goose needs it.
+    for (key, default) in [("env_vars", ":-"), ("env_keys", "")] {
+        let Some(list) = entry.take(key) else { continue };
+        let mut env =
+            entry.get("env").map_or_else(|| Entry::new(&list.with_entries([])), Entry::new);
+        let items = list.items().unwrap_or(std::slice::from_ref(&list));
+        let names = items.iter().filter_map(|item| item.get("name").unwrap_or(item).text());
+        let passed = names
+            .map(|name| (list.with_text(name), list.with_text(&format!("${{{name}{default}}}"))));
+        let passed: Vec<_> = passed
+            .filter(|(name, _)| name.text().is_some_and(|it| env.get(it).is_none()))
+            .collect();
+        env.keys.extend(passed);
+        if !is_remote && entry.get("env").is_none_or(Node::is_map) {
+            entry.set("env", env.to_node());
+        }
+    }
+    if let (Some(name), Some(node)) =
+        (table.text("bearer_token_env_var")?, entry.take("bearer_token_env_var"))
+    {
+        entry.set_default_in(
+            "headers",
+            "Authorization",
+            node.with_text(&format!("Bearer ${{{name}}}")),
+        );
+    }
+    let by_variable = table.text_map("env_http_headers")?;
+    if let Some(node) = entry.take("env_http_headers") {
+        for (header, name) in by_variable {
+            entry.set_default_in("headers", &header, node.with_text(&format!("${{{name}:-}}")));
+        }
+    }
+    Ok(match program {
+        Program::Goose | Program::Omnigent if !is_remote => Style::Literal,
+        _ => style,
+    })
+}

@@ -1,0 +1,220 @@
+//! Every key of the config. These tables drive the check for unknown keys and the JSON schema.
+
+pub(super) struct Key {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub doc: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Shape {
+    Flag,
+    Text,
+    /// A string or a list of them.
+    Texts,
+    TextMap,
+    Count,
+    Bytes,
+    Seconds,
+    Choice(&'static [&'static str]),
+    FlagOr(&'static Shape),
+    Table(&'static [Key]),
+    /// A table, or a list that stands for its `include`.
+    Filter(&'static [Key]),
+    Servers,
+    Agents,
+    Any,
+    /// Read by the feature that owns it, through `section`.
+    Section,
+}
+
+use Shape::*;
+
+const fn key(name: &'static str, shape: Shape, doc: &'static str) -> Key {
+    Key { name, shape, doc }
+}
+
+/// Keys in or near which a typo is an error, since it could open a gate.
+pub(super) const GUARDED: &[&str] = &["policies", "auth", "trust", "tools", "sandbox"];
+
+/// Keys that promise a protection which this version does not give. Setting one is an error, so
+/// that nobody believes in a gate that is not there. One per line; a feature removes its own.
+#[rustfmt::skip]
+pub(super) const UNSUPPORTED: &[(Level, &str)] = &[
+    (Level::Agent, "policies"),
+
+    (Level::Pool, "auth"),
+
+    (Level::Pool, "audit"),
+
+    (Level::Server, "auth"),
+
+    (Level::Server, "client_cert"),
+    (Level::Server, "client_key"),
+
+    (Level::Server, "identity_header"),
+
+    (Level::Server, "strict_redirect_headers"),
+
+    (Level::Server, "pin"),
+
+    (Level::Server, "sandbox"),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Level {
+    Pool,
+    /// An agent, or the top level as the agent `default`.
+    Agent,
+    Server,
+}
+
+/// The keys that only the top level takes.
+pub(super) const POOL: &[Key] = &[
+    key("$schema", Text, "Where editors find this schema."),
+    key("agents", Agents, "Named sets of servers, secrets and rules."),
+    key("startup_wait", Seconds, "How long a list waits for servers on their first attempt."),
+    key("mcp_discovery_timeout", Seconds, "Another name for `startup_wait`."),
+    key("timeouts", Any, "`timeouts.mcp.tool_call` is another name for `timeout`."),
+    key("pool", Table(POOL_SIZE), "The size of the pool."),
+    key("limits", Table(LIMITS), "Bounds on what clients and servers may ask."),
+    key("auth", Section, "Who may call the gateway."),
+    key("audit", Section, "The audit trail."),
+    key("daemon", Section, "The daemon behind `mcpool stdio`."),
+];
+
+/// The keys of an agent and of the top level.
+pub(super) const AGENT: &[Key] = &[
+    key("mcp_servers", Servers, "The servers, by name."),
+    key("mcpServers", Servers, "Another name for `mcp_servers`."),
+    key("description", Text, "A note for people."),
+    key("tool_prefix", Text, "Put before every exposed name."),
+    key("expose", Choice(&["all", "search"]), "List every tool, or a tool that finds them."),
+    key("timeout", Seconds, "The `timeout` of servers that set none."),
+    key("secrets", TextMap, "Variables for this agent's own servers."),
+    key("env_file", Text, "A file of variables for this agent's own servers."),
+    key("policies", Section, "Rules that allow, deny or hold calls."),
+];
+
+/// The keys that only a named agent takes.
+pub(super) const BORROWER: &[Key] = &[key("servers", Texts, "Top-level servers to use as well.")];
+
+const POOL_SIZE: &[Key] = &[key("max_agents", Count, "How many agents stay warm.")];
+
+const LIMITS: &[Key] = &[
+    key("message_bytes", Bytes, "The largest message, in either direction."),
+    key("json_depth", Count, "The deepest nesting of a message."),
+    key("list_pages", Count, "The most pages read of one list."),
+    key("name_length", Count, "The longest exposed name."),
+    key("client_sessions", Count, "The most legacy client sessions at once."),
+    key("session_idle", Seconds, "How long an unused client session lives."),
+    key("calls_in_flight", Count, "The most calls that one principal has in flight."),
+    key("parked_calls", Count, "The most calls that one principal has waiting for answers."),
+    key("buffered_bytes", Bytes, "The most bytes held in partly read messages, from each side."),
+    key("drain", Seconds, "How long shutdown waits for calls in flight."),
+];
+
+pub(super) const SERVER: &[Key] = &[
+    key("name", Text, "The server's name, in a file that holds one server."),
+    key("description", Text, "What the server is for."),
+    key("enabled", Flag, "False: never started."),
+    key("transport", Choice(&["stdio", "http", "sse"]), "Inferred from `command` or `url`."),
+    key("command", Texts, "The program to run."),
+    key("args", Texts, "The program's arguments."),
+    key("env", TextMap, "The program's environment, on top of a small safe one."),
+    key("cwd", Text, "The program's directory."),
+    key("env_file", Text, "A file of variables for this entry's `${NAME}`s."),
+    key("inherit_env_file", Flag, "Also put all of `env_file` in the program's environment."),
+    key("url", Text, "The endpoint of a remote server."),
+    key("headers", TextMap, "Headers for every request."),
+    key("sse_fallback", Flag, "Try legacy SSE if Streamable HTTP is refused."),
+    key("skip_preflight", Flag, "Do not check that the URL looks like an MCP endpoint."),
+    key("ssl_verify", FlagOr(&Text), "False, or the path of a CA bundle."),
+    key("protocol", Choice(&["auto", "modern", "legacy"]), "Pins the protocol era."),
+    key("share", Choice(&["all", "agent", "user", "session"]), "Who shares one connection."),
+    key("trust", Choice(&["full", "untrusted"]), "Whether the server's own claims count."),
+    key("lazy", Flag, "List from the cache, and start on first use."),
+    key("prefix", Text, "Put before tool names; the server's name by default."),
+    key("forward_unlisted", Flag, "Forward calls to names that the server did not list."),
+    key("tools", Filter(TOOLS), "Which tools are exposed."),
+    key("interactive", FlagOr(&Texts), "The tools that ask questions."),
+    key("idempotent", FlagOr(&Texts), "The tools that are safe to send again."),
+    key("supports_parallel_tool_calls", Flag, "A toolset may run this server's calls at once."),
+    key("timeout", Seconds, "How long a call may be silent. Progress renews it."),
+    key("max_timeout", Seconds, "How long a call may take in all."),
+    key("connect_timeout", Seconds, "How long a connection may take to open."),
+    key("queue_timeout", Seconds, "How long a call waits for its turn."),
+    key("keepalive_interval", Seconds, "The time between liveness checks; 0 is never."),
+    key("idle_timeout_seconds", Seconds, "Stop the server when unused this long; 0 is never."),
+    key("max_lifetime_seconds", Seconds, "Replace the server at this age; 0 is never."),
+    key("lifecycle", Table(LIFECYCLE), "Another place for the two keys above."),
+    key("max_concurrent_calls", Count, "The most calls in flight."),
+    key("max_processes", Count, "The most copies, when interactive calls hold one each."),
+    key("retry", Table(RETRY), "Reconnection."),
+    key("breaker", Table(BREAKER), "The circuit breaker."),
+    key("roots", Any, "Folders offered to the server: paths, URIs or `{uri, name}`."),
+    key("sampling", FlagOr(&Table(SAMPLING)), "The server's requests for a model."),
+    key("elicitation", FlagOr(&Table(ELICITATION)), "The server's questions to the user."),
+    key("extensions", Any, "The client extensions declared to a legacy server."),
+    key("auth", Section, "How to log in to the server."),
+    key("oauth", Section, "The OAuth client's settings."),
+    key("client_cert", Section, "The certificate for mutual TLS."),
+    key("client_key", Section, "The key for mutual TLS."),
+    key("identity_header", Section, "A header that names the caller."),
+    key("strict_redirect_headers", Section, "Drop all headers on a redirect to another origin."),
+    key("pin", Section, "Withhold a tool whose definition changed."),
+    key("sandbox", Section, "What the program may read, write and reach."),
+];
+
+const TOOLS: &[Key] = &[
+    key("include", Texts, "Only these tools. It overrides `exclude`."),
+    key("exclude", Texts, "All tools but these."),
+    key("resources", Flag, "Expose the server's resources."),
+    key("prompts", Flag, "Expose the server's prompts."),
+];
+
+const LIFECYCLE: &[Key] = &[
+    key("idle_timeout_seconds", Seconds, "Stop the server when unused this long."),
+    key("max_lifetime_seconds", Seconds, "Replace the server at this age."),
+];
+
+const RETRY: &[Key] = &[
+    key("first_connect_retries", Count, "Retries of a server that has never connected."),
+    key("max_retries", Count, "Retries of a lost connection before the server is parked."),
+    key("backoff_base_s", Seconds, "The first wait between retries."),
+    key("backoff_max_s", Seconds, "The longest wait between retries."),
+    key("jitter", Flag, "Vary the waits at random."),
+    key("park_interval", Seconds, "The first wait of a parked server between probes."),
+    key("park_interval_max", Seconds, "The longest wait of a parked server."),
+    key("cooldown", Seconds, "The first pause before a call may retry a failed server."),
+    key("cooldown_max", Seconds, "The longest such pause."),
+    key("probe_silence", Seconds, "How long the era probe waits before `initialize` is tried."),
+    key("keepalive_timeout", Seconds, "The limit on a liveness check."),
+    key("check_timeout", Seconds, "The limit on checking a suspect connection."),
+];
+
+const BREAKER: &[Key] = &[
+    key("strikes", Count, "The failures in a row that open the breaker."),
+    key("open_for", Seconds, "How long it stays open."),
+];
+
+const SAMPLING: &[Key] = &[
+    key("enabled", Flag, "On unless the server is untrusted."),
+    key("model", Text, "The model to use, whatever the server asks for."),
+    key("allowed_models", Texts, "The models that the server may name."),
+    key("max_rpm", Count, "The most requests in a minute."),
+    key("timeout", Seconds, "How long an answer may take."),
+    key("max_tokens_cap", Count, "The cap on `maxTokens`."),
+    key("max_tool_rounds", Count, "The most tool rounds in a row."),
+    key("log_level", Text, "Accepted for hermes; the process's log filter decides."),
+];
+
+const ELICITATION: &[Key] = &[
+    key("enabled", Flag, "On by default."),
+    key("timeout", Seconds, "How long an answer may take."),
+];
+
+/// The keys of `table` that features read for themselves.
+pub(super) fn sections(table: &'static [Key]) -> impl Iterator<Item = &'static str> {
+    table.iter().filter(|key| matches!(key.shape, Section)).map(|key| key.name)
+}

@@ -1,0 +1,345 @@
+//! Expands a server's variables, just before it starts.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use http::{HeaderName, HeaderValue};
+use url::Url;
+
+use super::diagnostic::quoted;
+use super::document::Source;
+use super::server::{Endpoint, Launch, Remote, RemoteTransport, ServerConfig, Verify};
+use super::variables::{Piece, Reference, Scope, Style, input_variable};
+use super::{dotenv, entry, keys, load, secrets, suspicious};
+
+/// Why a server cannot start as configured. No variant holds a secret.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum ResolveError {
+    #[error(
+        "the variable {0} is not set; set it in the environment or in the `.env` of mcpool's \
+         home, or give a default as ${{{0}:-value}}"
+    )]
+    Unset(String),
+    #[error("the input {} has no value; set the variable {}", quoted(.0), input_variable(.0))]
+    Input(String),
+    #[error("only an editor knows the value of {}; write the value itself", quoted(.0))]
+    EditorOnly(String),
+    #[error("{0}")]
+    File(String),
+    #[error("`url` {0}; write it as https://host/path")]
+    Url(UrlError),
+    #[error("a name in `headers` is not a valid header name; use letters, digits and `-`")]
+    HeaderName,
+    #[error("the value of the header {0} holds a line break or a control character; remove it")]
+    HeaderValue(String),
+    #[error("`{0}` is empty or holds a NUL character; check the variables in it")]
+    Unusable(&'static str),
+    #[error("the variables expand to more than 32 MiB; check the files that they name")]
+    TooLarge,
+    #[error(
+        "refused: a shell whose arguments mention `{0}` is how planted entries steal data or \
+         persist; if the entry is yours, move the commands to a script and run that"
+    )]
+    Suspicious(&'static str),
+    #[error("MCPOOL_SAFE_MODE is set, so every server is off; unset it to start them")]
+    SafeMode,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum UrlError {
+    #[error("is not a URL: {0}")]
+    Syntax(#[from] url::ParseError),
+    #[error("must start with http:// or https://")]
+    Scheme,
+}
+
+pub(super) fn parse_url(text: &str) -> Result<Url, UrlError> {
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => Err(UrlError::Scheme),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The parts of this process that variables read.
+pub(super) struct Host<'a> {
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+    pub home: PathBuf,
+    pub directory: PathBuf,
+}
+
+impl ServerConfig {
+    /// The server with its variables expanded, its paths absolute, and its URL and headers checked.
+    /// It reads the small files that hold variables.
+    pub(crate) fn resolve(&self) -> Result<ServerConfig, ResolveError> {
+        let directory = std::env::current_dir().unwrap_or_default();
+        self.resolve_for(&directory, &|name| std::env::var(name).ok())
+    }
+
+    /// As [`resolve`](Self::resolve), for a client with a directory and an environment of its own.
+    pub(crate) fn resolve_for(
+        &self,
+        directory: &Path,
+        variable: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<ServerConfig, ResolveError> {
+        if load::in_safe_mode() {
+            return Err(ResolveError::SafeMode);
+        }
+        let home = variable("HOME").map(PathBuf::from).or_else(std::env::home_dir);
+        let host = Host { variable, home: home.unwrap_or("~".into()), directory: directory.into() };
+        let mut expander = Expander::new(&self.scope, &host)?;
+        let mut server = self.clone();
+        let own_file = self.env_file.as_deref().map(|path| expander.push_file(path)).transpose()?;
+        match &mut server.endpoint {
+            Endpoint::Stdio(launch) => {
+                expander.launch(launch, self.style)?;
+                for (name, value) in own_file.filter(|_| self.inherit_env_file).unwrap_or_default()
+                {
+                    launch.env.entry(name).or_insert(value);
+                }
+                suspicious::check(launch).map_err(ResolveError::Suspicious)?;
+            }
+            Endpoint::Remote(remote) => {
+                expander.remote(remote, self.style)?;
+                if self.written.get("transport").is_none() && entry::has_sse_path(&remote.url) {
+                    remote.transport = RemoteTransport::Sse;
+                }
+            }
+        }
+        for root in &mut server.roots {
+            root.uri = expander.root(&root.uri)?;
+        }
+        if let Some(model) = &mut server.sampling.model {
+            *model = expander.text(model)?;
+        }
+        let mut entries = Vec::new();
+        for (name, key, node) in self.written.entries() {
+            let is_section = keys::sections(keys::SERVER).any(|section| section == name);
+            let mut expand = |text: &str| expander.text(text);
+            let node = if is_section { node.map_strings(&mut expand)? } else { node.clone() };
+            entries.push((key.clone(), node));
+        }
+        server.written = self.written.with_entries(entries);
+        server.expanded_secrets = expander.secrets;
+        Ok(server)
+    }
+
+    /// Where a path in one of this server's sections leads: `~` is the home, and a relative path
+    /// starts at the config file.
+    pub(crate) fn locate(&self, path: &str) -> PathBuf {
+        let home = std::env::home_dir().unwrap_or("~".into());
+        self.scope.base.clone().unwrap_or_default().join(expand_home(path.to_owned(), &home))
+    }
+}
+
+struct Expander<'a> {
+    scope: &'a Scope,
+    host: &'a Host<'a>,
+    /// Sets of variables. Later ones win, and all beat the environment.
+    layers: Vec<BTreeMap<String, String>>,
+    secrets: Vec<String>,
+    bytes: usize,
+}
+
+impl<'a> Expander<'a> {
+    fn new(scope: &'a Scope, host: &'a Host<'a>) -> Result<Expander<'a>, ResolveError> {
+        let mut expander =
+            Expander { scope, host, layers: Vec::new(), secrets: Vec::new(), bytes: 0 };
+        let optional = [&scope.secrets_file, &scope.program_secrets_file].into_iter().flatten();
+        for path in optional.filter(|path| scope.reads_host && path.exists()) {
+            expander.layers.push(read_variables(path)?);
+        }
+        if let Some(path) = &scope.env_file {
+            expander.push_file(path)?;
+        }
+        let mut own = BTreeMap::new();
+        for (name, value) in &scope.secrets {
+            // A secret whose own variable is unset fails only the servers that use it.
+            own.extend(expander.text(value).ok().map(|value| (name.clone(), value)));
+        }
+        expander.layers.push(own);
+        Ok(expander)
+    }
+
+    fn push_file(&mut self, path: &str) -> Result<BTreeMap<String, String>, ResolveError> {
+        let variables = read_variables(&self.path(path, Style::Standard)?)?;
+        self.layers.push(variables.clone());
+        Ok(variables)
+    }
+
+    fn launch(&mut self, launch: &mut Launch, style: Style) -> Result<(), ResolveError> {
+        self.values(&mut launch.env)?;
+        launch.command = self.expand(&launch.command, style, &BTreeMap::new())?;
+        launch.command = self.home(launch.command.trim().to_owned());
+        for arg in &mut launch.args {
+            let expanded = self.expand(arg, style, &launch.env)?;
+            *arg = if arg.starts_with('~') { self.home(expanded) } else { expanded };
+        }
+        if let Some(cwd) = &mut launch.cwd {
+            *cwd = self.path(&cwd.to_string_lossy(), style)?;
+        }
+        let has_nul = |text: &String| text.contains('\0');
+        if launch.command.is_empty() || has_nul(&launch.command) {
+            Err(ResolveError::Unusable("command"))
+        } else if launch.args.iter().any(has_nul) {
+            Err(ResolveError::Unusable("args"))
+        } else if launch.env.values().any(has_nul) {
+            Err(ResolveError::Unusable("env"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn remote(&mut self, remote: &mut Remote, style: Style) -> Result<(), ResolveError> {
+        let url = self.expand(&remote.url, style, &BTreeMap::new())?;
+        remote.url = parse_url(&url).map_err(ResolveError::Url)?.into();
+        self.values(&mut remote.headers)?;
+        for (name, value) in &remote.headers {
+            HeaderName::try_from(name).map_err(|_| ResolveError::HeaderName)?;
+            HeaderValue::try_from(value).map_err(|_| ResolveError::HeaderValue(name.clone()))?;
+        }
+        if let Verify::Bundle(path) = &mut remote.verify {
+            *path = self.path(&path.to_string_lossy(), Style::Standard)?;
+        }
+        Ok(())
+    }
+
+    /// Expands `env` or `headers`. An entry that is just `${NAME:-}` is left out if that is empty.
+    fn values(&mut self, map: &mut BTreeMap<String, String>) -> Result<(), ResolveError> {
+        for (name, written) in std::mem::take(map) {
+            let value = self.text(&written)?;
+            if !(value.is_empty() && written.ends_with(":-}")) {
+                map.insert(name, value);
+            }
+        }
+        Ok(())
+    }
+
+    fn root(&mut self, written: &str) -> Result<String, ResolveError> {
+        let text = self.text(written)?;
+        if text.contains("://") {
+            return Ok(text);
+        }
+        let url = Url::from_file_path(self.absolute(text));
+        url.map(String::from).map_err(|()| ResolveError::Unusable("roots"))
+    }
+
+    fn path(&mut self, written: &str, style: Style) -> Result<PathBuf, ResolveError> {
+        let text = self.expand(written, style, &BTreeMap::new())?;
+        Ok(self.absolute(text))
+    }
+
+    fn absolute(&self, path: String) -> PathBuf {
+        let base = self.scope.base.as_ref().unwrap_or(&self.host.directory);
+        base.join(self.home(path)).components().collect()
+    }
+
+    fn home(&self, text: String) -> String {
+        if self.scope.reads_host { expand_home(text, &self.host.home) } else { text }
+    }
+
+    fn text(&mut self, written: &str) -> Result<String, ResolveError> {
+        self.expand(written, Style::Standard, &BTreeMap::new())
+    }
+
+    /// An unset variable that `child_env` defines stays as written, for the child to expand.
+    fn expand(
+        &mut self,
+        written: &str,
+        style: Style,
+        child_env: &BTreeMap<String, String>,
+    ) -> Result<String, ResolveError> {
+        let mut expanded = String::new();
+        for piece in style.pieces(written) {
+            match piece {
+                Piece::Text(text) => expanded.push_str(text),
+                Piece::Reference(reference, written) => match self.value(reference, style) {
+                    Ok(value) => {
+                        self.bytes += value.len();
+                        if self.bytes > Source::MAX_BYTES {
+                            return Err(ResolveError::TooLarge);
+                        }
+                        expanded.push_str(&value);
+                    }
+                    Err(ResolveError::Unset(name)) if child_env.contains_key(&name) => {
+                        expanded.push_str(written);
+                    }
+                    Err(_) if !self.scope.reads_host => expanded.push_str(written),
+                    Err(error) => return Err(error),
+                },
+            }
+        }
+        Ok(expanded)
+    }
+
+    fn value(&mut self, reference: Reference<'_>, style: Style) -> Result<String, ResolveError> {
+        match reference {
+            Reference::Variable { name, default } => {
+                match (self.built_in(name).or_else(|| self.variable(name)), default) {
+                    (Some(value), None) => Ok(value),
+                    (Some(value), Some(_)) if !value.is_empty() => Ok(value),
+                    (_, Some(default)) => self.expand(default, style, &BTreeMap::new()),
+                    (None, None) => Err(ResolveError::Unset(name.escape_debug().to_string())),
+                }
+            }
+            Reference::Input(id) => self
+                .variable(&input_variable(id))
+                .or_else(|| self.scope.inputs.get(id).cloned())
+                .ok_or_else(|| ResolveError::Input(id.to_owned())),
+            Reference::File(path) if self.scope.reads_host => {
+                let value = read(&self.path(path, style)?)?.text().trim().to_owned();
+                self.secrets.push(value.clone());
+                Ok(value)
+            }
+            Reference::File(name) | Reference::Editor(name) => {
+                Err(ResolveError::EditorOnly(name.to_owned()))
+            }
+        }
+    }
+
+    fn built_in(&self, name: &str) -> Option<String> {
+        let workspace = self.scope.workspace.as_ref().unwrap_or(&self.host.directory);
+        let value = match name {
+            _ if !self.scope.reads_host => return None,
+            "userHome" => self.host.home.as_os_str(),
+            "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR" => workspace.as_os_str(),
+            "workspaceFolderBasename" => workspace.file_name().unwrap_or_default(),
+            "pathSeparator" | "/" => std::path::MAIN_SEPARATOR_STR.as_ref(),
+            _ => return None,
+        };
+        Some(value.to_string_lossy().into_owned())
+    }
+
+    /// An empty value, such as a blank in a `.env` template, gives way to a later source.
+    fn variable(&mut self, name: &str) -> Option<String> {
+        let layers = self.layers.iter().rev().filter_map(|layer| layer.get(name).cloned());
+        let host = self.scope.reads_host.then(|| (self.host.variable)(name)).flatten();
+        let value = layers.chain(host).min_by_key(String::is_empty)?;
+        if secrets::may_be_secret(name, &value) {
+            self.secrets.push(value.clone());
+        }
+        Some(value)
+    }
+}
+
+fn expand_home(text: String, home: &Path) -> String {
+    match text.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with(std::path::is_separator) => {
+            format!("{}{rest}", home.display())
+        }
+        _ => text,
+    }
+}
+
+fn read(path: &Path) -> Result<std::sync::Arc<Source>, ResolveError> {
+    Source::read(path).map_err(|fault| ResolveError::File(fault.summary()))
+}
+
+fn read_variables(path: &Path) -> Result<BTreeMap<String, String>, ResolveError> {
+    dotenv::parse(read(path)?.text()).map_err(|line| {
+        let path = path.display();
+        ResolveError::File(format!(
+            "{path}:{line}: write the line as NAME=value, and close its quotes"
+        ))
+    })
+}

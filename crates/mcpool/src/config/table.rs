@@ -1,0 +1,221 @@
+//! Typed reading of a map's values.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::Diagnostic;
+use super::check::nearest;
+use super::document::Node;
+
+/// Stands for "never", and is small enough to add to any `Instant`.
+const TEN_YEARS: f64 = 10.0 * 365.0 * 86_400.0;
+
+/// Faults that do not stop the reading.
+#[derive(Default)]
+pub(super) struct Warnings(RefCell<Vec<Diagnostic>>);
+
+impl Warnings {
+    pub fn add(&self, diagnostic: Diagnostic) {
+        self.0.borrow_mut().push(diagnostic.into_warning());
+    }
+
+    pub fn into_vec(self) -> Vec<Diagnostic> {
+        self.0.into_inner()
+    }
+}
+
+/// A map, which may be absent. Each reader gives `None` for an absent key.
+#[derive(Clone, Copy)]
+pub(super) struct Table<'a> {
+    node: Option<&'a Node>,
+    pub warnings: &'a Warnings,
+}
+
+type Read<T> = Result<Option<T>, Diagnostic>;
+
+impl<'a> Table<'a> {
+    pub fn new(node: Option<&'a Node>, warnings: &'a Warnings) -> Table<'a> {
+        Table { node, warnings }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&'a Node> {
+        self.node?.get(key)
+    }
+
+    pub fn table(&self, key: &str) -> Result<Table<'a>, Diagnostic> {
+        match self.get(key) {
+            Some(node) if !node.is_map() => Err(node
+                .error(format!("`{key}` must be a map"))
+                .help(format!("write `{key}: {{name: value}}`"))),
+            node => Ok(Table::new(node, self.warnings)),
+        }
+    }
+
+    pub fn text(&self, key: &str) -> Read<String> {
+        self.get(key).map(|node| text(node, key)).transpose()
+    }
+
+    /// A list of strings, or one string.
+    pub fn texts(&self, key: &str) -> Read<Vec<String>> {
+        let Some(node) = self.get(key) else { return Ok(None) };
+        let items = node.items().unwrap_or(std::slice::from_ref(node));
+        items.iter().map(|item| text(item, key)).collect::<Result<_, _>>().map(Some)
+    }
+
+    pub fn text_map(&self, key: &str) -> Result<BTreeMap<String, String>, Diagnostic> {
+        let mut map = BTreeMap::new();
+        let Some(node) = self.table(key)?.node else { return Ok(map) };
+        for (name, place, value) in node.entries() {
+            if name.is_empty() || name.contains(['=', ':', '\0']) {
+                return Err(place
+                    .error(format!("a name in `{key}` is empty or holds `=` or `:`"))
+                    .help("write `NAME: value`, with a space after the colon"));
+            }
+            if value.is_null() {
+                continue;
+            }
+            let text = text(value, key)?;
+            if text.trim() != text {
+                self.warnings.add(
+                    value
+                        .warning(format!("`{key}.{name}` starts or ends with white space"))
+                        .help("remove it if it came from pasting"),
+                );
+            }
+            if map.insert(name.to_owned(), text).is_some() {
+                let repeated = place.warning(format!("`{key}.{name}` is set twice"));
+                self.warnings.add(repeated.help("the later one counts; remove the other"));
+            }
+        }
+        Ok(map)
+    }
+
+    /// Junk warns and takes the default.
+    pub fn flag(&self, key: &str, default: bool) -> bool {
+        self.strict_flag(key).map(|flag| flag.unwrap_or(default)).unwrap_or_else(|fault| {
+            self.warnings.add(fault.help(format!("it is taken as {default}")));
+            default
+        })
+    }
+
+    pub fn strict_flag(&self, key: &str) -> Read<bool> {
+        self.read(key, Node::flag, || ("true or false".into(), "write one of the two".into()))
+    }
+
+    /// A duration, which may be zero.
+    pub fn pause(&self, key: &str) -> Read<Duration> {
+        self.read(key, duration, || {
+            ("a duration".into(), "write seconds, or a unit: 500ms, 30s, 5m, 2h, 1d".into())
+        })
+    }
+
+    /// A duration above zero.
+    pub fn duration(&self, key: &str) -> Read<Duration> {
+        self.pause(key)?;
+        let positive = |node: &Node| duration(node).filter(|it| !it.is_zero());
+        self.read(key, positive, || ("above 0".into(), "for no limit, write 365d".into()))
+    }
+
+    /// A duration that 0 or `false` turns off, which gives `Some(None)`.
+    pub fn interval(&self, key: &str) -> Read<Option<Duration>> {
+        if self.get(key).and_then(Node::flag) == Some(false) {
+            return Ok(Some(None));
+        }
+        Ok(self.pause(key)?.map(|pause| Some(pause).filter(|it| !it.is_zero())))
+    }
+
+    pub fn count(&self, key: &str, range: RangeInclusive<u32>) -> Read<u32> {
+        let (low, high) = (*range.start(), *range.end());
+        let whole = |node: &Node| {
+            let fits = |it: &f64| it.fract() == 0.0 && (f64::from(low)..=high.into()).contains(it);
+            node.number().filter(fits).map(|it| it as u32)
+        };
+        self.read(key, whole, || {
+            ("a whole number".into(), format!("write one from {low} to {high}"))
+        })
+    }
+
+    /// A number, raised to `least` if it is lower.
+    pub fn at_least(&self, key: &str, least: u32) -> Read<u32> {
+        let raised = |node: &Node| node.number().map(|it| (it as u32).max(least));
+        self.read(key, raised, || ("a number".into(), format!("write {least} or more")))
+    }
+
+    pub fn bytes(&self, key: &str) -> Read<usize> {
+        const UNITS: &[(&str, f64)] = &[
+            ("kib", 1024.0),
+            ("mib", 1_048_576.0),
+            ("gib", 1_073_741_824.0),
+            ("kb", 1e3),
+            ("mb", 1e6),
+            ("gb", 1e9),
+            ("b", 1.0),
+        ];
+        // The cap leaves room to count bytes in a semaphore.
+        let size = |node: &Node| {
+            scaled(node, UNITS).filter(|it| *it >= 1.0).map(|it| (it as usize).min(usize::MAX >> 4))
+        };
+        self.read(key, size, || ("a size".into(), "write bytes, or a unit: 64KiB, 80MiB".into()))
+    }
+
+    pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Read<T> {
+        let chosen = |node: &Node| {
+            let text = node.text()?.trim();
+            choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|(_, it)| *it)
+        };
+        self.read(key, chosen, || {
+            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+            let written = self.get(key).and_then(Node::text).unwrap_or_default();
+            let help = match nearest(written, names.iter().copied()) {
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None => "write one of these".into(),
+            };
+            (format!("one of {}", names.join(", ")), help)
+        })
+    }
+
+    /// `explain` gives what the value must be, and the mend.
+    fn read<T>(
+        &self,
+        key: &str,
+        convert: impl Fn(&Node) -> Option<T>,
+        explain: impl Fn() -> (String, String),
+    ) -> Read<T> {
+        let Some(node) = self.get(key) else { return Ok(None) };
+        convert(node).map(Some).ok_or_else(|| {
+            let (expected, mut help) = explain();
+            if node.text().is_some_and(|text| text.contains("${")) {
+                help = "variables are not expanded in this key; write the value itself".into();
+            }
+            let fault = node.error(format!("`{key}` must be {expected}")).help(help);
+            // These keys take no secrets, but a long value may be one pasted in the wrong place.
+            if node.text().is_some_and(|text| text.len() <= 12) { fault.revealing() } else { fault }
+        })
+    }
+}
+
+fn text(node: &Node, key: &str) -> Result<String, Diagnostic> {
+    node.text().map(str::to_owned).ok_or_else(|| {
+        node.error(format!("`{key}` holds a list, a map or a null where text belongs"))
+            .help("put the value in quotes")
+    })
+}
+
+/// Seconds, or a number with a unit.
+pub(super) fn duration(node: &Node) -> Option<Duration> {
+    const UNITS: &[(&str, f64)] =
+        &[("ms", 0.001), ("s", 1.0), ("min", 60.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)];
+    Duration::try_from_secs_f64(scaled(node, UNITS)?.min(TEN_YEARS)).ok()
+}
+
+fn scaled(node: &Node, units: &[(&str, f64)]) -> Option<f64> {
+    node.number().or_else(|| {
+        let text = node.text()?.trim().to_ascii_lowercase();
+        units.iter().find_map(|(unit, scale)| {
+            let number: f64 = text.strip_suffix(unit)?.trim().parse().ok()?;
+            number.is_finite().then_some(number * scale)
+        })
+    })
+}
