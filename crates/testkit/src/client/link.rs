@@ -1,0 +1,212 @@
+//! The transports of the client.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Child;
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinHandle};
+
+use super::{ClientOptions, Shared};
+use crate::http::{Http, Request, Response, mirrored_headers};
+use crate::{ADMIN_TOKEN, Era, Message, until, within};
+
+pub struct Link {
+    way: Way,
+    tasks: Mutex<Vec<AbortHandle>>,
+}
+
+enum Way {
+    Http { http: Http, path: String, session: Mutex<Option<String>> },
+    Sse { http: Http, path: String, stream: Mutex<Option<Box<Response>>> },
+    Stdio { child: Mutex<Box<Child>>, input: Mutex<Option<mpsc::UnboundedSender<String>>> },
+}
+
+impl Link {
+    fn new(way: Way) -> Self {
+        Self { way, tasks: Mutex::default() }
+    }
+
+    pub fn http(http: Http, options: &ClientOptions) -> Self {
+        let path = match &options.agent {
+            Some(agent) => format!("/v1/agents/{agent}/mcp"),
+            None => "/mcp".to_owned(),
+        };
+        Self::new(Way::Http { http, path, session: Mutex::default() })
+    }
+
+    pub async fn sse(http: Http) -> Self {
+        let request = http.request("GET", "/sse").header("accept", "text/event-stream");
+        let mut stream = request.send().await;
+        assert_eq!(stream.status, 200, "GET /sse");
+        let path = loop {
+            let event = within("the endpoint", stream.event()).await.expect("an endpoint event");
+            if event.name.as_deref() == Some("endpoint") {
+                break event.data;
+            }
+        };
+        Self::new(Way::Sse { http, path, stream: Mutex::new(Some(Box::new(stream))) })
+    }
+
+    pub fn stdio(mut child: Child) -> Self {
+        let mut stdin = child.stdin.take().expect("a piped input");
+        let (input, mut lines) = mpsc::unbounded_channel::<String>();
+        tokio::spawn(async move {
+            while let Some(line) = lines.recv().await {
+                let _ = stdin.write_all((line + "\n").as_bytes()).await;
+            }
+        });
+        Self::new(Way::Stdio { child: Mutex::new(Box::new(child)), input: Mutex::new(Some(input)) })
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+        let task = tokio::spawn(task);
+        let mut tasks = self.tasks.lock();
+        tasks.retain(|task| !task.is_finished());
+        tasks.push(task.abort_handle());
+        task
+    }
+
+    pub async fn close_input(&self) -> Option<i32> {
+        let Way::Stdio { child, input } = &self.way else { panic!("not a stdio client") };
+        input.lock().take();
+        let status = || child.lock().try_wait().expect("a child");
+        until("mcpool stdio to exit", || status().is_some()).await;
+        status()?.code()
+    }
+
+    /// Drops every connection without a farewell, as a crashed client would.
+    pub fn close(&self) {
+        self.tasks.lock().drain(..).for_each(|task| task.abort());
+        if let Way::Stdio { child, .. } = &self.way {
+            let _ = child.lock().start_kill();
+        }
+    }
+}
+
+impl Shared {
+    /// Reads the one stream that carries everything, where there is one.
+    pub(super) fn start_reading(self: &Arc<Self>) {
+        let client = self.clone();
+        match &self.link.way {
+            Way::Http { .. } => {}
+            Way::Sse { stream, .. } => {
+                let mut stream = stream.lock().take().expect("a stream");
+                self.link.spawn(async move {
+                    client.read_stream(&mut stream).await;
+                    client.waiting.lock().clear();
+                });
+            }
+            Way::Stdio { child, .. } => {
+                let stdout = child.lock().stdout.take().expect("a piped output");
+                self.link.spawn(async move {
+                    let mut lines = BufReader::with_capacity(1 << 16, stdout).lines();
+                    while let Ok(Some(line)) = lines.next_line().await {
+                        client.deliver(Message::new(line));
+                    }
+                    client.waiting.lock().clear();
+                });
+            }
+        }
+    }
+
+    async fn read_stream(self: &Arc<Self>, stream: &mut Response) {
+        while let Some(message) = stream.message().await {
+            self.deliver(message);
+        }
+    }
+
+    pub(super) async fn open_listening_stream(self: &Arc<Self>) {
+        if let Way::Http { .. } = self.link.way {
+            let mut stream =
+                self.bodiless("GET").header("accept", "text/event-stream").send().await;
+            assert_eq!(stream.status, 200, "the listening stream");
+            let client = self.clone();
+            self.link.spawn(async move { client.read_stream(&mut stream).await });
+        }
+    }
+
+    /// Sends a message. `awaited` is the id under which its reply is expected.
+    pub(super) fn send(
+        self: &Arc<Self>,
+        message: Message,
+        awaited: Option<String>,
+    ) -> Option<JoinHandle<()>> {
+        if let Way::Stdio { input, .. } = &self.link.way {
+            let _ = input.lock().as_ref().expect("an open input").send(message.raw().to_owned());
+            return None;
+        }
+        let request = self.post(&message, message.raw().to_owned());
+        let client = self.clone();
+        Some(self.link.spawn(async move {
+            if let Some(instead) = client.exchange(request).await
+                && let Some(waiter) = awaited.and_then(|id| client.waiting.lock().remove(&id))
+            {
+                let _ = waiter.send(Message::new(instead));
+            }
+        }))
+    }
+
+    /// Delivers what comes back. Returns what to tell a caller who is still waiting, unless the
+    /// reply comes another way.
+    async fn exchange(self: &Arc<Self>, request: Request) -> Option<String> {
+        let mut response = match request.try_send().await {
+            Ok(response) => response,
+            Err(error) => return Some(format!("the request failed: {error}")),
+        };
+        match (&self.link.way, response.header("mcp-session-id")) {
+            (Way::Sse { .. }, _) if response.status == 202 => return None,
+            (Way::Http { session, .. }, Some(id)) => *session.lock() = Some(id.to_owned()),
+            _ => {}
+        }
+        if response.is_stream() {
+            self.read_stream(&mut response).await;
+            return Some("the stream ended without a reply".to_owned());
+        }
+        let status = response.status;
+        let body = response.text().await;
+        if status == 200 {
+            self.deliver(Message::new(body));
+            return Some("the body was not this request's reply".to_owned());
+        }
+        Some(if body.starts_with('{') { body } else { format!("HTTP {status}: {body}") })
+    }
+
+    fn endpoint(&self) -> (&Http, &str) {
+        match &self.link.way {
+            Way::Http { http, path, .. } | Way::Sse { http, path, .. } => (http, path),
+            Way::Stdio { .. } => panic!("not an HTTP client"),
+        }
+    }
+
+    fn identify(&self, mut request: Request) -> Request {
+        if let Way::Http { session, .. } = &self.link.way
+            && let Some(id) = &*session.lock()
+        {
+            request = request.header("mcp-session-id", id);
+            // The header came with this revision.
+            if self.options.version.as_str() >= "2025-06-18" {
+                request = request.header("mcp-protocol-version", &self.options.version);
+            }
+        }
+        if self.options.agent.is_some() { request.bearer(ADMIN_TOKEN) } else { request }
+    }
+
+    pub(super) fn bodiless(&self, method: &str) -> Request {
+        let (http, path) = self.endpoint();
+        self.identify(http.request(method, path))
+    }
+
+    pub(super) fn post(&self, message: &Message, body: impl Into<Bytes>) -> Request {
+        let (http, path) = self.endpoint();
+        let mut request = self.identify(http.post(path, body));
+        if self.options.era == Era::Modern {
+            for (name, value) in mirrored_headers(message) {
+                request = request.header(&name, &value);
+            }
+        }
+        request
+    }
+}

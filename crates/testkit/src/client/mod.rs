@@ -1,0 +1,415 @@
+//! A raw MCP client: both eras, over HTTP, legacy SSE and stdio.
+
+mod link;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+use tokio::task::AbortHandle;
+
+pub(crate) use self::link::Link;
+use crate::http::Request;
+use crate::script::{CAPABILITIES_KEY, VERSION_KEY};
+use crate::{Era, Message, merged, until, within};
+
+/// How a client reaches the gateway.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    /// Streamable HTTP.
+    Http,
+    /// The legacy HTTP+SSE transport.
+    Sse,
+    /// Its own `mcpool stdio`.
+    Stdio,
+}
+
+/// An era on a transport.
+pub type ClientKind = (Era, Via);
+
+/// How a client presents itself.
+#[derive(Clone, Debug)]
+pub struct ClientOptions {
+    /// Its era.
+    pub era: Era,
+    /// Its transport.
+    pub via: Via,
+    /// The revision that it asks for.
+    pub version: String,
+    /// The name with which it signs its answers.
+    pub name: String,
+    /// What it declares. By default, every kind of question.
+    pub capabilities: Value,
+    /// The agent that it uses, with the admin token.
+    pub agent: Option<String>,
+    /// Whether it answers legacy questions by itself.
+    pub answers: bool,
+}
+
+impl ClientOptions {
+    /// A client that answers every question.
+    pub fn new(era: Era, via: Via) -> Self {
+        Self {
+            era,
+            via,
+            version: era.newest_version().to_owned(),
+            name: "tester".to_owned(),
+            capabilities: json!({
+                "elicitation": {"form": {}, "url": {}},
+                "sampling": {"tools": {}},
+                "roots": {"listChanged": true},
+            }),
+            agent: None,
+            answers: true,
+        }
+    }
+
+    /// The same, over HTTP.
+    pub fn http(era: Era) -> Self {
+        Self::new(era, Via::Http)
+    }
+
+    /// Sets the name.
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
+    }
+
+    /// Sets the capabilities.
+    pub fn declaring(self, capabilities: Value) -> Self {
+        Self { capabilities, ..self }
+    }
+
+    /// Sets the agent.
+    pub fn of_agent(self, agent: &str) -> Self {
+        Self { agent: Some(agent.to_owned()), ..self }
+    }
+
+    /// Sets the revision.
+    pub fn speaking(self, version: &str) -> Self {
+        Self { version: version.to_owned(), ..self }
+    }
+
+    /// Leaves legacy questions to the test.
+    pub fn silent(self) -> Self {
+        Self { answers: false, ..self }
+    }
+}
+
+/// A client. Its ids count from 1, so that all clients use the same ones.
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    options: ClientOptions,
+    link: Link,
+    next_id: AtomicU64,
+    waiting: Mutex<HashMap<String, oneshot::Sender<Message>>>,
+    heard: Mutex<Vec<Message>>,
+    introduction: Mutex<Value>,
+}
+
+/// A request that awaits its reply.
+pub struct Pending {
+    /// Its id.
+    pub id: Value,
+    reply: oneshot::Receiver<Message>,
+    /// The task that holds its HTTP exchange.
+    exchange: Option<AbortHandle>,
+}
+
+impl Pending {
+    /// The reply. If the transport ends first, the message is the reason, in plain text.
+    pub async fn reply(self) -> Message {
+        within(&format!("the reply to request {}", self.id), self.unbounded_reply()).await
+    }
+
+    pub(crate) async fn unbounded_reply(self) -> Message {
+        self.reply.await.unwrap_or_else(|_| Message::new("the connection ended"))
+    }
+
+    /// Whether a reply has come.
+    pub fn is_answered(&self) -> bool {
+        !self.reply.is_empty()
+    }
+
+    /// Closes the request's HTTP connection.
+    pub fn hang_up(&self) {
+        self.exchange.as_ref().expect("an HTTP request").abort();
+    }
+}
+
+impl Client {
+    /// Every era on every transport that carries it.
+    pub const KINDS: [ClientKind; 5] = [
+        (Era::Legacy, Via::Http),
+        (Era::Legacy, Via::Sse),
+        (Era::Legacy, Via::Stdio),
+        (Era::Modern, Via::Http),
+        (Era::Modern, Via::Stdio),
+    ];
+
+    pub(crate) fn new(options: ClientOptions, link: Link) -> Self {
+        let shared = Arc::new(Shared {
+            options,
+            link,
+            next_id: AtomicU64::new(1),
+            waiting: Mutex::default(),
+            heard: Mutex::default(),
+            introduction: Mutex::default(),
+        });
+        shared.start_reading();
+        Self(shared)
+    }
+
+    /// Shakes hands, if the era has a handshake.
+    pub(crate) async fn greet(self) -> Self {
+        let options = &self.0.options;
+        if options.era == Era::Legacy {
+            let params = json!({
+                "protocolVersion": options.version,
+                "capabilities": options.capabilities,
+                "clientInfo": {"name": options.name, "version": "1"},
+            });
+            let reply = self.request("initialize", params).await;
+            *self.0.introduction.lock() = reply.result().clone();
+            self.notify("notifications/initialized", json!({})).await;
+        }
+        self
+    }
+
+    /// Its era.
+    pub fn era(&self) -> Era {
+        self.0.options.era
+    }
+
+    /// The gateway's result for `initialize` or `server/discover`.
+    pub async fn introduction(&self) -> Value {
+        match self.era() {
+            Era::Legacy => self.0.introduction.lock().clone(),
+            Era::Modern => self.request("server/discover", json!({})).await.result().clone(),
+        }
+    }
+
+    /// The `_meta` that its era needs in each request.
+    pub fn meta(&self) -> Value {
+        let options = &self.0.options;
+        match options.era {
+            Era::Legacy => json!({}),
+            Era::Modern => {
+                json!({VERSION_KEY: options.version, CAPABILITIES_KEY: options.capabilities})
+            }
+        }
+    }
+
+    /// A request with a new id, ready to send.
+    pub fn compose(&self, method: &str, mut params: Value) -> Value {
+        if self.era() == Era::Modern {
+            params = merged(json!({"_meta": self.meta()}), params);
+        }
+        let id = self.0.next_id.fetch_add(1, Ordering::Relaxed);
+        let mut request = json!({"jsonrpc": "2.0", "id": id, "method": method});
+        request["params"] = params;
+        request
+    }
+
+    /// Sends exact text, and expects a reply with this id. An error that has no id answers the
+    /// id `null`.
+    pub fn start_raw(&self, id: Value, text: impl Into<String>) -> Pending {
+        let (sender, reply) = oneshot::channel();
+        self.0.waiting.lock().insert(id.to_string(), sender);
+        let exchange = self.0.send(Message::new(text), Some(id.to_string()));
+        Pending { id, reply, exchange: exchange.map(|task| task.abort_handle()) }
+    }
+
+    /// Sends a request.
+    pub fn start(&self, method: &str, params: Value) -> Pending {
+        let request = self.compose(method, params);
+        self.start_raw(request["id"].clone(), request.to_string())
+    }
+
+    /// Sends a `tools/call`, with its id as its progress token.
+    pub fn start_call(&self, tool: &str, arguments: Value) -> Pending {
+        let mut request = self.compose("tools/call", json!({"name": tool, "arguments": arguments}));
+        request["params"]["_meta"]["progressToken"] = request["id"].clone();
+        self.start_raw(request["id"].clone(), request.to_string())
+    }
+
+    /// One request and its reply.
+    pub async fn request(&self, method: &str, params: Value) -> Message {
+        self.start(method, params).reply().await
+    }
+
+    /// A request, retried with answers for as long as input is required.
+    pub async fn converse(&self, method: &str, params: Value) -> Message {
+        let mut reply = self.request(method, params.clone()).await;
+        while reply["result"]["resultType"] == "input_required" {
+            assert_eq!(self.era(), Era::Modern, "a legacy client cannot read {reply:?}");
+            reply = self.request(method, merged(params.clone(), self.answer_all(&reply))).await;
+        }
+        reply
+    }
+
+    /// The parameters that a retry adds: the answers to `reply`, and its state.
+    pub fn answer_all(&self, reply: &Message) -> Value {
+        let mut retry = json!({"inputResponses": {}});
+        for (key, question) in reply.result()["inputRequests"].as_object().into_iter().flatten() {
+            self.0.heard.lock().push(Message::new(question.to_string()));
+            retry["inputResponses"][key] = self.0.answer(question);
+        }
+        if let Some(state) = reply.result().get("requestState") {
+            retry["requestState"] = state.clone();
+        }
+        retry
+    }
+
+    /// Calls a tool, and answers its questions.
+    pub async fn call(&self, tool: &str, arguments: Value) -> Message {
+        self.converse("tools/call", json!({"name": tool, "arguments": arguments})).await
+    }
+
+    /// Calls a tool of a scripted server, checks that its text comes back, and returns its pid.
+    pub async fn echo(&self, tool: &str, text: &str) -> u32 {
+        let reply = self.call(tool, json!({"text": text})).await;
+        assert_eq!(reply.text(), text);
+        reply.pid()
+    }
+
+    /// The items of a list, over all its pages.
+    pub async fn list(&self, method: &str, field: &str) -> Vec<Value> {
+        let (mut items, mut params) = (Vec::new(), json!({}));
+        loop {
+            let reply = self.request(method, params).await;
+            items.extend_from_slice(reply.result()[field].as_array().expect("a list"));
+            match reply.result().get("nextCursor") {
+                Some(cursor) => params = json!({"cursor": cursor}),
+                None => return items,
+            }
+        }
+    }
+
+    /// The names of the tools, in order.
+    pub async fn tools(&self) -> Vec<String> {
+        let tools = self.list("tools/list", "tools").await;
+        tools.iter().map(|tool| tool["name"].as_str().expect("a name").to_owned()).collect()
+    }
+
+    /// Sends a message that has no reply. Over HTTP, waits until it is accepted.
+    pub async fn tell(&self, message: Value) {
+        let message = Message::new(merged(json!({"jsonrpc": "2.0"}), message).to_string());
+        if let Some(exchange) = self.0.send(message, None) {
+            within("a message to be accepted", exchange).await.expect("an exchange");
+        }
+    }
+
+    /// Sends a notification.
+    pub async fn notify(&self, method: &str, params: Value) {
+        self.tell(json!({"method": method, "params": params})).await;
+    }
+
+    /// Cancels a request in the way of the era and the transport.
+    pub async fn cancel(&self, pending: &Pending) {
+        if (self.era(), self.0.options.via) == (Era::Modern, Via::Http) {
+            pending.hang_up();
+        } else {
+            self.notify("notifications/cancelled", json!({"requestId": pending.id})).await;
+        }
+    }
+
+    /// Starts to hear of changes to the lists, and of updates to `uris`. A modern client gets its
+    /// `subscriptions/listen` request.
+    pub async fn listen(&self, uris: &[&str]) -> Option<Pending> {
+        if self.era() == Era::Legacy {
+            self.0.open_listening_stream().await;
+            for uri in uris {
+                self.request("resources/subscribe", json!({"uri": uri})).await.result();
+            }
+            return None;
+        }
+        let filter = json!({
+            "toolsListChanged": true,
+            "promptsListChanged": true,
+            "resourcesListChanged": true,
+            "resourceSubscriptions": uris,
+        });
+        let acknowledged = "notifications/subscriptions/acknowledged";
+        let earlier = self.heard(acknowledged).len();
+        let pending = self.start("subscriptions/listen", json!({"notifications": filter}));
+        self.hears(acknowledged, earlier + 1).await;
+        Some(pending)
+    }
+
+    /// The notifications and questions so far that have this method. The method `""` gives the
+    /// replies that nobody waited for.
+    pub fn heard(&self, method: &str) -> Vec<Message> {
+        self.0.heard.lock().iter().filter(|heard| heard.method() == method).cloned().collect()
+    }
+
+    /// Waits until `count` messages with this method have come, and returns all of them.
+    pub async fn hears(&self, method: &str, count: usize) -> Vec<Message> {
+        until(&format!("{count} of {method}"), || self.heard(method).len() >= count).await;
+        self.heard(method)
+    }
+
+    /// An HTTP request to the client's endpoint, with its session and its credential.
+    pub fn http(&self, method: &str) -> Request {
+        self.0.bodiless(method)
+    }
+
+    /// A POST of exact bytes, with the headers that the client would send for them.
+    pub fn post(&self, body: impl AsRef<[u8]>) -> Request {
+        let body = body.as_ref();
+        self.0.post(&Message::new(String::from_utf8_lossy(body)), body.to_vec())
+    }
+
+    /// Ends the input of its `mcpool stdio`, and returns the exit code.
+    pub async fn close_input(&self) -> Option<i32> {
+        self.0.link.close_input().await
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.0.link.close();
+    }
+}
+
+impl Shared {
+    fn deliver(self: &Arc<Self>, message: Message) {
+        if message.method().is_empty()
+            && let Some(waiter) = self.waiting.lock().remove(&message["id"].to_string())
+        {
+            let _ = waiter.send(message);
+            return;
+        }
+        let answer = (message.is_request() && self.options.answers).then(
+            || json!({"jsonrpc": "2.0", "id": message["id"], "result": self.answer(&message)}),
+        );
+        self.heard.lock().push(message);
+        if let Some(answer) = answer {
+            self.send(Message::new(answer.to_string()), None);
+        }
+    }
+
+    /// An answer that shows who gave it, and to what.
+    fn answer(&self, question: &Value) -> Value {
+        let name = &self.options.name;
+        match question["method"].as_str().unwrap_or_default() {
+            "elicitation/create" if question["params"]["mode"] == "url" => {
+                json!({"action": "accept"})
+            }
+            "elicitation/create" => {
+                let asked = question["params"]["message"].as_str().unwrap_or_default();
+                json!({"action": "accept", "content": {"answer": format!("{name} answers {asked}")}})
+            }
+            "sampling/createMessage" => json!({
+                "role": "assistant",
+                "model": "scripted",
+                "content": {"type": "text", "text": format!("{name} says hello")},
+            }),
+            "roots/list" => json!({"roots": [{"uri": format!("file:///home/{name}")}]}),
+            _ => json!({}),
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! Runs the real `mcpool` binary in a home of its own.
+
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::client::Link;
+use crate::http::Http;
+use crate::process::{self, Signal};
+use crate::{Client, ClientOptions, Era, Message, Via, eventually, until, within};
+
+/// The admin token of every gateway that the harness starts.
+pub const ADMIN_TOKEN: &str = "admin-token-of-the-test-harness-0123456789";
+
+/// A temporary `MCPOOL_HOME` with a config file. If the test fails, what mcpool said is printed.
+#[derive(Clone)]
+pub struct Home {
+    folder: Arc<Folder>,
+    binary: PathBuf,
+    env: Vec<(String, String)>,
+}
+
+struct Folder {
+    dir: TempDir,
+    launches: AtomicU32,
+}
+
+/// What a command printed.
+#[derive(Debug)]
+pub struct Output {
+    /// The exit code, unless a signal ended it.
+    pub code: Option<i32>,
+    /// Standard output.
+    pub stdout: String,
+    /// Standard error.
+    pub stderr: String,
+}
+
+impl Output {
+    /// Standard output as JSON. Panics unless the command succeeded.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        assert_eq!(self.code, Some(0), "{self:?}");
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
+    }
+}
+
+impl Home {
+    /// A home whose config is `config`: a JSON value, or the text of a YAML file.
+    pub fn new(binary: impl Into<PathBuf>, config: impl ToString) -> Self {
+        let dir = tempfile::Builder::new().prefix("mcpool-").tempdir().expect("a folder");
+        let folder = Arc::new(Folder { dir, launches: AtomicU32::new(0) });
+        let home = Self { folder, binary: binary.into(), env: Vec::new() };
+        home.configure(config);
+        home
+    }
+
+    /// Sets a variable in mcpool's environment.
+    pub fn with_env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        self.folder.dir.path()
+    }
+
+    /// The config file.
+    pub fn config_file(&self) -> PathBuf {
+        self.path().join("under-test.yaml")
+    }
+
+    /// Replaces the config file in one step, as an editor does.
+    pub fn configure(&self, config: impl ToString) {
+        let draft = self.path().join("draft");
+        fs::write(&draft, config.to_string()).expect("a config");
+        fs::rename(draft, self.config_file()).expect("a config");
+    }
+
+    /// `mcpool` with this home and these arguments alone. It inherits only `PATH`.
+    pub fn bare_command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(args).env_clear().stdin(Stdio::null());
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command.envs(std::env::var_os("LLVM_PROFILE_FILE").map(|file| ("LLVM_PROFILE_FILE", file)));
+        command.env("HOME", self.path()).env("MCPOOL_HOME", self.path());
+        command.env("MCPOOL_ADMIN_TOKEN", ADMIN_TOKEN).envs(self.env.iter().cloned());
+        command
+    }
+
+    /// As [`Self::bare_command`], with the config.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.bare_command(args);
+        command.arg("--config").arg(self.config_file());
+        command
+    }
+
+    /// Runs `mcpool` with the config, to its end.
+    pub async fn run(&self, args: &[&str]) -> Output {
+        Self::output(self.command(args)).await
+    }
+
+    /// Runs a command to its end.
+    pub async fn output(command: Command) -> Output {
+        let mut command = tokio::process::Command::from(command);
+        let output = within("mcpool to exit", command.kill_on_drop(true).output()).await;
+        let output = output.expect("mcpool to start");
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Output {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+
+    /// Starts `mcpool serve`, and waits until it listens.
+    pub async fn serve(&self) -> Gateway {
+        let (log, file) = self.new_log();
+        let mut command = self.command(&["serve", "--listen", "127.0.0.1:0"]);
+        let child = command.stdout(Stdio::null()).stderr(file).spawn().expect("mcpool to start");
+        let child = Running(Mutex::new(child));
+        let address = eventually("mcpool to listen", async || {
+            assert_eq!(child.status(), None, "mcpool exited");
+            let said = fs::read_to_string(&log).ok()?;
+            let (address, _) = said.split_once("listening on http://")?.1.split_once('\n')?;
+            Some(address.trim().parse().expect("an address"))
+        })
+        .await;
+        Gateway { child, address, log, home: self.clone() }
+    }
+
+    /// Starts `mcpool stdio`, with a client that has shaken hands.
+    pub async fn stdio(&self, options: ClientOptions) -> Client {
+        let mut command = tokio::process::Command::from(self.command(&["stdio"]));
+        if let Some(agent) = &options.agent {
+            command.args(["--agent", agent]);
+        }
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(self.new_log().1);
+        let child = command.kill_on_drop(true).spawn().expect("mcpool to start");
+        Client::new(options, Link::stdio(child)).greet().await
+    }
+
+    fn new_log(&self) -> (PathBuf, File) {
+        let path = self.folder.log(self.folder.launches.fetch_add(1, Ordering::Relaxed));
+        let file = File::create(&path).expect("a log");
+        (path, file)
+    }
+}
+
+impl Folder {
+    fn log(&self, launch: u32) -> PathBuf {
+        self.dir.path().join(format!("stderr-{launch}"))
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for launch in 0..*self.launches.get_mut() {
+                let said = fs::read_to_string(self.log(launch)).unwrap_or_default();
+                let tail = said.ceil_char_boundary(said.len().saturating_sub(3000));
+                eprintln!("--- stderr of mcpool, launch {launch}\n{}", &said[tail..]);
+            }
+        }
+    }
+}
+
+struct Running(Mutex<Child>);
+
+impl Running {
+    fn status(&self) -> Option<ExitStatus> {
+        self.0.lock().try_wait().expect("a child")
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let child = self.0.get_mut();
+        let _ = child.kill();
+        let _ = child.wait();
+    }
+}
+
+/// A running `mcpool serve`. Dropping it kills it.
+pub struct Gateway {
+    child: Running,
+    address: SocketAddr,
+    log: PathBuf,
+    home: Home,
+}
+
+impl Gateway {
+    /// Its home.
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    /// Its process id.
+    pub fn pid(&self) -> u32 {
+        self.child.0.lock().id()
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// A plain HTTP client for it.
+    pub fn http(&self) -> Http {
+        Http::new(self.address)
+    }
+
+    /// What it has written to stderr.
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).expect("a log")).into_owned()
+    }
+
+    /// A client that has shaken hands. One that uses stdio gets its own mcpool in the same home.
+    pub async fn client(&self, options: ClientOptions) -> Client {
+        let link = match options.via {
+            Via::Http => Link::http(self.http(), &options),
+            Via::Sse => Link::sse(self.http()).await,
+            Via::Stdio => return self.home.stdio(options).await,
+        };
+        Client::new(options, link).greet().await
+    }
+
+    /// A legacy client over HTTP.
+    pub async fn legacy(&self) -> Client {
+        self.client(ClientOptions::http(Era::Legacy)).await
+    }
+
+    /// A modern client over HTTP.
+    pub fn modern(&self) -> Client {
+        let options = ClientOptions::http(Era::Modern);
+        let link = Link::http(self.http(), &options);
+        Client::new(options, link)
+    }
+
+    /// The body of `GET /v1/status`.
+    pub async fn status(&self) -> Message {
+        let response = self.http().request("GET", "/v1/status").bearer(ADMIN_TOKEN).send().await;
+        assert_eq!(response.status, 200, "GET /v1/status");
+        response.reply().await
+    }
+
+    /// The first status row of the server with this name, or `null`.
+    pub async fn server(&self, name: &str) -> Value {
+        let status = self.status().await;
+        let mut rows = status["servers"].as_array().expect("a list of servers").iter();
+        rows.find(|row| row["name"] == name).cloned().unwrap_or_default()
+    }
+
+    /// Waits until a field of a server's status has this value, and returns the row.
+    pub async fn reaches(&self, name: &str, field: &str, value: impl Into<Value>) -> Value {
+        let value = value.into();
+        let what = format!("the {field} of {name} to be {value}");
+        eventually(&what, async || Some(self.server(name).await).filter(|row| row[field] == value))
+            .await
+    }
+
+    /// Sends it a signal.
+    pub fn signal(&self, signal: Signal) {
+        assert_eq!(self.child.status(), None, "mcpool has exited");
+        process::signal(self.pid(), signal);
+    }
+
+    /// Waits for it to exit, and returns the code unless a signal ended it.
+    pub async fn exit_code(&self) -> Option<i32> {
+        until("mcpool to exit", || self.child.status().is_some()).await;
+        self.child.status()?.code()
+    }
+
+    /// Stops it with `SIGTERM`, and checks that it exits with 0.
+    pub async fn stop(self) {
+        self.signal(Signal::TERM);
+        assert_eq!(self.exit_code().await, Some(0));
+    }
+}

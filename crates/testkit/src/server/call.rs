@@ -1,0 +1,217 @@
+//! Runs the steps of one `tools/call`, `prompts/get` or `resources/read`.
+
+use std::fs::File;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::pin::pin;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::brain::{Brain, Frame, Out, Peer, error, send};
+use super::lists;
+use crate::{Era, Event, Message, Quirk, STEPS_KEY, Step, merged};
+
+pub struct Call<'a> {
+    brain: &'a Brain,
+    peer: &'a Peer,
+    request: &'a Message,
+    out: &'a Out,
+    text: String,
+    progress: u64,
+    /// The answers to this call's questions, in order.
+    answers: Vec<Value>,
+    questions: usize,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(brain: &'a Brain, peer: &'a Peer, request: &'a Message, out: &'a Out) -> Self {
+        let params = &request["params"];
+        let text = params["arguments"]["text"].as_str().or(params["uri"].as_str());
+        // A modern call starts over at each retry, with its earlier answers in the state.
+        let state = params["requestState"].as_str().unwrap_or("[]");
+        let mut answers: Vec<Value> = serde_json::from_str(state).unwrap_or_default();
+        answers.extend(params["inputResponses"].get(format!("q{}", answers.len())).cloned());
+        let text = text.unwrap_or_default().to_owned();
+        Self { brain, peer, request, out, text, progress: 0, answers, questions: 0 }
+    }
+
+    pub async fn run(mut self, cancelled: impl Future) {
+        let params = &self.request["params"];
+        let steps = params["arguments"].get("steps").unwrap_or(&params["_meta"][STEPS_KEY]);
+        let steps: Vec<Step> = serde_json::from_value(steps.clone()).unwrap_or_default();
+        let goes_on = steps.iter().any(|step| matches!(step, Step::IgnoreCancel));
+        let (brain, out, text) = (self.brain, self.out, self.text.clone());
+        brain.ledger.record(Event::Ran(text.clone()));
+
+        let mut work = pin!(async {
+            for step in steps {
+                if let Break(frame) = self.take(step).await {
+                    return frame;
+                }
+            }
+            self.conclusion()
+        });
+        let frame = tokio::select! {
+            biased;
+            frame = &mut work => frame,
+            _ = cancelled => {
+                brain.ledger.record(Event::Cancelled(text.clone()));
+                if !goes_on {
+                    return;
+                }
+                work.await
+            }
+        };
+        let _ = out.send(match frame {
+            Frame::Reply(reply) if brain.script().has(Quirk::Batches) => {
+                Frame::Reply(format!("[{reply}]"))
+            }
+            frame => frame,
+        });
+        brain.ledger.record(Event::Finished(text));
+    }
+
+    async fn take(&mut self, step: Step) -> ControlFlow<Frame> {
+        let id = &self.request["id"];
+        match step {
+            Step::Sleep(ms) => tokio::time::sleep(Duration::from_millis(ms)).await,
+            Step::Gate(gate) => self.brain.pass(&gate).await,
+            Step::Progress => self.report_progress(self.text.clone()),
+            Step::ProgressUntil(gate) => {
+                while !self.brain.is_open(&gate) {
+                    self.report_progress(self.text.clone());
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                }
+            }
+            Step::ProgressFlood(count) => {
+                (0..count).for_each(|_| self.report_progress("x".repeat(1024)));
+            }
+            Step::Ask(method, params) => return self.ask(&method, params).await,
+            Step::Log(level) => self.log(&level),
+            Step::ListChanged(list) => self.brain.announce_change(&list),
+            Step::Updated(uri) => self.brain.announce_update(&uri),
+            Step::Stderr(line, times) => eprint!("{}", format!("{line}\n").repeat(times)),
+            Step::Emit(text) => drop(self.out.send(Frame::Message(text))),
+            Step::Suspend => drop(self.out.send(Frame::Suspend)),
+            Step::IgnoreCancel => {}
+            Step::Result(result) => return Break(self.reply(result)),
+            Step::Reply(text) => return Break(Frame::Reply(text.replace("$ID", &id.to_string()))),
+            Step::Error(code) => return Break(Frame::Reply(error(id, code, &self.text))),
+            Step::Fill(bytes) => {
+                let text = "x".repeat(bytes);
+                return Break(
+                    self.reply(format!(r#"{{"content":[{{"type":"text","text":"{text}"}}]}}"#)),
+                );
+            }
+            Step::Task => return Break(self.start_task()),
+            Step::Endless => {
+                let start = format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"text":""#);
+                return Break(Frame::Endless(start));
+            }
+            Step::HangUp => return Break(Frame::HangUp),
+            Step::Status(status) => return Break(Frame::Status(status)),
+            Step::Die => return Break(Frame::Die),
+            Step::DieOnce => {
+                if File::create_new(self.brain.dir.join(format!("died-{}", self.text))).is_ok() {
+                    return Break(Frame::Die);
+                }
+            }
+        }
+        Continue(())
+    }
+
+    fn reply(&self, result: impl ToString) -> Frame {
+        Frame::Reply(self.brain.reply(&self.request["id"], &result.to_string()))
+    }
+
+    fn report_progress(&mut self, message: String) {
+        if let Some(token) = self.request["params"]["_meta"].get("progressToken") {
+            self.progress += 1;
+            let params =
+                json!({"progressToken": token, "progress": self.progress, "message": message});
+            send(self.out, json!({"method": "notifications/progress", "params": params}));
+        }
+    }
+
+    fn log(&self, level: &str) {
+        let asked = self.request["params"]["_meta"].get("io.modelcontextprotocol/logLevel");
+        if self.brain.script().era == Era::Legacy || asked.is_some() {
+            let params = json!({"level": level, "data": self.text});
+            send(self.out, json!({"method": "notifications/message", "params": params}));
+        }
+    }
+
+    async fn ask(&mut self, method: &str, params: Value) -> ControlFlow<Frame> {
+        let script = self.brain.script();
+        let key = format!("q{}", self.questions);
+        self.questions += 1;
+        if script.era == Era::Modern {
+            if self.questions <= self.answers.len() {
+                return Continue(());
+            }
+            return Break(self.reply(json!({
+                "resultType": "input_required",
+                "inputRequests": {key: {"method": method, "params": params}},
+                "requestState": json!(self.answers).to_string(),
+            })));
+        }
+        let id = json!(format!("{key}-of-{}", self.request["id"]));
+        let (asker, answer) = oneshot::channel();
+        let listening = {
+            let mut state = self.peer.state.lock();
+            state.questions.insert(id.to_string(), asker);
+            state.listening.clone().filter(|_| script.has(Quirk::AsksOnListeningStream))
+        };
+        let question = json!({"id": id, "method": method, "params": params});
+        send(listening.as_ref().unwrap_or(self.out), question);
+        if let Ok(answer) = answer.await {
+            let refusal = || json!({"error": answer["error"]});
+            self.answers.push(answer.get("result").cloned().unwrap_or_else(refusal));
+        }
+        Continue(())
+    }
+
+    fn start_task(&self) -> Frame {
+        let era = self.brain.script().era;
+        let mut tasks = self.brain.tasks.lock();
+        let id = format!("task-{}", tasks.len());
+        let task = lists::task(era, &id, "working");
+        tasks.insert(id, self.text.clone());
+        self.reply(match era {
+            Era::Legacy => json!({"task": task}),
+            Era::Modern => merged(task, json!({"resultType": "task"})),
+        })
+    }
+
+    /// The ordinary result: the text, and a report of who served it and what was answered.
+    fn conclusion(&self) -> Frame {
+        let script = self.brain.script();
+        let params = &self.request["params"];
+        let report = json!({
+            "server": script.name,
+            "pid": std::process::id(),
+            "tool": params["name"],
+            "session": self.peer.name,
+            "answers": self.answers,
+        });
+        let text = json!({"type": "text", "text": self.text});
+        match self.request.method() {
+            "prompts/get" => self.reply(
+                json!({"messages": [{"role": "user", "content": text}], "structuredContent": report}),
+            ),
+            "resources/read" if self.text.ends_with("/missing") => {
+                let code = if script.era == Era::Legacy { -32002 } else { -32602 };
+                Frame::Reply(error(&self.request["id"], code, "Resource not found"))
+            }
+            "resources/read" => {
+                let text = format!("{} has {}", script.name, self.text);
+                let contents = json!([{"uri": self.text, "text": text}]);
+                let result = json!({"contents": contents, "structuredContent": report});
+                self.reply(merged(result, lists::cache_hints(&script)))
+            }
+            _ if script.era == Era::Legacy && params.get("task").is_some() => self.start_task(),
+            _ => self.reply(json!({"content": [text], "structuredContent": report})),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The sockets of a scripted HTTP server.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use parking_lot::Mutex;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::{JoinHandle, JoinSet};
+use tokio_rustls::TlsAcceptor;
+
+use super::web::Site;
+use crate::Event;
+
+pub struct Listener {
+    site: Arc<Site>,
+    tls: Option<TlsAcceptor>,
+    /// Bound but never listening: while the server is down, its port refuses connections and no
+    /// other test can take it.
+    reservation: TcpSocket,
+    accepting: Mutex<Option<JoinHandle<()>>>,
+    connections: Arc<Mutex<JoinSet<()>>>,
+}
+
+impl Listener {
+    pub fn new(site: Arc<Site>, tls: Option<TlsAcceptor>) -> Self {
+        let reservation = bind((Ipv4Addr::LOCALHOST, 0).into()).expect("a port");
+        let listener = Self {
+            site,
+            tls,
+            reservation,
+            accepting: Mutex::default(),
+            connections: Arc::default(),
+        };
+        listener.start();
+        listener
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.reservation.local_addr().expect("an address")
+    }
+
+    pub fn start(&self) {
+        let socket = bind(self.address()).and_then(|socket| socket.listen(1024)).expect("a port");
+        let accept = accept(socket, self.site.clone(), self.tls.clone(), self.connections.clone());
+        let earlier = self.accepting.lock().replace(tokio::spawn(accept));
+        assert!(earlier.is_none(), "the server is up already");
+    }
+
+    pub async fn stop(&self) {
+        let accepting = self.accepting.lock().take();
+        if let Some(accepting) = accepting {
+            accepting.abort();
+            let _ = accepting.await;
+        }
+        let mut connections = std::mem::take(&mut *self.connections.lock());
+        connections.shutdown().await;
+        self.site.forget_sessions();
+    }
+
+    pub fn cut(&self) {
+        self.connections.lock().abort_all();
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if let Some(accepting) = self.accepting.get_mut() {
+            accepting.abort();
+        }
+        self.cut();
+    }
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseport(true)?;
+    socket.bind(address)?;
+    Ok(socket)
+}
+
+async fn accept(
+    socket: TcpListener,
+    site: Arc<Site>,
+    tls: Option<TlsAcceptor>,
+    connections: Arc<Mutex<JoinSet<()>>>,
+) {
+    loop {
+        let Ok((stream, _)) = socket.accept().await else { continue };
+        site.brain.ledger.record(Event::Connected);
+        let mut connections = connections.lock();
+        while connections.try_join_next().is_some() {}
+        connections.spawn(serve(stream, site.clone(), tls.clone()));
+    }
+}
+
+async fn serve(stream: TcpStream, site: Arc<Site>, tls: Option<TlsAcceptor>) {
+    let _ = stream.set_nodelay(true);
+    let service = service_fn(move |request| site.clone().handle(request));
+    let _ = match tls {
+        None => http1::Builder::new().serve_connection(TokioIo::new(stream), service).await,
+        Some(tls) => {
+            let Ok(stream) = tls.accept(stream).await else { return };
+            let builder = http2::Builder::new(TokioExecutor::new());
+            builder.serve_connection(TokioIo::new(stream), service).await
+        }
+    };
+}
