@@ -23,6 +23,7 @@
 
 #![cfg(unix)]
 
+pub mod chaos;
 mod client;
 mod harness;
 pub mod http;

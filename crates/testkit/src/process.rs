@@ -40,11 +40,6 @@ pub fn descriptors(pid: u32) -> usize {
     targets.filter(|target| !target.is_absolute()).count()
 }
 
-/// How many descriptors of any kind a process holds. Linux only.
-pub fn all_descriptors(pid: u32) -> usize {
-    fs::read_dir(format!("/proc/{pid}/fd")).expect("a live process").count()
-}
-
 /// The most memory that a process has had resident, in bytes. Linux only.
 pub fn peak_memory(pid: u32) -> usize {
     let field = status_field(pid, "VmHWM:").expect("a live process");

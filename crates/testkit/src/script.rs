@@ -61,6 +61,8 @@ pub struct Script {
     pub ttl_ms: u64,
     /// Their `cacheScope`.
     pub cache_scope: String,
+    /// Where it redirects every HTTP request.
+    pub redirect: Option<String>,
     /// How it misbehaves.
     pub quirks: Vec<Quirk>,
 }
@@ -82,6 +84,7 @@ impl Script {
             capabilities: json!({}),
             ttl_ms: 0,
             cache_scope: "public".to_owned(),
+            redirect: None,
             quirks: Vec::new(),
         }
     }
@@ -236,7 +239,8 @@ pub enum Step {
     Suspend,
     /// Answers with this exact text as the result.
     Result(String),
-    /// Answers with this exact text, with `$ID` replaced by the request's id.
+    /// Answers with this exact text, with `$ID` replaced by the request's id and `$MEBIBYTE` by
+    /// that much filler.
     Reply(String),
     /// Answers with a JSON-RPC error of this code.
     Error(i64),

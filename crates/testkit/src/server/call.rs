@@ -41,7 +41,8 @@ impl<'a> Call<'a> {
         let steps = params["arguments"].get("steps").unwrap_or(&params["_meta"][STEPS_KEY]);
         let steps: Vec<Step> = serde_json::from_value(steps.clone()).unwrap_or_default();
         let goes_on = steps.iter().any(|step| matches!(step, Step::IgnoreCancel));
-        let (brain, out, text) = (self.brain, self.out, self.text.clone());
+        let (brain, out) = (self.brain, self.out);
+        let text = self.text[..self.text.floor_char_boundary(1024)].to_owned();
         brain.ledger.record(Event::Ran(text.clone()));
 
         let mut work = pin!(async {
@@ -96,7 +97,10 @@ impl<'a> Call<'a> {
             Step::Suspend => drop(self.out.send(Frame::Suspend)),
             Step::IgnoreCancel => {}
             Step::Result(result) => return Break(self.reply(result)),
-            Step::Reply(text) => return Break(Frame::Reply(text.replace("$ID", &id.to_string()))),
+            Step::Reply(text) => {
+                let text = text.replace("$ID", &id.to_string());
+                return Break(Frame::Reply(text.replace("$MEBIBYTE", &"x".repeat(1 << 20))));
+            }
             Step::Error(code) => return Break(Frame::Reply(error(id, code, &self.text))),
             Step::Fill(bytes) => {
                 let text = "x".repeat(bytes);
@@ -113,7 +117,11 @@ impl<'a> Call<'a> {
             Step::Status(status) => return Break(Frame::Status(status)),
             Step::Die => return Break(Frame::Die),
             Step::DieOnce => {
-                if File::create_new(self.brain.dir.join(format!("died-{}", self.text))).is_ok() {
+                if File::create_new(
+                    self.brain.dir.join(format!("died-{}", self.text.replace('/', "-"))),
+                )
+                .is_ok()
+                {
                     return Break(Frame::Die);
                 }
             }

@@ -133,6 +133,12 @@ impl Server {
         until("the server's processes to end", || self.ledger().alive().is_empty()).await;
     }
 
+    /// Whether `pid` is one of this server's running processes. Linux only.
+    pub fn owns(&self, pid: u32) -> bool {
+        let environment = fs::read_to_string(format!("/proc/{pid}/environ")).unwrap_or_default();
+        environment.contains(&*self.dir.path().to_string_lossy())
+    }
+
     /// Opens a gate, for good.
     pub fn open(&self, gate: &str) {
         fs::write(brain::gate_file(self.dir.path(), gate), "").expect("a gate");

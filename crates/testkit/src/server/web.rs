@@ -97,6 +97,11 @@ impl Site {
 
         let _ = self.frozen.subscribe().wait_for(|frozen| !frozen).await;
         let script = self.brain.script();
+        if let Some(target) = &script.redirect {
+            let mut response = bare(307);
+            response.headers_mut().insert("location", target.parse().expect("a header"));
+            return Ok(response);
+        }
         for quirk in &script.quirks {
             match quirk {
                 Quirk::SlowStart => self.brain.pass("start").await,

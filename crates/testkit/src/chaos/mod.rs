@@ -1,0 +1,134 @@
+//! Many clients call through one gateway while its servers are killed, frozen and cut off. The
+//! servers' own ledgers then show whether the promises held.
+//!
+//! The seed fixes each client's calls and each server's faults. How they interleave is left to the
+//! machine.
+
+mod callers;
+mod report;
+mod targets;
+
+use std::cell::Cell;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use self::callers::Caller;
+pub use self::report::Report;
+use self::targets::Target;
+use crate::{Gateway, Home, PATIENCE, eventually, process};
+
+/// The size of a run.
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Settings {
+    /// How many calls to make in all
+    #[arg(long, default_value_t = 100_000)]
+    pub calls: usize,
+    /// How many clients make them
+    #[arg(long, default_value_t = 64)]
+    pub clients: usize,
+    /// The seed of the calls and the faults
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+}
+
+/// Runs the gateway at `binary` through the chaos.
+pub async fn run(binary: &Path, settings: Settings) -> Report {
+    let targets = Target::all();
+    let gateway = Home::new(binary, config(&targets)).serve().await;
+    // What the gateway opens once, such as its watchdog, is no leak: count after a first round.
+    all_serve(&gateway, &targets).await;
+    remove_servers(&gateway, &targets).await;
+    let baseline = settled_descriptors(&gateway).await;
+    gateway.home().configure(config(&targets));
+    all_serve(&gateway, &targets).await;
+
+    let mut seeds = fastrand::Rng::with_seed(settings.seed);
+    let clock = Clock { started: Cell::new(0), end: settings.calls };
+    let began = Instant::now();
+    let saboteurs = join_all(targets.iter().map(|target| target.sabotage(seeds.fork(), &clock)));
+    let callers = join_all((0..settings.clients).map(|number| {
+        let calls = (number..settings.calls).step_by(settings.clients).len();
+        let (rng, gateway, targets, clock) = (seeds.fork(), &gateway, &targets, &clock);
+        async move { Caller::new(gateway, number, rng).await.run(calls, targets, clock).await }
+    }));
+    let (faults, logs) = tokio::join!(saboteurs, callers);
+    let took = began.elapsed();
+
+    all_serve(&gateway, &targets).await;
+    let surplus = || targets.iter().map(Target::surplus_processes).sum();
+    let mut processes = remainder(surplus).await;
+    remove_servers(&gateway, &targets).await;
+    let descriptors =
+        remainder(|| process::descriptors(gateway.pid()).saturating_sub(baseline)).await;
+    let children = process::children(gateway.pid());
+    processes += remainder(|| children.iter().filter(|&&pid| is_zombie(pid)).count()).await;
+    let peak_memory = process::peak_memory(gateway.pid());
+    let panics = gateway.stderr().matches("panicked").count();
+    gateway.stop().await;
+    processes += remainder(|| children.iter().filter(|&&pid| process::is_alive(pid)).count()).await;
+    processes += targets.iter().map(|target| target.server.ledger().alive().len()).sum::<usize>();
+
+    let mut report = Report::new(settings, took, peak_memory, faults.concat());
+    report.audit(&targets, &logs);
+    report.violated("processes left over", processes);
+    report.violated("descriptors left over", descriptors);
+    report.violated("panics", panics);
+    report
+}
+
+/// Time, measured in calls, so that a slow machine gets as many faults as a fast one.
+struct Clock {
+    started: Cell<usize>,
+    end: usize,
+}
+
+fn config(targets: &[Target]) -> Value {
+    let entries = targets.iter().map(|target| (target.name, target.entry()));
+    json!({"mcp_servers": Value::from_iter(entries)})
+}
+
+async fn all_serve(gateway: &Gateway, targets: &[Target]) {
+    let client = gateway.modern();
+    for target in targets {
+        eventually(&format!("{} to heal", target.name), async || {
+            let reply = client.call(&format!("{}__peek", target.name), json!({})).await;
+            (!reply.is_failure()).then(|| target.pid.set(Some(reply.pid())))
+        })
+        .await;
+    }
+}
+
+async fn remove_servers(gateway: &Gateway, targets: &[Target]) {
+    gateway.home().configure(config(&[]));
+    let client = gateway.modern();
+    eventually("the reload", async || client.tools().await.is_empty().then_some(())).await;
+    remainder(|| targets.iter().map(|target| target.server.ledger().alive().len()).sum()).await;
+}
+
+async fn settled_descriptors(gateway: &Gateway) -> usize {
+    eventually("the descriptors to settle", async || {
+        let before = process::descriptors(gateway.pid());
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        (process::descriptors(gateway.pid()) == before).then_some(before)
+    })
+    .await
+}
+
+/// What `count` still gives once it has had ample time to reach zero.
+async fn remainder(count: impl Fn() -> usize) -> usize {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let left = count();
+        if left == 0 || Instant::now() > deadline {
+            return left;
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+fn is_zombie(pid: u32) -> bool {
+    !process::is_alive(pid) && process::exists(pid)
+}
