@@ -11,6 +11,7 @@ mod digest;
 mod document;
 mod dotenv;
 mod entry;
+mod export;
 mod foreign;
 mod globs;
 mod keys;
@@ -25,6 +26,9 @@ mod suspicious;
 mod table;
 mod variables;
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -34,6 +38,7 @@ pub use agent::AgentSpec;
 pub(crate) use agent::{Expose, ServerEntry};
 pub use diagnostic::{ConfigError, Diagnostic};
 pub use document::{Encoding, Format, Node, Source, parse as parse_document};
+pub use export::{Export, ExportedServer, export};
 pub use globs::Globs;
 pub(crate) use globs::ToolFilter;
 pub(crate) use resolve::ResolveError;

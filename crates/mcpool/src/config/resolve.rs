@@ -7,7 +7,7 @@ use http::{HeaderName, HeaderValue};
 use url::Url;
 
 use super::diagnostic::quoted;
-use super::document::Source;
+use super::document::{Node, Source};
 use super::server::{Endpoint, Launch, Remote, RemoteTransport, ServerConfig, Verify};
 use super::variables::{Piece, Reference, Scope, Style, input_variable};
 use super::{dotenv, entry, keys, load, secrets, suspicious};
@@ -100,6 +100,9 @@ impl ServerConfig {
                 suspicious::check(launch).map_err(ResolveError::Suspicious)?;
             }
             Endpoint::Remote(remote) => {
+                // With no child to give it to, `env` holds variables for the URL and the headers.
+                let env = self.written.get("env").into_iter().flat_map(Node::entries);
+                expander.push(env.filter_map(|(name, _, value)| Some((name, value.text()?))));
                 expander.remote(remote, self.style)?;
                 if self.written.get("transport").is_none() && entry::has_sse_path(&remote.url) {
                     remote.transport = RemoteTransport::Sse;
@@ -152,13 +155,15 @@ impl<'a> Expander<'a> {
         if let Some(path) = &scope.env_file {
             expander.push_file(path)?;
         }
-        let mut own = BTreeMap::new();
-        for (name, value) in &scope.secrets {
-            // A secret whose own variable is unset fails only the servers that use it.
-            own.extend(expander.text(value).ok().map(|value| (name.clone(), value)));
-        }
-        expander.layers.push(own);
+        expander.push(scope.secrets.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         Ok(expander)
+    }
+
+    /// A variable that cannot be expanded is left out, and so fails only the servers that use it.
+    fn push<'v>(&mut self, variables: impl Iterator<Item = (&'v str, &'v str)>) {
+        let expand = |(name, value): (&str, _)| Some((name.to_owned(), self.text(value).ok()?));
+        let layer = variables.filter_map(expand).collect();
+        self.layers.push(layer);
     }
 
     fn push_file(&mut self, path: &str) -> Result<BTreeMap<String, String>, ResolveError> {

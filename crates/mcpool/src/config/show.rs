@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use super::agent::EXPOSURES;
+use super::document::Node;
 use super::entry::{DEFAULT_TIMEOUT, PROTOCOLS, SHARES, TRUSTS};
 use super::server::{Endpoint, RemoteTransport, ServerConfig, Verify};
 use super::variables::Style;
@@ -88,8 +89,9 @@ impl ServerConfig {
         if let Some(passphrase) = shown.get_mut("client_cert").and_then(|it| it.get_mut(2)) {
             *passphrase = MASK.into();
         }
+        let is_variable = |text: &str| text.contains("${") || self.style.has_references(text);
         let mask = |text: &str, secrets: Vec<&str>| {
-            let literal = secrets.into_iter().filter(|it| !self.style.has_references(it));
+            let literal = secrets.into_iter().filter(|it| !is_variable(it));
             Value::from(literal.fold(text.to_owned(), |text, secret| text.replace(secret, MASK)))
         };
         let (key, masked) = match &self.endpoint {
@@ -108,12 +110,12 @@ impl ServerConfig {
         let mut settings = self.settings();
         settings.retain(|key, value| {
             let written = self.written.get(key).or(self.written.find(&["lifecycle", key]));
-            if let (Some(written), Some(table)) = (written, value.as_object_mut())
-                && written.is_map()
+            if let Some(table) = value.as_object_mut()
+                && ["tools", "retry", "breaker", "sampling", "elicitation"].contains(&key.as_str())
             {
-                table.retain(|key, value| !value.is_null() && written.get(key).is_some());
-            } else if let Some(table) = value.as_object_mut() {
-                table.retain(|_, value| !value.is_null());
+                let map = written.filter(|written| written.is_map());
+                let shorthand = |key: &str| key == "enabled" || key == "include";
+                table.retain(|key, _| map.map_or(shorthand(key), |map| map.get(key).is_some()));
             }
             !value.is_null() && (written.is_some() || always.contains(&key.as_str()))
         });
@@ -232,14 +234,14 @@ impl ServerConfig {
             .filter_map(|key| Some((key, written.get(key)?.to_json())))
             .collect();
         let mut settings = Map::new();
-        for mut part in [general, tables, endpoint_settings(endpoint), sections] {
+        for mut part in [general, tables, endpoint_settings(endpoint, written), sections] {
             settings.extend(part.as_object_mut().map(std::mem::take).unwrap_or_default());
         }
         settings
     }
 }
 
-fn endpoint_settings(endpoint: &Endpoint) -> Value {
+fn endpoint_settings(endpoint: &Endpoint, written: &Node) -> Value {
     match endpoint {
         Endpoint::Stdio(launch) => json!({
             "command": launch.command,
@@ -250,6 +252,7 @@ fn endpoint_settings(endpoint: &Endpoint) -> Value {
         Endpoint::Remote(remote) => json!({
             "url": remote.url,
             "headers": remote.headers,
+            "env": written.get("env").filter(|env| env.is_map()).map(Node::to_json),
             "sse_fallback": remote.transport == RemoteTransport::Auto,
             "skip_preflight": remote.skip_preflight,
             "ssl_verify": match &remote.verify {

@@ -56,8 +56,9 @@ pub(super) enum Piece<'a> {
     Reference(Reference<'a>, &'a str),
 }
 
-/// No name, path or default is longer. The bound keeps a string of open braces cheap to scan.
-const MAX_REFERENCE: usize = 1024;
+/// Bounds on one reference, which keep a string of open braces cheap to scan.
+const MAX_REFERENCE: usize = 4096;
+const MAX_NESTING: i32 = 4;
 
 impl Style {
     /// Splits `text`. What merely resembles a reference, such as a shell's `${1%.*}`, is text.
@@ -121,8 +122,9 @@ fn braced(text: &str) -> Option<(Reference<'_>, usize)> {
     let mut depth = 0;
     let close = text.bytes().take(MAX_REFERENCE).position(|byte| {
         depth += i32::from(byte == b'{') - i32::from(byte == b'}');
-        depth == 0
-    })?;
+        depth == 0 || depth > MAX_NESTING
+    });
+    let close = close.filter(|_| depth == 0)?;
     let body = &text[1..close];
     let variable = body.strip_prefix("env:").filter(|it| !it.starts_with('-')).unwrap_or(body);
     let (name, default) = variable.split_once(":-").map_or((variable, None), |(a, b)| (a, Some(b)));

@@ -10,7 +10,9 @@ use super::{Kind, MAX_DEPTH, MAX_VALUES, Node, Source, Value, too_deep, too_many
 use crate::config::Diagnostic;
 
 pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
-    let scanner = Scanner::new(source.text(), &ScannerOptions::default());
+    // JSON5's escapes would turn `C:\Users` into `C:Users` without a word.
+    let options = ScannerOptions { allow_extended_string_escapes: false, ..Default::default() };
+    let scanner = Scanner::new(source.text(), &options);
     let mut parser = Parser { source, scanner, token: None, span: 0..0, values: 0 };
     parser.advance()?;
     let root = match parser.token {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use toml::Spanned;
-use toml::de::DeValue;
+use toml::de::{DeTable, DeValue};
 
 use super::{Kind, MAX_DEPTH, MAX_VALUES, Node, Source, Value, too_deep, too_many_values};
 use crate::config::Diagnostic;
@@ -14,12 +14,12 @@ pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
     if let Some((offset, _)) = marks.nth(MAX_VALUES) {
         return Err(too_many_values(source, offset));
     }
-    let root = DeValue::parse(source.text()).map_err(|error| {
+    let root = DeTable::parse(source.text()).map_err(|error| {
         Diagnostic::error(format!("invalid TOML: {}", error.message()))
             .at(source, error.span().map_or(0, |span| span.start))
             .help("put text in quotes (single ones for Windows paths), and define each key once")
     })?;
-    convert(source, &root, 0)
+    convert(source, &Spanned::new(root.span(), DeValue::Table(root.into_inner())), 0)
 }
 
 fn convert(

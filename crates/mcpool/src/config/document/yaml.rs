@@ -44,6 +44,16 @@ fn refuse_unicode_indents(source: &Arc<Source>) -> Result<(), Diagnostic> {
     Ok(())
 }
 
+/// The parser lets some tabs pass, and the key may then land at a level that was not meant.
+fn refuse_tab_indent(key: &Node) -> Result<(), Diagnostic> {
+    let before = key.source().text().get(..key.span().start).unwrap_or_default();
+    let earlier_lines = before.trim_end_matches([' ', '\t']);
+    if earlier_lines.ends_with('\n') && before[earlier_lines.len()..].contains('\t') {
+        return Err(key.error("invalid YAML: the indent holds a tab").help("indent with spaces"));
+    }
+    Ok(())
+}
+
 /// What a value comes to with its aliases written out.
 #[derive(Clone, Copy, Default)]
 struct Size {
@@ -173,6 +183,10 @@ impl Builder<'_> {
         }
         match self.open.last_mut() {
             Some(parent) => {
+                let is_key = parent.is_map && parent.children.len().is_multiple_of(2);
+                if is_key && !parent.in_brackets {
+                    refuse_tab_indent(&built.node)?;
+                }
                 parent.height = parent.height.max(built.height + 1);
                 parent.children.push(built.node);
             }

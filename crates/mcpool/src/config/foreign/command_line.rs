@@ -1,5 +1,8 @@
 //! A whole command line, written where only the program belongs.
 
+use super::entry::Entry;
+use crate::config::table::Warnings;
+
 /// Splits `line` into words, honouring quotes. It is left whole (`None`) if its first word has an
 /// unquoted path separator, since that may be a path with spaces, or if a quote is left open.
 pub(super) fn split(line: &str) -> Option<Vec<String>> {
@@ -33,4 +36,19 @@ pub(super) fn split(line: &str) -> Option<Vec<String>> {
     }
     words.extend(word);
     (quote.is_none() && !words.is_empty()).then_some(words)
+}
+
+/// In double quotes, `C:\tools\new` is valid text that holds a tab and a line break.
+pub(super) fn warn_of_escaped_paths(entry: &Entry, warnings: &Warnings) {
+    let is_mangled = |text: &str| {
+        text.get(1..2) == Some(":")
+            && text[2..].starts_with(|it: char| it == '\\' || it.is_control())
+            && text.contains(char::is_control)
+    };
+    let values = ["command", "args", "cwd"].into_iter().filter_map(|key| entry.get(key));
+    let words = values.flat_map(|node| node.items().unwrap_or(std::slice::from_ref(node)));
+    for word in words.filter(|word| word.text().is_some_and(is_mangled)) {
+        let mangled = word.warning("a backslash in this path was read as an escape");
+        warnings.add(mangled.help("write each backslash twice"));
+    }
 }

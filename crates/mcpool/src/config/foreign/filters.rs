@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Program;
-use super::translate::Entry;
+use super::entry::Entry;
 use crate::config::Diagnostic;
 use crate::config::document::Node;
 use crate::config::globs::glob_matches;

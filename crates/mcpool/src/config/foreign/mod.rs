@@ -4,10 +4,12 @@
 //! program decides only what a spelling cannot: units, variables and a few defaults.
 
 mod command_line;
+mod entry;
 mod filters;
 mod program;
 mod roots;
 mod translate;
+mod variables;
 
 use std::collections::HashSet;
 use std::path::Path;

@@ -31,8 +31,18 @@ pub(in crate::config) enum Program {
 use Program::*;
 
 /// Top-level keys that no other program has.
-const OWN_KEYS: &[&str] =
-    &["tool_prefix", "expose", "startup_wait", "limits", "pool", "daemon", "audit"];
+const OWN_KEYS: &[&str] = &[
+    "tool_prefix",
+    "expose",
+    "startup_wait",
+    "limits",
+    "pool",
+    "daemon",
+    "audit",
+    "auth",
+    "timeout",
+    "env_file",
+];
 
 /// The words that programs put in the names of their files and folders.
 const NAMES: &[(&str, Program)] = &[
@@ -80,6 +90,9 @@ impl Program {
             || (has("name") && has("transport") && has_endpoint(root));
         if is_omnigent && !has("mcp_servers") && !has("mcpServers") {
             return Omnigent;
+        }
+        if has_endpoint(root) {
+            return root.source().path().and_then(by_path).unwrap_or(Unknown);
         }
         let by_path = root.source().path().and_then(by_path);
         let is_policies = |name| nearest(name, ["policies"].into_iter()).is_some();

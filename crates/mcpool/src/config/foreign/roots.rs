@@ -101,6 +101,12 @@ impl Dialect {
                 warnings.add(ignored.help("write them as `policies` in mcpool's own config"));
             }
         }
+        if self.program == Program::Hermes
+            && let Some(auth) = root.get("auth")
+        {
+            let ignored = auth.warning("`auth` is read as hermes's, and does not guard mcpool");
+            warnings.add(ignored.help("put mcpool's settings in a file of their own"));
+        }
         let keeps = |name: &str, node: &Node| match self.program {
             Program::Hermes => ["timeouts", "mcp_discovery_timeout"].contains(&name),
             _ if !self.program.is_own() || ROOTS.contains(&name) || name == "inputs" => false,

@@ -1,8 +1,7 @@
 //! Puts one entry in mcpool's own keys.
 
-use std::convert::Infallible;
-
-use super::{Dialect, Program, command_line, filters};
+use super::entry::Entry;
+use super::{Dialect, Program, command_line, filters, variables};
 use crate::config::Diagnostic;
 use crate::config::document::Node;
 use crate::config::entry::has_sse_path;
@@ -38,68 +37,6 @@ const IRRELEVANT: &[&str] = &[
     "display_name",
 ];
 
-/// An entry while its keys change. Values keep their places in the file.
-pub(super) struct Entry {
-    place: Node,
-    keys: Vec<(Node, Node)>,
-}
-
-impl Entry {
-    fn new(map: &Node) -> Entry {
-        let keys = map.entries().map(|(_, key, node)| (key.clone(), node.clone())).collect();
-        Entry { place: map.clone(), keys }
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Node> {
-        let found = self.keys.iter().rfind(|(key, _)| key.text() == Some(name));
-        found.map(|(_, node)| node).filter(|node| !node.is_null())
-    }
-
-    pub fn take(&mut self, name: &str) -> Option<Node> {
-        let node = self.get(name).cloned();
-        self.keys.retain(|(key, _)| key.text() != Some(name));
-        node
-    }
-
-    pub fn take_if(&mut self, name: &str, test: impl Fn(&Node) -> bool) -> Option<Node> {
-        if self.get(name).is_some_and(test) { self.take(name) } else { None }
-    }
-
-    /// Replaces the value that counts. A repeated key stays repeated, for the check to report.
-    pub fn set(&mut self, name: &str, node: Node) {
-        match self.keys.iter_mut().rfind(|(key, _)| key.text() == Some(name)) {
-            Some((_, value)) => *value = node,
-            None => self.keys.push((node.with_text(name), node)),
-        }
-    }
-
-    fn set_default(&mut self, name: &str, node: Node) {
-        if self.get(name).is_none() {
-            self.set(name, node);
-        }
-    }
-
-    fn rename(&mut self, from: &str, to: &str) {
-        if let Some(node) = self.take(from) {
-            self.set_default(to, node);
-        }
-    }
-
-    /// Sets `name` inside the map `table`, unless it is set there.
-    fn set_default_in(&mut self, table: &str, name: &str, node: Node) {
-        let map = self.get(table).cloned().unwrap_or_else(|| node.with_entries([]));
-        if map.is_map() {
-            let mut inner = Entry::new(&map);
-            inner.set_default(name, node);
-            self.set(table, inner.to_node());
-        }
-    }
-
-    pub fn to_node(&self) -> Node {
-        self.place.with_entries(self.keys.iter().cloned())
-    }
-}
-
 impl Dialect {
     /// The entry in mcpool's keys, and the style of the variables in its command line or URL.
     pub fn translate(
@@ -119,13 +56,14 @@ impl Dialect {
             entry.take(key);
         }
         transport(&mut entry, program)?;
+        command_line::warn_of_escaped_paths(&entry, warnings);
         command(&mut entry);
         self.switches(&mut entry, name, program, warnings)?;
         login(&mut entry, program);
         filters::translate(&mut entry, name, program, self.root.as_ref(), warnings)?;
         // A file that may be mcpool's keeps its variables, whoever wrote one of its entries.
         let style = if self.program.is_own() { Style::Standard } else { program.style() };
-        let style = variables(&mut entry, program, style, warnings)?;
+        let style = variables::translate(&mut entry, program, style, warnings)?;
         if program == Program::Omnigent && entry.get("retry").is_some() {
             entry.set_default_in("retry", "max_retries", written.with_number(7));
             entry.set_default_in("retry", "backoff_base_s", written.with_number(2));
@@ -352,64 +290,4 @@ fn login(entry: &mut Entry, program: Program) {
     if !program.is_own() && program != Program::Hermes {
         entry.set_default("auth", written.with_text("oauth"));
     }
-}
-
-/// Respells variables in the standard style, but for the command line and the URL, which listings
-/// show as written. Returns the style of those.
-fn variables(
-    entry: &mut Entry,
-    program: Program,
-    style: Style,
-    warnings: &Warnings,
-) -> Result<Style, Diagnostic> {
-    let is_remote = entry.get("url").is_some();
-    for key in ["env", "headers", "oauth"] {
-        let style = if (program, key) == (Program::Goose, "env") { Style::Literal } else { style };
-        if let Some(node) = entry.get(key).filter(|_| style != Style::Standard) {
-            let Ok(node) = node.map_strings(&mut |it| Ok::<_, Infallible>(style.to_standard(it)));
-            entry.set(key, node);
-        }
-    }
-    if let Some(file) = entry.take("envFile") {
-        entry.set_default("inherit_env_file", file.with_flag(true));
-        entry.set_default("env_file", file);
-    }
-    let map = entry.to_node();
-    let table = Table::new(Some(&map), warnings);
-    // Codex passes a variable on if it is set; Goose needs it.
-    for (key, default) in [("env_vars", ":-"), ("env_keys", "")] {
-        let Some(list) = entry.take(key) else { continue };
-        let mut env =
-            entry.get("env").map_or_else(|| Entry::new(&list.with_entries([])), Entry::new);
-        let items = list.items().unwrap_or(std::slice::from_ref(&list));
-        let names = items.iter().filter_map(|item| item.get("name").unwrap_or(item).text());
-        let passed = names
-            .map(|name| (list.with_text(name), list.with_text(&format!("${{{name}{default}}}"))));
-        let passed: Vec<_> = passed
-            .filter(|(name, _)| name.text().is_some_and(|it| env.get(it).is_none()))
-            .collect();
-        env.keys.extend(passed);
-        if !is_remote && entry.get("env").is_none_or(Node::is_map) {
-            entry.set("env", env.to_node());
-        }
-    }
-    if let (Some(name), Some(node)) =
-        (table.text("bearer_token_env_var")?, entry.take("bearer_token_env_var"))
-    {
-        entry.set_default_in(
-            "headers",
-            "Authorization",
-            node.with_text(&format!("Bearer ${{{name}}}")),
-        );
-    }
-    let by_variable = table.text_map("env_http_headers")?;
-    if let Some(node) = entry.take("env_http_headers") {
-        for (header, name) in by_variable {
-            entry.set_default_in("headers", &header, node.with_text(&format!("${{{name}:-}}")));
-        }
-    }
-    Ok(match program {
-        Program::Goose | Program::Omnigent if !is_remote => Style::Literal,
-        _ => style,
-    })
 }
