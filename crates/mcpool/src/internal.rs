@@ -1,9 +1,14 @@
 //! What the other mcpool crates need. Not part of the public API.
 
+pub use crate::budget::Budget;
+pub use crate::caller::{Answer, Caller, Client, ClientId, Question};
+pub use crate::catalog::{Catalog, Entry};
 pub use crate::config::{
     Encoding, Export, ExportedServer, Format, Globs, Node, Source, export, parse_document,
 };
+pub use crate::pool::{Listener, Route, Watch};
 pub use crate::process::{
     create_private_dir, private_file, process_exists, run_as_init, server_log_path,
 };
 pub use crate::redact::{Redactor, printable};
+pub use crate::upstream::{IMPLEMENTATION, Item, ListKind, Reply, TASKS_EXTENSION};

@@ -25,6 +25,21 @@ impl Frame {
         }
     }
 
+    /// Keeps `guard` alive until the frame has been written or dropped.
+    pub fn with_guard(mut self, guard: impl Send + 'static) -> Self {
+        struct Guarded<G>(Bytes, G);
+        impl<G> AsRef<[u8]> for Guarded<G> {
+            fn as_ref(&self) -> &[u8] {
+                &self.0
+            }
+        }
+        // The largest piece is the one that is passed on by reference.
+        if let Some(piece) = self.pieces.iter_mut().max_by_key(|piece| piece.len()) {
+            *piece = Bytes::from_owner(Guarded(std::mem::take(piece), guard));
+        }
+        self
+    }
+
     /// The pieces, in order.
     pub fn pieces(&self) -> &[Bytes] {
         &self.pieces

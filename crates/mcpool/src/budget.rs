@@ -1,0 +1,65 @@
+//! A shared cap on the memory held by messages on their way.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Buf;
+use mcpool_wire::Frame;
+
+/// Smaller messages are bounded by the number of calls, and touch no shared counter.
+const FREE_BYTES: usize = 64 * 1024;
+
+/// The bytes that large, messages on their way may still take.
+#[derive(Debug)]
+pub struct Budget(AtomicUsize);
+
+impl Budget {
+    /// A budget of `bytes`.
+    pub fn new(bytes: usize) -> Arc<Self> {
+        Arc::new(Self(AtomicUsize::new(bytes)))
+    }
+
+    /// An empty claim, for one message.
+    pub fn claim(&self) -> Claim<'_> {
+        Holding { budget: self, held: 0 }
+    }
+
+    /// Counts a frame against the budget until its last byte has been written.
+    pub fn hold(self: &Arc<Self>, frame: Frame) -> Option<Frame> {
+        if frame.remaining() <= FREE_BYTES {
+            return Some(frame);
+        }
+        let mut holding = Holding { budget: self.clone(), held: 0 };
+        holding.cover(frame.remaining()).then(|| frame.with_guard(holding))
+    }
+}
+
+/// The part of a [`Budget`] that a message being read has.
+pub type Claim<'a> = Holding<&'a Budget>;
+
+/// One message's part of a [`Budget`], given back on drop.
+pub struct Holding<B: Deref<Target = Budget>> {
+    budget: B,
+    held: usize,
+}
+
+impl<B: Deref<Target = Budget>> Holding<B> {
+    /// Makes the claim cover `bytes`, if the budget allows.
+    pub fn cover(&mut self, bytes: usize) -> bool {
+        let (wanted, held) = (bytes.saturating_sub(FREE_BYTES), self.held);
+        let exchange = |left: usize| (left + held).checked_sub(wanted);
+        let granted = wanted == held
+            || self.budget.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, exchange).is_ok();
+        if granted {
+            self.held = wanted;
+        }
+        granted
+    }
+}
+
+impl<B: Deref<Target = Budget>> Drop for Holding<B> {
+    fn drop(&mut self) {
+        self.cover(0);
+    }
+}

@@ -1,0 +1,88 @@
+//! What the servers of a catalog say together about themselves.
+
+use std::time::Duration;
+
+use mcpool_wire::Era;
+use mcpool_wire::json::{self, Object};
+
+use super::{Catalog, Source};
+use crate::upstream::{ListKind, TASKS_EXTENSION};
+
+impl Catalog {
+    /// The servers' instructions, each under its name if there are several servers.
+    pub fn instructions(&self) -> Option<String> {
+        let sections = self.sources.iter().filter_map(|source| {
+            let text = source.listing.as_ref()?.instructions.as_ref()?;
+            Some(if self.sources.len() == 1 {
+                text.clone()
+            } else {
+                format!("# {}\n\n{text}", source.config.name)
+            })
+        });
+        Some(sections.collect::<Vec<_>>().join("\n\n")).filter(|merged| !merged.is_empty())
+    }
+
+    /// The capabilities to declare to a client of this era, as JSON. The core ones are always
+    /// declared, since a server that has them may arrive later.
+    pub fn capabilities(&self, era: Era) -> Vec<u8> {
+        let has_legacy_tasks = era == Era::Legacy
+            && self.sources.iter().any(|source| {
+                source.is_of(Era::Legacy)
+                    && source.capability(&["tasks", "requests", "tools", "call"]).is_some()
+            });
+        Object::new()
+            .raw("tools", r#"{"listChanged":true}"#)
+            .raw("prompts", r#"{"listChanged":true}"#)
+            .raw("resources", r#"{"subscribe":true,"listChanged":true}"#)
+            .raw("completions", "{}")
+            .raw("logging", "{}")
+            .maybe(
+                "tasks",
+                has_legacy_tasks
+                    .then_some(r#"{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}"#),
+            )
+            .maybe("extensions", self.extensions(era))
+            .finish()
+    }
+
+    fn extensions(&self, era: Era) -> Option<Vec<u8>> {
+        let mut merged = std::collections::BTreeMap::new();
+        for source in &self.sources {
+            for (name, settings) in
+                json::members(source.capability(&["extensions"]).unwrap_or_default())
+            {
+                let can_bridge = !json::is_text(name, TASKS_EXTENSION)
+                    || (era == Era::Modern && source.is_of(era));
+                if can_bridge && json::is_object(settings) {
+                    merged.entry(name).or_insert(settings);
+                }
+            }
+        }
+        let object = merged
+            .iter()
+            .fold(Object::new(), |object, (name, settings)| object.member(name, settings));
+        (!merged.is_empty()).then(|| object.finish())
+    }
+
+    /// How long a list stays fresh, and whether every caller may be given the same copy.
+    pub fn freshness(&self, kind: ListKind) -> (Duration, bool) {
+        let (mut ttl, mut is_public) = (None::<Duration>, true);
+        for source in &self.sources {
+            let list = source.listing.as_ref().map(|listing| listing.list(kind));
+            if list.is_some() && source.capability(&[kind.capability()]).is_none() {
+                continue;
+            }
+            let own = list.and_then(|list| list.ttl).unwrap_or_default();
+            ttl = Some(ttl.map_or(own, |ttl| ttl.min(own)));
+            is_public &=
+                list.is_some_and(|list| !list.is_private) && !source.config.tools.is_filtering();
+        }
+        (ttl.unwrap_or_default(), is_public && ttl.is_some())
+    }
+}
+
+impl Source {
+    fn is_of(&self, era: Era) -> bool {
+        self.listing.as_ref().is_some_and(|listing| listing.era == era)
+    }
+}

@@ -1,0 +1,249 @@
+//! An immutable snapshot of the tools, prompts and resources that an agent sees.
+
+mod merge;
+mod names;
+mod uris;
+
+#[cfg(test)]
+mod tests;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use mcpool_wire::{Era, json};
+
+use self::names::Candidate;
+pub(crate) use self::names::Naming;
+use crate::config::ServerConfig;
+use crate::upstream::{Item, ListKind, Listing};
+
+/// Where a tool names the page that shows its results.
+const UI_LINKS: [&[&str]; 2] = [&["_meta", "ui", "resourceUri"], &["_meta", "ui/resourceUri"]];
+
+/// One server's contribution.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub config: Arc<ServerConfig>,
+    pub listing: Option<Arc<Listing>>,
+}
+
+impl Source {
+    fn items(&self, kind: ListKind) -> impl Iterator<Item = &Arc<Item>> {
+        let all = self.listing.iter().flat_map(move |listing| &listing.list(kind).items);
+        all.filter(move |item| self.config.exposes(kind, &item.key))
+    }
+
+    /// The server's capability at the end of this chain of keys.
+    fn capability(&self, path: &[&str]) -> Option<&[u8]> {
+        json::path(&self.listing.as_ref()?.capabilities, path)
+    }
+}
+
+impl ServerConfig {
+    pub(crate) fn name_prefix(&self) -> &str {
+        self.prefix.as_deref().unwrap_or(&self.name)
+    }
+
+    pub(crate) fn exposes(&self, kind: ListKind, key: &str) -> bool {
+        match kind {
+            ListKind::Tools => self.tools.admits(key),
+            ListKind::Prompts => self.tools.prompts(),
+            ListKind::Resources | ListKind::Templates => self.tools.resources(),
+        }
+    }
+}
+
+/// An item under its exposed name.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub(crate) name: Arc<str>,
+    pub(crate) source: usize,
+    pub(crate) item: Arc<Item>,
+}
+
+impl Entry {
+    /// The exposed name or URI.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the server listed.
+    pub fn item(&self) -> &Arc<Item> {
+        &self.item
+    }
+}
+
+#[derive(Default)]
+struct Section {
+    entries: Vec<Entry>,
+    index: HashMap<Arc<str>, usize>,
+    /// The serialised array, for each era.
+    arrays: [OnceLock<Bytes>; 2],
+    digest: OnceLock<u64>,
+}
+
+impl Section {
+    fn add(&mut self, name: &str, source: usize, item: &Arc<Item>) {
+        let name = Arc::<str>::from(name);
+        self.index.insert(name.clone(), self.entries.len());
+        self.entries.push(Entry { name, source, item: item.clone() });
+    }
+}
+
+/// What an agent sees, in the order of its servers and then of their own names.
+pub struct Catalog {
+    sources: Vec<Source>,
+    slugs: Vec<String>,
+    /// The sources that can be asked for a resource.
+    resource_sources: Vec<usize>,
+    sections: [Section; 4],
+}
+
+impl Catalog {
+    pub(crate) fn new(sources: Vec<Source>, naming: &Naming) -> Self {
+        let slugs: Vec<_> = sources.iter().map(|source| uris::slug(&source.config.name)).collect();
+        let sections = ListKind::ALL.map(|kind| {
+            let items = || {
+                sources
+                    .iter()
+                    .enumerate()
+                    .flat_map(|(at, source)| source.items(kind).map(move |item| (at, item)))
+            };
+            let mut section = Section::default();
+            if let ListKind::Tools | ListKind::Prompts = kind {
+                let candidates: Vec<_> = items()
+                    .map(|(at, item)| Candidate::new(&sources[at].config, &item.key))
+                    .collect();
+                items()
+                    .zip(naming.assign(&candidates))
+                    .for_each(|((at, item), name)| section.add(&name, at, item));
+            } else {
+                for (at, item) in items() {
+                    // A server's own URI must not pass for an alias of another's.
+                    match section.index.contains_key(&*item.key)
+                        || uris::unalias(&item.key).is_some()
+                    {
+                        true => section.add(&uris::alias(&slugs[at], &item.key), at, item),
+                        false => section.add(&item.key, at, item),
+                    }
+                }
+            }
+            section
+        });
+        let has_resources = |at: &usize| {
+            sources[*at].config.tools.resources()
+                && sources[*at].capability(&["resources"]).is_some()
+        };
+        let resource_sources = (0..sources.len()).filter(has_resources).collect();
+        Self { sources, slugs, resource_sources, sections }
+    }
+
+    pub(crate) fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    /// One list.
+    pub fn entries(&self, kind: ListKind) -> &[Entry] {
+        &self.sections[kind as usize].entries
+    }
+
+    /// The entry with this exposed name.
+    pub fn find(&self, kind: ListKind, name: &str) -> Option<&Entry> {
+        let section = &self.sections[kind as usize];
+        section.entries.get(*section.index.get(name)?)
+    }
+
+    /// The server that an entry comes from.
+    pub fn server_of(&self, entry: &Entry) -> &str {
+        &self.sources[entry.source].config.name
+    }
+
+    /// An entry's definition as a client of this era gets it.
+    pub fn definition(&self, kind: ListKind, entry: &Entry, era: Era) -> Bytes {
+        let mut raw = entry.item.raw.clone();
+        if *entry.name != *entry.item.key {
+            raw = json::with(&raw, kind.key(), Some(&json::quote(&entry.name))).into();
+        }
+        if kind != ListKind::Tools {
+            return raw;
+        }
+        // Legacy clients refuse the whole list over an output schema that is not an object's.
+        let is_not_object = |schema| json::get_text(schema, "type").as_deref() != Some("object");
+        if era == Era::Legacy && json::get(&raw, "outputSchema").is_some_and(is_not_object) {
+            raw = json::with(&raw, "outputSchema", None).into();
+        }
+        for path in UI_LINKS.into_iter().filter(|_| self.has_rival_resources()) {
+            let link = json::path(&raw, path).and_then(json::text);
+            if let Some(alias) =
+                link.and_then(|uri| self.alias_if_taken(entry.source, &uri, self.holder(&uri)))
+            {
+                raw = json::with_path(&raw, path, Some(&json::quote(&alias))).into();
+            }
+        }
+        raw
+    }
+
+    /// One list as a JSON array. It is built once.
+    pub fn array(&self, kind: ListKind, era: Era) -> &Bytes {
+        let section = &self.sections[kind as usize];
+        let build = || {
+            json::array(section.entries.iter().map(|entry| self.definition(kind, entry, era)))
+                .into()
+        };
+        section.arrays[era as usize].get_or_init(build)
+    }
+
+    /// Differs exactly when the list does.
+    pub(crate) fn digest(&self, kind: ListKind) -> u64 {
+        let section = &self.sections[kind as usize];
+        *section.digest.get_or_init(|| {
+            let mut hasher = DefaultHasher::new();
+            section
+                .entries
+                .iter()
+                .for_each(|entry| (&entry.name, &entry.item.raw).hash(&mut hasher));
+            hasher.finish()
+        })
+    }
+
+    pub(crate) fn resource_sources(&self) -> &[usize] {
+        &self.resource_sources
+    }
+
+    pub(crate) fn has_rival_resources(&self) -> bool {
+        self.resource_sources.len() > 1
+    }
+
+    /// The source and own URI behind an alias.
+    pub(crate) fn behind_alias(&self, uri: &str) -> Option<(usize, String)> {
+        let (slug, own) = uris::unalias(uri)?;
+        let source = self.slugs.iter().position(|known| known == slug)?;
+        self.sources[source].config.tools.resources().then_some((source, own))
+    }
+
+    /// The source that a plain URI leads to, by the lists and templates.
+    pub(crate) fn holder(&self, uri: &str) -> Option<usize> {
+        let listed =
+            self.find(ListKind::Resources, uri).or_else(|| self.find(ListKind::Templates, uri));
+        let fitting = || {
+            self.entries(ListKind::Templates)
+                .iter()
+                .find(|template| uris::fits(&template.name, uri))
+        };
+        listed.or_else(fitting).map(|entry| entry.source)
+    }
+
+    /// The alias of a source's URI, if the plain one would lead elsewhere.
+    pub(crate) fn alias_if_taken(
+        &self,
+        source: usize,
+        uri: &str,
+        holder: Option<usize>,
+    ) -> Option<String> {
+        let is_taken =
+            holder.is_some_and(|holder| holder != source) || uris::unalias(uri).is_some();
+        is_taken.then(|| uris::alias(&self.slugs[source], uri))
+    }
+}

@@ -1,0 +1,96 @@
+//! Exposed names: safe for every model API, unique, and the same whatever the order of servers.
+
+use std::cmp::Reverse;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use foldhash::{HashMap, HashSet};
+
+use crate::config::ServerConfig;
+
+/// `_` and eight hex digits.
+const SUFFIX_LEN: usize = 9;
+/// With this prefix, names are spelled as hermes-agent spells them, without hyphens.
+const HERMES_PREFIX: &str = "mcp__";
+
+/// How one agent names things.
+#[derive(Clone)]
+pub(crate) struct Naming {
+    pub tool_prefix: String,
+    pub max_len: usize,
+}
+
+pub(super) struct Candidate<'a> {
+    pub server: &'a str,
+    pub prefix: &'a str,
+    pub own: &'a str,
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(config: &'a ServerConfig, own: &'a str) -> Self {
+        Self { server: &config.name, prefix: config.name_prefix(), own }
+    }
+}
+
+impl Naming {
+    /// The name before collisions and length are dealt with.
+    pub fn spell(&self, prefix: &str, own: &str) -> String {
+        let keeps_hyphens = self.tool_prefix != HERMES_PREFIX;
+        let separator = if prefix.is_empty() { "" } else { "__" };
+        let letters = [&*self.tool_prefix, prefix, separator, own].into_iter().flat_map(str::chars);
+        let is_safe =
+            |letter: char| letter.is_ascii_alphanumeric() || (letter == '-' && keeps_hyphens);
+        let mut name: String =
+            letters.map(|letter| if is_safe(letter) { letter } else { '_' }).collect();
+        if name.starts_with(|first: char| !first.is_ascii_alphabetic()) {
+            name.insert(0, 'x');
+        }
+        name
+    }
+
+    /// Whether a server with this prefix could expose `name`.
+    pub fn could_name(&self, prefix: &str, name: &str) -> bool {
+        let mut stem = self.spell(prefix, "");
+        stem.truncate(self.max_len.saturating_sub(SUFFIX_LEN));
+        name.starts_with(&stem)
+    }
+
+    /// One name for each candidate, in their order.
+    pub(super) fn assign(&self, candidates: &[Candidate<'_>]) -> Vec<String> {
+        let spelled: Vec<String> =
+            candidates.iter().map(|it| self.spell(it.prefix, it.own)).collect();
+        // Of rivals for a name, a prefixed one beats a bare one, so that a bare server cannot take
+        // over another's tool; then one that needed no respelling. On a tie, none keeps it.
+        let rank = |at: usize| {
+            (!candidates[at].prefix.is_empty(), spelled[at].ends_with(candidates[at].own))
+        };
+        let mut best = HashMap::<&str, (usize, bool)>::default();
+        for (at, name) in spelled.iter().enumerate().filter(|(_, name)| name.len() <= self.max_len)
+        {
+            let (holder, is_tied) = best.entry(name).or_insert((at, false));
+            match rank(at).cmp(&rank(*holder)) {
+                std::cmp::Ordering::Greater => (*holder, *is_tied) = (at, false),
+                std::cmp::Ordering::Equal => *is_tied |= *holder != at,
+                std::cmp::Ordering::Less => {}
+            }
+        }
+        let keeps = |at: usize| best.get(&*spelled[at]) == Some(&(at, false));
+        let mut losers: Vec<usize> = (0..spelled.len()).filter(|at| !keeps(*at)).collect();
+        losers.sort_by_key(|&at| (Reverse(rank(at)), candidates[at].server, candidates[at].own));
+        let (mut names, mut given) = (spelled.clone(), HashSet::default());
+        for at in losers {
+            let stem =
+                &spelled[at][..spelled[at].len().min(self.max_len.saturating_sub(SUFFIX_LEN))];
+            let Candidate { server, own, .. } = candidates[at];
+            let mut tries = (0u64..)
+                .map(|salt| format!("{stem}_{}", short_hash(&format!("{server}\0{own}\0{salt}"))));
+            names[at] = tries
+                .find(|name| !best.contains_key(&**name) && given.insert(name.clone()))
+                .unwrap_or_default();
+        }
+        names
+    }
+}
+
+pub(super) fn short_hash(text: &str) -> String {
+    hex::encode(&digest(&SHA256, text.as_bytes()).as_ref()[..4])
+}

@@ -1,0 +1,243 @@
+//! Clients that want to hear what happens outside their calls.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use mcpool_wire::{Key, LogLevel, Message, RpcError, json};
+use parking_lot::Mutex;
+
+use super::agent::Agent;
+use super::registry::Scope;
+use super::route::Route;
+use super::view::View;
+use crate::caller::Caller;
+use crate::catalog::Catalog;
+use crate::config::Share;
+use crate::error::Failure;
+use crate::upstream::{Audience, ListKind, Watcher};
+
+/// Lets changes of several servers become one notification.
+const COALESCE: Duration = Duration::from_millis(20);
+const MAX_SUBSCRIPTIONS: usize = 1024;
+
+/// A client with a standing stream. Resource updates and logs reach it through `notify`.
+pub trait Listener: Caller {
+    /// A list really differs from the one that this client could last see. It must not wait.
+    fn list_changed(&self, kind: ListKind);
+}
+
+struct Listening {
+    listener: Arc<dyn Listener>,
+    agent: Agent,
+    /// The digests of the lists, once the client has been shown a catalog.
+    seen: Mutex<Option<[u64; 4]>>,
+    /// By exposed URI: the server, and its own URI.
+    subscriptions: Mutex<HashMap<String, (String, String)>>,
+}
+
+/// One agent's listeners.
+#[derive(Default)]
+pub(super) struct Listeners(Mutex<HashMap<Scope, Vec<Arc<Listening>>>>);
+
+impl Listeners {
+    fn of(&self, view: &View) -> Vec<Arc<Listening>> {
+        let all = self.0.lock();
+        if view.plan.narrowest == Share::Session {
+            return all.get(&view.scope).cloned().unwrap_or_default();
+        }
+        let is_served = |scope: &Scope| scope.narrowed(view.plan.narrowest) == view.scope;
+        all.iter()
+            .filter(|(scope, _)| is_served(scope))
+            .flat_map(|(_, some)| some.iter().cloned())
+            .collect()
+    }
+
+    pub fn scopes(&self) -> Vec<Scope> {
+        self.0.lock().keys().cloned().collect()
+    }
+
+    pub fn has_subscribers(&self) -> bool {
+        self.0.lock().values().flatten().any(|listening| !listening.subscriptions.lock().is_empty())
+    }
+
+    pub fn subscribed_uris(&self, view: &View, server: &str) -> Vec<String> {
+        let mut uris = Vec::new();
+        for listening in self.of(view) {
+            let subscriptions = listening.subscriptions.lock();
+            uris.extend(
+                subscriptions
+                    .values()
+                    .filter(|(owner, _)| owner == server)
+                    .map(|(_, own)| own.clone()),
+            );
+        }
+        uris
+    }
+
+    pub fn session_client(&self, view: &View) -> Option<Arc<dyn Caller>> {
+        match &self.of(view)[..] {
+            [only] if view.scope.session.is_some() => Some(only.listener.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn announce(&self, view: &View, server: &str, message: &Message, audience: &Audience) {
+        for listening in self.of(view) {
+            let client = listening.listener.client();
+            match audience {
+                Audience::Client(id) if client.id == *id => listening.listener.notify(message),
+                Audience::User(user) if client.user == *user => listening.listener.notify(message),
+                Audience::Subscribers => listening.resource_updated(server, message),
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Listening {
+    /// An update may name a part of what was subscribed to.
+    fn resource_updated(&self, server: &str, update: &Message) {
+        let Some(uri) = update.text(Key::Uri) else { return };
+        let covering = self.subscriptions.lock().iter().find_map(|(exposed, (owner, own))| {
+            let rest = uri.strip_prefix(&**own).filter(|_| owner == server)?;
+            (rest.is_empty() || own.ends_with('/') || rest.starts_with(['/', '#', '?']))
+                .then(|| format!("{exposed}{rest}"))
+        });
+        let Some(exposed) = covering.map(|exposed| json::quote(&exposed)) else { return };
+        if let Ok(update) = Message::from_frame(
+            update.edit().set(Key::Uri, &exposed).remove(Key::SubscriptionId).finish(),
+        ) {
+            self.listener.notify(&update);
+        }
+    }
+
+    fn compare(&self, now: [u64; 4]) {
+        let Some(before) = self.seen.lock().as_mut().map(|seen| std::mem::replace(seen, now))
+        else {
+            return;
+        };
+        let mut changed: Vec<_> = ListKind::ALL
+            .into_iter()
+            .filter(|kind| before[*kind as usize] != now[*kind as usize])
+            .collect();
+        changed.dedup_by_key(|kind| kind.notification());
+        changed.into_iter().for_each(|kind| self.listener.list_changed(kind));
+    }
+}
+
+fn digests(catalog: &Catalog) -> [u64; 4] {
+    ListKind::ALL.map(|kind| catalog.digest(kind))
+}
+
+impl View {
+    pub(super) fn announce_changes(&self) {
+        if self.listeners.0.lock().is_empty() || self.is_announcing.swap(true, Ordering::AcqRel) {
+            return;
+        }
+        let this = self.this.clone();
+        self.runtime.spawn(async move {
+            tokio::time::sleep(COALESCE).await;
+            let Some(view) = this.upgrade() else { return };
+            view.settle().await;
+            view.is_announcing.store(false, Ordering::Release);
+            let listeners = view.listeners.of(&view);
+            if !view.is_retired() && !listeners.is_empty() {
+                let now = digests(&view.catalog());
+                listeners.iter().for_each(|listening| listening.compare(now));
+            }
+        });
+    }
+}
+
+/// A listener's registration. Dropping it ends its subscriptions.
+pub struct Watch(Arc<Listening>);
+
+impl Watch {
+    /// Registers a listener with an agent.
+    pub fn new(agent: &Agent, listener: Arc<dyn Listener>) -> Self {
+        let listening = Arc::new(Listening {
+            listener,
+            agent: agent.clone(),
+            seen: Mutex::default(),
+            subscriptions: Mutex::default(),
+        });
+        agent
+            .core
+            .listeners
+            .0
+            .lock()
+            .entry(agent.scope.clone())
+            .or_default()
+            .push(listening.clone());
+        Self(listening)
+    }
+
+    /// Reports changes from this catalog on.
+    pub fn start_from(&self, catalog: &Catalog) {
+        *self.0.seen.lock() = Some(digests(catalog));
+        // The catalog may have been replaced since the caller took it.
+        let current = self.0.agent.warm_view().map(|view| digests(&view.catalog()));
+        current.inspect(|now| self.0.compare(*now));
+    }
+
+    /// Subscribes to the resource behind `uri`. Gives the server's refusal, if there is one.
+    pub async fn subscribe(&self, uri: &str, route: &Route) -> Result<Option<RpcError>, Failure> {
+        {
+            let mut subscriptions = self.0.subscriptions.lock();
+            if subscriptions.len() >= MAX_SUBSCRIPTIONS {
+                return Ok(Some(RpcError::invalid_params(format!(
+                    "A client may have at most {MAX_SUBSCRIPTIONS} subscriptions."
+                ))));
+            }
+            subscriptions
+                .insert(uri.to_owned(), (route.server().to_owned(), route.name().to_owned()));
+        }
+        let outcome = route.seat.upstream.subscribe(route.server(), route.name()).await;
+        if !matches!(outcome, Ok(None)) {
+            self.unsubscribe(uri);
+        }
+        outcome
+    }
+
+    /// Ends one subscription.
+    pub fn unsubscribe(&self, uri: &str) {
+        let removed = self.0.subscriptions.lock().remove(uri);
+        if let (Some((server, _)), Some(view)) = (removed, self.0.agent.warm_view()) {
+            view.seat_named(&server).inspect(|at| view.seats[*at].upstream.resubscribe());
+        }
+    }
+
+    /// Passes the client's log level to the servers that are running.
+    pub async fn set_log_level(&self, level: LogLevel) {
+        let seats = self.0.agent.warm_view().map(|view| view.seats.clone()).unwrap_or_default();
+        futures_util::future::join_all(
+            seats.iter().map(|seat| seat.upstream.lower_log_level(level)),
+        )
+        .await;
+    }
+
+    /// Tells the servers that have this client's roots that they changed.
+    pub fn roots_changed(&self) {
+        let seats = self.0.agent.warm_view().map(|view| view.seats.clone()).unwrap_or_default();
+        let is_own = |seat: &&Arc<super::view::Seat>| {
+            seat.config.share == Share::Session && seat.config.roots.is_empty()
+        };
+        seats.iter().filter(is_own).for_each(|seat| seat.upstream.roots_changed());
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let uris: Vec<_> = self.0.subscriptions.lock().keys().cloned().collect();
+        uris.iter().for_each(|uri| self.unsubscribe(uri));
+        let agent = &self.0.agent;
+        let mut all = agent.core.listeners.0.lock();
+        let some = all.entry(agent.scope.clone()).or_default();
+        some.retain(|other| !Arc::ptr_eq(other, &self.0));
+        if some.is_empty() {
+            all.remove(&agent.scope);
+        }
+    }
+}

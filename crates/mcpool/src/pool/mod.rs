@@ -1,0 +1,225 @@
+//! Agents, and the upstreams that they share.
+
+mod agent;
+mod eviction;
+mod links;
+mod listeners;
+mod plan;
+mod registry;
+mod route;
+mod view;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use futures_util::future::join_all;
+use parking_lot::{Mutex, RwLock};
+
+pub use self::agent::Agent;
+use self::agent::AgentCore;
+use self::eviction::WarmAgents;
+pub use self::listeners::{Listener, Watch};
+use self::plan::Plan;
+use self::registry::{Registry, Scope};
+pub use self::route::Route;
+use crate::cache::{CatalogCache, MemoryCache};
+use crate::config::{AgentSpec, Config, Limits};
+use crate::error::Error;
+use crate::services::Services;
+use crate::upstream::{ServerStatus, Upstream};
+
+/// How long shutdown waits for last errands, such as a write to the cache.
+const ERRANDS_WAIT: Duration = Duration::from_secs(5);
+
+struct Shared {
+    config: ArcSwap<Config>,
+    services: Arc<Services>,
+    registry: Registry,
+    agents: RwLock<BTreeMap<String, Arc<AgentCore>>>,
+    warm: Mutex<WarmAgents>,
+    /// Orders changes of the set of agents, without holding up lookups.
+    changing: Mutex<()>,
+}
+
+/// Connects to many MCP servers, keeps them healthy and shares them among agents.
+///
+/// Nothing starts until an agent is used. Clones share one pool; its servers stop on
+/// [`shutdown`](Self::shutdown), or when the last clone and the last [`Agent`] are dropped.
+#[derive(Clone)]
+pub struct Pool(Arc<Shared>);
+
+/// Sets up a [`Pool`].
+#[must_use]
+pub struct PoolBuilder {
+    config: Config,
+    cache: Arc<dyn CatalogCache>,
+    log_dir: Option<PathBuf>,
+}
+
+impl PoolBuilder {
+    /// Where lazy servers' lists are kept. The default lives in memory.
+    pub fn cache(self, cache: impl CatalogCache) -> Self {
+        Self { cache: Arc::new(cache), ..self }
+    }
+
+    /// Where each server's stderr is logged. By default only its last lines are kept, for errors.
+    pub fn log_dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { log_dir: Some(dir.into()), ..self }
+    }
+
+    /// The pool.
+    pub fn build(self) -> Pool {
+        let pool = Pool(Arc::new(Shared {
+            config: ArcSwap::default(),
+            services: Arc::new(Services::new(
+                self.config.limits().clone(),
+                self.cache,
+                self.log_dir,
+            )),
+            registry: Registry::default(),
+            agents: RwLock::default(),
+            warm: Mutex::default(),
+            changing: Mutex::default(),
+        }));
+        pool.reload(self.config);
+        pool
+    }
+}
+
+impl Pool {
+    /// A pool with the agents and servers of `config`.
+    pub fn new(config: Config) -> Self {
+        Self::builder(config).build()
+    }
+
+    /// A pool with a persistent cache or logs.
+    pub fn builder(config: Config) -> PoolBuilder {
+        PoolBuilder { config, cache: Arc::new(MemoryCache::default()), log_dir: None }
+    }
+
+    /// The agent of this name. The top level of the config is the agent `default`.
+    pub fn agent(&self, name: &str) -> Result<Agent, Error> {
+        let core = self
+            .0
+            .agents
+            .read()
+            .get(name)
+            .cloned()
+            .ok_or_else(|| Error::UnknownAgent(name.to_owned()))?;
+        Ok(Agent { shared: self.0.clone(), core, scope: Scope::default() })
+    }
+
+    /// Adds an agent or changes it. Only the servers that changed restart, and their calls in
+    /// flight finish on the old ones.
+    pub fn put_agent(&self, name: &str, spec: AgentSpec) -> Result<Agent, Error> {
+        let _changing = self.0.changing.lock();
+        let config = self.0.config.load();
+        if config.agent(name).is_some() {
+            return Err(Error::ConfiguredAgent(name.to_owned()));
+        }
+        self.plan_agent(name, Some(spec), &config);
+        self.agent(name)
+    }
+
+    /// Replaces the config, as [`put_agent`](Self::put_agent) does for each of its agents.
+    /// `limits` keep the values that the pool began with.
+    pub fn reload(&self, config: Config) {
+        let _changing = self.0.changing.lock();
+        let config = Arc::new(config);
+        self.0.config.store(config.clone());
+        // Held until the end, so that a shared server that moves between agents runs on.
+        let _leases = self.0.registry.all();
+        for name in config.agent_names() {
+            self.plan_agent(name, None, &config);
+        }
+        for agent in self.all_agents().iter().filter(|agent| config.agent(&agent.name).is_none()) {
+            let put = agent.state.lock().put.clone();
+            match put {
+                Some(spec) => self.plan_agent(&agent.name, Some(spec), &config),
+                None => self.remove(agent),
+            }
+        }
+    }
+
+    /// The config in force.
+    pub fn config(&self) -> Arc<Config> {
+        self.0.config.load_full()
+    }
+
+    /// The limits in force.
+    pub fn limits(&self) -> &Limits {
+        &self.0.services.limits
+    }
+
+    /// Every agent's servers. It starts none.
+    pub fn status(&self) -> Vec<ServerStatus> {
+        self.all_agents().iter().flat_map(|agent| agent.status()).collect()
+    }
+
+    /// Stops an agent's servers, after their calls or `limits.drain`. An agent that was put is
+    /// forgotten; one from the config starts again when it is next used.
+    pub async fn shutdown_agent(&self, name: &str) {
+        let mut upstreams: Vec<_> = {
+            let _changing = self.0.changing.lock();
+            let Ok(Agent { core, .. }) = self.agent(name) else { return };
+            let views = core.cool();
+            if self.0.config.load().agent(name).is_none() {
+                self.remove(&core);
+            }
+            views.iter().flat_map(|view| &view.seats).map(|seat| seat.upstream.clone()).collect()
+        };
+        upstreams.retain(|upstream| !upstream.is_watched());
+        self.stop(&upstreams).await;
+    }
+
+    /// Stops every server, after its calls or `limits.drain`, and forgets every agent.
+    pub async fn shutdown(&self) {
+        let upstreams = self.0.registry.all();
+        self.all_agents().iter().for_each(|agent| self.remove(agent));
+        self.stop(&upstreams).await;
+        let services = &self.0.services;
+        services.errands.close();
+        let _ = tokio::time::timeout(ERRANDS_WAIT, services.errands.wait()).await;
+        services.spawner.drained().await;
+    }
+
+    async fn stop(&self, upstreams: &[Arc<Upstream>]) {
+        let stops = upstreams.iter().map(|upstream| async {
+            upstream.drain(self.limits().drain).await;
+            // Another agent may have taken it up in the meantime.
+            if !upstream.is_watched() {
+                upstream.stop().await;
+            }
+        });
+        join_all(stops).await;
+    }
+
+    fn plan_agent(&self, name: &str, put: Option<AgentSpec>, config: &Config) {
+        let spec = put.clone().map(|spec| config.with_defaults(spec));
+        let Some(spec) = spec.as_ref().or_else(|| config.agent(name)) else { return };
+        let core = self.agent(name).map_or_else(|_| AgentCore::new(name), |agent| agent.core);
+        core.state.lock().put = put;
+        core.replan(&self.0, Arc::new(Plan::new(spec, config)));
+        self.0.agents.write().insert(name.to_owned(), core);
+    }
+
+    fn remove(&self, agent: &AgentCore) {
+        self.0.agents.write().remove(&agent.name);
+        agent.state.lock().plan = None;
+        agent.cool();
+    }
+
+    fn all_agents(&self) -> Vec<Arc<AgentCore>> {
+        self.0.agents.read().values().cloned().collect()
+    }
+}
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.agents.read().keys()).finish()
+    }
+}

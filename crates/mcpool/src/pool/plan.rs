@@ -1,0 +1,38 @@
+//! An agent's spec, with what it borrows and inherits filled in.
+
+use crate::catalog::Naming;
+use crate::config::{AgentSpec, Config, DEFAULT_AGENT, ServerEntry, Share};
+
+pub(super) struct Plan {
+    pub servers: Vec<ServerEntry>,
+    pub naming: Naming,
+    /// The narrowest `share` among the servers, which decides who needs a view of their own.
+    pub narrowest: Share,
+}
+
+impl Plan {
+    pub fn new(spec: &AgentSpec, config: &Config) -> Self {
+        let top = config.agent(DEFAULT_AGENT);
+        let borrow = |name: &String| {
+            let lent = top.and_then(|top| top.servers.iter().find(|entry| entry.name() == name));
+            let reason =
+                "it is borrowed under `servers`, but the top level has no server of that name"
+                    .to_owned();
+            lent.cloned().unwrap_or(ServerEntry::Invalid { name: name.clone(), reason })
+        };
+        let is_shadowed = |name: &&String| spec.servers.iter().any(|own| own.name() == *name);
+        let borrowed = spec.borrowed.iter().filter(|name| !is_shadowed(name)).map(borrow);
+        let servers: Vec<_> = borrowed.chain(spec.servers.iter().cloned()).collect();
+        let has = |share: &Share| {
+            servers.iter().any(|entry| matches!(entry, ServerEntry::Valid(server) if server.enabled && server.share == *share))
+        };
+        let narrowest = [Share::Session, Share::User].into_iter().find(has).unwrap_or(Share::Agent);
+        let tool_prefix =
+            spec.tool_prefix.clone().or_else(|| top?.tool_prefix.clone()).unwrap_or_default();
+        Self {
+            servers,
+            naming: Naming { tool_prefix, max_len: config.limits().name_length },
+            narrowest,
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Which upstreams exist, by the key that says who may share one.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use aws_lc_rs::digest::{Context, SHA256};
+use parking_lot::Mutex;
+
+use crate::config::{ServerConfig, Share};
+use crate::services::Services;
+use crate::upstream::Upstream;
+
+pub(super) type UpstreamKey = [u8; 32];
+
+/// On whose behalf an agent is used.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Scope {
+    pub user: Option<Arc<str>>,
+    pub session: Option<Arc<str>>,
+}
+
+impl Scope {
+    /// The part that matters to a server with this `share`.
+    pub fn narrowed(&self, share: Share) -> Self {
+        match share {
+            Share::All | Share::Agent => Self::default(),
+            Share::User => Self { user: self.user.clone(), session: None },
+            Share::Session => self.clone(),
+        }
+    }
+}
+
+/// It holds no lease: an upstream lives as long as a view or a call holds one.
+#[derive(Default)]
+pub(super) struct Registry(Mutex<HashMap<UpstreamKey, Weak<Upstream>>>);
+
+pub(super) struct Lease {
+    pub key: UpstreamKey,
+    pub upstream: Arc<Upstream>,
+    /// Whether the taker has to start it.
+    pub is_new: bool,
+}
+
+impl Registry {
+    /// `resolved` has its variables expanded, so its credentials are part of the key.
+    pub fn lease(
+        &self,
+        services: &Arc<Services>,
+        agent: &str,
+        scope: &Scope,
+        resolved: ServerConfig,
+    ) -> Lease {
+        let scope = scope.narrowed(resolved.share);
+        let owner = (resolved.share != Share::All).then_some((agent, &*resolved.name));
+        let sharers =
+            [owner.map(|owner| owner.0), owner.map(|owner| owner.1), scope.user.as_deref()];
+        let key =
+            digest(resolved.fingerprint(), sharers.into_iter().chain([scope.session.as_deref()]));
+        let mut known = self.0.lock();
+        if let Some(upstream) =
+            known.get(&key).and_then(Weak::upgrade).filter(|upstream| !upstream.is_stopped())
+        {
+            return Lease { key, upstream, is_new: false };
+        }
+        let cache_key = resolved.lazy.then(|| hex::encode(digest(resolved.identity(), sharers)));
+        let label = format!("{agent}/{}", resolved.name);
+        let upstream =
+            Arc::new(Upstream::new(Arc::new(resolved), label, cache_key, services.clone()));
+        if known.len() == known.capacity() {
+            known.retain(|_, upstream| upstream.strong_count() > 0);
+        }
+        known.insert(key, Arc::downgrade(&upstream));
+        Lease { key, upstream, is_new: true }
+    }
+
+    pub fn all(&self) -> Vec<Arc<Upstream>> {
+        self.0.lock().values().filter_map(Weak::upgrade).collect()
+    }
+}
+
+fn digest<'a>(config: [u8; 32], parts: impl IntoIterator<Item = Option<&'a str>>) -> [u8; 32] {
+    let mut context = Context::new(&SHA256);
+    context.update(&config);
+    for part in parts {
+        context.update(&part.map_or(u64::MAX, |part| part.len() as u64).to_le_bytes());
+        context.update(part.unwrap_or_default().as_bytes());
+    }
+    context.finish().as_ref().try_into().unwrap_or(config)
+}

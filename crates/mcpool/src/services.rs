@@ -1,0 +1,40 @@
+//! What all upstreams of one pool share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use mcpool_wire::Bounds;
+use tokio_util::task::TaskTracker;
+
+use crate::budget::Budget;
+use crate::cache::CatalogCache;
+use crate::config::Limits;
+use crate::process::Spawner;
+use crate::transport::TlsCache;
+
+pub(crate) struct Services {
+    pub spawner: Spawner,
+    pub cache: Arc<dyn CatalogCache>,
+    pub tls: TlsCache,
+    pub budget: Arc<Budget>,
+    pub limits: Limits,
+    /// Short tasks that shutdown waits for, such as ending an HTTP session.
+    pub errands: TaskTracker,
+}
+
+impl Services {
+    pub fn new(limits: Limits, cache: Arc<dyn CatalogCache>, log_dir: Option<PathBuf>) -> Self {
+        Self {
+            spawner: Spawner::new(log_dir),
+            cache,
+            tls: TlsCache::default(),
+            budget: Budget::new(limits.buffered_bytes),
+            limits,
+            errands: TaskTracker::new(),
+        }
+    }
+
+    pub fn bounds(&self) -> Bounds {
+        Bounds { bytes: self.limits.message_bytes, depth: self.limits.json_depth }
+    }
+}

@@ -1,0 +1,105 @@
+//! A listed tool, and the result of calling one.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use mcpool_wire::{Era, Key, Message, json};
+use serde_json::Value;
+
+use crate::catalog::{Catalog, Entry};
+use crate::upstream::ListKind;
+
+/// A tool of one server.
+#[derive(Clone, Debug)]
+pub struct Tool {
+    server: Arc<str>,
+    entry: Entry,
+    definition: Bytes,
+}
+
+impl Tool {
+    pub(crate) fn new(catalog: &Catalog, entry: &Entry) -> Self {
+        let definition = catalog.definition(ListKind::Tools, entry, Era::Modern);
+        Self { server: catalog.server_of(entry).into(), entry: entry.clone(), definition }
+    }
+
+    /// The server that has it.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// The server's own name for it.
+    pub fn name(&self) -> &str {
+        self.entry.item.key()
+    }
+
+    /// Its name among all the agent's tools, which any model API accepts.
+    pub fn exposed_name(&self) -> &str {
+        self.entry.name()
+    }
+
+    /// What it does, in the server's words.
+    pub fn description(&self) -> Option<String> {
+        json::get_text(&self.definition, "description").map(Into::into)
+    }
+
+    /// The JSON Schema of its arguments.
+    pub fn input_schema(&self) -> Value {
+        to_value(json::get(&self.definition, "inputSchema").unwrap_or(b"{}"))
+    }
+
+    /// The MCP tool object under its exposed name, as JSON text.
+    pub fn json(&self) -> &str {
+        str::from_utf8(&self.definition).unwrap_or("{}")
+    }
+}
+
+/// What a tool returned.
+#[derive(Clone, Debug)]
+pub struct ToolResult {
+    raw: Bytes,
+    is_error: bool,
+}
+
+impl ToolResult {
+    pub(crate) fn new(reply: &Message) -> Self {
+        let raw = reply.share(Key::Result).filter(|raw| json::is_object(raw));
+        Self {
+            raw: raw.unwrap_or(Bytes::from_static(b"{}")),
+            is_error: reply.get(Key::IsError) == Some(b"true"),
+        }
+    }
+
+    /// Whether the tool reports a failure of its own.
+    pub fn is_error(&self) -> bool {
+        self.is_error
+    }
+
+    /// Its text blocks, one to a line.
+    pub fn text(&self) -> String {
+        let blocks = json::elements(json::get(&self.raw, "content").unwrap_or_default());
+        blocks.filter_map(|block| json::get_text(block, "text")).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The MCP result object, exactly as the server wrote it.
+    pub fn json(&self) -> &str {
+        str::from_utf8(&self.raw).unwrap_or("{}")
+    }
+
+    /// The MCP result object, parsed. Numbers beyond 64 bits lose digits; [`json`](Self::json)
+    /// keeps them.
+    pub fn to_value(&self) -> Value {
+        to_value(&self.raw)
+    }
+}
+
+/// Unlike `serde_json` alone, it takes lone surrogates and numbers out of range.
+pub(crate) fn to_value(raw: &[u8]) -> Value {
+    serde_json::from_slice(raw).unwrap_or_else(|_| match raw.first() {
+        Some(b'{') => json::members(raw)
+            .map(|(key, value)| (json::text(key).unwrap_or_default(), to_value(value)))
+            .collect(),
+        Some(b'[') => json::elements(raw).map(to_value).collect(),
+        _ => json::text(raw).unwrap_or_else(|| String::from_utf8_lossy(raw)).into(),
+    })
+}

@@ -1,0 +1,172 @@
+//! When to connect, retry and give up: a state machine without I/O or a clock.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::config::Retry;
+
+/// Spreads the retries of servers that failed together.
+const JITTER: f64 = 0.2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// Not started, or recycled. A call → `Connecting`.
+    Asleep,
+    /// Success → `Connected`. Failure → `Backoff` or `Parked`.
+    Connecting,
+    /// A loss → `Connecting` at once if it was `proven`, otherwise as a failure.
+    Connected { proven: bool, suspect: bool },
+    /// At `until` → `Connecting`.
+    Backoff { until: Instant },
+    /// At `probe_at`, or for a call after `cooldown` → `Connecting`, for one attempt.
+    Parked { probe_at: Instant, cooldown: Instant },
+    /// Final.
+    Stopped,
+}
+
+/// How a connection, or an attempt at one, ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Transient,
+    Permanent,
+    /// The credentials were refused.
+    Unauthorized,
+    /// The server is up and wants a new handshake.
+    Expired,
+}
+
+pub(crate) struct Supervisor {
+    retry: Retry,
+    rng: fastrand::Rng,
+    phase: Phase,
+    /// Since the last proof.
+    failures: u32,
+    /// Times parked since the last proof.
+    parks: u32,
+    ever_connected: bool,
+}
+
+impl Supervisor {
+    pub fn new(retry: Retry, rng: fastrand::Rng) -> Self {
+        Self { retry, rng, phase: Phase::Asleep, failures: 0, parks: 0, ever_connected: false }
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    pub fn failures(&self) -> u32 {
+        self.failures
+    }
+
+    /// When the next attempt starts by itself.
+    pub fn next_attempt(&self) -> Option<Instant> {
+        match self.phase {
+            Phase::Backoff { until: at } | Phase::Parked { probe_at: at, .. } => Some(at),
+            _ => None,
+        }
+    }
+
+    pub fn tick(&mut self, now: Instant) {
+        if self.next_attempt().is_some_and(|at| at <= now) {
+            self.phase = Phase::Connecting;
+        }
+    }
+
+    /// A caller wants the server.
+    pub fn demand(&mut self, now: Instant) {
+        match self.phase {
+            Phase::Asleep => self.phase = Phase::Connecting,
+            Phase::Parked { cooldown, .. } if cooldown <= now => self.phase = Phase::Connecting,
+            _ => self.tick(now),
+        }
+    }
+
+    /// An operator wants a new connection, which costs no retry and renews the ladder.
+    pub fn reconnect(&mut self) {
+        if self.phase != Phase::Stopped {
+            (self.phase, self.failures, self.parks) = (Phase::Connecting, 0, 0);
+        }
+    }
+
+    pub fn connected(&mut self) {
+        if self.phase == Phase::Connecting {
+            self.phase = Phase::Connected { proven: false, suspect: false };
+            self.ever_connected = true;
+        }
+    }
+
+    /// The connection served a call or a liveness check.
+    pub fn proved(&mut self) {
+        if let Phase::Connected { .. } = self.phase {
+            (self.phase, self.failures, self.parks) =
+                (Phase::Connected { proven: true, suspect: false }, 0, 0);
+        }
+    }
+
+    pub fn suspected(&mut self) {
+        if let Phase::Connected { suspect, .. } = &mut self.phase {
+            *suspect = true;
+        }
+    }
+
+    /// The connection was closed to save resources.
+    pub fn recycled(&mut self) {
+        if let Phase::Connected { .. } = self.phase {
+            self.phase = Phase::Asleep;
+        }
+    }
+
+    pub fn stop(&mut self) {
+        self.phase = Phase::Stopped;
+    }
+
+    pub fn failed(&mut self, ending: Ending, now: Instant) {
+        let (was_live, proven) = match self.phase {
+            Phase::Connected { proven, .. } => (true, proven),
+            Phase::Connecting => (false, false),
+            _ => return,
+        };
+        // Proof earns one free, immediate reconnect; for refused credentials that is the grace.
+        if proven && ending != Ending::Permanent {
+            self.phase = Phase::Connecting;
+            return;
+        }
+        self.failures = self.failures.saturating_add(1);
+        let retries = if self.ever_connected {
+            self.retry.max_retries
+        } else {
+            self.retry.first_connect_retries
+        };
+        self.phase = match ending {
+            Ending::Permanent | Ending::Unauthorized => self.park(now),
+            _ if self.failures > retries || self.parks > 0 => self.park(now),
+            Ending::Expired if was_live => Phase::Connecting,
+            _ => {
+                let delay =
+                    doubled(self.retry.backoff_base, self.failures - 1, self.retry.backoff_max);
+                Phase::Backoff { until: now + self.jittered(delay) }
+            }
+        };
+    }
+
+    fn park(&mut self, now: Instant) -> Phase {
+        let interval = doubled(self.retry.park_interval, self.parks, self.retry.park_interval_max);
+        let cooldown = doubled(self.retry.cooldown, self.parks, self.retry.cooldown_max);
+        self.parks = self.parks.saturating_add(1);
+        Phase::Parked { probe_at: now + self.jittered(interval), cooldown: now + cooldown }
+    }
+
+    fn jittered(&mut self, delay: Duration) -> Duration {
+        if self.retry.jitter {
+            delay.mul_f64(1.0 - JITTER + 2.0 * JITTER * self.rng.f64())
+        } else {
+            delay
+        }
+    }
+}
+
+fn doubled(base: Duration, times: u32, cap: Duration) -> Duration {
+    base.saturating_mul(1 << times.min(31)).min(cap)
+}
