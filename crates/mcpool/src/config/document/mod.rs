@@ -23,6 +23,11 @@ const MAX_VALUES: usize = 1_000_000;
 
 /// Parses `source` in its own format. An empty file is a null.
 pub fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
+    if source.text().trim_start().starts_with("```") {
+        return Err(Diagnostic::error("the config is inside a Markdown code fence")
+            .at(source, 0)
+            .help("remove the lines that start with three backticks"));
+    }
     match source.format() {
         Format::Json => json::parse(source),
         Format::Toml => toml::parse(source),

@@ -15,9 +15,16 @@ pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
         return Err(too_many_values(source, offset));
     }
     let root = DeTable::parse(source.text()).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = source.text()[source.line_of(offset).1..].lines().next().unwrap_or_default();
+        let help = if line.contains('\u{a0}') {
+            "replace the line's non-breaking space with an ordinary one"
+        } else {
+            "put text in quotes (single ones for Windows paths), and define each key once"
+        };
         Diagnostic::error(format!("invalid TOML: {}", error.message()))
-            .at(source, error.span().map_or(0, |span| span.start))
-            .help("put text in quotes (single ones for Windows paths), and define each key once")
+            .at(source, offset)
+            .help(help)
     })?;
     convert(source, &Spanned::new(root.span(), DeValue::Table(root.into_inner())), 0)
 }

@@ -10,7 +10,7 @@ use super::{Kind, MAX_DEPTH, MAX_VALUES, Node, Source, Value, too_deep, too_many
 use crate::config::Diagnostic;
 
 pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
-    refuse_unicode_indents(source)?;
+    refuse_unicode_spaces(source)?;
     let mut builder = Builder {
         source,
         open: Vec::new(),
@@ -29,27 +29,21 @@ pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
     Ok(builder.root)
 }
 
-/// Text copied from a web page is often indented with characters that YAML reads as part of a key.
-fn refuse_unicode_indents(source: &Arc<Source>) -> Result<(), Diagnostic> {
+/// Text copied from a web page often has spaces that YAML reads as part of a key or a value.
+fn refuse_unicode_spaces(source: &Arc<Source>) -> Result<(), Diagnostic> {
     let mut offset = 0;
     for line in source.text().split_inclusive('\n') {
-        let rest = line.trim_start_matches([' ', '\t']);
-        if rest.starts_with(|first: char| first.is_whitespace() && !first.is_ascii()) {
-            return Err(Diagnostic::error("invalid YAML: the indent holds a non-breaking space")
-                .at(source, offset + line.len() - rest.len())
-                .help("type the indent again with ordinary spaces"));
+        let content = line.trim_start_matches([' ', '\t', '-']);
+        let after_key =
+            content.trim_start_matches(|it: char| it.is_alphanumeric() || "_-".contains(it));
+        for rest in [Some(content), after_key.strip_prefix(':')].into_iter().flatten() {
+            if rest.starts_with(|first: char| first.is_whitespace() && !first.is_ascii()) {
+                return Err(Diagnostic::error("invalid YAML: this is a non-breaking space")
+                    .at(source, offset + line.len() - rest.len())
+                    .help("replace it with an ordinary space"));
+            }
         }
         offset += line.len();
-    }
-    Ok(())
-}
-
-/// The parser lets some tabs pass, and the key may then land at a level that was not meant.
-fn refuse_tab_indent(key: &Node) -> Result<(), Diagnostic> {
-    let before = key.source().text().get(..key.span().start).unwrap_or_default();
-    let earlier_lines = before.trim_end_matches([' ', '\t']);
-    if earlier_lines.ends_with('\n') && before[earlier_lines.len()..].contains('\t') {
-        return Err(key.error("invalid YAML: the indent holds a tab").help("indent with spaces"));
     }
     Ok(())
 }
@@ -183,10 +177,6 @@ impl Builder<'_> {
         }
         match self.open.last_mut() {
             Some(parent) => {
-                let is_key = parent.is_map && parent.children.len().is_multiple_of(2);
-                if is_key && !parent.in_brackets {
-                    refuse_tab_indent(&built.node)?;
-                }
                 parent.height = parent.height.max(built.height + 1);
                 parent.children.push(built.node);
             }

@@ -27,6 +27,8 @@ fn syntax_errors_name_their_line_and_cause() {
         ("a.toml", "a = 1\nb = npx\n", 2, "invalid TOML"),
         ("a.yaml", "a:\n\tb: 1\n", 2, "invalid YAML"),
         ("a.yaml", "a:\n\u{a0}\u{a0}b: 1\n", 2, "non-breaking space"),
+        ("a.yaml", "a:\n  b:\u{a0}1\n", 2, "non-breaking space"),
+        ("a.json", "```json\n{}\n```\n", 1, "code fence"),
         ("a.yaml", "a: 1\n---\nb: 2\n", 3, "second YAML document"),
         ("a.yaml", "a: 1\nb: !secret x\n", 2, "is a tag"),
         ("a.yaml", "a: &a\n  - *a\n", 2, "its own anchor"),
