@@ -32,6 +32,8 @@ pub struct Client {
     pub info: Option<Bytes>,
     /// The least severe log messages that it asked for.
     pub log_level: Option<LogLevel>,
+    /// Its sampling is done, and paid for, by this process.
+    pub samples_here: bool,
 }
 
 impl Client {
@@ -45,6 +47,7 @@ impl Client {
             capabilities,
             info: None,
             log_level: None,
+            samples_here: false,
         }
     }
 

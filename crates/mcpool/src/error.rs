@@ -87,6 +87,20 @@ pub enum Error {
     /// No such tool is listed.
     #[error("there is no tool {0:?}; list the tools to see their names")]
     UnknownTool(String),
+    /// A toolset has more tools than its provider takes in one request.
+    #[error(
+        "{provider} takes at most {most} tools, and there are {count}; \
+         set `expose: search`, or narrow them with `tools.include`"
+    )]
+    #[non_exhaustive]
+    TooManyTools {
+        /// The provider.
+        provider: crate::Provider,
+        /// How many there are.
+        count: usize,
+        /// How many it takes.
+        most: usize,
+    },
     /// The request is not one that a server could be sent.
     #[error("{0}")]
     InvalidRequest(String),

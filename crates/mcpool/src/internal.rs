@@ -11,4 +11,5 @@ pub use crate::process::{
     create_private_dir, private_file, process_exists, run_as_init, server_log_path,
 };
 pub use crate::redact::{Redactor, printable};
+pub use crate::toolset::{Index, Presented};
 pub use crate::upstream::{IMPLEMENTATION, Item, ListKind, Reply, TASKS_EXTENSION};

@@ -13,12 +13,14 @@
 //! # Ok(()) }
 //! ```
 
+pub mod blocking;
 mod budget;
 mod cache;
 mod caller;
 mod catalog;
 mod config;
 mod error;
+mod handlers;
 #[doc(hidden)]
 pub mod internal;
 mod pool;
@@ -26,12 +28,21 @@ mod process;
 mod redact;
 mod services;
 mod tool;
+mod toolset;
 mod transport;
 mod upstream;
 
 pub use cache::{CacheError, CatalogCache};
 pub use config::{AgentSpec, Config, ConfigError, Diagnostic, Limits, ServerConfig};
 pub use error::{Error, Failure, FailureKind};
-pub use pool::{Agent, Pool, PoolBuilder};
+pub use handlers::{
+    Approver, CallContext, Elicitation, Elicited, Elicitor, HandlerError, Handlers, OpenAiSampler,
+    Roots, Sampler,
+};
+pub use pool::{Agent, Event, Events, Pool, PoolBuilder};
 pub use tool::{Tool, ToolResult};
-pub use upstream::{ServerState, ServerStatus};
+pub use toolset::{
+    Changes, Image, Provider, Rendered, Renderer, SavedToolset, Toolset, ToolsetBuilder,
+    UnknownProvider, Withheld,
+};
+pub use upstream::{ElicitationCounts, SamplingCounts, ServerState, ServerStatus};

@@ -7,6 +7,7 @@ use mcpool_wire::{Era, Key, Message, json};
 use serde_json::Value;
 
 use crate::catalog::{Catalog, Entry};
+use crate::redact::Redactor;
 use crate::upstream::ListKind;
 
 /// A tool of one server.
@@ -59,14 +60,17 @@ impl Tool {
 pub struct ToolResult {
     raw: Bytes,
     is_error: bool,
+    /// For rendering an error.
+    pub(crate) redactor: Arc<Redactor>,
 }
 
 impl ToolResult {
-    pub(crate) fn new(reply: &Message) -> Self {
+    pub(crate) fn new(reply: &Message, redactor: Arc<Redactor>) -> Self {
         let raw = reply.share(Key::Result).filter(|raw| json::is_object(raw));
         Self {
             raw: raw.unwrap_or(Bytes::from_static(b"{}")),
             is_error: reply.get(Key::IsError) == Some(b"true"),
+            redactor,
         }
     }
 

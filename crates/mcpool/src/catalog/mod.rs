@@ -15,8 +15,9 @@ use foldhash::HashMap;
 use mcpool_wire::{Era, json};
 
 use self::names::Candidate;
-pub(crate) use self::names::Naming;
+pub(crate) use self::names::{Naming, short_hash};
 use crate::config::ServerConfig;
+use crate::toolset::{Exposure, Offer};
 use crate::upstream::{Item, ListKind, Listing};
 
 /// Where a tool names the page that shows its results.
@@ -99,10 +100,11 @@ pub struct Catalog {
     /// The sources that can be asked for a resource.
     resource_sources: Vec<usize>,
     sections: [Section; 4],
+    pub(crate) offer: Offer,
 }
 
 impl Catalog {
-    pub(crate) fn new(sources: Vec<Source>, naming: &Naming) -> Self {
+    pub(crate) fn new(sources: Vec<Source>, naming: &Naming, exposure: Arc<Exposure>) -> Self {
         let slugs: Vec<_> = sources.iter().map(|source| uris::slug(&source.config.name)).collect();
         let sections = ListKind::ALL.map(|kind| {
             let items = || {
@@ -137,7 +139,8 @@ impl Catalog {
                 && sources[*at].capability(&["resources"]).is_some()
         };
         let resource_sources = (0..sources.len()).filter(has_resources).collect();
-        Self { sources, slugs, resource_sources, sections }
+        let offer = Offer::new(exposure, naming.clone());
+        Self { sources, slugs, resource_sources, sections, offer }
     }
 
     pub(crate) fn sources(&self) -> &[Source] {

@@ -91,6 +91,6 @@ impl Naming {
     }
 }
 
-pub(super) fn short_hash(text: &str) -> String {
+pub(crate) fn short_hash(text: &str) -> String {
     hex::encode(&digest(&SHA256, text.as_bytes()).as_ref()[..4])
 }

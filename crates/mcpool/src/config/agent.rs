@@ -8,10 +8,13 @@ use std::time::Duration;
 use super::check::{Unknown, check_keys, refuse_unsupported};
 use super::document::{self, Node, Source};
 use super::foreign::{Dialect, Listed};
+use super::globs::Globs;
 use super::keys::{self, Level};
+use super::sampler::SamplerConfig;
 use super::table::{Table, Warnings};
 use super::variables::Scope;
 use super::{ConfigError, Diagnostic, ServerConfig, entry};
+use crate::toolset::Provider;
 
 /// Longer names are mistakes, and would bloat every log line and metric.
 const MAX_NAME: usize = 256;
@@ -29,6 +32,12 @@ pub struct AgentSpec {
     pub(crate) tool_prefix: Option<String>,
     /// `None` inherits the top level's.
     pub(crate) expose: Option<Expose>,
+    /// `None` inherits the top level's.
+    pub(crate) keep_listed: Option<Globs>,
+    /// `None` inherits the top level's; `Some(None)` alters nothing.
+    pub(crate) schema_dialect: Option<Option<Provider>>,
+    /// `None` inherits the top level's.
+    pub(crate) sampler: Option<SamplerConfig>,
     pub(super) timeout: Option<Duration>,
     /// Where `borrowed` was written.
     pub(super) borrowed_at: Option<Node>,
@@ -142,6 +151,10 @@ impl AgentSpec {
         let table = Table::new(Some(map), warnings);
         self.tool_prefix = table.text("tool_prefix")?.or(self.tool_prefix.take());
         self.expose = table.choice("expose", EXPOSURES)?.or(self.expose);
+        self.keep_listed = table.texts("keep_listed")?.map(Globs::new).or(self.keep_listed.take());
+        let dialects = Provider::ALL.iter().map(|provider| (provider.name(), Some(*provider)));
+        let dialects: Vec<_> = [("none", None)].into_iter().chain(dialects).collect();
+        self.schema_dialect = table.choice("schema_dialect", &dialects)?.or(self.schema_dialect);
         self.timeout = table.duration("timeout")?.or(self.timeout);
         for key in keys::sections(keys::AGENT) {
             let Some(later) = map.get(key) else { continue };
@@ -160,6 +173,7 @@ impl AgentSpec {
         refuse_env_file(map, &scope)?;
         scope.secrets = table.text_map("secrets")?;
         scope.env_file = table.text("env_file")?;
+        self.sampler = SamplerConfig::read(&table, &scope, warnings)?.or(self.sampler.take());
         Ok(scope)
     }
 
@@ -222,6 +236,7 @@ impl AgentSpec {
                 change(Arc::make_mut(server));
             }
         }
+        self.sampler.iter_mut().for_each(|sampler| change(Arc::make_mut(&mut sampler.endpoint)));
         self.unsupported.values_mut().for_each(change);
     }
 }

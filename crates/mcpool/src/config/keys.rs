@@ -30,6 +30,8 @@ pub(super) enum Shape {
 
 use Shape::*;
 
+use crate::toolset::Provider;
+
 const fn key(name: &'static str, shape: Shape, doc: &'static str) -> Key {
     Key { name, shape, doc }
 }
@@ -90,10 +92,30 @@ pub(super) const AGENT: &[Key] = &[
     key("description", Text, "A note for people."),
     key("tool_prefix", Text, "Put before every exposed name."),
     key("expose", Choice(&["all", "search"]), "List every tool, or a tool that finds them."),
+    key("keep_listed", Texts, "The tools that are listed even with `expose: search`."),
+    key("schema_dialect", Choice(&DIALECTS), "The model API whose schema rules clients need."),
+    key("sampler", Table(SAMPLER), "Samples for clients that cannot."),
     key("timeout", Seconds, "The `timeout` of servers that set none."),
     key("secrets", TextMap, "Variables for this agent's own servers."),
     key("env_file", Text, "A file of variables for this agent's own servers."),
     key("policies", Section, "Rules that allow, deny or hold calls."),
+];
+
+const DIALECTS: [&str; Provider::ALL.len() + 1] = {
+    let mut names = ["none"; Provider::ALL.len() + 1];
+    let mut at = 0;
+    while at < Provider::ALL.len() {
+        names[at + 1] = Provider::ALL[at].name();
+        at += 1;
+    }
+    names
+};
+
+const SAMPLER: &[Key] = &[
+    key("url", Text, "An OpenAI-compatible API, up to `/chat/completions`."),
+    key("model", Text, "The model for requests that name none, or one that the API lacks."),
+    key("headers", TextMap, "Headers for every request, such as `Authorization`."),
+    key("ssl_verify", FlagOr(&Text), "False, or the path of a CA bundle."),
 ];
 
 /// The keys that only a named agent takes.

@@ -17,6 +17,7 @@ mod globs;
 mod keys;
 mod load;
 mod resolve;
+mod sampler;
 mod schema;
 mod secrets;
 mod server;
@@ -143,6 +144,13 @@ impl Config {
     /// The agent of this name.
     pub fn agent(&self, name: &str) -> Option<&AgentSpec> {
         self.agents().find(|(own, _)| *own == name).map(|(_, spec)| spec)
+    }
+
+    /// The same, with another spec for an agent that it has.
+    pub(crate) fn with_agent(mut self, name: &str, spec: AgentSpec) -> Config {
+        let named = self.agents.iter_mut().find(|(own, _)| own == name);
+        *named.map_or(&mut self.top, |(_, own)| own) = spec;
+        self
     }
 
     pub(crate) fn settings(&self) -> &Settings {

@@ -63,6 +63,12 @@ impl AgentSpec {
             ("servers", (!self.borrowed.is_empty()).then(|| json!(self.borrowed))),
             ("tool_prefix", self.tool_prefix.as_deref().map(Value::from)),
             ("expose", self.expose.map(|expose| name_of(EXPOSURES, expose).into())),
+            ("keep_listed", self.keep_listed.as_ref().map(|globs| globs.patterns().into())),
+            (
+                "schema_dialect",
+                self.schema_dialect.map(|it| it.map_or("none", crate::Provider::name).into()),
+            ),
+            ("sampler", self.sampler.as_ref().map(|sampler| sampler.show())),
             ("timeout", self.timeout.map(seconds)),
         ];
         let sections = self.sections.iter().map(|(key, node)| (*key, Some(node.to_json())));

@@ -20,7 +20,9 @@ use super::view::{View, idle_status};
 use crate::caller::{Caller, Client};
 use crate::config::{AgentSpec, Share};
 use crate::error::{Error, Failure, FailureKind};
+use crate::handlers::Handlers;
 use crate::tool::{Tool, ToolResult};
+use crate::toolset::Exposure;
 use crate::upstream::{ListKind, ServerStatus};
 
 pub(super) struct AgentCore {
@@ -77,6 +79,7 @@ impl AgentCore {
         state.plan = Some(plan);
         drop(state);
         old.values().for_each(|view| view.retire());
+        self.listeners.stirred.notify_waiters();
     }
 
     /// Lets go of the agent's servers, and gives back its views.
@@ -85,14 +88,17 @@ impl AgentCore {
         views.into_values().inspect(|view| view.retire()).collect()
     }
 
+    /// The servers as they are while the agent is cold.
+    pub fn idle_status(&self) -> Vec<ServerStatus> {
+        let plan = self.state.lock().plan.clone();
+        let servers = plan.iter().flat_map(|plan| &plan.servers);
+        servers.map(|entry| idle_status(&self.name, entry, None)).collect()
+    }
+
     pub fn status(&self) -> Vec<ServerStatus> {
-        let state = self.state.lock();
-        let (plan, mut views) =
-            (state.plan.clone(), state.views.values().cloned().collect::<Vec<_>>());
-        drop(state);
+        let mut views: Vec<_> = self.state.lock().views.values().cloned().collect();
         if views.is_empty() {
-            let servers = plan.iter().flat_map(|plan| &plan.servers);
-            return servers.map(|entry| idle_status(&self.name, entry, None)).collect();
+            return self.idle_status();
         }
         views.sort_by(|a, b| {
             (&a.scope.user, &a.scope.session).cmp(&(&b.scope.user, &b.scope.session))
@@ -113,6 +119,7 @@ pub struct Agent {
     pub(super) shared: Arc<Shared>,
     pub(super) core: Arc<AgentCore>,
     pub(super) scope: Scope,
+    pub(super) handlers: Handlers,
 }
 
 impl Agent {
@@ -135,6 +142,24 @@ impl Agent {
             scope: Scope { session: Some(session.into()), ..self.scope.clone() },
             ..self.clone()
         }
+    }
+
+    /// The same agent, with handlers for the questions and approvals of the calls made through it.
+    #[must_use]
+    pub fn with_handlers(&self, handlers: Handlers) -> Self {
+        Self { handlers, ..self.clone() }
+    }
+
+    pub(crate) fn handlers(&self) -> &Handlers {
+        &self.handlers
+    }
+
+    pub(crate) fn exposure(&self) -> Option<Arc<Exposure>> {
+        Some(self.core.state.lock().plan.as_ref()?.exposure.clone())
+    }
+
+    pub(crate) fn json_depth(&self) -> usize {
+        self.shared.services.limits.json_depth
     }
 
     /// Stops this session's own servers, once their calls have ended.
@@ -170,7 +195,7 @@ impl Agent {
         let arguments = serde_json::to_vec(&arguments)
             .map_err(|error| Error::InvalidRequest(error.to_string()))?;
         let route = self.route_within(server, ListKind::Tools, tool).await?;
-        self.call_routed(&route, &arguments, &self.plain_client()).await
+        self.call_handled(&route, &arguments, None).await
     }
 
     /// A client of this handle's user that takes no questions.
@@ -204,11 +229,23 @@ impl Agent {
             return Err(invalid(&"they must be a JSON object"));
         }
         let params = Object::new().text("name", route.name()).raw("arguments", arguments).finish();
-        let request = Message::from_frame(mcpool_wire::request(b"0", Method::CallTool, &params))
-            .map_err(|error| invalid(&error))?;
+        self.request_routed(route, Method::CallTool, &params, caller).await
+    }
+
+    pub(crate) async fn request_routed(
+        &self,
+        route: &Route,
+        method: Method,
+        params: &[u8],
+        caller: &dyn Caller,
+    ) -> Result<ToolResult, Error> {
+        let request =
+            Message::from_frame(mcpool_wire::request(b"0", method, params)).map_err(|error| {
+                Error::InvalidRequest(format!("the arguments cannot be sent: {error}"))
+            })?;
         let reply = route.send(&request, caller).await?.message;
         match reply.kind() {
-            Kind::Result => Ok(ToolResult::new(&reply)),
+            Kind::Result => Ok(ToolResult::new(&reply, route.seat.upstream.redactor())),
             _ => {
                 let error = mcpool_wire::RpcError::of(&reply);
                 Err(Error::Server {

@@ -39,11 +39,15 @@ struct Listening {
 
 /// One agent's listeners.
 #[derive(Default)]
-pub(super) struct Listeners(Mutex<HashMap<Scope, Vec<Arc<Listening>>>>);
+pub(super) struct Listeners {
+    all: Mutex<HashMap<Scope, Vec<Arc<Listening>>>>,
+    /// Wakes the streams of events.
+    pub stirred: tokio::sync::Notify,
+}
 
 impl Listeners {
     fn of(&self, view: &View) -> Vec<Arc<Listening>> {
-        let all = self.0.lock();
+        let all = self.all.lock();
         if view.plan.narrowest == Share::Session {
             return all.get(&view.scope).cloned().unwrap_or_default();
         }
@@ -55,11 +59,15 @@ impl Listeners {
     }
 
     pub fn scopes(&self) -> Vec<Scope> {
-        self.0.lock().keys().cloned().collect()
+        self.all.lock().keys().cloned().collect()
     }
 
     pub fn has_subscribers(&self) -> bool {
-        self.0.lock().values().flatten().any(|listening| !listening.subscriptions.lock().is_empty())
+        self.all
+            .lock()
+            .values()
+            .flatten()
+            .any(|listening| !listening.subscriptions.lock().is_empty())
     }
 
     pub fn subscribed_uris(&self, view: &View, server: &str) -> Vec<String> {
@@ -133,7 +141,7 @@ fn digests(catalog: &Catalog) -> [u64; 4] {
 
 impl View {
     pub(super) fn announce_changes(&self) {
-        if self.listeners.0.lock().is_empty() || self.is_announcing.swap(true, Ordering::AcqRel) {
+        if self.listeners.all.lock().is_empty() || self.is_announcing.swap(true, Ordering::AcqRel) {
             return;
         }
         let this = self.this.clone();
@@ -166,7 +174,7 @@ impl Watch {
         agent
             .core
             .listeners
-            .0
+            .all
             .lock()
             .entry(agent.scope.clone())
             .or_default()
@@ -233,7 +241,7 @@ impl Drop for Watch {
         let uris: Vec<_> = self.0.subscriptions.lock().keys().cloned().collect();
         uris.iter().for_each(|uri| self.unsubscribe(uri));
         let agent = &self.0.agent;
-        let mut all = agent.core.listeners.0.lock();
+        let mut all = agent.core.listeners.all.lock();
         let some = all.entry(agent.scope.clone()).or_default();
         some.retain(|other| !Arc::ptr_eq(other, &self.0));
         if some.is_empty() {

@@ -1,10 +1,13 @@
 //! Agents, and the upstreams that they share.
 
 mod agent;
+mod edit;
+mod events;
 mod eviction;
 mod links;
 mod listeners;
 mod plan;
+mod probe;
 mod registry;
 mod route;
 mod view;
@@ -21,6 +24,7 @@ use parking_lot::{Mutex, RwLock};
 
 pub use self::agent::Agent;
 use self::agent::AgentCore;
+pub use self::events::{Event, Events};
 use self::eviction::WarmAgents;
 pub use self::listeners::{Listener, Watch};
 use self::plan::Plan;
@@ -110,7 +114,12 @@ impl Pool {
             .get(name)
             .cloned()
             .ok_or_else(|| Error::UnknownAgent(name.to_owned()))?;
-        Ok(Agent { shared: self.0.clone(), core, scope: Scope::default() })
+        Ok(Agent {
+            shared: self.0.clone(),
+            core,
+            scope: Scope::default(),
+            handlers: Default::default(),
+        })
     }
 
     /// Adds an agent or changes it. Only the servers that changed restart, and their calls in
@@ -129,6 +138,11 @@ impl Pool {
     /// `limits` keep the values that the pool began with.
     pub fn reload(&self, config: Config) {
         let _changing = self.0.changing.lock();
+        self.replace_config(config);
+    }
+
+    /// The caller holds `changing`.
+    fn replace_config(&self, config: Config) {
         let config = Arc::new(config);
         self.0.config.store(config.clone());
         // Held until the end, so that a shared server that moves between agents runs on.
@@ -211,6 +225,7 @@ impl Pool {
         self.0.agents.write().remove(&agent.name);
         agent.state.lock().plan = None;
         agent.cool();
+        agent.listeners.stirred.notify_waiters();
     }
 
     fn all_agents(&self) -> Vec<Arc<AgentCore>> {

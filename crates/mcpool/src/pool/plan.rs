@@ -1,11 +1,18 @@
 //! An agent's spec, with what it borrows and inherits filled in.
 
+use std::sync::Arc;
+
 use crate::catalog::Naming;
-use crate::config::{AgentSpec, Config, DEFAULT_AGENT, ServerEntry, Share};
+use crate::config::{AgentSpec, Config, DEFAULT_AGENT, Expose, ServerEntry, Share};
+use crate::handlers::OpenAiSampler;
+use crate::toolset::Exposure;
 
 pub(super) struct Plan {
     pub servers: Vec<ServerEntry>,
     pub naming: Naming,
+    pub exposure: Arc<Exposure>,
+    /// For callers that cannot sample.
+    pub sampler: Option<OpenAiSampler>,
     /// The narrowest `share` among the servers, which decides who needs a view of their own.
     pub narrowest: Share,
 }
@@ -29,8 +36,21 @@ impl Plan {
         let narrowest = [Share::Session, Share::User].into_iter().find(has).unwrap_or(Share::Agent);
         let tool_prefix =
             spec.tool_prefix.clone().or_else(|| top?.tool_prefix.clone()).unwrap_or_default();
+        let exposure = Arc::new(Exposure {
+            search: spec.expose.or_else(|| top?.expose) == Some(Expose::Search),
+            keep_listed: spec
+                .keep_listed
+                .clone()
+                .or_else(|| top?.keep_listed.clone())
+                .unwrap_or_default(),
+            dialect: spec.schema_dialect.or_else(|| top?.schema_dialect).flatten(),
+        });
+        let sampler = spec.sampler.as_ref().or_else(|| top?.sampler.as_ref());
+        let sampler = sampler.map(|it| OpenAiSampler::at(it.endpoint.clone(), &it.model));
         Self {
             servers,
+            exposure,
+            sampler,
             naming: Naming { tool_prefix, max_len: config.limits().name_length },
             narrowest,
         }

@@ -10,8 +10,9 @@ use super::agent::Agent;
 use super::view::{Seat, View};
 use crate::caller::Caller;
 use crate::catalog::Catalog;
-use crate::config::ServerEntry;
+use crate::config::{ServerConfig, ServerEntry};
 use crate::error::{Error, Failure, FailureKind};
+use crate::handlers::Sponsored;
 use crate::upstream::{Awaited, Call, Item, ListKind, Reply, Watcher};
 
 /// How long a question may stay open where the server's settings say nothing.
@@ -59,6 +60,15 @@ impl Route {
         }
     }
 
+    pub(crate) fn config(&self) -> &ServerConfig {
+        &self.seat.config
+    }
+
+    /// Why the server, which has no connection, cannot serve.
+    pub(crate) fn unavailable(&self) -> Failure {
+        self.seat.upstream.unavailable(self.server())
+    }
+
     /// The same for all routes to one upstream, and for no other.
     pub fn upstream_key(&self) -> [u8; 32] {
         self.seat.key
@@ -80,6 +90,12 @@ impl Route {
             tool,
             caller,
         };
+        let lender = self.view.upgrade().filter(|view| view.plan.sampler.is_some());
+        let lender = lender.map(|view| (view.plan.clone(), view.agent.clone()));
+        let sponsored = lender.as_ref().and_then(|(plan, agent)| {
+            Sponsored::new(caller, plan.sampler.as_ref()?, agent, self, request)
+        });
+        let call = sponsored.as_ref().map_or(call, |caller| Call { caller, ..call });
         let mut reply = self.seat.upstream.call(call).await?;
         if reply.message.kind() == Kind::Result
             && let Some(relinked) =

@@ -31,6 +31,7 @@ pub(super) struct Seat {
 /// Its servers never change: a new config makes a new view, which takes over the upstreams whose
 /// keys are the same.
 pub(super) struct View {
+    pub agent: String,
     pub scope: Scope,
     pub plan: Arc<Plan>,
     /// In the order of the catalog's sources.
@@ -86,6 +87,7 @@ impl View {
             }
         }
         let view = Arc::new_cyclic(|this| Self {
+            agent: agent.to_owned(),
             scope,
             plan,
             seats,
@@ -113,6 +115,7 @@ impl View {
 
     pub fn retire(&self) {
         self.is_retired.store(true, Ordering::Release);
+        self.state_changed();
         self.changed.notify_waiters();
     }
 
@@ -163,7 +166,9 @@ impl View {
         let known = self.built.load_full().map(|built| built.1.clone());
         let known = known
             .filter(|known| known.sources().iter().map(address).eq(sources.iter().map(address)));
-        let catalog = known.unwrap_or_else(|| Arc::new(Catalog::new(sources, &self.plan.naming)));
+        let catalog = known.unwrap_or_else(|| {
+            Arc::new(Catalog::new(sources, &self.plan.naming, self.plan.exposure.clone()))
+        });
         self.built.store(Some(Arc::new((generation, catalog.clone()))));
         catalog
     }
@@ -237,6 +242,11 @@ impl Watcher for View {
         self.generation.fetch_add(1, Ordering::AcqRel);
         self.changed.notify_waiters();
         self.announce_changes();
+        self.state_changed();
+    }
+
+    fn state_changed(&self) {
+        self.listeners.stirred.notify_waiters();
     }
 
     fn subscribed_uris(&self, seat: usize) -> Vec<String> {

@@ -10,7 +10,7 @@ use tokio::process::ChildStderr;
 use tokio_util::sync::CancellationToken;
 
 use super::log::ServerLog;
-use crate::redact::{Redactor, printable, without_colours};
+use crate::redact::{Redactor, printable, shorten, without_colours};
 
 /// Node prints some ten lines of stack after the message that matters.
 const TAIL_LINES: usize = 16;
@@ -103,12 +103,5 @@ impl Output {
             shorten(&printable(line.trim()), TAIL_LINE_CHARS)
         });
         shown.collect::<Vec<_>>().join(" | ")
-    }
-}
-
-pub(super) fn shorten(line: &str, chars: usize) -> String {
-    match line.char_indices().nth(chars) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line.to_owned(),
     }
 }

@@ -44,6 +44,7 @@ impl Core {
                 supervisor.tick(Instant::now());
                 (supervisor.phase(), supervisor.next_attempt())
             };
+            self.state_changed();
             match (phase, next_attempt) {
                 (Phase::Stopped, _) => return,
                 // Boxed, so that a sleeping server holds no room for a connection's work.

@@ -3,6 +3,7 @@
 mod breaker;
 mod call;
 mod connection;
+mod counts;
 mod driver;
 mod exchange;
 mod handshake;
@@ -36,6 +37,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::call::Call;
 pub use self::call::Reply;
 pub use self::connection::IMPLEMENTATION;
+pub use self::counts::{ElicitationCounts, SamplingCounts};
 pub(crate) use self::listing::Listing;
 pub use self::listing::{Item, ListKind};
 pub use self::questions::TASKS_EXTENSION;
@@ -73,6 +75,8 @@ pub(crate) trait Watcher: Send + Sync {
     fn is_retired(&self) -> bool;
     /// The listing changed, or whether it is awaited.
     fn offer_changed(&self);
+    /// Its status may have changed.
+    fn state_changed(&self);
     fn subscribed_uris(&self, seat: usize) -> Vec<String>;
     fn announce(&self, seat: usize, message: &Message, audience: &Audience);
     /// The client that the view's session belongs to.
@@ -109,6 +113,7 @@ pub(crate) struct Core {
     /// Tools that may have asked a question, and until when they count as interactive.
     suspected_askers: Arc<Mutex<HashMap<String, Instant>>>,
     sampling: Mutex<questions::SamplingUse>,
+    counts: Mutex<counts::Counts>,
     watchers: Mutex<Vec<(Weak<dyn Watcher>, usize)>>,
 }
 
@@ -129,6 +134,7 @@ impl Core {
             roots_turns: Arc::new(Semaphore::new(ROOTS_TURNS)),
             suspected_askers: Arc::default(),
             sampling: Mutex::default(),
+            counts: Mutex::default(),
             watchers: Mutex::default(),
             config,
         }
@@ -170,11 +176,20 @@ impl Core {
         self.watchers().iter().for_each(|(watcher, _)| watcher.offer_changed());
     }
 
+    fn state_changed(&self) {
+        self.watchers().iter().for_each(|(watcher, _)| watcher.state_changed());
+    }
+
+    pub fn redactor(&self) -> Arc<Redactor> {
+        self.redactor.clone()
+    }
+
     fn stop_awaiting(&self) {
         if std::mem::replace(&mut self.state.lock().awaited, Awaited::No) != Awaited::No {
             self.offer_changed();
         }
         self.changed.notify_waiters();
+        self.state_changed();
     }
 
     fn announce(&self, message: &Message, audience: &Audience) {

@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout};
 use super::Core;
 use super::call::Call;
 use crate::caller::{Answer, Caller, Client, Question};
+use crate::config::Sampling;
 use crate::error::{Failure, FailureKind};
 
 /// The extension by which a modern client takes tasks.
@@ -76,13 +77,20 @@ impl Core {
 
     /// Puts a question to the caller, within the server's settings.
     pub(super) async fn ask(&self, question: Question, caller: &dyn Caller) -> Answer {
+        let method = question.method;
+        let answer = self.put_question(question, caller).await;
+        self.counts.lock().record(method, &answer);
+        answer
+    }
+
+    async fn put_question(&self, question: Question, caller: &dyn Caller) -> Answer {
         if question.method == Method::ListRoots && !self.config.roots.is_empty() {
             return Ok(self.configured_roots());
         }
         let question = self.vet(question, caller.client())?;
         let method = question.method;
         let limit = if method == Method::Sample {
-            self.config.sampling.timeout
+            self.sampling_settings(caller.client()).timeout
         } else {
             self.config.elicitation.timeout
         };
@@ -113,14 +121,26 @@ impl Core {
         }
         match question.method {
             Method::Sample => {
-                Ok(Question { params: self.limit_sampling(question.params)?, ..question })
+                Ok(Question { params: self.limit_sampling(question.params, client)?, ..question })
             }
             _ => Ok(question),
         }
     }
 
-    fn limit_sampling(&self, mut params: Bytes) -> Result<Bytes, RpcError> {
-        let settings = &self.config.sampling;
+    /// A client that pays for its own sampling is bound only by what the operator set.
+    fn sampling_settings(&self, client: &Client) -> Sampling {
+        let mut settings = self.config.sampling.clone();
+        if client.samples_here {
+            settings.max_rpm.get_or_insert(10);
+            settings.timeout.get_or_insert(Duration::from_secs(30));
+            settings.max_tokens_cap.get_or_insert(4096);
+            settings.max_tool_rounds.get_or_insert(5);
+        }
+        settings
+    }
+
+    fn limit_sampling(&self, mut params: Bytes, client: &Client) -> Result<Bytes, RpcError> {
+        let settings = self.sampling_settings(client);
         if settings.max_tool_rounds.is_some_and(|limit| tool_rounds(&params) > limit as usize) {
             return Err(refused("The server passed sampling.max_tool_rounds."));
         }
@@ -190,12 +210,20 @@ impl Core {
             unanswerable(refused("It is of an unknown kind, or one of too many."))
         })?;
         let client = call.caller.client();
-        let is_local = !self.config.roots.is_empty()
-            && !questions.is_empty()
-            && questions.iter().all(|(.., question)| question.method == Method::ListRoots);
+        let is_for_here = |question: &Question| match question.method {
+            Method::ListRoots => !self.config.roots.is_empty(),
+            Method::Sample => client.samples_here,
+            _ => false,
+        };
+        let is_local =
+            !questions.is_empty() && questions.iter().all(|(.., question)| is_for_here(question));
         if client.era == Era::Modern && !is_local {
             let mut vetted = Object::new();
             for (key, request, question) in &questions {
+                if question.method == Method::Sample && client.samples_here {
+                    let mixed = "The client cannot sample, and mcpool does so only in a round without other questions.";
+                    return Err(unanswerable(refused(mixed)));
+                }
                 let params = match self.vet(question.clone(), client) {
                     Ok(vetted) => vetted.params,
                     Err(missing) if missing.data.is_some() => {

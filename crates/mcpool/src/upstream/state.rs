@@ -307,6 +307,8 @@ impl Core {
                 {
                     state.supervisor.suspected();
                     connection.check_due.notify_one();
+                    drop(state);
+                    self.state_changed();
                 }
             }
             _ => {}
@@ -320,6 +322,7 @@ impl Core {
             state.timed_out = false;
             drop(state);
             self.changed.notify_waiters();
+            self.state_changed();
         }
     }
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::Core;
 use super::listing::ListKind;
 use super::supervisor::Phase;
+use super::{Core, ElicitationCounts, SamplingCounts};
 use crate::config::{Endpoint, RemoteTransport, ServerConfig};
 
 const SHOWN_WARNINGS: usize = 20;
@@ -76,6 +76,12 @@ pub struct ServerStatus {
     pub calls_in_flight: usize,
     /// What was withheld from its lists, repaired or cut short.
     pub warnings: Vec<String>,
+    /// Its requests for a model.
+    #[serde(default)]
+    pub sampling: SamplingCounts,
+    /// Its questions to the user.
+    #[serde(default)]
+    pub elicitation: ElicitationCounts,
 }
 
 impl ServerStatus {
@@ -111,6 +117,8 @@ impl ServerStatus {
             next_retry_ms: None,
             calls_in_flight: 0,
             warnings: Vec::new(),
+            sampling: SamplingCounts::default(),
+            elicitation: ElicitationCounts::default(),
         }
     }
 }
@@ -119,6 +127,7 @@ impl Core {
     /// `config` is the server as this agent configured it.
     pub(crate) fn status(&self, agent: &str, config: &ServerConfig) -> ServerStatus {
         let idle = ServerStatus::idle(agent, &config.name, Some(config), None);
+        let counts = *self.counts.lock();
         let (state, now) = (self.state.lock(), Instant::now());
         let last_error = state.last_error.as_ref().map(|(_, reason)| reason.clone());
         let shown = match state.supervisor.phase() {
@@ -149,6 +158,8 @@ impl Core {
             breaker: state.breaker.name(now).to_owned(),
             next_retry_ms: next_retry.map(|at| millis(at.saturating_duration_since(now))),
             calls_in_flight: state.in_flight,
+            sampling: counts.sampling,
+            elicitation: counts.elicitation,
             warnings: lists
                 .flat_map(|list| &list.notes)
                 .take(SHOWN_WARNINGS)

@@ -10,8 +10,9 @@ use url::{Position, Url};
 
 use super::client::{Client, Payload, Response};
 use super::dial::Dialer;
+use super::tls::TlsCache;
 use crate::config::{Remote, ServerConfig};
-use crate::services::Services;
+
 use crate::transport::{Cause, Fault};
 
 const MAX_REDIRECTS: usize = 5;
@@ -54,14 +55,14 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub async fn new(
-        services: &Services,
+        trust: &TlsCache,
         config: &ServerConfig,
         remote: &Remote,
     ) -> Result<Self, Cause> {
         let url = Url::parse(&remote.url).map_err(|_| bad_url())?;
         let tls = match url.scheme() {
             "http" => None,
-            "https" => Some(services.tls.get(&remote.verify).await?),
+            "https" => Some(trust.get(&remote.verify).await?),
             _ => return Err(bad_url()),
         };
         let origin = url.origin().ascii_serialization().parse().map_err(|_| bad_url())?;

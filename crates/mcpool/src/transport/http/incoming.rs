@@ -43,7 +43,9 @@ impl JsonBody {
             match response.chunk().await? {
                 Some(chunk) => self.framer.push(&chunk),
                 None => {
-                    return Ok(Some(self.framer.rest()).filter(|rest| !rest.trim_ascii().is_empty()));
+                    return Ok(
+                        Some(self.framer.rest()).filter(|rest| !rest.trim_ascii().is_empty())
+                    );
                 }
             }
             cover(claim, self.framer.held())?;

@@ -1,5 +1,6 @@
 //! The Streamable HTTP transport, and the legacy SSE transport that shares its posts.
 
+mod api;
 mod client;
 mod dial;
 mod endpoint;
@@ -20,6 +21,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::api::JsonApi;
 use self::client::Response;
 use self::endpoint::Endpoint;
 use self::incoming::{EVENT_STREAM, Events, JsonBody};
@@ -57,7 +59,7 @@ impl HttpLink {
         is_legacy_sse: bool,
     ) -> Result<Arc<Self>, Cause> {
         let link = Arc::new(Self {
-            endpoint: Endpoint::new(services, config, remote).await?,
+            endpoint: Endpoint::new(&services.tls, config, remote).await?,
             services: services.clone(),
             receiver: OnceLock::new(),
             session: OnceLock::new(),

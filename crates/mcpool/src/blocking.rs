@@ -1,0 +1,231 @@
+//! The pool for programs without an async runtime.
+//!
+//! ```no_run
+//! use mcpool::{Config, Provider, blocking::Pool};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let reply = serde_json::Value::Null;
+//! let pool = Pool::new(Config::load("mcpool.yaml")?)?;
+//! let tools = pool.agent("default")?.toolset(Provider::OpenAi)?;
+//! let definitions = tools.definitions();
+//! let messages = tools.run(&reply);
+//! # Ok(()) }
+//! ```
+//!
+//! Each type dereferences to its async twin, for the methods that do not wait. Anything else that
+//! is async runs through [`Pool::block_on`].
+
+use std::io;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use crate::{
+    AgentSpec, Changes, Config, Error, Handlers, Provider, Rendered, Tool, ToolResult,
+    ToolsetBuilder,
+};
+
+/// One thread, which looks after the servers between calls too.
+#[derive(Debug)]
+struct Engine {
+    pool: crate::Pool,
+    handle: Handle,
+    /// Taken only on drop.
+    runtime: Option<Runtime>,
+}
+
+impl Engine {
+    fn block_on<T: Send>(&self, work: impl IntoFuture<Output = T> + Send) -> T {
+        let run = || self.handle.block_on(work.into_future());
+        if Handle::try_current().is_err() {
+            return run();
+        }
+        // Tokio refuses to block a thread that runs async code.
+        let joined = std::thread::scope(|scope| scope.spawn(run).join());
+        joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.block_on(self.pool.shutdown());
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+/// A [`Pool`](crate::Pool) with a thread of its own. Its servers stop, and are waited for, when
+/// the last pool, agent and toolset are dropped.
+#[derive(Clone, Debug)]
+pub struct Pool(Arc<Engine>);
+
+impl Pool {
+    /// A pool with the agents and servers of `config`.
+    pub fn new(config: Config) -> io::Result<Self> {
+        Self::wrap(crate::Pool::new(config))
+    }
+
+    /// Takes over a pool that was set up with a [builder](crate::Pool::builder).
+    pub fn wrap(pool: crate::Pool) -> io::Result<Self> {
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        Ok(Self(Arc::new(Engine {
+            pool,
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+        })))
+    }
+
+    /// See [`Pool::agent`](crate::Pool::agent).
+    pub fn agent(&self, name: &str) -> Result<Agent, Error> {
+        Ok(Agent { agent: self.0.pool.agent(name)?, engine: self.0.clone() })
+    }
+
+    /// See [`Pool::put_agent`](crate::Pool::put_agent).
+    pub fn put_agent(&self, name: &str, spec: AgentSpec) -> Result<Agent, Error> {
+        Ok(Agent { agent: self.0.pool.put_agent(name, spec)?, engine: self.0.clone() })
+    }
+
+    /// See [`Pool::shutdown_agent`](crate::Pool::shutdown_agent).
+    pub fn shutdown_agent(&self, name: &str) {
+        self.block_on(self.0.pool.shutdown_agent(name));
+    }
+
+    /// See [`Pool::shutdown`](crate::Pool::shutdown).
+    pub fn shutdown(&self) {
+        self.block_on(self.0.pool.shutdown());
+    }
+
+    /// Waits for any future of this crate.
+    pub fn block_on<T: Send>(&self, work: impl IntoFuture<Output = T> + Send) -> T {
+        self.0.block_on(work)
+    }
+}
+
+impl Deref for Pool {
+    type Target = crate::Pool;
+
+    fn deref(&self) -> &crate::Pool {
+        &self.0.pool
+    }
+}
+
+/// An [`Agent`](crate::Agent) whose methods block.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    agent: crate::Agent,
+    engine: Arc<Engine>,
+}
+
+impl Agent {
+    /// See [`Agent::for_user`](crate::Agent::for_user).
+    #[must_use]
+    pub fn for_user(&self, user: &str) -> Self {
+        Self { agent: self.agent.for_user(user), engine: self.engine.clone() }
+    }
+
+    /// See [`Agent::for_session`](crate::Agent::for_session).
+    #[must_use]
+    pub fn for_session(&self, session: &str) -> Self {
+        Self { agent: self.agent.for_session(session), engine: self.engine.clone() }
+    }
+
+    /// See [`Agent::with_handlers`](crate::Agent::with_handlers).
+    #[must_use]
+    pub fn with_handlers(&self, handlers: Handlers) -> Self {
+        Self { agent: self.agent.with_handlers(handlers), engine: self.engine.clone() }
+    }
+
+    /// See [`Agent::warm`](crate::Agent::warm).
+    pub fn warm(&self) -> Result<(), Error> {
+        self.engine.block_on(async { self.agent.warm() })
+    }
+
+    /// See [`Agent::reconnect`](crate::Agent::reconnect).
+    pub fn reconnect(&self, server: &str) -> Result<(), Error> {
+        self.engine.block_on(async { self.agent.reconnect(server) })
+    }
+
+    /// See [`Agent::list_tools`](crate::Agent::list_tools).
+    pub fn list_tools(&self) -> Vec<Tool> {
+        self.engine.block_on(self.agent.list_tools())
+    }
+
+    /// See [`Agent::call_tool`](crate::Agent::call_tool).
+    pub fn call_tool(
+        &self,
+        server: &str,
+        tool: &str,
+        arguments: impl Serialize + Send,
+    ) -> Result<ToolResult, Error> {
+        self.engine.block_on(self.agent.call_tool(server, tool, arguments))
+    }
+
+    /// See [`Agent::toolset`](crate::Agent::toolset).
+    pub fn toolset(&self, provider: Provider) -> Result<Toolset, Error> {
+        self.toolset_with(provider, |builder| builder)
+    }
+
+    /// A toolset with the options that `choose` sets.
+    pub fn toolset_with(
+        &self,
+        provider: Provider,
+        choose: impl FnOnce(ToolsetBuilder) -> ToolsetBuilder,
+    ) -> Result<Toolset, Error> {
+        let toolset = self.engine.block_on(choose(self.agent.toolset(provider)))?;
+        Ok(Toolset { toolset, engine: self.engine.clone() })
+    }
+}
+
+impl Deref for Agent {
+    type Target = crate::Agent;
+
+    fn deref(&self) -> &crate::Agent {
+        &self.agent
+    }
+}
+
+/// A [`Toolset`](crate::Toolset) whose methods block.
+#[derive(Debug)]
+pub struct Toolset {
+    toolset: crate::Toolset,
+    engine: Arc<Engine>,
+}
+
+impl Toolset {
+    /// See [`Toolset::run`](crate::Toolset::run).
+    pub fn run(&self, reply: &Value) -> Vec<Value> {
+        self.engine.block_on(self.toolset.run(reply))
+    }
+
+    /// See [`Toolset::run_with`](crate::Toolset::run_with).
+    pub fn run_with(
+        &self,
+        reply: &Value,
+        host: impl Fn(String, Value) -> Rendered + Sync,
+    ) -> Vec<Value> {
+        let host = |name, arguments| std::future::ready(host(name, arguments));
+        self.engine.block_on(self.toolset.run_with(reply, host))
+    }
+
+    /// See [`Toolset::refresh`](crate::Toolset::refresh).
+    pub fn refresh(&mut self) -> Result<Changes, Error> {
+        self.engine.block_on(self.toolset.refresh())
+    }
+
+    /// See [`Toolset::refresh_definitions`](crate::Toolset::refresh_definitions).
+    pub fn refresh_definitions(&mut self) -> Result<Changes, Error> {
+        self.engine.block_on(self.toolset.refresh_definitions())
+    }
+}
+
+impl Deref for Toolset {
+    type Target = crate::Toolset;
+
+    fn deref(&self) -> &crate::Toolset {
+        &self.toolset
+    }
+}

@@ -1,0 +1,145 @@
+//! What happens to an agent's servers and tools.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+
+use super::agent::Agent;
+use crate::catalog::Catalog;
+use crate::upstream::{Item, ListKind, ServerStatus};
+
+/// A change in an agent.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A server is new, has changed its state, or has restarted.
+    Server(Box<ServerStatus>),
+    /// The server of this name is no longer the agent's.
+    ServerRemoved(String),
+    /// The tools differ; each list has exposed names.
+    #[non_exhaustive]
+    Tools {
+        /// New tools.
+        added: Vec<String>,
+        /// Tools that are gone.
+        removed: Vec<String>,
+        /// Tools with another definition.
+        changed: Vec<String>,
+    },
+}
+
+/// The changes in an agent, until it is removed. It is also a `futures` stream.
+///
+/// Nothing queues up: a slow reader gets the difference from what it last heard.
+pub struct Events(BoxStream<'static, Event>);
+
+impl Events {
+    /// The next change. Cancel-safe.
+    pub async fn recv(&mut self) -> Option<Event> {
+        self.0.next().await
+    }
+}
+
+impl Stream for Events {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").finish_non_exhaustive()
+    }
+}
+
+impl Agent {
+    /// The changes from now on, as this handle's user and session see them. It starts no server.
+    pub fn events(&self) -> Events {
+        let mut heard = Heard {
+            agent: self.clone(),
+            servers: BTreeMap::new(),
+            catalog: None,
+            untold: VecDeque::new(),
+        };
+        heard.look();
+        heard.untold.clear();
+        Events(
+            stream::unfold(heard, async |mut heard| Some((heard.next().await?, heard)))
+                .fuse()
+                .boxed(),
+        )
+    }
+}
+
+struct Heard {
+    agent: Agent,
+    servers: BTreeMap<String, ServerStatus>,
+    /// The last one, which stands while the agent is cold.
+    catalog: Option<Arc<Catalog>>,
+    untold: VecDeque<Event>,
+}
+
+impl Heard {
+    async fn next(&mut self) -> Option<Event> {
+        let core = self.agent.core.clone();
+        while self.untold.is_empty() {
+            let stirred = core.listeners.stirred.notified();
+            let is_removed = core.state.lock().plan.is_none();
+            self.look();
+            if is_removed {
+                break;
+            } else if self.untold.is_empty() {
+                stirred.await;
+            }
+        }
+        self.untold.pop_front()
+    }
+
+    fn look(&mut self) {
+        let view = self.agent.warm_view();
+        let rows: Vec<ServerStatus> = match &view {
+            Some(view) => view.status(self.agent.name()).map(|(_, row)| row).collect(),
+            None => self.agent.core.idle_status(),
+        };
+        let mut before = std::mem::take(&mut self.servers);
+        for row in rows {
+            let known = before.remove(&row.name).map(|known| (known.state, known.restarts));
+            if known != Some((row.state, row.restarts)) {
+                self.untold.push_back(Event::Server(Box::new(row.clone())));
+            }
+            self.servers.insert(row.name.clone(), row);
+        }
+        self.untold.extend(before.into_keys().map(Event::ServerRemoved));
+
+        if let Some(now) = view.map(|view| view.catalog())
+            && !self.catalog.as_ref().is_some_and(|before| Arc::ptr_eq(before, &now))
+        {
+            self.untold.extend(difference(self.catalog.as_deref(), &now));
+            self.catalog = Some(now);
+        }
+    }
+}
+
+fn difference(before: Option<&Catalog>, now: &Catalog) -> Option<Event> {
+    fn tools(catalog: Option<&Catalog>) -> BTreeMap<&str, &Arc<Item>> {
+        let entries = catalog.into_iter().flat_map(|catalog| catalog.entries(ListKind::Tools));
+        entries.map(|entry| (entry.name(), entry.item())).collect()
+    }
+    let (mut before, mut added, mut changed) = (tools(before), Vec::new(), Vec::new());
+    for (name, item) in tools(Some(now)) {
+        match before.remove(name) {
+            None => added.push(name.to_owned()),
+            Some(old) if old.raw != item.raw => changed.push(name.to_owned()),
+            Some(_) => {}
+        }
+    }
+    let removed: Vec<String> = before.into_keys().map(str::to_owned).collect();
+    let differs = !(added.is_empty() && removed.is_empty() && changed.is_empty());
+    differs.then_some(Event::Tools { added, removed, changed })
+}

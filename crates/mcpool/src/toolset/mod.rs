@@ -1,0 +1,122 @@
+//! An agent's tools for a model API: their definitions, and the running of the model's calls.
+
+mod builder;
+mod offer;
+mod presentation;
+mod provider;
+mod render;
+mod run;
+mod schema;
+mod search;
+mod slots;
+mod text;
+mod utility;
+
+use std::fmt;
+
+use serde_json::Value;
+
+use self::builder::Options;
+pub use self::builder::ToolsetBuilder;
+pub(crate) use self::offer::{Exposure, Offer};
+pub use self::presentation::Presented;
+pub(crate) use self::provider::Sent;
+pub use self::provider::{Provider, UnknownProvider};
+pub(crate) use self::render::Source;
+pub use self::render::{Image, Rendered, Renderer};
+pub(crate) use self::schema::{Checker, Repaired, repair};
+pub use self::search::Index;
+pub use self::slots::{Changes, SavedToolset, Withheld};
+use self::slots::{Slots, Stale};
+use crate::error::Error;
+use crate::pool::Agent;
+use crate::upstream::ListKind;
+
+/// One conversation's view of an agent's tools, in the shapes of one model API.
+///
+/// It is a snapshot: its definitions change only on [`refresh`](Self::refresh), so a provider's
+/// prompt cache holds.
+///
+/// ```no_run
+/// # use mcpool::{Config, Pool, Provider};
+/// # async fn run(mut request: serde_json::Value, reply: serde_json::Value) -> Result<(), Box<dyn std::error::Error>> {
+/// let pool = Pool::new(Config::load("mcpool.yaml")?);
+/// let tools = pool.agent("default")?.toolset(Provider::Anthropic).await?;
+/// request["tools"] = tools.definitions();
+/// let messages = tools.run(&reply["content"]).await; // ready to append to the conversation
+/// # Ok(()) }
+/// ```
+pub struct Toolset {
+    agent: Agent,
+    options: Options,
+    slots: Slots,
+}
+
+impl Toolset {
+    /// The `tools` of a request, the host's own first.
+    pub fn definitions(&self) -> Value {
+        let own = self.options.provider.request_tools(self.declarations());
+        self.options.host_tools.iter().cloned().chain(own).collect()
+    }
+
+    /// One definition for each of the agent's tools. For Gemini, these are function declarations.
+    pub fn declarations(&self) -> Vec<Value> {
+        self.slots.listed.iter().map(|slot| slot.definition.clone()).collect()
+    }
+
+    /// The names under which the model sees the agent's tools, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.slots.listed.iter().map(|slot| slot.spec.name.as_str())
+    }
+
+    /// The tools that were left out because the provider would refuse them.
+    pub fn withheld(&self) -> &[Withheld] {
+        &self.slots.withheld
+    }
+
+    /// Catches up with the servers, between turns. Tools that remain keep their places and their
+    /// definitions, those of a server that is down included, and new ones go to the end.
+    ///
+    /// On an error the toolset is as it was.
+    pub async fn refresh(&mut self) -> Result<Changes, Error> {
+        self.update(Stale::Keep).await
+    }
+
+    /// Like [`refresh`](Self::refresh), but changed definitions are replaced in their places.
+    pub async fn refresh_definitions(&mut self) -> Result<Changes, Error> {
+        self.update(Stale::Replace).await
+    }
+
+    /// What [`ToolsetBuilder::restore`] needs to give the same definitions in the same order.
+    pub fn save(&self) -> SavedToolset {
+        self.slots.save()
+    }
+
+    async fn update(&mut self, stale: Stale) -> Result<Changes, Error> {
+        let catalog = self.agent.catalog(Some(ListKind::Tools)).await?;
+        let (slots, options) = (self.slots.clone(), self.options.clone());
+        let (slots, changes) = off_runtime(move || slots.follow(&catalog, &options, stale)).await?;
+        let (provider, count) =
+            (self.options.provider, slots.listed.len() + self.options.host_names().count());
+        if let Some(most) = provider.max_tools().filter(|most| count > *most) {
+            return Err(Error::TooManyTools { provider, count, most });
+        }
+        self.slots = slots;
+        Ok(changes)
+    }
+}
+
+impl fmt::Debug for Toolset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.names()).finish()
+    }
+}
+
+/// For work that grows with a catalog or a result.
+async fn off_runtime<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Error::InvalidRequest(error.to_string()))
+}

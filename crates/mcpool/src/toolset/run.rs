@@ -1,0 +1,214 @@
+//! Runs a model's tool calls. Whatever goes wrong becomes a result that the model can act on.
+
+use std::sync::Arc;
+
+use futures_util::future::{Either, join_all};
+use mcpool_wire::json;
+use serde_json::Value;
+
+use super::offer::Target;
+use super::provider::{ModelCall, Sent};
+use super::render::{Rendered, Source};
+use super::schema::Checker;
+use super::slots::Slot;
+use super::utility::Utility;
+use super::{Toolset, off_runtime, search};
+use crate::catalog::Catalog;
+use crate::error::Error;
+use crate::redact::shorten;
+use crate::tool::to_value;
+use crate::upstream::ListKind;
+
+/// A call that is ready to run.
+struct Job<'a> {
+    /// `None` for a tool of the host.
+    target: Option<Target>,
+    /// `None` for a tool that search found.
+    slot: Option<&'a Arc<Slot>>,
+    name: String,
+    /// As the server gets them: the model's own text, unless a repair had to be undone.
+    arguments: Vec<u8>,
+}
+
+impl Toolset {
+    /// Runs the tool calls in a model's reply, and gives the messages to append after that reply.
+    /// There are none if it made no calls.
+    ///
+    /// `reply` is the whole response, its message, or the list that holds the calls. Calls run in
+    /// order, except that neighbours run together if their servers have
+    /// `supports_parallel_tool_calls`. Dropping the future cancels them.
+    pub async fn run(&self, reply: &Value) -> Vec<Value> {
+        let refuse = |name: String, _| async move {
+            Rendered::error(format!("The tool {name:?} is not available at the moment."))
+        };
+        self.run_with(reply, refuse).await
+    }
+
+    /// Like [`run`](Self::run), with a function that takes the name and the arguments of a call to
+    /// one of the [host's own tools](super::ToolsetBuilder::host_tools).
+    pub async fn run_with<F>(&self, reply: &Value, host: impl Fn(String, Value) -> F) -> Vec<Value>
+    where
+        F: Future<Output = Rendered>,
+    {
+        let provider = self.options.provider;
+        let calls = provider.calls(reply);
+        let catalog = self.agent.catalog_now();
+        let jobs: Vec<_> = calls.iter().map(|call| (call, self.prepare(call, &catalog))).collect();
+        let is_parallel = |job: &Result<Job, String>| {
+            let server = job.as_ref().ok().and_then(|job| job.target.as_ref()?.server());
+            let sources = catalog.iter().flat_map(|catalog| catalog.sources());
+            sources.map(|source| &source.config).any(|config| {
+                Some(config.name.as_str()) == server && config.supports_parallel_tool_calls
+            })
+        };
+        let batches: Vec<_> =
+            jobs.chunk_by(|a, b| is_parallel(&a.1) && is_parallel(&b.1)).collect();
+
+        let mut results = Vec::new();
+        for batch in batches {
+            let mut running = Vec::new();
+            for (call, job) in batch {
+                running.push(async {
+                    match job {
+                        Ok(Job { target: None, name, arguments, .. }) => {
+                            host(name.clone(), to_value(arguments)).await
+                        }
+                        Ok(job @ Job { target: Some(target), .. }) => {
+                            let result = self.execute(job, target, call.id.as_str()).await;
+                            result.unwrap_or_else(|error| Rendered::error(error.to_string()))
+                        }
+                        Err(refusal) => Rendered::error(refusal),
+                    }
+                });
+            }
+            results.extend(join_all(running).await);
+        }
+        drop(jobs);
+        provider.results(&calls.into_iter().zip(results).collect::<Vec<_>>())
+    }
+
+    fn prepare(
+        &self,
+        call: &ModelCall,
+        catalog: &Result<Arc<Catalog>, Error>,
+    ) -> Result<Job<'_>, String> {
+        let depth = self.agent.json_depth();
+        let mut arguments = object_text(call.arguments, depth)?;
+        let name = call.name.to_owned();
+        let Some(slot) = self.slots.named(call.name) else {
+            return match self.options.host_names().any(|own| own == call.name) {
+                true => Ok(Job { target: None, slot: None, name, arguments }),
+                false => self.find(name, arguments, catalog),
+            };
+        };
+        if let Some(undo) = &slot.undo {
+            arguments = undo.apply_to_text(arguments);
+        }
+        match &slot.spec.target {
+            Target::Call => {
+                let (name, arguments) = search::inner_call(&arguments, depth)?;
+                self.find(name, arguments, catalog)
+            }
+            target => Ok(Job { target: Some(target.clone()), slot: Some(slot), name, arguments }),
+        }
+    }
+
+    /// A tool that is not listed. In search mode, models also call what they found by its name.
+    fn find(
+        &self,
+        name: String,
+        arguments: Vec<u8>,
+        catalog: &Result<Arc<Catalog>, Error>,
+    ) -> Result<Job<'_>, String> {
+        if self.slots.name_of(&Target::Search).is_none() {
+            let name = shorten(&name, 200);
+            let nearest = self.names().min_by_key(|known| strsim::levenshtein(known, &name));
+            let hint = nearest.map(|nearest| format!(" The nearest name is {nearest:?}."));
+            return Err(format!("There is no tool {name:?}.{}", hint.unwrap_or_default()));
+        }
+        let mut candidates = catalog.as_ref().map_err(Error::to_string)?.candidates().iter();
+        let found = candidates.find(|it| it.name == name && self.options.admits(it));
+        let target = Some(found.ok_or_else(|| search::not_found(&name))?.target.clone());
+        Ok(Job { target, slot: None, name, arguments })
+    }
+
+    async fn execute(
+        &self,
+        job: &Job<'_>,
+        target: &Target,
+        id: Option<&str>,
+    ) -> Result<Rendered, Error> {
+        let (result, source) = match target {
+            Target::Tool { server, tool } => {
+                let route = self.agent.route_within(server, ListKind::Tools, tool).await?;
+                let schema = route.item().and_then(|item| json::get(&item.raw, "inputSchema"));
+                check(job, schema.map(to_value).unwrap_or_default()).await?;
+                let result = self.agent.call_handled(&route, &job.arguments, id).await?;
+                let redactor = result.redactor.clone();
+                (Either::Left(result), Source { redactor, read_tool: self.read_tool(server) })
+            }
+            Target::Utility { server, utility } => {
+                check(job, utility.definition(server).1).await?;
+                let result =
+                    utility.run(&self.agent, server, &to_value(&job.arguments), id).await?;
+                (
+                    Either::Right(result),
+                    Source { read_tool: self.read_tool(server), ..Source::default() },
+                )
+            }
+            Target::Search | Target::Call => {
+                let query = search::query(&job.arguments).map_err(Error::InvalidRequest)?;
+                let (catalog, options) = (self.agent.catalog(None).await?, self.options.clone());
+                let search = move || catalog.search(&query, |it| options.admits(it));
+                return off_runtime(search).await.map(Rendered::success);
+            }
+        };
+        let renderer = self.options.renderer.clone();
+        off_runtime(move || match result {
+            Either::Left(unparsed) => renderer.render_value(unparsed.to_value(), &source),
+            Either::Right(parsed) => renderer.render_value(parsed, &source),
+        })
+        .await
+    }
+
+    fn read_tool(&self, server: &str) -> Option<String> {
+        let target = Target::Utility { server: server.to_owned(), utility: Utility::ReadResource };
+        self.slots.name_of(&target).map(str::to_owned)
+    }
+}
+
+/// `schema` is the server's present one, which the conversation's may lag behind.
+async fn check(job: &Job<'_>, schema: Value) -> Result<(), Error> {
+    let slot = job.slot.filter(|slot| slot.spec.schema == schema).cloned();
+    let arguments = to_value(&job.arguments);
+    let faults = off_runtime(move || match slot {
+        Some(slot) => slot.checker.get_or_init(|| Checker::new(&schema)).faults(&arguments),
+        None => Checker::new(&schema).faults(&arguments),
+    });
+    match faults.await?.join("; ") {
+        faults if faults.is_empty() => Ok(()),
+        faults => Err(Error::InvalidRequest(format!(
+            "{} did not run, because its arguments do not fit its schema: {faults}. \
+             Correct them and call it again.",
+            job.name
+        ))),
+    }
+}
+
+fn object_text(sent: Sent, depth: usize) -> Result<Vec<u8>, String> {
+    let text = match sent {
+        Sent::Text(text) => text.trim().to_owned(),
+        Sent::Value(value) => value.to_string(),
+    };
+    let fault = match json::validate(text.as_bytes(), depth) {
+        _ if text.is_empty() || text == "null" => return Ok(b"{}".to_vec()),
+        Ok(()) if json::is_object(text.as_bytes()) => return Ok(text.into_bytes()),
+        Ok(()) => "are not a JSON object".to_owned(),
+        Err(error) => {
+            // This parser says where the fault is.
+            let located = serde_json::from_str::<serde::de::IgnoredAny>(&text).err();
+            format!("are not valid JSON ({})", located.map_or(error.to_string(), |e| e.to_string()))
+        }
+    };
+    Err(format!("The call did not run: its arguments {fault}. Send one complete JSON object."))
+}

@@ -1,0 +1,137 @@
+//! Every provider wants a plain object at the root: no reference, union or condition.
+
+use serde_json::{Value, json};
+
+use super::keywords::{self, merge, strings};
+use super::{Schema, Unfit, tidy};
+
+/// How much may be copied out of definitions. Real roots copy a few kilobytes.
+const COPY_BYTES: usize = 4 * 1024 * 1024;
+
+pub(super) fn flatten(mut schema: Schema) -> Result<Schema, Unfit> {
+    let definitions = schema.remove("$defs").unwrap_or_default();
+    let mut pass = Pass { definitions: &definitions, copied: 0 };
+    let mut root = pass.object(schema.into())?.ok_or(Unfit::NotAnObject)?;
+    let mut dropped = Schema::new();
+    for keyword in ["enum", "const", "not", "if", "then", "else"] {
+        dropped.extend(root.remove_entry(keyword));
+    }
+    keywords::note(&mut root, dropped);
+    root.insert("type".into(), "object".into());
+    root.entry("properties").or_insert(json!({}));
+    root.insert("$defs".into(), definitions);
+    Ok(root)
+}
+
+struct Pass<'a> {
+    definitions: &'a Value,
+    copied: usize,
+}
+
+impl Pass<'_> {
+    /// The schema without combinators, or `None` if it admits no object. Its depth is bounded,
+    /// because a tidy schema has no cycle that stays on one value.
+    fn object(&mut self, schema: Value) -> Result<Option<Schema>, Unfit> {
+        let mut schema = match schema {
+            Value::Object(schema) => schema,
+            other => return Ok((other == true).then(Schema::new)),
+        };
+        let types = strings(schema.get("type"));
+        if !types.is_empty() && !types.contains(&"object") {
+            return Ok(None);
+        }
+        let mut parts = take_list(&mut schema, "allOf");
+        if let Some(reference) = schema.remove("$ref")
+            && let Some((_, target)) = tidy::resolve(self.definitions, &reference)
+        {
+            self.copied += keywords::weight(target);
+            if self.copied > COPY_BYTES {
+                return Err(Unfit::TooLarge);
+            }
+            parts.push(target.clone());
+        }
+        for part in parts {
+            let Some(part) = self.object(part)? else { return Ok(None) };
+            merge(&mut schema, part);
+        }
+        for keyword in ["anyOf", "oneOf"] {
+            let listed = take_list(&mut schema, keyword);
+            if !listed.is_empty() {
+                let branches = listed.into_iter().filter_map(|b| self.object(b).transpose());
+                let branches: Vec<Schema> = branches.collect::<Result<_, _>>()?;
+                if branches.is_empty() {
+                    return Ok(None);
+                }
+                unite(&mut schema, branches);
+            }
+        }
+        Ok(Some(schema))
+    }
+}
+
+fn take_list(schema: &mut Schema, keyword: &str) -> Vec<Value> {
+    match schema.remove(keyword) {
+        Some(Value::Array(list)) => list,
+        _ => Vec::new(),
+    }
+}
+
+/// Offers the properties of all branches, requires what all require, and says which go together.
+fn unite(schema: &mut Schema, mut branches: Vec<Schema>) {
+    if branches.len() == 1 {
+        return merge(schema, branches.remove(0));
+    }
+    let mut offered = std::collections::BTreeMap::<&str, Vec<&Value>>::new();
+    for branch in &branches {
+        for (name, property) in properties(branch) {
+            offered.entry(name).or_default().push(property);
+        }
+    }
+    let declared = schema.get("properties");
+    // Where only some branches narrow a shared property, the others leave it as it is.
+    offered.retain(|name, choices| {
+        choices.len() == branches.len() || declared.and_then(|all| all.get(name)).is_none()
+    });
+    let united: Schema = offered
+        .into_iter()
+        .map(|(name, mut choices)| {
+            let mut seen = foldhash::HashSet::default();
+            choices.retain(|choice| seen.insert(choice.to_string()));
+            let one = (choices.len() == 1).then(|| choices[0].clone());
+            (name.to_owned(), one.unwrap_or_else(|| json!({ "anyOf": choices })))
+        })
+        .collect();
+
+    let mut required = strings(branches[0].get("required"));
+    for branch in &branches {
+        let own: foldhash::HashSet<&str> = strings(branch.get("required")).into_iter().collect();
+        required.retain(|name| own.contains(name));
+    }
+    let mut union = Schema::from_iter([("properties".into(), united.into())]);
+    if !required.is_empty() {
+        union.insert("required".into(), required.into());
+    }
+    merge(schema, union);
+
+    let forms: Vec<Schema> = branches.iter().map(outline).collect();
+    if forms.iter().all(|form| !form.is_empty()) {
+        keywords::note(schema, Schema::from_iter([("anyOf".into(), json!(forms))]));
+    }
+}
+
+fn properties(schema: &Schema) -> impl Iterator<Item = (&String, &Value)> {
+    schema.get("properties").and_then(Value::as_object).into_iter().flatten()
+}
+
+/// What tells a branch from the others: its required and its fixed properties.
+fn outline(branch: &Schema) -> Schema {
+    let fixed: Schema = properties(branch)
+        .filter_map(|(name, property)| match keywords::listed_values(property.as_object()?)? {
+            [value] => Some((name.clone(), json!({ "const": value }))),
+            _ => None,
+        })
+        .collect();
+    let fixed = (!fixed.is_empty()).then(|| ("properties".to_owned(), fixed.into()));
+    let required = branch.get("required").map(|names| ("required".to_owned(), names.clone()));
+    fixed.into_iter().chain(required).collect()
+}
