@@ -1,1 +1,124 @@
-//! The mcpool gateway: many MCP servers behind one endpoint.
+//! The mcpool gateway: the servers of a [`Pool`] behind one MCP endpoint, for clients of both eras.
+//!
+//! ```no_run
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let pool = mcpool::Pool::new(mcpool::Config::load("mcpool.yaml")?);
+//! let gateway = mcpool_gateway::Gateway::builder(pool).build()?;
+//! gateway.serve(tokio::net::TcpListener::bind("127.0.0.1:7411").await?).await?;
+//! # Ok(()) }
+//! ```
+
+mod auth;
+mod http;
+mod mcp;
+mod stdio;
+
+use std::sync::Arc;
+
+use mcpool::internal::Budget;
+use mcpool::{Agent, Pool};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::auth::Authenticator;
+use crate::mcp::{Sessions, Tasks, Tickets};
+
+/// Why a gateway cannot start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The agent that it was to serve does not exist.
+    #[error(transparent)]
+    Pool(#[from] mcpool::Error),
+    /// Anyone on the network could use it.
+    #[error("refusing to listen on {0} without authentication; listen on 127.0.0.1, or set up `auth`")]
+    OpenToNetwork(std::net::SocketAddr),
+    /// The system failed it.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+/// What all connections share.
+struct Shared {
+    pool: Pool,
+    /// The agent of callers whose credential names none.
+    default_agent: Agent,
+    auth: Authenticator,
+    sessions: Sessions,
+    tickets: Tickets,
+    tasks: Tasks,
+    budget: Arc<Budget>,
+    /// Cancelled when shutdown begins.
+    draining: CancellationToken,
+}
+
+/// Serves a pool to MCP clients. Clones share one gateway.
+#[derive(Clone)]
+pub struct Gateway(Arc<Shared>);
+
+/// Sets up a [`Gateway`].
+#[must_use]
+pub struct GatewayBuilder {
+    pool: Pool,
+    agent: String,
+    admin_token: Option<String>,
+}
+
+impl GatewayBuilder {
+    /// The agent that `/mcp` and stdio serve, instead of `default`.
+    pub fn agent(self, name: impl Into<String>) -> Self {
+        Self { agent: name.into(), ..self }
+    }
+
+    /// The token that opens every route. Without one, the admin routes are closed.
+    pub fn admin_token(self, token: impl Into<String>) -> Self {
+        Self { admin_token: Some(token.into()), ..self }
+    }
+
+    /// The gateway.
+    pub fn build(self) -> Result<Gateway, Error> {
+        Ok(Gateway(Arc::new(Shared {
+            default_agent: self.pool.agent(&self.agent)?,
+            auth: Authenticator::new(self.admin_token.as_deref()),
+            sessions: Sessions::default(),
+            tickets: Tickets::new()?,
+            tasks: Tasks::default(),
+            budget: Budget::new(self.pool.limits().buffered_bytes),
+            draining: CancellationToken::new(),
+            pool: self.pool,
+        })))
+    }
+}
+
+impl Gateway {
+    /// A gateway over this pool.
+    pub fn builder(pool: Pool) -> GatewayBuilder {
+        GatewayBuilder { pool, agent: "default".to_owned(), admin_token: None }
+    }
+
+    /// Whether [`serve`](Self::serve) would accept this listener.
+    pub fn check_listener(&self, listener: &TcpListener) -> Result<(), Error> {
+        let address = listener.local_addr()?;
+        if address.ip().to_canonical().is_loopback() { Ok(()) } else { Err(Error::OpenToNetwork(address)) }
+    }
+
+    /// Serves HTTP until [`shutdown`](Self::shutdown), and then until the calls in flight have
+    /// ended or `limits.drain` has passed.
+    pub async fn serve(&self, listener: TcpListener) -> Result<(), Error> {
+        self.check_listener(&listener)?;
+        http::serve(self.0.clone(), listener).await;
+        Ok(())
+    }
+
+    /// Serves one client in the stdio framing, until its input ends or until
+    /// [`shutdown`](Self::shutdown). Calls in flight get `limits.drain` to finish.
+    pub async fn serve_stdio(&self, input: impl AsyncRead + Unpin, output: impl AsyncWrite + Unpin) {
+        stdio::serve(&self.0, self.0.auth.local(&self.0.default_agent), input, output).await;
+    }
+
+    /// Stops taking requests. It leaves the pool running.
+    pub fn shutdown(&self) {
+        self.0.draining.cancel();
+    }
+}

@@ -162,6 +162,11 @@ impl Agent {
         self.shared.services.limits.json_depth
     }
 
+    /// The session that this handle is for.
+    pub fn session(&self) -> Option<&str> {
+        self.scope.session.as_deref()
+    }
+
     /// Stops this session's own servers, once their calls have ended.
     pub fn end_session(&self) {
         let view = self

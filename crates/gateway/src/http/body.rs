@@ -1,0 +1,98 @@
+//! Response bodies: one message, or a stream of events.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use hyper::body::SizeHint;
+use mcpool_wire::{Frame, framing};
+use tokio::time::{Instant, Sleep, sleep};
+
+use crate::mcp::Reader;
+
+/// A stream is never silent for longer, so that no proxy takes it for dead.
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(10);
+const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+
+pub(super) enum Body {
+    Whole(Option<Frame>),
+    Events(Box<Events>),
+    Other(axum::body::Body),
+}
+
+pub(super) struct Events {
+    /// It goes out at once, since some clients and proxies wait for a first byte.
+    opening: Option<Bytes>,
+    reader: Reader,
+    /// Set where events have ids, which are `<stream>-<position>`.
+    stream: Option<u64>,
+    heartbeat: Pin<Box<Sleep>>,
+    /// Dropped when the client goes.
+    _guard: Box<dyn Send>,
+}
+
+impl Events {
+    pub fn new(reader: Reader, guard: impl Send + 'static) -> Self {
+        Self { opening: Some(COMMENT), reader, stream: None, heartbeat: Box::pin(sleep(HEARTBEAT)), _guard: Box::new(guard) }
+    }
+
+    /// `is_primed` starts with an id and no data, which clients before 2025-11-25 choke on.
+    pub fn resumable(self, stream: u64, is_primed: bool) -> Self {
+        let primer = is_primed.then(|| format!("id: {stream}-{}\ndata: \n\n", self.reader.position()).into());
+        Self { stream: Some(stream), opening: primer.or(self.opening), ..self }
+    }
+
+    pub fn opening_with(self, text: String) -> Self {
+        Self { opening: Some(text.into()), ..self }
+    }
+
+    fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Frame>> {
+        if let Some(opening) = self.opening.take() {
+            return Poll::Ready(Some(opening.into()));
+        }
+        if let Poll::Ready(next) = self.reader.poll_next(context) {
+            let event = |(position, message)| framing::event(self.stream.map(|stream| format!("{stream}-{position}")).as_deref(), &message);
+            return Poll::Ready(next.map(event));
+        }
+        ready!(self.heartbeat.as_mut().poll(context));
+        self.heartbeat.as_mut().reset(Instant::now() + HEARTBEAT);
+        Poll::Ready(Some(COMMENT.into()))
+    }
+}
+
+/// The stream and position that an event id names.
+pub(super) fn parse_event_id(id: &str) -> Option<(u64, u64)> {
+    let (stream, position) = id.split_once('-')?;
+    Some((stream.parse().ok()?, position.parse().ok()?))
+}
+
+impl hyper::body::Body for Body {
+    type Data = Frame;
+    type Error = axum::Error;
+
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<hyper::body::Frame<Frame>, axum::Error>>> {
+        let data = |frame| Ok(hyper::body::Frame::data(frame));
+        match self.get_mut() {
+            Self::Whole(frame) => Poll::Ready(frame.take().map(data)),
+            Self::Events(events) => events.poll_next(context).map(|next| next.map(data)),
+            Self::Other(body) => Pin::new(body).poll_frame(context).map_ok(|frame| frame.map_data(Frame::from)),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Whole(frame) => frame.is_none(),
+            Self::Events(_) => false,
+            Self::Other(body) => body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Whole(frame) => SizeHint::with_exact(frame.as_ref().map_or(0, Buf::remaining) as u64),
+            Self::Events(_) => SizeHint::default(),
+            Self::Other(body) => body.size_hint(),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The HTTP responses of the MCP routes.
+
+use std::fmt::Display;
+
+use bytes::Bytes;
+use http::{HeaderValue, StatusCode, header};
+use mcpool_wire::{Frame, RpcError, code};
+
+use super::body::{Body, Events};
+use crate::auth::AuthError;
+
+pub(super) type HttpResponse = http::Response<Body>;
+
+pub(super) fn json(status: StatusCode, frame: Frame) -> HttpResponse {
+    let mut response = HttpResponse::new(Body::Whole(Some(frame)));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+    response
+}
+
+pub(super) fn empty(status: StatusCode) -> HttpResponse {
+    let mut response = HttpResponse::new(Body::Whole(None));
+    *response.status_mut() = status;
+    response
+}
+
+pub(super) fn events(events: Events) -> HttpResponse {
+    let mut response = HttpResponse::new(Body::Events(Box::new(events)));
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
+
+/// A request that is refused before any work begins. Its body is a JSON-RPC error.
+pub(super) struct Rejection {
+    status: StatusCode,
+    error: RpcError,
+    id: Option<Bytes>,
+}
+
+impl Rejection {
+    pub fn new(status: StatusCode, message: impl Display) -> Self {
+        Self::of(status, RpcError::new(code::INVALID_REQUEST, message.to_string()))
+    }
+
+    pub fn of(status: StatusCode, error: RpcError) -> Self {
+        Self { status, error, id: None }
+    }
+
+    pub fn with_id(self, id: &[u8]) -> Self {
+        Self { id: Some(Bytes::copy_from_slice(id)), ..self }
+    }
+
+    pub fn into_response(self) -> HttpResponse {
+        let mut response = json(self.status, self.error.reply(self.id.as_deref().unwrap_or(b"null")));
+        let extra = match self.status {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::METHOD_NOT_ALLOWED => Some((header::ALLOW, "GET, POST, DELETE")),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),
+            _ => None,
+        };
+        response.headers_mut().extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}
+
+impl From<AuthError> for Rejection {
+    fn from(error: AuthError) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, error)
+    }
+}

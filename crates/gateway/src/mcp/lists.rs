@@ -1,0 +1,60 @@
+//! What mcpool answers from the catalog: greetings and lists.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpool::internal::{Catalog, IMPLEMENTATION, ListKind};
+use mcpool_wire::json::{self, Object};
+use mcpool_wire::{Era, FrameBuilder, Key, RpcError};
+
+use super::session::Greeted;
+use super::{Exchange, Outcome, modern};
+
+/// Some clients give a server only ten seconds to greet them. Past this wait, the instructions of
+/// servers that are still starting are left out.
+const GREETING_WAIT: Duration = Duration::from_secs(5);
+
+impl Exchange<'_> {
+    pub(super) async fn initialize(self, greeted: &Greeted) -> Outcome {
+        let catalog = self.catalog_for_greeting().await?;
+        greeted.watch.start_from(&catalog);
+        let members = Object::new().text("protocolVersion", greeted.peer.version.name()).raw("serverInfo", IMPLEMENTATION);
+        Ok(self.result(describe(members, &catalog, Era::Legacy)))
+    }
+
+    pub(super) async fn discover(self) -> Outcome {
+        let catalog = self.catalog_for_greeting().await?;
+        let members = describe(Object::new().raw("supportedVersions", modern::supported_versions()), &catalog, Era::Modern);
+        let meta = Object::new().raw(Key::ServerInfo.name(), IMPLEMENTATION).finish();
+        Ok(self.result(members.integer("ttlMs", 0).text("cacheScope", "private").raw("_meta", meta)))
+    }
+
+    pub(super) async fn catalog_for_greeting(self) -> Result<Arc<Catalog>, mcpool::Error> {
+        let agent = &self.access.agent;
+        tokio::time::timeout(GREETING_WAIT, agent.catalog(None)).await.unwrap_or_else(|_| agent.catalog_now())
+    }
+
+    /// The whole list, in one page whose text the catalog has ready.
+    pub(super) async fn list(self, kind: ListKind) -> Outcome {
+        if json::get(self.request.body(), "cursor").is_some_and(|cursor| cursor != b"\"\"") {
+            return Err(RpcError::invalid_params("This cursor is not one of mcpool's; list again without it.").into());
+        }
+        let catalog = self.access.agent.catalog(Some(kind)).await?;
+        let array = catalog.array(kind, self.client.era);
+        let mut out = FrameBuilder::for_copy_of(array.len(), 160);
+        out.push(br#"{"jsonrpc":"2.0","id":"#).push(self.request.id()).push(br#","result":{""#);
+        out.push(kind.field().as_bytes()).push(b"\":").share(array, 0..array.len());
+        if self.client.era == Era::Modern {
+            let (ttl, is_public) = catalog.freshness(kind);
+            // Behind a credential, one URL shows different callers different things.
+            let scope = if is_public && self.access.principal.is_anonymous { "public" } else { "private" };
+            out.push(format!(r#","resultType":"complete","ttlMs":{},"cacheScope":"{scope}""#, ttl.as_millis()).as_bytes());
+        }
+        out.push(b"}}");
+        Ok(out.finish().into())
+    }
+}
+
+fn describe(members: Object, catalog: &Catalog, era: Era) -> Object {
+    members.raw("capabilities", catalog.capabilities(era)).maybe("instructions", catalog.instructions().as_deref().map(json::quote))
+}

@@ -1,0 +1,186 @@
+//! A client that stays: a legacy HTTP session, or a stdio connection of either era.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use futures_util::future::{AbortHandle, AbortRegistration};
+use mcpool::internal::{Client, Watch};
+use mcpool_wire::{Key, Message, Method};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::outlet::Outlet;
+use super::peer::Peer;
+use crate::auth::{Access, random_id};
+
+type RequestId = SmallVec<[u8; 24]>;
+
+/// What the `initialize` handshake set up.
+pub(crate) struct Greeted {
+    pub peer: Arc<Peer>,
+    pub watch: Watch,
+}
+
+struct Calls {
+    last_serial: u64,
+    running: HashMap<RequestId, (u64, AbortHandle)>,
+    last_used: Instant,
+}
+
+#[derive(Default)]
+struct Streams {
+    last_id: u64,
+    open: HashMap<u64, Arc<Outlet>>,
+}
+
+pub(crate) struct Session {
+    pub id: String,
+    /// Its agent is narrowed to this session.
+    pub access: Access,
+    /// Whether the agent's session is this one's own, and so ends with it.
+    owns_scope: bool,
+    /// What it is before any handshake.
+    pub client: Client,
+    /// The standing stream.
+    pub outlet: Arc<Outlet>,
+    pub greeted: ArcSwapOption<Greeted>,
+    /// Cancelled when the client will send nothing more.
+    pub hung_up: CancellationToken,
+    calls: Mutex<Calls>,
+    /// The streams of requests that a client may resume.
+    streams: Mutex<Streams>,
+}
+
+impl Session {
+    pub fn new(access: Access, outlet: Arc<Outlet>) -> std::io::Result<Arc<Self>> {
+        let (id, owns_scope) = (random_id()?, access.agent.session().is_none());
+        let agent = if owns_scope { access.agent.for_session(&*id) } else { access.agent };
+        Ok(Arc::new(Self {
+            id,
+            client: agent.plain_client(),
+            access: Access { agent, ..access },
+            owns_scope,
+            outlet,
+            greeted: ArcSwapOption::empty(),
+            hung_up: CancellationToken::new(),
+            calls: Mutex::new(Calls { last_serial: 0, running: HashMap::new(), last_used: Instant::now() }),
+            streams: Mutex::default(),
+        }))
+    }
+
+    pub fn greet(&self, initialize: &Message) {
+        let peer = Arc::new(Peer::new(initialize, self.client.clone(), self.outlet.clone()));
+        let watch = Watch::new(&self.access.agent, peer.clone());
+        self.greeted.swap(Some(Arc::new(Greeted { peer, watch }))).inspect(|earlier| earlier.peer.hang_up());
+    }
+
+    /// Takes a notification, or the answer to a question.
+    pub fn take(&self, message: &Message) {
+        self.touch();
+        let greeted = self.greeted.load();
+        match (message.method(), &*greeted) {
+            (Method::Cancelled, _) => {
+                let calls = self.calls.lock();
+                message.get(Key::RequestId).and_then(|id| calls.running.get(id)).inspect(|(_, call)| call.abort());
+            }
+            (Method::RootsChanged, Some(greeted)) => greeted.watch.roots_changed(),
+            (_, Some(greeted)) if message.is_reply() => greeted.peer.take_answer(message),
+            _ => {}
+        }
+    }
+
+    /// Makes a request cancellable for as long as the guard lives.
+    pub fn track(self: &Arc<Self>, id: &[u8]) -> (Tracked, AbortRegistration) {
+        let (handle, registration) = AbortHandle::new_pair();
+        let mut calls = self.calls.lock();
+        calls.last_serial += 1;
+        let serial = calls.last_serial;
+        calls.running.insert(id.into(), (serial, handle));
+        (Tracked { session: self.clone(), id: id.into(), serial }, registration)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.calls.lock().running.is_empty()
+    }
+
+    pub fn touch(&self) {
+        self.calls.lock().last_used = Instant::now();
+    }
+
+    /// Since when it has had no request and no open stream.
+    pub fn idle_since(&self) -> Option<Instant> {
+        let mut calls = self.calls.lock();
+        if self.outlet.has_reader() || !calls.running.is_empty() {
+            calls.last_used = Instant::now();
+            return None;
+        }
+        Some(calls.last_used)
+    }
+
+    /// Numbers a request's stream so that it can be resumed. The standing stream is number 0.
+    pub fn add_stream(&self, outlet: &Arc<Outlet>) -> u64 {
+        outlet.make_resumable();
+        let mut streams = self.streams.lock();
+        streams.last_id += 1;
+        let id = streams.last_id;
+        streams.open.insert(id, outlet.clone());
+        id
+    }
+
+    pub fn stream(&self, id: u64) -> Option<Arc<Outlet>> {
+        if id == 0 { Some(self.outlet.clone()) } else { self.streams.lock().open.get(&id).cloned() }
+    }
+
+    pub fn remove_stream(&self, id: u64) {
+        self.streams.lock().open.remove(&id);
+    }
+
+    /// The client will send nothing more, though it may still read.
+    pub fn hang_up(&self) {
+        self.hung_up.cancel();
+        self.greeted.load().as_ref().inspect(|greeted| greeted.peer.hang_up());
+    }
+
+    /// Cancels its calls, closes its streams and releases its servers.
+    pub fn end(&self) {
+        self.hang_up();
+        self.greeted.store(None);
+        self.calls.lock().running.values().for_each(|(_, call)| call.abort());
+        self.streams.lock().open.drain().for_each(|(_, outlet)| outlet.close());
+        self.outlet.close();
+        self.release_servers();
+    }
+
+    fn release_servers(&self) {
+        if self.owns_scope {
+            self.access.agent.end_session();
+        }
+    }
+}
+
+/// A request that was on its way when the session ended may have started its servers again.
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.release_servers();
+    }
+}
+
+pub(crate) struct Tracked {
+    session: Arc<Session>,
+    id: RequestId,
+    serial: u64,
+}
+
+impl Drop for Tracked {
+    fn drop(&mut self) {
+        let mut calls = self.session.calls.lock();
+        calls.last_used = Instant::now();
+        // A client may have used the id again for a request that is still running.
+        if let Some(other) = calls.running.remove(&self.id).filter(|(serial, _)| *serial != self.serial) {
+            calls.running.insert(std::mem::take(&mut self.id), other);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! mcpool's `requestState`: sealed, bound to one call, single-use and short-lived.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use aws_lc_rs::digest::{Context, SHA256};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use mcpool_wire::{RpcError, code, json};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::bridge::Parked;
+
+/// Bounds the memory of spent tickets to some tens of MiB.
+const MAX_SPENT: usize = 1 << 20;
+
+type Serial = [u8; NONCE_LEN];
+
+/// What a `requestState` stands for.
+pub(super) enum Ticket {
+    /// A modern server's own state, as JSON. It travels inside the seal.
+    Relayed(Vec<u8>),
+    Parked(Parked),
+}
+
+/// The digest of what a ticket may be used for.
+pub(super) struct Binding(aws_lc_rs::digest::Digest);
+
+impl Binding {
+    pub fn new(names: &[&str], arguments: &[u8]) -> Self {
+        let mut context = Context::new(&SHA256);
+        names.iter().for_each(|name| feed(&mut context, b'"', name.as_bytes()));
+        feed_value(&mut context, arguments);
+        Self(context.finish())
+    }
+}
+
+fn feed(context: &mut Context, tag: u8, bytes: &[u8]) {
+    context.update(&[tag]);
+    context.update(&(bytes.len() as u64).to_le_bytes());
+    context.update(bytes);
+}
+
+/// A client may write the same arguments again with other spacing, escapes and order of keys.
+fn feed_value(context: &mut Context, raw: &[u8]) {
+    match raw.first() {
+        Some(b'{') => {
+            let mut members: Vec<_> = json::members(raw).map(|(key, value)| (json::text(key).unwrap_or_default(), value)).collect();
+            members.sort_by(|a, b| a.0.cmp(&b.0));
+            feed(context, b'{', &members.len().to_le_bytes());
+            for (key, value) in members {
+                feed(context, b':', key.as_bytes());
+                feed_value(context, value);
+            }
+        }
+        Some(b'[') => {
+            feed(context, b'[', b"");
+            json::elements(raw).for_each(|element| feed_value(context, element));
+            feed(context, b']', b"");
+        }
+        Some(b'"') => feed(context, b'"', json::text(raw).unwrap_or_default().as_bytes()),
+        _ => feed(context, b'=', raw),
+    }
+}
+
+pub(crate) struct Tickets {
+    /// It lives and dies with the process, as the record of spent tickets does.
+    key: RandomizedNonceKey,
+    epoch: Instant,
+    /// Each with the timer that cancels it.
+    parked: Arc<Mutex<HashMap<Serial, (Parked, AbortOnDropHandle<()>)>>>,
+    /// Each with its expiry.
+    spent: Mutex<HashMap<Serial, u64>>,
+}
+
+impl Tickets {
+    pub fn new() -> std::io::Result<Self> {
+        let mut secret = [0; 32];
+        let key = aws_lc_rs::rand::fill(&mut secret).and_then(|()| RandomizedNonceKey::new(&AES_256_GCM, &secret));
+        Ok(Self { key: key.map_err(std::io::Error::other)?, epoch: Instant::now(), parked: Arc::default(), spent: Mutex::default() })
+    }
+
+    /// The sealed text is the expiry, then the server's state if the ticket is a relayed one.
+    pub(super) fn issue(&self, ticket: Ticket, binding: &Binding, life: Duration) -> Result<String, RpcError> {
+        let mut sealed = self.millis(Instant::now() + life).to_le_bytes().to_vec();
+        if let Ticket::Relayed(state) = &ticket {
+            sealed.extend_from_slice(state);
+        }
+        let nonce = self.key.seal_in_place_append_tag(Aad::from(binding.0.as_ref()), &mut sealed);
+        let serial = *nonce.map_err(|_| RpcError::new(code::INTERNAL_ERROR, "The request's state could not be sealed."))?.as_ref();
+        if let Ticket::Parked(call) = ticket {
+            let (table, mut parked) = (Arc::downgrade(&self.parked), self.parked.lock());
+            let timer = tokio::spawn(async move {
+                tokio::time::sleep(life).await;
+                drop(table.upgrade().and_then(|table| table.lock().remove(&serial)));
+            });
+            parked.insert(serial, (call, AbortOnDropHandle::new(timer)));
+        }
+        Ok(URL_SAFE_NO_PAD.encode([&serial[..], &sealed].concat()))
+    }
+
+    pub(super) fn is_for(&self, state: &str, binding: &Binding) -> bool {
+        self.open(state, binding).is_some()
+    }
+
+    /// A ticket that is shown for the wrong call is not used up.
+    pub(super) fn redeem(&self, state: &str, binding: &Binding) -> Result<Ticket, RpcError> {
+        let refused = |why: &str| RpcError::invalid_params(format!("The requestState {why}. Make the call again without it."));
+        let (serial, expiry, state) = self.open(state, binding).ok_or_else(|| refused("was not issued for this call by this gateway"))?;
+        let now = self.millis(Instant::now());
+        if expiry <= now {
+            return Err(refused("has expired"));
+        }
+        if state.is_empty() {
+            let parked = self.parked.lock().remove(&serial);
+            return parked.map(|(call, _timer)| Ticket::Parked(call)).ok_or_else(|| refused("was already used"));
+        }
+        let mut spent = self.spent.lock();
+        if spent.len() == spent.capacity() {
+            spent.retain(|_, expiry| now < *expiry);
+        }
+        if spent.len() >= MAX_SPENT {
+            return Err(refused("cannot be checked, as too many are in use"));
+        }
+        spent.insert(serial, expiry).map_or(Ok(Ticket::Relayed(state)), |_| Err(refused("was already used")))
+    }
+
+    fn open(&self, state: &str, binding: &Binding) -> Option<(Serial, u64, Vec<u8>)> {
+        let mut bytes = URL_SAFE_NO_PAD.decode(state).ok()?;
+        let (serial, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+        let plain = self.key.open_in_place(Nonce::assume_unique_for_key(*serial), Aad::from(binding.0.as_ref()), sealed).ok()?;
+        let (expiry, state) = plain.split_first_chunk()?;
+        Some((*serial, u64::from_le_bytes(*expiry), state.to_vec()))
+    }
+
+    fn millis(&self, at: Instant) -> u64 {
+        u64::try_from((at - self.epoch).as_millis()).unwrap_or(u64::MAX)
+    }
+}
