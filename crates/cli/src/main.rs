@@ -1,3 +1,46 @@
 //! The `mcpool` command.
 
-fn main() {}
+mod args;
+mod commands;
+mod context;
+mod demo;
+mod error;
+mod logging;
+mod output;
+mod reload;
+mod running;
+mod system;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Args, Command};
+use crate::context::Context;
+use crate::error::Outcome;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    if let Some(code) = mcpool::internal::run_as_init() {
+        std::process::exit(code);
+    }
+    match run(Args::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => error.report(),
+    }
+}
+
+fn run(Args { options, command }: Args) -> Outcome {
+    if let Command::DemoServer = command {
+        return demo::serve();
+    }
+    let context = Context::new(options)?;
+    let _logging = logging::start(&command);
+    let runtime = system::runtime(matches!(command, Command::Serve(_)))?;
+    let outcome = runtime.block_on(commands::run(&context, command));
+    // A read of stdin cannot be interrupted, so it is not waited for.
+    runtime.shutdown_background();
+    outcome
+}

@@ -8,7 +8,15 @@ use http::{HeaderMap, header};
 use mcpool::Agent;
 
 /// A proxy makes a remote caller look local.
-const FORWARDING_HEADERS: &[&str] = &["forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via", "cf-connecting-ip"];
+const FORWARDING_HEADERS: &[&str] = &[
+    "forwarded",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-forwarded-proto",
+    "x-real-ip",
+    "via",
+    "cf-connecting-ip",
+];
 
 /// An authenticated caller.
 pub(crate) struct Principal {
@@ -22,7 +30,13 @@ pub(crate) struct Principal {
 
 impl Principal {
     fn new(id: &str, is_admin: bool, is_anonymous: bool) -> Arc<Self> {
-        Arc::new(Self { id: id.to_owned(), is_admin, is_anonymous, calls: Arc::default(), parked: Arc::default() })
+        Arc::new(Self {
+            id: id.to_owned(),
+            is_admin,
+            is_anonymous,
+            calls: Arc::default(),
+            parked: Arc::default(),
+        })
     }
 }
 
@@ -65,7 +79,9 @@ pub(crate) enum AuthError {
     Missing,
     #[error("The credential is not valid for this route.")]
     Invalid,
-    #[error("This request came through a proxy, so it needs a credential: send `Authorization: Bearer <token>`.")]
+    #[error(
+        "This request came through a proxy, so it needs a credential: send `Authorization: Bearer <token>`."
+    )]
     Forwarded,
 }
 
@@ -79,7 +95,8 @@ pub(crate) struct Authenticator {
 impl Authenticator {
     pub fn new(admin_token: Option<&str>) -> Self {
         Self {
-            admin_digest: admin_token.map(|token| digest(&SHA256, token.as_bytes()).as_ref().to_vec()),
+            admin_digest: admin_token
+                .map(|token| digest(&SHA256, token.as_bytes()).as_ref().to_vec()),
             admin: Principal::new("admin", true, false),
             anonymous: Principal::new("local", false, true),
         }
@@ -92,19 +109,26 @@ impl Authenticator {
 
     pub fn identify(&self, headers: &HeaderMap) -> Result<&Arc<Principal>, AuthError> {
         let Some(credential) = headers.get(header::AUTHORIZATION) else {
-            let is_forwarded = headers.keys().any(|name| FORWARDING_HEADERS.contains(&name.as_str()));
+            let is_forwarded =
+                headers.keys().any(|name| FORWARDING_HEADERS.contains(&name.as_str()));
             return if is_forwarded { Err(AuthError::Forwarded) } else { Ok(&self.anonymous) };
         };
         let parts = credential.to_str().ok().and_then(|credential| credential.split_once(' '));
-        let (_, token) = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or(AuthError::Invalid)?;
-        match self.admin_digest.as_deref() == Some(digest(&SHA256, token.trim().as_bytes()).as_ref()) {
+        let (_, token) = parts
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .ok_or(AuthError::Invalid)?;
+        match self.admin_digest.as_deref()
+            == Some(digest(&SHA256, token.trim().as_bytes()).as_ref())
+        {
             true => Ok(&self.admin),
             false => Err(AuthError::Invalid),
         }
     }
 
     pub fn require_admin(&self, headers: &HeaderMap) -> Result<&Arc<Principal>, AuthError> {
-        Some(self.identify(headers)?).filter(|principal| principal.is_admin).ok_or(AuthError::Missing)
+        Some(self.identify(headers)?)
+            .filter(|principal| principal.is_admin)
+            .ok_or(AuthError::Missing)
     }
 }
 

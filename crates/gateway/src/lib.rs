@@ -32,7 +32,9 @@ pub enum Error {
     #[error(transparent)]
     Pool(#[from] mcpool::Error),
     /// Anyone on the network could use it.
-    #[error("refusing to listen on {0} without authentication; listen on 127.0.0.1, or set up `auth`")]
+    #[error(
+        "refusing to listen on {0} without authentication; listen on 127.0.0.1, or set up `auth`"
+    )]
     OpenToNetwork(std::net::SocketAddr),
     /// The system failed it.
     #[error(transparent)]
@@ -100,7 +102,11 @@ impl Gateway {
     /// Whether [`serve`](Self::serve) would accept this listener.
     pub fn check_listener(&self, listener: &TcpListener) -> Result<(), Error> {
         let address = listener.local_addr()?;
-        if address.ip().to_canonical().is_loopback() { Ok(()) } else { Err(Error::OpenToNetwork(address)) }
+        if address.ip().to_canonical().is_loopback() {
+            Ok(())
+        } else {
+            Err(Error::OpenToNetwork(address))
+        }
     }
 
     /// Serves HTTP until [`shutdown`](Self::shutdown), and then until the calls in flight have
@@ -113,7 +119,11 @@ impl Gateway {
 
     /// Serves one client in the stdio framing, until its input ends or until
     /// [`shutdown`](Self::shutdown). Calls in flight get `limits.drain` to finish.
-    pub async fn serve_stdio(&self, input: impl AsyncRead + Unpin, output: impl AsyncWrite + Unpin) {
+    pub async fn serve_stdio(
+        &self,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+    ) {
         stdio::serve(&self.0, self.0.auth.local(&self.0.default_agent), input, output).await;
     }
 

@@ -18,7 +18,12 @@ use crate::mcp::{Outlet, Session};
 const READ_BYTES: usize = 16 * 1024;
 const BATCH_BYTES: usize = 64 * 1024;
 
-pub(crate) async fn serve(shared: &Arc<Shared>, access: Access, input: impl AsyncRead + Unpin, output: impl AsyncWrite + Unpin) {
+pub(crate) async fn serve(
+    shared: &Arc<Shared>,
+    access: Access,
+    input: impl AsyncRead + Unpin,
+    output: impl AsyncWrite + Unpin,
+) {
     let Ok(session) = Session::new(access, Outlet::new()) else { return };
     let calls = TaskTracker::new();
     let mut writing = pin!(write(&session.outlet, output));
@@ -33,12 +38,18 @@ pub(crate) async fn serve(shared: &Arc<Shared>, access: Access, input: impl Asyn
             calls.wait().await;
             session.outlet.close();
         };
-        let _ = timeout(shared.pool.limits().drain, async { tokio::join!(finishing, writing) }).await;
+        let _ =
+            timeout(shared.pool.limits().drain, async { tokio::join!(finishing, writing) }).await;
     }
     session.end();
 }
 
-async fn read(shared: &Arc<Shared>, session: &Arc<Session>, calls: &TaskTracker, mut input: impl AsyncRead + Unpin) {
+async fn read(
+    shared: &Arc<Shared>,
+    session: &Arc<Session>,
+    calls: &TaskTracker,
+    mut input: impl AsyncRead + Unpin,
+) {
     let limits = shared.pool.limits();
     let (mut framer, mut open) = (StdioFramer::new(limits.message_bytes), true);
     while open {
@@ -51,7 +62,10 @@ async fn read(shared: &Arc<Shared>, session: &Arc<Session>, calls: &TaskTracker,
             framer.end();
         }
         while let Some(text) = framer.next_text() {
-            let packet = text.map_or_else(|invalid| Packet::Single(Err(invalid)), |text| framing::from_client(text, limits.json_depth));
+            let packet = text.map_or_else(
+                |invalid| Packet::Single(Err(invalid)),
+                |text| framing::from_client(text, limits.json_depth),
+            );
             if let Some(work) = session.accept_piped(shared, packet) {
                 calls.spawn(work);
             }
@@ -71,7 +85,8 @@ async fn write(outlet: &Arc<Outlet>, mut output: impl AsyncWrite + Unpin) {
             lines.append(&frame).push(b"\n");
             next = if bytes < BATCH_BYTES { reader.try_next() } else { None };
         }
-        if output.write_all_buf(&mut lines.finish()).await.is_err() || output.flush().await.is_err() {
+        if output.write_all_buf(&mut lines.finish()).await.is_err() || output.flush().await.is_err()
+        {
             return;
         }
     }

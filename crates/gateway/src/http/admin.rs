@@ -19,7 +19,9 @@ pub(super) fn router(shared: Arc<Shared>) -> Router {
         .route_layer(middleware::from_fn_with_state(shared.clone(), require_admin))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
-        .fallback(async || problem(StatusCode::NOT_FOUND, "There is no such route. MCP is at /mcp."))
+        .fallback(async || {
+            problem(StatusCode::NOT_FOUND, "There is no such route. MCP is at /mcp.")
+        })
         .with_state(shared)
 }
 
@@ -27,10 +29,17 @@ fn problem(status: StatusCode, message: impl ToString) -> Response {
     (status, Json(json!({"error": message.to_string()}))).into_response()
 }
 
-async fn require_admin(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
+async fn require_admin(
+    State(shared): State<Arc<Shared>>,
+    request: Request,
+    next: Next,
+) -> Response {
     match shared.auth.require_admin(request.headers()) {
         Ok(_) => next.run(request).await,
-        Err(error) => ([(header::WWW_AUTHENTICATE, "Bearer")], problem(StatusCode::UNAUTHORIZED, error)).into_response(),
+        Err(error) => {
+            ([(header::WWW_AUTHENTICATE, "Bearer")], problem(StatusCode::UNAUTHORIZED, error))
+                .into_response()
+        }
     }
 }
 
@@ -46,7 +55,10 @@ async fn status(State(shared): State<Arc<Shared>>) -> Json<Value> {
     Json(json!({"servers": shared.pool.status()}))
 }
 
-async fn reconnect(State(shared): State<Arc<Shared>>, Path((agent, server)): Path<(String, String)>) -> Response {
+async fn reconnect(
+    State(shared): State<Arc<Shared>>,
+    Path((agent, server)): Path<(String, String)>,
+) -> Response {
     match shared.pool.agent(&agent).and_then(|agent| agent.reconnect(&server)) {
         Ok(()) => Json(json!({"agent": agent, "name": server})).into_response(),
         Err(error @ mcpool::Error::Failed(_)) => problem(StatusCode::CONFLICT, error),

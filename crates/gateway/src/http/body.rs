@@ -34,12 +34,19 @@ pub(super) struct Events {
 
 impl Events {
     pub fn new(reader: Reader, guard: impl Send + 'static) -> Self {
-        Self { opening: Some(COMMENT), reader, stream: None, heartbeat: Box::pin(sleep(HEARTBEAT)), _guard: Box::new(guard) }
+        Self {
+            opening: Some(COMMENT),
+            reader,
+            stream: None,
+            heartbeat: Box::pin(sleep(HEARTBEAT)),
+            _guard: Box::new(guard),
+        }
     }
 
     /// `is_primed` starts with an id and no data, which clients before 2025-11-25 choke on.
     pub fn resumable(self, stream: u64, is_primed: bool) -> Self {
-        let primer = is_primed.then(|| format!("id: {stream}-{}\ndata: \n\n", self.reader.position()).into());
+        let primer = is_primed
+            .then(|| format!("id: {stream}-{}\ndata: \n\n", self.reader.position()).into());
         Self { stream: Some(stream), opening: primer.or(self.opening), ..self }
     }
 
@@ -52,7 +59,12 @@ impl Events {
             return Poll::Ready(Some(opening.into()));
         }
         if let Poll::Ready(next) = self.reader.poll_next(context) {
-            let event = |(position, message)| framing::event(self.stream.map(|stream| format!("{stream}-{position}")).as_deref(), &message);
+            let event = |(position, message)| {
+                framing::event(
+                    self.stream.map(|stream| format!("{stream}-{position}")).as_deref(),
+                    &message,
+                )
+            };
             return Poll::Ready(next.map(event));
         }
         ready!(self.heartbeat.as_mut().poll(context));
@@ -71,12 +83,17 @@ impl hyper::body::Body for Body {
     type Data = Frame;
     type Error = axum::Error;
 
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<hyper::body::Frame<Frame>, axum::Error>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<hyper::body::Frame<Frame>, axum::Error>>> {
         let data = |frame| Ok(hyper::body::Frame::data(frame));
         match self.get_mut() {
             Self::Whole(frame) => Poll::Ready(frame.take().map(data)),
             Self::Events(events) => events.poll_next(context).map(|next| next.map(data)),
-            Self::Other(body) => Pin::new(body).poll_frame(context).map_ok(|frame| frame.map_data(Frame::from)),
+            Self::Other(body) => {
+                Pin::new(body).poll_frame(context).map_ok(|frame| frame.map_data(Frame::from))
+            }
         }
     }
 
@@ -90,7 +107,9 @@ impl hyper::body::Body for Body {
 
     fn size_hint(&self) -> SizeHint {
         match self {
-            Self::Whole(frame) => SizeHint::with_exact(frame.as_ref().map_or(0, Buf::remaining) as u64),
+            Self::Whole(frame) => {
+                SizeHint::with_exact(frame.as_ref().map_or(0, Buf::remaining) as u64)
+            }
             Self::Events(_) => SizeHint::default(),
             Self::Other(body) => body.size_hint(),
         }

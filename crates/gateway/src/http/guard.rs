@@ -9,7 +9,10 @@ use super::reply::Rejection;
 pub(super) fn check<B>(request: &Request<B>) -> Result<(), Rejection> {
     let text = |value: &'_ http::HeaderValue| value.to_str().is_ok_and(is_local);
     if !request.headers().get(header::HOST).is_some_and(text) {
-        return Err(Rejection::new(StatusCode::FORBIDDEN, "The Host header is not allowed; use localhost or 127.0.0.1."));
+        return Err(Rejection::new(
+            StatusCode::FORBIDDEN,
+            "The Host header is not allowed; use localhost or 127.0.0.1.",
+        ));
     }
     let is_local_origin = |value: &http::HeaderValue| {
         let parts = value.to_str().ok().and_then(|origin| origin.split_once("://"));
@@ -17,7 +20,10 @@ pub(super) fn check<B>(request: &Request<B>) -> Result<(), Rejection> {
     };
     match request.headers().get_all(header::ORIGIN).iter().all(is_local_origin) {
         true => Ok(()),
-        false => Err(Rejection::new(StatusCode::FORBIDDEN, "The Origin header is not allowed; only pages on localhost may call.")),
+        false => Err(Rejection::new(
+            StatusCode::FORBIDDEN,
+            "The Origin header is not allowed; only pages on localhost may call.",
+        )),
     }
 }
 

@@ -21,20 +21,43 @@ impl Drop for EndOnDrop {
     }
 }
 
-pub(super) fn open(shared: &Arc<Shared>, access: Access, path: &str) -> Result<HttpResponse, Rejection> {
-    let session = shared.sessions.open(access, shared.pool.limits()).map_err(|full| Rejection::new(StatusCode::SERVICE_UNAVAILABLE, full))?;
+pub(super) fn open(
+    shared: &Arc<Shared>,
+    access: Access,
+    path: &str,
+) -> Result<HttpResponse, Rejection> {
+    let session = shared
+        .sessions
+        .open(access, shared.pool.limits())
+        .map_err(|full| Rejection::new(StatusCode::SERVICE_UNAVAILABLE, full))?;
     let base = path.trim_end_matches('/').strip_suffix("sse").unwrap_or("/");
-    let events = Events::new(session.outlet.read_from(None), EndOnDrop(shared.clone(), session.id.clone()));
-    Ok(reply::events(events.opening_with(format!("event: endpoint\ndata: {base}messages?sessionId={}\n\n", session.id))))
+    let events =
+        Events::new(session.outlet.read_from(None), EndOnDrop(shared.clone(), session.id.clone()));
+    Ok(reply::events(events.opening_with(format!(
+        "event: endpoint\ndata: {base}messages?sessionId={}\n\n",
+        session.id
+    ))))
 }
 
-pub(super) async fn post(shared: &Arc<Shared>, access: &Access, request: Request<Incoming>) -> Result<HttpResponse, Rejection> {
+pub(super) async fn post(
+    shared: &Arc<Shared>,
+    access: &Access,
+    request: Request<Incoming>,
+) -> Result<HttpResponse, Rejection> {
     let (head, body) = request.into_parts();
     let packet = receive::packet(shared, &head.headers, body).await?;
-    let id = head.uri.query().unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("sessionId="));
+    let id = head
+        .uri
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .find_map(|pair| pair.strip_prefix("sessionId="));
     let session = id.and_then(|id| shared.sessions.find(id, access)).ok_or_else(unknown_session)?;
     if session.outlet.is_full() {
-        return Err(Rejection::new(StatusCode::TOO_MANY_REQUESTS, "The event stream is not being read; read it before sending more."));
+        return Err(Rejection::new(
+            StatusCode::TOO_MANY_REQUESTS,
+            "The event stream is not being read; read it before sending more.",
+        ));
     }
     if let Some(work) = session.accept_piped(shared, packet) {
         tokio::spawn(work);

@@ -65,7 +65,10 @@ pub(crate) async fn serve(shared: Arc<Shared>, listener: TcpListener) {
             sleep(ACCEPT_PAUSE).await;
         }
     };
-    let _ = timeout(limits.drain, async { tokio::select! { () = connections.wait() => {}, () = ending_sessions => {} } }).await;
+    let _ = timeout(limits.drain, async {
+        tokio::select! { () = connections.wait() => {}, () = ending_sessions => {} }
+    })
+    .await;
 }
 
 impl Server {
@@ -75,7 +78,9 @@ impl Server {
         let draining = self.shared.draining.child_token();
         let server = &*self;
         let service = hyper::service::service_fn(move |request| async move {
-            Ok::<_, Infallible>(server.route(request).await.unwrap_or_else(Rejection::into_response))
+            Ok::<_, Infallible>(
+                server.route(request).await.unwrap_or_else(Rejection::into_response),
+            )
         });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).writev(true);
@@ -96,20 +101,39 @@ impl Server {
             return Ok(response.map(Body::Other));
         };
         let access = match agent {
-            None => Access { principal: shared.auth.identify(request.headers())?.clone(), agent: shared.default_agent.clone() },
+            None => Access {
+                principal: shared.auth.identify(request.headers())?.clone(),
+                agent: shared.default_agent.clone(),
+            },
             Some(name) => {
                 let principal = shared.auth.require_admin(request.headers())?.clone();
-                let agent = shared.pool.agent(&percent_encoding::percent_decode_str(name).decode_utf8_lossy());
-                Access { principal, agent: agent.map_err(|error| Rejection::new(StatusCode::NOT_FOUND, error))? }
+                let agent = shared
+                    .pool
+                    .agent(&percent_encoding::percent_decode_str(name).decode_utf8_lossy());
+                Access {
+                    principal,
+                    agent: agent.map_err(|error| Rejection::new(StatusCode::NOT_FOUND, error))?,
+                }
             }
         };
         match (endpoint, request.method()) {
-            (Endpoint::Streamable, &Method::POST) => streamable::post(shared, access, request).await,
-            (Endpoint::Streamable, &Method::GET) => streamable::get(shared, &access, request.headers()),
-            (Endpoint::Streamable, &Method::DELETE) => streamable::delete(shared, &access, request.headers()),
+            (Endpoint::Streamable, &Method::POST) => {
+                streamable::post(shared, access, request).await
+            }
+            (Endpoint::Streamable, &Method::GET) => {
+                streamable::get(shared, &access, request.headers())
+            }
+            (Endpoint::Streamable, &Method::DELETE) => {
+                streamable::delete(shared, &access, request.headers())
+            }
             (Endpoint::Sse, &Method::GET) => legacy_sse::open(shared, access, request.uri().path()),
-            (Endpoint::Messages, &Method::POST) => Box::pin(legacy_sse::post(shared, &access, request)).await,
-            _ => Err(Rejection::new(StatusCode::METHOD_NOT_ALLOWED, "This route does not take that method.")),
+            (Endpoint::Messages, &Method::POST) => {
+                Box::pin(legacy_sse::post(shared, &access, request)).await
+            }
+            _ => Err(Rejection::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "This route does not take that method.",
+            )),
         }
     }
 }
@@ -132,6 +156,9 @@ fn mcp_route(path: &str) -> Option<(Option<&str>, Endpoint)> {
     };
     match base {
         "" => Some((None, endpoint)),
-        _ => Some((Some(base.strip_prefix("/v1/agents/").filter(|name| !name.contains('/'))?), endpoint)),
+        _ => Some((
+            Some(base.strip_prefix("/v1/agents/").filter(|name| !name.contains('/'))?),
+            endpoint,
+        )),
     }
 }

@@ -19,12 +19,23 @@ const STALL_LIMIT: Duration = Duration::from_secs(30);
 /// sending would reset the connection before it has read why.
 const LINGER: Duration = Duration::from_secs(10);
 
-pub(super) async fn packet(shared: &Shared, headers: &HeaderMap, mut body: Incoming) -> Result<Packet, Rejection> {
-    let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.as_bytes().split(|byte| *byte == b';').next());
+pub(super) async fn packet(
+    shared: &Shared,
+    headers: &HeaderMap,
+    mut body: Incoming,
+) -> Result<Packet, Rejection> {
+    let content_type = headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.as_bytes().split(|byte| *byte == b';').next());
     // A page can post other types to any origin without asking first.
-    let text = match content_type.is_some_and(|found| found.trim_ascii().eq_ignore_ascii_case(b"application/json")) {
+    let text = match content_type
+        .is_some_and(|found| found.trim_ascii().eq_ignore_ascii_case(b"application/json"))
+    {
         true => read(shared, &mut body).await,
-        false => Err(Rejection::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send the header `Content-Type: application/json`.")),
+        false => Err(Rejection::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "Send the header `Content-Type: application/json`.",
+        )),
     };
     if text.is_err() {
         tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
@@ -38,15 +49,26 @@ async fn read(shared: &Shared, body: &mut Incoming) -> Result<Bytes, Rejection> 
     loop {
         let promised = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         if text.len().saturating_add(promised) > limit {
-            return Err(Rejection::of(StatusCode::PAYLOAD_TOO_LARGE, WireError::TooLarge(limit).into()));
+            return Err(Rejection::of(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                WireError::TooLarge(limit).into(),
+            ));
         }
         if !claim.cover(text.len()) {
-            return Err(Rejection::new(StatusCode::SERVICE_UNAVAILABLE, "Large messages have used up limits.buffered_bytes; try again."));
+            return Err(Rejection::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "Large messages have used up limits.buffered_bytes; try again.",
+            ));
         }
-        let broken = || Rejection::new(StatusCode::REQUEST_TIMEOUT, "The body did not arrive whole.");
-        let Some(frame) = timeout(STALL_LIMIT, body.frame()).await.map_err(|_| broken())? else { return Ok(text.freeze()) };
+        let broken =
+            || Rejection::new(StatusCode::REQUEST_TIMEOUT, "The body did not arrive whole.");
+        let Some(frame) = timeout(STALL_LIMIT, body.frame()).await.map_err(|_| broken())? else {
+            return Ok(text.freeze());
+        };
         match frame.map_err(|_| broken())?.into_data() {
-            Ok(whole) if text.is_empty() && body.is_end_stream() && whole.len() <= limit => return Ok(whole),
+            Ok(whole) if text.is_empty() && body.is_end_stream() && whole.len() <= limit => {
+                return Ok(whole);
+            }
             Ok(chunk) => text.extend_from_slice(&chunk),
             Err(_trailers) => {}
         }

@@ -14,7 +14,9 @@ pub(super) type HttpResponse = http::Response<Body>;
 pub(super) fn json(status: StatusCode, frame: Frame) -> HttpResponse {
     let mut response = HttpResponse::new(Body::Whole(Some(frame)));
     *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
     response
 }
 
@@ -54,14 +56,19 @@ impl Rejection {
     }
 
     pub fn into_response(self) -> HttpResponse {
-        let mut response = json(self.status, self.error.reply(self.id.as_deref().unwrap_or(b"null")));
+        let mut response =
+            json(self.status, self.error.reply(self.id.as_deref().unwrap_or(b"null")));
         let extra = match self.status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
             StatusCode::METHOD_NOT_ALLOWED => Some((header::ALLOW, "GET, POST, DELETE")),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((header::RETRY_AFTER, "1"))
+            }
             _ => None,
         };
-        response.headers_mut().extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+            .headers_mut()
+            .extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }
 }

@@ -27,40 +27,68 @@ const RESUME_WAIT: Duration = Duration::from_secs(300);
 /// How long a reply is kept after it was written, in case it never arrived.
 const REPLAY_WAIT: Duration = Duration::from_secs(15);
 
-pub(super) async fn post(shared: &Arc<Shared>, access: Access, request: Request<Incoming>) -> Result<HttpResponse, Rejection> {
+pub(super) async fn post(
+    shared: &Arc<Shared>,
+    access: Access,
+    request: Request<Incoming>,
+) -> Result<HttpResponse, Rejection> {
     let (head, body) = request.into_parts();
     let packet = receive::packet(shared, &head.headers, body).await?;
-    let version = head.headers.get(VERSION).map(|name| name.to_str().ok().and_then(Version::parse).ok_or(name));
+    let version = head
+        .headers
+        .get(VERSION)
+        .map(|name| name.to_str().ok().and_then(Version::parse).ok_or(name));
     let says_modern = matches!(version, Some(Ok(version)) if version.era() == Era::Modern);
     let has_session = head.headers.contains_key(SESSION);
     let session = match packet {
-        Packet::Single(Ok(ref request)) if request.method() == Method::Initialize && !modern::is_modern(request) => {
+        Packet::Single(Ok(ref request))
+            if request.method() == Method::Initialize && !modern::is_modern(request) =>
+        {
             let session = shared.sessions.open(access, shared.pool.limits());
-            session.map_err(|full| Rejection::new(StatusCode::SERVICE_UNAVAILABLE, full).with_id(request.id()))?
+            session.map_err(|full| {
+                Rejection::new(StatusCode::SERVICE_UNAVAILABLE, full).with_id(request.id())
+            })?
         }
-        Packet::Single(Ok(request)) if says_modern || modern::is_modern(&request) || (request.method() == Method::Discover && !has_session) => {
+        Packet::Single(Ok(request))
+            if says_modern
+                || modern::is_modern(&request)
+                || (request.method() == Method::Discover && !has_session) =>
+        {
             return post_modern(shared, access, head.headers, request).await;
         }
-        Packet::Single(Err(invalid)) if invalid.is_request || invalid.id.is_none() || !has_session => {
+        Packet::Single(Err(invalid))
+            if invalid.is_request || invalid.id.is_none() || !has_session =>
+        {
             return Ok(reply::json(StatusCode::BAD_REQUEST, mcp::refusal(invalid).frame));
         }
         _ => {
             let id = if let Packet::Single(Ok(request)) = &packet { request.id() } else { b"null" };
             if let Some(Err(name)) = version {
-                return Err(Rejection::of(StatusCode::BAD_REQUEST, modern::unsupported(&String::from_utf8_lossy(name.as_bytes()))).with_id(id));
+                return Err(Rejection::of(
+                    StatusCode::BAD_REQUEST,
+                    modern::unsupported(&String::from_utf8_lossy(name.as_bytes())),
+                )
+                .with_id(id));
             }
-            find_session(shared, &access, &head.headers).map_err(|rejection| rejection.with_id(id))?
+            find_session(shared, &access, &head.headers)
+                .map_err(|rejection| rejection.with_id(id))?
         }
     };
-    let (is_invalid, is_greeting) = (matches!(packet, Packet::Single(Err(_))), session.greeted.load().is_none());
+    let (is_invalid, is_greeting) =
+        (matches!(packet, Packet::Single(Err(_))), session.greeted.load().is_none());
     let outlet = Outlet::new();
-    let Some(work) = session.accept(shared, packet, &outlet) else { return Ok(reply::empty(StatusCode::ACCEPTED)) };
+    let Some(work) = session.accept(shared, packet, &outlet) else {
+        return Ok(reply::empty(StatusCode::ACCEPTED));
+    };
     let mut call = LegacyCall { work: Some(work) };
     let mut response = match first(call.work.as_mut(), &outlet, takes_events(&head.headers)).await {
         Some(response) => {
             call.work = None;
             let status = if is_invalid { StatusCode::BAD_REQUEST } else { StatusCode::OK };
-            response.map_or_else(|| reply::empty(StatusCode::ACCEPTED), |response| reply::json(status, response.frame))
+            response.map_or_else(
+                || reply::empty(StatusCode::ACCEPTED),
+                |response| reply::json(status, response.frame),
+            )
         }
         None => stream_legacy(&session, call.work.take(), outlet),
     };
@@ -70,7 +98,12 @@ pub(super) async fn post(shared: &Arc<Shared>, access: Access, request: Request<
     Ok(response)
 }
 
-async fn post_modern(shared: &Arc<Shared>, access: Access, headers: HeaderMap, request: Message) -> Result<HttpResponse, Rejection> {
+async fn post_modern(
+    shared: &Arc<Shared>,
+    access: Access,
+    headers: HeaderMap,
+    request: Message,
+) -> Result<HttpResponse, Rejection> {
     if request.kind() != Kind::Request {
         return Ok(reply::empty(StatusCode::ACCEPTED));
     }
@@ -78,7 +111,8 @@ async fn post_modern(shared: &Arc<Shared>, access: Access, headers: HeaderMap, r
         modern::check_headers(&request, &headers)?;
         modern::check_version(&request).map(|()| client)
     });
-    let client = checked.map_err(|error| Rejection::of(StatusCode::BAD_REQUEST, error).with_id(request.id()))?;
+    let client = checked
+        .map_err(|error| Rejection::of(StatusCode::BAD_REQUEST, error).with_id(request.id()))?;
     let (outlet, takes_events) = (Outlet::new(), takes_events(&headers));
     let (shared, own_outlet) = (shared.clone(), outlet.clone());
     let mut work: Work = Box::pin(async move {
@@ -96,7 +130,9 @@ async fn post_modern(shared: &Arc<Shared>, access: Access, headers: HeaderMap, r
     });
     if let Some(Some(response)) = first(Some(&mut work), &outlet, takes_events).await {
         let status = match response.error_code {
-            Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION) => StatusCode::BAD_REQUEST,
+            Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION) => {
+                StatusCode::BAD_REQUEST
+            }
             Some(code::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
             _ => StatusCode::OK,
         };
@@ -104,11 +140,18 @@ async fn post_modern(shared: &Arc<Shared>, access: Access, headers: HeaderMap, r
     }
     // Closing the stream is how a modern client cancels.
     let reader = outlet.read_from(None);
-    Ok(reply::events(Events::new(reader, AbortOnDropHandle::new(tokio::spawn(finish(work, outlet))))))
+    Ok(reply::events(Events::new(
+        reader,
+        AbortOnDropHandle::new(tokio::spawn(finish(work, outlet))),
+    )))
 }
 
 /// The response, unless something has to be said before it or it takes long: then a stream is due.
-async fn first(work: Option<&mut Work>, outlet: &Outlet, takes_events: bool) -> Option<Option<Response>> {
+async fn first(
+    work: Option<&mut Work>,
+    outlet: &Outlet,
+    takes_events: bool,
+) -> Option<Option<Response>> {
     let (work, mut patience) = (work?, pin!(sleep(HEARTBEAT)));
     poll_fn(|context| match work.as_mut().poll(context) {
         Poll::Ready(response) if takes_events && outlet.poll_filled(context) => {
@@ -116,7 +159,12 @@ async fn first(work: Option<&mut Work>, outlet: &Outlet, takes_events: bool) -> 
             Poll::Ready(None)
         }
         Poll::Ready(response) => Poll::Ready(Some(response)),
-        Poll::Pending if takes_events && (outlet.poll_filled(context) || patience.as_mut().poll(context).is_ready()) => Poll::Ready(None),
+        Poll::Pending
+            if takes_events
+                && (outlet.poll_filled(context) || patience.as_mut().poll(context).is_ready()) =>
+        {
+            Poll::Ready(None)
+        }
         Poll::Pending => Poll::Pending,
     })
     .await
@@ -137,7 +185,8 @@ struct LegacyCall {
 
 impl Drop for LegacyCall {
     fn drop(&mut self) {
-        if let (Some(work), Ok(runtime)) = (self.work.take(), tokio::runtime::Handle::try_current()) {
+        if let (Some(work), Ok(runtime)) = (self.work.take(), tokio::runtime::Handle::try_current())
+        {
             runtime.spawn(work);
         }
     }
@@ -159,43 +208,85 @@ fn stream_legacy(session: &Arc<Session>, work: Option<Work>, outlet: Arc<Outlet>
     response
 }
 
-fn resumable(session: &Session, outlet: &Arc<Outlet>, stream: u64, last_seen: Option<u64>) -> HttpResponse {
-    let is_primed = session.greeted.load().as_ref().is_some_and(|greeted| greeted.peer.version >= Version::V2025_11_25);
-    reply::events(Events::new(outlet.read_from(last_seen), ()).resumable(stream, is_primed && last_seen.is_none()))
+fn resumable(
+    session: &Session,
+    outlet: &Arc<Outlet>,
+    stream: u64,
+    last_seen: Option<u64>,
+) -> HttpResponse {
+    let is_primed = session
+        .greeted
+        .load()
+        .as_ref()
+        .is_some_and(|greeted| greeted.peer.version >= Version::V2025_11_25);
+    reply::events(
+        Events::new(outlet.read_from(last_seen), ())
+            .resumable(stream, is_primed && last_seen.is_none()),
+    )
 }
 
 /// Opens the standing stream, in place of any earlier one, or resumes a stream that was lost.
-pub(super) fn get(shared: &Shared, access: &Access, received: &HeaderMap) -> Result<HttpResponse, Rejection> {
+pub(super) fn get(
+    shared: &Shared,
+    access: &Access,
+    received: &HeaderMap,
+) -> Result<HttpResponse, Rejection> {
     let session = find_legacy_session(shared, access, received)?;
     session.touch();
     session.outlet.make_resumable();
-    let resumed = received.get(headers::LAST_EVENT).and_then(|id| parse_event_id(id.to_str().ok()?));
-    let (stream, last_seen) = resumed.map_or((0, None), |(stream, position)| (stream, Some(position)));
-    let outlet = session.stream(stream).ok_or_else(|| Rejection::new(StatusCode::BAD_REQUEST, "That stream has ended and can no longer be resumed."))?;
+    let resumed =
+        received.get(headers::LAST_EVENT).and_then(|id| parse_event_id(id.to_str().ok()?));
+    let (stream, last_seen) =
+        resumed.map_or((0, None), |(stream, position)| (stream, Some(position)));
+    let outlet = session.stream(stream).ok_or_else(|| {
+        Rejection::new(
+            StatusCode::BAD_REQUEST,
+            "That stream has ended and can no longer be resumed.",
+        )
+    })?;
     Ok(resumable(&session, &outlet, stream, last_seen))
 }
 
-pub(super) fn delete(shared: &Shared, access: &Access, received: &HeaderMap) -> Result<HttpResponse, Rejection> {
+pub(super) fn delete(
+    shared: &Shared,
+    access: &Access,
+    received: &HeaderMap,
+) -> Result<HttpResponse, Rejection> {
     shared.sessions.end(&find_legacy_session(shared, access, received)?.id);
     Ok(reply::empty(StatusCode::OK))
 }
 
 /// The modern era has neither GET nor DELETE.
-fn find_legacy_session(shared: &Shared, access: &Access, received: &HeaderMap) -> Result<Arc<Session>, Rejection> {
+fn find_legacy_session(
+    shared: &Shared,
+    access: &Access,
+    received: &HeaderMap,
+) -> Result<Arc<Session>, Rejection> {
     match received.contains_key(SESSION) {
         true => find_session(shared, access, received),
-        false => Err(Rejection::new(StatusCode::METHOD_NOT_ALLOWED, "This is an MCP endpoint: POST to it. Clients of the old SSE transport use /sse.")),
+        false => Err(Rejection::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "This is an MCP endpoint: POST to it. Clients of the old SSE transport use /sse.",
+        )),
     }
 }
 
-fn find_session(shared: &Shared, access: &Access, received: &HeaderMap) -> Result<Arc<Session>, Rejection> {
+fn find_session(
+    shared: &Shared,
+    access: &Access,
+    received: &HeaderMap,
+) -> Result<Arc<Session>, Rejection> {
     let missing = "The request has no Mcp-Session-Id. Begin with `initialize`, or send a request of revision 2026-07-28.";
-    let id = received.get(SESSION).ok_or_else(|| Rejection::new(StatusCode::BAD_REQUEST, missing))?;
+    let id =
+        received.get(SESSION).ok_or_else(|| Rejection::new(StatusCode::BAD_REQUEST, missing))?;
     shared.sessions.find(id.to_str().unwrap_or_default(), access).ok_or_else(unknown_session)
 }
 
 pub(super) fn unknown_session() -> Rejection {
-    Rejection::new(StatusCode::NOT_FOUND, "Session not found: it has ended or expired. Begin a new one with `initialize`.")
+    Rejection::new(
+        StatusCode::NOT_FOUND,
+        "Session not found: it has ended or expired. Begin a new one with `initialize`.",
+    )
 }
 
 /// Only a client that names JSON alone is spared streams.

@@ -44,7 +44,9 @@ impl Bridge {
                 let questions = &mut self.open.lock().questions;
                 questions.retain(|(.., waiting)| !waiting.is_closed());
                 if !questions.is_empty() {
-                    return input_requests(questions.iter().map(|(key, question, _)| (key.clone(), question.method, &question.params[..])));
+                    return input_requests(questions.iter().map(|(key, question, _)| {
+                        (key.clone(), question.method, &question.params[..])
+                    }));
                 }
             }
             self.asked.notified().await;
@@ -80,13 +82,19 @@ impl Caller for Bridge {
         let key = format!("q{}", open.last_key);
         open.questions.push((key, question, waiting));
         self.asked.notify_one();
-        Box::pin(async { answer.await.unwrap_or_else(|_| Err(RpcError::new(code::REFUSED, "The client did not answer."))) })
+        Box::pin(async {
+            answer
+                .await
+                .unwrap_or_else(|_| Err(RpcError::new(code::REFUSED, "The client did not answer.")))
+        })
     }
 }
 
 fn input_requests<'a>(questions: impl Iterator<Item = (String, Method, &'a [u8])>) -> Vec<u8> {
     let add = |object: Object, (key, method, params): (String, Method, &[u8])| {
-        let request = Object::new().text("method", method.name()).raw("params", json::with(params, "elicitationId", None));
+        let request = Object::new()
+            .text("method", method.name())
+            .raw("params", json::with(params, "elicitationId", None));
         object.raw(&key, request.finish())
     };
     questions.fold(Object::new(), add).finish()
@@ -104,7 +112,9 @@ impl Running {
     async fn end(&mut self) -> Ending {
         match self {
             Self::Inline(call) => call.await,
-            Self::Spawned(task) => task.await.unwrap_or_else(|_| Err(Failure::new(FailureKind::OutcomeUnknown, "The call was cut short."))),
+            Self::Spawned(task) => task.await.unwrap_or_else(|_| {
+                Err(Failure::new(FailureKind::OutcomeUnknown, "The call was cut short."))
+            }),
         }
     }
 }
@@ -120,7 +130,11 @@ impl Exchange<'_> {
     pub(super) async fn relay_modern(self, route: &Route) -> Outcome {
         let mut rewritten = None;
         if self.request.get(Key::RequestState).is_some() {
-            match self.shared.tickets.redeem(&self.required(Key::RequestState)?, &self.binding(route))? {
+            match self
+                .shared
+                .tickets
+                .redeem(&self.required(Key::RequestState)?, &self.binding(route))?
+            {
                 Ticket::Parked(Parked { bridge, running, .. }) => {
                     *bridge.attachment.lock() = Some(self.attachment());
                     bridge.answer(self.request.get(Key::InputResponses).unwrap_or(b"{}"));
@@ -144,7 +158,12 @@ impl Exchange<'_> {
             asked: Notify::new(),
         });
         let (own_route, request, caller) = (route.clone(), request.clone(), bridge.clone());
-        self.attend(route, bridge, Running::Inline(Box::pin(async move { own_route.send(&request, &*caller).await }))).await
+        self.attend(
+            route,
+            bridge,
+            Running::Inline(Box::pin(async move { own_route.send(&request, &*caller).await })),
+        )
+        .await
     }
 
     async fn attend(self, route: &Route, bridge: Arc<Bridge>, mut running: Running) -> Outcome {
@@ -164,7 +183,8 @@ impl Exchange<'_> {
             spawned => spawned,
         };
         let parked = Ticket::Parked(Parked { bridge, running, _counted: counted });
-        let state = self.shared.tickets.issue(parked, &self.binding(route), route.question_life())?;
+        let state =
+            self.shared.tickets.issue(parked, &self.binding(route), route.question_life())?;
         Ok(self.input_required(&questions, Some(&state)))
     }
 
@@ -172,35 +192,62 @@ impl Exchange<'_> {
         if reply.message.error_code() == Some(code::URL_ELICITATION_REQUIRED) {
             return self.visit_first(reply);
         }
-        let state = reply.message.get(Key::RequestState).filter(|_| reply.message.has_result_type("input_required"));
+        let state = reply
+            .message
+            .get(Key::RequestState)
+            .filter(|_| reply.message.has_result_type("input_required"));
         let Some(state) = state else { return Ok(self.deliver(route, reply)) };
-        let sealed = self.shared.tickets.issue(Ticket::Relayed(state.to_vec()), &self.binding(route), route.question_life())?;
+        let sealed = self.shared.tickets.issue(
+            Ticket::Relayed(state.to_vec()),
+            &self.binding(route),
+            route.question_life(),
+        )?;
         Ok(self.translate(reply, &[(Key::RequestState, &json::quote(&sealed))]))
     }
 
     /// A legacy server ended the call because the user must visit a URL. The retry is a new call.
     fn visit_first(self, reply: &Reply) -> Outcome {
-        let required = reply.message.get(Key::Data).and_then(|data| json::get(data, "elicitations")).unwrap_or_default();
+        let required = reply
+            .message
+            .get(Key::Data)
+            .and_then(|data| json::get(data, "elicitations"))
+            .unwrap_or_default();
         let was_declined = json::members(self.request.get(Key::InputResponses).unwrap_or_default())
             .any(|(_, response)| json::get_text(response, "action").as_deref() != Some("accept"));
         if was_declined || json::elements(required).next().is_none() {
             return Ok(self.translate(reply, &[]));
         }
         if !self.client.declares(&["elicitation", "url"]) {
-            let missing = RpcError::new(code::MISSING_CAPABILITY, "The server needs the user to visit a URL, which this client did not declare.");
-            return Err(missing.with_data(Object::new().raw("requiredCapabilities", r#"{"elicitation":{"url":{}}}"#)).into());
+            let missing = RpcError::new(
+                code::MISSING_CAPABILITY,
+                "The server needs the user to visit a URL, which this client did not declare.",
+            );
+            return Err(missing
+                .with_data(
+                    Object::new().raw("requiredCapabilities", r#"{"elicitation":{"url":{}}}"#),
+                )
+                .into());
         }
-        let visits = json::elements(required).zip(1..).map(|(params, number)| (format!("url{number}"), Method::Elicit, params));
+        let visits = json::elements(required)
+            .zip(1..)
+            .map(|(params, number)| (format!("url{number}"), Method::Elicit, params));
         Ok(self.input_required(&input_requests(visits), None))
     }
 
     fn input_required(self, requests: &[u8], state: Option<&str>) -> Response {
-        let result = Object::new().text("resultType", "input_required").raw("inputRequests", requests);
-        mcpool_wire::result(self.request.id(), &result.maybe("requestState", state.map(json::quote)).finish()).into()
+        let result =
+            Object::new().text("resultType", "input_required").raw("inputRequests", requests);
+        mcpool_wire::result(
+            self.request.id(),
+            &result.maybe("requestState", state.map(json::quote)).finish(),
+        )
+        .into()
     }
 
     pub(super) fn holds_ticket_for(self, route: &Route) -> bool {
-        self.request.text(Key::RequestState).is_some_and(|state| self.shared.tickets.is_for(&state, &self.binding(route)))
+        self.request
+            .text(Key::RequestState)
+            .is_some_and(|state| self.shared.tickets.is_for(&state, &self.binding(route)))
     }
 
     fn attachment(self) -> Attachment {
@@ -208,8 +255,16 @@ impl Exchange<'_> {
     }
 
     fn binding(self, route: &Route) -> Binding {
-        let (agent, session) = (&self.access.agent, self.access.agent.session().unwrap_or_default());
-        let names = [&*self.access.principal.id, agent.name(), session, self.request.method().name(), route.server(), route.name()];
+        let (agent, session) =
+            (&self.access.agent, self.access.agent.session().unwrap_or_default());
+        let names = [
+            &*self.access.principal.id,
+            agent.name(),
+            session,
+            self.request.method().name(),
+            route.server(),
+            route.name(),
+        ];
         Binding::new(&names, self.request.get(Key::Arguments).unwrap_or(b"{}"))
     }
 }

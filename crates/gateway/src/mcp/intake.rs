@@ -25,14 +25,25 @@ fn done(response: Response) -> Option<Work> {
 
 impl Session {
     /// `outlet` takes what comes before the response.
-    pub fn accept(self: &Arc<Self>, shared: &Arc<Shared>, packet: Packet, outlet: &Arc<Outlet>) -> Option<Work> {
+    pub fn accept(
+        self: &Arc<Self>,
+        shared: &Arc<Shared>,
+        packet: Packet,
+        outlet: &Arc<Outlet>,
+    ) -> Option<Work> {
         let items = match packet {
             Packet::Single(parsed) => return self.accept_one(shared, parsed, outlet),
             Packet::Batch(items) => items,
         };
         let accept = |parsed| match &parsed {
             Ok(request) if modern::is_modern(request) || request.method() == Method::Initialize => {
-                done(Response::error(&RpcError::new(code::INVALID_REQUEST, "This request cannot be part of a batch; send it alone."), request.id()))
+                done(Response::error(
+                    &RpcError::new(
+                        code::INVALID_REQUEST,
+                        "This request cannot be part of a batch; send it alone.",
+                    ),
+                    request.id(),
+                ))
             }
             _ => self.accept_one(shared, parsed, outlet),
         };
@@ -51,7 +62,11 @@ impl Session {
     }
 
     /// For a transport on which everything goes to the standing stream.
-    pub fn accept_piped(self: &Arc<Self>, shared: &Arc<Shared>, packet: Packet) -> Option<impl Future<Output = ()> + use<>> {
+    pub fn accept_piped(
+        self: &Arc<Self>,
+        shared: &Arc<Shared>,
+        packet: Packet,
+    ) -> Option<impl Future<Output = ()> + use<>> {
         let (work, outlet) = (self.accept(shared, packet, &self.outlet)?, self.outlet.clone());
         Some(async move {
             if let Some(response) = work.await {
@@ -60,7 +75,12 @@ impl Session {
         })
     }
 
-    fn accept_one(self: &Arc<Self>, shared: &Arc<Shared>, parsed: Parsed, outlet: &Arc<Outlet>) -> Option<Work> {
+    fn accept_one(
+        self: &Arc<Self>,
+        shared: &Arc<Shared>,
+        parsed: Parsed,
+        outlet: &Arc<Outlet>,
+    ) -> Option<Work> {
         let request = match parsed {
             Ok(request) if request.kind() == Kind::Request => request,
             Ok(other) => {
@@ -69,7 +89,9 @@ impl Session {
             }
             Err(invalid) => {
                 // If it was meant as an answer, the server is told rather than left waiting.
-                if let (Some(id), false, Some(greeted)) = (&invalid.id, invalid.is_request, &*self.greeted.load()) {
+                if let (Some(id), false, Some(greeted)) =
+                    (&invalid.id, invalid.is_request, &*self.greeted.load())
+                {
                     greeted.peer.settle(id, Err(invalid.error.clone().into()));
                 }
                 return done(refusal(invalid));
@@ -80,9 +102,15 @@ impl Session {
         }
         let greeted = self.greeted.load_full().filter(|_| !modern::is_modern(&request));
         let client = match &greeted {
-            Some(greeted) => Ok(mcpool::internal::Client { log_level: *greeted.peer.log_level.lock(), ..greeted.peer.client.clone() }),
-            None if request.method() == Method::Ping && !modern::is_modern(&request) => Ok(self.client.clone()),
-            None => modern::client_of(&request, self.client.clone()).and_then(|client| modern::check_version(&request).map(|()| client)),
+            Some(greeted) => Ok(mcpool::internal::Client {
+                log_level: *greeted.peer.log_level.lock(),
+                ..greeted.peer.client.clone()
+            }),
+            None if request.method() == Method::Ping && !modern::is_modern(&request) => {
+                Ok(self.client.clone())
+            }
+            None => modern::client_of(&request, self.client.clone())
+                .and_then(|client| modern::check_version(&request).map(|()| client)),
         };
         let client = match client {
             Ok(client) => client,

@@ -11,13 +11,20 @@ use super::outlet::Outlet;
 use super::{Exchange, Greeted};
 
 /// Passes a notification on, if the client asked for its kind. `token` is its own progress token.
-pub(super) fn forward(notification: &Message, client: &Client, token: Option<&[u8]>, outlet: &Outlet) {
+pub(super) fn forward(
+    notification: &Message,
+    client: &Client,
+    token: Option<&[u8]>,
+    outlet: &Outlet,
+) {
     let mut edit = notification.edit();
     let is_wanted = match (notification.method(), client.log_level) {
         (Method::Progress, _) => token.map(|token| edit.set(Key::ReportedToken, token)).is_some(),
         (Method::Log, Some(wanted)) => LogLevel::of(notification) >= Some(wanted),
         // Only the legacy era lets a server log unasked.
-        (Method::Log | Method::ElicitationComplete | Method::TaskStatus, _) => client.era == Era::Legacy,
+        (Method::Log | Method::ElicitationComplete | Method::TaskStatus, _) => {
+            client.era == Era::Legacy
+        }
         _ => true,
     };
     if is_wanted {

@@ -66,7 +66,10 @@ impl Caller for Stream {
 impl Listener for Stream {
     fn list_changed(&self, kind: ListKind) {
         if self.wanted.contains(&kind.notification()) {
-            self.emit(mcpool_wire::notification(kind.notification(), Some(&self.tagged(Object::new()).finish())));
+            self.emit(mcpool_wire::notification(
+                kind.notification(),
+                Some(&self.tagged(Object::new()).finish()),
+            ));
         }
     }
 }
@@ -74,15 +77,26 @@ impl Listener for Stream {
 impl Exchange<'_> {
     /// Runs until the client cancels it or the gateway stops.
     pub(super) async fn listen(self) -> Outcome {
-        let filter = json::get(self.request.body(), "notifications").filter(|raw| json::is_object(raw));
-        let filter = filter.ok_or_else(|| RpcError::invalid_params("The request needs an object in params.notifications."))?;
+        let filter =
+            json::get(self.request.body(), "notifications").filter(|raw| json::is_object(raw));
+        let filter = filter.ok_or_else(|| {
+            RpcError::invalid_params("The request needs an object in params.notifications.")
+        })?;
         let uris = json::elements(json::get(filter, "resourceSubscriptions").unwrap_or_default());
         let uris: Vec<_> = uris.filter_map(json::text).take(MAX_URIS + 1).collect();
         if uris.len() > MAX_URIS {
-            return Err(RpcError::invalid_params(format!("One stream takes at most {MAX_URIS} resources.")).into());
+            return Err(RpcError::invalid_params(format!(
+                "One stream takes at most {MAX_URIS} resources."
+            ))
+            .into());
         }
-        let _place = self.shared.sessions.place(self.shared.pool.limits()).map_err(|full| RpcError::new(code::INTERNAL_ERROR, full.to_string()))?;
-        let flags: Vec<_> = FLAGS.into_iter().filter(|(flag, _)| json::is_true(filter, &[flag])).collect();
+        let _place = self
+            .shared
+            .sessions
+            .place(self.shared.pool.limits())
+            .map_err(|full| RpcError::new(code::INTERNAL_ERROR, full.to_string()))?;
+        let flags: Vec<_> =
+            FLAGS.into_iter().filter(|(flag, _)| json::is_true(filter, &[flag])).collect();
         let stream = Arc::new(Stream {
             client: self.client.clone(),
             id: self.request.id().to_vec(),
@@ -93,9 +107,18 @@ impl Exchange<'_> {
         let watch = Watch::new(&self.access.agent, stream.clone());
         watch.start_from(&*self.catalog_for_greeting().await?);
         let outcomes = join_all(uris.iter().map(|uri| self.subscribe(&watch, uri))).await;
-        let subscribed: Vec<_> = uris.iter().zip(outcomes).filter(|(_, outcome)| outcome.is_ok()).map(|(uri, _)| json::quote(uri)).collect();
-        let honoured = flags.iter().fold(Object::new(), |object, (flag, _)| object.raw(flag, "true"));
-        stream.acknowledge(honoured.maybe("resourceSubscriptions", (!subscribed.is_empty()).then(|| json::array(subscribed))));
+        let subscribed: Vec<_> = uris
+            .iter()
+            .zip(outcomes)
+            .filter(|(_, outcome)| outcome.is_ok())
+            .map(|(uri, _)| json::quote(uri))
+            .collect();
+        let honoured =
+            flags.iter().fold(Object::new(), |object, (flag, _)| object.raw(flag, "true"));
+        stream.acknowledge(honoured.maybe(
+            "resourceSubscriptions",
+            (!subscribed.is_empty()).then(|| json::array(subscribed)),
+        ));
         let draining = self.shared.draining.child_token();
         match self.session {
             Some(session) => drop(session.hung_up.run_until_cancelled(draining.cancelled()).await),

@@ -18,26 +18,38 @@ impl Exchange<'_> {
     pub(super) async fn initialize(self, greeted: &Greeted) -> Outcome {
         let catalog = self.catalog_for_greeting().await?;
         greeted.watch.start_from(&catalog);
-        let members = Object::new().text("protocolVersion", greeted.peer.version.name()).raw("serverInfo", IMPLEMENTATION);
+        let members = Object::new()
+            .text("protocolVersion", greeted.peer.version.name())
+            .raw("serverInfo", IMPLEMENTATION);
         Ok(self.result(describe(members, &catalog, Era::Legacy)))
     }
 
     pub(super) async fn discover(self) -> Outcome {
         let catalog = self.catalog_for_greeting().await?;
-        let members = describe(Object::new().raw("supportedVersions", modern::supported_versions()), &catalog, Era::Modern);
+        let members = describe(
+            Object::new().raw("supportedVersions", modern::supported_versions()),
+            &catalog,
+            Era::Modern,
+        );
         let meta = Object::new().raw(Key::ServerInfo.name(), IMPLEMENTATION).finish();
-        Ok(self.result(members.integer("ttlMs", 0).text("cacheScope", "private").raw("_meta", meta)))
+        Ok(self
+            .result(members.integer("ttlMs", 0).text("cacheScope", "private").raw("_meta", meta)))
     }
 
     pub(super) async fn catalog_for_greeting(self) -> Result<Arc<Catalog>, mcpool::Error> {
         let agent = &self.access.agent;
-        tokio::time::timeout(GREETING_WAIT, agent.catalog(None)).await.unwrap_or_else(|_| agent.catalog_now())
+        tokio::time::timeout(GREETING_WAIT, agent.catalog(None))
+            .await
+            .unwrap_or_else(|_| agent.catalog_now())
     }
 
     /// The whole list, in one page whose text the catalog has ready.
     pub(super) async fn list(self, kind: ListKind) -> Outcome {
         if json::get(self.request.body(), "cursor").is_some_and(|cursor| cursor != b"\"\"") {
-            return Err(RpcError::invalid_params("This cursor is not one of mcpool's; list again without it.").into());
+            return Err(RpcError::invalid_params(
+                "This cursor is not one of mcpool's; list again without it.",
+            )
+            .into());
         }
         let catalog = self.access.agent.catalog(Some(kind)).await?;
         let array = catalog.array(kind, self.client.era);
@@ -47,8 +59,15 @@ impl Exchange<'_> {
         if self.client.era == Era::Modern {
             let (ttl, is_public) = catalog.freshness(kind);
             // Behind a credential, one URL shows different callers different things.
-            let scope = if is_public && self.access.principal.is_anonymous { "public" } else { "private" };
-            out.push(format!(r#","resultType":"complete","ttlMs":{},"cacheScope":"{scope}""#, ttl.as_millis()).as_bytes());
+            let scope =
+                if is_public && self.access.principal.is_anonymous { "public" } else { "private" };
+            out.push(
+                format!(
+                    r#","resultType":"complete","ttlMs":{},"cacheScope":"{scope}""#,
+                    ttl.as_millis()
+                )
+                .as_bytes(),
+            );
         }
         out.push(b"}}");
         Ok(out.finish().into())
@@ -56,5 +75,7 @@ impl Exchange<'_> {
 }
 
 fn describe(members: Object, catalog: &Catalog, era: Era) -> Object {
-    members.raw("capabilities", catalog.capabilities(era)).maybe("instructions", catalog.instructions().as_deref().map(json::quote))
+    members
+        .raw("capabilities", catalog.capabilities(era))
+        .maybe("instructions", catalog.instructions().as_deref().map(json::quote))
 }

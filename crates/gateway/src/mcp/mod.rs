@@ -126,7 +126,9 @@ impl Exchange<'_> {
             (Method::GetPrompt, _) => self.relay_named(ListKind::Prompts).await,
             (Method::ReadResource, _) => self.read_resource().await,
             (Method::Complete, _) => self.complete().await,
-            (Method::GetTask | Method::CancelTask, _) | (Method::TaskResult, Some(_)) => self.relay_task().await,
+            (Method::GetTask | Method::CancelTask, _) | (Method::TaskResult, Some(_)) => {
+                self.relay_task().await
+            }
             (Method::UpdateTask, _) if is_modern => self.relay_task().await,
             (Method::ListTasks, Some(_)) => self.list_tasks().await,
             (Method::Discover, _) if is_modern => self.discover().await,
@@ -147,30 +149,52 @@ impl Exchange<'_> {
                 greeted.watch.set_log_level(level).await;
                 Ok(self.result(Object::new()))
             }
-            _ => Err(RpcError::new(code::METHOD_NOT_FOUND, format!("Method not found in the {} era.", self.client.era.name())).into()),
+            _ => Err(RpcError::new(
+                code::METHOD_NOT_FOUND,
+                format!("Method not found in the {} era.", self.client.era.name()),
+            )
+            .into()),
         }
     }
 
     fn required(&self, key: Key) -> Result<std::borrow::Cow<'_, str>, RpcError> {
-        self.request.text(key).ok_or_else(|| RpcError::invalid_params(format!("The request needs a string in params.{}.", key.name())))
+        self.request.text(key).ok_or_else(|| {
+            RpcError::invalid_params(format!(
+                "The request needs a string in params.{}.",
+                key.name()
+            ))
+        })
     }
 
     /// A result of mcpool's own.
     fn result(&self, members: Object) -> Response {
         let result_type = (self.client.era == Era::Modern).then_some("\"complete\"");
-        mcpool_wire::result(self.request.id(), &members.maybe("resultType", result_type).finish()).into()
+        mcpool_wire::result(self.request.id(), &members.maybe("resultType", result_type).finish())
+            .into()
     }
 
     /// A model reads a tool's result, so that is where it is told of a failure.
     fn report(&self, failure: &Failure) -> Response {
         let wait = failure.retry_after().map(|wait| wait.as_millis().max(1).to_string());
-        let details = Object::new().text("kind", failure.kind().as_str()).maybe("retry_after_ms", wait);
+        let details =
+            Object::new().text("kind", failure.kind().as_str()).maybe("retry_after_ms", wait);
         let details = Object::new().raw("mcpool/error", details.finish());
         let wants_task = self.greeted.is_some() && self.request.get(Key::Task).is_some();
         if self.request.method() != Method::CallTool || wants_task {
-            return Response::error(&RpcError::new(code::INTERNAL_ERROR, failure.to_string()).with_data(details), self.request.id());
+            return Response::error(
+                &RpcError::new(code::INTERNAL_ERROR, failure.to_string()).with_data(details),
+                self.request.id(),
+            );
         }
-        let content = json::array([Object::new().text("type", "text").text("text", &failure.to_string()).finish()]);
-        self.result(Object::new().raw("content", content).raw("isError", "true").raw("_meta", details.finish()))
+        let content = json::array([Object::new()
+            .text("type", "text")
+            .text("text", &failure.to_string())
+            .finish()]);
+        self.result(
+            Object::new()
+                .raw("content", content)
+                .raw("isError", "true")
+                .raw("_meta", details.finish()),
+        )
     }
 }

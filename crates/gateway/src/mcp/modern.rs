@@ -14,11 +14,16 @@ pub(crate) fn is_modern(request: &Message) -> bool {
 /// `base` with what the request's `_meta` declares.
 pub(crate) fn client_of(request: &Message, base: Client) -> Result<Client, RpcError> {
     let missing = |key: Key| {
-        RpcError::invalid_params(format!("The request lacks _meta[\"{}\"]. Add it, or begin with `initialize`.", key.name()))
+        RpcError::invalid_params(format!(
+            "The request lacks _meta[\"{}\"]. Add it, or begin with `initialize`.",
+            key.name()
+        ))
     };
     request.text(Key::ProtocolVersion).ok_or_else(|| missing(Key::ProtocolVersion))?;
     let capabilities = request.share(Key::ClientCapabilities).filter(|raw| json::is_object(raw));
-    let level = request.get(Key::LogLevel).map(|raw| json::text(raw).and_then(|name| LogLevel::parse(&name)).ok_or_else(unknown_level));
+    let level = request.get(Key::LogLevel).map(|raw| {
+        json::text(raw).and_then(|name| LogLevel::parse(&name)).ok_or_else(unknown_level)
+    });
     Ok(Client {
         era: Era::Modern,
         capabilities: capabilities.ok_or_else(|| missing(Key::ClientCapabilities))?,
@@ -28,7 +33,9 @@ pub(crate) fn client_of(request: &Message, base: Client) -> Result<Client, RpcEr
 }
 
 pub(super) fn unknown_level() -> RpcError {
-    RpcError::invalid_params("The log level must be one of debug, info, notice, warning, error, critical, alert and emergency.")
+    RpcError::invalid_params(
+        "The log level must be one of debug, info, notice, warning, error, critical, alert and emergency.",
+    )
 }
 
 pub(crate) fn check_version(request: &Message) -> Result<(), RpcError> {
@@ -44,14 +51,23 @@ pub(super) fn supported_versions() -> Vec<u8> {
 
 pub(crate) fn unsupported(requested: &str) -> RpcError {
     let requested: String = requested.chars().take(64).collect();
-    let message = format!("Unsupported protocol version. Use {}, or an earlier one with `initialize`.", Version::MODERN.name());
-    RpcError::new(code::UNSUPPORTED_VERSION, message).with_data(Object::new().raw("supported", supported_versions()).text("requested", &requested))
+    let message = format!(
+        "Unsupported protocol version. Use {}, or an earlier one with `initialize`.",
+        Version::MODERN.name()
+    );
+    RpcError::new(code::UNSUPPORTED_VERSION, message).with_data(
+        Object::new().raw("supported", supported_versions()).text("requested", &requested),
+    )
 }
 
 /// The headers must say what the body says, since a proxy in front may have acted on them.
 pub(crate) fn check_headers(request: &Message, received: &HeaderMap) -> Result<(), RpcError> {
     let name = request.method().name_key().and_then(|key| request.text(key));
-    let mirrored = [(headers::VERSION, request.text(Key::ProtocolVersion)), (headers::METHOD, request.text(Key::Method)), (headers::NAME, name)];
+    let mirrored = [
+        (headers::VERSION, request.text(Key::ProtocolVersion)),
+        (headers::METHOD, request.text(Key::Method)),
+        (headers::NAME, name),
+    ];
     for (header, expected) in mirrored {
         let Some(expected) = expected else { continue };
         if only(received, header)?.and_then(headers::decode).is_none_or(|found| found != expected) {
@@ -61,11 +77,17 @@ pub(crate) fn check_headers(request: &Message, received: &HeaderMap) -> Result<(
     Ok(())
 }
 
-pub(super) fn check_params(request: &Message, params: &[Param], received: &HeaderMap) -> Result<(), RpcError> {
+pub(super) fn check_params(
+    request: &Message,
+    params: &[Param],
+    received: &HeaderMap,
+) -> Result<(), RpcError> {
     let arguments = request.get(Key::Arguments).unwrap_or(b"{}");
-    params.iter().try_for_each(|param| match param.agrees(arguments, only(received, param.header())?) {
-        true => Ok(()),
-        false => Err(mismatch(param.header())),
+    params.iter().try_for_each(|param| {
+        match param.agrees(arguments, only(received, param.header())?) {
+            true => Ok(()),
+            false => Err(mismatch(param.header())),
+        }
     })
 }
 
@@ -78,5 +100,8 @@ fn only<'a>(received: &'a HeaderMap, header: &str) -> Result<Option<&'a [u8]>, R
 }
 
 fn mismatch(header: &str) -> RpcError {
-    RpcError::new(code::HEADER_MISMATCH, format!("Header mismatch: {header} is missing, or does not say what the body says."))
+    RpcError::new(
+        code::HEADER_MISMATCH,
+        format!("Header mismatch: {header} is missing, or does not say what the body says."),
+    )
 }

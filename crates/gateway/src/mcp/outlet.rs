@@ -111,7 +111,9 @@ impl Outlet {
     /// Whether anything is queued. If not, the task is woken when something is.
     pub fn poll_filled(&self, context: &Context<'_>) -> bool {
         let mut state = self.0.lock();
-        if state.unread.is_empty() && !state.reader.as_ref().is_some_and(|known| known.will_wake(context.waker())) {
+        if state.unread.is_empty()
+            && !state.reader.as_ref().is_some_and(|known| known.will_wake(context.waker()))
+        {
             state.reader = Some(context.waker().clone());
         }
         !state.unread.is_empty()

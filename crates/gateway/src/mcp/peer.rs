@@ -32,11 +32,20 @@ pub(crate) struct Peer {
 impl Peer {
     pub fn new(initialize: &Message, client: Client, outlet: Arc<Outlet>) -> Self {
         let params = initialize.body();
-        let wanted = json::get_text(params, "protocolVersion").and_then(|name| Version::parse(&name));
+        let wanted =
+            json::get_text(params, "protocolVersion").and_then(|name| Version::parse(&name));
         // Copies, so that a long session does not pin the buffer that the request came in.
-        let copy = |key| json::get(params, key).filter(|raw| json::is_object(raw) && raw.len() <= MAX_GREETING).map(Bytes::copy_from_slice);
+        let copy = |key| {
+            json::get(params, key)
+                .filter(|raw| json::is_object(raw) && raw.len() <= MAX_GREETING)
+                .map(Bytes::copy_from_slice)
+        };
         Self {
-            client: Client { capabilities: copy("capabilities").unwrap_or(client.capabilities), info: copy("clientInfo"), ..client },
+            client: Client {
+                capabilities: copy("capabilities").unwrap_or(client.capabilities),
+                info: copy("clientInfo"),
+                ..client
+            },
             version: wanted.unwrap_or(Version::LEGACY).min(Version::LEGACY),
             log_level: Mutex::default(),
             outlet,
@@ -60,9 +69,18 @@ impl Peer {
         let _withdrawal = Withdrawal { peer: self, outlet, id };
         // Only the legacy era names a URL elicitation.
         if question.is_url() && json::get(&question.params, "elicitationId").is_none() {
-            question.params = json::with(&question.params, "elicitationId", Some(&json::quote(&format!("mcpool-{id}")))).into();
+            question.params = json::with(
+                &question.params,
+                "elicitationId",
+                Some(&json::quote(&format!("mcpool-{id}"))),
+            )
+            .into();
         }
-        outlet.send(mcpool_wire::request(id.to_string().as_bytes(), question.method, &question.params));
+        outlet.send(mcpool_wire::request(
+            id.to_string().as_bytes(),
+            question.method,
+            &question.params,
+        ));
         answer.await.unwrap_or_else(|_| Err(gone()))
     }
 
@@ -75,7 +93,8 @@ impl Peer {
     }
 
     pub fn settle(&self, id: &[u8], answer: Answer) {
-        if let Some(waiting) = json::number(id).and_then(|id| self.asked.lock().waiting.remove(&id)) {
+        if let Some(waiting) = json::number(id).and_then(|id| self.asked.lock().waiting.remove(&id))
+        {
             let _ = waiting.send(answer);
         }
     }
@@ -118,7 +137,10 @@ impl Caller for Peer {
 
     fn notify(&self, notification: &Message) {
         let is_wanted = notification.method() != Method::Log
-            || self.log_level.lock().is_some_and(|wanted| LogLevel::of(notification) >= Some(wanted));
+            || self
+                .log_level
+                .lock()
+                .is_some_and(|wanted| LogLevel::of(notification) >= Some(wanted));
         if is_wanted {
             self.outlet.offer(notification.edit().finish());
         }

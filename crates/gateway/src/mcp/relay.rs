@@ -16,7 +16,8 @@ impl Exchange<'_> {
         if self.request.get(Key::Arguments).is_some_and(|arguments| !json::is_object(arguments)) {
             return Err(RpcError::invalid_params("params.arguments must be an object.").into());
         }
-        let route = self.access.agent.route(kind, &name).await.map_err(|error| unknown(kind, error))?;
+        let route =
+            self.access.agent.route(kind, &name).await.map_err(|error| unknown(kind, error))?;
         if let (Some(headers), Some(item)) = (self.headers, route.item()) {
             modern::check_params(self.request, item.mirrored(), headers)?;
         }
@@ -28,7 +29,10 @@ impl Exchange<'_> {
         let _counted = self.count_call()?;
         let uri = self.required(Key::Uri)?;
         let mut routes = self.access.agent.routes_to_resource(&uri).await?;
-        if routes.len() > 1 && self.greeted.is_none() && self.request.get(Key::RequestState).is_some() {
+        if routes.len() > 1
+            && self.greeted.is_none()
+            && self.request.get(Key::RequestState).is_some()
+        {
             routes.retain(|route| self.holds_ticket_for(route));
         }
         let mut first = None;
@@ -43,18 +47,30 @@ impl Exchange<'_> {
 
     pub(super) async fn complete(self) -> Outcome {
         let _counted = self.count_call()?;
-        let (agent, reference) = (&self.access.agent, self.request.get(Key::Ref).unwrap_or_default());
+        let (agent, reference) =
+            (&self.access.agent, self.request.get(Key::Ref).unwrap_or_default());
         let is_prompt = json::get_text(reference, "type").as_deref() == Some("ref/prompt");
         let key = if is_prompt { "name" } else { "uri" };
-        let name = json::get_text(reference, key).ok_or_else(|| RpcError::invalid_params("params.ref must name a prompt or a resource."))?;
+        let name = json::get_text(reference, key).ok_or_else(|| {
+            RpcError::invalid_params("params.ref must name a prompt or a resource.")
+        })?;
         let route = match is_prompt {
-            true => Some(agent.route(ListKind::Prompts, &name).await.map_err(|error| unknown(ListKind::Prompts, error))?),
+            true => Some(
+                agent
+                    .route(ListKind::Prompts, &name)
+                    .await
+                    .map_err(|error| unknown(ListKind::Prompts, error))?,
+            ),
             false => agent.routes_to_resource(&name).await?.into_iter().next(),
         };
         if let Some(route) = route {
             // Written anew, so that it names nothing but what was looked up.
-            let own = Object::new().text("type", if is_prompt { "ref/prompt" } else { "ref/resource" }).text(key, route.name());
-            let request = Message::from_frame(self.request.edit().set(Key::Ref, &own.finish()).finish()).map_err(RpcError::from)?;
+            let own = Object::new()
+                .text("type", if is_prompt { "ref/prompt" } else { "ref/resource" })
+                .text(key, route.name())
+                .finish();
+            let request = Message::from_frame(self.request.edit().set(Key::Ref, &own).finish())
+                .map_err(RpcError::from)?;
             let reply = route.send(&request, &self).await?;
             if reply.message.error_code() != Some(code::METHOD_NOT_FOUND) {
                 return Ok(self.translate(&reply, &[]));
@@ -91,8 +107,13 @@ impl Exchange<'_> {
     }
 
     pub(super) fn no_such_resource(self, uri: &str) -> RpcError {
-        let code = if self.client.era == Era::Modern { code::INVALID_PARAMS } else { code::RESOURCE_NOT_FOUND };
-        RpcError::new(code, "Resource not found; list the resources to see their URIs.").with_data(Object::new().text("uri", uri))
+        let code = if self.client.era == Era::Modern {
+            code::INVALID_PARAMS
+        } else {
+            code::RESOURCE_NOT_FOUND
+        };
+        RpcError::new(code, "Resource not found; list the resources to see their URIs.")
+            .with_data(Object::new().text("uri", uri))
     }
 }
 
@@ -100,7 +121,10 @@ fn unknown(kind: ListKind, error: mcpool::Error) -> Refusal {
     match error {
         mcpool::Error::UnknownTool(name) => {
             let noun = if kind == ListKind::Tools { "tool" } else { "prompt" };
-            RpcError::invalid_params(format!("Unknown {noun}: {name:?}. List the {noun}s to see their names.")).into()
+            RpcError::invalid_params(format!(
+                "Unknown {noun}: {name:?}. List the {noun}s to see their names."
+            ))
+            .into()
         }
         other => other.into(),
     }

@@ -66,7 +66,11 @@ impl Session {
             outlet,
             greeted: ArcSwapOption::empty(),
             hung_up: CancellationToken::new(),
-            calls: Mutex::new(Calls { last_serial: 0, running: HashMap::new(), last_used: Instant::now() }),
+            calls: Mutex::new(Calls {
+                last_serial: 0,
+                running: HashMap::new(),
+                last_used: Instant::now(),
+            }),
             streams: Mutex::default(),
         }))
     }
@@ -74,7 +78,9 @@ impl Session {
     pub fn greet(&self, initialize: &Message) {
         let peer = Arc::new(Peer::new(initialize, self.client.clone(), self.outlet.clone()));
         let watch = Watch::new(&self.access.agent, peer.clone());
-        self.greeted.swap(Some(Arc::new(Greeted { peer, watch }))).inspect(|earlier| earlier.peer.hang_up());
+        self.greeted
+            .swap(Some(Arc::new(Greeted { peer, watch })))
+            .inspect(|earlier| earlier.peer.hang_up());
     }
 
     /// Takes a notification, or the answer to a question.
@@ -84,7 +90,10 @@ impl Session {
         match (message.method(), &*greeted) {
             (Method::Cancelled, _) => {
                 let calls = self.calls.lock();
-                message.get(Key::RequestId).and_then(|id| calls.running.get(id)).inspect(|(_, call)| call.abort());
+                message
+                    .get(Key::RequestId)
+                    .and_then(|id| calls.running.get(id))
+                    .inspect(|(_, call)| call.abort());
             }
             (Method::RootsChanged, Some(greeted)) => greeted.watch.roots_changed(),
             (_, Some(greeted)) if message.is_reply() => greeted.peer.take_answer(message),
@@ -179,7 +188,9 @@ impl Drop for Tracked {
         let mut calls = self.session.calls.lock();
         calls.last_used = Instant::now();
         // A client may have used the id again for a request that is still running.
-        if let Some(other) = calls.running.remove(&self.id).filter(|(serial, _)| *serial != self.serial) {
+        if let Some(other) =
+            calls.running.remove(&self.id).filter(|(serial, _)| *serial != self.serial)
+        {
             calls.running.insert(std::mem::take(&mut self.id), other);
         }
     }

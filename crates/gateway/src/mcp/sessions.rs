@@ -13,7 +13,9 @@ use crate::auth::{Access, Count, Counted};
 const LONGEST_SWEEP: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
-#[error("There are too many sessions and open streams. End some, try again later, or raise limits.client_sessions.")]
+#[error(
+    "There are too many sessions and open streams. End some, try again later, or raise limits.client_sessions."
+)]
 pub(crate) struct TooManySessions;
 
 #[derive(Default)]
@@ -37,7 +39,10 @@ impl Sessions {
 
     /// A session is found only by the principal that opened it, and only at its own agent.
     pub fn find(&self, id: &str, access: &Access) -> Option<Arc<Session>> {
-        self.open.get(id).map(|entry| entry.0.clone()).filter(|session| session.access.is_same_as(access))
+        self.open
+            .get(id)
+            .map(|entry| entry.0.clone())
+            .filter(|session| session.access.is_same_as(access))
     }
 
     pub fn end(&self, id: &str) {
@@ -45,7 +50,12 @@ impl Sessions {
     }
 
     pub fn end_where(&self, is_due: impl Fn(&Session) -> bool) {
-        let due: Vec<_> = self.open.iter().filter(|entry| is_due(&entry.0)).map(|entry| entry.key().clone()).collect();
+        let due: Vec<_> = self
+            .open
+            .iter()
+            .filter(|entry| is_due(&entry.0))
+            .map(|entry| entry.key().clone())
+            .collect();
         due.iter().for_each(|id| self.end(id));
     }
 
@@ -53,7 +63,9 @@ impl Sessions {
     pub async fn sweep(&self, idle: Duration) {
         loop {
             tokio::time::sleep((idle / 4).min(LONGEST_SWEEP)).await;
-            self.end_where(|session| session.idle_since().is_some_and(|since| since.elapsed() >= idle));
+            self.end_where(|session| {
+                session.idle_since().is_some_and(|since| since.elapsed() >= idle)
+            });
         }
     }
 }

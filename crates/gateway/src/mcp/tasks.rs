@@ -48,12 +48,20 @@ impl Table {
     }
 
     fn make_room(&mut self, owner: &Owner) {
-        let all = self.owned.iter().flat_map(|(owner, tasks)| tasks.iter().map(move |(id, task)| (owner, id, task)));
+        let all = self
+            .owned
+            .iter()
+            .flat_map(|(owner, tasks)| tasks.iter().map(move |(id, task)| (owner, id, task)));
         let is_growing = self.holders.len() == self.holders.capacity();
-        let expired = all.take_while(|_| is_growing).filter(|(.., task)| task.used.elapsed() > REMEMBERED_FOR);
+        let expired = all
+            .take_while(|_| is_growing)
+            .filter(|(.., task)| task.used.elapsed() > REMEMBERED_FOR);
         let full = self.owned.get(owner).filter(|tasks| tasks.len() >= TASKS_PER_OWNER);
-        let oldest = full.and_then(|tasks| tasks.iter().min_by_key(|(_, task)| task.used)).map(|(id, task)| (owner, id, task));
-        let due: Vec<_> = expired.chain(oldest).map(|(owner, id, _)| (owner.clone(), id.clone())).collect();
+        let oldest = full
+            .and_then(|tasks| tasks.iter().min_by_key(|(_, task)| task.used))
+            .map(|(id, task)| (owner, id, task));
+        let due: Vec<_> =
+            expired.chain(oldest).map(|(owner, id, _)| (owner.clone(), id.clone())).collect();
         due.iter().for_each(|(owner, id)| self.forget(owner, id));
     }
 }
@@ -75,7 +83,15 @@ impl Tasks {
         while tasks.contains_key(&id) {
             id = format!("{id}.{}", route.server());
         }
-        tasks.insert(id.clone(), Task { server: route.server().to_owned(), upstream: key.0, own_id: key.1.clone(), used: Instant::now() });
+        tasks.insert(
+            id.clone(),
+            Task {
+                server: route.server().to_owned(),
+                upstream: key.0,
+                own_id: key.1.clone(),
+                used: Instant::now(),
+            },
+        );
         table.holders.insert(key, (owner, id.clone()));
         id
     }
@@ -88,7 +104,14 @@ impl Tasks {
     }
 
     fn ids(&self, owner: &Owner) -> Vec<String> {
-        let mut ids: Vec<_> = self.0.lock().owned.get(owner).into_iter().flat_map(|tasks| tasks.keys().cloned()).collect();
+        let mut ids: Vec<_> = self
+            .0
+            .lock()
+            .owned
+            .get(owner)
+            .into_iter()
+            .flat_map(|tasks| tasks.keys().cloned())
+            .collect();
         ids.sort();
         ids
     }
@@ -99,13 +122,19 @@ impl Exchange<'_> {
     pub(super) fn adopt_task(self, route: &Route, reply: &Reply) -> Response {
         let created = reply.message.get(Key::Task).unwrap_or_default();
         let own_id = match reply.era {
-            Era::Legacy => json::get_text(created, "taskId").filter(|_| self.request.get(Key::Task).is_some()),
-            Era::Modern => reply.message.text(Key::TaskId).filter(|_| reply.message.has_result_type("task")),
+            Era::Legacy => {
+                json::get_text(created, "taskId").filter(|_| self.request.get(Key::Task).is_some())
+            }
+            Era::Modern => {
+                reply.message.text(Key::TaskId).filter(|_| reply.message.has_result_type("task"))
+            }
         };
         let Some(own_id) = own_id else { return self.translate(reply, &[]) };
         let id = json::quote(&self.shared.tasks.adopt(self.task_owner(), route, &own_id));
         match reply.era {
-            Era::Legacy => self.translate(reply, &[(Key::Task, &json::with(created, "taskId", Some(&id)))]),
+            Era::Legacy => {
+                self.translate(reply, &[(Key::Task, &json::with(created, "taskId", Some(&id)))])
+            }
             Era::Modern => self.translate(reply, &[(Key::TaskId, &id)]),
         }
     }
@@ -124,16 +153,21 @@ impl Exchange<'_> {
     pub(super) async fn list_tasks(self) -> Outcome {
         let _counted = self.count_call()?;
         let look_up = async |id: String| {
-            let request = Message::from_frame(mcpool_wire::request(b"0", Method::GetTask, b"{}")).ok()?;
-            let reply = self.route_to_task(&id).ok()?.send(&request, self.client).await.ok()?.message;
-            (reply.kind() == Kind::Result).then(|| json::with(reply.body(), "taskId", Some(&json::quote(&id))))
+            let request =
+                Message::from_frame(mcpool_wire::request(b"0", Method::GetTask, b"{}")).ok()?;
+            let reply =
+                self.route_to_task(&id).ok()?.send(&request, self.client).await.ok()?.message;
+            (reply.kind() == Kind::Result)
+                .then(|| json::with(reply.body(), "taskId", Some(&json::quote(&id))))
         };
-        let tasks = join_all(self.shared.tasks.ids(&self.task_owner()).into_iter().map(look_up)).await;
+        let tasks =
+            join_all(self.shared.tasks.ids(&self.task_owner()).into_iter().map(look_up)).await;
         Ok(self.result(Object::new().raw("tasks", json::array(tasks.into_iter().flatten()))))
     }
 
     fn route_to_task(self, id: &str) -> Result<Route, Refusal> {
-        let unknown = || RpcError::invalid_params("Task not found: it has expired, or is not this caller's.");
+        let unknown =
+            || RpcError::invalid_params("Task not found: it has expired, or is not this caller's.");
         let task = self.shared.tasks.find(&self.task_owner(), id).ok_or_else(unknown)?;
         let route = self.access.agent.route_to(&task.server, &task.own_id)?;
         Ok(Some(route).filter(|route| route.upstream_key() == task.upstream).ok_or_else(unknown)?)
@@ -141,6 +175,7 @@ impl Exchange<'_> {
 
     fn task_owner(self) -> Owner {
         let agent = &self.access.agent;
-        [&*self.access.principal.id, agent.name(), agent.session().unwrap_or_default()].map(str::to_owned)
+        [&*self.access.principal.id, agent.name(), agent.session().unwrap_or_default()]
+            .map(str::to_owned)
     }
 }

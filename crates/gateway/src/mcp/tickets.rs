@@ -49,7 +49,9 @@ fn feed(context: &mut Context, tag: u8, bytes: &[u8]) {
 fn feed_value(context: &mut Context, raw: &[u8]) {
     match raw.first() {
         Some(b'{') => {
-            let mut members: Vec<_> = json::members(raw).map(|(key, value)| (json::text(key).unwrap_or_default(), value)).collect();
+            let mut members: Vec<_> = json::members(raw)
+                .map(|(key, value)| (json::text(key).unwrap_or_default(), value))
+                .collect();
             members.sort_by(|a, b| a.0.cmp(&b.0));
             feed(context, b'{', &members.len().to_le_bytes());
             for (key, value) in members {
@@ -80,18 +82,33 @@ pub(crate) struct Tickets {
 impl Tickets {
     pub fn new() -> std::io::Result<Self> {
         let mut secret = [0; 32];
-        let key = aws_lc_rs::rand::fill(&mut secret).and_then(|()| RandomizedNonceKey::new(&AES_256_GCM, &secret));
-        Ok(Self { key: key.map_err(std::io::Error::other)?, epoch: Instant::now(), parked: Arc::default(), spent: Mutex::default() })
+        let key = aws_lc_rs::rand::fill(&mut secret)
+            .and_then(|()| RandomizedNonceKey::new(&AES_256_GCM, &secret));
+        Ok(Self {
+            key: key.map_err(std::io::Error::other)?,
+            epoch: Instant::now(),
+            parked: Arc::default(),
+            spent: Mutex::default(),
+        })
     }
 
     /// The sealed text is the expiry, then the server's state if the ticket is a relayed one.
-    pub(super) fn issue(&self, ticket: Ticket, binding: &Binding, life: Duration) -> Result<String, RpcError> {
+    pub(super) fn issue(
+        &self,
+        ticket: Ticket,
+        binding: &Binding,
+        life: Duration,
+    ) -> Result<String, RpcError> {
         let mut sealed = self.millis(Instant::now() + life).to_le_bytes().to_vec();
         if let Ticket::Relayed(state) = &ticket {
             sealed.extend_from_slice(state);
         }
         let nonce = self.key.seal_in_place_append_tag(Aad::from(binding.0.as_ref()), &mut sealed);
-        let serial = *nonce.map_err(|_| RpcError::new(code::INTERNAL_ERROR, "The request's state could not be sealed."))?.as_ref();
+        let serial = *nonce
+            .map_err(|_| {
+                RpcError::new(code::INTERNAL_ERROR, "The request's state could not be sealed.")
+            })?
+            .as_ref();
         if let Ticket::Parked(call) = ticket {
             let (table, mut parked) = (Arc::downgrade(&self.parked), self.parked.lock());
             let timer = tokio::spawn(async move {
@@ -109,15 +126,23 @@ impl Tickets {
 
     /// A ticket that is shown for the wrong call is not used up.
     pub(super) fn redeem(&self, state: &str, binding: &Binding) -> Result<Ticket, RpcError> {
-        let refused = |why: &str| RpcError::invalid_params(format!("The requestState {why}. Make the call again without it."));
-        let (serial, expiry, state) = self.open(state, binding).ok_or_else(|| refused("was not issued for this call by this gateway"))?;
+        let refused = |why: &str| {
+            RpcError::invalid_params(format!(
+                "The requestState {why}. Make the call again without it."
+            ))
+        };
+        let (serial, expiry, state) = self
+            .open(state, binding)
+            .ok_or_else(|| refused("was not issued for this call by this gateway"))?;
         let now = self.millis(Instant::now());
         if expiry <= now {
             return Err(refused("has expired"));
         }
         if state.is_empty() {
             let parked = self.parked.lock().remove(&serial);
-            return parked.map(|(call, _timer)| Ticket::Parked(call)).ok_or_else(|| refused("was already used"));
+            return parked
+                .map(|(call, _timer)| Ticket::Parked(call))
+                .ok_or_else(|| refused("was already used"));
         }
         let mut spent = self.spent.lock();
         if spent.len() == spent.capacity() {
@@ -126,13 +151,22 @@ impl Tickets {
         if spent.len() >= MAX_SPENT {
             return Err(refused("cannot be checked, as too many are in use"));
         }
-        spent.insert(serial, expiry).map_or(Ok(Ticket::Relayed(state)), |_| Err(refused("was already used")))
+        spent
+            .insert(serial, expiry)
+            .map_or(Ok(Ticket::Relayed(state)), |_| Err(refused("was already used")))
     }
 
     fn open(&self, state: &str, binding: &Binding) -> Option<(Serial, u64, Vec<u8>)> {
         let mut bytes = URL_SAFE_NO_PAD.decode(state).ok()?;
         let (serial, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        let plain = self.key.open_in_place(Nonce::assume_unique_for_key(*serial), Aad::from(binding.0.as_ref()), sealed).ok()?;
+        let plain = self
+            .key
+            .open_in_place(
+                Nonce::assume_unique_for_key(*serial),
+                Aad::from(binding.0.as_ref()),
+                sealed,
+            )
+            .ok()?;
         let (expiry, state) = plain.split_first_chunk()?;
         Some((*serial, u64::from_le_bytes(*expiry), state.to_vec()))
     }

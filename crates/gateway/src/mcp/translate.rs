@@ -14,7 +14,13 @@ impl Exchange<'_> {
             return self.translate_error(reply);
         }
         if message.get(Key::Result).is_some_and(|result| !json::is_object(result)) {
-            return Response::error(&RpcError::new(code::INTERNAL_ERROR, "The call ran, but the server's result is not an object."), self.request.id());
+            return Response::error(
+                &RpcError::new(
+                    code::INTERNAL_ERROR,
+                    "The call ran, but the server's result is not an object.",
+                ),
+                self.request.id(),
+            );
         }
         let is_read = self.request.method() == Method::ReadResource;
         let wrapped;
@@ -36,7 +42,9 @@ impl Exchange<'_> {
                     edit.remove(Key::TtlMs).remove(Key::CacheScope);
                 }
                 // The legacy era allows only an object here.
-                if let Some(value) = message.get(Key::StructuredContent).filter(|value| !json::is_object(value)) {
+                if let Some(value) =
+                    message.get(Key::StructuredContent).filter(|value| !json::is_object(value))
+                {
                     wrapped = Object::new().raw("result", value).finish();
                     edit.set(Key::StructuredContent, &wrapped);
                 }
@@ -51,19 +59,27 @@ impl Exchange<'_> {
 
     fn translate_error(self, reply: &Reply) -> Response {
         let (message, is_read) = (&reply.message, self.request.method() == Method::ReadResource);
-        let Some(original) = message.error_code().filter(|_| message.text(Key::Message).is_some()) else {
+        let Some(original) = message.error_code().filter(|_| message.text(Key::Message).is_some())
+        else {
             return Response::error(&RpcError::of(message), self.request.id());
         };
         let code = match (original, reply.era, self.client.era) {
             // These are about the hop to the server; the client would take them for its own.
-            (code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION, Era::Modern, _) => code::INTERNAL_ERROR,
-            (code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION | code::MISSING_CAPABILITY, Era::Legacy, Era::Modern) => code::INTERNAL_ERROR,
+            (code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION, Era::Modern, _) => {
+                code::INTERNAL_ERROR
+            }
+            (
+                code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION | code::MISSING_CAPABILITY,
+                Era::Legacy,
+                Era::Modern,
+            ) => code::INTERNAL_ERROR,
             (code::RESOURCE_NOT_FOUND, _, Era::Modern) => code::INVALID_PARAMS,
             (code::URL_ELICITATION_REQUIRED, _, Era::Modern) => code::INTERNAL_ERROR,
             (code::INVALID_PARAMS, Era::Modern, Era::Legacy) if is_read => code::RESOURCE_NOT_FOUND,
             _ => original,
         };
-        let (digits, data) = (code.to_string(), self.not_found_data(message, code).filter(|_| is_read));
+        let (digits, data) =
+            (code.to_string(), self.not_found_data(message, code).filter(|_| is_read));
         let mut edit = message.edit();
         edit.set(Key::Id, self.request.id()).set(Key::Code, digits.as_bytes());
         if let Some(data) = &data {
@@ -75,7 +91,8 @@ impl Exchange<'_> {
     /// The details of a missing resource name it as the client did.
     fn not_found_data(self, error: &Message, code: i64) -> Option<Vec<u8>> {
         let data = error.get(Key::Data).unwrap_or(b"{}");
-        let is_missing = matches!(code, code::INVALID_PARAMS | code::RESOURCE_NOT_FOUND) && json::is_object(data);
+        let is_missing = matches!(code, code::INVALID_PARAMS | code::RESOURCE_NOT_FOUND)
+            && json::is_object(data);
         is_missing.then(|| json::with(data, "uri", self.request.get(Key::Uri)))
     }
 }

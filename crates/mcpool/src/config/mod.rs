@@ -141,6 +141,19 @@ impl Config {
         self.sections.get(key).or_else(|| self.top.section(key))
     }
 
+    /// Why each server that could not start as things are, could not. It starts none.
+    #[doc(hidden)]
+    pub fn unresolved(&self) -> Vec<String> {
+        let entries = self.agents().flat_map(|(_, spec)| &spec.servers);
+        let problem = |entry: &ServerEntry| match entry {
+            ServerEntry::Valid(server) if server.enabled => {
+                server.resolve().err().map(|error| format!("server {:?}: {error}", server.name))
+            }
+            _ => None,
+        };
+        entries.filter_map(problem).collect()
+    }
+
     /// The agent of this name.
     pub fn agent(&self, name: &str) -> Option<&AgentSpec> {
         self.agents().find(|(own, _)| *own == name).map(|(_, spec)| spec)

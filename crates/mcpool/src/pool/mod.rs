@@ -187,23 +187,32 @@ impl Pool {
             views.iter().flat_map(|view| &view.seats).map(|seat| seat.upstream.clone()).collect()
         };
         upstreams.retain(|upstream| !upstream.is_watched());
-        self.stop(&upstreams).await;
+        self.stop(&upstreams, self.limits().drain).await;
     }
 
     /// Stops every server, after its calls or `limits.drain`, and forgets every agent.
     pub async fn shutdown(&self) {
+        self.shut_down(self.limits().drain).await;
+    }
+
+    /// Like [`shutdown`](Self::shutdown), but the calls in flight fail at once.
+    pub async fn shutdown_now(&self) {
+        self.shut_down(Duration::ZERO).await;
+    }
+
+    async fn shut_down(&self, drain: Duration) {
         let upstreams = self.0.registry.all();
         self.all_agents().iter().for_each(|agent| self.remove(agent));
-        self.stop(&upstreams).await;
+        self.stop(&upstreams, drain).await;
         let services = &self.0.services;
         services.errands.close();
         let _ = tokio::time::timeout(ERRANDS_WAIT, services.errands.wait()).await;
         services.spawner.drained().await;
     }
 
-    async fn stop(&self, upstreams: &[Arc<Upstream>]) {
+    async fn stop(&self, upstreams: &[Arc<Upstream>], drain: Duration) {
         let stops = upstreams.iter().map(|upstream| async {
-            upstream.drain(self.limits().drain).await;
+            upstream.drain(drain).await;
             // Another agent may have taken it up in the meantime.
             if !upstream.is_watched() {
                 upstream.stop().await;

@@ -1,0 +1,57 @@
+//! The command line's grammar.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{call, config, logs, serve};
+
+/// Many MCP servers, kept healthy, behind one endpoint.
+#[derive(Parser)]
+#[command(name = "mcpool", version, after_help = "Start with: mcpool serve --demo")]
+pub struct Args {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// A config file; repeat it to combine several [default: your own, in the mcpool home]
+    #[arg(long, short, global = true, value_name = "FILE")]
+    pub config: Vec<PathBuf>,
+    /// The agent to act for [default: the top level of the config]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub agent: Option<String>,
+    /// Print results as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the gateway over HTTP
+    Serve(serve::Args),
+    /// Run the gateway on stdin and stdout, for a client that launches a command
+    Stdio,
+    /// List the tools
+    Tools,
+    /// Call one tool
+    Call(call::Args),
+    /// Show what the running gateway's servers are doing
+    Status,
+    /// Wake a parked server of the running gateway, or rebuild a live one
+    Reconnect {
+        /// The server's name
+        server: String,
+    },
+    /// Show what a server wrote to stderr
+    Logs(logs::Args),
+    /// Show or check the config
+    #[command(subcommand)]
+    Config(config::Command),
+    /// The server behind `serve --demo`
+    #[command(hide = true)]
+    DemoServer,
+}

@@ -1,0 +1,164 @@
+//! `mcpool call`.
+
+use std::time::Duration;
+
+use mcpool::internal::{ListKind, Route};
+use mcpool::{Agent, ToolResult};
+use mcpool_wire::json::{self, Object};
+
+use super::starting::{wait_for_servers, with_agent};
+use super::status::report_trouble;
+use crate::context::Context;
+use crate::error::{CliError, Outcome};
+use crate::output::{harmless, print};
+
+/// Only the call's own limit should refuse a value for its depth.
+const ANY_DEPTH: usize = usize::MAX;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The tool, as `mcpool tools` names it
+    tool: String,
+    /// key=value pairs, typed by the tool's schema; or one JSON object; or - to read that from stdin
+    #[arg(value_name = "ARGUMENTS")]
+    arguments: Vec<String>,
+}
+
+pub async fn run(context: &Context, mut args: Args) -> Outcome {
+    if args.arguments == ["-"] {
+        args.arguments = vec![std::io::read_to_string(std::io::stdin())?];
+    }
+    with_agent(context, async |agent| {
+        let route = find(agent, &args.tool).await?;
+        let schema =
+            route.item().and_then(|item| json::get(item.raw(), "inputSchema")).unwrap_or(b"{}");
+        let result = agent
+            .call_routed(&route, &arguments(&args.arguments, schema)?, &agent.plain_client())
+            .await?;
+        print(if context.options.json {
+            result.json().to_owned()
+        } else {
+            harmless(&render(&result))
+        })?;
+        if result.is_error() { Err(CliError::Reported) } else { Ok(()) }
+    })
+    .await
+}
+
+async fn find(agent: &Agent, tool: &str) -> Outcome<Route> {
+    let is_listed = async || {
+        tokio::time::timeout(Duration::ZERO, agent.route(ListKind::Tools, tool))
+            .await
+            .is_ok_and(|route| route.is_ok())
+    };
+    wait_for_servers(agent, is_listed).await?;
+    match agent.route(ListKind::Tools, tool).await {
+        Err(mcpool::Error::UnknownTool(_)) => {
+            report_trouble(&agent.status());
+            let tools = agent.list_tools().await;
+            let likeness = |known: &mcpool::Tool| {
+                strsim::jaro_winkler(known.exposed_name(), tool)
+                    .max(strsim::jaro_winkler(known.name(), tool))
+            };
+            let nearest = tools
+                .iter()
+                .filter(|known| likeness(known) > 0.8)
+                .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+            let mend = nearest.map_or("`mcpool tools` lists them".to_owned(), |nearest| {
+                format!("did you mean {}?", nearest.exposed_name())
+            });
+            Err(CliError::Usage(format!("there is no tool {tool:?}; {mend}")))
+        }
+        route => Ok(route?),
+    }
+}
+
+/// Values stay text from end to end, so that a long number keeps its digits.
+fn arguments(words: &[String], schema: &[u8]) -> Outcome<Vec<u8>> {
+    if let [object] = words
+        && object.trim_start().starts_with(['{', '['])
+    {
+        json::validate(object.as_bytes(), ANY_DEPTH).map_err(|error| {
+            CliError::Usage(format!("the arguments are not a JSON object: {error}"))
+        })?;
+        return Ok(object.clone().into_bytes());
+    }
+    words.iter().try_fold(Object::new().finish(), |object, word| {
+        let (key, text) = word.split_once('=').ok_or_else(|| {
+            CliError::Usage(format!("{word:?} is not key=value, nor a JSON object"))
+        })?;
+        let types = types_of(json::path(schema, &["properties", key]).unwrap_or(b"{}"), schema, 0);
+        let value = typed(text, &types).ok_or_else(|| {
+            CliError::Usage(format!(
+                "{key} must be of type {}, and {text:?} is not",
+                types.join(" or ")
+            ))
+        })?;
+        Ok(json::with(&object, key, Some(&value)))
+    })
+}
+
+/// The types that a schema allows, through unions and local references.
+fn types_of(schema: &[u8], root: &[u8], depth: usize) -> Vec<&'static str> {
+    let named = json::get(schema, "type").unwrap_or_default();
+    let allows = |name: &&str| {
+        json::is_text(named, name) || json::elements(named).any(|one| json::is_text(one, name))
+    };
+    let mut types: Vec<_> = ["string", "integer", "number", "boolean", "array", "object", "null"]
+        .into_iter()
+        .filter(allows)
+        .collect();
+    let target = json::get_text(schema, "$ref")
+        .and_then(|pointer| json::path(root, &pointer.split('/').skip(1).collect::<Vec<_>>()));
+    let branches = ["anyOf", "oneOf", "allOf"]
+        .into_iter()
+        .flat_map(|union| json::elements(json::get(schema, union).unwrap_or_default()));
+    types.extend(
+        target
+            .into_iter()
+            .chain(branches)
+            .take(if depth < 4 { 8 } else { 0 })
+            .flat_map(|branch| types_of(branch, root, depth + 1)),
+    );
+    types
+}
+
+fn typed(text: &str, types: &[&str]) -> Option<Vec<u8>> {
+    let as_json = json::validate(text.as_bytes(), ANY_DEPTH).ok().map(|()| text.trim());
+    let fits = |value: &&str| match value.as_bytes()[0] {
+        b'"' => false,
+        _ if types.is_empty() => true,
+        b'{' => types.contains(&"object"),
+        b'[' => types.contains(&"array"),
+        b't' | b'f' => types.contains(&"boolean"),
+        b'n' => types.contains(&"null"),
+        _ => {
+            types.contains(&"number")
+                || (types.contains(&"integer") && !value.contains(['.', 'e', 'E']))
+        }
+    };
+    let as_text = || (types.is_empty() || types.contains(&"string")).then(|| json::quote(text));
+    as_json.filter(fits).map(|value| value.as_bytes().to_vec()).or_else(as_text)
+}
+
+fn render(result: &ToolResult) -> String {
+    let raw = result.json().as_bytes();
+    let describe = |block| {
+        let text = json::get_text(block, "text")
+            .or_else(|| json::text(json::path(block, &["resource", "text"])?));
+        let facts = || {
+            ["type", "mimeType", "uri"]
+                .into_iter()
+                .filter_map(|key| json::get_text(block, key))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        text.map_or_else(|| format!("[{}; --json shows it]", facts()), Into::into)
+    };
+    let blocks: Vec<String> =
+        json::elements(json::get(raw, "content").unwrap_or_default()).map(describe).collect();
+    match json::get(raw, "structuredContent").filter(|_| blocks.is_empty()) {
+        Some(structured) => String::from_utf8_lossy(structured).into_owned(),
+        None => blocks.join("\n"),
+    }
+}

@@ -1,0 +1,69 @@
+//! `mcpool logs`.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::time::Duration;
+
+use mcpool::internal::server_log_path;
+
+use crate::context::Context;
+use crate::error::{CliError, Outcome};
+use crate::output::{harmless, print, print_json};
+
+const POLL: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The server's name
+    server: String,
+    /// How many of the last lines to show
+    #[arg(long, short = 'n', default_value_t = 200)]
+    lines: usize,
+    /// Keep printing new lines
+    #[arg(long, short, conflicts_with = "json")]
+    follow: bool,
+}
+
+pub async fn run(context: &Context, args: Args) -> Outcome {
+    let path = server_log_path(
+        &context.home.log_dir(),
+        &format!("{}/{}", context.agent_name(), args.server),
+    );
+    if !path.exists() {
+        let (server, agent) = (&args.server, context.agent_name());
+        return Err(CliError::Failed(format!(
+            "the agent {agent:?} has no log for {server:?}; only stdio servers have one, once they have run (see --agent)"
+        )));
+    }
+    let mut offset = 0;
+    let text = read_on(&path.with_added_extension("1"), &mut 0).unwrap_or_default()
+        + &read_on(&path, &mut offset)?;
+    let lines: Vec<_> = text.lines().collect();
+    let lines = &lines[lines.len().saturating_sub(args.lines)..];
+    if context.options.json {
+        return Ok(print_json(&serde_json::json!({"lines": lines}))?);
+    }
+    lines.iter().try_for_each(|line| print(harmless(line)))?;
+    if !args.follow {
+        return Ok(());
+    }
+    loop {
+        tokio::time::sleep(POLL).await;
+        read_on(&path, &mut offset)
+            .unwrap_or_default()
+            .lines()
+            .try_for_each(|line| print(harmless(line)))?;
+    }
+}
+
+/// The text from `offset` on. A file that has shrunk was rotated, and is read from its start.
+fn read_on(path: &Path, offset: &mut u64) -> io::Result<String> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    if file.metadata()?.len() < *offset {
+        *offset = 0;
+    }
+    file.seek(SeekFrom::Start(*offset))?;
+    *offset += file.read_to_end(&mut bytes)? as u64;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

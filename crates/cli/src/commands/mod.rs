@@ -1,0 +1,27 @@
+//! One module for each command.
+
+pub mod call;
+pub mod config;
+pub mod logs;
+pub mod serve;
+mod starting;
+mod status;
+mod tools;
+
+use crate::args::Command;
+use crate::context::Context;
+use crate::error::Outcome;
+
+pub async fn run(context: &Context, command: Command) -> Outcome {
+    match command {
+        Command::Serve(args) => serve::over_http(context, args).await,
+        Command::Stdio => serve::over_stdio(context).await,
+        Command::Tools => tools::run(context).await,
+        Command::Call(args) => call::run(context, args).await,
+        Command::Status => status::show(context).await,
+        Command::Reconnect { server } => status::reconnect(context, &server).await,
+        Command::Logs(args) => logs::run(context, args).await,
+        Command::Config(command) => config::run(context, command),
+        Command::DemoServer => crate::demo::serve(),
+    }
+}

@@ -1,0 +1,117 @@
+//! `mcpool serve` and `mcpool stdio`.
+
+use std::future::pending;
+use std::pin::pin;
+
+use mcpool::Pool;
+use mcpool_gateway::Gateway;
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
+
+use crate::context::Context;
+use crate::demo;
+use crate::error::{CliError, Outcome};
+use crate::output::note;
+use crate::reload::Reloader;
+use crate::running::Note;
+use crate::system::Signals;
+
+/// Room for a burst of clients that connect at once; the kernel caps it.
+const BACKLOG: u32 = 4096;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1:7411", value_name = "HOST:PORT")]
+    listen: String,
+    /// Serve a small built-in server instead of a config
+    #[arg(long, conflicts_with = "config")]
+    demo: bool,
+}
+
+pub async fn over_http(context: &Context, args: Args) -> Outcome {
+    let (signals, reloader) = (Signals::to_stop()?, Reloader::new(context)?);
+    let pool = context.pool(if args.demo { demo::config()? } else { context.load_config()? });
+    let gateway = Gateway::builder(pool.clone())
+        .agent(context.agent_name())
+        .admin_token(context.home.admin_token()?)
+        .build()?;
+    let listener = listen(&args.listen).await?;
+    gateway.check_listener(&listener)?;
+    let address = listener.local_addr()?;
+    let left = Note::leave(&context.home, address);
+    let _note = left
+        .inspect_err(|error| tracing::warn!("`mcpool status` will not find this gateway: {error}"));
+    pool.agent(context.agent_name())?.warm()?;
+    note(format_args!("listening on http://{address}"));
+    if args.demo {
+        note(demo::next_steps(&format!("http://{address}")));
+    }
+    let serving = async { Ok(gateway.serve(listener).await?) };
+    run(&gateway, &pool, signals, Some(reloader).filter(|_| !args.demo), serving).await
+}
+
+pub async fn over_stdio(context: &Context) -> Outcome {
+    let (signals, reloader) = (Signals::to_stop()?, Reloader::new(context)?);
+    let pool = context.pool(context.load_config()?);
+    let gateway = Gateway::builder(pool.clone()).agent(context.agent_name()).build()?;
+    let serving = async {
+        gateway.serve_stdio(tokio::io::stdin(), tokio::io::stdout()).await;
+        Ok(())
+    };
+    run(&gateway, &pool, signals, Some(reloader), serving).await
+}
+
+/// The first signal lets calls in flight finish; a second one does not.
+async fn run(
+    gateway: &Gateway,
+    pool: &Pool,
+    mut signals: Signals,
+    reloader: Option<Reloader<'_>>,
+    serving: impl Future<Output = Outcome>,
+) -> Outcome {
+    let mut serving = pin!(async {
+        let outcome = serving.await;
+        // Calls have had their time; what still runs is cut off.
+        pool.shutdown_now().await;
+        outcome
+    });
+    let reloading = async {
+        match reloader {
+            Some(reloader) => reloader.follow(pool).await,
+            None => pending().await,
+        }
+    };
+    tokio::select! {
+        outcome = &mut serving => return outcome,
+        () = reloading => {}
+        () = signals.next() => tracing::info!("stopping, after the calls in flight"),
+    }
+    gateway.shutdown();
+    tokio::select! {
+        outcome = serving => outcome,
+        () = signals.next() => Err(CliError::Failed("stopped without waiting for the calls in flight".to_owned())),
+    }
+}
+
+async fn listen(address: &str) -> Outcome<TcpListener> {
+    let found = lookup_host(address)
+        .await
+        .ok()
+        .and_then(|addresses| addresses.min_by_key(|address| address.is_ipv6()));
+    let found = found.ok_or_else(|| {
+        CliError::Usage(format!(
+            "--listen {address:?} is not an address; write it like 127.0.0.1:7411"
+        ))
+    })?;
+    let bind = || {
+        let socket = if found.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(found)?;
+        socket.listen(BACKLOG)
+    };
+    bind().map_err(|error| {
+        CliError::Failed(format!(
+            "cannot listen on {found}: {error}; choose another address with --listen"
+        ))
+    })
+}

@@ -1,0 +1,88 @@
+//! `mcpool status` and `mcpool reconnect`.
+
+use http::Method;
+use mcpool::ServerStatus;
+use mcpool::internal::printable;
+
+use crate::context::Context;
+use crate::error::Outcome;
+use crate::output::{note, print_json, print_table};
+use crate::running::{Running, segment};
+
+pub async fn show(context: &Context) -> Outcome {
+    let mut answer =
+        Running::require(&context.home)?.request(Method::GET, "/v1/status", None).await?;
+    if let (Some(agent), Some(servers)) = (&context.options.agent, answer["servers"].as_array_mut())
+    {
+        servers.retain(|server| server["agent"] == **agent);
+    }
+    if context.options.json {
+        return Ok(print_json(&answer)?);
+    }
+    let servers: Vec<ServerStatus> =
+        serde_json::from_value(answer["servers"].take()).map_err(std::io::Error::from)?;
+    let or_dash = |value: Option<String>| value.unwrap_or("-".to_owned());
+    let row = |server: &ServerStatus| {
+        [
+            server.agent.clone(),
+            server.name.clone(),
+            server.state.to_string(),
+            or_dash(server.era.clone()),
+            server.tools.to_string(),
+            or_dash(server.pid.map(|pid| pid.to_string())),
+            server.restarts.to_string(),
+            server.breaker.clone(),
+            or_dash(server.next_retry_ms.map(|wait| format!("{} s", wait.div_ceil(1000)))),
+            or_dash(server.last_error.clone()),
+        ]
+    };
+    print_table(
+        [
+            "AGENT",
+            "SERVER",
+            "STATE",
+            "ERA",
+            "TOOLS",
+            "PID",
+            "RESTARTS",
+            "BREAKER",
+            "RETRY",
+            "LAST ERROR",
+        ],
+        servers.iter().map(row),
+    )?;
+    report_trouble(&servers);
+    Ok(())
+}
+
+/// Says in full why each server is down, and what was withheld from its lists.
+pub fn report_trouble(servers: &[ServerStatus]) {
+    for server in servers {
+        let name = printable(&server.name);
+        server
+            .error
+            .iter()
+            .for_each(|error| note(format_args!("{name} is down: {}", printable(error))));
+        server
+            .warnings
+            .iter()
+            .for_each(|warning| note(format_args!("{name}: {}", printable(warning))));
+    }
+}
+
+pub async fn reconnect(context: &Context, server: &str) -> Outcome {
+    let path = format!(
+        "/v1/agents/{}/mcp-servers/{}/reconnect",
+        segment(context.agent_name()),
+        segment(server)
+    );
+    let answer = Running::require(&context.home)?.request(Method::POST, &path, None).await?;
+    match context.options.json {
+        true => print_json(&answer)?,
+        false => note(format_args!(
+            "{} is reconnecting; `mcpool status` shows how it goes.",
+            printable(server)
+        )),
+    }
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! What every command starts from: the home, the config and the agent.
+
+use std::path::PathBuf;
+
+use mcpool::{Config, ConfigError, Pool};
+use mcpool_store::{CacheFile, Home};
+
+use crate::args::Options;
+use crate::error::Outcome;
+use crate::output::note;
+
+pub struct Context {
+    pub home: Home,
+    pub options: Options,
+}
+
+impl Context {
+    pub fn new(options: Options) -> Outcome<Self> {
+        Ok(Self { home: Home::locate()?, options })
+    }
+
+    pub fn agent_name(&self) -> &str {
+        self.options.agent.as_deref().unwrap_or("default")
+    }
+
+    /// The files named, or else the user's own, which need not exist.
+    pub fn config_paths(&self) -> Vec<PathBuf> {
+        match self.options.config.is_empty() {
+            true => vec![self.home.config_file()],
+            false => self.options.config.clone(),
+        }
+    }
+
+    pub fn has_config(&self) -> bool {
+        !self.options.config.is_empty() || self.home.config_file().exists()
+    }
+
+    pub fn read_config(&self) -> Result<Config, ConfigError> {
+        let config = if self.has_config() {
+            Config::load_all(&self.config_paths())?
+        } else {
+            Config::default()
+        };
+        Ok(config.with_secrets_file(self.home.secrets_file()))
+    }
+
+    /// Reads the config, and tells the user what is wrong with it.
+    pub fn load_config(&self) -> Outcome<Config> {
+        let config = self.read_config()?;
+        config.diagnostics().iter().for_each(note);
+        if !self.has_config() {
+            note(format_args!(
+                "There is no config at {}. Run `mcpool import` or `mcpool add`, or pass --config FILE.",
+                self.home.config_file().display()
+            ));
+        }
+        Ok(config)
+    }
+
+    pub fn pool(&self, config: Config) -> Pool {
+        crate::system::raise_descriptor_limit();
+        Pool::builder(config)
+            .cache(CacheFile::new(self.home.cache_file()))
+            .log_dir(self.home.log_dir())
+            .build()
+    }
+}

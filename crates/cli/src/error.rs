@@ -1,0 +1,64 @@
+//! How a command ends.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+pub type Outcome<T = ()> = Result<T, CliError>;
+
+/// Its text is safe for a terminal.
+#[derive(Debug, thiserror::Error)]
+pub enum CliError {
+    /// The call or check failed.
+    #[error("{0}")]
+    Failed(String),
+    /// As `Failed`, but the output has said so already.
+    #[error("failed")]
+    Reported,
+    /// The command or the config is wrong.
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Config(#[from] mcpool::ConfigError),
+    #[error(transparent)]
+    Home(#[from] mcpool_store::HomeError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl CliError {
+    pub fn report(self) -> ExitCode {
+        match &self {
+            // The reader has what it wanted, as with `| head`.
+            Self::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                return ExitCode::SUCCESS;
+            }
+            Self::Reported => {}
+            _ => drop(writeln!(io::stderr(), "error: {self}")),
+        }
+        ExitCode::from(if matches!(self, Self::Usage(_) | Self::Config(_) | Self::Home(_)) {
+            2
+        } else {
+            1
+        })
+    }
+}
+
+impl From<mcpool::Error> for CliError {
+    fn from(error: mcpool::Error) -> Self {
+        match error {
+            mcpool::Error::Failed(_) | mcpool::Error::Server { .. } => {
+                Self::Failed(error.to_string())
+            }
+            _ => Self::Usage(error.to_string()),
+        }
+    }
+}
+
+impl From<mcpool_gateway::Error> for CliError {
+    fn from(error: mcpool_gateway::Error) -> Self {
+        match error {
+            mcpool_gateway::Error::Io(error) => Self::Io(error),
+            _ => Self::Usage(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! mcpool's own log, on stderr.
+
+use std::io::IsTerminal;
+
+use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::args::Command;
+
+/// If stderr is not being read, lines past this are dropped rather than stall the gateway.
+const BUFFERED_LINES: usize = 4096;
+
+/// `MCPOOL_LOG` takes a level, or `target=level` pairs. Dropping the guard flushes the log.
+pub fn start(command: &Command) -> WorkerGuard {
+    // The other commands report on the servers themselves.
+    let level = if matches!(command, Command::Serve(_) | Command::Stdio) {
+        LevelFilter::INFO
+    } else {
+        LevelFilter::OFF
+    };
+    let chosen = std::env::var("MCPOOL_LOG").ok().and_then(|targets| targets.parse().ok());
+    let targets = chosen.unwrap_or_else(|| Targets::new().with_target("mcpool", level));
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(BUFFERED_LINES)
+        .finish(std::io::stderr());
+    let has_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(writer)
+        .with_ansi(has_colour)
+        .with_target(false);
+    tracing_subscriber::registry().with(lines).with(targets).init();
+    guard
+}

@@ -1,0 +1,84 @@
+//! The runtime, signals and process limits.
+
+use std::io;
+
+use tokio::runtime::{Builder, Runtime};
+
+/// Only a gateway has work for several threads, and on one core a single thread is faster.
+pub fn runtime(is_gateway: bool) -> io::Result<Runtime> {
+    let has_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+    let mut builder = if is_gateway && has_cores {
+        Builder::new_multi_thread()
+    } else {
+        Builder::new_current_thread()
+    };
+    builder.enable_all().build()
+}
+
+pub use platform::{Signals, raise_descriptor_limit};
+
+#[cfg(unix)]
+mod platform {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    use tokio::signal::unix::{Signal, SignalKind, signal};
+
+    /// Children inherit the limit, and some close every descriptor up to it when they start.
+    const DESCRIPTORS: u64 = 65_536;
+
+    /// The usual 1,024 is used up by 250 servers or 1,000 clients.
+    pub fn raise_descriptor_limit() {
+        let limit = getrlimit(Resource::Nofile);
+        let wanted = limit.maximum.map_or(DESCRIPTORS, |maximum| maximum.min(DESCRIPTORS));
+        if limit.current.is_some_and(|current| current < wanted) {
+            let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+        }
+    }
+
+    /// Signals are caught from when this is made.
+    pub struct Signals(Vec<Signal>);
+
+    impl Signals {
+        pub fn to_stop() -> std::io::Result<Self> {
+            Ok(Self(vec![signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+        }
+
+        pub fn to_reload() -> std::io::Result<Self> {
+            Ok(Self(vec![signal(SignalKind::hangup())?]))
+        }
+
+        pub async fn next(&mut self) {
+            std::future::poll_fn(|context| {
+                match self.0.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
+                    true => std::task::Poll::Ready(()),
+                    false => std::task::Poll::Pending,
+                }
+            })
+            .await;
+        }
+    }
+}
+
+#[cfg(not(unix))]
+mod platform {
+    pub fn raise_descriptor_limit() {}
+
+    pub struct Signals {
+        is_interrupt: bool,
+    }
+
+    impl Signals {
+        pub fn to_stop() -> std::io::Result<Self> {
+            Ok(Self { is_interrupt: true })
+        }
+
+        pub fn to_reload() -> std::io::Result<Self> {
+            Ok(Self { is_interrupt: false })
+        }
+
+        pub async fn next(&mut self) {
+            if !self.is_interrupt || tokio::signal::ctrl_c().await.is_err() {
+                std::future::pending().await
+            }
+        }
+    }
+}
