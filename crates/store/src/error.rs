@@ -20,12 +20,47 @@ pub enum StoreError {
     /// The file is not a sound database.
     #[error("it is damaged: {0}")]
     Damaged(String),
+    /// A secret was sealed with another key than the one in use.
+    #[error(
+        "its secrets were sealed with the key {found:?}, but the key in use is {given:?}; \
+         set MCPOOL_SECRET_KEY to the old key, or restore the file `secret-key` of the home"
+    )]
+    OtherKey {
+        /// The id of the key that sealed it.
+        found: String,
+        /// The id of the key in use.
+        given: String,
+    },
+    /// `MCPOOL_STORE` names no database that this release can use. It may hold a password, so it
+    /// is not repeated.
+    #[error("MCPOOL_STORE must be `sqlite://` and the path of a file; correct it, or unset it")]
+    Url,
+    /// A failure of the durable store, with its place.
+    #[error("cannot use the store {store}: {cause}{}", cause.mend())]
+    Unusable {
+        /// Where the store is.
+        store: String,
+        /// What went wrong.
+        cause: Box<StoreError>,
+    },
+    /// The secret key cannot be read.
+    #[error(transparent)]
+    Home(#[from] crate::HomeError),
     /// The file or its folder cannot be used.
     #[error(transparent)]
     Io(#[from] io::Error),
     /// Any other failure of the database.
     #[error(transparent)]
     Database(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl StoreError {
+    fn mend(&self) -> &'static str {
+        match self {
+            Self::Damaged(_) => "; restore it from a backup, or move it away to start afresh",
+            _ => "",
+        }
+    }
 }
 
 impl From<sqlx::Error> for StoreError {

@@ -1,11 +1,12 @@
 //! The cache's SQL. Each statement stands alone, so a dropped future leaves no transaction open.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use mcpool::internal::process_exists;
 use sqlx::{SqliteConnection, query, query_as, query_scalar};
 
 use crate::StoreError;
+pub(super) use crate::now_ms as now;
 
 pub(super) const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 /// Every change of a server's config or credential leaves an entry behind.
@@ -81,10 +82,6 @@ pub(super) async fn release(db: &mut SqliteConnection, key: &str, owner: i64) ->
 pub(super) async fn check(db: &mut SqliteConnection) -> Result<()> {
     let verdict: String = query_scalar("PRAGMA integrity_check(1)").fetch_one(db).await?;
     if verdict == "ok" { Ok(()) } else { Err(StoreError::Damaged(verdict)) }
-}
-
-pub(super) fn now() -> i64 {
-    milliseconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
 }
 
 fn milliseconds(duration: Duration) -> i64 {

@@ -124,6 +124,11 @@ impl Home {
         self.state.join("cache.db")
     }
 
+    /// The durable database, unless `MCPOOL_STORE` names another.
+    pub fn store_file(&self) -> PathBuf {
+        self.state.join("store.db")
+    }
+
     /// `MCPOOL_ADMIN_TOKEN`, or else the token in the home, which is generated on first use.
     pub fn admin_token(&self) -> Result<String, HomeError> {
         self.credential(ADMIN_TOKEN, variable(ADMIN_TOKEN), "admin-token", TOKEN_FORM, parse_token)

@@ -1,0 +1,103 @@
+//! The agents that were put through the admin API.
+
+use super::changes::announce;
+use super::{Page, Result, Row, Sql, Store, now_ms, random, sql};
+
+const SELECT: &str = "SELECT id, revision, sealed_spec, created_at, updated_at FROM agents";
+
+/// An agent's spec. It holds secrets, so it has no `Debug`.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StoredAgent {
+    /// Its name.
+    pub id: String,
+    /// Differs after every write.
+    pub revision: i64,
+    /// The spec as JSON, unsealed.
+    pub spec: String,
+    /// When it was first put.
+    pub created_at: i64,
+    /// When it was last put.
+    pub updated_at: i64,
+}
+
+impl StoredAgent {
+    /// The topic of a change to an agent's spec.
+    pub const TOPIC: &str = "agent";
+    /// The topic of an agent's deletion, with its sessions and keys.
+    pub const DELETED: &str = "agent-deleted";
+}
+
+impl Store {
+    /// The agent of this name.
+    pub async fn agent(&self, id: &str) -> Result<Option<StoredAgent>> {
+        let row = self.read_one(sql(format!("{SELECT} WHERE id = $1")).bind(id)).await?;
+        row.map(|row| self.agent_in(row)).transpose()
+    }
+
+    /// A page of the agents.
+    pub async fn agents(&self, page: Page<'_>) -> Result<Vec<StoredAgent>> {
+        let query = sql(format!("{SELECT} WHERE id > $1 ORDER BY id LIMIT $2"));
+        let rows = self.read(query.bind(page.after).bind(i64::from(page.limit))).await?;
+        rows.into_iter().map(|row| self.agent_in(row)).collect()
+    }
+
+    /// Writes an agent if it is still at the revision `replacing`, or still absent if that is
+    /// `None`. Gives `None` if another write came first.
+    pub async fn put_agent(
+        &self,
+        id: &str,
+        spec: &str,
+        replacing: Option<i64>,
+    ) -> Result<Option<StoredAgent>> {
+        let (revision, now) = (i64::from_le_bytes(random()?), now_ms());
+        let values = |text| -> Result<_> {
+            Ok(sql(text).bind(id).bind(revision).bind(self.seal(&place(id), spec)?).bind(now))
+        };
+        let write = match replacing {
+            None => values(
+                "INSERT INTO agents VALUES ($1, $2, $3, $4, $4) ON CONFLICT DO NOTHING
+                 RETURNING created_at",
+            )?,
+            Some(old) => values(
+                "UPDATE agents SET revision = $2, sealed_spec = $3, updated_at = $4
+                 WHERE id = $1 AND revision = $5 RETURNING created_at",
+            )?
+            .bind(old),
+        };
+        let statements = [write.required()].into_iter().chain(announce(StoredAgent::TOPIC, id));
+        let Some(mut row) = self.write(statements).await?.and_then(|mut rows| rows.pop()) else {
+            return Ok(None);
+        };
+        let (id, spec, created_at) = (id.to_owned(), spec.to_owned(), row.number()?);
+        Ok(Some(StoredAgent { id, revision, spec, created_at, updated_at: now }))
+    }
+
+    /// Deletes an agent and its sessions, and revokes its keys. Says whether there was one.
+    pub async fn delete_agent(&self, id: &str) -> Result<bool> {
+        let statements = [
+            sql("DELETE FROM agents WHERE id = $1").bind(id).required(),
+            sql("DELETE FROM sessions WHERE agent = $1").bind(id),
+            sql("UPDATE api_keys SET revoked_at = $2 WHERE agent = $1 AND revoked_at IS NULL")
+                .bind(id)
+                .bind(now_ms()),
+        ];
+        let statements = statements.into_iter().chain(announce(StoredAgent::DELETED, id));
+        Ok(self.exists() && self.write(statements).await?.is_some())
+    }
+
+    fn agent_in(&self, mut row: Row) -> Result<StoredAgent> {
+        let (id, revision) = (row.text()?, row.number()?);
+        let spec = self.unseal(&place(&id), &row.text()?)?;
+        Ok(StoredAgent { id, revision, spec, created_at: row.number()?, updated_at: row.number()? })
+    }
+}
+
+fn place(id: &str) -> String {
+    format!("agent/{id}")
+}
+
+/// Keeps an agent from being deleted until the transaction ends, and undoes that if it is gone.
+pub(super) fn hold(id: &str) -> Sql {
+    sql("UPDATE agents SET revision = revision WHERE id = $1").bind(id).required()
+}
