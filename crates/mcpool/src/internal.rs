@@ -12,4 +12,5 @@ pub use crate::process::{
 };
 pub use crate::redact::{Redactor, printable};
 pub use crate::toolset::{Index, Presented};
+pub use crate::transport::{HttpClient, HttpError};
 pub use crate::upstream::{IMPLEMENTATION, Item, ListKind, Reply, TASKS_EXTENSION};

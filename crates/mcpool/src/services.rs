@@ -10,12 +10,12 @@ use crate::budget::Budget;
 use crate::cache::CatalogCache;
 use crate::config::Limits;
 use crate::process::Spawner;
-use crate::transport::TlsCache;
+use crate::transport::Network;
 
 pub(crate) struct Services {
     pub spawner: Spawner,
     pub cache: Arc<dyn CatalogCache>,
-    pub tls: TlsCache,
+    pub network: Arc<Network>,
     pub budget: Arc<Budget>,
     pub limits: Limits,
     /// Short tasks that shutdown waits for, such as ending an HTTP session.
@@ -27,7 +27,7 @@ impl Services {
         Self {
             spawner: Spawner::new(log_dir),
             cache,
-            tls: TlsCache::default(),
+            network: Arc::default(),
             budget: Budget::new(limits.buffered_bytes),
             limits,
             errands: TaskTracker::new(),

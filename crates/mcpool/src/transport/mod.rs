@@ -12,7 +12,8 @@ use mcpool_wire::headers::Param;
 use mcpool_wire::{Frame, Message, Method, Version};
 
 pub(crate) use fault::{Cause, Delivery, Fault};
-pub(crate) use http::{HttpLink, JsonApi, TlsCache};
+pub use http::{HttpClient, HttpError};
+pub(crate) use http::{HttpLink, JsonApi, Network};
 pub(crate) use pipe::Pipe;
 
 /// Takes what a link reads. No method may wait: the reader serves every call.

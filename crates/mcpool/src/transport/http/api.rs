@@ -3,7 +3,7 @@
 use http::{HeaderValue, Method, StatusCode, header};
 
 use super::endpoint::Endpoint;
-use super::tls::TlsCache;
+use super::network::Network;
 use crate::config::{self, Remote, ServerConfig};
 use crate::transport::Cause;
 
@@ -20,7 +20,7 @@ impl JsonApi {
         };
         let (url, query) = remote.url.split_at(remote.url.find('?').unwrap_or(remote.url.len()));
         let url = format!("{}/{path}{query}", url.trim_end_matches(path).trim_end_matches('/'));
-        Endpoint::new(&TlsCache::default(), base, &Remote { url, ..remote.clone() }).await.map(Self)
+        Endpoint::new(&Network::default(), base, &Remote { url, ..remote.clone() }).await.map(Self)
     }
 
     pub async fn post(&self, body: Vec<u8>) -> Result<(StatusCode, Vec<u8>), Cause> {

@@ -54,7 +54,7 @@ struct Channels {
 }
 
 pub(super) struct Client {
-    dialer: Dialer,
+    pub dialer: Dialer,
     origin: Uri,
     host: HeaderValue,
     channels: Mutex<Channels>,
@@ -98,6 +98,13 @@ impl Client {
         let (response, lease) = match channel {
             Channel::Http1(mut lease) => {
                 request.headers_mut().entry(header::HOST).or_insert_with(|| self.host.clone());
+                if let Some(proxy) = self.dialer.forwarder() {
+                    self.make_absolute(&mut request);
+                    let credentials = proxy.authorization.clone();
+                    request
+                        .headers_mut()
+                        .extend(credentials.map(|value| (header::PROXY_AUTHORIZATION, value)));
+                }
                 // A connection that has ended hands the request back below.
                 let _ = drive(&mut lease.driver, lease.sender.ready()).await;
                 (
@@ -106,9 +113,7 @@ impl Client {
                 )
             }
             Channel::Http2(mut sender) => {
-                let mut parts = self.origin.clone().into_parts();
-                parts.path_and_query = request.uri().path_and_query().cloned();
-                *request.uri_mut() = Uri::from_parts(parts).unwrap_or_default();
+                self.make_absolute(&mut request);
                 request.headers_mut().remove(header::HOST);
                 let sent = sender.try_send_request(request).await;
                 (sent.inspect_err(|_| self.channels.lock().http2 = None)?, None)
@@ -122,6 +127,12 @@ impl Client {
             lease,
             client: self.clone(),
         })
+    }
+
+    fn make_absolute(&self, request: &mut Request<Payload>) {
+        let mut parts = self.origin.clone().into_parts();
+        parts.path_and_query = request.uri().path_and_query().cloned();
+        *request.uri_mut() = Uri::from_parts(parts).unwrap_or_default();
     }
 
     fn take(&self) -> Option<Channel> {

@@ -9,8 +9,8 @@ use mcpool_wire::Frame;
 use url::{Position, Url};
 
 use super::client::{Client, Payload, Response};
-use super::dial::Dialer;
-use super::tls::TlsCache;
+use super::network::{Network, bad_url};
+use super::tls::TlsSettings;
 use crate::config::{Remote, ServerConfig};
 
 use crate::transport::{Cause, Fault};
@@ -43,10 +43,6 @@ impl Place {
     }
 }
 
-fn bad_url() -> Cause {
-    Cause::Misconfigured("the URL is not valid; it should look like https://host/mcp".to_owned())
-}
-
 pub(super) struct Endpoint {
     client: Arc<Client>,
     place: ArcSwap<Place>,
@@ -55,18 +51,13 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub async fn new(
-        trust: &TlsCache,
+        network: &Network,
         config: &ServerConfig,
         remote: &Remote,
     ) -> Result<Self, Cause> {
         let url = Url::parse(&remote.url).map_err(|_| bad_url())?;
-        let tls = match url.scheme() {
-            "http" => None,
-            "https" => Some(trust.get(&remote.verify).await?),
-            _ => return Err(bad_url()),
-        };
-        let origin = url.origin().ascii_serialization().parse().map_err(|_| bad_url())?;
-        let client = Client::new(Dialer::new(&url, tls, config.connect_timeout), origin);
+        let tls = TlsSettings { verify: remote.verify.clone() };
+        let client = network.client(&url, &tls, None, config.connect_timeout).await?;
         let configured = configured_headers(remote, &url)?;
         Ok(Self { client, place: ArcSwap::from_pointee(Place::new(url)?), configured })
     }

@@ -4,10 +4,13 @@ mod api;
 mod client;
 mod dial;
 mod endpoint;
+mod fetch;
 mod incoming;
+mod network;
 mod refusal;
 mod streams;
 mod tls;
+mod zone;
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
@@ -24,8 +27,9 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::api::JsonApi;
 use self::client::Response;
 use self::endpoint::Endpoint;
+pub use self::fetch::{HttpClient, HttpError};
 use self::incoming::{EVENT_STREAM, Events, JsonBody};
-pub(crate) use self::tls::TlsCache;
+pub(crate) use self::network::Network;
 use super::{Cause, Fault, Labels, Receiver};
 use crate::config::{Remote, ServerConfig};
 use crate::services::Services;
@@ -59,7 +63,7 @@ impl HttpLink {
         is_legacy_sse: bool,
     ) -> Result<Arc<Self>, Cause> {
         let link = Arc::new(Self {
-            endpoint: Endpoint::new(&services.tls, config, remote).await?,
+            endpoint: Endpoint::new(&services.network, config, remote).await?,
             services: services.clone(),
             receiver: OnceLock::new(),
             session: OnceLock::new(),

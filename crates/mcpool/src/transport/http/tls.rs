@@ -13,12 +13,25 @@ use rustls_platform_verifier::BuilderVerifierExt;
 use crate::config::Verify;
 use crate::transport::Cause;
 
+/// Whom a connection trusts.
+#[derive(Clone)]
+pub(crate) struct TlsSettings {
+    pub verify: Verify,
+}
+
+impl Default for TlsSettings {
+    fn default() -> Self {
+        Self { verify: Verify::Platform }
+    }
+}
+
 /// Reading the platform's roots is slow and they are large, so a pool does it once.
 #[derive(Default)]
 pub(crate) struct TlsCache(tokio::sync::Mutex<HashMap<Verify, Arc<ClientConfig>>>);
 
 impl TlsCache {
-    pub(super) async fn get(&self, verify: &Verify) -> Result<Arc<ClientConfig>, Cause> {
+    pub(super) async fn get(&self, settings: &TlsSettings) -> Result<Arc<ClientConfig>, Cause> {
+        let verify = &settings.verify;
         let mut built = self.0.lock().await;
         if let Some(config) = built.get(verify) {
             return Ok(config.clone());
