@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{call, config, logs, serve};
+use crate::upkeep;
 
 /// Many MCP servers, kept healthy, behind one endpoint.
 #[derive(Parser)]
@@ -51,6 +52,17 @@ pub enum Command {
     /// Show or check the config
     #[command(subcommand)]
     Config(config::Command),
+    /// Copy other programs' servers into the config
+    Import(upkeep::Import),
+    /// Add a server to the config
+    Add(upkeep::Add),
+    /// Remove a server from the config
+    Remove(upkeep::Remove),
+    /// Print a script that completes mcpool's commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// The server behind `serve --demo`
     #[command(hide = true)]
     DemoServer,

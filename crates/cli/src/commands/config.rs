@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
-use crate::output::{note, print, print_json};
+use crate::output::{harmless, note, print, print_json};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -19,9 +19,17 @@ pub enum Command {
 
 pub fn run(context: &Context, command: Command) -> Outcome {
     match command {
-        Command::Show => Ok(print_json(&context.load_config()?.show())?),
+        Command::Show => show(context),
         Command::Check => check(context),
         Command::Schema => Ok(print_json(&Config::schema())?),
+    }
+}
+
+fn show(context: &Context) -> Outcome {
+    let shown = context.load_config()?.show();
+    match shown.as_object().filter(|_| !context.options.json) {
+        Some(map) => Ok(print(harmless(&crate::upkeep::yaml_block(map, "", "  ")))?),
+        None => Ok(print_json(&shown)?),
     }
 }
 

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub mod call;
+mod completions;
 pub mod config;
 pub mod logs;
 pub mod serve;
@@ -10,7 +11,8 @@ mod tools;
 
 use crate::args::Command;
 use crate::context::Context;
-use crate::error::Outcome;
+use crate::error::{CliError, Outcome};
+use crate::upkeep::Target;
 
 pub async fn run(context: &Context, command: Command) -> Outcome {
     match command {
@@ -22,6 +24,13 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
         Command::Reconnect { server } => status::reconnect(context, &server).await,
         Command::Logs(args) => logs::run(context, args).await,
         Command::Config(command) => config::run(context, command),
+        Command::Import(args) => {
+            let is_complete = args.run(&Target::of(context)?, context.options.json)?;
+            if is_complete { Ok(()) } else { Err(CliError::Reported) }
+        }
+        Command::Add(args) => Ok(args.run(&Target::of(context)?)?),
+        Command::Remove(args) => Ok(args.run(&Target::of(context)?)?),
+        Command::Completions { shell } => completions::print(shell),
         Command::DemoServer => crate::demo::serve(),
     }
 }

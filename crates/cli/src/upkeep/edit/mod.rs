@@ -1,0 +1,127 @@
+//! Edits that splice a file's text, so that its comments and layout survive.
+//!
+//! Each edit is parsed again and compared with what it should mean. Where a layout defeats the
+//! splice (an anchor used elsewhere, say), the result is `None`, never a damaged file.
+
+mod block;
+mod flow;
+mod render;
+mod toml;
+
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use mcpool::internal::{Format, Node, Source, parse_document};
+pub use render::yaml_block;
+use serde_json::{Value, json};
+
+/// Text to put in place of a range.
+type Splice = (Range<usize>, String);
+
+pub fn insert(root: &Node, path: &[&str], name: &str, value: Value) -> Option<Node> {
+    let mut expected = root.to_json();
+    let slot = path.iter().chain([&name]).try_fold(&mut expected, |map, key| {
+        (map.is_object() || map.is_null()).then(|| &mut map[*key])
+    })?;
+    *slot = value.clone();
+
+    // The part of the path that is missing goes into the value.
+    let (mut key, mut map, mut found) = (None, root, 0);
+    while let Some((own, inner)) = path.get(found).and_then(|name| entry(map, name)) {
+        (key, map, found) = (Some(own), inner, found + 1);
+    }
+    let missing = path[found..].iter().chain([&name]);
+    let addition = missing.rev().fold(value.clone(), |inner, key| json!({*key: inner}));
+    let splices = match root.source().format() {
+        Format::Toml => toml::insert(root, path, name, &value),
+        Format::Json => flow::insert(map, &addition)?,
+        Format::Yaml
+            if is_flow(map)
+                && (map.entries().next().is_some() || is_flow(root) && key.is_some()) =>
+        {
+            flow::insert(map, &addition)?
+        }
+        Format::Yaml => block::insert(key, map, &addition)?,
+    };
+    apply(root, splices, expected)
+}
+
+pub fn remove(root: &Node, path: &[&str], name: &str) -> Option<Node> {
+    let map = root.find(path)?;
+    let (key, value) = entry(map, name)?;
+    let mut expected = root.to_json();
+    let expected_map = path.iter().try_fold(&mut expected, |map, key| map.get_mut(*key))?;
+    expected_map.as_object_mut()?.remove(name);
+    let splices = match root.source().format() {
+        _ if is_flow(map) => flow::remove(map, key, value),
+        Format::Toml => toml::remove(key, value),
+        Format::Json | Format::Yaml => vec![(block::lines_of(key), String::new())],
+    };
+    apply(root, splices, expected)
+}
+
+fn apply(root: &Node, mut splices: Vec<Splice>, expected: Value) -> Option<Node> {
+    let old = root.source().text();
+    let line_end = if old.contains("\r\n") { "\r\n" } else { "\n" };
+    splices.sort_by_key(|(range, _)| range.start);
+    let (mut text, mut done) = (String::new(), 0);
+    for (range, new) in splices {
+        text.push_str(old.get(done..range.start.max(done))?);
+        text.push_str(&new.replace('\n', line_end));
+        done = done.max(range.end);
+    }
+    text.push_str(old.get(done..)?);
+    let edited =
+        parse_document(&Source::decode(root.source().path(), text.as_bytes()).ok()?).ok()?;
+    (pruned(edited.to_json()) == pruned(expected)).then_some(edited)
+}
+
+/// An emptied map is a null in YAML and nothing at all in TOML.
+fn pruned(value: Value) -> Value {
+    let Value::Object(mut map) = value else { return value };
+    map.retain(|_, inner| {
+        *inner = pruned(inner.take());
+        !inner.is_null()
+    });
+    if map.is_empty() { Value::Null } else { map.into() }
+}
+
+/// The key and the value, which may be null.
+fn entry<'a>(map: &'a Node, name: &str) -> Option<(&'a Node, &'a Node)> {
+    map.entries().rfind(|(own, ..)| *own == name).map(|(_, key, value)| (key, value))
+}
+
+fn is_flow(map: &Node) -> bool {
+    map.is_map() && map.source().text().get(map.span()).is_some_and(|it| it.starts_with('{'))
+}
+
+fn line_start(text: &str, at: usize) -> usize {
+    text[..at].rfind('\n').map_or(0, |end| end + 1)
+}
+
+/// The offset after the line break that follows `at`.
+fn line_end(text: &str, at: usize) -> usize {
+    text[at..].find('\n').map_or(text.len(), |end| at + end + 1)
+}
+
+/// The white space that starts the line of `at`.
+fn indent_at(text: &str, at: usize) -> &str {
+    let line = &text[line_start(text, at)..];
+    &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
+}
+
+/// One level of the file's own indentation.
+fn indent_unit(root: &Node) -> &str {
+    let lines = root.source().text().lines();
+    let keyed = lines.filter(|line| !line.trim_start().starts_with(['#', '/', '*', '-']));
+    let mut indents = keyed.filter(|line| !line.trim().is_empty()).map(|line| indent_at(line, 0));
+    indents.find(|indent| !indent.is_empty()).unwrap_or("  ")
+}
+
+/// Whole lines, to go in at `at`, which is the start of a line or the end of the text.
+fn lines_at(text: &str, at: usize, lines: &str) -> Splice {
+    let needs_break = at > 0 && !text[..at].ends_with('\n');
+    (at..at, format!("{}{lines}", if needs_break { "\n" } else { "" }))
+}

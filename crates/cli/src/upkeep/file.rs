@@ -1,0 +1,132 @@
+//! A config file that is edited in memory and saved in one step.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use mcpool::internal::{Encoding, Node, Source, create_private_dir, parse_document};
+use mcpool_store::Home;
+use serde_json::Value;
+
+use super::{UpkeepError, edit};
+
+/// More than a config may hold, so that decoding refuses the file and says why.
+const READ_LIMIT: u64 = 33 << 20;
+
+#[derive(Clone)]
+pub struct ConfigFile {
+    path: PathBuf,
+    /// `None` if the file did not exist.
+    original: Option<Vec<u8>>,
+    encoding: Encoding,
+    root: Node,
+}
+
+impl ConfigFile {
+    /// A missing file opens as an empty one.
+    pub fn open(path: &Path) -> Result<ConfigFile, UpkeepError> {
+        let original = read(path)?;
+        let source = Source::decode(Some(path), original.as_deref().unwrap_or_default())?;
+        let root = parse_document(&source)?;
+        Ok(ConfigFile { path: path.to_owned(), original, encoding: source.encoding(), root })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn root(&self) -> &Node {
+        &self.root
+    }
+
+    pub fn source(&self) -> &Arc<Source> {
+        self.root.source()
+    }
+
+    pub fn original(&self) -> Option<&[u8]> {
+        self.original.as_deref()
+    }
+
+    /// What saving would write.
+    pub fn bytes(&self) -> Vec<u8> {
+        self.encoding.encode(self.source().text())
+    }
+
+    /// Claude Code keeps its login in this file and rewrites it as it runs.
+    pub fn is_off_limits(&self) -> bool {
+        self.path.to_string_lossy().ends_with(".claude.json")
+    }
+
+    /// Adds `name` to the map under the keys `path`, making that map if need be.
+    pub fn insert(&mut self, path: &[&str], name: &str, value: Value) -> Result<(), UpkeepError> {
+        let edited = edit::insert(&self.root, path, name, value);
+        self.root = edited.ok_or_else(|| UpkeepError::Layout(self.path.clone()))?;
+        Ok(())
+    }
+
+    /// Removes `name` from the map under the keys `path`.
+    pub fn remove(&mut self, path: &[&str], name: &str) -> Result<(), UpkeepError> {
+        let edited = edit::remove(&self.root, path, name);
+        self.root = edited.ok_or_else(|| UpkeepError::Layout(self.path.clone()))?;
+        Ok(())
+    }
+
+    pub fn save(&self) -> Result<(), UpkeepError> {
+        if self.is_off_limits() {
+            let path = self.path.display();
+            return Err(UpkeepError::Refused(format!(
+                "only Claude Code writes {path}; use `claude mcp`"
+            )));
+        }
+        if read(&self.path)? != self.original {
+            return Err(UpkeepError::Changed(self.path.clone()));
+        }
+        write(&self.path, &self.bytes())
+    }
+}
+
+/// The file's bytes, or `None` if it does not exist.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>, UpkeepError> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(READ_LIMIT).read_to_end(&mut bytes)) {
+        Ok(_) => Ok(Some(bytes)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(UpkeepError::io("read", path)(error)),
+    }
+}
+
+/// Replaces the file in one step. It keeps its permissions, and a link to it stays a link. A new
+/// file is for its owner alone.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<(), UpkeepError> {
+    let real = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let replace = || {
+        let folder = real.parent().ok_or(ErrorKind::InvalidInput)?;
+        if !folder.exists() {
+            create_private_dir(folder)?;
+        }
+        let mut temporary = tempfile::Builder::new().prefix(".mcpool").tempfile_in(folder)?;
+        if let Ok(old) = fs::metadata(&real) {
+            if old.permissions().readonly() || !old.is_file() {
+                return Err(std::io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
+            }
+            temporary.as_file().set_permissions(old.permissions())?;
+        }
+        temporary.write_all(bytes)?;
+        temporary.as_file().sync_all()?;
+        temporary.persist(&real)?;
+        Ok(())
+    };
+    replace().map_err(UpkeepError::io("write", path))
+}
+
+/// Makes this user's other editing commands wait until the result is dropped.
+pub fn lock(home: &Home) -> Result<File, UpkeepError> {
+    let path = home.state_dir().join("edit.lock");
+    let lock = || {
+        create_private_dir(&home.state_dir())?;
+        let file = File::create(&path)?;
+        file.lock().map(|()| file)
+    };
+    lock().map_err(UpkeepError::io("lock", &path))
+}

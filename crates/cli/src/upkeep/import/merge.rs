@@ -1,0 +1,124 @@
+//! Makes one entry of the copies of a server.
+
+use std::path::Path;
+
+use mcpool::internal::Globs;
+use serde_json::{Map, Value, json};
+
+pub type Entry = Map<String, Value>;
+
+/// The keys that say which server this is, and who it takes us for.
+const IDENTITY: &[&str] = &[
+    "command",
+    "args",
+    "env",
+    "env_file",
+    "cwd",
+    "url",
+    "headers",
+    "oauth",
+    "client_cert",
+    "sandbox",
+];
+
+pub fn is_same_server(one: &Entry, other: &Entry) -> bool {
+    IDENTITY.iter().all(|key| one.get(*key) == other.get(*key))
+}
+
+/// Folds `other` into `entry`: on if either is, with the longer timeouts and the stricter limits.
+pub fn merge(entry: &mut Entry, other: &Entry) {
+    let is_off = entry.contains_key("enabled") && other.contains_key("enabled");
+    for (key, value) in other {
+        let own = entry.entry(key).or_insert_with(|| value.clone());
+        match key.as_str() {
+            "tools" => *own = stricter_filter(own, value),
+            "trust" if value == "untrusted" => *own = value.clone(),
+            key if key.ends_with("timeout") && value.as_f64() > own.as_f64() => {
+                *own = value.clone()
+            }
+            _ => {}
+        }
+    }
+    if !is_off {
+        entry.remove("enabled");
+    }
+}
+
+/// A filter that admits only what both admit.
+fn stricter_filter(one: &Value, other: &Value) -> Value {
+    let list = |filter: &Value, key: &str| -> Option<Vec<String>> {
+        serde_json::from_value(filter.get(key)?.clone()).ok()
+    };
+    let mut merged = json!({});
+    match [one, other].map(|filter| list(filter, "include")) {
+        [Some(mut include), Some(also)] => {
+            let also = Globs::new(also);
+            include.retain(|pattern| also.matches(pattern));
+            merged["include"] = json!(include);
+        }
+        [Some(mut include), None] | [None, Some(mut include)] => {
+            let excluding = if one.get("include").is_some() { other } else { one };
+            let exclude = Globs::new(list(excluding, "exclude").unwrap_or_default());
+            // A glob that covers an excluded name goes whole, since `include` overrides `exclude`.
+            include.retain(|pattern| {
+                let glob = Globs::new(vec![pattern.clone()]);
+                !exclude.matches(pattern) && !exclude.patterns().iter().any(|it| glob.matches(it))
+            });
+            merged["include"] = json!(include);
+        }
+        [None, None] => {
+            let both = [one, other].into_iter().filter_map(|filter| list(filter, "exclude"));
+            let exclude: std::collections::BTreeSet<_> = both.flatten().collect();
+            if !exclude.is_empty() {
+                merged["exclude"] = json!(exclude);
+            }
+        }
+    }
+    for key in ["resources", "prompts"] {
+        if one[key] == false || other[key] == false {
+            merged[key] = false.into();
+        }
+    }
+    merged
+}
+
+fn words(entry: &Entry) -> impl Iterator<Item = &str> {
+    let parts = ["command", "args"].into_iter().filter_map(|key| entry.get(key));
+    let words = parts.flat_map(|part| part.as_array().map_or(std::slice::from_ref(part), |it| it));
+    words.filter_map(Value::as_str)
+}
+
+/// Whether the entry leads back to mcpool, directly or through a wrapper such as `cmd /c`.
+pub fn is_mcpool(name: &str, entry: &Entry) -> bool {
+    let own = std::env::current_exe().unwrap_or_default();
+    let names_it = |word: &str| {
+        let file = word.rsplit(['/', '\\']).next().unwrap_or(word).to_lowercase();
+        file.trim_end_matches(".exe") == "mcpool" || Path::new(word) == own
+    };
+    let line: Vec<_> = words(entry).flat_map(str::split_whitespace).collect();
+    let wraps_it = line.iter().skip_while(|word| !names_it(word)).any(|word| *word == "stdio");
+    let url = entry.get("url").and_then(Value::as_str);
+    let is_gateway = |text: &str| {
+        ["127.0.0.1", "localhost", "[::1]"].iter().any(|it| text.contains(&format!("//{it}:7411/")))
+    };
+    name == "mcpool"
+        || words(entry).next().is_some_and(names_it)
+        || wraps_it
+        || url.into_iter().chain(line).any(is_gateway)
+}
+
+/// Whether this is a local server that names no path, and so may not care where it runs.
+pub fn is_shareable(entry: &Entry) -> bool {
+    let is_path = |word: &str| {
+        let value = word.rsplit('=').next().unwrap_or(word);
+        let is_package = value.starts_with('@') || value.contains("://");
+        value.starts_with(['.', '~'])
+            || value.contains("${workspace")
+            || (!is_package && value.contains(['/', '\\']))
+    };
+    let env = entry.get("env").and_then(Value::as_object).into_iter().flat_map(Map::values);
+    let is_installed = |command: &str| !is_path(command) || Path::new(command).is_absolute();
+    words(entry).next().is_some_and(is_installed)
+        && !["cwd", "share", "roots"].iter().any(|key| entry.contains_key(*key))
+        && !words(entry).skip(1).chain(env.filter_map(Value::as_str)).any(is_path)
+}

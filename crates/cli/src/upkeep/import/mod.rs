@@ -1,0 +1,296 @@
+//! `mcpool import`: one config from the files of the programs that the user already has.
+
+mod locations;
+mod merge;
+mod point;
+mod report;
+mod undo;
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use mcpool::internal::{ExportedServer, export};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::file::{self, ConfigFile};
+use super::{Target, UpkeepError, say};
+use locations::Location;
+use merge::Entry;
+use point::{Launcher, Moved};
+use report::{FileReport, Outcome, Report, ServerReport};
+use undo::{Change, Slot};
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// The files to read [default: those of every program found for this user]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Also replace the servers in each program's file with `mcpool stdio`
+    #[arg(long)]
+    point: bool,
+    /// Let one copy of each local server that names no path serve every project
+    #[arg(long)]
+    share_all: bool,
+    /// Show what would change, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Take back the latest import
+    #[arg(long, conflicts_with_all = ["files", "point", "share_all"])]
+    undo: bool,
+}
+
+impl Import {
+    /// Returns whether every file that was found could be read, and pointed if that was asked.
+    pub fn run(self, target: &Target, as_json: bool) -> Result<bool, UpkeepError> {
+        let _lock = (!self.dry_run).then(|| file::lock(&target.home)).transpose()?;
+        if self.undo {
+            return self.take_back(target, as_json).map(|()| true);
+        }
+        let config = ConfigFile::open(&target.path)?;
+        let mut servers = Servers::of(target, &config)?;
+        let mut report =
+            Report { config: target.path.clone(), dry_run: self.dry_run, ..Report::default() };
+        let mut pointed = Vec::new();
+        for location in self.locations(target)? {
+            let mut found = FileReport {
+                program: location.label.clone(),
+                path: location.path.clone(),
+                servers: Vec::new(),
+                pointed: false,
+                error: None,
+                commands: Vec::new(),
+            };
+            match servers.take_in(&location, &mut found.servers) {
+                Ok((file, moved)) if self.point && !moved.names.is_empty() => {
+                    let launcher = Launcher::new(target);
+                    if file.is_off_limits() {
+                        found.commands = launcher.claude_commands(&moved);
+                    } else {
+                        match point::point(file, &moved, &launcher) {
+                            Ok(change) => pointed.push((report.files.len(), change)),
+                            Err(error) => found.error = Some(one_line(&error)),
+                        }
+                    }
+                }
+                Ok(_) => {}
+                Err(error) if self.files.is_empty() => found.error = Some(one_line(&error)),
+                Err(error) => return Err(error),
+            }
+            if !found.servers.is_empty() || found.error.is_some() {
+                report.files.push(found);
+            }
+        }
+        if self.files.is_empty() {
+            report.project_files = locations::project_files().collect();
+        }
+        let own = self.extend_config(target, config, servers, &mut report)?;
+        self.save(target, own, pointed, &mut report)?;
+        if as_json {
+            print_json(&report);
+        } else {
+            report.print(&self, &target.home.secrets_file());
+        }
+        Ok(report.files.iter().all(|file| file.error.is_none()))
+    }
+
+    /// Each file once, however many links lead to it, and never the config itself.
+    fn locations(&self, target: &Target) -> Result<Vec<Location>, UpkeepError> {
+        let real = |path: &Path| path.canonicalize().map_err(UpkeepError::io("read", path));
+        let mut locations = locations::user_files();
+        if !self.files.is_empty() {
+            let named = |path: &PathBuf| {
+                let real_path = real(path)?;
+                let known =
+                    locations.iter().find(|it| real(&it.path).is_ok_and(|it| it == real_path));
+                let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+                Ok(Location {
+                    label: known.map_or(stem.into_owned(), |known| known.label.clone()),
+                    path: std::path::absolute(path).unwrap_or(real_path),
+                })
+            };
+            locations = self.files.iter().map(named).collect::<Result<_, UpkeepError>>()?;
+        }
+        let mut seen: HashSet<_> = real(&target.path).into_iter().collect();
+        locations.retain(|location| real(&location.path).is_ok_and(|path| seen.insert(path)));
+        Ok(locations)
+    }
+
+    fn extend_config(
+        &self,
+        target: &Target,
+        mut config: ConfigFile,
+        servers: Servers,
+        report: &mut Report,
+    ) -> Result<Option<Change>, UpkeepError> {
+        let secrets = std::fs::read_to_string(target.home.secrets_file()).unwrap_or_default();
+        let is_set = |name: &String| {
+            let names = secrets.lines().filter_map(|line| line.split_once('=').map(|it| it.0));
+            names.filter_map(|head| head.split_whitespace().last()).any(|own| own == name)
+        };
+        let mut added = Vec::new();
+        for (name, ExportedServer { mut entry, variables, .. }) in servers.new {
+            if merge::is_shareable(&entry) {
+                report.shareable.push(name.clone());
+                entry.extend(self.share_all.then(|| ("share".to_owned(), json!("all"))));
+            }
+            if !entry.contains_key("enabled") {
+                report.variables.extend(variables.into_iter().filter(|name| !is_set(name)));
+            }
+            target.insert(&mut config, &name, entry)?;
+            let root = target.servers_path(&config);
+            let written = config.root().find(&root).and_then(|servers| servers.get(&name));
+            added.extend(written.map(|entry| Slot::new(&root, &name, entry.to_json())));
+            report.added.push(name);
+        }
+        Ok((!added.is_empty()).then_some(Change { file: config, added, removed: Vec::new() }))
+    }
+
+    /// mcpool's config comes first: no program loses a server before mcpool has it. Each of the
+    /// `pointed` has the position of its file in the report.
+    fn save(
+        &self,
+        target: &Target,
+        own: Option<Change>,
+        pointed: Vec<(usize, Change)>,
+        report: &mut Report,
+    ) -> Result<(), UpkeepError> {
+        let all = own.map(|own| (None, own)).into_iter();
+        let all = all.chain(pointed.into_iter().map(|(position, it)| (Some(position), it)));
+        let (positions, changes): (Vec<_>, Vec<_>) = all.unzip();
+        if !self.dry_run && !changes.is_empty() {
+            report.backup = Some(undo::back_up(&target.home, &changes)?);
+        }
+        for (position, change) in positions.into_iter().zip(changes) {
+            let saved = if self.dry_run { Ok(()) } else { change.file.save() };
+            match (position, saved) {
+                (None, saved) => saved?,
+                (Some(position), Ok(())) => report.files[position].pointed = true,
+                (Some(position), Err(error)) => {
+                    report.files[position].error = Some(one_line(&error))
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn take_back(&self, target: &Target, as_json: bool) -> Result<(), UpkeepError> {
+        let (restored, backup) = undo::undo(&target.home, self.dry_run)?;
+        if as_json {
+            print_json(&json!({"dry_run": self.dry_run, "restored": restored}));
+            return Ok(());
+        }
+        let verb = if self.dry_run { "Would restore" } else { "Restored" };
+        for file in &restored {
+            let how = if file.exactly { "" } else { ", keeping the changes made since" };
+            say(&format!("{verb} {}{how}", file.path.display()));
+        }
+        if restored.iter().any(|file| !file.exactly) {
+            say(&format!("The originals stay in {}", backup.display()));
+        }
+        Ok(())
+    }
+}
+
+/// The servers that the config has, and those that it will gain.
+struct Servers {
+    present: Vec<(String, Entry)>,
+    new: Vec<(String, ExportedServer)>,
+    /// In lower case, since names that differ only in case confuse people and models alike.
+    taken: HashSet<String>,
+}
+
+impl Servers {
+    fn of(target: &Target, config: &ConfigFile) -> Result<Servers, UpkeepError> {
+        let servers = target.servers(config)?.servers;
+        let taken = servers.iter().map(|(name, _)| name.to_lowercase()).collect();
+        let usable = servers.into_iter().filter_map(|(name, it)| Some((name, it.ok()?.entry)));
+        Ok(Servers { present: usable.collect(), new: Vec::new(), taken })
+    }
+
+    fn take_in(
+        &mut self,
+        location: &Location,
+        reports: &mut Vec<ServerReport>,
+    ) -> Result<(ConfigFile, Moved), UpkeepError> {
+        let file = ConfigFile::open(&location.path)?;
+        let found = export(file.source(), "default")?;
+        if file.root().get("policies").is_some() {
+            let path = location.path.display();
+            return Err(UpkeepError::Refused(format!(
+                "{path} has policies, which an import would leave behind; pass it as --config"
+            )));
+        }
+        for warning in found.warnings.iter().filter(|_| !found.servers.is_empty()) {
+            let _ = writeln!(io::stderr(), "warning: {}", warning.summary());
+        }
+        let mut moved = Moved::default();
+        for (name, server) in found.servers {
+            let outcome = match server {
+                Err(reason) => Outcome::Skipped { reason },
+                Ok(server) if merge::is_mcpool(&name, &server.entry) => {
+                    moved.has_mcpool = true;
+                    Outcome::Skipped { reason: "it is mcpool itself".into() }
+                }
+                Ok(server) => {
+                    moved.timeouts.extend(server.entry.get("timeout").and_then(Value::as_f64));
+                    self.place(&name, server, &location.label)
+                }
+            };
+            if !matches!(outcome, Outcome::Skipped { .. }) {
+                moved.names.push(name.clone());
+            }
+            reports.push(ServerReport { name, outcome });
+        }
+        Ok((file, moved))
+    }
+
+    fn place(&mut self, name: &str, server: ExportedServer, program: &str) -> Outcome {
+        let is_same = |entry: &Entry| merge::is_same_server(entry, &server.entry);
+        if let Some((own, entry)) = self.present.iter().find(|(_, entry)| is_same(entry)) {
+            let (mut merged, mut alone) = (entry.clone(), entry.clone());
+            merge::merge(&mut merged, &server.entry);
+            merge::merge(&mut alone, entry);
+            return match ["tools", "trust", "enabled"]
+                .iter()
+                .find(|key| merged.get(**key) != alone.get(**key))
+            {
+                Some(key) => Outcome::Skipped {
+                    reason: format!(
+                        "the config has it as {own}, with another `{key}`; make them agree"
+                    ),
+                },
+                None => Outcome::Present { server: own.clone() },
+            };
+        }
+        if let Some((own, first)) = self.new.iter_mut().find(|(_, it)| is_same(&it.entry)) {
+            merge::merge(&mut first.entry, &server.entry);
+            return Outcome::Merged { server: own.clone() };
+        }
+        let suffix = program.trim_start_matches('.').to_lowercase().replace([' ', '.'], "-");
+        let mut free = name.to_owned();
+        for attempt in 1.. {
+            if self.taken.insert(free.to_lowercase()) {
+                break;
+            }
+            free =
+                if attempt == 1 { format!("{name}-{suffix}") } else { format!("{name}-{attempt}") };
+        }
+        let outcome = Outcome::Added { server: free.clone(), runs: server.summary.clone() };
+        self.new.push((free, server));
+        outcome
+    }
+}
+
+fn one_line(error: &UpkeepError) -> String {
+    match error {
+        UpkeepError::Config(error) => error.diagnostic().summary(),
+        other => other.to_string(),
+    }
+}
+
+fn print_json(value: &impl Serialize) {
+    // The files are already written, so a closed pipe is no failure.
+    let _ = serde_json::to_writer_pretty(io::stdout(), value).map(|()| writeln!(io::stdout()));
+}
