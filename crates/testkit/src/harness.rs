@@ -145,7 +145,7 @@ impl Home {
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(self.new_log().1);
         let child = command.kill_on_drop(true).spawn().expect("mcpool to start");
-        Client::new(options, Link::stdio(child)).greet().await
+        Client::new(options, Link::stdio(child).at(self.clone())).greet().await
     }
 
     fn new_log(&self) -> (PathBuf, File) {

@@ -224,6 +224,7 @@ pub(crate) fn mirrored_headers(request: &Message) -> Vec<(String, String)> {
     let name = match request.method() {
         "tools/call" | "prompts/get" => &params["name"],
         "resources/read" => &params["uri"],
+        method if method.starts_with("tasks/") => &params["taskId"],
         _ => &Value::Null,
     };
     let version = params["_meta"][VERSION_KEY].as_str().unwrap_or(crate::MODERN_VERSION);

@@ -11,11 +11,14 @@ use tokio::task::{AbortHandle, JoinHandle};
 
 use super::{ClientOptions, Shared};
 use crate::http::{Http, Request, Response, mirrored_headers};
-use crate::{ADMIN_TOKEN, Era, Message, until, within};
+use crate::process::{self, Signal};
+use crate::{ADMIN_TOKEN, Era, Home, Message, until, within};
 
 pub struct Link {
     way: Way,
     tasks: Mutex<Vec<AbortHandle>>,
+    /// Kept for as long as a child uses it.
+    _home: Option<Home>,
 }
 
 enum Way {
@@ -26,7 +29,7 @@ enum Way {
 
 impl Link {
     fn new(way: Way) -> Self {
-        Self { way, tasks: Mutex::default() }
+        Self { way, tasks: Mutex::default(), _home: None }
     }
 
     pub fn http(http: Http, options: &ClientOptions) -> Self {
@@ -61,6 +64,10 @@ impl Link {
         Self::new(Way::Stdio { child: Mutex::new(Box::new(child)), input: Mutex::new(Some(input)) })
     }
 
+    pub fn at(self, home: Home) -> Self {
+        Self { _home: Some(home), ..self }
+    }
+
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
         let task = tokio::spawn(task);
         let mut tasks = self.tasks.lock();
@@ -69,9 +76,13 @@ impl Link {
         task
     }
 
-    pub async fn close_input(&self) -> Option<i32> {
+    /// Ends `mcpool stdio` with a signal, or else by closing its input.
+    pub async fn end(&self, signal: Option<Signal>) -> Option<i32> {
         let Way::Stdio { child, input } = &self.way else { panic!("not a stdio client") };
-        input.lock().take();
+        match signal {
+            Some(signal) => process::signal(child.lock().id().expect("a live child"), signal),
+            None => drop(input.lock().take()),
+        }
         let status = || child.lock().try_wait().expect("a child");
         until("mcpool stdio to exit", || status().is_some()).await;
         status()?.code()

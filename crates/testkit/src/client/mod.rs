@@ -285,7 +285,12 @@ impl Client {
 
     /// Ends the input of its `mcpool stdio`, and returns the exit code.
     pub async fn close_input(&self) -> Option<i32> {
-        self.0.link.close_input().await
+        self.0.link.end(None).await
+    }
+
+    /// Sends its `mcpool stdio` a `SIGTERM`, and returns the exit code.
+    pub async fn terminate(&self) -> Option<i32> {
+        self.0.link.end(Some(crate::process::Signal::TERM)).await
     }
 }
 

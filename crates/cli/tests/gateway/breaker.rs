@@ -1,0 +1,125 @@
+//! The circuit breaker counts only faults of the transport.
+
+use crate::support::*;
+
+fn breaker(open_for: f64) -> Value {
+    merged(hurried(json!({})), json!({"breaker": {"strikes": 3, "open_for": open_for}}))
+}
+
+/// Cuts calls off until the breaker opens.
+async fn trip(gateway: &Gateway) {
+    eventually("the breaker to open", async || {
+        gateway.modern().call("s__echo", plan("cut", [Step::Die])).await;
+        (gateway.server("s").await["breaker"] != "closed").then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn any_reply_proves_life() {
+    for transport in [Transport::Stdio, Transport::Json] {
+        let server = Server::new(transport, Script::legacy());
+        let gateway = serve_one(&server, breaker(NEVER as f64)).await;
+        let client = gateway.modern();
+        let failed = Step::Result(r#"{"content":[],"isError":true}"#.into());
+        for step in [failed, Step::Error(-32603), Step::Error(-32000)] {
+            for _ in 0..5 {
+                let reply = client.call("s__echo", plan("connection closed", [step.clone()])).await;
+                assert!(reply.is_failure() && reply.failure().is_none(), "{reply:?}");
+            }
+        }
+        assert_eq!(server.ledger().total_runs(), 15);
+        let row = gateway.server("s").await;
+        assert_eq!((&row["breaker"], &row["restarts"]), (&json!("closed"), &json!(0)));
+    }
+}
+
+#[tokio::test]
+async fn timeouts_of_a_live_server_are_no_strikes() {
+    let server = Server::stdio(Script::legacy());
+    let settings =
+        merged(breaker(NEVER as f64), json!({"timeout": 0.1, "retry": {"check_timeout": NEVER}}));
+    let gateway = serve_one(&server, settings).await;
+    let client = gateway.modern();
+    let pid = heals(&client, "s__echo").await;
+    for _ in 0..4 {
+        let reply = client.call("s__echo", plan("slow", [Step::gate("never")])).await;
+        assert_eq!(reply.failure(), Some("timeout"), "{reply:?}");
+    }
+    assert_eq!(heals(&client, "s__echo").await, pid);
+}
+
+#[tokio::test]
+async fn one_death_is_one_strike_however_many_calls_it_cuts() {
+    let server = Server::stdio(Script::legacy());
+    let gateway = serve_one(&server, breaker(NEVER as f64)).await;
+    let client = gateway.modern();
+    let pid = client.echo("s__echo", "proof").await;
+    let calls: Vec<_> =
+        (0..8).map(|_| client.start_call("s__echo", plan("held", [Step::gate("never")]))).collect();
+    until("the calls to run", || server.ledger().runs("held") == 8).await;
+    process::signal(pid, Signal::KILL);
+    join_all(calls.into_iter().map(Pending::reply)).await;
+    heals(&client, "s__echo").await;
+}
+
+#[tokio::test]
+async fn an_open_breaker_fails_calls_without_sending_them() {
+    let server = Server::http(Script::modern());
+    let gateway = serve_one(&server, breaker(NEVER as f64)).await;
+    trip(&gateway).await;
+    assert_eq!(server.ledger().runs("cut"), 3);
+
+    let reply = gateway.modern().call("s__echo", json!({"text": "refused"})).await;
+    assert_eq!(reply.failure(), Some("unavailable"), "{reply:?}");
+    let wait = reply.result()["_meta"]["mcpool/error"]["retry_after_ms"].as_u64().unwrap();
+    assert!(wait > 60_000, "{reply:?}");
+    assert_eq!(server.ledger().runs("refused"), 0);
+
+    gateway.home().run(&["reconnect", "s"]).await;
+    heals(&gateway.modern(), "s__echo").await;
+}
+
+#[tokio::test]
+async fn a_half_open_breaker_lets_one_call_through() {
+    let server = Server::http(Script::modern());
+    let gateway = serve_one(&server, breaker(0.2)).await;
+    trip(&gateway).await;
+    let client = gateway.modern();
+    let trial = eventually("the trial call", async || {
+        let call = client.start_call("s__echo", plan("trial", [Step::gate("go")]));
+        until("the call's fate", || call.is_answered() || server.ledger().runs("trial") == 1).await;
+        (!call.is_answered()).then_some(call)
+    })
+    .await;
+    assert_eq!(gateway.server("s").await["breaker"], "half_open");
+    assert_eq!(client.call("s__echo", json!({})).await.failure(), Some("unavailable"));
+
+    server.open("go");
+    assert_eq!(trial.reply().await.text(), "trial");
+    gateway.reaches("s", "breaker", "closed").await;
+}
+
+#[tokio::test]
+async fn a_cancelled_trial_does_not_jam_the_breaker() {
+    let server = Server::http(Script::modern());
+    let gateway = serve_one(&server, breaker(0.2)).await;
+    trip(&gateway).await;
+    let client = gateway.modern();
+    eventually("the trial call", async || {
+        let call = client.start_call("s__echo", plan("trial", [Step::gate("never")]));
+        until("the call's fate", || call.is_answered() || server.ledger().runs("trial") == 1).await;
+        (!call.is_answered()).then(|| call.hang_up())
+    })
+    .await;
+    heals(&client, "s__echo").await;
+}
+
+#[tokio::test]
+async fn the_trial_gets_a_new_process() {
+    let server = Server::stdio(Script::legacy());
+    let gateway = serve_one(&server, breaker(0.5)).await;
+    trip(&gateway).await;
+    heals(&gateway.modern(), "s__echo").await;
+    gateway.reaches("s", "breaker", "closed").await;
+}

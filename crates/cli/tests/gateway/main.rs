@@ -1,0 +1,34 @@
+//! Black-box tests of the `mcpool` binary, against real child processes and sockets.
+//!
+//! They wait for conditions and never assert that something was fast, so they hold on a loaded
+//! machine. They read `/proc`.
+
+#![cfg(target_os = "linux")]
+
+mod support;
+
+mod breaker;
+mod catalog;
+mod chaos;
+mod commands;
+mod delivery;
+mod endpoint;
+mod eras;
+mod features;
+mod framing;
+mod ids;
+mod lazy;
+mod limits;
+mod pairings;
+mod payloads;
+mod processes;
+mod questions;
+mod reload;
+mod request_state;
+mod resources;
+mod secrets;
+mod sessions;
+mod sharing;
+mod supervision;
+mod tasks;
+mod timeouts;

@@ -1,0 +1,250 @@
+//! Starting children, and leaving none behind.
+
+use std::os::unix::fs::symlink;
+
+use crate::support::*;
+
+/// A launcher whose real server ignores both the end of its input and `SIGTERM`.
+fn hard_to_kill() -> Server {
+    Server::stdio(Script::legacy().with(Quirk::Launcher).with(Quirk::Stubborn))
+}
+
+#[tokio::test]
+async fn sigterm_ends_a_stubborn_grandchild_by_degrees() {
+    let server = hard_to_kill();
+    let gateway = serve_one(&server, json!({})).await;
+    gateway.modern().echo("s__echo", "hello").await;
+    assert_eq!(server.ledger().alive().len(), 2);
+    gateway.stop().await;
+    server.is_gone().await;
+    assert_eq!(server.ledger().count(&Event::InputClosed), 1);
+    assert!(server.ledger().count(&Event::Terminated) >= 1);
+}
+
+#[tokio::test]
+async fn sigkill_leaves_no_process_behind() {
+    let (stubborn, frozen) = (hard_to_kill(), Server::stdio(Script::modern()));
+    let gateway = serve(json!({"mcp_servers": {"a": stubborn.entry(), "b": frozen.entry()}})).await;
+    gateway.modern().echo("a__echo", "hello").await;
+    let _frozen = Frozen::new(gateway.modern().echo("b__echo", "hello").await);
+    let children = process::children(gateway.pid());
+
+    gateway.signal(Signal::KILL);
+    stubborn.is_gone().await;
+    frozen.is_gone().await;
+    until("the watchdog to end", || !children.iter().any(|&pid| process::is_alive(pid))).await;
+}
+
+#[tokio::test]
+async fn the_end_of_a_stdio_client_ends_its_servers() {
+    let server = hard_to_kill();
+    let home = home(only(&server, json!({})));
+    let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
+    client.echo("s__echo", "hello").await;
+    assert_eq!(client.close_input().await, Some(0));
+    server.is_gone().await;
+}
+
+#[tokio::test]
+async fn a_dead_launcher_takes_its_server_along() {
+    let server = hard_to_kill();
+    let gateway = serve_one(&server, json!({})).await;
+    let client = gateway.modern();
+    let grandchild = client.echo("s__echo", "hello").await;
+    let launcher = serde_json::from_value(gateway.server("s").await["pid"].clone()).unwrap();
+    assert_ne!(launcher, grandchild);
+
+    process::signal(launcher, Signal::KILL);
+    until("the orphan to end", || !process::is_alive(grandchild)).await;
+    heals(&client, "s__echo").await;
+}
+
+#[tokio::test]
+async fn a_well_behaved_child_is_stopped_without_a_signal() {
+    let server = Server::stdio(Script::legacy());
+    let gateway = serve_one(&server, json!({})).await;
+    let pid = gateway.modern().echo("s__echo", "hello").await;
+    gateway.signal(Signal::INT);
+    assert_eq!(gateway.exit_code().await, Some(0));
+    assert!(!process::exists(pid), "mcpool exited before it had reaped its child");
+    assert_eq!(server.ledger().count(&Event::InputClosed), 1);
+}
+
+#[tokio::test]
+async fn sigterm_lets_calls_in_flight_finish() {
+    let server = Server::stdio(Script::legacy());
+    let gateway =
+        serve(merged(only(&server, json!({})), json!({"limits": {"drain": NEVER}}))).await;
+    let mut calls = Vec::new();
+    for (era, via) in [(Era::Legacy, Via::Http), (Era::Legacy, Via::Sse), (Era::Modern, Via::Http)]
+    {
+        let client = gateway.client(ClientOptions::new(era, via)).await;
+        // Streams that never end by themselves must not hold up the exit.
+        let listen = client.listen(&[]).await;
+        calls.push((
+            client.start_call("s__echo", plan("slow", [Step::gate("go")])),
+            client,
+            listen,
+        ));
+    }
+    until("the calls to run", || server.ledger().runs("slow") == 3).await;
+
+    gateway.signal(Signal::TERM);
+    eventually("new calls to be refused", async || {
+        gateway.modern().call("s__echo", json!({})).await.is_failure().then_some(())
+    })
+    .await;
+    server.open("go");
+    let mut clients = Vec::new();
+    for (call, client, listen) in calls {
+        assert_eq!(call.reply().await.text(), "slow");
+        clients.push((client, listen));
+    }
+    assert_eq!(gateway.exit_code().await, Some(0));
+    server.is_gone().await;
+}
+
+#[tokio::test]
+async fn the_drain_is_bounded() {
+    let server = Server::stdio(Script::legacy());
+    let gateway = serve(merged(only(&server, json!({})), json!({"limits": {"drain": 0.2}}))).await;
+    let client = gateway.modern();
+    let stuck = client.start_call("s__echo", plan("stuck", [Step::gate("never")]));
+    server.runs("stuck").await;
+    gateway.stop().await;
+    assert!(stuck.reply().await.is_failure());
+    server.is_gone().await;
+}
+
+#[tokio::test]
+async fn a_server_that_never_answers_leaks_nothing() {
+    let server = Server::stdio(Script::legacy().with(Quirk::SlowStart));
+    let settings =
+        merged(parking(), json!({"connect_timeout": 0.1, "retry": {"first_connect_retries": 1}}));
+    let gateway = serve_one(&server, settings).await;
+    let mut counts = Vec::new();
+    for _ in 0..2 {
+        let row = gateway.reaches("s", "state", "parked").await;
+        assert_mentions(&row["error"].to_string(), "connect_timeout");
+        server.is_gone().await;
+        let pid = gateway.pid();
+        if let Some(&(descriptors, children)) = counts.first() {
+            until("the counts to be flat", || {
+                process::descriptors(pid) <= descriptors && process::children(pid).len() <= children
+            })
+            .await;
+        } else {
+            counts.push((process::descriptors(pid), process::children(pid).len()));
+            let launches = server.ledger().launches().len();
+            gateway.home().run(&["reconnect", "s"]).await;
+            until("another attempt", || server.ledger().launches().len() > launches).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn many_crashes_leave_no_zombie_and_no_descriptor() {
+    let server = Server::stdio(Script::modern());
+    let gateway = serve_one(&server, hurried(json!({}))).await;
+    let client = gateway.modern();
+    let mut pid = heals(&client, "s__echo").await;
+    let descriptors = process::descriptors(gateway.pid());
+    let children = process::children(gateway.pid()).len();
+    for _ in 0..20 {
+        process::signal(pid, Signal::KILL);
+        until("the child to be reaped", || !process::exists(pid)).await;
+        pid = heals(&client, "s__echo").await;
+    }
+    // The client may have opened a second connection.
+    until("descriptors to be closed", || process::descriptors(gateway.pid()) <= descriptors + 2)
+        .await;
+    assert_eq!(process::children(gateway.pid()).len(), children);
+}
+
+#[tokio::test]
+async fn a_crash_at_start_shows_its_status_and_last_words() {
+    let server = Server::stdio(Script::legacy().with(Quirk::ExitsAtStart));
+    let gateway = serve_one(&server, merged(parking(), json!({"connect_timeout": NEVER}))).await;
+    assert!(gateway.modern().tools().await.is_empty());
+    let error = gateway.reaches("s", "state", "parked").await["error"].to_string();
+    assert_mentions(&error, "the disk is on fire");
+    assert_mentions(&error, "3");
+}
+
+#[tokio::test]
+async fn a_flood_on_stderr_blocks_nothing() {
+    let server = Server::stdio(Script::legacy().with(Quirk::FloodsStderr));
+    let gateway = serve_one(&server, json!({})).await;
+    let steps = [Step::Stderr("x".repeat(300_000), 2)];
+    assert_eq!(gateway.modern().call("s__echo", plan("loud", steps)).await.text(), "loud");
+}
+
+#[tokio::test]
+async fn a_cold_server_is_started_once_for_all_who_wait() {
+    let server = Server::stdio(Script::legacy().with(Quirk::SlowStart));
+    let gateway = serve(json!({"agents": {"cold": only(&server, json!({}))}})).await;
+    let client = gateway.client(ClientOptions::http(Era::Modern).of_agent("cold")).await;
+    let calls: Vec<_> =
+        (0..16).map(|_| client.start_call("s__echo", json!({"text": "first"}))).collect();
+    until("the server to start", || !server.ledger().launches().is_empty()).await;
+    linger(0.1).await;
+    server.open("start");
+    for call in calls {
+        assert_eq!(call.reply().await.text(), "first");
+    }
+    assert_eq!(server.ledger().launches().len(), 1);
+}
+
+#[tokio::test]
+async fn a_missing_command_harms_only_its_own_server() {
+    let fine = Server::stdio(Script::legacy());
+    let gateway = serve(json!({"mcp_servers": {
+        "absent": {"command": "no-such-command-anywhere"},
+        "fine": fine.entry(),
+        "muddled": {"args": ["no command at all"]},
+        "off": fine.entry_with(json!({"enabled": false, "args": ["off"]})),
+    }}))
+    .await;
+    gateway.modern().echo("fine__echo", "hello").await;
+    let row = gateway.reaches("absent", "state", "parked").await;
+    assert_mentions(&row["error"].to_string(), "no-such-command-anywhere");
+    assert_mentions(
+        &gateway.reaches("muddled", "state", "invalid").await["error"].to_string(),
+        "command",
+    );
+    gateway.reaches("off", "state", "disabled").await;
+    assert_eq!(fine.ledger().launches().len(), 1);
+}
+
+#[tokio::test]
+async fn a_command_is_found_on_the_childs_path_and_gets_its_arguments_as_they_are() {
+    let server = Server::stdio(Script::legacy());
+    let home = home(json!({}));
+    let tools = home.path().join("tools");
+    std::fs::create_dir(&tools).unwrap();
+    symlink(std::env::current_exe().unwrap(), tools.join("scripted")).unwrap();
+    let args = ["two words", "; echo *", "", "'\""];
+    let entries = [
+        json!({"command": "scripted", "env": {"PATH": tools}, "args": args, "cwd": tools}),
+        json!({"command": "~/tools/scripted", "args": args, "cwd": tools}),
+    ];
+    for entry in entries {
+        home.configure(config(only(&server, entry)));
+        home.serve().await.modern().echo("s__echo", "hello").await;
+        let ledger = server.ledger();
+        let launch = ledger.launches().pop().unwrap();
+        assert_eq!(launch.args, args);
+        assert_eq!(launch.cwd, tools.canonicalize().unwrap());
+        assert!(launch.env["PATH"].starts_with(tools.to_str().unwrap()), "{:?}", launch.env);
+    }
+}
+
+#[tokio::test]
+async fn sigterm_ends_a_stdio_gateway_whose_input_is_still_open() {
+    let server = Server::stdio(Script::legacy());
+    let home = home(only(&server, json!({})));
+    let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
+    client.echo("s__echo", "hello").await;
+    assert_eq!(client.terminate().await, Some(0));
+    server.is_gone().await;
+}

@@ -1,0 +1,125 @@
+//! A changed config touches only the servers that changed.
+
+use crate::support::*;
+
+fn plain() -> Server {
+    Server::stdio(Script::legacy().offering(["echo"]))
+}
+
+#[tokio::test]
+async fn only_changed_servers_restart() {
+    let (kept, changed, removed, added) = (plain(), plain(), plain(), plain());
+    let before =
+        json!({"kept": kept.entry(), "changed": changed.entry(), "removed": removed.entry()});
+    let gateway = serve(json!({"mcp_servers": before})).await;
+    let client = gateway.legacy().await;
+    let kept_pid = client.echo("kept__echo", "hello").await;
+    let old_pid = client.echo("changed__echo", "hello").await;
+    client.echo("removed__echo", "hello").await;
+    client.listen(&[]).await;
+
+    gateway.home().configure(config(json!({"mcp_servers": {
+        "added": added.entry(),
+        "changed": changed.entry_with(json!({"args": ["--new"]})),
+        "kept": kept.entry(),
+    }})));
+    client.hears(TOOLS_CHANGED, 1).await;
+    lists(&client, &["added__echo", "changed__echo", "kept__echo"]).await;
+    assert_eq!(client.echo("kept__echo", "hello").await, kept_pid);
+    assert_ne!(client.echo("changed__echo", "hello").await, old_pid);
+    assert_eq!(client.call("removed__echo", json!({})).await.code(), INVALID_PARAMS);
+    removed.is_gone().await;
+    until("the replaced child to end", || !process::is_alive(old_pid)).await;
+}
+
+#[tokio::test]
+async fn a_new_filter_or_prefix_needs_no_restart() {
+    let server = Server::stdio(Script::legacy());
+    let gateway = serve_one(&server, json!({})).await;
+    let client = gateway.modern();
+    let pid = client.echo("s__echo", "hello").await;
+    let settings = json!({"prefix": "p", "tools": {"include": ["echo"]}});
+    gateway.home().configure(config(only(&server, settings)));
+    lists(&client, &["p__echo"]).await;
+    assert_eq!(client.echo("p__echo", "hello").await, pid);
+}
+
+#[tokio::test]
+async fn a_replaced_server_finishes_its_calls() {
+    let server = plain();
+    let gateway = serve_one(&server, json!({})).await;
+    let client = gateway.modern();
+    let old_pid = client.echo("s__echo", "hello").await;
+    let call = client.start_call("s__echo", plan("long", [Step::gate("go")]));
+    server.runs("long").await;
+
+    gateway.home().configure(config(only(&server, json!({"args": ["--new"]}))));
+    eventually("the new process", async || {
+        (client.echo("s__echo", "meanwhile").await != old_pid).then_some(())
+    })
+    .await;
+    server.open("go");
+    assert_eq!(call.reply().await.pid(), old_pid);
+    until("the replaced child to end", || !process::is_alive(old_pid)).await;
+}
+
+#[tokio::test]
+async fn a_start_that_is_superseded_is_shut_down() {
+    let (slow, other) = (Server::stdio(Script::legacy().with(Quirk::SlowStart)), plain());
+    let gateway = serve_one(&slow, json!({"connect_timeout": NEVER})).await;
+    until("the start", || !slow.ledger().launches().is_empty()).await;
+    gateway.home().configure(config(only(&other, json!({}))));
+    slow.is_gone().await;
+    heals(&gateway.modern(), "s__echo").await;
+    assert_eq!(other.ledger().launches().len(), 1);
+}
+
+#[tokio::test]
+async fn a_broken_file_leaves_the_running_config_in_place() {
+    let server = plain();
+    let gateway = serve_one(&server, json!({})).await;
+    let client = gateway.modern();
+    let pid = client.echo("s__echo", "hello").await;
+
+    gateway.home().configure("mcp_servers:\n  s: {command: [unclosed\n");
+    until("the complaint", || gateway.stderr().contains("under-test.yaml:")).await;
+    assert_eq!(client.echo("s__echo", "hello").await, pid);
+
+    std::fs::remove_file(gateway.home().config_file()).unwrap();
+    gateway.signal(Signal::HUP);
+    linger(0.3).await;
+    assert_eq!(client.echo("s__echo", "hello").await, pid);
+
+    gateway.home().configure(config(json!({"mcp_servers": {"t": server.entry()}})));
+    lists(&client, &["t__echo"]).await;
+}
+
+#[tokio::test]
+async fn sighup_reads_variables_again() {
+    let server = plain();
+    let home = home(json!({}));
+    let secrets = home.path().join("secrets.env");
+    std::fs::write(&secrets, "TOKEN=first-token\n").unwrap();
+    home.configure(config(only(&server, json!({"env_file": secrets, "env": {"KEY": "${TOKEN}"}}))));
+    let gateway = home.serve().await;
+    gateway.modern().echo("s__echo", "hello").await;
+
+    std::fs::write(&secrets, "TOKEN=second-token\n").unwrap();
+    gateway.signal(Signal::HUP);
+    eventually("the new token", async || {
+        gateway.modern().echo("s__echo", "hello").await;
+        (server.ledger().launches().pop()?.env["KEY"] == "second-token").then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_stdio_gateway_reloads_too() {
+    let server = plain();
+    let home = home(json!({"mcp_servers": {}}));
+    let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
+    assert!(client.tools().await.is_empty());
+    home.configure(config(only(&server, json!({}))));
+    client.hears(TOOLS_CHANGED, 1).await;
+    lists(&client, &["s__echo"]).await;
+}
