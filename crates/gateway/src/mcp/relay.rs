@@ -13,8 +13,11 @@ impl Exchange<'_> {
     pub(super) async fn relay_named(self, kind: ListKind) -> Outcome {
         let _counted = self.count_call()?;
         let name = self.required(Key::Name)?;
-        if self.request.get(Key::Arguments).is_some_and(|arguments| !json::is_object(arguments)) {
-            return Err(RpcError::invalid_params("params.arguments must be an object.").into());
+        for key in [Key::Arguments, Key::Meta] {
+            if self.request.get(key).is_some_and(|value| !json::is_object(value)) {
+                let message = format!("params.{} must be an object.", key.name());
+                return Err(RpcError::invalid_params(message).into());
+            }
         }
         let route =
             self.access.agent.route(kind, &name).await.map_err(|error| unknown(kind, error))?;

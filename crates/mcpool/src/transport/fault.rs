@@ -74,6 +74,11 @@ impl Cause {
         Fault { delivery: Delivery::Unknown, cause: self }
     }
 
+    /// The end of a stream on which one message went on and on.
+    pub fn endless_message() -> Self {
+        Self::Broken("a message went far past limits.message_bytes without ending".to_owned())
+    }
+
     /// An error with its sources, which is where the reason usually is.
     pub fn broken(error: &dyn std::error::Error) -> Self {
         let chain = std::iter::successors(Some(error), |error| error.source());

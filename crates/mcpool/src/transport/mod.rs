@@ -24,6 +24,9 @@ pub(crate) trait Receiver: Send + Sync {
     /// Something beside the calls failed, such as the listening stream.
     fn disturbed(&self, cause: Cause);
 
+    /// The listening stream is back after a gap, in which announcements may have been lost.
+    fn missed(&self);
+
     /// Nothing more will arrive.
     fn closed(&self, cause: Cause);
 }

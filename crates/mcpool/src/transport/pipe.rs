@@ -72,12 +72,16 @@ impl Pipe {
                     outbox.seal();
                     sleep(LAST_GASP).await;
                 };
-                tokio::select! {
+                let outcome = tokio::select! {
                     biased;
-                    () = read(stdout, bounds, &receiver) => outbox.seal(),
-                    () = dying => {}
-                }
-                let cause = Cause::Exited(describe_end(&child).await);
+                    outcome = read(stdout, bounds, &receiver) => outcome,
+                    () = dying => Ok(()),
+                };
+                outbox.seal();
+                let cause = match outcome {
+                    Ok(()) => Cause::Exited(describe_end(&child).await),
+                    Err(cause) => cause,
+                };
                 receiver.upgrade().inspect(|receiver| receiver.closed(cause));
             };
             closed.run_until_cancelled(serving).await;
@@ -126,7 +130,11 @@ impl Pipe {
     }
 }
 
-async fn read(mut stdout: Stdout, bounds: Bounds, receiver: &Weak<dyn Receiver>) {
+async fn read(
+    mut stdout: Stdout,
+    bounds: Bounds,
+    receiver: &Weak<dyn Receiver>,
+) -> Result<(), Cause> {
     let mut framer = StdioFramer::new(bounds.bytes);
     let mut open = true;
     while open {
@@ -138,7 +146,7 @@ async fn read(mut stdout: Stdout, bounds: Bounds, receiver: &Weak<dyn Receiver>)
         if !open {
             framer.end();
         }
-        let Some(receiver) = receiver.upgrade() else { return };
+        let Some(receiver) = receiver.upgrade() else { break };
         while let Some(text) = framer.next_text() {
             match text {
                 Ok(text) => deliver(text, bounds.depth, &*receiver),
@@ -147,7 +155,12 @@ async fn read(mut stdout: Stdout, bounds: Bounds, receiver: &Weak<dyn Receiver>)
             // A burst must let the calls empty their mailboxes.
             tokio::task::consume_budget().await;
         }
+        if let Some(invalid) = framer.endless() {
+            receiver.receive(Err(invalid), None);
+            return Err(Cause::endless_message());
+        }
     }
+    Ok(())
 }
 
 fn deliver(text: Bytes, depth: usize, receiver: &dyn Receiver) {

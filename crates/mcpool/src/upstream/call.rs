@@ -50,10 +50,14 @@ impl Upstream {
         );
         let turn = self.turn(call.server, call.name.filter(|_| asks)).await?;
         let mut continuation = None;
-        for _ in 0..=MAX_ROUNDS {
+        for round in 0..=MAX_ROUNDS {
             let reply = turn.core.deliver(call, &turn, continuation.as_ref()).await?;
             if reply.era == Era::Legacy || !reply.message.has_result_type("input_required") {
                 return Ok(reply);
+            }
+            // Nobody should be asked for an answer that will not be used.
+            if round == MAX_ROUNDS {
+                break;
             }
             match Box::pin(turn.core.next_round(call, reply.message)).await? {
                 Round::Return(message) => return Ok(Reply { message, era: Era::Modern }),

@@ -34,7 +34,8 @@ impl Core {
             },
             None => false,
         };
-        match is_cached {
+        // It may replace an upstream that had subscribers.
+        match is_cached && self.subscribed_uris().is_empty() {
             true => self.stop_awaiting(),
             false => self.state.lock().supervisor.demand(Instant::now()),
         }

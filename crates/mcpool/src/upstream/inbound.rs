@@ -55,6 +55,12 @@ impl Receiver for Connection {
         }
     }
 
+    fn missed(&self) {
+        if let Some(host) = self.host.upgrade() {
+            ListKind::ALL.into_iter().for_each(|kind| host.mark_stale(self, kind));
+        }
+    }
+
     fn closed(&self, cause: Cause) {
         // The host hears first, so that no woken call picks this connection again.
         if let Some(host) = self.host.upgrade() {

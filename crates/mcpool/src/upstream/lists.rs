@@ -139,10 +139,12 @@ impl Core {
         let is_personal = self.config.share == Share::Session
             && listing.era == Era::Modern
             && listing.lists.iter().any(|list| list.is_private);
-        if let Some(key) = self.cache_key.clone().filter(|_| !is_personal) {
-            let (core, value) = (self.clone(), listing.to_cache());
+        if let Some(key) = self.cache_key.clone() {
+            let (core, value) = (self.clone(), (!is_personal).then(|| listing.to_cache()));
             self.services.errands.spawn(async move {
-                core.with_cache(core.services.cache.save(&key, &value)).await;
+                if let Some(value) = value {
+                    core.with_cache(core.services.cache.save(&key, &value)).await;
+                }
                 core.release_claim().await;
             });
         }

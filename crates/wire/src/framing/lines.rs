@@ -32,8 +32,8 @@ impl Lines {
         }
     }
 
-    pub fn is_overflowing(&self) -> bool {
-        self.overflow.is_some()
+    pub fn overflow(&self) -> Option<&Outline> {
+        self.overflow.as_ref()
     }
 
     pub fn next(&mut self) -> Option<Result<Bytes, Invalid>> {

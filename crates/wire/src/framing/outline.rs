@@ -7,6 +7,10 @@ use crate::WireError;
 
 /// Longer than any id or key that matters here.
 const TOKEN_BYTES: usize = 256;
+/// An oversized message is read past, which spares the other calls on its stream. One that is this
+/// many times the limit, and at least this long, is taken to have no end.
+const ENDLESS_FACTOR: usize = 4;
+const ENDLESS_BYTES: usize = 16 << 20;
 
 /// Watches JSON go by, in constant memory, for the top-level `id` and the end of the value.
 #[derive(Default)]
@@ -19,11 +23,13 @@ pub struct Outline {
     in_id: bool,
     id: Option<Bytes>,
     has_method: bool,
+    fed: usize,
 }
 
 impl Outline {
     /// Reads on. If a top-level value ends in `bytes`, stops there and says where.
     pub fn feed(&mut self, bytes: &[u8]) -> Option<usize> {
+        self.fed = self.fed.saturating_add(bytes.len());
         let mut at = 0;
         while let Some(&byte) = bytes.get(at) {
             if self.in_string {
@@ -63,6 +69,16 @@ impl Outline {
     /// What was made out of a message that failed with `error`.
     pub fn invalid(self, error: WireError) -> Invalid {
         Invalid { error, id: self.id, is_request: self.has_method, start: Bytes::new() }
+    }
+
+    /// What was made out of the message so far, if there is no point in waiting for its end.
+    pub(super) fn endless(&self, limit: usize) -> Option<Invalid> {
+        (self.fed > limit.saturating_mul(ENDLESS_FACTOR).max(ENDLESS_BYTES)).then(|| Invalid {
+            error: WireError::TooLarge(limit),
+            id: self.id.clone(),
+            is_request: self.has_method,
+            start: Bytes::new(),
+        })
     }
 
     fn string_run(&mut self, bytes: &[u8]) -> usize {

@@ -77,7 +77,20 @@ impl EventFramer {
 
     /// Whether the event being read is past the limit already.
     pub fn is_overflowing(&self) -> bool {
-        self.lines.is_overflowing() || matches!(self.data, Data::TooLarge(_))
+        self.overflow().is_some()
+    }
+
+    /// The event being read, if it is so far past the limit that the stream should be given up.
+    pub fn endless(&self) -> Option<Invalid> {
+        let by_line = self.lines.overflow().and_then(|line| line.endless(self.limit));
+        by_line.or_else(|| self.overflow()?.endless(self.limit))
+    }
+
+    fn overflow(&self) -> Option<&Outline> {
+        match &self.data {
+            Data::TooLarge(outline) => Some(outline),
+            _ => self.lines.overflow(),
+        }
     }
 
     /// The id of the last complete event, from which the stream can be resumed.

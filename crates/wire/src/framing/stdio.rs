@@ -30,6 +30,12 @@ impl StdioFramer {
         self.lines.buffer.extend_from_slice(b"\n");
     }
 
+    /// The message being read, if it is so far past the limit that the stream should be given up.
+    pub fn endless(&self) -> Option<Invalid> {
+        let spread = self.spread.as_ref().map(|(_, outline)| outline);
+        spread.into_iter().chain(self.lines.overflow()).find_map(|text| text.endless(self.limit))
+    }
+
     /// The next text, if one is complete.
     pub fn next_text(&mut self) -> Option<Result<Bytes, Invalid>> {
         loop {

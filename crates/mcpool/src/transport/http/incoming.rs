@@ -114,6 +114,9 @@ impl Events {
             if self.framer.is_overflowing() && !self.is_shared {
                 return Err(Cause::Malformed(WireError::TooLarge(self.limit)));
             }
+            if self.framer.endless().is_some() {
+                return Err(Cause::endless_message());
+            }
             cover(claim, self.framer.held())?;
             match self.response.chunk().await? {
                 Some(chunk) => self.framer.push(&chunk),

@@ -18,7 +18,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use mcpool_wire::framing::{self, Invalid, Parsed};
-use mcpool_wire::{Era, Frame, Kind, Message, Method, headers, json};
+use mcpool_wire::{Era, Frame, Kind, Message, Method, Version, WireError, code, headers, json};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -99,7 +99,7 @@ impl HttpLink {
     ) -> Result<Option<Message>, Fault> {
         let mut response = self.send(frame, labels).await?;
         if !response.status.is_success() {
-            return self.judge(response, Some(id)).await.map(Some);
+            return self.refused(response, id, labels).await.map(Some);
         }
         if labels.method == Method::Initialize
             && let Some(session) = response.headers.get(headers::SESSION)
@@ -210,6 +210,30 @@ impl HttpLink {
         }
     }
 
+    /// As [`Self::judge`], and notices a server that has been replaced by one of the other era.
+    async fn refused(
+        &self,
+        response: Response,
+        id: u64,
+        labels: Labels<'_>,
+    ) -> Result<Message, Fault> {
+        let is_bad_request = response.status == http::StatusCode::BAD_REQUEST;
+        let error = self.judge(response, Some(id)).await?;
+        match (labels.version.map(Version::era).filter(|_| is_bad_request), error.error_code()) {
+            (Some(Era::Legacy), Some(code::HEADER_MISMATCH)) => {
+                return Err(Cause::RevisionChanged.rejected());
+            }
+            // Words are no proof that the request did not run, so it is not sent again.
+            (Some(Era::Modern), Some(-32019..=-32000))
+                if error.error_text().to_lowercase().contains("session") =>
+            {
+                self.receiver().inspect(|receiver| receiver.disturbed(Cause::RevisionChanged));
+            }
+            _ => {}
+        }
+        Ok(error)
+    }
+
     async fn judge(&self, response: Response, id: Option<u64>) -> Result<Message, Fault> {
         let in_session = self.is_legacy_sse || self.session.get().is_some();
         Box::pin(refusal::judge(response, id, in_session, self.services.limits.json_depth)).await
@@ -223,7 +247,7 @@ impl HttpLink {
         let (mut body, mut claim) =
             (JsonBody::new(self.services.limits.message_bytes), self.services.budget.claim());
         while let Some(text) = body.next(response, &mut claim).await? {
-            if let Some(reply) = self.sort(text, id)? {
+            if let Some(reply) = self.sort(text, id, false)? {
                 return Ok(Some(reply));
             }
         }
@@ -231,7 +255,7 @@ impl HttpLink {
     }
 
     /// Picks the reply to `id` out of a text on its own stream, and passes the rest on.
-    fn sort(&self, text: Bytes, id: u64) -> Result<Option<Message>, Cause> {
+    fn sort(&self, text: Bytes, id: u64, is_event: bool) -> Result<Option<Message>, Cause> {
         for parsed in framing::from_server(text, self.services.limits.json_depth) {
             match parsed {
                 Ok(reply) if reply.is_reply() && json::number(reply.id()) == Some(id) => {
@@ -240,6 +264,8 @@ impl HttpLink {
                 Ok(error) if error.kind() == Kind::Error && error.id() == b"null" => {
                     return Ok(Some(error));
                 }
+                // An event may be JSON of another kind, such as a heartbeat, with the reply to come.
+                Err(Invalid { error: WireError::Shape(_), id: None, .. }) if is_event => {}
                 Err(Invalid { is_request: false, error, start, .. })
                     if error.is_limit() || start.starts_with(b"{") =>
                 {

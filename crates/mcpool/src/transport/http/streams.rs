@@ -77,7 +77,7 @@ impl HttpLink {
         loop {
             match events.next(&mut claim).await?.ok_or_else(no_reply)? {
                 Piece::Text(text) => {
-                    if let Some(reply) = self.sort(text, id)? {
+                    if let Some(reply) = self.sort(text, id, true)? {
                         return Ok(reply);
                     }
                     // A burst must let the call empty its mailbox.
@@ -111,6 +111,9 @@ impl HttpLink {
             let is_first = opened.take().is_some();
             match attempt {
                 Ok(mut events) => {
+                    if !is_first && bookmark.last_id.is_none() {
+                        self.receiver().inspect(|receiver| receiver.missed());
+                    }
                     let since = Instant::now();
                     let _ = self.relay(&mut events).await;
                     if bookmark.advance(&events) || since.elapsed() > pause {
@@ -172,7 +175,9 @@ impl HttpLink {
 
     async fn relay(&self, events: &mut Events) -> Result<(), Cause> {
         let mut claim = self.services.budget.claim();
-        while let Some(piece) = events.next(&mut claim).await? {
+        while let Some(piece) = events.next(&mut claim).await.inspect_err(|_| {
+            events.framer.endless().into_iter().for_each(|invalid| self.deliver(Err(invalid), None))
+        })? {
             match piece {
                 Piece::Text(text) => {
                     framing::from_server(text, self.services.limits.json_depth)
