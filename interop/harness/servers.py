@@ -35,3 +35,23 @@ def questions(folder: Path) -> Iterator[Entries]:
     program = [python_bin("mcp2"), ROOT / "servers" / "questions.py"]
     with listening([*program, "http"], folder / "python-http.log") as http:
         yield {"python_stdio": launched([*program, "stdio"]), "python_http": {"url": f"{http}/mcp"}}
+
+
+def published(folder: Path) -> Entries:
+    """Twelve published servers whose tools can be listed without an account or a network."""
+    quiet = {"CHROME_DEVTOOLS_MCP_NO_UPDATE_CHECKS": "1"}
+    return {
+        "everything": launched([NODE_BIN / "mcp-server-everything", "stdio"]),
+        "filesystem": launched([NODE_BIN / "mcp-server-filesystem", folder]),
+        "memory": launched([NODE_BIN / "mcp-server-memory"]),
+        "thinking": launched([NODE_BIN / "mcp-server-sequential-thinking"]),
+        "github": launched([NODE_BIN / "mcp-server-github"]),
+        "playwright": launched([NODE_BIN / "playwright-mcp"]),
+        "notion": launched([NODE_BIN / "notion-mcp-server"]),
+        "devtools": launched([NODE_BIN / "chrome-devtools-mcp", "--no-usage-statistics"])
+        | {"env": quiet},
+        "git": launched([python_bin("mcp2", "mcp-server-git")]),
+        "time": launched([python_bin("mcp2", "mcp-server-time")]),
+        "fetch": launched([python_bin("mcp2", "mcp-server-fetch")]),
+        "excel": launched([python_bin("mcp2", "excel-mcp-server"), "stdio"]),
+    }
