@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{call, config, logs, serve};
+use crate::commands::{call, config, logs, serve, tools};
 use crate::upkeep;
 
 /// Many MCP servers, kept healthy, behind one endpoint.
@@ -37,7 +37,7 @@ pub enum Command {
     /// Run the gateway on stdin and stdout, for a client that launches a command
     Stdio,
     /// List the tools
-    Tools,
+    Tools(tools::Args),
     /// Call one tool
     Call(call::Args),
     /// Show what the running gateway's servers are doing

@@ -46,9 +46,9 @@ impl CliError {
 impl From<mcpool::Error> for CliError {
     fn from(error: mcpool::Error) -> Self {
         match error {
-            mcpool::Error::Failed(_) | mcpool::Error::Server { .. } => {
-                Self::Failed(error.to_string())
-            }
+            mcpool::Error::Failed(_)
+            | mcpool::Error::TooManyTools { .. }
+            | mcpool::Error::Server { .. } => Self::Failed(error.to_string()),
             _ => Self::Usage(error.to_string()),
         }
     }

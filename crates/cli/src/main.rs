@@ -10,6 +10,7 @@ mod output;
 mod reload;
 mod running;
 mod system;
+mod terminal;
 mod upkeep;
 
 use std::process::ExitCode;

@@ -117,6 +117,14 @@ impl Gateway {
         Ok(())
     }
 
+    /// The gateway's routes, to give to `nest_service` in an axum program. It needs a Tokio runtime.
+    ///
+    /// A caller without a credential is served only if it is known to be on loopback, so serve the
+    /// program with `into_make_service_with_connect_info::<SocketAddr>()`.
+    pub fn router(&self) -> axum::Router {
+        http::router(self.0.clone())
+    }
+
     /// Serves one client in the stdio framing, until its input ends or until
     /// [`shutdown`](Self::shutdown). Calls in flight get `limits.drain` to finish.
     pub async fn serve_stdio(

@@ -11,6 +11,6 @@ pub use crate::process::{
     create_private_dir, private_file, process_exists, run_as_init, server_log_path,
 };
 pub use crate::redact::{Redactor, printable};
-pub use crate::toolset::{Index, Presented};
+pub use crate::toolset::{Checker, Presented};
 pub use crate::transport::{HttpClient, HttpError};
 pub use crate::upstream::{IMPLEMENTATION, Item, ListKind, Reply, TASKS_EXTENSION};

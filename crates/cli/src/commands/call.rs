@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use mcpool::internal::{ListKind, Route};
-use mcpool::{Agent, ToolResult};
+use mcpool::internal::{ListKind, Presented, Route};
+use mcpool::{Agent, Handlers, Renderer};
 use mcpool_wire::json::{self, Object};
 
 use super::starting::{wait_for_servers, with_agent};
@@ -11,6 +11,7 @@ use super::status::report_trouble;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
 use crate::output::{harmless, print};
+use crate::terminal::Terminal;
 
 /// Only the call's own limit should refuse a value for its depth.
 const ANY_DEPTH: usize = usize::MAX;
@@ -22,27 +23,66 @@ pub struct Args {
     /// key=value pairs, typed by the tool's schema; or one JSON object; or - to read that from stdin
     #[arg(value_name = "ARGUMENTS")]
     arguments: Vec<String>,
+    /// Approve the call without asking
+    #[arg(short, long)]
+    yes: bool,
+    /// Read answers to questions from stdin even if it is not a terminal
+    #[arg(long)]
+    ask: bool,
 }
 
 pub async fn run(context: &Context, mut args: Args) -> Outcome {
     if args.arguments == ["-"] {
         args.arguments = vec![std::io::read_to_string(std::io::stdin())?];
     }
+    let terminal = Terminal::new(args.ask, args.yes);
+    let renderer = Renderer::new().media_dir(context.home.state_dir().join("media"));
     with_agent(context, async |agent| {
-        let route = find(agent, &args.tool).await?;
-        let schema =
-            route.item().and_then(|item| json::get(item.raw(), "inputSchema")).unwrap_or(b"{}");
-        let result = agent
-            .call_routed(&route, &arguments(&args.arguments, schema)?, &agent.plain_client())
-            .await?;
-        print(if context.options.json {
-            result.json().to_owned()
-        } else {
-            harmless(&render(&result))
-        })?;
+        let agent =
+            agent.with_handlers(Handlers::new().elicitor(terminal.clone()).approver(terminal));
+        let (route, arguments) = match prepare(&agent, &args).await? {
+            Prepared::Call(route, arguments) => (route, arguments),
+            Prepared::Answered { text, is_error: true } => {
+                return Err(CliError::Usage(harmless(&text)));
+            }
+            Prepared::Answered { text, .. } if context.options.json => {
+                return Ok(print(
+                    serde_json::json!({"content": [{"type": "text", "text": text}]}),
+                )?);
+            }
+            Prepared::Answered { text, .. } => return Ok(print(harmless(&text))?),
+        };
+        let result = agent.call_handled(&route, &arguments, None).await?;
+        match context.options.json {
+            true => print(result.json())?,
+            false => print(harmless(renderer.render(&result).text()))?,
+        }
         if result.is_error() { Err(CliError::Reported) } else { Ok(()) }
     })
     .await
+}
+
+enum Prepared {
+    Call(Route, Vec<u8>),
+    Answered { text: String, is_error: bool },
+}
+
+/// Search mode's two tools can be called as a client would call them.
+async fn prepare(agent: &Agent, args: &Args) -> Outcome<Prepared> {
+    if let Some(schema) = agent.catalog_now()?.search_tool_schema(&args.tool) {
+        let arguments = arguments(&args.arguments, schema.to_string().as_bytes())?;
+        wait_for_servers(agent, async || false).await?;
+        return Ok(match agent.unpresent(&args.tool, &arguments).await? {
+            Presented::Call { name, arguments } => {
+                Prepared::Call(find(agent, &name).await?, arguments)
+            }
+            Presented::Answered { text, is_error } => Prepared::Answered { text, is_error },
+        });
+    }
+    let route = find(agent, &args.tool).await?;
+    let schema = route.item().and_then(|item| json::get(item.raw(), "inputSchema"));
+    let arguments = arguments(&args.arguments, schema.unwrap_or(b"{}"))?;
+    Ok(Prepared::Call(route, arguments))
 }
 
 async fn find(agent: &Agent, tool: &str) -> Outcome<Route> {
@@ -139,26 +179,4 @@ fn typed(text: &str, types: &[&str]) -> Option<Vec<u8>> {
     };
     let as_text = || (types.is_empty() || types.contains(&"string")).then(|| json::quote(text));
     as_json.filter(fits).map(|value| value.as_bytes().to_vec()).or_else(as_text)
-}
-
-fn render(result: &ToolResult) -> String {
-    let raw = result.json().as_bytes();
-    let describe = |block| {
-        let text = json::get_text(block, "text")
-            .or_else(|| json::text(json::path(block, &["resource", "text"])?));
-        let facts = || {
-            ["type", "mimeType", "uri"]
-                .into_iter()
-                .filter_map(|key| json::get_text(block, key))
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        text.map_or_else(|| format!("[{}; --json shows it]", facts()), Into::into)
-    };
-    let blocks: Vec<String> =
-        json::elements(json::get(raw, "content").unwrap_or_default()).map(describe).collect();
-    match json::get(raw, "structuredContent").filter(|_| blocks.is_empty()) {
-        Some(structured) => String::from_utf8_lossy(structured).into_owned(),
-        None => blocks.join("\n"),
-    }
 }

@@ -7,7 +7,7 @@ pub mod logs;
 pub mod serve;
 mod starting;
 mod status;
-mod tools;
+pub mod tools;
 
 use crate::args::Command;
 use crate::context::Context;
@@ -18,7 +18,7 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
     match command {
         Command::Serve(args) => serve::over_http(context, args).await,
         Command::Stdio => serve::over_stdio(context).await,
-        Command::Tools => tools::run(context).await,
+        Command::Tools(args) => tools::run(context, args).await,
         Command::Call(args) => call::run(context, args).await,
         Command::Status => status::show(context).await,
         Command::Reconnect { server } => status::reconnect(context, &server).await,

@@ -1,23 +1,43 @@
 //! `mcpool tools`.
 
-use mcpool::{Agent, Tool};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use mcpool::{Agent, Provider, Tool};
+use mcpool_wire::{Era, json};
 
 use super::starting::{wait_for_servers, with_agent};
 use super::status::report_trouble;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
-use crate::output::{print, print_table};
+use crate::output::{print, print_json, print_table};
 
-pub async fn run(context: &Context) -> Outcome {
-    with_agent(context, async |agent| list(agent, context.options.json).await).await
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the definitions for this model API, as a JSON array
+    #[arg(long, value_name = "API", value_parser = providers())]
+    format: Option<Provider>,
+}
+
+fn providers() -> impl TypedValueParser<Value = Provider> {
+    let names = Provider::ALL.iter().map(|provider| provider.name());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Provider>())
+}
+
+pub async fn run(context: &Context, args: Args) -> Outcome {
+    with_agent(context, async |agent| list(agent, args.format, context.options.json).await).await
 }
 
 /// It fails only if servers are down and there is nothing to show.
-async fn list(agent: &Agent, as_json: bool) -> Outcome {
+async fn list(agent: &Agent, format: Option<Provider>, as_json: bool) -> Outcome {
     wait_for_servers(agent, async || false).await?;
     let tools = agent.list_tools().await;
-    if as_json {
-        print(format_args!("[{}]", tools.iter().map(Tool::json).collect::<Vec<_>>().join(",\n")))?;
+    if let Some(provider) = format {
+        // Only the library can run the utility tools.
+        print_json(&agent.toolset(provider).utilities(false).await?.declarations())?;
+    } else if as_json {
+        let catalog = agent.catalog_now()?;
+        let listed =
+            json::elements(catalog.presented_tools(Era::Modern)).map(String::from_utf8_lossy);
+        print(format_args!("[{}]", listed.collect::<Vec<_>>().join(",\n")))?;
     } else if !tools.is_empty() {
         let summary = |tool: &Tool| {
             tool.description()

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use http::{Request, StatusCode};
-use hyper::body::Incoming;
 
 use super::body::Events;
-use super::receive;
+use super::receive::{self, RequestBody};
 use super::reply::{self, HttpResponse, Rejection};
 use super::streamable::unknown_session;
 use crate::Shared;
@@ -42,7 +41,7 @@ pub(super) fn open(
 pub(super) async fn post(
     shared: &Arc<Shared>,
     access: &Access,
-    request: Request<Incoming>,
+    request: Request<impl RequestBody>,
 ) -> Result<HttpResponse, Rejection> {
     let (head, body) = request.into_parts();
     let packet = receive::packet(shared, &head.headers, body).await?;

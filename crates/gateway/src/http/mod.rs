@@ -2,6 +2,7 @@
 
 mod admin;
 mod body;
+mod embed;
 mod guard;
 mod legacy_sse;
 mod receive;
@@ -14,7 +15,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, Request, StatusCode};
-use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
@@ -23,6 +23,8 @@ use tokio_util::task::TaskTracker;
 use tower_service::Service;
 
 use self::body::Body;
+pub(crate) use self::embed::router;
+use self::receive::RequestBody;
 use self::reply::{HttpResponse, Rejection};
 use crate::Shared;
 use crate::auth::Access;
@@ -58,17 +60,19 @@ pub(crate) async fn serve(shared: Arc<Shared>, listener: TcpListener) {
     }
     drop(listener);
     connections.close();
-    // A standing stream would hold its connection open, so it ends as soon as its calls have.
-    let ending_sessions = async {
-        loop {
-            shared.sessions.end_where(|session| !session.is_busy());
-            sleep(ACCEPT_PAUSE).await;
-        }
-    };
+
     let _ = timeout(limits.drain, async {
-        tokio::select! { () = connections.wait() => {}, () = ending_sessions => {} }
+        tokio::select! { () = connections.wait() => {}, () = end_sessions(&shared) => {} }
     })
     .await;
+}
+
+/// A standing stream would hold its connection open, so it ends as soon as its calls have.
+async fn end_sessions(shared: &Shared) {
+    loop {
+        shared.sessions.end_where(|session| !session.is_busy());
+        sleep(ACCEPT_PAUSE).await;
+    }
 }
 
 impl Server {
@@ -93,7 +97,7 @@ impl Server {
         let _ = connection.await;
     }
 
-    async fn route(&self, request: Request<Incoming>) -> Result<HttpResponse, Rejection> {
+    async fn route(&self, request: Request<impl RequestBody>) -> Result<HttpResponse, Rejection> {
         guard::check(&request)?;
         let shared = &self.shared;
         let Some((agent, endpoint)) = mcp_route(request.uri().path()) else {
@@ -126,7 +130,9 @@ impl Server {
             (Endpoint::Streamable, &Method::DELETE) => {
                 streamable::delete(shared, &access, request.headers())
             }
-            (Endpoint::Sse, &Method::GET) => legacy_sse::open(shared, access, request.uri().path()),
+            (Endpoint::Sse, &Method::GET) => {
+                legacy_sse::open(shared, access, embed::whole_path(&request))
+            }
             (Endpoint::Messages, &Method::POST) => {
                 Box::pin(legacy_sse::post(shared, &access, request)).await
             }

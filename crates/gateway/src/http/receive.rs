@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, StatusCode, header};
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::Body;
 use mcpool_wire::WireError;
 use mcpool_wire::framing::{self, Packet};
 use tokio::time::timeout;
@@ -19,10 +19,21 @@ const STALL_LIMIT: Duration = Duration::from_secs(30);
 /// sending would reset the connection before it has read why.
 const LINGER: Duration = Duration::from_secs(10);
 
+/// hyper's own body, or that of a program that embeds the gateway.
+pub(super) trait RequestBody:
+    Body<Data = Bytes, Error: Into<axum::BoxError> + Send> + Send + Unpin + 'static
+{
+}
+
+impl<B: Body<Data = Bytes, Error: Into<axum::BoxError> + Send> + Send + Unpin + 'static> RequestBody
+    for B
+{
+}
+
 pub(super) async fn packet(
     shared: &Shared,
     headers: &HeaderMap,
-    mut body: Incoming,
+    mut body: impl RequestBody,
 ) -> Result<Packet, Rejection> {
     let content_type = headers
         .get(header::CONTENT_TYPE)
@@ -43,7 +54,7 @@ pub(super) async fn packet(
     Ok(framing::from_client(text?, shared.pool.limits().json_depth))
 }
 
-async fn read(shared: &Shared, body: &mut Incoming) -> Result<Bytes, Rejection> {
+async fn read(shared: &Shared, body: &mut impl RequestBody) -> Result<Bytes, Rejection> {
     let limit = shared.pool.limits().message_bytes;
     let (mut text, mut claim) = (BytesMut::new(), shared.budget.claim());
     loop {

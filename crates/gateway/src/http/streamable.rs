@@ -7,14 +7,13 @@ use std::task::Poll;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, header};
-use hyper::body::Incoming;
 use mcpool_wire::framing::Packet;
 use mcpool_wire::{Era, Kind, Message, Method, Version, code, headers};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::body::{Events, HEARTBEAT, parse_event_id};
-use super::receive;
+use super::receive::{self, RequestBody};
 use super::reply::{self, HttpResponse, Rejection};
 use crate::Shared;
 use crate::auth::Access;
@@ -30,7 +29,7 @@ const REPLAY_WAIT: Duration = Duration::from_secs(15);
 pub(super) async fn post(
     shared: &Arc<Shared>,
     access: Access,
-    request: Request<Incoming>,
+    request: Request<impl RequestBody>,
 ) -> Result<HttpResponse, Rejection> {
     let (head, body) = request.into_parts();
     let packet = receive::packet(shared, &head.headers, body).await?;

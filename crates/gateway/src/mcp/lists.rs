@@ -52,7 +52,10 @@ impl Exchange<'_> {
             .into());
         }
         let catalog = self.access.agent.catalog(Some(kind)).await?;
-        let array = catalog.array(kind, self.client.era);
+        let array = match kind {
+            ListKind::Tools => catalog.presented_tools(self.client.era),
+            _ => catalog.array(kind, self.client.era),
+        };
         let mut out = FrameBuilder::for_copy_of(array.len(), 160);
         out.push(br#"{"jsonrpc":"2.0","id":"#).push(self.request.id()).push(br#","result":{""#);
         out.push(kind.field().as_bytes()).push(b"\":").share(array, 0..array.len());

@@ -1,6 +1,6 @@
 //! The requests that go to a server.
 
-use mcpool::internal::{ListKind, Reply, Route};
+use mcpool::internal::{ListKind, Presented, Reply, Route};
 use mcpool::{Failure, FailureKind};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, Kind, Message, RpcError, code};
@@ -19,12 +19,40 @@ impl Exchange<'_> {
                 return Err(RpcError::invalid_params(message).into());
             }
         }
+        if kind == ListKind::Tools && self.access.agent.presents_tools() {
+            return Box::pin(self.relay_presented(&name)).await;
+        }
         let route =
             self.access.agent.route(kind, &name).await.map_err(|error| unknown(kind, error))?;
         if let (Some(headers), Some(item)) = (self.headers, route.item()) {
             modern::check_params(self.request, item.mirrored(), headers)?;
         }
         self.relay(&route).await
+    }
+
+    /// A call in search mode, or to a repaired schema, goes on as the call that it stands for.
+    /// Mirrored headers are not compared: the client saw another schema, and they are rebuilt.
+    async fn relay_presented(self, name: &str) -> Outcome {
+        let (agent, sent) = (&self.access.agent, self.request.get(Key::Arguments).unwrap_or(b"{}"));
+        let (name, arguments) = match agent.unpresent(name, sent).await? {
+            Presented::Call { name, arguments } => (name, arguments),
+            Presented::Answered { text, is_error } => {
+                let content =
+                    json::array([Object::new().text("type", "text").text("text", &text).finish()]);
+                return Ok(self.result(
+                    Object::new().raw("content", content).raw("isError", is_error.to_string()),
+                ));
+            }
+        };
+        let route = agent
+            .route(ListKind::Tools, &name)
+            .await
+            .map_err(|error| unknown(ListKind::Tools, error))?;
+        let name = json::quote(&name);
+        let meant =
+            self.request.edit().set(Key::Name, &name).set(Key::Arguments, &arguments).finish();
+        let request = &Message::from_frame(meant).map_err(RpcError::from)?;
+        Exchange { request, ..self }.relay(&route).await
     }
 
     /// Where no list says whose a resource is, each server that has resources is asked in turn.

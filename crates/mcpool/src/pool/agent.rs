@@ -22,7 +22,7 @@ use crate::config::{AgentSpec, Share};
 use crate::error::{Error, Failure, FailureKind};
 use crate::handlers::Handlers;
 use crate::tool::{Tool, ToolResult};
-use crate::toolset::Exposure;
+
 use crate::upstream::{ListKind, ServerStatus};
 
 pub(super) struct AgentCore {
@@ -154,8 +154,10 @@ impl Agent {
         &self.handlers
     }
 
-    pub(crate) fn exposure(&self) -> Option<Arc<Exposure>> {
-        Some(self.core.state.lock().plan.as_ref()?.exposure.clone())
+    /// Whether `expose: search` or `schema_dialect` is set.
+    #[doc(hidden)]
+    pub fn presents_tools(&self) -> bool {
+        self.core.state.lock().plan.as_ref().is_some_and(|plan| plan.exposure.alters())
     }
 
     pub(crate) fn json_depth(&self) -> usize {

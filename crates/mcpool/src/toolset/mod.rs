@@ -24,8 +24,9 @@ pub(crate) use self::provider::Sent;
 pub use self::provider::{Provider, UnknownProvider};
 pub(crate) use self::render::Source;
 pub use self::render::{Image, Rendered, Renderer};
-pub(crate) use self::schema::{Checker, Repaired, repair};
-pub use self::search::Index;
+pub use self::schema::Checker;
+pub(crate) use self::schema::{Repaired, repair};
+
 pub use self::slots::{Changes, SavedToolset, Withheld};
 use self::slots::{Slots, Stale};
 use crate::error::Error;

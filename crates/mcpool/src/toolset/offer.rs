@@ -30,6 +30,13 @@ pub(crate) struct Exposure {
     pub dialect: Option<Provider>,
 }
 
+impl Exposure {
+    /// Whether clients see anything but the servers' own definitions.
+    pub fn alters(&self) -> bool {
+        self.search || self.dialect.is_some()
+    }
+}
+
 /// A catalog's part in this.
 pub(crate) struct Offer {
     pub(super) exposure: Arc<Exposure>,

@@ -12,7 +12,7 @@ use super::offer::{Candidate, Spec, Target};
 use super::schema::{Repaired, repair};
 use super::search::{self, CALL_TOOL, SEARCH_TOOL, fixed_tools};
 use super::{Provider, off_runtime};
-use crate::catalog::{Catalog, Entry};
+use crate::catalog::Catalog;
 use crate::error::Error;
 use crate::pool::Agent;
 use crate::upstream::ListKind;
@@ -34,34 +34,31 @@ pub enum Presented {
         /// The arguments.
         arguments: Vec<u8>,
     },
-    /// Nothing for a server: this is its result, as JSON.
-    Answered(Vec<u8>),
+    /// Nothing for a server: this is the result.
+    Answered {
+        /// What to say.
+        text: String,
+        /// Whether it is a refusal.
+        is_error: bool,
+    },
 }
 
 impl Presented {
-    fn text(text: &str, is_error: bool) -> Self {
-        let result = json!({ "content": [{ "type": "text", "text": text }], "isError": is_error });
-        Self::Answered(result.to_string().into_bytes())
+    fn text(text: String, is_error: bool) -> Self {
+        Self::Answered { text, is_error }
     }
 }
 
 impl Catalog {
-    /// Whether clients see something else than the servers' own definitions.
-    pub fn is_presented(&self) -> bool {
-        self.offer.exposure.search || self.offer.exposure.dialect.is_some()
-    }
-
     /// The `tools` that a client is listed, as a JSON array. It is built once.
     pub fn presented_tools(&self, era: Era) -> &Bytes {
-        if !self.is_presented() {
+        if !self.offer.exposure.alters() {
             return self.array(ListKind::Tools, era);
         }
-        self.offer.presentation.arrays[era as usize]
-            .get_or_init(|| self.present_tools(era, |_| true))
+        self.offer.presentation.arrays[era as usize].get_or_init(|| self.present_tools(era))
     }
 
-    /// Like [`presented_tools`](Self::presented_tools), with only what `shown` admits.
-    pub fn present_tools(&self, era: Era, shown: impl Fn(&Entry) -> bool) -> Bytes {
+    fn present_tools(&self, era: Era) -> Bytes {
         let fixed = self.fixed().map(|spec| {
             let read_only = json!({ "readOnlyHint": spec.target == Target::Search });
             let tool = json!({
@@ -72,7 +69,7 @@ impl Catalog {
             });
             (spec.name, Bytes::from(tool.to_string()))
         });
-        let own = self.listed().filter_map(|it| it.entry.as_ref()).filter(|entry| shown(entry));
+        let own = self.listed().filter_map(|it| it.entry.as_ref());
         let own = own.map(|it| (it.name().to_owned(), self.definition(ListKind::Tools, it, era)));
         let tools = fixed.chain(own).filter_map(|(name, tool)| {
             let Some(provider) = self.offer.exposure.dialect else { return Some(tool) };
@@ -80,6 +77,11 @@ impl Catalog {
             Some(json::with(&tool, "inputSchema", Some(schema.as_bytes())).into())
         });
         json::array(tools).into()
+    }
+
+    /// The input schema of `search_tools` or `call_tool`, in search mode.
+    pub fn search_tool_schema(&self, name: &str) -> Option<serde_json::Value> {
+        self.fixed().find(|spec| spec.name == name).map(|spec| spec.schema)
     }
 
     fn fixed(&self) -> impl Iterator<Item = Spec> {
@@ -109,19 +111,10 @@ impl Catalog {
 
 #[doc(hidden)]
 impl Agent {
-    /// Works out what a call to a presented tool means. `None`: it means what it says.
-    ///
-    /// `shown` admits the tools that this caller may know of. The result has still to be routed,
-    /// so filters and policy apply to the real tool.
-    pub async fn unpresent(
-        &self,
-        name: &str,
-        arguments: &[u8],
-        shown: impl Fn(&Catalog, &Entry) -> bool,
-    ) -> Result<Option<Presented>, Error> {
-        let Some(exposure) = self.exposure().filter(|it| it.search || it.dialect.is_some()) else {
-            return Ok(None);
-        };
+    /// Works out what a call means, for an agent that [presents](Self::presents_tools) its tools.
+    /// The result has still to be routed, so filters and policy apply to the real tool.
+    pub async fn unpresent(&self, name: &str, arguments: &[u8]) -> Result<Presented, Error> {
+        let exposure = self.catalog_now()?.offer.exposure.clone();
         let mut arguments = arguments.to_vec();
         if let Some(provider) = exposure.dialect {
             let catalog = self.catalog_with(name).await?;
@@ -134,23 +127,21 @@ impl Agent {
             SEARCH_TOOL if exposure.search => match search::query(&arguments) {
                 Ok(query) => {
                     let catalog = indexed(self.catalog(None).await?).await?;
-                    let is_shown =
-                        |it: &Candidate| it.entry.as_ref().is_some_and(|it| shown(&catalog, it));
-                    Presented::text(&catalog.search(&query, is_shown), false)
+                    Presented::text(catalog.search(&query, |it| it.entry.is_some()), false)
                 }
-                Err(fault) => Presented::text(&fault, true),
+                Err(fault) => Presented::text(fault, true),
             },
             CALL_TOOL if exposure.search => match search::inner_call(&arguments, self.json_depth())
             {
                 Ok((name, arguments)) => match self.route(ListKind::Tools, &name).await {
-                    Err(Error::UnknownTool(_)) => Presented::text(&search::not_found(&name), true),
+                    Err(Error::UnknownTool(_)) => Presented::text(search::not_found(&name), true),
                     _ => Presented::Call { name, arguments },
                 },
-                Err(fault) => Presented::text(&fault, true),
+                Err(fault) => Presented::text(fault, true),
             },
             _ => Presented::Call { name: name.to_owned(), arguments },
         };
-        Ok(Some(presented))
+        Ok(presented)
     }
 
     /// The catalog, once the server that has this tool has listed it.

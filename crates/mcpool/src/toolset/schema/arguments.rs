@@ -14,10 +14,11 @@ const BACKTRACK_LIMIT: usize = 100_000;
 
 /// Passes everything where the schema is too broken to judge by: the server has the last word.
 #[derive(Debug)]
-pub(crate) struct Checker(Option<Validator>);
+pub struct Checker(Option<Validator>);
 
 impl Checker {
-    pub(crate) fn new(original: &Value) -> Self {
+    /// A checker for any schema, however sloppy.
+    pub fn new(original: &Value) -> Self {
         let options = jsonschema::draft202012::options()
             .should_validate_formats(false)
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT));
@@ -26,7 +27,7 @@ impl Checker {
     }
 
     /// What is wrong with the arguments, one sentence for each fault.
-    pub(crate) fn faults(&self, arguments: &Value) -> Vec<String> {
+    pub fn faults(&self, arguments: &Value) -> Vec<String> {
         let Some(validator) = self.0.as_ref().filter(|v| !v.is_valid(arguments)) else {
             return Vec::new();
         };

@@ -19,7 +19,7 @@ mod undo;
 
 use serde_json::{Map, Value};
 
-pub(crate) use self::arguments::Checker;
+pub use self::arguments::Checker;
 use self::node::Node;
 pub(crate) use self::undo::Undo;
 

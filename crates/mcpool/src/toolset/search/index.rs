@@ -20,7 +20,7 @@ const QUERY_TERMS: usize = 64;
 const PARAMETER_LEVELS: usize = 8;
 
 /// Ranks tools by how well they match a query.
-pub struct Index {
+pub(crate) struct Index {
     /// For each term, the tools that have it, and what it adds to their scores.
     postings: HashMap<Box<str>, Vec<(u32, f32)>>,
     tools: usize,

@@ -7,7 +7,7 @@ mod words;
 
 use serde_json::{Value, json};
 
-pub use self::index::Index;
+pub(super) use self::index::Index;
 use super::offer::{Spec, Target};
 
 pub(super) const SEARCH_TOOL: &str = "search_tools";

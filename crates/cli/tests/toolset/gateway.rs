@@ -1,0 +1,75 @@
+use mcpool_testkit::{ClientOptions, Era, Model, Step, plan};
+
+use super::*;
+
+#[tokio::test]
+async fn search_mode_lists_two_tools_and_reaches_all_that_are_not_hidden() {
+    let region =
+        json!({ "properties": { "region": { "type": "string", "x-mcp-header": "Region" } } });
+    let refund = merged(tool("refund_order"), json!({ "inputSchema": region }));
+    let server = Server::http(Script::modern().with_tool(refund).with_tool(tool("purge_order")));
+    let entry = server.entry_with(json!({ "tools": { "exclude": ["purge*"] } }));
+    let home = home(entry, json!({ "expose": "search", "keep_listed": "s__peek" }));
+    let gateway = home.serve().await;
+    for era in Era::ALL {
+        let client = gateway.client(ClientOptions::http(era)).await;
+        assert_eq!(client.tools().await, ["search_tools", "call_tool", "s__peek"]);
+        let found = client.call("search_tools", json!({ "query": "orders" })).await;
+        assert!(found.text().contains("s__refund_order") && !found.text().contains("purge"));
+
+        let arguments = json!({ "text": "paid", "region": "eu" });
+        let reply =
+            client.call("call_tool", json!({ "name": "s__refund_order", "arguments": arguments }));
+        assert_eq!(reply.await.text(), "paid");
+        assert_eq!(server.ledger().last("tools/call").headers["mcp-param-region"], "eu");
+
+        let asking = json!({ "name": "s__ask", "arguments": plan("", [Step::elicit("Sure?")]) });
+        let reply = client
+            .converse("tools/call", json!({ "name": "call_tool", "arguments": asking }))
+            .await;
+        assert_eq!(reply.report()["answers"][0]["action"], "accept");
+
+        for refused in
+            [json!({ "name": "s__purge_order" }), json!({ "name": "call_tool" }), json!({})]
+        {
+            assert_eq!(client.call("call_tool", refused).await.result()["isError"], true);
+        }
+    }
+    assert!(!server.ledger().arrivals().any(|it| it.raw.contains("purge")));
+}
+
+#[tokio::test]
+async fn a_dialect_repairs_one_agents_schemas_and_undoes_the_repairs() {
+    let server = Server::stdio(Script::legacy().offering([""; 0]).with_tool(odd_tool()));
+    let agents = json!({ "picky": { "servers": ["s"], "schema_dialect": "anthropic" } });
+    let gateway = home(server.entry(), json!({ "agents": agents })).serve().await;
+    let plain = gateway.modern().list("tools/list", "tools").await;
+    assert_eq!(plain[0]["inputSchema"], odd_tool()["inputSchema"]);
+
+    let picky = gateway.client(ClientOptions::http(Era::Legacy).of_agent("picky")).await;
+    let listed = picky.list("tools/list", "tools").await;
+    assert_eq!(listed[0]["inputSchema"]["properties"]["_filter"]["type"], "string");
+    picky.call("s__odd", json!({ "_filter": "x" })).await;
+    let sent = server.ledger().last("tools/call").message();
+    assert_eq!(sent["params"]["arguments"], json!({ "$filter": "x" }));
+}
+
+#[tokio::test]
+async fn the_sampler_serves_only_clients_that_cannot_sample() {
+    let model = Model::saying("from the sampler").await;
+    for kind in Era::ALL {
+        let server = Server::stdio(Script::new(kind));
+        let settings = json!({ "sampler": { "url": model.url(), "model": "m" } });
+        let gateway = home(server.entry(), settings).serve().await;
+        for era in Era::ALL {
+            for (declared, is_lent) in [(json!({}), true), (json!({ "sampling": {} }), false)] {
+                let client = gateway.client(ClientOptions::http(era).declaring(declared)).await;
+                let call =
+                    json!({ "name": "s__ask", "arguments": plan("", [Step::sample(json!({}))]) });
+                let reply = client.converse("tools/call", call).await;
+                let said = reply.report()["answers"][0]["content"]["text"].as_str().unwrap();
+                assert_eq!(said == "from the sampler", is_lent, "{kind:?}, {era:?}");
+            }
+        }
+    }
+}
