@@ -1,4 +1,4 @@
-//! How fast mcpool replaces a killed server, and how fast it starts from its cache.
+//! How fast mcpool replaces a killed server, starts from its cache, and searches.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
@@ -22,6 +22,11 @@ const RESTART_ALLOWANCE_MS: f64 = 50.0;
 const LAZY_TARGET_MS: f64 = 100.0;
 const LAZY_SERVERS: usize = 200;
 const TOOLS_PER_SERVER: usize = 25;
+const SEARCH_TARGET_MS: f64 = 2.0;
+const SEARCHED_TOOLS: usize = 10_000;
+const SEARCHES_PER_ROUND: usize = 100;
+/// The worst case: each of its words is in every tool.
+const QUERY: &str = "return the given text with a realistic size limit";
 
 /// From `SIGKILL` to the first call that is served, by a new gateway in each round.
 pub async fn restart(options: &Options, cores: Cores) -> Result<LifecycleRow> {
@@ -92,6 +97,28 @@ pub async fn lazy(options: &Options, cores: Cores) -> Result<LifecycleRow> {
         measured: format!("{time:.1} ms, {children} children"),
         target: format!("{LAZY_TARGET_MS} ms, 0 children"),
         met: time <= LAZY_TARGET_MS && children == 0,
+    })
+}
+
+/// One `search_tools` call over HTTP, once the index is built.
+pub async fn search(options: &Options, cores: Cores) -> Result<LifecycleRow> {
+    let home = TempDir::new()?;
+    let entry = entry(SEARCHED_TOOLS, &home.path().join("ledger"), cores)?;
+    let config = json!({"expose": "search", "mcpServers": {"bench": entry}});
+    let gateway = proxy::mcpool_with(&config, home.path(), options, cores).await?;
+    let mut client = Client::connect(gateway.port, Kind::Mcpool.path(), Era::Modern, 0).await?;
+    until_ok(async || client.search(QUERY).await).await.with_context(|| gateway.log())?;
+    let mut times = Vec::new();
+    for _ in 0..usize::from(options.rounds) * SEARCHES_PER_ROUND {
+        times.push(millis(client.search(QUERY).await?));
+    }
+    let time = median(&times);
+    Ok(LifecycleRow {
+        name: "search",
+        figure: "A search that matches all of 10,000 tools, over HTTP",
+        measured: format!("{time:.2} ms"),
+        target: format!("{SEARCH_TARGET_MS} ms"),
+        met: time <= SEARCH_TARGET_MS,
     })
 }
 

@@ -83,8 +83,11 @@ fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
 }
 
 async fn measure(options: &Options) -> Result<()> {
-    let names: Vec<_> =
-        WORKLOADS.iter().map(|workload| workload.name).chain(["restart", "lazy"]).collect();
+    let names: Vec<_> = WORKLOADS
+        .iter()
+        .map(|workload| workload.name)
+        .chain(["restart", "lazy", "search"])
+        .collect();
     for start in &options.workloads {
         if !names.iter().any(|name| name.starts_with(start)) {
             bail!("no workload starts with {start:?}; choose from {}", names.join(", "));
@@ -103,6 +106,9 @@ async fn measure(options: &Options) -> Result<()> {
         }
         if options.selects("lazy") {
             report.lifecycle.push(lifecycle::lazy(options, cores).await?);
+        }
+        if options.selects("search") {
+            report.lifecycle.push(lifecycle::search(options, cores).await?);
         }
     }
     print!("{report}");

@@ -109,8 +109,17 @@ pub async fn mcpool(
     options: &Options,
     cores: Cores,
 ) -> Result<Service> {
+    mcpool_with(&json!({"mcpServers": servers}), home, options, cores).await
+}
+
+pub async fn mcpool_with(
+    settings: &Value,
+    home: &Path,
+    options: &Options,
+    cores: Cores,
+) -> Result<Service> {
     let (port, config) = (free_port()?, home.join("bench.json"));
-    std::fs::write(&config, json!({"mcpServers": servers}).to_string())?;
+    std::fs::write(&config, settings.to_string())?;
     let mut command = pinned(&options.mcpool, cores);
     command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--config"]).arg(config);
     command.env("MCPOOL_HOME", home).env_remove("MCPOOL_STORE");

@@ -50,6 +50,15 @@ pub fn list(message: &[u8], id: u64, tools: usize) -> Result<()> {
     Ok(())
 }
 
+/// A search gives five tools, as JSON text.
+pub fn found(message: &[u8], id: u64) -> Result<()> {
+    let Called { content: [content] } = result(message, id)?;
+    let text: String = serde_json::from_str(content.text.get())?;
+    let found = serde_json::from_str::<Listed>(&text)?.tools.len();
+    ensure!(found == 5, "the search found {found} tools");
+    Ok(())
+}
+
 /// The last `data` line of an event stream, which is where the reply stands.
 pub fn last_data(stream: &[u8]) -> Option<&[u8]> {
     let mut end = stream.len();

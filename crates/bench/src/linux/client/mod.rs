@@ -79,6 +79,13 @@ impl Client {
         Ok(exchange.took)
     }
 
+    pub async fn search(&mut self, query: &str) -> Result<Duration> {
+        let params = format!(r#""name":"search_tools","arguments":{{"query":"{query}"}}"#);
+        let exchange = self.request("tools/call", Some("search_tools"), &params).await?;
+        check::found(&exchange.message, self.id)?;
+        Ok(exchange.took)
+    }
+
     async fn request(
         &mut self,
         method: &'static str,
