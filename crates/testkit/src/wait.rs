@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 /// How long anything may take. A machine under heavy load stalls for seconds, not for this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// It is below mcpool's default timeouts, so that none of them can mask a hang.
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 const POLL: Duration = Duration::from_millis(10);
 

@@ -86,17 +86,12 @@ async fn a_half_open_breaker_lets_one_call_through() {
     let gateway = serve_one(&server, breaker(0.2)).await;
     trip(&gateway).await;
     let client = gateway.modern();
-    let trial = eventually("the trial call", async || {
-        let call = client.start_call("s__echo", plan("trial", [Step::gate("go")]));
-        until("the call's fate", || call.is_answered() || server.ledger().runs("trial") == 1).await;
-        (!call.is_answered()).then_some(call)
-    })
-    .await;
+    let (text, trial) = in_flight(&client, "s__echo", &server, "go").await;
     assert_eq!(gateway.server("s").await["breaker"], "half_open");
     assert_eq!(client.call("s__echo", json!({})).await.failure(), Some("unavailable"));
 
     server.open("go");
-    assert_eq!(trial.reply().await.text(), "trial");
+    assert_eq!(trial.reply().await.text(), text);
     gateway.reaches("s", "breaker", "closed").await;
 }
 
@@ -106,12 +101,7 @@ async fn a_cancelled_trial_does_not_jam_the_breaker() {
     let gateway = serve_one(&server, breaker(0.2)).await;
     trip(&gateway).await;
     let client = gateway.modern();
-    eventually("the trial call", async || {
-        let call = client.start_call("s__echo", plan("trial", [Step::gate("never")]));
-        until("the call's fate", || call.is_answered() || server.ledger().runs("trial") == 1).await;
-        (!call.is_answered()).then(|| call.hang_up())
-    })
-    .await;
+    in_flight(&client, "s__echo", &server, "never").await.1.hang_up();
     heals(&client, "s__echo").await;
 }
 

@@ -111,6 +111,20 @@ async fn processes_that_share_a_cold_home_cause_no_stampede() {
 }
 
 #[tokio::test]
+async fn two_hundred_lazy_servers_list_without_a_connection() {
+    let server = Server::http(Script::modern().offering((0..25).map(|n| format!("tool{n}"))));
+    let entries = (0..200).map(|n| (format!("s{n}"), server.entry_with(lazy())));
+    let home = home(json!({"mcp_servers": Value::from_iter(entries)}));
+    fill_cache(&home, &server).await;
+    server.go_down().await;
+
+    let gateway = home.serve().await;
+    assert_eq!(gateway.modern().tools().await.len(), 5000);
+    let status = gateway.status().await;
+    assert!(status["servers"].as_array().unwrap().iter().all(|row| row["state"] == "asleep"));
+}
+
+#[tokio::test]
 async fn an_idle_child_is_stopped_and_its_tools_stay_listed() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, json!({"idle_timeout_seconds": 0.2})).await;

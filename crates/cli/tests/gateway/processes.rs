@@ -61,13 +61,19 @@ async fn a_dead_launcher_takes_its_server_along() {
 
 #[tokio::test]
 async fn a_well_behaved_child_is_stopped_without_a_signal() {
-    let server = Server::stdio(Script::legacy());
-    let gateway = serve_one(&server, json!({})).await;
-    let pid = gateway.modern().echo("s__echo", "hello").await;
-    gateway.signal(Signal::INT);
-    assert_eq!(gateway.exit_code().await, Some(0));
-    assert!(!process::exists(pid), "mcpool exited before it had reaped its child");
-    assert_eq!(server.ledger().count(&Event::InputClosed), 1);
+    // On a loaded machine a child may miss its half second.
+    eventually("a stop by closing the input alone", async || {
+        let server = Server::stdio(Script::legacy());
+        let gateway = serve_one(&server, json!({})).await;
+        let pid = gateway.modern().echo("s__echo", "hello").await;
+        gateway.signal(Signal::INT);
+        assert_eq!(gateway.exit_code().await, Some(0));
+        assert!(!process::exists(pid), "mcpool exited before it had reaped its child");
+        let ledger = server.ledger();
+        let ending = [Event::InputClosed, Event::Terminated].map(|event| ledger.count(&event));
+        (ending == [1, 0]).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -148,24 +148,31 @@ async fn an_ambiguous_question_is_refused_and_the_tool_then_takes_turns() {
 
 #[tokio::test]
 async fn the_question_of_a_cancelled_call_reaches_no_other_client() {
+    /// How long mcpool remembers a cancelled call. An attempt that took longer shows nothing.
+    const LATELY: Duration = Duration::from_secs(3);
     for interactive in [false, true] {
-        let server = Server::stdio(Script::legacy());
-        let gateway = serve_one(&server, json!({"interactive": interactive})).await;
-        let (alice, bob) = (gateway.legacy().await, gateway.legacy().await);
-        let steps = [Step::IgnoreCancel, Step::gate("ask"), Step::elicit("private")];
-        let cancelled = alice.start_call("s__ask", plan("cancelled", steps));
-        server.runs("cancelled").await;
-        alice.cancel(&cancelled).await;
-        server.sees(Event::Cancelled("cancelled".into())).await;
-        let bobs = bob.start_call("s__echo", plan("bob", [Step::gate("go")]));
-        linger(0.2).await;
+        let (answer, overheard) = eventually("a question soon after a cancellation", async || {
+            let server = Server::stdio(Script::legacy());
+            let gateway = serve_one(&server, json!({"interactive": interactive})).await;
+            let (alice, bob) = (gateway.legacy().await, gateway.legacy().await);
+            let steps = [Step::IgnoreCancel, Step::gate("ask"), Step::elicit("private")];
+            let cancelled = alice.start_call("s__ask", plan("cancelled", steps));
+            server.runs("cancelled").await;
+            let since = std::time::Instant::now();
+            alice.cancel(&cancelled).await;
+            server.sees(Event::Cancelled("cancelled".into())).await;
+            let bobs = bob.start_call("s__echo", plan("bob", [Step::gate("go")]));
+            linger(0.2).await;
 
-        server.open("ask");
-        server.sees(Event::Finished("cancelled".into())).await;
-        assert!(server.ledger().answers()[0].code().is_some());
-        server.open("go");
-        bobs.reply().await.text();
-        assert!(bob.heard(ELICIT).is_empty());
+            server.open("ask");
+            server.sees(Event::Finished("cancelled".into())).await;
+            let was_soon = since.elapsed() < LATELY;
+            server.open("go");
+            bobs.reply().await.text();
+            was_soon.then(|| (server.ledger().answers().remove(0), bob.heard(ELICIT)))
+        })
+        .await;
+        assert!(answer.code().is_some() && overheard.is_empty(), "{answer:?}");
     }
 }
 

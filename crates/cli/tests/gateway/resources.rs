@@ -98,8 +98,9 @@ async fn a_uri_that_two_servers_offer_is_readable_from_each() {
 
 #[tokio::test]
 async fn a_link_to_an_unlisted_resource_leads_to_the_server_that_gave_it() {
-    let server = |name: &str| Server::stdio(Script::legacy().named(name));
-    let (a, b) = (server("a"), server("b"));
+    // The first link is given while its server is the only one that has started.
+    let a = Server::stdio(Script::legacy().named("a").with(Quirk::SlowStart));
+    let b = Server::stdio(Script::legacy().named("b"));
     let gateway = serve(json!({"mcp_servers": {"a": a.entry(), "b": b.entry()}})).await;
     let client = gateway.modern();
     let result =
@@ -109,6 +110,7 @@ async fn a_link_to_an_unlisted_resource_leads_to_the_server_that_gave_it() {
         let steps = [Step::Result(result.to_string())];
         let reply = client.call(&format!("{name}__echo"), plan("", steps)).await;
         links.push((name, reply.result()["content"][0]["uri"].clone()));
+        a.open("start");
     }
     for (name, uri) in links {
         assert_eq!(read(&client, &uri).await["text"], format!("{name} has test://fresh"));

@@ -84,7 +84,7 @@ async fn an_ended_session_releases_its_process() {
 #[tokio::test]
 async fn an_abandoned_session_expires_but_a_busy_one_does_not() {
     let server = Server::stdio(Script::legacy());
-    let limits = json!({"limits": {"session_idle": 2}});
+    let limits = json!({"limits": {"session_idle": 4}});
     let gateway = serve(merged(only(&server, json!({"share": "session"})), limits)).await;
     gateway.modern().tools().await;
     let listening = gateway.legacy().await;

@@ -238,3 +238,20 @@ async fn silent_streams_get_comments() {
     });
     within("a comment on each stream", join_all(commented)).await;
 }
+
+#[tokio::test]
+async fn a_server_that_floods_announcements_and_questions_harms_only_itself() {
+    let (noisy, quiet) = (Server::stdio(Script::legacy()), Server::stdio(Script::legacy()));
+    let gateway =
+        serve(json!({"mcp_servers": {"noisy": noisy.entry(), "quiet": quiet.entry()}})).await;
+    let client = gateway.client(ClientOptions::http(Era::Legacy).silent()).await;
+    let questions = (0..500).map(|id| {
+        json!({"jsonrpc": "2.0", "id": id, "method": ELICIT, "params": {"message": "well?"}})
+            .to_string()
+    });
+    let flood = questions.flat_map(|text| [Step::Emit(text), Step::ListChanged("tools".into())]);
+    let call = client.start_call("noisy__echo", plan("flood", flood));
+    gateway.modern().echo("quiet__echo", "unharmed").await;
+    assert_eq!(call.reply().await.text(), "flood");
+    assert!(client.heard(ELICIT).len() <= 64, "open questions are not capped");
+}

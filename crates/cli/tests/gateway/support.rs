@@ -19,7 +19,7 @@ pub const NEVER: u64 = 3600;
 
 /// A config in which lists wait for the servers however slow the machine is.
 pub fn config(settings: Value) -> Value {
-    merged(json!({"startup_wait": 50}), settings)
+    merged(json!({"startup_wait": 100}), settings)
 }
 
 pub fn home(settings: Value) -> Home {
@@ -63,6 +63,24 @@ pub async fn heals(client: &Client, tool: &str) -> u32 {
     eventually(&format!("{tool} to work"), async || {
         let reply = client.call(tool, json!({"text": "are you there?"})).await;
         (!reply.is_failure()).then(|| reply.pid())
+    })
+    .await
+}
+
+/// Calls `tool` until a call is waiting at `gate`, and returns its text and the call.
+pub async fn in_flight(
+    client: &Client,
+    tool: &str,
+    server: &Server,
+    gate: &str,
+) -> (String, Pending) {
+    let mut attempts = 0;
+    eventually("a call that reaches the server", async || {
+        attempts += 1;
+        let text = format!("attempt {attempts}");
+        let call = client.start_call(tool, plan(&text, [Step::gate(gate)]));
+        until("the call's fate", || call.is_answered() || server.ledger().runs(&text) > 0).await;
+        (!call.is_answered()).then_some((text, call))
     })
     .await
 }

@@ -11,11 +11,12 @@ async fn a_silent_call_times_out_is_cancelled_and_is_not_sent_again() {
     join_all(fleet.iter().map(async |(name, _, server)| {
         let tool = format!("{name}__peek");
         let pid = heals(&client, &tool).await;
-        let reply = client.call(&tool, plan("silent", [Step::gate("never")])).await;
+        let (text, call) = in_flight(&client, &tool, server, "never").await;
+        let reply = call.reply().await;
         assert_eq!(reply.failure(), Some("timeout"), "{name}: {reply:?}");
-        server.sees(Event::Cancelled("silent".into())).await;
+        server.sees(Event::Cancelled(text.clone())).await;
         assert_eq!(heals(&client, &tool).await, pid);
-        assert_eq!(server.ledger().runs("silent"), 1);
+        assert_eq!(server.ledger().runs(&text), 1);
     }))
     .await;
 }

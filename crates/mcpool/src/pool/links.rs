@@ -45,7 +45,8 @@ impl View {
             _ => return None,
         };
         let catalog = self.catalog();
-        if !catalog.has_rival_resources() || !catalog.resource_sources().contains(&seat) {
+        // A server that has not listed yet may turn out to be a rival.
+        if self.seats.len() == 1 || !catalog.resource_sources().contains(&seat) {
             return None;
         }
         memchr::memmem::find(result.bytes(), b"\"uri\"")?;
