@@ -4,11 +4,13 @@ use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
-use smallvec::SmallVec;
 
 use crate::key::Level;
 use crate::scan::Scanner;
 use crate::{Edit, Frame, Key, Method, WireError, json};
+
+/// A modern call has about ten.
+const USUAL_PARTS: usize = 12;
 
 /// What a message is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +39,7 @@ pub(crate) struct Part {
 #[derive(Clone)]
 pub struct Message {
     pub(crate) bytes: Bytes,
-    pub(crate) parts: SmallVec<[Part; 12]>,
+    pub(crate) parts: Vec<Part>,
     kind: Kind,
     method: Method,
 }
@@ -66,7 +68,8 @@ impl Message {
             return Err(WireError::TooLarge(u32::MAX as usize));
         }
         let scanner = Scanner::new(bytes, max_depth);
-        let mut reader = Reader { bytes, scanner, parts: SmallVec::new(), seen: 0, body: None };
+        let mut reader =
+            Reader { bytes, scanner, parts: Vec::with_capacity(USUAL_PARTS), seen: 0, body: None };
         if reader.scanner.peek()? != b'{' {
             reader.scanner.value(0)?;
             return Err(WireError::Shape("it must be an object"));
@@ -211,7 +214,7 @@ fn one_line(bytes: &[u8]) -> Bytes {
 struct Reader<'a> {
     bytes: &'a [u8],
     scanner: Scanner<'a>,
-    parts: SmallVec<[Part; 12]>,
+    parts: Vec<Part>,
     /// One bit for each key met.
     seen: u64,
     body: Option<Key>,

@@ -164,7 +164,6 @@ impl Connection {
     }
 }
 
-#[expect(clippy::large_enum_variant, reason = "both variants usually hold a message")]
 pub(crate) enum Step {
     Message(Message),
     End(Result<Message, Fault>),

@@ -42,7 +42,6 @@ pub(super) struct Continuation {
     pub responses: Option<Vec<u8>>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "it is only ever returned")]
 pub(super) enum Round {
     /// The caller answers by sending the request again itself.
     Return(Message),

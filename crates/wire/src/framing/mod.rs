@@ -49,7 +49,6 @@ impl Invalid {
 
 /// What a client sent at once.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub enum Packet {
     /// One message.
     Single(Parsed),

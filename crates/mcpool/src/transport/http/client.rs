@@ -4,8 +4,6 @@
 //! switches for each call. hyper hands back a request that it never wrote, and that is what
 //! tells *not sent* from *unknown*.
 
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -21,6 +19,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::dial::{Dialer, Socket};
+use super::inline::Inline;
 use crate::transport::{Cause, Fault};
 
 /// Node and uvicorn close after 5 s. A request that crosses such a close has an unknown outcome,
@@ -32,12 +31,10 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(1);
 const HTTP2_PING: Duration = Duration::from_secs(30);
 
 pub(super) type Payload = Full<Frame>;
-type Driver = Option<Pin<Box<http1::Connection<TokioIo<Socket>, Payload>>>>;
 
 struct Http1 {
     sender: http1::SendRequest<Payload>,
-    /// `None` once the connection has ended.
-    driver: Driver,
+    driver: Inline<http1::Connection<TokioIo<Socket>, Payload>>,
 }
 
 enum Channel {
@@ -106,11 +103,8 @@ impl Client {
                         .extend(credentials.map(|value| (header::PROXY_AUTHORIZATION, value)));
                 }
                 // A connection that has ended hands the request back below.
-                let _ = drive(&mut lease.driver, lease.sender.ready()).await;
-                (
-                    drive(&mut lease.driver, lease.sender.try_send_request(request)).await?,
-                    Some(lease),
-                )
+                let _ = lease.driver.drive(lease.sender.ready()).await;
+                (lease.driver.drive(lease.sender.try_send_request(request)).await?, Some(lease))
             }
             Channel::Http2(mut sender) => {
                 self.make_absolute(&mut request);
@@ -153,7 +147,7 @@ impl Client {
                 .handshake(socket)
                 .await
                 .map_err(|error| Cause::broken(&error))?;
-            return Ok(Channel::Http1(Http1 { sender, driver: Some(Box::pin(driver)) }));
+            return Ok(Channel::Http1(Http1 { sender, driver: Inline::new(driver) }));
         }
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder.timer(TokioTimer::new()).adaptive_window(true);
@@ -188,17 +182,6 @@ async fn sweep(client: Weak<Client>) {
     }
 }
 
-async fn drive<T>(driver: &mut Driver, work: impl Future<Output = T>) -> T {
-    let mut work = pin!(work);
-    poll_fn(|context| {
-        if driver.as_mut().is_some_and(|driver| driver.as_mut().poll(context).is_ready()) {
-            *driver = None;
-        }
-        work.as_mut().poll(context)
-    })
-    .await
-}
-
 /// Dropping it closes its stream.
 pub(super) struct Response {
     pub status: StatusCode,
@@ -229,7 +212,7 @@ impl Response {
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Cause> {
         while !self.body.is_end_stream() {
             let frame = match &mut self.lease {
-                Some(lease) => drive(&mut lease.driver, self.body.frame()).await,
+                Some(lease) => lease.driver.drive(self.body.frame()).await,
                 None => self.body.frame().await,
             };
             let Some(frame) = frame else { break };
@@ -264,7 +247,7 @@ impl Response {
             hint.and_then(|(_, seconds)| seconds.split(',').next()?.trim().parse::<u32>().ok());
         let idle_limit =
             hint.map_or(IDLE_LIMIT, |seconds| Duration::from_secs(seconds.min(60).into()) * 4 / 5);
-        if let Some(lease) = self.lease.filter(|lease| lease.driver.is_some()) {
+        if let Some(lease) = self.lease.filter(|lease| lease.driver.is_open()) {
             self.client.put_back(lease, idle_limit);
         }
     }

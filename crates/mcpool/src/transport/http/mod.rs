@@ -6,6 +6,7 @@ mod dial;
 mod endpoint;
 mod fetch;
 mod incoming;
+mod inline;
 mod network;
 mod refusal;
 mod streams;
