@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{call, config, logs, serve, tools};
+use crate::commands::{call, config, dashboard, doctor, logs, serve, tools};
 use crate::upkeep;
 
 /// Many MCP servers, kept healthy, behind one endpoint.
@@ -42,6 +42,10 @@ pub enum Command {
     Call(call::Args),
     /// Show what the running gateway's servers are doing
     Status,
+    /// Start every server, and say how to mend what is wrong
+    Doctor(doctor::Args),
+    /// Open the running gateway's dashboard, signed in
+    Dashboard(dashboard::Args),
     /// Wake a parked server of the running gateway, or rebuild a live one
     Reconnect {
         /// The server's name

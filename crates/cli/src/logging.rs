@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -13,7 +14,8 @@ use crate::args::Command;
 /// If stderr is not being read, lines past this are dropped rather than stall the gateway.
 const BUFFERED_LINES: usize = 4096;
 
-/// `MCPOOL_LOG` takes a level, or `target=level` pairs. Dropping the guard flushes the log.
+/// `MCPOOL_LOG` takes a level, or `target=level` pairs; `MCPOOL_LOG_FORMAT=json` makes each line
+/// an object. Dropping the guard flushes the log.
 pub fn start(command: &Command) -> WorkerGuard {
     // The other commands report on the servers themselves.
     let level = if matches!(command, Command::Serve(_) | Command::Stdio) {
@@ -31,6 +33,10 @@ pub fn start(command: &Command) -> WorkerGuard {
         .with_writer(writer)
         .with_ansi(has_colour)
         .with_target(false);
+    let lines = match std::env::var_os("MCPOOL_LOG_FORMAT").is_some_and(|format| format == "json") {
+        true => lines.json().flatten_event(true).with_target(true).boxed(),
+        false => lines.boxed(),
+    };
     tracing_subscriber::registry().with(lines).with(targets).init();
     guard
 }

@@ -88,6 +88,14 @@ impl Running {
         })
     }
 
+    /// Where a browser on this machine finds it.
+    pub fn origin(&self) -> String {
+        match self.address.ip().is_unspecified() {
+            true => format!("http://localhost:{}", self.address.port()),
+            false => format!("http://{}", self.address),
+        }
+    }
+
     pub async fn request(
         &self,
         method: Method,

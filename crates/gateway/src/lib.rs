@@ -9,9 +9,11 @@
 //! ```
 
 mod auth;
+mod dashboard;
 mod http;
 mod mcp;
 mod stdio;
+mod telemetry;
 
 use std::sync::Arc;
 
@@ -23,6 +25,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auth::Authenticator;
 use crate::mcp::{Sessions, Tasks, Tickets};
+pub use crate::telemetry::Otlp;
+use crate::telemetry::Telemetry;
 
 /// Why a gateway cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -36,6 +40,9 @@ pub enum Error {
         "refusing to listen on {0} without authentication; listen on 127.0.0.1, or set up `auth`"
     )]
     OpenToNetwork(std::net::SocketAddr),
+    /// The settings for traces cannot be used.
+    #[error("cannot export traces: {0}")]
+    Otlp(&'static str),
     /// The system failed it.
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -50,6 +57,8 @@ struct Shared {
     sessions: Sessions,
     tickets: Tickets,
     tasks: Tasks,
+    telemetry: Telemetry,
+    sign_in_codes: dashboard::Codes,
     budget: Arc<Budget>,
     /// Cancelled when shutdown begins.
     draining: CancellationToken,
@@ -65,6 +74,7 @@ pub struct GatewayBuilder {
     pool: Pool,
     agent: String,
     admin_token: Option<String>,
+    otlp: Option<Otlp>,
 }
 
 impl GatewayBuilder {
@@ -78,6 +88,11 @@ impl GatewayBuilder {
         Self { admin_token: Some(token.into()), ..self }
     }
 
+    /// Exports a span for each call, in the trace of its caller.
+    pub fn traces(self, otlp: impl Into<Option<Otlp>>) -> Self {
+        Self { otlp: otlp.into(), ..self }
+    }
+
     /// The gateway.
     pub fn build(self) -> Result<Gateway, Error> {
         Ok(Gateway(Arc::new(Shared {
@@ -86,6 +101,8 @@ impl GatewayBuilder {
             sessions: Sessions::default(),
             tickets: Tickets::new()?,
             tasks: Tasks::default(),
+            telemetry: Telemetry::new(self.otlp),
+            sign_in_codes: dashboard::Codes::default(),
             budget: Budget::new(self.pool.limits().buffered_bytes),
             draining: CancellationToken::new(),
             pool: self.pool,
@@ -96,7 +113,7 @@ impl GatewayBuilder {
 impl Gateway {
     /// A gateway over this pool.
     pub fn builder(pool: Pool) -> GatewayBuilder {
-        GatewayBuilder { pool, agent: "default".to_owned(), admin_token: None }
+        GatewayBuilder { pool, agent: "default".to_owned(), admin_token: None, otlp: None }
     }
 
     /// Whether [`serve`](Self::serve) would accept this listener.
@@ -114,6 +131,7 @@ impl Gateway {
     pub async fn serve(&self, listener: TcpListener) -> Result<(), Error> {
         self.check_listener(&listener)?;
         http::serve(self.0.clone(), listener).await;
+        self.0.telemetry.flush().await;
         Ok(())
     }
 
@@ -133,6 +151,7 @@ impl Gateway {
         output: impl AsyncWrite + Unpin,
     ) {
         stdio::serve(&self.0, self.0.auth.local(&self.0.default_agent), input, output).await;
+        self.0.telemetry.flush().await;
     }
 
     /// Stops taking requests. It leaves the pool running.

@@ -6,7 +6,7 @@ pub use crate::catalog::{Catalog, Entry};
 pub use crate::config::{
     Encoding, Export, ExportedServer, Format, Globs, Node, Source, export, parse_document,
 };
-pub use crate::pool::{Listener, Route, Watch};
+pub use crate::pool::{Listener, Route, Watch, Whereabouts};
 pub use crate::process::{
     create_private_dir, private_file, process_exists, run_as_init, server_log_path,
 };

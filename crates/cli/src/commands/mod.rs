@@ -3,6 +3,8 @@
 pub mod call;
 mod completions;
 pub mod config;
+pub mod dashboard;
+pub mod doctor;
 pub mod logs;
 pub mod serve;
 mod starting;
@@ -21,6 +23,8 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
         Command::Tools(args) => tools::run(context, args).await,
         Command::Call(args) => call::run(context, args).await,
         Command::Status => status::show(context).await,
+        Command::Doctor(args) => doctor::run(context, args).await,
+        Command::Dashboard(args) => dashboard::run(context, args).await,
         Command::Reconnect { server } => status::reconnect(context, &server).await,
         Command::Logs(args) => logs::run(context, args).await,
         Command::Config(command) => config::run(context, command),

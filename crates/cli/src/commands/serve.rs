@@ -4,7 +4,7 @@ use std::future::pending;
 use std::pin::pin;
 
 use mcpool::Pool;
-use mcpool_gateway::Gateway;
+use mcpool_gateway::{Gateway, Otlp};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
 use crate::context::Context;
@@ -34,6 +34,7 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
     let gateway = Gateway::builder(pool.clone())
         .agent(context.agent_name())
         .admin_token(context.home.admin_token()?)
+        .traces(Otlp::from_env()?)
         .build()?;
     let listener = listen(&args.listen).await?;
     gateway.check_listener(&listener)?;
@@ -53,7 +54,10 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
 pub async fn over_stdio(context: &Context) -> Outcome {
     let (signals, reloader) = (Signals::to_stop()?, Reloader::new(context)?);
     let pool = context.pool(context.load_config()?);
-    let gateway = Gateway::builder(pool.clone()).agent(context.agent_name()).build()?;
+    let gateway = Gateway::builder(pool.clone())
+        .agent(context.agent_name())
+        .traces(Otlp::from_env()?)
+        .build()?;
     let serving = async {
         gateway.serve_stdio(tokio::io::stdin(), tokio::io::stdout()).await;
         Ok(())

@@ -16,7 +16,10 @@ pub(super) fn router(shared: Arc<Shared>) -> Router {
     Router::new()
         .route("/v1/status", get(status))
         .route("/v1/agents/{id}/mcp-servers/{name}/reconnect", post(reconnect))
+        .route("/metrics", get(crate::telemetry::scrape))
+        .merge(crate::dashboard::admin_routes())
         .route_layer(middleware::from_fn_with_state(shared.clone(), require_admin))
+        .merge(crate::dashboard::open_routes())
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .fallback(async || {

@@ -56,6 +56,7 @@ pub(crate) async fn serve(shared: Arc<Shared>, listener: TcpListener) {
     tokio::select! {
         () = shared.draining.cancelled() => {}
         () = shared.sessions.sweep(limits.session_idle) => {}
+        () = shared.telemetry.keep_history() => {}
         () = accepting => {}
     }
     drop(listener);

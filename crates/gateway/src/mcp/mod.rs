@@ -6,6 +6,7 @@ mod line;
 mod listen;
 mod lists;
 pub(crate) mod modern;
+mod observe;
 mod outlet;
 mod peer;
 mod relay;
@@ -38,17 +39,18 @@ pub(crate) struct Response {
     pub frame: Frame,
     /// Set for an error, since HTTP tells some apart by status.
     pub error_code: Option<i64>,
+    pub is_tool_error: bool,
 }
 
 impl Response {
     pub fn error(error: &RpcError, id: &[u8]) -> Self {
-        Self { frame: error.reply(id), error_code: Some(error.code) }
+        Self { error_code: Some(error.code), ..error.reply(id).into() }
     }
 }
 
 impl From<Frame> for Response {
     fn from(frame: Frame) -> Self {
-        Self { frame, error_code: None }
+        Self { frame, error_code: None, is_tool_error: false }
     }
 }
 

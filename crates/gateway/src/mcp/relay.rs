@@ -5,7 +5,7 @@ use mcpool::{Failure, FailureKind};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, Kind, Message, RpcError, code};
 
-use super::{Exchange, Outcome, Refusal, Response, modern};
+use super::{Exchange, Outcome, Refusal, Response, modern, observe};
 use crate::auth::Counted;
 
 impl Exchange<'_> {
@@ -111,6 +111,14 @@ impl Exchange<'_> {
     }
 
     async fn relay(self, route: &Route) -> Outcome {
+        let (observation, traced) = self.observe(route);
+        let request = traced.as_deref().unwrap_or(self.request);
+        let outcome = Exchange { request, ..self }.send(route).await;
+        observation.end(observe::ending(&outcome));
+        outcome
+    }
+
+    async fn send(self, route: &Route) -> Outcome {
         if self.client.era == Era::Modern {
             return self.relay_modern(route).await;
         }

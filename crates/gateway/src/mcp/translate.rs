@@ -54,7 +54,10 @@ impl Exchange<'_> {
         for (key, value) in changes {
             edit.set(*key, value);
         }
-        edit.finish().into()
+        Response {
+            is_tool_error: message.get(Key::IsError) == Some(b"true"),
+            ..edit.finish().into()
+        }
     }
 
     fn translate_error(self, reply: &Reply) -> Response {
@@ -85,7 +88,7 @@ impl Exchange<'_> {
         if let Some(data) = &data {
             edit.set(Key::Data, data);
         }
-        Response { frame: edit.finish(), error_code: Some(code) }
+        Response { error_code: Some(code), ..edit.finish().into() }
     }
 
     /// The details of a missing resource name it as the client did.

@@ -14,7 +14,7 @@ mod view;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +28,7 @@ pub use self::events::{Event, Events};
 use self::eviction::WarmAgents;
 pub use self::listeners::{Listener, Watch};
 use self::plan::Plan;
+pub use self::probe::Whereabouts;
 use self::registry::{Registry, Scope};
 pub use self::route::Route;
 use crate::cache::{CatalogCache, MemoryCache};
@@ -43,6 +44,7 @@ struct Shared {
     config: ArcSwap<Config>,
     services: Arc<Services>,
     registry: Registry,
+    log_dir: Option<PathBuf>,
     agents: RwLock<BTreeMap<String, Arc<AgentCore>>>,
     warm: Mutex<WarmAgents>,
     /// Orders changes of the set of agents, without holding up lookups.
@@ -82,8 +84,9 @@ impl PoolBuilder {
             services: Arc::new(Services::new(
                 self.config.limits().clone(),
                 self.cache,
-                self.log_dir,
+                self.log_dir.clone(),
             )),
+            log_dir: self.log_dir,
             registry: Registry::default(),
             agents: RwLock::default(),
             warm: Mutex::default(),
@@ -167,6 +170,12 @@ impl Pool {
     /// The limits in force.
     pub fn limits(&self) -> &Limits {
         &self.0.services.limits
+    }
+
+    /// Where the servers' stderr is logged.
+    #[doc(hidden)]
+    pub fn log_dir(&self) -> Option<&Path> {
+        self.0.log_dir.as_deref()
     }
 
     /// Every agent's servers. It starts none.

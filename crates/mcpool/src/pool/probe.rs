@@ -1,13 +1,28 @@
 //! Trying servers out, on connections that nothing else uses or remembers.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 
 use super::Pool;
 use super::agent::Agent;
-use crate::config::{Config, DEFAULT_AGENT, ServerConfig, ServerEntry};
+use crate::config::{Config, DEFAULT_AGENT, Endpoint, RemoteTransport, ServerConfig, ServerEntry};
 use crate::error::Error;
 use crate::tool::Tool;
 use crate::upstream::ServerState;
+
+/// The paths that the SDKs serve their two transports on.
+const USUAL_PATHS: [&str; 2] = ["/mcp", "/sse"];
+const SEARCH_TIME: Duration = Duration::from_secs(10);
+
+/// How a remote server that does not answer as configured can be reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Whereabouts {
+    /// At its URL, but not on the transport that the config pins.
+    OtherTransport,
+    /// When its URL has this ending.
+    Path(&'static str),
+}
 
 impl Pool {
     /// Connects to a server once, lists its tools and disconnects. No pool learns of it.
@@ -46,5 +61,31 @@ impl Agent {
             (entry.name().to_owned(), outcome)
         }))
         .await
+    }
+}
+
+#[doc(hidden)]
+impl Agent {
+    /// Looks for a remote server on the other transport, and at the usual paths of its own origin.
+    pub async fn find_endpoint(&self, server: &str) -> Option<Whereabouts> {
+        let plan = self.core.state.lock().plan.clone()?;
+        let ServerEntry::Valid(config) = plan.servers.iter().find(|it| it.name() == server)? else {
+            return None;
+        };
+        let Endpoint::Remote(remote) = &config.endpoint else { return None };
+        let base = remote.url.trim_end_matches('/');
+        let base = USUAL_PATHS.iter().find_map(|path| base.strip_suffix(path)).unwrap_or(base);
+        let moved = USUAL_PATHS.map(|path| (Whereabouts::Path(path), format!("{base}{path}")));
+        let moved = moved.into_iter().filter(|(_, url)| *url != remote.url && !url.contains('?'));
+        let is_pinned = remote.transport != RemoteTransport::Auto;
+        let unpinned = is_pinned.then(|| (Whereabouts::OtherTransport, remote.url.clone()));
+        let tries = unpinned.into_iter().chain(moved).map(async |(found, url)| {
+            let (mut config, mut remote) = ((**config).clone(), remote.clone());
+            (remote.url, remote.transport) = (url, RemoteTransport::Auto);
+            config.endpoint = Endpoint::Remote(remote);
+            config.connect_timeout = config.connect_timeout.min(SEARCH_TIME);
+            Pool::probe(config).await.ok().map(|_| found)
+        });
+        join_all(tries).await.into_iter().flatten().next()
     }
 }

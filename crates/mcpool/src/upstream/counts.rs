@@ -1,4 +1,4 @@
-//! How a server's questions have fared.
+//! How a server's questions have fared, and how much of its output was junk.
 
 use mcpool_wire::{Method, json};
 use serde::{Deserialize, Serialize};
@@ -38,12 +38,13 @@ pub struct ElicitationCounts {
 pub(super) struct Counts {
     pub sampling: SamplingCounts,
     pub elicitation: ElicitationCounts,
+    pub stray_lines: u64,
 }
 
 impl Counts {
     pub fn record(&mut self, method: Method, answer: &Answer) {
         let result = answer.as_deref().unwrap_or_default();
-        let Self { sampling, elicitation } = self;
+        let Self { sampling, elicitation, .. } = self;
         match method {
             Method::Sample => {
                 let tokens = json::path(result, &["_meta", TOKENS_KEY]).and_then(json::number);

@@ -82,8 +82,13 @@ impl Connection {
             (None, _) if invalid.start.is_empty() => {
                 self.log(None, &format!("skipped: {}", invalid.error))
             }
-            (None, _) => self
-                .log(None, &format!("not a message: {}", String::from_utf8_lossy(&invalid.start))),
+            (None, _) => {
+                self.host.upgrade().inspect(|host| host.counts.lock().stray_lines += 1);
+                self.log(
+                    None,
+                    &format!("not a message: {}", String::from_utf8_lossy(&invalid.start)),
+                );
+            }
         }
     }
 

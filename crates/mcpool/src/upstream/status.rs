@@ -10,6 +10,7 @@ use super::listing::ListKind;
 use super::supervisor::Phase;
 use super::{Core, ElicitationCounts, SamplingCounts};
 use crate::config::{Endpoint, RemoteTransport, ServerConfig};
+use crate::error::FailureKind;
 
 const SHOWN_WARNINGS: usize = 20;
 
@@ -58,6 +59,9 @@ pub struct ServerStatus {
     pub error: Option<String>,
     /// Its latest failure, even if it has recovered.
     pub last_error: Option<String>,
+    /// Whether it is down for want of credentials.
+    #[serde(default)]
+    pub needs_login: bool,
     /// `stdio`, `http` or `sse`.
     pub transport: Option<String>,
     /// `legacy` or `modern`, once known.
@@ -76,6 +80,9 @@ pub struct ServerStatus {
     pub calls_in_flight: usize,
     /// What was withheld from its lists, repaired or cut short.
     pub warnings: Vec<String>,
+    /// How often it sent text that was no message, such as a banner on stdout.
+    #[serde(default)]
+    pub stray_lines: u64,
     /// Its requests for a model.
     #[serde(default)]
     pub sampling: SamplingCounts,
@@ -109,6 +116,8 @@ impl ServerStatus {
             error: error.map(str::to_owned),
             last_error: error.map(str::to_owned),
             transport: transport.map(str::to_owned),
+            needs_login: false,
+            stray_lines: 0,
             era: None,
             tools: 0,
             pid: None,
@@ -144,11 +153,12 @@ impl Core {
         let lists = state.listing.iter().flat_map(|listing| &listing.lists);
         let tools = state.listing.iter().flat_map(|listing| &listing.list(ListKind::Tools).items);
         let next_retry = state.supervisor.next_attempt().or(state.breaker.open_until(now));
+        let is_down = matches!(shown, ServerState::Reconnecting | ServerState::Parked);
         ServerStatus {
             state: shown,
-            error: last_error
-                .clone()
-                .filter(|_| matches!(shown, ServerState::Reconnecting | ServerState::Parked)),
+            error: last_error.clone().filter(|_| is_down),
+            needs_login: is_down && matches!(state.last_error, Some((FailureKind::NeedsLogin, _))),
+            stray_lines: counts.stray_lines,
             last_error,
             transport: link.map(|link| link.name().to_owned()).or(idle.transport),
             era: state.listing.as_ref().map(|listing| listing.era.name().to_owned()),

@@ -1,0 +1,46 @@
+//! `mcpool dashboard`.
+
+use std::process::{Command, Stdio};
+
+use http::Method;
+use serde_json::json;
+
+use crate::context::Context;
+use crate::error::Outcome;
+use crate::output::{note, print, print_json};
+use crate::running::Running;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only print the link
+    #[arg(long)]
+    no_browser: bool,
+}
+
+pub async fn run(context: &Context, args: Args) -> Outcome {
+    let gateway = Running::require(&context.home)?;
+    let answer = gateway.request(Method::POST, "/dashboard/codes", None).await?;
+    let code = crate::running::segment(answer["code"].as_str().unwrap_or_default());
+    // A fragment is not sent to servers, so the code is in no log.
+    let url = format!("{}/#code={code}", gateway.origin());
+    if context.options.json {
+        return Ok(print_json(&json!({"url": url}))?);
+    }
+    print(&url)?;
+    match !args.no_browser && open(&url) {
+        true => note("Opening the dashboard in your browser."),
+        false => note("Open this link in a browser. It signs you in once, within 2 minutes."),
+    }
+    Ok(())
+}
+
+fn open(url: &str) -> bool {
+    let default = match std::env::consts::OS {
+        "macos" => "open",
+        "windows" => "explorer",
+        _ => "xdg-open",
+    };
+    let mut command = Command::new(std::env::var_os("BROWSER").unwrap_or(default.into()));
+    command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.spawn().is_ok()
+}

@@ -1,0 +1,183 @@
+//! What the doctor looks for.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use mcpool::internal::Whereabouts;
+use mcpool::{Agent, Error, Provider, ServerState, ServerStatus, Toolset};
+use serde::Serialize;
+
+/// The usual rule of thumb for English and JSON.
+const BYTES_PER_TOKEN: usize = 4;
+/// A tenth of a common context window.
+const MANY_TOKENS: usize = 20_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Warning,
+    Error,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub level: Level,
+    /// A fixed word, for programs.
+    pub kind: &'static str,
+    pub problem: String,
+    /// `None` where the problem's own words give the mend.
+    pub mend: Option<String>,
+}
+
+impl Finding {
+    fn warning(kind: &'static str, problem: String, mend: &str) -> Self {
+        Self { level: Level::Warning, kind, problem, mend: Some(mend.to_owned()) }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub name: String,
+    pub state: ServerState,
+    pub transport: Option<String>,
+    pub era: Option<String>,
+    /// Set if it answered.
+    pub start_ms: Option<u128>,
+    pub tools: usize,
+    pub estimated_tokens: usize,
+    pub findings: Vec<Finding>,
+}
+
+pub async fn server(agent: &Agent, status: ServerStatus, took: Duration, slow: f64) -> Report {
+    let has_answered = status.error.is_none() && status.state != ServerState::Disabled;
+    let (mut findings, mut estimated_tokens) = (Vec::new(), 0);
+    if let Some(error) = &status.error {
+        findings.push(failure(agent, &status, error).await);
+    }
+    if status.stray_lines > 0 && status.transport.as_deref() == Some("stdio") {
+        findings.push(Finding::warning(
+            "junk_on_stdout",
+            format!("It wrote {} lines to stdout that are not MCP messages.", status.stray_lines),
+            &format!(
+                "mcpool skips them, but other clients may fail. Make it log to stderr; `mcpool logs {}` shows the lines.",
+                status.name
+            ),
+        ));
+    }
+    if has_answered {
+        if took.as_secs_f64() > slow {
+            findings.push(slow_start(&status, took));
+        }
+        findings.extend(refused_schemas(agent, &status.name).await);
+        // Anthropic's format has no cap on tools, and the least wrapping around each.
+        if let Ok(tools) = toolset(agent, &status.name, Provider::Anthropic).await {
+            let bytes: usize = tools.declarations().iter().map(|it| it.to_string().len()).sum();
+            estimated_tokens = bytes.div_ceil(BYTES_PER_TOKEN);
+        }
+    }
+    let warning = |problem| Finding { level: Level::Warning, kind: "list", problem, mend: None };
+    findings.extend(status.warnings.into_iter().map(warning));
+    Report {
+        name: status.name,
+        state: status.state,
+        transport: status.transport,
+        era: status.era,
+        start_ms: has_answered.then_some(took.as_millis()),
+        tools: if has_answered { status.tools } else { 0 },
+        estimated_tokens,
+        findings,
+    }
+}
+
+async fn failure(agent: &Agent, status: &ServerStatus, error: &str) -> Finding {
+    let name = &status.name;
+    let (kind, mend) = if status.state == ServerState::Invalid {
+        ("config", None)
+    } else if status.transport.as_deref() == Some("stdio") {
+        let was_started = status.state != ServerState::Parked;
+        (
+            "process",
+            was_started.then(|| {
+                format!("Check `args` and `env`; `mcpool logs {name}` shows all it wrote.")
+            }),
+        )
+    } else if status.needs_login {
+        (
+            "login",
+            Some(format!(
+                "Put a valid token in `headers`, or set `auth: oauth` and run `mcpool login {name}`."
+            )),
+        )
+    } else {
+        match agent.find_endpoint(name).await {
+            Some(Whereabouts::OtherTransport) => {
+                ("transport", Some("It answers on the other transport. Remove `transport` (or `type`), and mcpool finds the right one.".to_owned()))
+            }
+            Some(Whereabouts::Path(end)) => ("url", Some(format!("It answers when `url` ends in {end}. Change it so."))),
+            None => ("unreachable", Some("Check `url`, and that the server is running and can be reached from here.".to_owned())),
+        }
+    };
+    Finding { level: Level::Error, kind, problem: error.to_owned(), mend }
+}
+
+fn slow_start(status: &ServerStatus, took: Duration) -> Finding {
+    let mend = match status.transport.as_deref() {
+        Some("stdio") => {
+            "If `npx` or `uvx` fetches it at each start, install it or pin its version. With `lazy: true` its tools list without waiting."
+        }
+        _ => "With `lazy: true` its tools list without waiting.",
+    };
+    Finding::warning("slow_start", format!("It took {:.1} s to start.", took.as_secs_f64()), mend)
+}
+
+async fn toolset(agent: &Agent, server: &str, provider: Provider) -> Result<Toolset, Error> {
+    agent.toolset(provider).servers([server]).search(false).utilities(false).await
+}
+
+/// The schemas that are beyond repair. Those that mcpool can rewrite for a provider are no fault.
+async fn refused_schemas(agent: &Agent, server: &str) -> Vec<Finding> {
+    let mut refusals = BTreeMap::<_, Vec<_>>::new();
+    for &provider in Provider::ALL {
+        let Ok(tools) = toolset(agent, server, provider).await else { continue };
+        for tool in tools.withheld() {
+            let refusers = refusals.entry((tool.name.clone(), tool.reason.clone())).or_default();
+            refusers.push(provider.name());
+        }
+    }
+    let finding = |((tool, reason), providers): ((String, String), Vec<&str>)| {
+        let who = match providers.len() == Provider::ALL.len() {
+            true => "Every model API".to_owned(),
+            false => providers.join(", "),
+        };
+        Finding::warning(
+            "schema",
+            format!("{who} would refuse {tool}: {reason}."),
+            "List it under `tools.exclude` until its author mends it.",
+        )
+    };
+    refusals.into_iter().map(finding).collect()
+}
+
+/// What is wrong with all the servers' tools together.
+pub async fn overall(agent: &Agent, servers: &[Report]) -> Vec<Finding> {
+    const MEND: &str = "Set `expose: search`, or narrow the servers with `tools.include`.";
+    let mut findings = Vec::new();
+    let mut caps = BTreeMap::<_, Vec<_>>::new();
+    for &provider in Provider::ALL {
+        if let Err(Error::TooManyTools { most, .. }) = agent.toolset(provider).await {
+            caps.entry(most).or_default().push(provider.name());
+        }
+    }
+    for (most, providers) in caps {
+        let problem = format!("That is over the {most} tools taken by {}.", providers.join(", "));
+        findings.push(Finding::warning("too_many_tools", problem, MEND));
+    }
+    if servers.iter().map(|server| server.estimated_tokens).sum::<usize>() > MANY_TOKENS
+        && let Ok(offered) = agent.toolset(Provider::Anthropic).await
+        && offered.definitions().to_string().len() > MANY_TOKENS * BYTES_PER_TOKEN
+    {
+        let problem = format!("The tools' definitions cost over {MANY_TOKENS} tokens.");
+        findings.push(Finding::warning("many_tokens", problem, MEND));
+    }
+    findings
+}

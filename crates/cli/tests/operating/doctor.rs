@@ -1,0 +1,77 @@
+use mcpool_testkit::{Quirk, Script, Server, Transport};
+use serde_json::{Value, json};
+
+use crate::home;
+
+fn named<'a>(report: &'a Value, name: &str) -> &'a Value {
+    report["servers"].as_array().unwrap().iter().find(|server| server["name"] == name).unwrap()
+}
+
+fn kinds(findings: &Value) -> Vec<&str> {
+    findings.as_array().unwrap().iter().map(|finding| finding["kind"].as_str().unwrap()).collect()
+}
+
+#[tokio::test]
+async fn each_fault_is_named_with_its_mend() {
+    let fine = Server::stdio(Script::modern());
+    let noisy = Server::stdio(Script::legacy().with(Quirk::Banner));
+    let crashing = Server::stdio(Script::legacy().with(Quirk::ExitsAtStart));
+    let locked = Server::http(Script::legacy().with(Quirk::Refuses(401)));
+    let page = Server::http(Script::legacy().with(Quirk::WebPage));
+    let old = Server::new(Transport::Sse, Script::legacy());
+    let circular = json!({"name": "loop", "inputSchema": {"type": "object", "$ref": "#"}});
+    let unfit = Server::stdio(Script::legacy().with_tool(circular));
+    let home = home(json!({"mcp_servers": {
+        "fine": fine.entry(),
+        "off": fine.entry_with(json!({"enabled": false})),
+        "missing": {"command": "no-such-program-anywhere"},
+        "unset": fine.entry_with(json!({"env": {"KEY": "${NEVER_SET_ANYWHERE}"}})),
+        "noisy": noisy.entry(),
+        "crashing": crashing.entry(),
+        "locked": locked.entry(),
+        "page": page.entry(),
+        "old": {"url": old.url(), "transport": "http"},
+        "unfit": unfit.entry(),
+    }}));
+
+    let output = home.run(&["doctor", "--json", "--slow", "3600"]).await;
+    assert_eq!(output.code, Some(1), "{output:?}");
+    let report: Value = serde_json::from_str(&output.stdout).unwrap();
+    for (name, kind, words) in [
+        ("missing", "process", "install it"),
+        ("unset", "config", "NEVER_SET_ANYWHERE"),
+        ("noisy", "junk_on_stdout", "stderr"),
+        ("crashing", "process", "mcpool logs crashing"),
+        ("locked", "login", "mcpool login locked"),
+        ("page", "unreachable", "not an MCP endpoint"),
+        ("old", "transport", "Remove `transport`"),
+        ("unfit", "schema", "unfit__loop"),
+    ] {
+        let findings = &named(&report, name)["findings"];
+        assert_eq!(kinds(findings), [kind], "{name}: {findings}");
+        assert!(findings.to_string().contains(words), "{name}: {findings}");
+    }
+    assert_eq!(named(&report, "fine")["findings"], json!([]));
+    assert_eq!(named(&report, "off")["findings"], json!([]));
+    assert!(named(&report, "fine")["estimated_tokens"].as_u64().unwrap() > 20);
+}
+
+#[tokio::test]
+async fn a_lazy_server_is_tried_even_when_its_tools_are_cached() {
+    let server = Server::stdio(Script::legacy());
+    let home = home(json!({"mcp_servers": {"s": server.entry_with(json!({"lazy": true}))}}));
+    assert_eq!(home.run(&["doctor"]).await.code, Some(0));
+    server.rewrite(|script| script.quirks.push(Quirk::ExitsAtStart));
+    let output = home.run(&["doctor"]).await;
+    assert_eq!(output.code, Some(1), "{output:?}");
+    assert!(output.stdout.starts_with("FAIL  s"), "{output:?}");
+}
+
+#[tokio::test]
+async fn a_slow_start_and_too_many_tools_only_warn() {
+    let server = Server::stdio(Script::modern().offering((0..130).map(|n| format!("tool{n}"))));
+    let home = home(json!({"mcp_servers": {"s": server.entry()}}));
+    let report = home.run(&["doctor", "--json", "--slow", "0"]).await.json();
+    assert_eq!(kinds(&named(&report, "s")["findings"]), ["slow_start"]);
+    assert!(kinds(&report["findings"]).contains(&"too_many_tools"), "{report}");
+}

@@ -1,0 +1,15 @@
+//! What an operator sees of the binary: the doctor, metrics, traces, logs and the dashboard's door.
+
+#![cfg(target_os = "linux")]
+
+mod dashboard;
+mod doctor;
+mod telemetry;
+
+use mcpool_testkit::{Home, merged};
+use serde_json::{Value, json};
+
+/// Lists wait for the servers, however slow the machine is.
+fn home(settings: Value) -> Home {
+    Home::new(env!("CARGO_BIN_EXE_mcpool"), merged(json!({"startup_wait": 50}), settings))
+}

@@ -1,0 +1,149 @@
+//! Counts of calls, by agent and server. Recording one takes no lock.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use foldhash::HashMap;
+
+use super::Ending;
+
+/// Pairs of agent and server with series of their own. About 30 series each keeps a scrape under
+/// 10,000, however many agents are made.
+pub(super) const MAX_PAIRS: usize = 256;
+/// The agent and server of all calls past [`MAX_PAIRS`].
+pub(super) const OTHER: &str = "(other)";
+
+/// The upper bounds of the buckets, in microseconds: from a local echo to the default timeout.
+pub(super) const BOUNDS: [u64; 17] = [
+    250,
+    500,
+    1_000,
+    2_500,
+    5_000,
+    10_000,
+    25_000,
+    50_000,
+    100_000,
+    250_000,
+    500_000,
+    1_000_000,
+    2_500_000,
+    5_000_000,
+    10_000_000,
+    60_000_000,
+    300_000_000,
+];
+
+#[derive(Default)]
+pub(super) struct Series {
+    endings: [AtomicU64; Ending::NAMES.len()],
+    buckets: [AtomicU64; BOUNDS.len() + 1],
+    micros: AtomicU64,
+}
+
+/// What one series, or several, held at one time.
+#[derive(Clone, Default)]
+pub(super) struct Reading {
+    pub endings: [u64; Ending::NAMES.len()],
+    /// Not cumulative. The last has no upper bound.
+    pub buckets: [u64; BOUNDS.len() + 1],
+    pub micros: u64,
+}
+
+impl Series {
+    pub fn record(&self, ending: Ending, took: Duration) {
+        let micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX);
+        self.endings[ending as usize].fetch_add(1, Relaxed);
+        self.buckets[BOUNDS.partition_point(|bound| *bound < micros)].fetch_add(1, Relaxed);
+        self.micros.fetch_add(micros, Relaxed);
+    }
+
+    fn add_to(&self, mut sum: Reading) -> Reading {
+        let totals = sum.endings.iter_mut().chain(&mut sum.buckets).chain([&mut sum.micros]);
+        let own = self.endings.iter().chain(&self.buckets).chain([&self.micros]);
+        totals.zip(own).for_each(|(total, count)| *total += count.load(Relaxed));
+        sum
+    }
+}
+
+#[derive(Clone, Default)]
+struct Table {
+    agents: HashMap<String, HashMap<String, Arc<Series>>>,
+    pairs: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Metrics {
+    table: ArcSwap<Table>,
+    other: Arc<Series>,
+}
+
+impl Metrics {
+    pub fn series(&self, agent: &str, server: &str) -> Arc<Series> {
+        loop {
+            let table = self.table.load();
+            if let Some(series) = table.agents.get(agent).and_then(|servers| servers.get(server)) {
+                return series.clone();
+            }
+            if table.pairs >= MAX_PAIRS {
+                return self.other.clone();
+            }
+            let mut grown = Table::clone(&table);
+            grown.agents.entry(agent.into()).or_default().insert(server.into(), Arc::default());
+            grown.pairs += 1;
+            self.table.compare_and_swap(&*table, Arc::new(grown));
+        }
+    }
+
+    /// Each agent and server, in order.
+    pub fn read(&self) -> Vec<(String, String, Reading)> {
+        let table = self.table.load();
+        let pairs = table.agents.iter().flat_map(|(agent, servers)| {
+            servers.iter().map(move |(server, series)| (&**agent, &**server, series))
+        });
+        let mut readings: Vec<_> = pairs
+            .chain((table.pairs >= MAX_PAIRS).then_some((OTHER, OTHER, &self.other)))
+            .map(|(agent, server, series)| {
+                (agent.to_owned(), server.to_owned(), series.add_to(Reading::default()))
+            })
+            .collect();
+        readings.sort_by(|a, b| (&a.0, &a.1).cmp(&(&b.0, &b.1)));
+        readings
+    }
+
+    pub fn total(&self) -> Reading {
+        let table = self.table.load();
+        let all = table.agents.values().flat_map(HashMap::values).chain([&self.other]);
+        all.fold(Reading::default(), |sum, series| series.add_to(sum))
+    }
+}
+
+impl Reading {
+    pub fn calls(&self) -> u64 {
+        self.buckets.iter().sum()
+    }
+
+    pub fn since(&self, earlier: &Self) -> Self {
+        Self {
+            endings: std::array::from_fn(|at| self.endings[at] - earlier.endings[at]),
+            buckets: std::array::from_fn(|at| self.buckets[at] - earlier.buckets[at]),
+            micros: self.micros.wrapping_sub(earlier.micros),
+        }
+    }
+
+    /// In milliseconds, by interpolation within a bucket. `None` without calls.
+    pub fn quantile(&self, share: f64) -> Option<f64> {
+        let (mut rank, mut lower) = (share * self.calls() as f64, 0);
+        for (at, count) in self.buckets.into_iter().enumerate() {
+            let upper = BOUNDS.get(at).copied().unwrap_or(lower);
+            if count > 0 && rank <= count as f64 {
+                return Some((lower as f64 + (upper - lower) as f64 * rank / count as f64) / 1e3);
+            }
+            (rank, lower) = (rank - count as f64, upper);
+        }
+        None
+    }
+}

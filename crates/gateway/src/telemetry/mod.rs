@@ -1,0 +1,133 @@
+//! What is counted and traced of each request that goes to a server.
+
+mod exposition;
+mod history;
+mod metrics;
+mod otlp;
+mod span;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use mcpool::FailureKind;
+use tokio::time::Instant;
+
+pub(crate) use self::exposition::scrape;
+use self::history::History;
+use self::metrics::{Metrics, Series};
+use self::otlp::Exporter;
+pub use self::otlp::Otlp;
+use self::span::Span;
+pub(crate) use self::span::Subject;
+
+/// How a call ended. A call that mcpool failed is named by the kind of its failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Ok,
+    /// The tool reported a failure of its own.
+    ToolError,
+    /// A JSON-RPC error.
+    ProtocolError,
+    /// The caller left or cancelled.
+    Cancelled,
+    Denied,
+    Unavailable,
+    Timeout,
+    OutcomeUnknown,
+    NeedsLogin,
+    RateLimited,
+    TooLarge,
+}
+
+impl Ending {
+    /// In the order of the variants.
+    const NAMES: [&str; 11] = [
+        "ok",
+        "tool_error",
+        "protocol_error",
+        "cancelled",
+        "denied",
+        "unavailable",
+        "timeout",
+        "outcome_unknown",
+        "needs_login",
+        "rate_limited",
+        "too_large",
+    ];
+}
+
+impl From<FailureKind> for Ending {
+    fn from(kind: FailureKind) -> Self {
+        match kind {
+            FailureKind::Denied => Self::Denied,
+            FailureKind::Timeout => Self::Timeout,
+            FailureKind::OutcomeUnknown => Self::OutcomeUnknown,
+            FailureKind::NeedsLogin => Self::NeedsLogin,
+            FailureKind::RateLimited => Self::RateLimited,
+            FailureKind::TooLarge => Self::TooLarge,
+            _ => Self::Unavailable,
+        }
+    }
+}
+
+pub(crate) struct Telemetry {
+    metrics: Metrics,
+    history: History,
+    exporter: Option<Arc<Exporter>>,
+}
+
+impl Telemetry {
+    pub fn new(otlp: Option<Otlp>) -> Self {
+        Self {
+            metrics: Metrics::default(),
+            history: History::default(),
+            exporter: otlp.map(Exporter::new),
+        }
+    }
+
+    pub fn observe(&self, subject: &Subject<'_>) -> Observation {
+        Observation {
+            series: self.metrics.series(subject.agent, subject.server),
+            span: self.exporter.as_ref().and_then(|exporter| Span::begin(exporter, subject)),
+            started: Instant::now(),
+            ending: Ending::Cancelled,
+        }
+    }
+
+    /// Sends the spans that are still waiting.
+    pub async fn flush(&self) {
+        if let Some(exporter) = &self.exporter {
+            exporter.flush().await;
+        }
+    }
+}
+
+/// A call in flight. It is recorded on drop, so one that is abandoned counts too.
+pub(crate) struct Observation {
+    series: Arc<Series>,
+    span: Option<Box<Span>>,
+    started: Instant,
+    ending: Ending,
+}
+
+impl Observation {
+    /// The context that the server should continue, if this call is traced.
+    pub fn traceparent(&self) -> Option<String> {
+        self.span.as_ref().map(|span| span.traceparent())
+    }
+
+    pub fn end(mut self, ending: Ending) {
+        self.ending = ending;
+    }
+}
+
+impl Drop for Observation {
+    fn drop(&mut self) {
+        let took = self.started.elapsed();
+        self.series.record(self.ending, took);
+        if let Some(span) = self.span.take() {
+            span.end(self.ending, took);
+        }
+    }
+}

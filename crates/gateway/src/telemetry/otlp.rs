@@ -1,0 +1,189 @@
+//! Sends spans to an OpenTelemetry collector, as JSON over HTTP. A slow collector costs spans,
+//! never a call's time.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Uri, header};
+use mcpool::internal::HttpClient;
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
+
+use crate::Error;
+
+/// About 4 MiB of spans.
+const MAX_WAITING: usize = 8192;
+/// Well under the 4 MiB that collectors take in one request.
+const BATCH: usize = 1024;
+const PAUSE: Duration = Duration::from_millis(500);
+const EXPORT_TIME: Duration = Duration::from_secs(5);
+const ANSWER_BYTES: usize = 64 * 1024;
+
+/// Where a gateway sends its traces.
+#[derive(Clone)]
+pub struct Otlp {
+    endpoint: Uri,
+    headers: HeaderMap,
+    service: String,
+    /// The share of calls that is traced, of those whose callers have not decided.
+    ratio: f64,
+}
+
+impl Otlp {
+    /// Reads OpenTelemetry's usual `OTEL_*` variables. `None` if they name no endpoint.
+    pub fn from_env() -> Result<Option<Self>, Error> {
+        Self::from_variables(|name| std::env::var(name).ok())
+    }
+
+    /// As [`from_env`](Self::from_env), with the variables from elsewhere.
+    pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Result<Option<Self>, Error> {
+        let variable = |name: &str| lookup(name).filter(|value| !value.trim().is_empty());
+        let own = |key: &str| variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{key}"));
+        let common = |key: &str| variable(&format!("OTEL_EXPORTER_OTLP_{key}"));
+        let is_off = variable("OTEL_SDK_DISABLED")
+            .is_some_and(|it| it.eq_ignore_ascii_case("true"))
+            || variable("OTEL_TRACES_EXPORTER").as_deref() == Some("none");
+        let endpoint = own("ENDPOINT")
+            .or_else(|| Some(format!("{}/v1/traces", common("ENDPOINT")?.trim_end_matches('/'))));
+        let Some(endpoint) = endpoint.filter(|_| !is_off) else { return Ok(None) };
+
+        if own("PROTOCOL").or_else(|| common("PROTOCOL")).as_deref() == Some("grpc") {
+            return Err(Error::Otlp(
+                "gRPC is not spoken; set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/json and use the collector's HTTP port, usually 4318",
+            ));
+        }
+        let is_web = |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https"));
+        let endpoint = endpoint.parse().ok().filter(is_web).ok_or(Error::Otlp(
+            "OTEL_EXPORTER_OTLP_ENDPOINT must be a URL like http://localhost:4318",
+        ))?;
+        let headers =
+            parse_headers(&own("HEADERS").or_else(|| common("HEADERS")).unwrap_or_default())
+                .ok_or(Error::Otlp(
+                    "OTEL_EXPORTER_OTLP_HEADERS must look like name=value,name=value",
+                ))?;
+        let ratio = match variable("OTEL_TRACES_SAMPLER") {
+            Some(sampler) if sampler.ends_with("always_off") => Some(0.0),
+            _ => variable("OTEL_TRACES_SAMPLER_ARG").map_or(Some(1.0), |ratio| ratio.parse().ok()),
+        };
+        let ratio = ratio
+            .filter(|ratio| (0.0..=1.0).contains(ratio))
+            .ok_or(Error::Otlp("OTEL_TRACES_SAMPLER_ARG must be a number from 0 to 1"))?;
+        let service = variable("OTEL_SERVICE_NAME").unwrap_or_else(|| "mcpool".to_owned());
+        Ok(Some(Self { endpoint, headers, service, ratio }))
+    }
+}
+
+/// The headers, and perhaps the path, hold credentials.
+impl fmt::Debug for Otlp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Otlp").field("host", &self.endpoint.host()).finish_non_exhaustive()
+    }
+}
+
+fn parse_headers(pairs: &str) -> Option<HeaderMap> {
+    let parse = |pair: &str| {
+        let (name, value) = pair.split_once('=')?;
+        let value: Vec<u8> = percent_decode_str(value.trim()).collect();
+        Some((HeaderName::try_from(name.trim()).ok()?, HeaderValue::try_from(value).ok()?))
+    };
+    pairs.split(',').filter(|pair| !pair.trim().is_empty()).map(parse).collect()
+}
+
+pub(super) fn attributes<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Value {
+    pairs.into_iter().map(|(key, it)| json!({"key": key, "value": {"stringValue": it}})).collect()
+}
+
+#[derive(Default)]
+struct Queue {
+    spans: Vec<String>,
+    has_sender: bool,
+    dropped: usize,
+}
+
+pub(super) struct Exporter {
+    settings: Otlp,
+    client: HttpClient,
+    queue: Mutex<Queue>,
+    /// Held while sending. It says whether the last export failed, so an outage is logged once.
+    is_failing: tokio::sync::Mutex<bool>,
+}
+
+impl Exporter {
+    pub fn new(settings: Otlp) -> Arc<Self> {
+        let client = HttpClient::new(EXPORT_TIME, ANSWER_BYTES);
+        Arc::new(Self { settings, client, queue: Mutex::default(), is_failing: false.into() })
+    }
+
+    pub fn samples(&self) -> bool {
+        fastrand::f64() < self.settings.ratio
+    }
+
+    pub fn dropped(&self) -> usize {
+        self.queue.lock().dropped
+    }
+
+    pub fn push(self: &Arc<Self>, span: String) {
+        let mut queue = self.queue.lock();
+        match queue.spans.len() < MAX_WAITING {
+            true => queue.spans.push(span),
+            false => queue.dropped += 1,
+        }
+        if !queue.has_sender
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            queue.has_sender = true;
+            drop(queue);
+            runtime.spawn(self.clone().send_until_idle());
+        }
+    }
+
+    async fn send_until_idle(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(PAUSE).await;
+            self.flush().await;
+            let mut queue = self.queue.lock();
+            queue.has_sender = !queue.spans.is_empty();
+            if !queue.has_sender {
+                return;
+            }
+        }
+    }
+
+    pub async fn flush(&self) {
+        let mut is_failing = self.is_failing.lock().await;
+        let spans = std::mem::take(&mut self.queue.lock().spans);
+        for (number, batch) in spans.chunks(BATCH).enumerate() {
+            if let Err(reason) = self.export(batch).await {
+                if !std::mem::replace(&mut *is_failing, true) {
+                    tracing::warn!("traces are being dropped: {reason}");
+                }
+                self.queue.lock().dropped += spans.len() - number * BATCH;
+                return;
+            }
+            *is_failing = false;
+        }
+    }
+
+    async fn export(&self, spans: &[String]) -> Result<(), String> {
+        let version = env!("CARGO_PKG_VERSION");
+        let service = [("service.name", &*self.settings.service), ("service.version", version)];
+        let body = format!(
+            r#"{{"resourceSpans":[{{"resource":{{"attributes":{}}},"scopeSpans":[{{"scope":{{"name":"mcpool"}},"spans":[{}]}}]}}]}}"#,
+            attributes(service),
+            spans.join(","),
+        );
+        let mut request = Request::new(Bytes::from(body));
+        *request.method_mut() = http::Method::POST;
+        *request.uri_mut() = self.settings.endpoint.clone();
+        request.headers_mut().clone_from(&self.settings.headers);
+        let json = HeaderValue::from_static("application/json");
+        request.headers_mut().insert(header::CONTENT_TYPE, json);
+        match self.client.send(request).await.map_err(|error| error.to_string())?.status() {
+            status if status.is_success() => Ok(()),
+            status => Err(format!("the collector answered HTTP {status}")),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! One call as a span, in the trace of its caller. Arguments, results and URIs stay out of it.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use http::HeaderMap;
+use mcpool_wire::{Key, Message, Method, json};
+use serde_json::{Value, json};
+
+use super::Ending;
+use super::otlp::{Exporter, attributes};
+
+const KIND_SERVER: u8 = 2;
+const STATUS_ERROR: u8 = 2;
+/// A name that is forwarded unlisted is the caller's text, of any length.
+const NAME_CHARS: usize = 128;
+/// What W3C Trace Context obliges a service to carry.
+const STATE_BYTES: usize = 512;
+
+/// What a call is, and where it is going.
+pub(crate) struct Subject<'a> {
+    pub agent: &'a str,
+    pub server: &'a str,
+    /// The server's own name for the tool or prompt.
+    pub name: &'a str,
+    pub request: &'a Message,
+    pub headers: Option<&'a HeaderMap>,
+}
+
+impl Subject<'_> {
+    /// The caller's context and vendor state: from `_meta`, or else from the HTTP headers.
+    fn caller(&self) -> Option<(Context, Option<String>)> {
+        let meta = self.request.get(Key::Meta).unwrap_or_default();
+        let in_meta = |key: &str| json::get_text(meta, key).map(String::from);
+        let in_headers = |key: &str| Some(self.headers?.get(key)?.to_str().ok()?.to_owned());
+        let read = |field: &dyn Fn(&str) -> Option<String>| {
+            let state = field("tracestate").filter(|state| state.len() <= STATE_BYTES);
+            Some((Context::parse(&field("traceparent")?)?, state))
+        };
+        read(&in_meta).or_else(|| read(&in_headers))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Context {
+    pub trace: u128,
+    pub span: u64,
+    pub is_sampled: bool,
+}
+
+impl Context {
+    pub fn parse(traceparent: &str) -> Option<Self> {
+        let mut fields = traceparent.split('-');
+        let mut hex = |digits| {
+            let is_hex = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+            let field = fields.next().filter(|it| it.len() == digits && it.bytes().all(is_hex))?;
+            u128::from_str_radix(field, 16).ok()
+        };
+        let (version, trace, span, flags) = (hex(2)?, hex(32)?, hex(16)?, hex(2)?);
+        // Only a later version may have more fields.
+        let is_whole = version != 0xff && (version > 0 || fields.next().is_none());
+        let context = Self { trace, span: span.try_into().ok()?, is_sampled: flags & 1 == 1 };
+        (is_whole && trace != 0 && span != 0).then_some(context)
+    }
+}
+
+pub(super) struct Span {
+    exporter: Arc<Exporter>,
+    trace: u128,
+    id: u64,
+    parent: Option<u64>,
+    state: Option<String>,
+    started: SystemTime,
+    method: Method,
+    agent: String,
+    server: String,
+    name: String,
+}
+
+impl Span {
+    /// `None` unless the call is sampled: by its caller, or else by chance.
+    pub fn begin(exporter: &Arc<Exporter>, subject: &Subject<'_>) -> Option<Box<Self>> {
+        let (parent, state) = subject.caller().unzip();
+        let is_sampled = parent.map_or_else(|| exporter.samples(), |parent| parent.is_sampled);
+        is_sampled.then(|| {
+            Box::new(Self {
+                exporter: exporter.clone(),
+                trace: parent.map_or_else(|| fastrand::u128(1..), |parent| parent.trace),
+                id: fastrand::u64(1..),
+                parent: parent.map(|parent| parent.span),
+                state: state.flatten(),
+                started: SystemTime::now(),
+                method: subject.request.method(),
+                agent: subject.agent.to_owned(),
+                server: subject.server.to_owned(),
+                name: subject.name.chars().take(NAME_CHARS).collect(),
+            })
+        })
+    }
+
+    pub fn traceparent(&self) -> String {
+        format!("00-{:032x}-{:016x}-01", self.trace, self.id)
+    }
+
+    pub fn end(self, ending: Ending, took: Duration) {
+        self.exporter.push(self.to_json(ending, took).to_string());
+    }
+
+    /// Names follow OpenTelemetry's conventions for MCP.
+    fn to_json(&self, ending: Ending, took: Duration) -> Value {
+        let method = self.method.name();
+        let named = match self.method {
+            Method::CallTool => Some(("gen_ai.tool.name", &*self.name)),
+            Method::GetPrompt => Some(("gen_ai.prompt.name", &*self.name)),
+            _ => None,
+        };
+        let error = (ending != Ending::Ok).then(|| ("error.type", Ending::NAMES[ending as usize]));
+        let own = [
+            ("mcp.method.name", method),
+            ("mcpool.agent", &self.agent),
+            ("mcpool.server", &self.server),
+        ];
+        let start = self.started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        json!({
+            "traceId": format!("{:032x}", self.trace),
+            "spanId": format!("{:016x}", self.id),
+            "parentSpanId": self.parent.map(|id| format!("{id:016x}")).unwrap_or_default(),
+            "traceState": self.state.as_deref().unwrap_or_default(),
+            "name": named.map_or(method.to_owned(), |(_, name)| format!("{method} {name}")),
+            "kind": KIND_SERVER,
+            "startTimeUnixNano": start.as_nanos().to_string(),
+            "endTimeUnixNano": (start + took).as_nanos().to_string(),
+            "attributes": attributes(own.into_iter().chain(named).chain(error)),
+            "status": {"code": if error.is_some() { STATUS_ERROR } else { 0 }},
+        })
+    }
+}
