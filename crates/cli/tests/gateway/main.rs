@@ -17,6 +17,7 @@ mod eras;
 mod features;
 mod framing;
 mod ids;
+mod init;
 mod lazy;
 mod limits;
 mod pairings;

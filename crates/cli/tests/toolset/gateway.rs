@@ -1,4 +1,4 @@
-use mcpool_testkit::{ClientOptions, Era, Model, Step, plan};
+use mcpool_testkit::{ClientOptions, Era, Model, Step, eventually, plan};
 
 use super::*;
 
@@ -36,6 +36,28 @@ async fn search_mode_lists_two_tools_and_reaches_all_that_are_not_hidden() {
         }
     }
     assert!(!server.ledger().arrivals().any(|it| it.raw.contains("purge")));
+}
+
+#[tokio::test]
+async fn search_mode_announces_only_changes_of_its_own_list() {
+    let server = Server::stdio(Script::legacy());
+    let settings = json!({ "expose": "search", "keep_listed": "s__listed" });
+    let gateway = home(server.entry(), settings).serve().await;
+    let client = gateway.legacy().await;
+    let _listening = client.listen(&[]).await;
+    client.tools().await;
+    for name in ["unlisted", "listed"] {
+        server.rewrite(|script| script.tools.push(tool(name).to_string()));
+        client.call("s__echo", plan("", [Step::ListChanged("tools".into())])).await;
+        let search = async || client.call("search_tools", json!({ "query": name })).await;
+        eventually(name, async || {
+            search().await.text().contains(&format!("s__{name}")).then_some(())
+        })
+        .await;
+    }
+    client.hears("notifications/tools/list_changed", 1).await;
+    assert_eq!(client.tools().await, ["search_tools", "call_tool", "s__listed"]);
+    assert_eq!(client.heard("notifications/tools/list_changed").len(), 1);
 }
 
 #[tokio::test]

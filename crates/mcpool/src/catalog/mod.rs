@@ -203,10 +203,14 @@ impl Catalog {
         let section = &self.sections[kind as usize];
         *section.digest.get_or_init(|| {
             let mut hasher = DefaultHasher::new();
-            section
-                .entries
-                .iter()
-                .for_each(|entry| (&entry.name, &entry.item.raw).hash(&mut hasher));
+            if kind == ListKind::Tools && self.offer.exposure.alters() {
+                self.presented_tools(Era::Modern).hash(&mut hasher);
+            } else {
+                section
+                    .entries
+                    .iter()
+                    .for_each(|entry| (&entry.name, &entry.item.raw).hash(&mut hasher));
+            }
             hasher.finish()
         })
     }

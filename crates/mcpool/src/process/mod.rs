@@ -17,7 +17,7 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::child::{Child, Exit};
+pub(crate) use self::child::Child;
 pub use self::log::server_log_path;
 use self::log::{LogFolder, ServerLog};
 use self::output::Output;

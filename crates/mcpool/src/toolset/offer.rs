@@ -39,7 +39,7 @@ impl Exposure {
 
 /// A catalog's part in this.
 pub(crate) struct Offer {
-    pub(super) exposure: Arc<Exposure>,
+    pub(crate) exposure: Arc<Exposure>,
     naming: Naming,
     candidates: OnceLock<Vec<Candidate>>,
     index: OnceLock<Index>,

@@ -111,7 +111,9 @@ impl Node {
                     && !(values.is_empty() || more.is_empty())
                     && self.keywords == other.keywords =>
             {
-                let fresh: Vec<_> = more.iter().filter(|v| !values.contains(v)).cloned().collect();
+                // A repeat is only untidy, so a long list is not searched in full.
+                let recent = &values[values.len().saturating_sub(64)..];
+                let fresh: Vec<_> = more.iter().filter(|v| !recent.contains(v)).cloned().collect();
                 values.extend(fresh);
                 true
             }
