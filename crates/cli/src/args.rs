@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{call, config, dashboard, doctor, logs, serve, tools};
+use crate::commands::{
+    approvals, audit, call, config, dashboard, doctor, logs, policy, serve, tools,
+};
 use crate::upkeep;
 
 /// Many MCP servers, kept healthy, behind one endpoint.
@@ -53,6 +55,13 @@ pub enum Command {
     },
     /// Show what a server wrote to stderr
     Logs(logs::Args),
+    /// List or decide the calls that wait for an operator
+    Approvals(approvals::Args),
+    /// Show or follow the audit trail
+    Audit(Box<audit::Args>),
+    /// Try the rules on a sample call, or clear labels and counters
+    #[command(subcommand)]
+    Policy(policy::Command),
     /// Show or check the config
     #[command(subcommand)]
     Config(config::Command),

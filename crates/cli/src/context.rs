@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use mcpool::{Config, ConfigError, Pool};
-use mcpool_store::{CacheFile, Home};
+use mcpool_gateway::policy::Policy;
+use mcpool_store::{CacheFile, Home, Store};
 
 use crate::args::Options;
-use crate::error::Outcome;
+use crate::error::{CliError, Outcome};
 use crate::output::note;
 
 pub struct Context {
@@ -41,7 +42,8 @@ impl Context {
         } else {
             Config::default()
         };
-        Ok(config.with_secrets_file(self.home.secrets_file()))
+        let warnings = Policy::validate(&config)?;
+        Ok(config.with_secrets_file(self.home.secrets_file()).with_diagnostics(warnings))
     }
 
     /// Reads the config, and tells the user what is wrong with it.
@@ -57,11 +59,25 @@ impl Context {
         Ok(config)
     }
 
-    pub fn pool(&self, config: Config) -> Pool {
+    pub fn store(&self) -> Outcome<Store> {
+        Ok(Store::locate(&self.home)?)
+    }
+
+    /// Every pool of the command is behind the config's rules.
+    pub fn pool(&self, config: Config) -> Outcome<Pool> {
         crate::system::raise_descriptor_limit();
-        Pool::builder(config)
+        let pool = Pool::builder(config)
             .cache(CacheFile::new(self.home.cache_file()))
             .log_dir(self.home.log_dir())
-            .build()
+            .build();
+        Policy::builder().store(self.store()?).attach(&pool)?;
+        Ok(pool)
     }
+}
+
+/// Writes out the audit records of a pool that has stopped.
+pub async fn close_audit(pool: &Pool) -> Outcome {
+    let Some(policy) = Policy::of(pool) else { return Ok(()) };
+    let flushed = policy.audit().flush().await;
+    flushed.map_err(|error| CliError::Failed(format!("audit records were lost: {error}")))
 }

@@ -22,6 +22,8 @@ pub enum CliError {
     #[error(transparent)]
     Home(#[from] mcpool_store::HomeError),
     #[error(transparent)]
+    Store(#[from] mcpool_store::StoreError),
+    #[error(transparent)]
     Io(#[from] io::Error),
 }
 

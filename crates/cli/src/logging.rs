@@ -24,7 +24,11 @@ pub fn start(command: &Command) -> WorkerGuard {
         LevelFilter::OFF
     };
     let chosen = std::env::var("MCPOOL_LOG").ok().and_then(|targets| targets.parse().ok());
-    let targets = chosen.unwrap_or_else(|| Targets::new().with_target("mcpool", level));
+    let targets = chosen.unwrap_or_else(|| {
+        // It says why a call waits, or why its rule failed.
+        let policy = level.max(LevelFilter::WARN);
+        Targets::new().with_target("mcpool", level).with_target("mcpool_gateway::policy", policy)
+    });
     let (writer, guard) = NonBlockingBuilder::default()
         .buffered_lines_limit(BUFFERED_LINES)
         .finish(std::io::stderr());

@@ -157,7 +157,9 @@ impl Approver for Terminal {
             call.tool, call.server
         ));
         note(format_args!("  {}", printable(&call.arguments)));
-        Ok(input.confirm("Run it?", false).await.unwrap_or(false))
+        call.reason.iter().for_each(|reason| note(printable(reason)));
+        let question = if call.has_run { "It has run. Show its result?" } else { "Run it?" };
+        Ok(input.confirm(question, false).await.unwrap_or(false))
     }
 }
 

@@ -48,6 +48,18 @@ pub(crate) struct Access {
 }
 
 impl Access {
+    /// Tells policy who is calling.
+    pub fn identified(self) -> Self {
+        if self.principal.is_anonymous {
+            return self;
+        }
+        let identity = mcpool::internal::Identity {
+            principal: self.principal.id.clone(),
+            ..Default::default()
+        };
+        Self { agent: self.agent.with_identity(Arc::new(identity)), ..self }
+    }
+
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.principal.id == other.principal.id && self.agent.name() == other.agent.name()
     }

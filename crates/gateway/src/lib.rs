@@ -12,6 +12,7 @@ mod auth;
 mod dashboard;
 mod http;
 mod mcp;
+pub mod policy;
 mod stdio;
 mod telemetry;
 
@@ -25,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auth::Authenticator;
 use crate::mcp::{Sessions, Tasks, Tickets};
+use crate::policy::Policy;
 pub use crate::telemetry::Otlp;
 use crate::telemetry::Telemetry;
 
@@ -43,6 +45,9 @@ pub enum Error {
     /// The settings for traces cannot be used.
     #[error("cannot export traces: {0}")]
     Otlp(&'static str),
+    /// The config's `policies` or `audit` are at fault.
+    #[error(transparent)]
+    Config(#[from] mcpool::ConfigError),
     /// The system failed it.
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -59,6 +64,7 @@ struct Shared {
     tasks: Tasks,
     telemetry: Telemetry,
     sign_in_codes: dashboard::Codes,
+    policy: Policy,
     budget: Arc<Budget>,
     /// Cancelled when shutdown begins.
     draining: CancellationToken,
@@ -103,6 +109,8 @@ impl GatewayBuilder {
             tasks: Tasks::default(),
             telemetry: Telemetry::new(self.otlp),
             sign_in_codes: dashboard::Codes::default(),
+            policy: Policy::of(&self.pool)
+                .map_or_else(|| Policy::builder().attach(&self.pool), Ok)?,
             budget: Budget::new(self.pool.limits().buffered_bytes),
             draining: CancellationToken::new(),
             pool: self.pool,
@@ -130,6 +138,7 @@ impl Gateway {
     /// ended or `limits.drain` has passed.
     pub async fn serve(&self, listener: TcpListener) -> Result<(), Error> {
         self.check_listener(&listener)?;
+        self.0.policy.set_base_url(format!("http://{}", listener.local_addr()?));
         http::serve(self.0.clone(), listener).await;
         self.0.telemetry.flush().await;
         Ok(())

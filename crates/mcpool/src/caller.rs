@@ -6,6 +6,8 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use mcpool_wire::{Era, LogLevel, Message, Method, RpcError, json};
 
+use crate::consent::{Consent, Proposal};
+
 /// Tells one client from all others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ClientId(u64);
@@ -106,6 +108,11 @@ pub trait Caller: Send + Sync {
 
     /// Puts a question that the client declared it can take. Dropping the future withdraws it.
     fn ask(&self, question: Question) -> BoxFuture<'_, Answer>;
+
+    /// Asks its own user whether a call may go on.
+    fn approve<'a>(&'a self, proposal: Proposal<'a>) -> BoxFuture<'a, Consent> {
+        Box::pin(proposal.put_to(self))
+    }
 }
 
 /// A caller that wants only the result.

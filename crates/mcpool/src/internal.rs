@@ -4,8 +4,10 @@ pub use crate::budget::Budget;
 pub use crate::caller::{Answer, Caller, Client, ClientId, Question};
 pub use crate::catalog::{Catalog, Entry};
 pub use crate::config::{
-    Encoding, Export, ExportedServer, Format, Globs, Node, Source, export, parse_document,
+    Encoding, Export, ExportedServer, Fields, Format, Globs, Node, Source, export, parse_document,
 };
+pub use crate::consent::{Consent, Proposal};
+pub use crate::gate::{Engine, Gate, Identity, Origin, Passage, Visitor};
 pub use crate::pool::{Listener, Route, Watch, Whereabouts};
 pub use crate::process::{
     create_private_dir, private_file, process_exists, run_as_init, server_log_path,
@@ -14,3 +16,4 @@ pub use crate::redact::{Redactor, printable};
 pub use crate::toolset::{Checker, Presented};
 pub use crate::transport::{HttpClient, HttpError};
 pub use crate::upstream::{IMPLEMENTATION, Item, ListKind, Reply, TASKS_EXTENSION};
+pub use crate::webhook::Webhook;

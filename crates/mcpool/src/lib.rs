@@ -19,7 +19,9 @@ mod cache;
 mod caller;
 mod catalog;
 mod config;
+mod consent;
 mod error;
+mod gate;
 mod handlers;
 #[doc(hidden)]
 pub mod internal;
@@ -31,6 +33,7 @@ mod tool;
 mod toolset;
 mod transport;
 mod upstream;
+mod webhook;
 
 pub use cache::{CacheError, CatalogCache};
 pub use config::{AgentSpec, Config, ConfigError, Diagnostic, Limits, ServerConfig};

@@ -75,6 +75,11 @@ impl Request {
         Self { head: request.head.header(name, value), ..request }
     }
 
+    /// Sets a body of JSON.
+    pub fn json(self, body: impl ToString) -> Self {
+        Self { body: body.to_string().into(), ..self.header("content-type", "application/json") }
+    }
+
     /// Removes a header.
     pub fn without(mut self, name: &str) -> Self {
         self.head.headers_mut().expect("a valid request").remove(name);

@@ -85,7 +85,7 @@ async fn prepare(agent: &Agent, args: &Args) -> Outcome<Prepared> {
     Ok(Prepared::Call(route, arguments))
 }
 
-async fn find(agent: &Agent, tool: &str) -> Outcome<Route> {
+pub(super) async fn find(agent: &Agent, tool: &str) -> Outcome<Route> {
     let is_listed = async || {
         tokio::time::timeout(Duration::ZERO, agent.route(ListKind::Tools, tool))
             .await
@@ -114,7 +114,7 @@ async fn find(agent: &Agent, tool: &str) -> Outcome<Route> {
 }
 
 /// Values stay text from end to end, so that a long number keeps its digits.
-fn arguments(words: &[String], schema: &[u8]) -> Outcome<Vec<u8>> {
+pub(super) fn arguments(words: &[String], schema: &[u8]) -> Outcome<Vec<u8>> {
     if let [object] = words
         && object.trim_start().starts_with(['{', '['])
     {

@@ -1,11 +1,14 @@
 //! One module for each command.
 
+pub mod approvals;
+pub mod audit;
 pub mod call;
 mod completions;
 pub mod config;
 pub mod dashboard;
 pub mod doctor;
 pub mod logs;
+pub mod policy;
 pub mod serve;
 mod starting;
 mod status;
@@ -27,6 +30,9 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
         Command::Dashboard(args) => dashboard::run(context, args).await,
         Command::Reconnect { server } => status::reconnect(context, &server).await,
         Command::Logs(args) => logs::run(context, args).await,
+        Command::Approvals(args) => approvals::run(context, args).await,
+        Command::Audit(args) => audit::run(context, *args).await,
+        Command::Policy(command) => policy::run(context, command).await,
         Command::Config(command) => config::run(context, command),
         Command::Import(args) => {
             let is_complete = args.run(&Target::of(context)?, context.options.json)?;

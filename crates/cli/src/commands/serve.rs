@@ -7,7 +7,7 @@ use mcpool::Pool;
 use mcpool_gateway::{Gateway, Otlp};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
-use crate::context::Context;
+use crate::context::{Context, close_audit};
 use crate::demo;
 use crate::error::{CliError, Outcome};
 use crate::output::note;
@@ -30,7 +30,7 @@ pub struct Args {
 
 pub async fn over_http(context: &Context, args: Args) -> Outcome {
     let (signals, reloader) = (Signals::to_stop()?, Reloader::new(context)?);
-    let pool = context.pool(if args.demo { demo::config()? } else { context.load_config()? });
+    let pool = context.pool(if args.demo { demo::config()? } else { context.load_config()? })?;
     let gateway = Gateway::builder(pool.clone())
         .agent(context.agent_name())
         .admin_token(context.home.admin_token()?)
@@ -53,7 +53,7 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
 
 pub async fn over_stdio(context: &Context) -> Outcome {
     let (signals, reloader) = (Signals::to_stop()?, Reloader::new(context)?);
-    let pool = context.pool(context.load_config()?);
+    let pool = context.pool(context.load_config()?)?;
     let gateway = Gateway::builder(pool.clone())
         .agent(context.agent_name())
         .traces(Otlp::from_env()?)
@@ -77,7 +77,7 @@ async fn run(
         let outcome = serving.await;
         // Calls have had their time; what still runs is cut off.
         pool.shutdown_now().await;
-        outcome
+        outcome.and(close_audit(pool).await)
     });
     let reloading = async {
         match reloader {

@@ -6,7 +6,7 @@ use indicatif::ProgressBar;
 use mcpool::internal::printable;
 use mcpool::{Agent, ServerState};
 
-use crate::context::Context;
+use crate::context::{Context, close_audit};
 use crate::error::{CliError, Outcome};
 use crate::system::Signals;
 
@@ -14,14 +14,14 @@ const TICK: Duration = Duration::from_millis(20);
 
 /// Stops the servers afterwards, also on Ctrl-C.
 pub async fn with_agent(context: &Context, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {
-    let (pool, mut signals) = (context.pool(context.load_config()?), Signals::to_stop()?);
+    let (pool, mut signals) = (context.pool(context.load_config()?)?, Signals::to_stop()?);
     let agent = pool.agent(context.agent_name())?;
     let outcome = tokio::select! {
         outcome = work(&agent) => outcome,
         () = signals.next() => Err(CliError::Failed("interrupted".to_owned())),
     };
     pool.shutdown().await;
-    outcome
+    close_audit(&pool).await.and(outcome)
 }
 
 /// Waits until every server has had its first attempt, or `is_enough` holds. A person who asked

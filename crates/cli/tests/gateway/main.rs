@@ -22,6 +22,7 @@ mod lazy;
 mod limits;
 mod pairings;
 mod payloads;
+mod policy;
 mod processes;
 mod questions;
 mod reload;

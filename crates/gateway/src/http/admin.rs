@@ -16,10 +16,12 @@ pub(super) fn router(shared: Arc<Shared>) -> Router {
     Router::new()
         .route("/v1/status", get(status))
         .route("/v1/agents/{id}/mcp-servers/{name}/reconnect", post(reconnect))
+        .merge(super::policy::routes())
         .route("/metrics", get(crate::telemetry::scrape))
         .merge(crate::dashboard::admin_routes())
         .route_layer(middleware::from_fn_with_state(shared.clone(), require_admin))
         .merge(crate::dashboard::open_routes())
+        .route("/approve/{id}", get(super::policy::explain))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .fallback(async || {
@@ -28,7 +30,7 @@ pub(super) fn router(shared: Arc<Shared>) -> Router {
         .with_state(shared)
 }
 
-fn problem(status: StatusCode, message: impl ToString) -> Response {
+pub(super) fn problem(status: StatusCode, message: impl ToString) -> Response {
     (status, Json(json!({"error": message.to_string()}))).into_response()
 }
 

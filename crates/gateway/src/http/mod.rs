@@ -5,6 +5,7 @@ mod body;
 mod embed;
 mod guard;
 mod legacy_sse;
+mod policy;
 mod receive;
 mod reply;
 mod streamable;
@@ -121,6 +122,7 @@ impl Server {
                 }
             }
         };
+        let access = access.identified();
         match (endpoint, request.method()) {
             (Endpoint::Streamable, &Method::POST) => {
                 streamable::post(shared, access, request).await

@@ -30,7 +30,7 @@ use self::session::Greeted;
 pub(crate) use self::session::Session;
 pub(crate) use self::sessions::Sessions;
 pub(crate) use self::tasks::Tasks;
-pub(crate) use self::tickets::Tickets;
+pub(crate) use self::tickets::{Binding, Tickets};
 use crate::Shared;
 use crate::auth::Access;
 

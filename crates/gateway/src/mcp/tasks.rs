@@ -1,10 +1,11 @@
 //! Tasks, passed through between peers of one era. A task id works only for its owner.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use mcpool::internal::{Reply, Route};
+use mcpool::internal::{Origin, Reply, Route};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, Kind, Message, Method, RpcError};
 use parking_lot::Mutex;
@@ -25,6 +26,7 @@ struct Task {
     server: String,
     upstream: [u8; 32],
     own_id: String,
+    origin: Arc<Origin>,
     used: Instant,
 }
 
@@ -71,7 +73,7 @@ pub(crate) struct Tasks(Mutex<Table>);
 
 impl Tasks {
     /// Gives the id that the owner will know it by: the server's own, unless that is taken.
-    fn adopt(&self, owner: Owner, route: &Route, own_id: &str) -> String {
+    fn adopt(&self, owner: Owner, route: &Route, request: &Message, own_id: &str) -> String {
         let mut table = self.0.lock();
         let key = (route.upstream_key(), own_id.to_owned());
         if let Some((holder, id)) = table.holders.get(&key).cloned() {
@@ -89,6 +91,7 @@ impl Tasks {
                 server: route.server().to_owned(),
                 upstream: key.0,
                 own_id: key.1.clone(),
+                origin: route.as_origin(request),
                 used: Instant::now(),
             },
         );
@@ -130,7 +133,8 @@ impl Exchange<'_> {
             }
         };
         let Some(own_id) = own_id else { return self.translate(reply, &[]) };
-        let id = json::quote(&self.shared.tasks.adopt(self.task_owner(), route, &own_id));
+        let id =
+            json::quote(&self.shared.tasks.adopt(self.task_owner(), route, self.request, &own_id));
         match reply.era {
             Era::Legacy => {
                 self.translate(reply, &[(Key::Task, &json::with(created, "taskId", Some(&id)))])
@@ -169,7 +173,8 @@ impl Exchange<'_> {
         let unknown =
             || RpcError::invalid_params("Task not found: it has expired, or is not this caller's.");
         let task = self.shared.tasks.find(&self.task_owner(), id).ok_or_else(unknown)?;
-        let route = self.access.agent.route_to(&task.server, &task.own_id)?;
+        let route =
+            self.access.agent.route_to(&task.server, &task.own_id)?.for_task_of(task.origin);
         Ok(Some(route).filter(|route| route.upstream_key() == task.upstream).ok_or_else(unknown)?)
     }
 

@@ -28,7 +28,7 @@ pub(super) enum Ticket {
 }
 
 /// The digest of what a ticket may be used for.
-pub(super) struct Binding(aws_lc_rs::digest::Digest);
+pub(crate) struct Binding(aws_lc_rs::digest::Digest);
 
 impl Binding {
     pub fn new(names: &[&str], arguments: &[u8]) -> Self {
@@ -36,6 +36,10 @@ impl Binding {
         names.iter().for_each(|name| feed(&mut context, b'"', name.as_bytes()));
         feed_value(&mut context, arguments);
         Self(context.finish())
+    }
+
+    pub fn digest(&self) -> [u8; 32] {
+        std::array::from_fn(|at| self.0.as_ref()[at])
     }
 }
 

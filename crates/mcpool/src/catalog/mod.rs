@@ -2,6 +2,7 @@
 
 mod merge;
 mod names;
+mod narrow;
 mod uris;
 
 #[cfg(test)]
@@ -101,6 +102,7 @@ pub struct Catalog {
     resource_sources: Vec<usize>,
     sections: [Section; 4],
     pub(crate) offer: Offer,
+    narrowed: narrow::Narrowed,
 }
 
 impl Catalog {
@@ -140,7 +142,7 @@ impl Catalog {
         };
         let resource_sources = (0..sources.len()).filter(has_resources).collect();
         let offer = Offer::new(exposure, naming.clone());
-        Self { sources, slugs, resource_sources, sections, offer }
+        Self { sources, slugs, resource_sources, sections, offer, narrowed: Default::default() }
     }
 
     pub(crate) fn sources(&self) -> &[Source] {

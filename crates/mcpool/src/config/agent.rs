@@ -38,6 +38,8 @@ pub struct AgentSpec {
     pub(crate) schema_dialect: Option<Option<Provider>>,
     /// `None` inherits the top level's.
     pub(crate) sampler: Option<SamplerConfig>,
+    /// One for each rule in `policies`.
+    pub(super) webhooks: Vec<Option<Arc<ServerConfig>>>,
     pub(super) timeout: Option<Duration>,
     /// Where `borrowed` was written.
     pub(super) borrowed_at: Option<Node>,
@@ -120,6 +122,15 @@ impl AgentSpec {
         self.sections.get(key)
     }
 
+    /// The names of its own valid servers, each with whether it is trusted.
+    #[doc(hidden)]
+    pub fn server_trust(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.servers.iter().filter_map(|entry| match entry {
+            ServerEntry::Valid(server) => Some((&*server.name, server.trust == super::Trust::Full)),
+            ServerEntry::Invalid { .. } => None,
+        })
+    }
+
     /// Takes in the map of a named agent.
     pub(super) fn add_agent(&mut self, map: &Node, scope: Scope) -> Result<(), Diagnostic> {
         if !map.is_map() && !map.is_null() {
@@ -173,6 +184,7 @@ impl AgentSpec {
         refuse_env_file(map, &scope)?;
         scope.secrets = table.text_map("secrets")?;
         scope.env_file = table.text("env_file")?;
+        self.add_webhooks(map.get("policies"), &scope, warnings)?;
         self.sampler = SamplerConfig::read(&table, &scope, warnings)?.or(self.sampler.take());
         Ok(scope)
     }
@@ -237,6 +249,7 @@ impl AgentSpec {
             }
         }
         self.sampler.iter_mut().for_each(|sampler| change(Arc::make_mut(&mut sampler.endpoint)));
+        self.webhooks.iter_mut().flatten().for_each(|endpoint| change(Arc::make_mut(endpoint)));
         self.unsupported.values_mut().for_each(change);
     }
 }

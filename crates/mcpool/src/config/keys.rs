@@ -37,17 +37,13 @@ const fn key(name: &'static str, shape: Shape, doc: &'static str) -> Key {
 }
 
 /// Keys in or near which a typo is an error, since it could open a gate.
-pub(super) const GUARDED: &[&str] = &["policies", "auth", "trust", "tools", "sandbox"];
+pub(super) const GUARDED: &[&str] = &["policies", "audit", "auth", "trust", "tools", "sandbox"];
 
 /// Keys that promise a protection which this version does not give. Setting one is an error, so
 /// that nobody believes in a gate that is not there. One per line; a feature removes its own.
 #[rustfmt::skip]
 pub(super) const UNSUPPORTED: &[(Level, &str)] = &[
-    (Level::Agent, "policies"),
-
     (Level::Pool, "auth"),
-
-    (Level::Pool, "audit"),
 
     (Level::Server, "auth"),
 

@@ -12,6 +12,7 @@ mod document;
 mod dotenv;
 mod entry;
 mod export;
+mod fields;
 mod foreign;
 mod globs;
 mod keys;
@@ -26,6 +27,7 @@ mod show;
 mod suspicious;
 mod table;
 mod variables;
+mod webhooks;
 
 #[cfg(test)]
 mod tests;
@@ -40,6 +42,7 @@ pub(crate) use agent::{Expose, ServerEntry};
 pub use diagnostic::{ConfigError, Diagnostic};
 pub use document::{Encoding, Format, Node, Source, parse as parse_document};
 pub use export::{Export, ExportedServer, export};
+pub use fields::Fields;
 pub use globs::Globs;
 pub(crate) use globs::ToolFilter;
 pub(crate) use resolve::ResolveError;
@@ -103,6 +106,13 @@ impl Config {
     /// The warnings, and the errors that failed single servers.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
+    }
+
+    /// Adds what the owner of a section has to say about it.
+    #[doc(hidden)]
+    pub fn with_diagnostics(mut self, diagnostics: Vec<Diagnostic>) -> Config {
+        self.diagnostics.extend(diagnostics);
+        self
     }
 
     /// The files that were read.

@@ -71,7 +71,13 @@ impl AgentSpec {
             ("sampler", self.sampler.as_ref().map(|sampler| sampler.show())),
             ("timeout", self.timeout.map(seconds)),
         ];
-        let sections = self.sections.iter().map(|(key, node)| (*key, Some(node.to_json())));
+        let sections = self.sections.iter().map(|(key, node)| {
+            let mut value = node.to_json();
+            if *key == "policies" {
+                self.mask_webhooks(&mut value);
+            }
+            (*key, Some(value))
+        });
         for (key, value) in optional.into_iter().chain(sections) {
             if let Some(value) = value {
                 shown[key] = value;

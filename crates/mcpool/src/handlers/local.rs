@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::{CallContext, Elicitation, Elicited, Elicitor, HandlerError, Handlers, Roots, Sampler};
 use crate::caller::{Answer, Caller, Client, Question};
-use crate::config::Trust;
-use crate::error::{Error, Failure, FailureKind};
+use crate::consent::{Consent, Proposal};
+use crate::error::Error;
 use crate::pool::{Agent, Route};
 use crate::redact::Redactor;
 use crate::tool::{ToolResult, to_value};
@@ -24,9 +24,6 @@ impl Agent {
         call_id: Option<&str>,
     ) -> Result<ToolResult, Error> {
         let local = Local::new(self, route, route.name(), arguments, call_id);
-        if !route.item().is_some_and(|tool| tool.read_only) {
-            local.approve().await?;
-        }
         self.call_routed(route, arguments, &local).await
     }
 
@@ -41,8 +38,7 @@ impl Agent {
     ) -> Result<ToolResult, Error> {
         let params = params.to_string().into_bytes();
         let local = Local::new(self, route, tool, &params, call_id);
-        local.approve().await?;
-        self.request_routed(route, method, &params, &local).await
+        self.request_routed(&route.clone().for_utility(), method, &params, &local).await
     }
 }
 
@@ -82,29 +78,6 @@ impl<'a> Local<'a> {
         let client = Client { capabilities, samples_here, ..agent.plain_client() };
         let context = CallContext::new(agent.name(), route, tool, arguments, call_id);
         Self { client, context, handlers, route }
-    }
-
-    async fn approve(&self) -> Result<(), Failure> {
-        if self.route.config().trust == Trust::Full {
-            return Ok(());
-        }
-        let why = match &self.handlers.approver {
-            None => "there is nobody to ask",
-            Some(approver) => match approver.approve(&self.context).await {
-                Ok(true) => return Ok(()),
-                Ok(false) => "it was refused",
-                Err(error) => {
-                    tracing::warn!("the approver failed: {error}");
-                    "asking for it failed"
-                }
-            },
-        };
-        let message = format!(
-            "The call did not run: the server {:?} is untrusted, so it needs approval, and {why}. \
-             Do not repeat it unless the user asks.",
-            self.context.server
-        );
-        Err(Failure::new(FailureKind::Denied, message))
     }
 
     async fn elicit(&self, elicitor: &dyn Elicitor, question: &Question) -> Value {
@@ -159,6 +132,26 @@ impl Caller for Local<'_> {
 
     fn notify(&self, _: &Message) {}
 
+    fn approve<'a>(&'a self, proposal: Proposal<'a>) -> BoxFuture<'a, Consent> {
+        Box::pin(async move {
+            let Some(approver) = &self.handlers.approver else { return Consent::NoApprover };
+            let call = CallContext {
+                arguments: String::from_utf8_lossy(proposal.arguments).into_owned(),
+                reason: Some(proposal.reason.to_owned()),
+                has_run: proposal.has_run,
+                ..self.context.clone()
+            };
+            match approver.approve(&call).await {
+                Ok(true) => Consent::Given,
+                Ok(false) => Consent::Refused,
+                Err(error) => {
+                    tracing::warn!("the approver failed: {error}");
+                    Consent::Failed
+                }
+            }
+        })
+    }
+
     fn ask(&self, question: Question) -> BoxFuture<'_, Answer> {
         Box::pin(async move {
             let Handlers { sampler, elicitor, roots, .. } = self.handlers;
@@ -191,6 +184,8 @@ impl CallContext {
             tool: tool.to_owned(),
             arguments: String::from_utf8_lossy(arguments).into_owned(),
             call_id: call_id.map(str::to_owned),
+            reason: None,
+            has_run: false,
         }
     }
 }

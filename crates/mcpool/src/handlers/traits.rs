@@ -20,6 +20,10 @@ pub struct CallContext {
     pub arguments: String,
     /// The id that the model gave the call, if a model made it and its API has ids.
     pub call_id: Option<String>,
+    /// For an [`Approver`]: why it is asked.
+    pub reason: Option<String>,
+    /// For an [`Approver`]: whether the call has run, and a rule holds its result.
+    pub has_run: bool,
 }
 
 /// Runs a model for a server.
@@ -96,7 +100,7 @@ pub trait Roots: Send + Sync + 'static {
     async fn roots(&self, call: &CallContext) -> Result<Vec<std::path::PathBuf>, HandlerError>;
 }
 
-/// Decides on calls to untrusted servers.
+/// Decides on calls to untrusted servers, and on those that a rule puts to the caller.
 #[async_trait]
 pub trait Approver: Send + Sync + 'static {
     /// Whether the call may run. An error refuses it.

@@ -20,6 +20,7 @@ use super::view::{View, idle_status};
 use crate::caller::{Caller, Client};
 use crate::config::{AgentSpec, Share};
 use crate::error::{Error, Failure, FailureKind};
+use crate::gate::Identity;
 use crate::handlers::Handlers;
 use crate::tool::{Tool, ToolResult};
 
@@ -120,6 +121,7 @@ pub struct Agent {
     pub(super) core: Arc<AgentCore>,
     pub(super) scope: Scope,
     pub(super) handlers: Handlers,
+    pub(super) identity: Option<Arc<Identity>>,
 }
 
 impl Agent {
@@ -171,6 +173,10 @@ impl Agent {
 
     /// Stops this session's own servers, once their calls have ended.
     pub fn end_session(&self) {
+        let gate = self.core.state.lock().plan.as_ref().and_then(|plan| plan.gate.clone());
+        if let (Some(gate), Some(session)) = (gate, &self.scope.session) {
+            gate.end_session(session);
+        }
         let view = self
             .scope
             .session

@@ -117,7 +117,7 @@ impl Heard {
         }
         self.untold.extend(before.into_keys().map(Event::ServerRemoved));
 
-        if let Some(now) = view.map(|view| view.catalog())
+        if let Some(now) = view.map(|view| self.agent.sight(&view))
             && !self.catalog.as_ref().is_some_and(|before| Arc::ptr_eq(before, &now))
         {
             self.untold.extend(difference(self.catalog.as_deref(), &now));

@@ -151,9 +151,8 @@ impl View {
             view.settle().await;
             view.is_announcing.store(false, Ordering::Release);
             let listeners = view.listeners.of(&view);
-            if !view.is_retired() && !listeners.is_empty() {
-                let now = digests(&view.catalog());
-                listeners.iter().for_each(|listening| listening.compare(now));
+            for listening in listeners.iter().filter(|_| !view.is_retired()) {
+                listening.compare(digests(&listening.agent.sight(&view)));
             }
         });
     }
@@ -186,12 +185,13 @@ impl Watch {
     pub fn start_from(&self, catalog: &Catalog) {
         *self.0.seen.lock() = Some(digests(catalog));
         // The catalog may have been replaced since the caller took it.
-        let current = self.0.agent.warm_view().map(|view| digests(&view.catalog()));
+        let current = self.0.agent.warm_view().map(|view| digests(&self.0.agent.sight(&view)));
         current.inspect(|now| self.0.compare(*now));
     }
 
     /// Subscribes to the resource behind `uri`. Gives the server's refusal, if there is one.
     pub async fn subscribe(&self, uri: &str, route: &Route) -> Result<Option<RpcError>, Failure> {
+        route.admit_subscription(self.0.listener.client()).await?;
         {
             let mut subscriptions = self.0.subscriptions.lock();
             if subscriptions.len() >= MAX_SUBSCRIPTIONS {

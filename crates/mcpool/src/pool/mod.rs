@@ -6,6 +6,7 @@ mod events;
 mod eviction;
 mod links;
 mod listeners;
+mod passage;
 mod plan;
 mod probe;
 mod registry;
@@ -34,6 +35,7 @@ pub use self::route::Route;
 use crate::cache::{CatalogCache, MemoryCache};
 use crate::config::{AgentSpec, Config, Limits};
 use crate::error::Error;
+use crate::gate::{self, Engine};
 use crate::services::Services;
 use crate::upstream::{ServerStatus, Upstream};
 
@@ -45,6 +47,7 @@ struct Shared {
     services: Arc<Services>,
     registry: Registry,
     log_dir: Option<PathBuf>,
+    engine: Mutex<Option<Arc<dyn Engine>>>,
     agents: RwLock<BTreeMap<String, Arc<AgentCore>>>,
     warm: Mutex<WarmAgents>,
     /// Orders changes of the set of agents, without holding up lookups.
@@ -88,6 +91,7 @@ impl PoolBuilder {
             )),
             log_dir: self.log_dir,
             registry: Registry::default(),
+            engine: Mutex::default(),
             agents: RwLock::default(),
             warm: Mutex::default(),
             changing: Mutex::default(),
@@ -118,6 +122,7 @@ impl Pool {
             .cloned()
             .ok_or_else(|| Error::UnknownAgent(name.to_owned()))?;
         Ok(Agent {
+            identity: None,
             shared: self.0.clone(),
             core,
             scope: Scope::default(),
@@ -146,7 +151,24 @@ impl Pool {
 
     /// The caller holds `changing`.
     fn replace_config(&self, config: Config) {
-        let config = Arc::new(config);
+        self.apply(Arc::new(config));
+    }
+
+    /// Puts every agent, now and later, behind the gates of `engine`.
+    #[doc(hidden)]
+    pub fn attach(&self, engine: Arc<dyn Engine>) {
+        let _changing = self.0.changing.lock();
+        *self.0.engine.lock() = Some(engine);
+        self.apply(self.config());
+    }
+
+    /// The engine that is attached.
+    #[doc(hidden)]
+    pub fn engine(&self) -> Option<Arc<dyn Engine>> {
+        self.0.engine.lock().clone()
+    }
+
+    fn apply(&self, config: Arc<Config>) {
         self.0.config.store(config.clone());
         // Held until the end, so that a shared server that moves between agents runs on.
         let _leases = self.0.registry.all();
@@ -230,12 +252,16 @@ impl Pool {
         join_all(stops).await;
     }
 
-    fn plan_agent(&self, name: &str, put: Option<AgentSpec>, config: &Config) {
+    fn plan_agent(&self, name: &str, put: Option<AgentSpec>, config: &Arc<Config>) {
         let spec = put.clone().map(|spec| config.with_defaults(spec));
         let Some(spec) = spec.as_ref().or_else(|| config.agent(name)) else { return };
         let core = self.agent(name).map_or_else(|_| AgentCore::new(name), |agent| agent.core);
         core.state.lock().put = put;
-        core.replan(&self.0, Arc::new(Plan::new(spec, config)));
+        let gate = match self.engine() {
+            Some(engine) => Some(engine.gate(config, name, spec)),
+            None => gate::without_engine(config, spec),
+        };
+        core.replan(&self.0, Arc::new(Plan::new(spec, config, gate)));
         self.0.agents.write().insert(name.to_owned(), core);
     }
 

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use crate::catalog::Naming;
 use crate::config::{AgentSpec, Config, DEFAULT_AGENT, Expose, ServerEntry, Share};
+use crate::gate::Gate;
 use crate::handlers::OpenAiSampler;
 use crate::toolset::Exposure;
 
 pub(super) struct Plan {
     pub servers: Vec<ServerEntry>,
     pub naming: Naming,
+    pub gate: Option<Arc<dyn Gate>>,
     pub exposure: Arc<Exposure>,
     /// For callers that cannot sample.
     pub sampler: Option<OpenAiSampler>,
@@ -18,7 +20,7 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(spec: &AgentSpec, config: &Config) -> Self {
+    pub fn new(spec: &AgentSpec, config: &Config, gate: Option<Arc<dyn Gate>>) -> Self {
         let top = config.agent(DEFAULT_AGENT);
         let borrow = |name: &String| {
             let lent = top.and_then(|top| top.servers.iter().find(|entry| entry.name() == name));
@@ -49,6 +51,7 @@ impl Plan {
         let sampler = sampler.map(|it| OpenAiSampler::at(it.endpoint.clone(), &it.model));
         Self {
             servers,
+            gate,
             exposure,
             sampler,
             naming: Naming { tool_prefix, max_len: config.limits().name_length },

@@ -7,11 +7,13 @@ use mcpool_wire::{Kind, Message};
 use tokio::time::{Instant, timeout_at};
 
 use super::agent::Agent;
+use super::passage::Guard;
 use super::view::{Seat, View};
 use crate::caller::Caller;
 use crate::catalog::Catalog;
 use crate::config::{ServerConfig, ServerEntry};
 use crate::error::{Error, Failure, FailureKind};
+use crate::gate::Origin;
 use crate::handlers::Sponsored;
 use crate::upstream::{Awaited, Call, Item, ListKind, Reply, Watcher};
 
@@ -32,11 +34,19 @@ pub struct Route {
     /// Weak, so that a long call keeps only its own server through a reload.
     view: Weak<View>,
     at: usize,
+    /// Set unless the way is open.
+    pub(super) guard: Option<Guard>,
+    /// The call that made the task which this route leads to.
+    pub(super) origin: Option<Arc<Origin>>,
+    /// Whether a utility tool takes it, which counts as a tool of its server.
+    pub(super) is_utility: bool,
 }
 
 impl Route {
-    fn new(view: &View, at: usize, target: Target) -> Self {
-        Self { seat: view.seats[at].clone(), target, view: view.this.clone(), at }
+    fn new(agent: &Agent, view: &View, at: usize, target: Target) -> Self {
+        let seat = view.seats[at].clone();
+        let guard = agent.guard(&view.plan, &seat.config);
+        Self { seat, target, view: view.this.clone(), at, guard, origin: None, is_utility: false }
     }
 
     /// The server's name.
@@ -81,6 +91,17 @@ impl Route {
 
     /// Sends a client's request, and gives the server's reply under mcpool's id.
     pub async fn send(&self, request: &Message, caller: &dyn Caller) -> Result<Reply, Failure> {
+        match &self.guard {
+            None => self.forward(request, caller).await,
+            Some(guard) => guard.pass(self, request, caller).await,
+        }
+    }
+
+    pub(crate) async fn forward(
+        &self,
+        request: &Message,
+        caller: &dyn Caller,
+    ) -> Result<Reply, Failure> {
         let method = request.method();
         let tool = self.item().filter(|_| method == mcpool_wire::Method::CallTool);
         let call = Call {
@@ -119,23 +140,23 @@ impl Agent {
             }
             view.settle().await;
             if !view.is_retired() {
-                return Ok(view.catalog());
+                return Ok(self.sight(&view));
             }
         }
     }
 
     /// The catalog as it is now.
     pub fn catalog_now(&self) -> Result<Arc<Catalog>, Error> {
-        Ok(self.view()?.catalog())
+        Ok(self.sight(&*self.view()?))
     }
 
     /// The tool or prompt with this exposed name.
     pub async fn route(&self, kind: ListKind, name: &str) -> Result<Route, Error> {
         let find = |view: &View| {
             let catalog = view.catalog();
-            catalog
-                .find(kind, name)
-                .map(|entry| Route::new(view, entry.source, Target::Listed(entry.item.clone())))
+            catalog.find(kind, name).map(|entry| {
+                Route::new(self, view, entry.source, Target::Listed(entry.item.clone()))
+            })
         };
         let could_have = |view: &View, at: usize, found: Option<&Route>| {
             let prefix = view.seats[at].config.name_prefix();
@@ -144,7 +165,7 @@ impl Agent {
             !loses && view.plan.naming.could_name(prefix, name)
         };
         let (view, found) = self.search(find, could_have).await?;
-        found.map_or_else(|| unlisted(&view, kind, name), Ok)
+        found.map_or_else(|| unlisted(self, &view, kind, name), Ok)
     }
 
     /// The tool or prompt that a server calls `name`.
@@ -177,7 +198,7 @@ impl Agent {
                 |entry| not_running(&view, entry).into(),
             )
         })?;
-        Ok(Route::new(&view, at, Target::Unlisted(name.to_owned())))
+        Ok(Route::new(self, &view, at, Target::Unlisted(name.to_owned())))
     }
 
     /// The servers that may have a resource or template: one where that is known, else all that
@@ -194,7 +215,7 @@ impl Agent {
             catalog
                 .behind_alias(uri)
                 .or_else(plain)
-                .map(|(at, own)| Route::new(view, at, Target::Unlisted(own)))
+                .map(|(at, own)| Route::new(self, view, at, Target::Unlisted(own)))
         };
         let (view, found) =
             self.search(find, |_, at, found| found.is_none_or(|found| at < found.at)).await?;
@@ -202,7 +223,7 @@ impl Agent {
             view.catalog()
                 .resource_sources()
                 .iter()
-                .map(|at| Route::new(&view, *at, Target::Unlisted(uri.to_owned())))
+                .map(|at| Route::new(self, &view, *at, Target::Unlisted(uri.to_owned())))
                 .collect()
         };
         Ok(found.map_or_else(anyone, |route| vec![route]))
@@ -241,7 +262,7 @@ impl Agent {
 }
 
 /// What becomes of a name that the catalog lacks.
-fn unlisted(view: &View, kind: ListKind, name: &str) -> Result<Route, Error> {
+fn unlisted(agent: &Agent, view: &View, kind: ListKind, name: &str) -> Result<Route, Error> {
     let naming = &view.plan.naming;
     let fits = |prefix: &str| !prefix.is_empty() && naming.could_name(prefix, name);
     if let Some(seat) = view
@@ -270,6 +291,7 @@ fn unlisted(view: &View, kind: ListKind, name: &str) -> Result<Route, Error> {
     };
     let route = own.and_then(|own| {
         Some(Route::new(
+            agent,
             view,
             view.seats.iter().position(|seat| takes(seat, own))?,
             Target::Unlisted(own.to_owned()),

@@ -47,6 +47,11 @@ pub(crate) struct Offer {
 }
 
 impl Offer {
+    /// The same settings, for a catalog of other tools.
+    pub(crate) fn blank(&self) -> Self {
+        Self::new(self.exposure.clone(), self.naming.clone())
+    }
+
     pub(crate) fn new(exposure: Arc<Exposure>, naming: Naming) -> Self {
         let presentation = Presentation::default();
         Self { exposure, naming, candidates: OnceLock::new(), index: OnceLock::new(), presentation }

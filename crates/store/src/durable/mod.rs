@@ -2,9 +2,12 @@
 //! files of its own, in SQL that SQLite and Postgres both take.
 
 mod agents;
+mod approvals;
+mod audit;
 mod changes;
 mod embedded;
 mod keys;
+mod marks;
 mod seal;
 mod sessions;
 mod sql;
@@ -17,6 +20,8 @@ use std::time::SystemTime;
 use std::{env, fmt, io};
 
 pub use self::agents::StoredAgent;
+pub use self::approvals::{Ruling, StoredApproval};
+pub use self::audit::{AuditBatch, Retention, Walk};
 pub use self::changes::{Change, Changes};
 use self::embedded::Embedded;
 pub use self::keys::StoredKey;
@@ -31,6 +36,7 @@ const MIGRATIONS: Migrations = &[concat!(
     include_str!("../../migrations/store/1/agents.sql"),
     include_str!("../../migrations/store/1/sessions.sql"),
     include_str!("../../migrations/store/1/keys.sql"),
+    include_str!("../../migrations/store/1/policy.sql"),
 )];
 
 type Result<T> = std::result::Result<T, StoreError>;

@@ -33,9 +33,10 @@ impl Link {
     }
 
     pub fn http(http: Http, options: &ClientOptions) -> Self {
-        let path = match &options.agent {
-            Some(agent) => format!("/v1/agents/{agent}/mcp"),
-            None => "/mcp".to_owned(),
+        let path = match (&options.door, &options.agent) {
+            (Some((path, _)), _) => path.clone(),
+            (None, Some(agent)) => format!("/v1/agents/{agent}/mcp"),
+            (None, None) => "/mcp".to_owned(),
         };
         Self::new(Way::Http { http, path, session: Mutex::default() })
     }
@@ -202,7 +203,11 @@ impl Shared {
                 request = request.header("mcp-protocol-version", &self.options.version);
             }
         }
-        if self.options.agent.is_some() { request.bearer(ADMIN_TOKEN) } else { request }
+        match &self.options.door {
+            Some((_, token)) => request.bearer(token),
+            None if self.options.agent.is_some() => request.bearer(ADMIN_TOKEN),
+            None => request,
+        }
     }
 
     pub(super) fn bodiless(&self, method: &str) -> Request {

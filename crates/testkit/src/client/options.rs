@@ -33,6 +33,8 @@ pub struct ClientOptions {
     pub capabilities: Value,
     /// The agent that it uses, with the admin token.
     pub agent: Option<String>,
+    /// Its path and its token, in place of those that `agent` implies.
+    pub door: Option<(String, String)>,
     /// Whether it answers legacy questions by itself.
     pub answers: bool,
 }
@@ -51,6 +53,7 @@ impl ClientOptions {
                 "roots": {"listChanged": true},
             }),
             agent: None,
+            door: None,
             answers: true,
         }
     }
@@ -73,6 +76,11 @@ impl ClientOptions {
     /// Sets the agent.
     pub fn of_agent(self, agent: &str) -> Self {
         Self { agent: Some(agent.to_owned()), ..self }
+    }
+
+    /// Sets the path and the token.
+    pub fn at(self, path: &str, token: &str) -> Self {
+        Self { door: Some((path.to_owned(), token.to_owned())), ..self }
     }
 
     /// Sets the revision.

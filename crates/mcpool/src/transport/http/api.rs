@@ -20,6 +20,7 @@ impl JsonApi {
         };
         let (url, query) = remote.url.split_at(remote.url.find('?').unwrap_or(remote.url.len()));
         let url = format!("{}/{path}{query}", url.trim_end_matches(path).trim_end_matches('/'));
+        let url = if path.is_empty() { remote.url.clone() } else { url };
         Endpoint::new(&Network::default(), base, &Remote { url, ..remote.clone() }).await.map(Self)
     }
 

@@ -1,0 +1,108 @@
+//! `mcpool approvals`. It works on the store, so it reaches the calls of `serve`, `stdio` and `call`.
+
+use mcpool::internal::printable;
+use mcpool_gateway::policy::{Approval, Approvals};
+use mcpool_store::{Ruling, now_ms};
+use mcpool_wire::json;
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::error::{CliError, Outcome};
+use crate::output::{note, print, print_json};
+
+const PAGE: u32 = 100;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show the calls that wait (the default)
+    List,
+    /// Let one call go on
+    Approve {
+        /// The approval's id
+        id: String,
+    },
+    /// Refuse one call
+    Deny {
+        /// The approval's id
+        id: String,
+        /// What the caller is told
+        #[arg(long)]
+        reason: Option<String>,
+    },
+}
+
+pub async fn run(context: &Context, args: Args) -> Outcome {
+    let approvals = Approvals::new(context.store()?);
+    let (id, is_approved, reason) = match args.command.unwrap_or(Command::List) {
+        Command::List => return list(context, &approvals).await,
+        Command::Approve { id } => (id, true, None),
+        Command::Deny { id, reason } => (id, false, reason),
+    };
+    let account = std::env::var("USER").or_else(|_| std::env::var("USERNAME"));
+    let approver = account.map_or("operator".to_owned(), |account| format!("operator:{account}"));
+    if !approvals.decide(&id, &Ruling { is_approved, approver, note: reason }).await? {
+        return Err(CliError::Failed(format!(
+            "no call waits under {id:?}: it was decided, has expired or was cancelled; `mcpool approvals` lists those that wait"
+        )));
+    }
+    match context.options.json {
+        true => print_json(
+            &serde_json::json!({"id": id, "decision": if is_approved { "approve" } else { "deny" }}),
+        )?,
+        false => note(if is_approved { "Approved." } else { "Denied." }),
+    }
+    Ok(())
+}
+
+/// The arguments are shown whole, since what is approved is exactly they.
+async fn list(context: &Context, pending: &Approvals) -> Outcome {
+    #[derive(Serialize)]
+    struct Listed {
+        approvals: Vec<Approval>,
+    }
+    let mut approvals: Vec<Approval> = Vec::new();
+    loop {
+        let after = approvals.last().map_or("", Approval::id);
+        match pending.pending(context.options.agent.as_deref(), after, PAGE).await? {
+            page if page.is_empty() => break,
+            page => approvals.extend(page),
+        }
+    }
+    if context.options.json {
+        return Ok(print_json(&Listed { approvals })?);
+    }
+    for approval in &approvals {
+        let raw = approval.json().as_bytes();
+        let field = |key| {
+            let value = json::get(raw, key)?;
+            Some(
+                printable(&json::text(value).unwrap_or_else(|| String::from_utf8_lossy(value)))
+                    .into_owned(),
+            )
+        };
+        let left =
+            json::get(raw, "expires_at").and_then(json::number::<i64>).unwrap_or(0) - now_ms();
+        print(format_args!(
+            "{}  {}  ({} s left)",
+            approval.id(),
+            field("tool").unwrap_or_default(),
+            left.max(0) / 1000
+        ))?;
+        for key in
+            ["agent", "principal", "user", "session", "rule", "reason", "arguments", "result"]
+        {
+            field(key).map(|value| print(format_args!("  {key:<10} {value}"))).transpose()?;
+        }
+    }
+    note(match approvals.is_empty() {
+        true => "No call waits for approval.",
+        false => "Decide with `mcpool approvals approve ID` or `mcpool approvals deny ID`.",
+    });
+    Ok(())
+}

@@ -1,0 +1,228 @@
+//! `mcpool policy`.
+
+use http::Method;
+use mcpool::internal::printable;
+use mcpool::{AgentSpec, Config, Pool};
+use mcpool_gateway::policy::{Explainer, Explanation, Holder, Policy, Sample};
+use mcpool_wire::json;
+
+use super::call::{arguments, find};
+use super::starting::with_agent;
+use crate::context::Context;
+use crate::error::{CliError, Outcome};
+use crate::output::{note, print, print_json, print_table};
+use crate::running::{Running, segment};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Explain what the rules make of a call, without making it
+    Test(Box<Test>),
+    /// Clear the labels and counters of a principal or a session
+    Reset {
+        /// The principal
+        #[arg(long, default_value = "local")]
+        principal: String,
+        /// A session that was made through the API
+        #[arg(long, conflicts_with = "principal")]
+        session: Option<String>,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Test {
+    /// The tool, prompt or resource, as <server>__<name or URI>; or a tool as `mcpool tools` names it
+    name: String,
+    /// key=value pairs, whose values are JSON or else text; or one JSON object
+    #[arg(value_name = "ARGUMENTS")]
+    arguments: Vec<String>,
+    /// What it is
+    #[arg(long, default_value = "tool", value_parser = ["tool", "prompt", "resource"])]
+    kind: String,
+    /// The caller [default: local]
+    #[arg(long)]
+    principal: Option<String>,
+    /// The person behind the caller
+    #[arg(long)]
+    user: Option<String>,
+    /// The claims of the caller's JWT
+    #[arg(long, value_name = "JSON", value_parser = object)]
+    claims: Option<String>,
+    /// The tool's annotations [default: those that its server lists, if they matter]
+    #[arg(long, value_name = "JSON", value_parser = object)]
+    annotations: Option<String>,
+    /// A label that the session has; repeat it for several
+    #[arg(long)]
+    label: Vec<String>,
+    /// A counter of the session; repeat it for several
+    #[arg(long, value_name = "NAME=COUNT", value_parser = counter)]
+    counter: Vec<(String, i64)>,
+    /// The call's result, as text or as a JSON object
+    #[arg(long)]
+    result: Option<String>,
+    /// Exit with 1 unless this is the decision
+    #[arg(long, value_parser = ["allow", "deny", "ask"])]
+    expect: Option<String>,
+}
+
+fn object(text: &str) -> Result<String, String> {
+    json::validate(text.as_bytes(), 128).map_err(|error| error.to_string())?;
+    Some(text.trim().to_owned())
+        .filter(|it| it.starts_with('{'))
+        .ok_or_else(|| "it must be a JSON object".to_owned())
+}
+
+fn counter(text: &str) -> Result<(String, i64), &'static str> {
+    let parts = text
+        .rsplit_once('=')
+        .and_then(|(name, count)| Some((name.to_owned(), count.parse().ok()?)));
+    parts.ok_or("write it like sent=3")
+}
+
+pub async fn run(context: &Context, command: Command) -> Outcome {
+    match command {
+        Command::Test(args) => test(context, &args).await,
+        Command::Reset { principal, session } => reset(context, principal, session).await,
+    }
+}
+
+/// It starts servers only if it must see what they list.
+async fn test(context: &Context, args: &Test) -> Outcome {
+    let (config, agent) = (context.read_config()?, context.agent_name());
+    let spec = config.agent(agent).ok_or_else(|| mcpool::Error::UnknownAgent(agent.to_owned()))?;
+    let explainer = Explainer::new(&config, agent, spec)?;
+    let servers = [Some(spec), config.agent("default")]
+        .into_iter()
+        .flatten()
+        .flat_map(AgentSpec::server_trust);
+    let named = servers.filter_map(|(server, is_trusted)| {
+        Some((server, is_trusted, args.name.strip_prefix(server)?.strip_prefix("__")?))
+    });
+    let named = named.min_by_key(|(.., name)| name.len());
+    let is_tool = args.kind == "tool";
+    let needs_list = |is_trusted: bool| {
+        is_tool && args.annotations.is_none() && (!is_trusted || explainer.reads_annotations())
+    };
+    match named {
+        Some((server, is_trusted, name)) if !needs_list(is_trusted) => {
+            config.diagnostics().iter().for_each(note);
+            explain(
+                context,
+                args,
+                &explainer,
+                Sample { server, is_trusted, name, ..Sample::default() },
+            )
+        }
+        _ if !is_tool => Err(CliError::Usage(format!(
+            "{:?} does not begin with a server's name and __",
+            args.name
+        ))),
+        _ => {
+            let look_up = async |agent: &mcpool::Agent| {
+                let route = find(agent, &args.name).await?;
+                let (server, is_trusted, name) = (route.server(), route.is_trusted(), route.name());
+                let definition = route.item().map(|item| &item.raw()[..]);
+                explain(
+                    context,
+                    args,
+                    &explainer,
+                    Sample { server, is_trusted, name, definition, ..Sample::default() },
+                )
+            };
+            with_agent(context, look_up).await
+        }
+    }
+}
+
+fn explain(context: &Context, args: &Test, explainer: &Explainer, subject: Sample) -> Outcome {
+    let given =
+        args.annotations.as_ref().map(|annotations| format!(r#"{{"annotations":{annotations}}}"#));
+    let schema =
+        subject.definition.and_then(|tool| json::get(tool, "inputSchema")).unwrap_or(b"{}");
+    let arguments = arguments(&args.arguments, schema)?;
+    let arguments = object(&String::from_utf8_lossy(&arguments))
+        .map_err(|fault| CliError::Usage(format!("the arguments: {fault}")))?;
+    let as_result = |text: &String| {
+        object(text).unwrap_or_else(|_| {
+            serde_json::json!({"content": [{"type": "text", "text": text}]}).to_string()
+        })
+    };
+    let result = args.result.as_ref().map(as_result);
+    let explanation = explainer.explain(&Sample {
+        kind: &args.kind,
+        definition: given.as_ref().map(String::as_bytes).or(subject.definition),
+        arguments: arguments.as_bytes(),
+        principal: args.principal.as_deref(),
+        user: args.user.as_deref(),
+        claims: args.claims.as_ref().map(String::as_bytes),
+        labels: &args.label,
+        counters: &args.counter,
+        result: result.as_ref().map(String::as_bytes),
+        ..subject
+    });
+    if context.options.json {
+        print_json(&explanation)?
+    } else {
+        show(&explanation, &arguments)?
+    }
+    match args.expect.as_ref().filter(|expected| *expected != explanation.decision) {
+        Some(expected) => Err(CliError::Failed(format!(
+            "the decision is {}, not {expected}",
+            explanation.decision
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn show(explanation: &Explanation, given: &str) -> Outcome {
+    let Explanation { decision, rule, reason, approver, .. } = explanation;
+    let mut verdict = (*decision).to_owned();
+    verdict.extend(approver.map(|approver| format!(" the {approver}")));
+    verdict.extend((explanation.phase == "result").then_some(" on the result"));
+    verdict += &rule
+        .as_ref()
+        .map_or(": no rule objects".to_owned(), |rule| format!(", by the rule {rule}"));
+    verdict.extend(reason.as_ref().map(|reason| format!(": {reason}")));
+    let lines = [
+        Some(verdict),
+        (!explanation.listed)
+            .then(|| "It is not listed, since no call to it could pass.".to_owned()),
+        explanation
+            .arguments
+            .as_ref()
+            .filter(|it| it.get() != given)
+            .map(|it| format!("The server gets {it}")),
+        explanation.result.as_ref().map(|it| format!("The caller gets {it}")),
+    ];
+    lines.iter().flatten().try_for_each(|line| print(printable(line)))?;
+    if !explanation.rules.is_empty() {
+        print("")?;
+        let rows = explanation.rules.iter().map(|step| {
+            [step.level, &step.name, if step.matched { "yes" } else { "no" }, &step.detail]
+                .map(str::to_owned)
+        });
+        print_table(["LEVEL", "RULE", "MATCH", "EFFECT"], rows)?;
+    }
+    Ok(())
+}
+
+/// A gateway that runs has them in memory too, so it is the one to clear them.
+async fn reset(context: &Context, principal: String, session: Option<String>) -> Outcome {
+    let agent = context.agent_name();
+    let (key, id) =
+        session.as_ref().map_or(("principal", &principal), |session| ("session", session));
+    match Running::find(&context.home)? {
+        Some(running) => {
+            let path = format!("/v1/agents/{}/labels?{key}={}", segment(agent), segment(id));
+            running.request(Method::DELETE, &path, None).await?;
+        }
+        None => {
+            let holder =
+                session.clone().map_or(Holder::Principal(principal.clone()), Holder::Session);
+            let policy =
+                Policy::builder().store(context.store()?).attach(&Pool::new(Config::default()))?;
+            policy.clear_marks(agent, Some(&holder)).await?;
+        }
+    }
+    note(format_args!("The {key} {} has no labels or counters now.", printable(id)));
+    Ok(())
+}

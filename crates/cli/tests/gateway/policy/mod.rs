@@ -1,0 +1,57 @@
+//! Rules, approvals and the audit trail.
+
+mod approvals;
+mod audit;
+mod evasion;
+mod recipes;
+mod rules;
+mod webhooks;
+
+use crate::support::*;
+
+const DENIED: Option<&str> = Some("denied");
+
+fn under(server: &Server, policies: Value) -> Value {
+    merged(only(server, json!({})), json!({"policies": policies}))
+}
+
+/// A client that takes no questions.
+fn plain(era: Era) -> ClientOptions {
+    ClientOptions::http(era).declaring(json!({}))
+}
+
+async fn admin(gateway: &Gateway, method: &str, path: &str, body: Option<Value>) -> (u16, Message) {
+    let request = match body {
+        Some(body) => gateway.http().request(method, path).json(body),
+        None => gateway.http().request(method, path),
+    };
+    let response = request.bearer(ADMIN_TOKEN).send().await;
+    (response.status, Message::new(response.text().await))
+}
+
+/// Waits until exactly this many calls wait for an operator.
+async fn waiting(gateway: &Gateway, count: usize) -> Vec<Value> {
+    eventually(&format!("{count} approvals"), async || {
+        let listed = admin(gateway, "GET", "/v1/approvals", None).await.1;
+        listed["approvals"].as_array().filter(|all| all.len() == count).cloned()
+    })
+    .await
+}
+
+async fn decide(gateway: &Gateway, approval: &Value, decision: &str) -> u16 {
+    let path = format!("/v1/approvals/{}", approval["id"].as_str().unwrap());
+    admin(gateway, "POST", &path, Some(json!({"decision": decision}))).await.0
+}
+
+async fn records(gateway: &Gateway, query: &str) -> Vec<Value> {
+    admin(gateway, "GET", &format!("/v1/audit?{query}"), None).await.1["records"]
+        .as_array()
+        .unwrap()
+        .clone()
+}
+
+#[track_caller]
+fn assert_denied(reply: &Message) {
+    let kind = reply.failure().or(reply["error"]["data"]["mcpool/error"]["kind"].as_str());
+    assert_eq!(kind, DENIED, "{reply:?}");
+}

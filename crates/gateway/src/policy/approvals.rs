@@ -1,0 +1,166 @@
+//! Approvals that an operator decides. They live in the store, so any process that shares it can
+//! list and decide them.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use mcpool_store::{Page, Ruling, Store, StoreError, StoredApproval, now_ms};
+use mcpool_wire::json;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use tokio::sync::{Notify, OnceCell};
+
+use crate::auth::random_id;
+
+/// How soon a decision that another process made is noticed.
+const POLL: Duration = Duration::from_millis(250);
+/// The approvals of a process that was killed leave the list after `ALIVE_FOR_MS`.
+const RENEW_EVERY_MS: i64 = 5_000;
+const ALIVE_FOR_MS: i64 = 30_000;
+
+/// A call that waits for an operator. It serialises as a JSON object that describes the call.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct Approval {
+    #[serde(skip)]
+    id: String,
+    json: Box<RawValue>,
+}
+
+impl Approval {
+    /// The id to decide it by.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The description, in which the arguments have their exact text.
+    pub fn json(&self) -> &str {
+        self.json.get()
+    }
+}
+
+/// The calls that wait for an operator.
+pub struct Approvals {
+    store: Store,
+    /// Names this process in the store.
+    owner: OnceCell<String>,
+    renewed_at: AtomicI64,
+    decided: Notify,
+}
+
+impl Approvals {
+    /// Those of every process that uses this store.
+    pub fn new(store: Store) -> Self {
+        Self {
+            store,
+            owner: OnceCell::new(),
+            renewed_at: AtomicI64::new(0),
+            decided: Notify::new(),
+        }
+    }
+
+    /// At most `limit` after the id `after`, oldest first, of one agent or of all.
+    pub async fn pending(
+        &self,
+        agent: Option<&str>,
+        after: &str,
+        limit: u32,
+    ) -> Result<Vec<Approval>, StoreError> {
+        let describe = |StoredApproval { id, expires_at, request, .. }| {
+            let head = json::Object::new().text("id", &id);
+            let all = json::members(request.as_bytes())
+                .fold(head, |all, (key, value)| all.member(key, value));
+            let json = serde_json::from_slice(&all.integer("expires_at", expires_at).finish());
+            Ok(Approval { id, json: json.map_err(|error| StoreError::Damaged(error.to_string()))? })
+        };
+        self.store
+            .pending_approvals(agent, Page { after, limit })
+            .await?
+            .into_iter()
+            .map(describe)
+            .collect()
+    }
+
+    /// Decides one, and says whether it was pending.
+    pub async fn decide(&self, id: &str, ruling: &Ruling) -> Result<bool, StoreError> {
+        let was_pending = self.store.decide_approval(id, ruling).await?;
+        self.decided.notify_waiters();
+        Ok(was_pending)
+    }
+
+    pub(super) async fn open(
+        &self,
+        agent: &str,
+        request: &[u8],
+        life: Duration,
+    ) -> Result<Waiting<'_>, StoreError> {
+        let (owner, now) = (self.owner.get_or_try_init(async || random_id()).await?, now_ms());
+        let approval = StoredApproval {
+            // The time comes first, so that the order of ids is the order of age.
+            id: format!("{now:011x}{}", &random_id()?[..9]),
+            agent: agent.to_owned(),
+            expires_at: now.saturating_add(life.as_millis().try_into().unwrap_or(i64::MAX)),
+            request: String::from_utf8_lossy(request).into_owned(),
+        };
+        let (store, id, own) = (self.store.clone(), approval.id.clone(), owner.clone());
+        // The task holds the guard, so that a call cancelled just now is withdrawn after it is added.
+        let adding = tokio::spawn(async move {
+            store.add_approval(&approval, &own, now + ALIVE_FOR_MS).await?;
+            Ok::<_, StoreError>(Withdrawal(Some((store, approval.id))))
+        });
+        let withdrawal = adding.await.map_err(std::io::Error::other)??;
+        Ok(Waiting { approvals: self, owner, id, withdrawal })
+    }
+}
+
+/// An approval that is withdrawn on drop.
+pub(super) struct Waiting<'a> {
+    approvals: &'a Approvals,
+    owner: &'a str,
+    id: String,
+    withdrawal: Withdrawal,
+}
+
+impl Waiting<'_> {
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Waits for the operator. While the store fails, it keeps trying.
+    pub async fn ruling(&self) -> Ruling {
+        let Approvals { store, renewed_at, decided, .. } = self.approvals;
+        loop {
+            let (hurried, now) = (decided.notified(), now_ms());
+            let is_due = |last: i64| ((now - last).abs() >= RENEW_EVERY_MS).then_some(now);
+            if renewed_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, is_due).is_ok()
+                && let Err(error) = store.renew_approvals(self.owner, now + ALIVE_FOR_MS).await
+            {
+                tracing::warn!("approvals cannot be decided: {error}");
+            }
+            if let Ok(Some(ruling)) = store.ruling(&self.id).await {
+                return ruling;
+            }
+            let _ = tokio::time::timeout(POLL, hurried).await;
+        }
+    }
+
+    /// Uses it up, and says whether it was still there.
+    pub async fn consume(&mut self) -> Result<bool, StoreError> {
+        let was_there = self.approvals.store.remove_approval(&self.id).await?;
+        self.withdrawal.0 = None;
+        Ok(was_there)
+    }
+}
+
+struct Withdrawal(Option<(Store, String)>);
+
+impl Drop for Withdrawal {
+    fn drop(&mut self) {
+        if let (Some((store, id)), Ok(runtime)) =
+            (self.0.take(), tokio::runtime::Handle::try_current())
+        {
+            // If this fails, the approval expires instead.
+            runtime.spawn(async move { store.remove_approval(&id).await });
+        }
+    }
+}

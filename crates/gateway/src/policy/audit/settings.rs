@@ -1,0 +1,68 @@
+//! The `audit` section.
+
+use std::time::Duration;
+
+use mcpool::internal::Fields;
+use mcpool::{Config, Diagnostic};
+use mcpool_store::Retention;
+
+const KEYS: &[&str] = &["enabled", "arguments", "retention", "max_bytes", "buffer", "on_overload"];
+
+/// Which calls are recorded.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::policy) enum Scope {
+    All,
+    /// Those of a caller with a credential, of an agent with rules, or to an untrusted server.
+    Governed,
+    Nothing,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::policy) struct Settings {
+    pub scope: Scope,
+    pub arguments: bool,
+    pub retention: Retention,
+    /// The most bytes of records that wait for the store.
+    pub buffer: usize,
+    /// Whether a full buffer refuses calls, rather than losing their records.
+    pub refuses_on_overload: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            scope: Scope::Governed,
+            arguments: false,
+            retention: Retention { age: Duration::from_secs(30 * 86_400), bytes: 1 << 30 },
+            // Some seconds of calls at full speed.
+            buffer: 32 << 20,
+            refuses_on_overload: false,
+        }
+    }
+}
+
+impl Settings {
+    pub fn read(config: &Config) -> Result<Self, Diagnostic> {
+        let (default, scope) =
+            (Self::default(), |is_on| if is_on { Scope::All } else { Scope::Nothing });
+        let Some(node) = config.section("audit") else { return Ok(default) };
+        if let Some(is_on) = node.flag() {
+            return Ok(Self { scope: scope(is_on), ..default });
+        }
+        let fields = Fields::new(node, "`audit`", KEYS)?;
+        Ok(Self {
+            scope: scope(fields.flag("enabled")?.unwrap_or(true)),
+            arguments: fields.flag("arguments")?.unwrap_or(false),
+            retention: Retention {
+                age: fields.duration("retention")?.unwrap_or(default.retention.age),
+                bytes: fields
+                    .bytes("max_bytes")?
+                    .map_or(default.retention.bytes, |bytes| bytes as u64),
+            },
+            buffer: fields.bytes("buffer")?.unwrap_or(default.buffer),
+            refuses_on_overload: fields
+                .choice("on_overload", &[("drop", false), ("refuse", true)])?
+                .unwrap_or(false),
+        })
+    }
+}

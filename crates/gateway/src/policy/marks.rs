@@ -1,0 +1,204 @@
+//! Labels and counters: what rules remember of a session, or else of a principal.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use mcpool::internal::Visitor;
+use mcpool_store::{Store, StoreError};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
+
+use super::rules::{Level, principal_of};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct OfLevel {
+    labels: BTreeSet<String>,
+    counters: BTreeMap<String, i64>,
+}
+
+/// A level writes only its own, and sees those of the levels above too. So a lower level cannot
+/// clear a label that a higher one depends on, nor set one that a higher one trusts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Marks {
+    levels: [OfLevel; 3],
+    /// Counts changes since they were loaded.
+    #[serde(skip)]
+    version: u64,
+}
+
+impl Marks {
+    pub fn labels(&self, level: Level) -> impl Iterator<Item = &str> {
+        self.levels[..=level as usize].iter().flat_map(|own| &own.labels).map(String::as_str)
+    }
+
+    /// A level's own counter hides one of the same name above.
+    pub fn counters(&self, level: Level) -> BTreeMap<&str, i64> {
+        let all = self.levels[..=level as usize].iter().flat_map(|own| &own.counters);
+        all.map(|(name, count)| (name.as_str(), *count)).collect()
+    }
+
+    pub fn change(
+        &mut self,
+        level: Level,
+        label: &[String],
+        unlabel: &[String],
+        amounts: &[(&str, i64)],
+    ) {
+        let own = &mut self.levels[level as usize];
+        let mut has_changed = !amounts.is_empty();
+        unlabel.iter().for_each(|label| has_changed |= own.labels.remove(label));
+        label.iter().for_each(|label| has_changed |= own.labels.insert(label.clone()));
+        for (name, amount) in amounts {
+            let count = own.counters.entry((*name).to_owned()).or_default();
+            *count = count.saturating_add(*amount);
+        }
+        self.version += u64::from(has_changed);
+    }
+}
+
+/// Whose marks they are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Holder {
+    /// A session that was made through the API.
+    Session(String),
+    /// A principal, for its calls outside any session.
+    Principal(String),
+    /// A legacy MCP session, a stdio connection or a session of the library. It ends with the
+    /// process, so its marks are kept in memory alone.
+    Connection(String),
+}
+
+impl Holder {
+    pub(super) fn of(visitor: &Visitor) -> Self {
+        let is_stored = visitor.identity.as_ref().is_some_and(|it| it.stored_session.is_some());
+        match visitor
+            .session
+            .as_deref()
+            .filter(|session| is_stored || *session != principal_of(visitor))
+        {
+            Some(session) if is_stored => Self::Session(session.to_string()),
+            Some(session) => Self::Connection(session.to_string()),
+            None => Self::Principal(principal_of(visitor).to_owned()),
+        }
+    }
+
+    fn in_store(&self) -> Option<String> {
+        match self {
+            Self::Session(id) => Some(format!("session/{id}")),
+            Self::Principal(id) => Some(format!("principal/{id}")),
+            Self::Connection(_) => None,
+        }
+    }
+}
+
+/// The marks of one holder.
+pub(super) struct Sheet {
+    agent: Arc<str>,
+    in_store: Option<String>,
+    /// Held from reading to changing, so that calls made at once cannot outrun a counter.
+    pub marks: Mutex<Marks>,
+    /// The version in the store.
+    saved: tokio::sync::Mutex<u64>,
+}
+
+impl Sheet {
+    /// Returns once the marks, as they are now, are in the store.
+    pub async fn commit(self: &Arc<Self>, store: &Store) -> Result<(), StoreError> {
+        let wanted = self.marks.lock().version;
+        let Some(holder) = self.in_store.clone().filter(|_| !self.has_saved(wanted)) else {
+            return Ok(());
+        };
+        let (sheet, store) = (self.clone(), store.clone());
+        // In a task, so that a cancelled call cannot let an older write land after a newer one.
+        let saving = tokio::spawn(async move {
+            let mut saved = sheet.saved.lock().await;
+            if *saved < wanted {
+                let marks = sheet.marks.lock().clone();
+                let text = serde_json::to_string(&marks).map_err(std::io::Error::from)?;
+                store.save_marks(&sheet.agent, &holder, &text).await?;
+                *saved = marks.version;
+            }
+            Ok(())
+        });
+        saving.await.map_err(std::io::Error::other)?
+    }
+
+    fn has_saved(&self, version: u64) -> bool {
+        version == 0 || self.saved.try_lock().is_ok_and(|saved| *saved >= version)
+    }
+}
+
+/// Past this many sheets, those that the store can give back are dropped.
+const CACHED_SHEETS: usize = 20_000;
+
+type Slot = Arc<OnceCell<Arc<Sheet>>>;
+
+#[derive(Default)]
+pub(super) struct Sheets(DashMap<(Arc<str>, Holder), Slot>);
+
+impl Sheets {
+    pub async fn open(
+        &self,
+        store: &Store,
+        agent: &Arc<str>,
+        holder: Holder,
+    ) -> Result<Arc<Sheet>, StoreError> {
+        let key = (agent.clone(), holder);
+        if let Some(sheet) = self.0.get(&key).and_then(|slot| slot.get().cloned()) {
+            return Ok(sheet);
+        }
+        self.make_room();
+        let (in_store, slot) = (key.1.in_store(), self.0.entry(key).or_default().clone());
+        let load = async || {
+            let text = match &in_store {
+                Some(holder) => store.marks(agent, holder).await?,
+                None => None,
+            };
+            let marks = text.map(|text| serde_json::from_str(&text)).transpose();
+            let marks =
+                marks.map_err(|error| StoreError::Damaged(error.to_string()))?.unwrap_or_default();
+            Ok(Arc::new(Sheet {
+                agent: agent.clone(),
+                in_store,
+                marks: Mutex::new(marks),
+                saved: 0.into(),
+            }))
+        };
+        slot.get_or_try_init(load).await.cloned()
+    }
+
+    fn make_room(&self) {
+        let count = self.0.len();
+        if count == 0 || !count.is_multiple_of(CACHED_SHEETS) {
+            return;
+        }
+        let is_needed = |sheet: &Arc<Sheet>| {
+            Arc::strong_count(sheet) > 1 || !sheet.has_saved(sheet.marks.lock().version)
+        };
+        self.0.retain(|_, slot| Arc::strong_count(slot) > 1 || slot.get().is_some_and(is_needed));
+    }
+
+    pub fn end_connection(&self, agent: &Arc<str>, session: &str) {
+        self.0.remove(&(agent.clone(), Holder::Connection(session.to_owned())));
+    }
+
+    /// Clears the marks of one holder, or of all of an agent's.
+    pub async fn clear(
+        &self,
+        store: &Store,
+        agent: &str,
+        holder: Option<&Holder>,
+    ) -> Result<(), StoreError> {
+        match holder.map(Holder::in_store) {
+            Some(None) => {}
+            in_store => store.remove_marks(agent, in_store.flatten().as_deref()).await?,
+        }
+        match holder {
+            Some(holder) => drop(self.0.remove(&(agent.into(), holder.clone()))),
+            None => self.0.retain(|(own, _), _| **own != *agent),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,223 @@
+//! Policy: rules on calls and results, approvals, and the audit trail.
+//!
+//! A [`Policy`] is attached to a pool, and from then on stands in every route to a server, whether
+//! the call comes from the gateway, a toolset or `call_tool`.
+//!
+//! ```no_run
+//! use mcpool_gateway::policy::{Call, Check, CheckError, Decision, Policy};
+//!
+//! struct NoProduction;
+//!
+//! #[mcpool_gateway::policy::async_trait]
+//! impl Check for NoProduction {
+//!     async fn before(&self, call: &Call<'_>) -> Result<Decision, CheckError> {
+//!         Ok(match call.arguments().contains("production") {
+//!             true => Decision::Deny("Production is off limits.".into()),
+//!             false => Decision::Allow,
+//!         })
+//!     }
+//! }
+//!
+//! # fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let pool = mcpool::Pool::new(mcpool::Config::load("mcpool.yaml")?);
+//! Policy::builder().check("no-production", NoProduction).attach(&pool)?;
+//! # Ok(()) }
+//! ```
+
+mod approvals;
+mod audit;
+mod checks;
+mod explain;
+mod flow;
+mod gate;
+mod marks;
+mod rates;
+mod refusals;
+mod rounds;
+mod rules;
+mod screen;
+#[cfg(test)]
+mod tests;
+mod waiting;
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+pub use async_trait::async_trait;
+use mcpool::internal::{Engine, Fields, Gate, Node, Visitor};
+use mcpool::{AgentSpec, Config, ConfigError, Diagnostic, Pool};
+use mcpool_store::{Store, StoreError};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+pub use self::approvals::{Approval, Approvals};
+pub use self::audit::{Audit, AuditPage, AuditQuery};
+pub use self::checks::{Call, Check, CheckError, Decision};
+#[doc(hidden)]
+pub use self::explain::{Explainer, Explanation, Sample};
+use self::gate::{AgentGate, Top};
+pub use self::marks::Holder;
+use self::marks::Sheets;
+use self::rates::Rates;
+use self::rounds::Rounds;
+pub(crate) use self::rules::Rules;
+
+const DEFAULT_AGENT: &str = "default";
+
+/// What the gates of all agents share. It outlives reloads.
+struct Core {
+    store: Store,
+    checks: Vec<(String, Box<dyn Check>)>,
+    /// The top level of the config that was last seen, compiled.
+    top: Mutex<Option<(Arc<Config>, Result<Arc<Top>, ConfigError>)>>,
+    sheets: Sheets,
+    rates: Rates,
+    rounds: Rounds,
+    approvals: Approvals,
+    audit: Audit,
+    /// Where the gateway is reached, if one serves HTTP.
+    base_url: OnceLock<String>,
+}
+
+impl Engine for Core {
+    fn gate(self: Arc<Self>, config: &Arc<Config>, agent: &str, spec: &AgentSpec) -> Arc<dyn Gate> {
+        let top = {
+            let mut known = self.top.lock();
+            known.take_if(|(known, _)| !Arc::ptr_eq(known, config));
+            let compile = || {
+                let top = Top::read(config).inspect(|top| self.audit.configure(top.audit));
+                (config.clone(), top.map(Arc::new))
+            };
+            known.get_or_insert_with(compile).1.clone()
+        };
+        Arc::new(AgentGate::new(self, top, agent, spec))
+    }
+}
+
+/// Applies a pool's `policies` and `audit`. Clones share one policy.
+#[derive(Clone)]
+pub struct Policy(Arc<Core>);
+
+/// Sets up a [`Policy`].
+#[must_use]
+pub struct PolicyBuilder {
+    store: Store,
+    checks: Vec<(String, Box<dyn Check>)>,
+}
+
+impl PolicyBuilder {
+    /// Where approvals, labels, counters and the audit trail are kept. The default is in memory.
+    pub fn store(self, store: Store) -> Self {
+        Self { store, ..self }
+    }
+
+    /// Adds a rule that is written in Rust. It binds every agent, and goes by `name` in the audit
+    /// trail.
+    pub fn check(mut self, name: impl Into<String>, check: impl Check) -> Self {
+        self.checks.push((name.into(), Box::new(check)));
+        self
+    }
+
+    /// Puts the pool behind this policy. Do it before building a gateway over the pool.
+    ///
+    /// Rules that come later, by a reload or with an agent, are compiled as they come. If they are
+    /// at fault, the calls that they bind are denied; [`Policy::validate`] tells beforehand.
+    pub fn attach(self, pool: &Pool) -> Result<Policy, ConfigError> {
+        Policy::validate(&pool.config())?;
+        let core = Arc::new(Core {
+            approvals: Approvals::new(self.store.clone()),
+            audit: Audit::new(self.store.clone()),
+            store: self.store,
+            checks: self.checks,
+            top: Mutex::default(),
+            sheets: Sheets::default(),
+            rates: Rates::default(),
+            rounds: Rounds::default(),
+            base_url: OnceLock::new(),
+        });
+        pool.attach(core.clone());
+        Ok(Policy(core))
+    }
+}
+
+impl Policy {
+    /// A policy with only the config's rules.
+    pub fn builder() -> PolicyBuilder {
+        PolicyBuilder { store: Store::in_memory(), checks: Vec::new() }
+    }
+
+    /// The policy that is attached to a pool.
+    pub fn of(pool: &Pool) -> Option<Self> {
+        (pool.engine()? as Arc<dyn Any + Send + Sync>).downcast().ok().map(Self)
+    }
+
+    /// Compiles a config's `policies` and `audit`, and gives the warnings.
+    pub fn validate(config: &Config) -> Result<Vec<Diagnostic>, ConfigError> {
+        audit::Settings::read(config)?;
+        let mut warnings = Vec::new();
+        for (agent, spec) in
+            config.agent_names().filter_map(|name| Some((name, config.agent(name)?)))
+        {
+            warnings.extend(gate::misaddressed(config, agent, spec, &Rules::of_agent(spec)?));
+        }
+        Ok(warnings)
+    }
+
+    /// The calls that wait for an operator.
+    pub fn approvals(&self) -> &Approvals {
+        &self.0.approvals
+    }
+
+    /// The audit trail.
+    pub fn audit(&self) -> &Audit {
+        &self.0.audit
+    }
+
+    /// Clears the labels and counters of one of an agent's sessions or principals, or of all.
+    pub async fn clear_marks(
+        &self,
+        agent: &str,
+        holder: Option<&Holder>,
+    ) -> Result<(), StoreError> {
+        self.0.sheets.clear(&self.0.store, agent, holder).await
+    }
+
+    pub(crate) fn set_base_url(&self, url: String) {
+        let _ = self.0.base_url.set(url);
+    }
+}
+
+/// What a session that was made through the API brings with it.
+#[derive(Default)]
+pub(crate) struct SessionPolicy {
+    rules: Rules,
+    labels: Vec<String>,
+}
+
+impl SessionPolicy {
+    /// Compiles `{policies, labels}`.
+    pub(crate) fn from_json(settings: &Value) -> Result<Self, ConfigError> {
+        let spec = AgentSpec::from_json(&json!({ "policies": settings["policies"] }))?;
+        let labels = match &settings["labels"] {
+            Value::Null => None,
+            labels => Fields::new(
+                &Node::from_json(&json!({ "labels": labels }))?,
+                "a session",
+                &["labels"],
+            )?
+            .texts("labels")?,
+        };
+        Ok(Self { rules: Rules::of_agent(&spec)?, labels: labels.unwrap_or_default() })
+    }
+}
+
+/// The id of a legacy MCP session lets its holder act in it, so only its start is shown. A
+/// principal that stands in for a session is none.
+fn shown_session(visitor: &Visitor) -> Option<&str> {
+    let session = visitor.session.as_deref()?;
+    let is_stored = visitor.identity.as_ref().is_some_and(|it| it.stored_session.is_some());
+    let is_secret =
+        !is_stored && session.len() == 32 && session.bytes().all(|it| it.is_ascii_hexdigit());
+    let is_real = is_stored || session != rules::principal_of(visitor);
+    is_real.then(|| if is_secret { &session[..12] } else { session })
+}

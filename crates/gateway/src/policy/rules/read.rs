@@ -1,0 +1,252 @@
+//! From `policies` to rules. Whatever is doubtful is an error, since a typo must not open a gate.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use mcpool::internal::{Fields, Node, Webhook, printable};
+use mcpool::{AgentSpec, ConfigError, Diagnostic};
+use regex::RegexBuilder;
+
+use super::expression::Expression;
+use super::subject::Selector;
+use super::{Action, Approver, Phase, Rate, RatedBy, Redaction, Rewrite, Rule, Rules, Variable};
+
+#[rustfmt::skip]
+const KEYS: &[&str] = &[
+    "name", "reason", "phase", "servers", "tools", "prompts", "resources", "when",
+    "action", "default", "approver", "approval_timeout",
+    "rewrite", "redact", "replacement", "label", "unlabel", "count", "rate", "webhook",
+];
+const EFFECTS: &[&str] = &["rewrite", "redact", "label", "unlabel", "count", "rate", "webhook"];
+const ACTIONS: &[(&str, Action)] =
+    &[("allow", Action::Allow), ("ask", Action::Ask), ("deny", Action::Deny)];
+const PHASES: &[(&str, Phase)] = &[("call", Phase::Call), ("result", Phase::Result)];
+const APPROVERS: &[(&str, Approver)] =
+    &[("operator", Approver::Operator), ("caller", Approver::Caller)];
+const RATED_BY: &[(&str, RatedBy)] = &[
+    ("session", RatedBy::Session),
+    ("principal", RatedBy::Principal),
+    ("user", RatedBy::User),
+    ("agent", RatedBy::Agent),
+    ("all", RatedBy::All),
+];
+
+/// Every call is compared with every rule.
+const MAX_RULES: usize = 1000;
+const MAX_NAME: usize = 128;
+/// The compiled size of one pattern.
+pub(super) const PATTERN_BYTES: usize = 1 << 20;
+const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(5);
+
+impl Rule {
+    /// As long as a server's question stays open.
+    pub const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
+}
+
+impl Rules {
+    /// Compiles an agent's own `policies`.
+    pub(crate) fn of_agent(spec: &AgentSpec) -> Result<Self, ConfigError> {
+        let Some(list) = spec.section("policies") else { return Ok(Self::default()) };
+        let items = list.items().ok_or_else(|| {
+            list.error("`policies` must be a list").help("start each rule with `- `")
+        })?;
+        if items.len() > MAX_RULES {
+            let fault = list.error(format!("there are more than {MAX_RULES} rules"));
+            return Err(fault.help("join rules that differ only in their `tools`").into());
+        }
+        let (mut rules, mut names) = (Vec::new(), HashSet::new());
+        for (at, node) in items.iter().enumerate() {
+            let rule = read_rule(node, at, spec.webhook(at))?;
+            if !names.insert(rule.name.clone()) {
+                return Err(node
+                    .error(format!("two rules are named `{}`", rule.name))
+                    .help("rename one")
+                    .into());
+            }
+            rules.push(rule);
+        }
+        Ok(Self(rules))
+    }
+}
+
+fn read_rule(node: &Node, at: usize, webhook: Option<Webhook>) -> Result<Rule, Diagnostic> {
+    let fields = Fields::new(node, "a rule", KEYS)?;
+    let name = fields.text("name")?.unwrap_or_else(|| format!("#{}", at + 1));
+    if name.is_empty() || name.len() > MAX_NAME || printable(&name) != name {
+        return Err(node
+            .error(format!("a rule's name must be 1 to {MAX_NAME} printable bytes"))
+            .help("rename it"));
+    }
+    let default = fields.choice("default", ACTIONS)?;
+    let redaction = read_redaction(&fields)?;
+    let only_redacts = redaction.is_some() && fields.get("action").is_none();
+    let mut rule = Rule {
+        name,
+        reason: fields.text("reason")?,
+        phase: fields.choice("phase", PHASES)?.unwrap_or(if only_redacts {
+            Phase::Result
+        } else {
+            Phase::Call
+        }),
+        selector: Selector::read(&fields)?,
+        when: fields.get("when").map(|node| expression(node, "when")).transpose()?,
+        action: fields.choice("action", ACTIONS)?.or(default),
+        is_default: default.is_some(),
+        approver: fields.choice("approver", APPROVERS)?.unwrap_or(Approver::Operator),
+        approval_timeout: fields.duration("approval_timeout")?.unwrap_or(Rule::APPROVAL_TIMEOUT),
+        rewrites: fields.get("rewrite").map(read_rewrites).transpose()?.unwrap_or_default(),
+        redaction,
+        label: fields.texts("label")?.unwrap_or_default(),
+        unlabel: fields.texts("unlabel")?.unwrap_or_default(),
+        counts: read_counts(&fields)?,
+        rate: fields.get("rate").map(read_rate).transpose()?,
+        webhook: webhook.zip(fields.get("webhook").map(read_webhook_timeout).transpose()?),
+        reads: 0,
+    };
+    let computed = rule.rewrites.iter().filter_map(|(_, rewrite)| match rewrite {
+        Rewrite::Compute(expression) => Some(expression),
+        _ => None,
+    });
+    let expressions = rule.when.iter().chain(computed).chain(rule.counts.iter().map(|(_, it)| it));
+    rule.reads = expressions.fold(0, |all, expression| all | expression.variables());
+    match misfit(&rule, &fields) {
+        Some((fault, mend)) => {
+            Err(node.error(format!("the rule `{}` {fault}", rule.name)).help(mend))
+        }
+        None => Ok(rule),
+    }
+}
+
+/// Keys that make no sense together, and the mend.
+fn misfit(rule: &Rule, fields: &Fields) -> Option<(&'static str, &'static str)> {
+    let has = |key: &str| fields.get(key).is_some();
+    let has_effects = EFFECTS.iter().any(|key| has(key));
+    let may_ask = rule.action == Some(Action::Ask) || has("webhook");
+    let is_before = rule.phase == Phase::Call;
+    let faults = [
+        (
+            rule.action.is_none() && !has_effects,
+            "does nothing",
+            "add `action: allow`, `deny` or `ask`",
+        ),
+        (
+            rule.is_default && (has("action") || has_effects),
+            "has `default` beside an action or an effect",
+            "make two rules of it",
+        ),
+        (
+            rule.action == Some(Action::Deny) && has_effects,
+            "denies, so its other effects would never happen",
+            "remove `action`, or make two rules of it",
+        ),
+        (
+            !may_ask && (has("approver") || has("approval_timeout")),
+            "has settings for an approval, and asks for none",
+            "write `action: ask`",
+        ),
+        (
+            is_before && (has("redact") || rule.reads(Variable::Result)),
+            "needs the result, and runs before the call",
+            "add `phase: result`",
+        ),
+        (
+            !is_before && (has("rewrite") || has("rate")),
+            "has `rewrite` or `rate`, and runs after the call",
+            "make two rules of it",
+        ),
+        (
+            has("replacement") && !has("redact"),
+            "has `replacement` and no `redact`",
+            "list the patterns under `redact`",
+        ),
+    ];
+    faults.into_iter().find(|(holds, ..)| *holds).map(|(_, fault, mend)| (fault, mend))
+}
+
+fn expression(node: &Node, key: &str) -> Result<Expression, Diagnostic> {
+    let source = node.text().ok_or_else(|| {
+        node.error(format!("`{key}` must be a CEL expression")).help("put it in quotes")
+    })?;
+    Expression::compile(source)
+        .map_err(|(fault, mend)| node.error(format!("in `{key}`: {fault}")).help(mend))
+}
+
+fn entries<'a>(fields: &Fields<'a>, key: &str) -> Result<Vec<(String, &'a Node)>, Diagnostic> {
+    match fields.get(key) {
+        Some(node) if !node.is_map() => Err(node
+            .error(format!("`{key}` must be a map"))
+            .help(format!("write `{key}: {{name: value}}`"))),
+        node => Ok(node
+            .iter()
+            .flat_map(|node| node.entries())
+            .map(|(name, _, value)| (name.to_owned(), value))
+            .collect()),
+    }
+}
+
+fn read_rewrites(node: &Node) -> Result<Vec<(String, Rewrite)>, Diagnostic> {
+    let fields = Fields::new(node, "`rewrite`", &["set", "compute", "remove"])?;
+    let removed = fields.texts("remove")?.unwrap_or_default();
+    let mut rewrites: Vec<_> = removed.into_iter().map(|name| (name, Rewrite::Remove)).collect();
+    for (name, value) in entries(&fields, "set")? {
+        rewrites.push((name, Rewrite::Set(value.to_json().to_string().into_bytes())));
+    }
+    for (name, source) in entries(&fields, "compute")? {
+        rewrites.push((name, Rewrite::Compute(expression(source, "compute")?)));
+    }
+    Ok(rewrites)
+}
+
+/// Names, which each count one, or a map from names to amounts.
+fn read_counts(fields: &Fields) -> Result<Vec<(String, Expression)>, Diagnostic> {
+    let Some(node) = fields.get("count") else { return Ok(Vec::new()) };
+    if node.is_map() {
+        let amounts = entries(fields, "count")?.into_iter();
+        return amounts.map(|(name, amount)| Ok((name, expression(amount, "count")?))).collect();
+    }
+    let one = Node::from_json(&1.into())?;
+    let names = fields.texts("count")?.unwrap_or_default().into_iter();
+    names.map(|name| Ok((name, expression(&one, "count")?))).collect()
+}
+
+fn read_redaction(fields: &Fields) -> Result<Option<Redaction>, Diagnostic> {
+    let (Some(node), Some(patterns)) = (fields.get("redact"), fields.texts("redact")?) else {
+        return Ok(None);
+    };
+    let compile =
+        |pattern: &String| match RegexBuilder::new(pattern).size_limit(PATTERN_BYTES).build() {
+            Ok(pattern) if !pattern.is_match("") => Ok(pattern),
+            Ok(_) => Err(node
+                .error("a pattern in `redact` matches the empty text")
+                .help("write `+` in place of `*`")),
+            Err(error) => Err(node
+                .error(format!("in `redact`: {}", pattern_fault(&error)))
+                .help("write a regular expression without look-around, in single quotes")),
+        };
+    Ok(Some(Redaction {
+        patterns: patterns.iter().map(compile).collect::<Result<_, _>>()?,
+        replacement: fields.text("replacement")?.unwrap_or_else(|| "[REDACTED]".to_owned()),
+    }))
+}
+
+/// The last line says what is wrong; those before it quote the pattern.
+pub(super) fn pattern_fault(error: &regex::Error) -> String {
+    let text = error.to_string();
+    text.lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
+}
+
+fn read_rate(node: &Node) -> Result<Rate, Diagnostic> {
+    let fields = Fields::new(node, "`rate`", &["calls", "per", "by"])?;
+    let (Some(calls), Some(per)) = (fields.count("calls", 1..=u32::MAX)?, fields.duration("per")?)
+    else {
+        return Err(node
+            .error("`rate` needs `calls` and `per`")
+            .help("write `rate: {calls: 10, per: 1m}`"));
+    };
+    Ok(Rate { calls, per, by: fields.choice("by", RATED_BY)?.unwrap_or(RatedBy::Principal) })
+}
+
+fn read_webhook_timeout(node: &Node) -> Result<Duration, Diagnostic> {
+    let fields = Fields::new(node, "`webhook`", &["url", "headers", "ssl_verify", "timeout"])?;
+    Ok(fields.duration("timeout")?.unwrap_or(WEBHOOK_TIMEOUT))
+}
