@@ -158,7 +158,8 @@ def test_calls_are_plotted(page: Page, gateway: Gateway) -> None:
 
 def test_a_killed_server_is_seen_to_recover(page: Page, gateway: Gateway) -> None:
     def desk() -> dict[str, Any]:
-        return next(it for it in mcpool(gateway, "status")["servers"] if it["name"] == "desk")
+        rows = mcpool(gateway, "status")["servers"]
+        return dict(next(row for row in rows if row["name"] == "desk"))
 
     row = page.get_by_role("listitem", name="desk")
     expect(row.locator(".badge")).to_have_text("connected")

@@ -59,7 +59,7 @@ pub async fn restart(options: &Options, cores: Cores) -> Result<LifecycleRow> {
     })
 }
 
-/// From launch to the whole list, over a cache that an earlier run filled.
+/// From launch to the whole list, over a cache that earlier runs filled.
 pub async fn lazy(options: &Options, cores: Cores) -> Result<LifecycleRow> {
     let home = TempDir::new()?;
     let ledger = home.path().join("ledger");
@@ -84,6 +84,8 @@ pub async fn lazy(options: &Options, cores: Cores) -> Result<LifecycleRow> {
         anyhow::Ok(millis(asked + took))
     };
 
+    // On a busy machine the first run may stop before it has saved every list.
+    launch_and_list().await?;
     launch_and_list().await?;
     let filled = started(&ledger)?.len();
     let mut times = Vec::new();

@@ -108,7 +108,7 @@ export function servers() {
       { label: "all", field: "calls_per_second", tone: "accent" },
       { label: "failed", field: "failures_per_second", tone: "bad" },
     ],
-    (value) => Number(value.toPrecision(3)).toLocaleString("en"),
+    (value) => value.toLocaleString("en", { maximumFractionDigits: value < 10 ? 1 : 0 }),
   );
   const latency = chart(
     "Latency",
