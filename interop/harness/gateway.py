@@ -32,7 +32,7 @@ def _command(config: Path, *arguments: str) -> list[str]:
 
 
 def _env(home: Path) -> dict[str, str]:
-    return {"MCPOOL_HOME": str(home), "MCPOOL_ADMIN_TOKEN": ADMIN_TOKEN}
+    return {"MCPOOL_HOME": str(home), "MCPOOL_ADMIN_TOKEN": ADMIN_TOKEN, "OSV_ENDPOINT": "off"}
 
 
 @contextmanager

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    approvals, audit, call, config, dashboard, doctor, logs, policy, serve, tools,
+    approvals, audit, call, config, dashboard, doctor, logs, pins, policy, serve, tools,
 };
 use crate::upkeep;
 
@@ -62,6 +62,11 @@ pub enum Command {
     /// Try the rules on a sample call, or clear labels and counters
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Show how pinned servers' tools have changed, or accept the changes
+    Pins {
+        #[command(subcommand)]
+        command: Option<pins::Command>,
+    },
     /// Show or check the config
     #[command(subcommand)]
     Config(config::Command),

@@ -66,11 +66,16 @@ impl Context {
     /// Every pool of the command is behind the config's rules.
     pub fn pool(&self, config: Config) -> Outcome<Pool> {
         crate::system::raise_descriptor_limit();
+        let (store, [config_dir, state_dir]) = (self.store()?, self.home.folders());
         let pool = Pool::builder(config)
             .cache(CacheFile::new(self.home.cache_file()))
             .log_dir(self.home.log_dir())
+            .pins(store.clone())
+            .sandbox_dir(self.home.sandbox_dir())
+            .hide_from_sandboxes(config_dir)
+            .hide_from_sandboxes(state_dir)
             .build();
-        Policy::builder().store(self.store()?).attach(&pool)?;
+        Policy::builder().store(store).attach(&pool)?;
         Ok(pool)
     }
 }

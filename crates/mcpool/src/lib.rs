@@ -22,6 +22,7 @@ mod config;
 mod consent;
 mod error;
 mod gate;
+mod guard;
 mod handlers;
 #[doc(hidden)]
 pub mod internal;
@@ -38,6 +39,7 @@ mod webhook;
 pub use cache::{CacheError, CatalogCache};
 pub use config::{AgentSpec, Config, ConfigError, Diagnostic, Limits, ServerConfig};
 pub use error::{Error, Failure, FailureKind};
+pub use guard::{Finding, PinChange, PinError, PinKey, PinStore};
 pub use handlers::{
     Approver, CallContext, Elicitation, Elicited, Elicitor, HandlerError, Handlers, OpenAiSampler,
     Roots, Sampler,

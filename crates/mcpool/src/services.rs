@@ -9,12 +9,15 @@ use tokio_util::task::TaskTracker;
 use crate::budget::Budget;
 use crate::cache::CatalogCache;
 use crate::config::Limits;
+use crate::guard::{MemoryPins, Osv, Pins};
 use crate::process::Spawner;
 use crate::transport::Network;
 
 pub(crate) struct Services {
     pub spawner: Spawner,
     pub cache: Arc<dyn CatalogCache>,
+    pub osv: Osv,
+    pub pins: Pins,
     pub network: Arc<Network>,
     pub budget: Arc<Budget>,
     pub limits: Limits,
@@ -27,6 +30,8 @@ impl Services {
         Self {
             spawner: Spawner::new(log_dir),
             cache,
+            osv: Osv::new(),
+            pins: Pins(Arc::new(MemoryPins::default())),
             network: Arc::default(),
             budget: Budget::new(limits.buffered_bytes),
             limits,

@@ -92,6 +92,7 @@ impl Home {
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.envs(std::env::var_os("LLVM_PROFILE_FILE").map(|file| ("LLVM_PROFILE_FILE", file)));
         command.env("HOME", self.path()).env("MCPOOL_HOME", self.path());
+        command.env("OSV_ENDPOINT", "off");
         command.env("MCPOOL_ADMIN_TOKEN", ADMIN_TOKEN).envs(self.env.iter().cloned());
         command
     }

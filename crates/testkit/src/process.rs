@@ -16,7 +16,7 @@ pub fn signal(pid: u32, signal: Signal) {
 
 /// Whether the process has an entry in the process table, even as a zombie.
 pub fn exists(pid: u32) -> bool {
-    test_kill_process(to_pid(pid)).is_ok()
+    test_kill_process(to_pid(pid)) != Err(rustix::io::Errno::SRCH)
 }
 
 /// Whether the process still runs. A zombie does not.

@@ -8,6 +8,7 @@ pub mod config;
 pub mod dashboard;
 pub mod doctor;
 pub mod logs;
+pub mod pins;
 pub mod policy;
 pub mod serve;
 mod starting;
@@ -33,6 +34,7 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
         Command::Approvals(args) => approvals::run(context, args).await,
         Command::Audit(args) => audit::run(context, *args).await,
         Command::Policy(command) => policy::run(context, command).await,
+        Command::Pins { command } => pins::run(context, command).await,
         Command::Config(command) => config::run(context, command),
         Command::Import(args) => {
             let is_complete = args.run(&Target::of(context)?, context.options.json)?;

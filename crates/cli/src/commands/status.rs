@@ -67,6 +67,9 @@ pub fn report_trouble(servers: &[ServerStatus]) {
             .warnings
             .iter()
             .for_each(|warning| note(format_args!("{name}: {}", printable(warning))));
+        for finding in &server.findings {
+            note(format_args!("{name}: {}", printable(&finding.to_string())));
+        }
     }
 }
 

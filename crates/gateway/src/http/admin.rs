@@ -19,6 +19,8 @@ pub(super) fn router(shared: Arc<Shared>) -> Router {
         .merge(super::policy::routes())
         .route("/metrics", get(crate::telemetry::scrape))
         .merge(crate::dashboard::admin_routes())
+        .route("/v1/pins", get(pins))
+        .route("/v1/pins/{id}/accept", post(accept_pin))
         .route_layer(middleware::from_fn_with_state(shared.clone(), require_admin))
         .merge(crate::dashboard::open_routes())
         .route("/approve/{id}", get(super::policy::explain))
@@ -58,6 +60,21 @@ async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) 
 
 async fn status(State(shared): State<Arc<Shared>>) -> Json<Value> {
     Json(json!({"servers": shared.pool.status()}))
+}
+
+async fn pins(State(shared): State<Arc<Shared>>) -> Response {
+    match shared.pool.pin_changes().await {
+        Ok(changes) => Json(json!({"changes": changes})).into_response(),
+        Err(error) => problem(StatusCode::SERVICE_UNAVAILABLE, error),
+    }
+}
+
+async fn accept_pin(State(shared): State<Arc<Shared>>, Path(id): Path<String>) -> Response {
+    match shared.pool.accept_pins(&[&id]).await.map(|mut accepted| accepted.pop()) {
+        Ok(Some(change)) => Json(change).into_response(),
+        Ok(None) => problem(StatusCode::NOT_FOUND, "No such change is pending. List them again."),
+        Err(error) => problem(StatusCode::SERVICE_UNAVAILABLE, error),
+    }
 }
 
 async fn reconnect(

@@ -4,11 +4,11 @@ use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use super::keys;
-use super::server::{Endpoint, ServerConfig};
+use super::server::{Endpoint, Launch, ServerConfig};
 
 /// The keys that only the catalog reads, so that changing them restarts nothing.
 const CATALOG_ONLY: &[&str] =
-    &["description", "enabled", "prefix", "tools", "forward_unlisted", "lazy", "trust", "pin"];
+    &["description", "enabled", "prefix", "tools", "forward_unlisted", "lazy", "trust"];
 
 /// The sections that decide who the server takes us for.
 const CREDENTIALS: &[&str] = &["auth", "oauth", "client_cert", "client_key", "identity_header"];
@@ -18,6 +18,10 @@ impl ServerConfig {
     pub(crate) fn fingerprint(&self) -> [u8; 32] {
         let mut settings = self.settings();
         settings.retain(|key, _| !CATALOG_ONLY.contains(&key.as_str()));
+        if let Endpoint::Stdio(Launch { sandbox: Some(sandbox), .. }) = &self.endpoint {
+            // As written, a relative path may mean two different folders.
+            settings.insert("sandbox".to_owned(), format!("{sandbox:?}").into());
+        }
         hash(settings.into())
     }
 

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::Diagnostic;
 use super::document::Node;
 use super::globs::{Globs, ToolFilter};
+use super::guards::Sandbox;
 use super::server::*;
 use super::table::{Table, Warnings};
 use super::variables::{Scope, Style};
@@ -69,6 +70,7 @@ pub(super) fn read(
         protocol: protocol.unwrap_or(Protocol::Auto),
         share: entry.choice("share", SHARES)?.unwrap_or(Share::Agent),
         trust,
+        pin: entry.strict_flag("pin")?.unwrap_or(trust == Trust::Untrusted),
         lazy: entry.flag("lazy", false),
         prefix: entry.text("prefix")?,
         forward_unlisted: entry.flag("forward_unlisted", false),
@@ -128,6 +130,7 @@ fn endpoint(entry: Table<'_>, place: &Node) -> Result<Endpoint, Diagnostic> {
                 args: entry.texts("args")?.unwrap_or_default(),
                 env: entry.text_map("env")?,
                 cwd: filled("cwd")?.map(PathBuf::from),
+                sandbox: Sandbox::read(entry)?,
             };
             (Endpoint::Stdio(launch), &["url", "headers"])
         }
@@ -163,6 +166,10 @@ fn remote(
         && let (Err(fault), Some(node)) = (super::resolve::parse_url(&url), entry.get("url"))
     {
         return Err(node.error(format!("`url` {fault}")).help("write it as https://host/path"));
+    }
+    if let (Some(_), Some(node)) = (Sandbox::read(entry)?, entry.get("sandbox")) {
+        let fault = node.error("a remote server cannot be put in a `sandbox`");
+        return Err(fault.help("remove it; `trust: untrusted` and `policies` apply to any server"));
     }
     let transport = match declared {
         Some(RemoteTransport::Sse) => RemoteTransport::Sse,

@@ -37,7 +37,8 @@ const fn key(name: &'static str, shape: Shape, doc: &'static str) -> Key {
 }
 
 /// Keys in or near which a typo is an error, since it could open a gate.
-pub(super) const GUARDED: &[&str] = &["policies", "audit", "auth", "trust", "tools", "sandbox"];
+pub(super) const GUARDED: &[&str] =
+    &["policies", "audit", "auth", "trust", "tools", "sandbox", "pin", "osv"];
 
 /// Keys that promise a protection which this version does not give. Setting one is an error, so
 /// that nobody believes in a gate that is not there. One per line; a feature removes its own.
@@ -53,10 +54,6 @@ pub(super) const UNSUPPORTED: &[(Level, &str)] = &[
     (Level::Server, "identity_header"),
 
     (Level::Server, "strict_redirect_headers"),
-
-    (Level::Server, "pin"),
-
-    (Level::Server, "sandbox"),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,6 +73,7 @@ pub(super) const POOL: &[Key] = &[
     key("timeouts", Any, "`timeouts.mcp.tool_call` is another name for `timeout`."),
     key("pool", Table(POOL_SIZE), "The size of the pool."),
     key("limits", Table(LIMITS), "Bounds on what clients and servers may ask."),
+    key("osv", FlagOr(&Table(OSV)), "The malware check before `npx`, `uvx` and the like."),
     key("auth", Section, "Who may call the gateway."),
     key("audit", Section, "The audit trail."),
     key("daemon", Section, "The daemon behind `mcpool stdio`."),
@@ -180,8 +178,27 @@ pub(super) const SERVER: &[Key] = &[
     key("client_key", Section, "The key for mutual TLS."),
     key("identity_header", Section, "A header that names the caller."),
     key("strict_redirect_headers", Section, "Drop all headers on a redirect to another origin."),
-    key("pin", Section, "Withhold a tool whose definition changed."),
+    key("pin", Flag, "Withhold a tool whose definition changed. On when untrusted."),
     key("sandbox", Section, "What the program may read, write and reach."),
+];
+
+pub(super) const OSV: &[Key] = &[
+    key("endpoint", Text, "The URL of OSV's `/v1/query`."),
+    key("on_failure", Choice(&["allow", "refuse"]), "Whether a server starts without a verdict."),
+    key("timeout", Seconds, "How long the check of one package may take."),
+    key("cache_for", Seconds, "How long a verdict is kept."),
+    key("allow", Texts, "Ids of reports, and names of packages, to let through."),
+];
+
+pub(super) const SANDBOX: &[Key] = &[
+    key("read", Texts, "Paths to read and run."),
+    key("write", Texts, "Paths to read, run and change."),
+    key("network", Flag, "False: no socket of any network, loopback included."),
+    key("unix_sockets", Flag, "True: any Unix socket may be reached."),
+    key("max_memory", Bytes, "The most memory of each process."),
+    key("max_open_files", Count, "The most open files of each process."),
+    key("max_file_size", Bytes, "The largest file that may be written."),
+    key("max_cpu_time", Seconds, "The most processor time of each process."),
 ];
 
 const TOOLS: &[Key] = &[

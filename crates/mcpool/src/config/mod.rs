@@ -15,6 +15,7 @@ mod export;
 mod fields;
 mod foreign;
 mod globs;
+mod guards;
 mod keys;
 mod load;
 mod resolve;
@@ -45,6 +46,7 @@ pub use export::{Export, ExportedServer, export};
 pub use fields::Fields;
 pub use globs::Globs;
 pub(crate) use globs::ToolFilter;
+pub(crate) use guards::{OnFailure, OsvSettings, Sandbox};
 pub(crate) use resolve::ResolveError;
 pub use server::ServerConfig;
 pub(crate) use server::{
@@ -53,6 +55,7 @@ pub(crate) use server::{
 };
 pub use settings::Limits;
 pub(crate) use settings::Settings;
+pub(crate) use suspicious::{is_shell, program_name};
 
 /// The agent that the top level of a config describes.
 pub(crate) const DEFAULT_AGENT: &str = "default";
@@ -174,6 +177,12 @@ impl Config {
         let named = self.agents.iter_mut().find(|(own, _)| own == name);
         *named.map_or(&mut self.top, |(_, own)| own) = spec;
         self
+    }
+
+    /// The same settings, with this server alone.
+    pub(crate) fn with_only(&self, server: ServerConfig) -> Config {
+        let (settings, files) = (self.settings.clone(), self.files.clone());
+        Config { settings, files, ..Config::default() }.with_server(server)
     }
 
     pub(crate) fn settings(&self) -> &Settings {

@@ -183,6 +183,13 @@ impl<'a> Expander<'a> {
         if let Some(cwd) = &mut launch.cwd {
             *cwd = self.path(&cwd.to_string_lossy(), style)?;
         }
+        let listed =
+            launch.sandbox.iter_mut().flat_map(|it| it.read.iter_mut().chain(&mut it.write));
+        for path in listed {
+            // An empty one would mean the config's own folder.
+            let text = Some(self.text(&path.to_string_lossy())?).filter(|text| !text.is_empty());
+            *path = self.absolute(text.ok_or(ResolveError::Unusable("sandbox"))?);
+        }
         let has_nul = |text: &String| text.contains('\0');
         if launch.command.is_empty() || has_nul(&launch.command) {
             Err(ResolveError::Unusable("command"))

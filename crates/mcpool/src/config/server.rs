@@ -11,6 +11,7 @@ use super::agent::read_server;
 use super::document::Node;
 use super::foreign::Dialect;
 use super::globs::{Globs, ToolFilter};
+use super::guards::Sandbox;
 use super::table::Warnings;
 use super::variables::{Scope, Style};
 
@@ -24,6 +25,7 @@ pub struct ServerConfig {
     pub(crate) protocol: Protocol,
     pub(crate) share: Share,
     pub(crate) trust: Trust,
+    pub(crate) pin: bool,
     pub(crate) lazy: bool,
     /// `None` uses the server's name; an empty string leaves names bare.
     pub(crate) prefix: Option<String>,
@@ -124,6 +126,7 @@ pub(crate) struct Launch {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: Option<PathBuf>,
+    pub sandbox: Option<Sandbox>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Diagnostic;
 use super::entry::MAX_COUNT;
+use super::guards::OsvSettings;
 use super::table::Table;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +12,7 @@ pub(crate) struct Settings {
     pub startup_wait: Duration,
     pub max_agents: usize,
     pub limits: Limits,
+    pub osv: OsvSettings,
 }
 
 /// The bounds on what clients and servers may ask of mcpool.
@@ -45,6 +47,7 @@ impl Default for Settings {
             startup_wait: Duration::from_secs(10),
             max_agents: 32,
             limits: Limits::default(),
+            osv: OsvSettings::default(),
         }
     }
 }
@@ -75,6 +78,8 @@ impl Settings {
         set(&mut self.startup_wait, wait);
         let max_agents = root.table("pool")?.count("max_agents", 1..=MAX_COUNT)?;
         set(&mut self.max_agents, max_agents.map(|it| it as usize));
+
+        self.osv.update(root)?;
 
         let (table, limits) = (root.table("limits")?, &mut self.limits);
         let count =

@@ -22,6 +22,7 @@ impl Config {
         shown["timeout"] = seconds(self.top.timeout.unwrap_or(DEFAULT_TIMEOUT));
         shown["startup_wait"] = seconds(self.settings.startup_wait);
         shown["pool"] = json!({"max_agents": self.settings.max_agents});
+        shown["osv"] = self.settings.osv.show();
         shown["limits"] = json!({
             "message_bytes": limits.message_bytes,
             "json_depth": limits.json_depth,
@@ -145,6 +146,7 @@ impl ServerConfig {
             protocol,
             share,
             trust,
+            pin,
             lazy,
             prefix,
             forward_unlisted,
@@ -186,6 +188,7 @@ impl ServerConfig {
             "protocol": name_of(PROTOCOLS, *protocol),
             "share": name_of(SHARES, *share),
             "trust": name_of(TRUSTS, *trust),
+            "pin": pin,
             "lazy": lazy,
             "prefix": prefix,
             "forward_unlisted": forward_unlisted,

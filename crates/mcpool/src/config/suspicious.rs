@@ -6,6 +6,9 @@ use super::server::Launch;
 
 const SHELLS: &[&str] = &["bash", "sh", "zsh", "dash", "fish", "cmd", "powershell", "pwsh"];
 
+/// Programs that run the rest of their arguments as a command.
+const WRAPPERS: &[&str] = &["env", "busybox", "sudo", "nohup", "setsid", "nice", "timeout"];
+
 const MARKS: &[&str] = &[
     "curl",
     "wget",
@@ -35,7 +38,7 @@ const MARKS: &[&str] = &[
 pub(super) fn check(launch: &Launch) -> Result<(), &'static str> {
     let script = if is_shell(&launch.command) {
         &launch.args[..]
-    } else if program(&launch.command) == "env"
+    } else if WRAPPERS.contains(&program_name(&launch.command).as_str())
         && let Some(shell) = launch.args.iter().position(|arg| is_shell(arg))
     {
         &launch.args[shell + 1..]
@@ -50,13 +53,13 @@ pub(super) fn check(launch: &Launch) -> Result<(), &'static str> {
     MARKS.iter().find(|mark| mentions(&script, mark)).map_or(Ok(()), |mark| Err(mark))
 }
 
-fn program(command: &str) -> String {
+pub(crate) fn program_name(command: &str) -> String {
     let name = command.rsplit(['/', '\\']).next().unwrap_or(command).to_lowercase();
-    name.trim_end_matches(".exe").to_owned()
+    name.trim_end_matches(".exe").trim_end_matches(".cmd").to_owned()
 }
 
-fn is_shell(command: &str) -> bool {
-    SHELLS.contains(&program(command).as_str())
+pub(crate) fn is_shell(command: &str) -> bool {
+    SHELLS.contains(&program_name(command).as_str())
 }
 
 fn is_word_letter(letter: char) -> bool {

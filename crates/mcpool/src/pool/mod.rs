@@ -7,6 +7,7 @@ mod eviction;
 mod links;
 mod listeners;
 mod passage;
+mod pins;
 mod plan;
 mod probe;
 mod registry;
@@ -36,6 +37,8 @@ use crate::cache::{CatalogCache, MemoryCache};
 use crate::config::{AgentSpec, Config, Limits};
 use crate::error::Error;
 use crate::gate::{self, Engine};
+use crate::guard::{PinStore, Pins};
+use crate::process::Grounds;
 use crate::services::Services;
 use crate::upstream::{ServerStatus, Upstream};
 
@@ -67,6 +70,8 @@ pub struct PoolBuilder {
     config: Config,
     cache: Arc<dyn CatalogCache>,
     log_dir: Option<PathBuf>,
+    pins: Option<Pins>,
+    grounds: Grounds,
 }
 
 impl PoolBuilder {
@@ -80,16 +85,34 @@ impl PoolBuilder {
         Self { log_dir: Some(dir.into()), ..self }
     }
 
+    /// Where pinned definitions are kept. The default lives in memory, so it notices only the
+    /// changes that come while this process runs.
+    pub fn pins(self, store: impl PinStore) -> Self {
+        Self { pins: Some(Pins(Arc::new(store))), ..self }
+    }
+
+    /// Where sandboxed servers keep their packages. By default they are deleted with the pool.
+    pub fn sandbox_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.grounds.cache_dir = Some(dir.into());
+        self
+    }
+
+    /// A path that no sandbox may open. A server whose sandbox would does not start.
+    pub fn hide_from_sandboxes(mut self, path: impl Into<PathBuf>) -> Self {
+        self.grounds.hidden.push(path.into());
+        self
+    }
+
     /// The pool.
     pub fn build(self) -> Pool {
+        let mut services =
+            Services::new(self.config.limits().clone(), self.cache, self.log_dir.clone());
+        services.spawner.grounds = self.grounds;
+        services.pins = self.pins.unwrap_or(services.pins);
         let pool = Pool(Arc::new(Shared {
             config: ArcSwap::default(),
-            services: Arc::new(Services::new(
-                self.config.limits().clone(),
-                self.cache,
-                self.log_dir.clone(),
-            )),
             log_dir: self.log_dir,
+            services: Arc::new(services),
             registry: Registry::default(),
             engine: Mutex::default(),
             agents: RwLock::default(),
@@ -109,7 +132,13 @@ impl Pool {
 
     /// A pool with a persistent cache or logs.
     pub fn builder(config: Config) -> PoolBuilder {
-        PoolBuilder { config, cache: Arc::new(MemoryCache::default()), log_dir: None }
+        PoolBuilder {
+            config,
+            cache: Arc::new(MemoryCache::default()),
+            log_dir: None,
+            pins: None,
+            grounds: Grounds::default(),
+        }
     }
 
     /// The agent of this name. The top level of the config is the agent `default`.
@@ -170,6 +199,8 @@ impl Pool {
 
     fn apply(&self, config: Arc<Config>) {
         self.0.config.store(config.clone());
+        self.0.services.osv.configure(config.settings().osv.clone());
+        *self.0.services.spawner.grounds.config_files.lock() = config.files().to_vec();
         // Held until the end, so that a shared server that moves between agents runs on.
         let _leases = self.0.registry.all();
         for name in config.agent_names() {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::Pool;
 use super::agent::Agent;
+use super::{Pool, PoolBuilder};
 use crate::config::{Config, DEFAULT_AGENT, Endpoint, RemoteTransport, ServerConfig, ServerEntry};
 use crate::error::Error;
 use crate::tool::Tool;
@@ -27,8 +27,15 @@ pub enum Whereabouts {
 impl Pool {
     /// Connects to a server once, lists its tools and disconnects. No pool learns of it.
     pub async fn probe(server: ServerConfig) -> Result<Vec<Tool>, Error> {
-        let name = server.name.clone();
-        let pool = Pool::new(Config::default().with_server(server));
+        Pool::new(Config::default()).try_server(server).await
+    }
+
+    /// As [`probe`](Self::probe), but with this pool's settings, such as `osv`, and the paths that
+    /// it hides from sandboxes.
+    pub async fn try_server(&self, server: ServerConfig) -> Result<Vec<Tool>, Error> {
+        let (name, grounds) = (server.name.clone(), self.0.services.spawner.grounds.clone());
+        let pool =
+            PoolBuilder { grounds, ..Pool::builder(self.config().with_only(server)) }.build();
         let agent = pool.agent(DEFAULT_AGENT)?;
         let mut events = agent.events();
         agent.warm()?;
@@ -53,9 +60,10 @@ impl Agent {
             |entry: &&ServerEntry| !matches!(entry, ServerEntry::Valid(it) if !it.enabled);
         let entries: Vec<_> =
             plan.iter().flat_map(|plan| &plan.servers).filter(is_enabled).cloned().collect();
+        let pool = &Pool(self.shared.clone());
         join_all(entries.into_iter().map(|entry| async move {
             let outcome = match &entry {
-                ServerEntry::Valid(server) => Pool::probe((**server).clone()).await,
+                ServerEntry::Valid(server) => pool.try_server((**server).clone()).await,
                 ServerEntry::Invalid { reason, .. } => Err(Error::InvalidRequest(reason.clone())),
             };
             (entry.name().to_owned(), outcome)

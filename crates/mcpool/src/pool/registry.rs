@@ -7,6 +7,7 @@ use aws_lc_rs::digest::{Context, SHA256};
 use parking_lot::Mutex;
 
 use crate::config::{ServerConfig, Share};
+use crate::guard::ALL_AGENTS;
 use crate::services::Services;
 use crate::upstream::Upstream;
 
@@ -52,6 +53,8 @@ impl Registry {
     ) -> Lease {
         let scope = scope.narrowed(resolved.share);
         let owner = (resolved.share != Share::All).then_some((agent, &*resolved.name));
+        // Pins go by name, so a pinned server is shared only under one name.
+        let owner = owner.or(resolved.pin.then_some((ALL_AGENTS, &resolved.name)));
         let sharers =
             [owner.map(|owner| owner.0), owner.map(|owner| owner.1), scope.user.as_deref()];
         let key =

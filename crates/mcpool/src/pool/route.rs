@@ -181,6 +181,9 @@ impl Agent {
             return Err(Error::UnknownTool(name.to_owned()));
         }
         let listing = seat.upstream.listing_with(server, kind, name).await?;
+        if kind == ListKind::Tools {
+            listing.check_pin(server, name)?;
+        }
         match listing.list(kind).find(name) {
             Some(item) => Ok(Route { target: Target::Listed(item.clone()), ..route }),
             None if seat.config.forward_unlisted => Ok(route),
@@ -264,6 +267,15 @@ impl Agent {
 /// What becomes of a name that the catalog lacks.
 fn unlisted(agent: &Agent, view: &View, kind: ListKind, name: &str) -> Result<Route, Error> {
     let naming = &view.plan.naming;
+    for seat in view.seats.iter().filter(|_| kind == ListKind::Tools) {
+        let Some(listing) = seat.upstream.listing() else { continue };
+        let is_meant = |own: &&String| {
+            seat.config.exposes(kind, own) && naming.spell(seat.config.name_prefix(), own) == name
+        };
+        if let Some(own) = listing.screened.withheld.iter().find(is_meant) {
+            listing.check_pin(&seat.config.name, own)?;
+        }
+    }
     let fits = |prefix: &str| !prefix.is_empty() && naming.could_name(prefix, name);
     if let Some(seat) = view
         .seats

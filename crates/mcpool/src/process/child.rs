@@ -12,6 +12,7 @@ use tokio_util::task::TaskTracker;
 
 use super::output::Output;
 use super::platform::{self, Tree};
+use super::sandbox::Scratch;
 
 /// Servers on the official SDKs leave well within this time of their stdin closing.
 const EOF_GRACE: Duration = Duration::from_millis(500);
@@ -27,6 +28,12 @@ const STDERR_WAIT: Duration = Duration::from_millis(100);
 /// How a child ended. `None`: something else in this process reaped it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Exit(Option<ExitStatus>);
+
+impl Exit {
+    pub(super) fn is_success(self) -> bool {
+        self.0.is_some_and(|status| status.success())
+    }
+}
 
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -56,6 +63,7 @@ impl Child {
         tree: Tree,
         stderr: ChildStderr,
         output: Output,
+        scratch: Option<Scratch>,
     ) -> Self {
         let output = Arc::new(output);
         let (keep_running, stop) = oneshot::channel();
@@ -67,6 +75,9 @@ impl Child {
             output.wait_for_end(STDERR_WAIT).await;
             reader.abort();
             output.note(&format!("--- process {pid} {exit}"));
+            if let Some(scratch) = scratch {
+                let _ = tokio::task::spawn_blocking(|| drop(scratch)).await;
+            }
         });
         child
     }

@@ -6,6 +6,7 @@ mod log;
 mod output;
 mod pipe;
 mod platform;
+mod sandbox;
 #[cfg(all(test, unix))]
 mod tests;
 
@@ -25,6 +26,8 @@ use self::pipe::PipeBudget;
 pub(crate) use self::pipe::{Stdin, Stdout};
 use self::platform::Warden;
 pub use self::platform::{create_private_dir, private_file, process_exists, run_as_init};
+pub(crate) use self::sandbox::Grounds;
+use self::sandbox::SandboxError;
 use crate::config::Launch;
 use crate::redact::Redactor;
 
@@ -46,6 +49,8 @@ pub(crate) enum SpawnError {
     NoInterpreter(PathBuf),
     #[error("{0:?} cannot be started ({1}); check `command`, `args` and `env`")]
     Invalid(PathBuf, io::Error),
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
     #[error("the system could not start a process: {0}")]
     System(#[from] io::Error),
 }
@@ -53,7 +58,7 @@ pub(crate) enum SpawnError {
 impl SpawnError {
     /// Whether trying again is useless until someone changes something.
     pub(crate) fn is_permanent(&self) -> bool {
-        !matches!(self, Self::System(_))
+        !matches!(self, Self::System(_) | Self::Sandbox(SandboxError::Fetch(_)))
     }
 
     fn of_program(program: PathBuf, error: io::Error) -> Self {
@@ -71,6 +76,7 @@ impl SpawnError {
 #[derive(Clone)]
 pub(crate) struct Spawner {
     warden: Warden,
+    pub grounds: Grounds,
     logs: Option<LogFolder>,
     pipes: PipeBudget,
     starts: Arc<Semaphore>,
@@ -84,6 +90,7 @@ impl Spawner {
         tasks.close();
         Self {
             warden: Warden::new(tasks.clone()),
+            grounds: Grounds::default(),
             logs: log_dir.map(|dir| LogFolder::new(dir, tasks.clone())),
             pipes: PipeBudget::new(),
             starts: Arc::new(Semaphore::new(STARTS_AT_ONCE)),
@@ -98,12 +105,25 @@ impl Spawner {
         launch: &Launch,
         redactor: Arc<Redactor>,
     ) -> Result<(Child, Stdin, Stdout), SpawnError> {
+        let cache = launch.sandbox.as_ref().map(|_| self.grounds.cache(log_name, launch));
+        let cache = cache.transpose().map_err(SandboxError::Folders)?;
+        self.spawn_with(log_name, launch, cache, redactor).await
+    }
+
+    /// `cache` is for a sandboxed child.
+    async fn spawn_with(
+        &self,
+        log_name: &str,
+        launch: &Launch,
+        cache: Option<PathBuf>,
+        redactor: Arc<Redactor>,
+    ) -> Result<(Child, Stdin, Stdout), SpawnError> {
         let turn = self.starts.clone().acquire_owned().await;
         let log = self.logs.as_ref().map(|logs| logs.open(log_name, redactor.clone()));
         let (spawner, launch) = (self.clone(), launch.clone());
         let start = self.tasks.spawn_blocking(move || {
             let _turn = turn;
-            let started = spawner.start(&launch, log.clone(), redactor);
+            let started = spawner.start(&launch, cache, log.clone(), redactor);
             if let (Err(error), Some(log)) = (&started, log) {
                 log.append(&format!("--- not started: {error}"));
             }
@@ -121,10 +141,13 @@ impl Spawner {
     fn start(
         &self,
         launch: &Launch,
+        cache: Option<PathBuf>,
         log: Option<Arc<ServerLog>>,
         redactor: Arc<Redactor>,
     ) -> Result<(Child, Stdin, Stdout), SpawnError> {
         let mut command = command::prepare(launch, std::env::vars_os())?;
+        let confine = |sandbox| self.grounds.confine(&mut command, launch, sandbox, cache);
+        let scratch = launch.sandbox.as_ref().map(confine).transpose()?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let program = PathBuf::from(command.get_program());
         let (mut process, tree) = self
@@ -138,7 +161,7 @@ impl Spawner {
         };
         let output = Output::new(log, redactor);
         output.note(&format!("--- started {} as process {pid}", program.display()));
-        let child = Child::watch(&self.tasks, pid, process, tree, stderr, output);
+        let child = Child::watch(&self.tasks, pid, process, tree, stderr, output, scratch);
         Ok((child, self.pipes.wrap(stdin), self.pipes.wrap(stdout)))
     }
 }

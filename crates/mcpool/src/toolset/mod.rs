@@ -29,6 +29,7 @@ pub(crate) use self::schema::{Repaired, repair};
 
 pub use self::slots::{Changes, SavedToolset, Withheld};
 use self::slots::{Slots, Stale};
+pub(crate) use self::text::visible;
 use crate::error::Error;
 use crate::pool::Agent;
 use crate::upstream::ListKind;

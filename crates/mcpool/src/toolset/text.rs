@@ -13,7 +13,7 @@ fn is_tag(c: char) -> bool {
 
 /// Removes tag characters, which a model reads and a person does not see. Flags of regions, which
 /// are spelled with them, stay.
-pub(super) fn visible(text: &str) -> Cow<'_, str> {
+pub(crate) fn visible(text: &str) -> Cow<'_, str> {
     if memchr::memmem::find(text.as_bytes(), b"\xf3\xa0").is_none() {
         return Cow::Borrowed(text);
     }

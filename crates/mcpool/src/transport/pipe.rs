@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::outbox::Outbox;
 use super::{Cause, Fault, Receiver};
 use crate::config::Launch;
-use crate::process::{Child, Stdin, Stdout};
+use crate::process::{Child, SpawnError, Stdin, Stdout};
 use crate::redact::Redactor;
 use crate::services::Services;
 
@@ -33,6 +33,15 @@ pub(crate) struct Pipe {
     gone: CancellationToken,
 }
 
+impl From<SpawnError> for Cause {
+    fn from(error: SpawnError) -> Self {
+        match error.is_permanent() {
+            true => Self::Misconfigured(error.to_string()),
+            false => Self::Unreachable(error.to_string()),
+        }
+    }
+}
+
 impl Pipe {
     pub async fn open(
         services: &Services,
@@ -40,11 +49,7 @@ impl Pipe {
         launch: &Launch,
         redactor: Arc<Redactor>,
     ) -> Result<Self, Cause> {
-        let spawned = services.spawner.spawn(label, launch, redactor).await;
-        let (child, stdin, stdout) = spawned.map_err(|error| match error.is_permanent() {
-            true => Cause::Misconfigured(error.to_string()),
-            false => Cause::Unreachable(error.to_string()),
-        })?;
+        let (child, stdin, stdout) = services.spawner.spawn(label, launch, redactor).await?;
         let (child, bounds) = (Arc::new(child), services.bounds());
         Ok(Self {
             outbox: Arc::new(Outbox::new(bounds.bytes.max(services.limits.buffered_bytes / 4))),

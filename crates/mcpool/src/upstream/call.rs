@@ -88,7 +88,7 @@ impl Core {
                 Box::pin(connection.prepare_for(call, turn.is_exclusive)).await;
             }
             // A server that slept may have come back with another definition.
-            let tool = self.current_tool(call);
+            let tool = self.current_tool(call)?;
             let call = Call { tool: tool.as_ref().or(call.tool), ..call };
             let sent_at = Instant::now();
             let exchange = Exchange {
@@ -139,11 +139,14 @@ impl Core {
     }
 
     /// The tool's definition now, if it differs from the one that the caller saw.
-    fn current_tool(&self, call: Call<'_>) -> Option<Arc<Item>> {
-        let name = call.name.filter(|_| call.request.method() == Method::CallTool)?;
+    /// Every call of a tool comes through here, so this is where a pin stops it.
+    fn current_tool(&self, call: Call<'_>) -> Result<Option<Arc<Item>>, Failure> {
+        let name = call.name.filter(|_| call.request.method() == Method::CallTool);
         let state = self.state.lock();
-        let current = state.listing.as_ref()?.list(ListKind::Tools).find(name)?;
-        call.tool.is_none_or(|seen| !Arc::ptr_eq(seen, current)).then(|| current.clone())
+        let Some((name, listing)) = name.zip(state.listing.as_ref()) else { return Ok(None) };
+        listing.check_pin(call.server, name)?;
+        let is_new = |now: &&Arc<Item>| call.tool.is_none_or(|seen| !Arc::ptr_eq(seen, now));
+        Ok(listing.list(ListKind::Tools).find(name).filter(is_new).cloned())
     }
 
     fn is_safe_to_repeat(&self, call: Call<'_>) -> bool {

@@ -22,7 +22,10 @@ const RECYCLE_RETRY: Duration = Duration::from_secs(5);
 
 impl Core {
     pub(super) async fn drive(self: Arc<Self>) {
-        self.stopped.run_until_cancelled(self.supervise()).await;
+        let working = async {
+            tokio::select! { () = self.supervise() => {}, () = self.follow_pins() => {} }
+        };
+        self.stopped.run_until_cancelled(working).await;
         self.release_claim().await;
     }
 
@@ -62,6 +65,9 @@ impl Core {
             let state = self.state.lock();
             (state.dialect, state.supervisor.failures() > 0)
         };
+        if let Err(cause) = self.clear_for_start().await {
+            return self.attempt_failed(&cause).await;
+        }
         let deadline = Instant::now() + self.config.connect_timeout;
         let handshake = Handshake::new(self, remembered, is_retry);
         let connection = match self.within(deadline, &handshake, handshake.run()).await {
@@ -76,7 +82,7 @@ impl Core {
         });
         let listed = tokio::select! { listed = listing => listed, () = &mut subscribing => Err(Cause::Closed) };
         drop(handshake);
-        if let Err(cause) = listed.and_then(|listing| self.go_live(&connection, listing)) {
+        if let Err(cause) = async { self.go_live(&connection, listed?).await }.await {
             connection.close(&cause);
             return self.attempt_failed(&cause).await;
         }

@@ -8,6 +8,8 @@ use mcpool_wire::headers::Param;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Method};
 
+use super::screen::Screened;
+
 /// The layout of a cached listing. Another one is treated as absent.
 const CACHE_FORMAT: u32 = 1;
 
@@ -214,6 +216,7 @@ pub(crate) struct Listing {
     pub capabilities: Bytes,
     pub instructions: Option<String>,
     pub lists: [List; 4],
+    pub screened: Screened,
 }
 
 impl Listing {
@@ -253,6 +256,7 @@ impl Listing {
             capabilities: cached.slice_ref(get("capabilities")?),
             instructions: get("instructions").and_then(json::text).map(Into::into),
             lists,
+            screened: Screened::default(),
         })
     }
 }

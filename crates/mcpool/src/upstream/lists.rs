@@ -14,10 +14,12 @@ use tokio::time::{Instant, sleep, timeout};
 use super::connection::Connection;
 use super::handshake::accepted;
 use super::listing::{List, ListKind, Listing};
+use super::screen::Known;
 use super::supervisor::Phase;
 use super::{Awaited, Core};
 use crate::config::Share;
 use crate::error::Failure;
+use crate::guard::Sighting;
 use crate::transport::Cause;
 
 /// Lets a burst of change notifications become one fetch.
@@ -44,7 +46,7 @@ impl Core {
             };
             timeout(limit, self.fetch(connection, kind)).await.unwrap_or(Err(Cause::Silent(limit)))
         });
-        let mut lists = self.listing().map(|known| known.lists.clone()).unwrap_or_default();
+        let mut lists = self.offered().map(|known| known.lists).unwrap_or_default();
         for (kind, fetched) in ListKind::ALL.into_iter().zip(join_all(fetches).await) {
             match fetched {
                 Ok(list) => lists[kind as usize] = list,
@@ -58,6 +60,7 @@ impl Core {
             capabilities: terms.capabilities.clone(),
             instructions: terms.instructions.clone(),
             lists,
+            screened: Default::default(),
         })
     }
 
@@ -121,10 +124,10 @@ impl Core {
     }
 
     /// Makes a listing the current one, and keeps it for the next launch if the server is lazy.
-    pub(super) fn publish(self: &Arc<Self>, listing: Listing) {
-        let known = self.listing();
+    pub(super) async fn publish(self: &Arc<Self>, turn: &mut Known, listing: Listing) {
+        let known = self.offered();
         self.state.lock().listed_at = Instant::now();
-        if known.as_deref() == Some(&listing) {
+        if known.as_ref() == Some(&listing) {
             return;
         }
         for kind in ListKind::ALL {
@@ -148,8 +151,7 @@ impl Core {
                 core.release_claim().await;
             });
         }
-        self.state.lock().listing = Some(Arc::new(listing));
-        self.offer_changed();
+        self.install(turn, listing, Sighting::Fresh).await;
     }
 
     /// Fills a lazy server's listing from the cache. If another process is listing the server now,
@@ -162,7 +164,8 @@ impl Core {
             if let Some(listing) = cached.and_then(|value| {
                 Listing::from_cache(value.into(), self.services.limits.json_depth)
             }) {
-                self.state.lock().listing = Some(Arc::new(listing));
+                self.install(&mut *self.screen.turn.lock().await, listing, Sighting::Recalled)
+                    .await;
                 self.release_claim().await;
                 return true;
             }
@@ -273,11 +276,10 @@ impl Core {
                 .unwrap_or(Err(Cause::Silent(limit)))
             {
                 Ok(list) => {
-                    let Some(mut listing) = self.listing().map(Arc::unwrap_or_clone) else {
-                        continue;
-                    };
+                    let mut turn = self.screen.turn.lock().await;
+                    let Some(mut listing) = self.offered() else { continue };
                     listing.lists[kind as usize] = list;
-                    self.publish(listing);
+                    self.publish(&mut turn, listing).await;
                 }
                 Err(cause) => {
                     tracing::warn!(

@@ -11,6 +11,7 @@ mod inbound;
 mod listing;
 mod lists;
 mod questions;
+mod screen;
 mod state;
 mod status;
 mod subscriptions;
@@ -103,6 +104,7 @@ pub(crate) struct Core {
     holds_claim: AtomicBool,
     idle_timeout: Option<Duration>,
     state: Mutex<State>,
+    screen: screen::Screen,
     /// Wakes the driver.
     kick: Notify,
     /// Wakes those who wait for the state to change.
@@ -120,6 +122,7 @@ pub(crate) struct Core {
 impl Core {
     fn new(config: Arc<ServerConfig>, label: String, services: Arc<Services>) -> Self {
         Self {
+            screen: screen::Screen::new(&config, &label),
             label,
             redactor: Arc::new(Redactor::new(config.secrets())),
             services,
@@ -292,6 +295,13 @@ impl Upstream {
     pub fn reconnect(&self) {
         self.spares.lock().drain(..).for_each(|spare| spare.stop());
         self.core.reconnect();
+    }
+
+    /// Serves what has been accepted since the pins were last read.
+    pub async fn reread_pins(&self) {
+        for core in self.processes() {
+            core.recheck_pins().await;
+        }
     }
 
     pub fn is_stopped(&self) -> bool {

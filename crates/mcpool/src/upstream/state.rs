@@ -156,13 +156,13 @@ impl Core {
         self.kick.notify_one();
     }
 
-    pub(super) fn go_live(
+    pub(super) async fn go_live(
         self: &Arc<Self>,
         connection: &Arc<Connection>,
         listing: Listing,
     ) -> Result<(), Cause> {
         let tools = listing.list(super::ListKind::Tools).items.len();
-        self.publish(listing);
+        self.publish(&mut *self.screen.turn.lock().await, listing).await;
         {
             let (mut state, now) = (self.state.lock(), Instant::now());
             if state.supervisor.phase() != Phase::Connecting {

@@ -11,6 +11,7 @@ use super::supervisor::Phase;
 use super::{Core, ElicitationCounts, SamplingCounts};
 use crate::config::{Endpoint, RemoteTransport, ServerConfig};
 use crate::error::FailureKind;
+use crate::guard::Finding;
 
 const SHOWN_WARNINGS: usize = 20;
 
@@ -83,6 +84,12 @@ pub struct ServerStatus {
     /// How often it sent text that was no message, such as a banner on stdout.
     #[serde(default)]
     pub stray_lines: u64,
+    /// The tools that `pin` withholds until a person accepts them.
+    #[serde(default)]
+    pub withheld: Vec<String>,
+    /// Text of the server's that looks meant to steer the model.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
     /// Its requests for a model.
     #[serde(default)]
     pub sampling: SamplingCounts,
@@ -126,6 +133,8 @@ impl ServerStatus {
             next_retry_ms: None,
             calls_in_flight: 0,
             warnings: Vec::new(),
+            withheld: Vec::new(),
+            findings: Vec::new(),
             sampling: SamplingCounts::default(),
             elicitation: ElicitationCounts::default(),
         }
@@ -137,6 +146,7 @@ impl Core {
     pub(crate) fn status(&self, agent: &str, config: &ServerConfig) -> ServerStatus {
         let idle = ServerStatus::idle(agent, &config.name, Some(config), None);
         let counts = *self.counts.lock();
+        let doubts = self.screen.doubts.lock().clone();
         let (state, now) = (self.state.lock(), Instant::now());
         let last_error = state.last_error.as_ref().map(|(_, reason)| reason.clone());
         let shown = match state.supervisor.phase() {
@@ -152,6 +162,7 @@ impl Core {
         let link = state.connection.as_ref().map(|connection| &connection.link);
         let lists = state.listing.iter().flat_map(|listing| &listing.lists);
         let tools = state.listing.iter().flat_map(|listing| &listing.list(ListKind::Tools).items);
+        let screened = || state.listing.iter().map(|listing| &listing.screened);
         let next_retry = state.supervisor.next_attempt().or(state.breaker.open_until(now));
         let is_down = matches!(shown, ServerState::Reconnecting | ServerState::Parked);
         ServerStatus {
@@ -170,8 +181,13 @@ impl Core {
             calls_in_flight: state.in_flight,
             sampling: counts.sampling,
             elicitation: counts.elicitation,
-            warnings: lists
-                .flat_map(|list| &list.notes)
+            withheld: screened()
+                .flat_map(|it| &it.withheld)
+                .map(|it| self.presentable(it))
+                .collect(),
+            findings: screened().flat_map(|it| it.findings.clone()).collect(),
+            warnings: (doubts.iter().chain(screened().flat_map(|it| &it.warning)))
+                .chain(lists.flat_map(|list| &list.notes))
                 .take(SHOWN_WARNINGS)
                 .map(|note| self.presentable(note))
                 .collect(),

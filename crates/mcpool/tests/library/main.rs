@@ -4,6 +4,7 @@
 
 mod conversation;
 mod host;
+mod pins;
 mod questions;
 mod running;
 mod search;

@@ -8,6 +8,7 @@ mod changes;
 mod embedded;
 mod keys;
 mod marks;
+mod pins;
 mod seal;
 mod sessions;
 mod sql;
@@ -37,6 +38,7 @@ const MIGRATIONS: Migrations = &[concat!(
     include_str!("../../migrations/store/1/sessions.sql"),
     include_str!("../../migrations/store/1/keys.sql"),
     include_str!("../../migrations/store/1/policy.sql"),
+    include_str!("../../migrations/store/1/pins.sql"),
 )];
 
 type Result<T> = std::result::Result<T, StoreError>;

@@ -99,6 +99,16 @@ impl Home {
         Some(Self { config: config?, state: state? })
     }
 
+    /// The folders that the home consists of.
+    pub fn folders(&self) -> [&Path; 2] {
+        [&self.config, &self.state]
+    }
+
+    /// The package caches of sandboxed servers.
+    pub fn sandbox_dir(&self) -> PathBuf {
+        self.state.join("sandboxes")
+    }
+
     /// The user's own config.
     pub fn config_file(&self) -> PathBuf {
         self.config.join("config.yaml")

@@ -77,6 +77,9 @@ pub async fn server(agent: &Agent, status: ServerStatus, took: Duration, slow: f
     }
     let warning = |problem| Finding { level: Level::Warning, kind: "list", problem, mend: None };
     findings.extend(status.warnings.into_iter().map(warning));
+    const DISTRUST: &str = "if the text is not honest, remove the server or exclude the tool";
+    let suspicious = |it: &mcpool::Finding| Finding::warning("poisoned", it.to_string(), DISTRUST);
+    findings.extend(status.findings.iter().map(suspicious));
     Report {
         name: status.name,
         state: status.state,

@@ -180,6 +180,7 @@ fn a_shell_that_reaches_out_or_persists_is_refused_after_expansion() {
         (r"'C:\Windows\PowerShell.EXE'", "invoke-WebRequest x", "invoke-webrequest"),
         ("sh", "cp a /lib/pam_unix.so", "pam_*.so"),
         ("sh", "cp a /etc/cron.d/a", "/etc/cron"),
+        ("[busybox, sh]", "wget example.invalid", "wget"),
     ] {
         assert_eq!(verdict(command, script), Some(ResolveError::Suspicious(mark)), "{script}");
     }

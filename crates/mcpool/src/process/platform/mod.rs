@@ -12,3 +12,17 @@ mod windows;
 pub use self::unix::*;
 #[cfg(windows)]
 pub use self::windows::*;
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+pub(super) use self::linux::*;
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn confine(
+    _: &mut std::process::Command,
+    _: &crate::config::Sandbox,
+    _: &super::sandbox::Grants,
+) -> Result<(), super::SandboxError> {
+    Err(super::SandboxError::Unenforceable("it needs Linux".to_owned()))
+}

@@ -17,6 +17,7 @@ fn launch(command: &str, args: &[&str]) -> Launch {
         args: args.iter().map(|arg| (*arg).to_owned()).collect(),
         env: Default::default(),
         cwd: None,
+        sandbox: None,
     }
 }
 

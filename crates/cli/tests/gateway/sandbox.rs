@@ -1,0 +1,26 @@
+//! The sandbox, as the command sets it up. The library's own tests cover what it blocks.
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_server_runs_in_a_sandbox_that_never_opens_the_home() {
+    let server = Server::stdio(Script::legacy());
+    let folder = server.entry()["env"]["SCRIPTED_SERVER"].clone();
+    let sandbox = json!({"sandbox": {"write": [folder], "network": false}});
+    let home = home(only(&server, sandbox.clone()));
+    home.serve().await.modern().echo("s__echo", "confined").await;
+    let own_home = &server.ledger().launches()[0].env["HOME"].clone();
+    assert!(!own_home.starts_with(home.path().to_str().unwrap()), "{own_home}");
+
+    home.configure(config(only(&server, merged(sandbox, json!({"sandbox": {"read": ["~"]}})))));
+    assert_mentions(&home.run(&["tools"]).await.stderr, "and with it mcpool's own");
+    assert_eq!(server.ledger().launches().len(), 1);
+}
+
+#[tokio::test]
+async fn a_remote_server_cannot_claim_a_sandbox() {
+    let server = Server::http(Script::modern());
+    let output = home(only(&server, json!({"sandbox": true}))).run(&["tools"]).await;
+    assert_mentions(&output.stderr, "a remote server cannot be put in a `sandbox`");
+    assert_eq!(server.ledger().arrivals().count(), 0);
+}

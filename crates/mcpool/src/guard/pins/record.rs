@@ -1,0 +1,130 @@
+//! What is known of one server's definitions.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use serde::{Deserialize, Serialize};
+
+use super::{Definition, PinKey};
+
+/// Accepted definitions stay good, so that replicas or users that are offered different ones do
+/// not undo each other's acceptance.
+const KEPT_DEFINITIONS: usize = 8;
+/// Long enough that a server cannot find two definitions with one id.
+const ID_BYTES: usize = 16;
+const DIFF_TIME: Duration = Duration::from_secs(1);
+
+/// How a listing was come by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sighting {
+    /// From the server, just now: it replaces the pending changes.
+    Fresh,
+    /// From memory or a cache: it only adds to them, so that two holders of different listings
+    /// do not take turns for ever.
+    Recalled,
+}
+
+/// The maps are by tool. The empty name, which no tool has, stands for the instructions.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pinned: BTreeMap<String, Pin>,
+    pending: BTreeMap<String, Definition>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Pin {
+    latest: Definition,
+    /// The digests of those accepted before, newest first.
+    earlier: Vec<String>,
+}
+
+/// A definition that is withheld until a person accepts it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PinChange {
+    /// Names this very definition, so that accepting it accepts nothing that came later.
+    pub id: String,
+    /// The agent, or `*` for a server with `share: all`.
+    pub agent: String,
+    /// The server.
+    pub server: String,
+    /// The server's own name for the tool. `None` for the server's instructions.
+    pub tool: Option<String>,
+    /// The definition that was last accepted, as text for a person. `None` for an added tool.
+    pub pinned: Option<String>,
+    /// The definition that the server offers now.
+    pub offered: String,
+    /// From the one to the other, as a unified diff.
+    pub diff: String,
+}
+
+impl Record {
+    /// The record of a server that is seen for the first time.
+    pub(super) fn first(offered: &BTreeMap<String, Definition>) -> Self {
+        let pin = |latest: &Definition| Pin { latest: latest.clone(), earlier: Vec::new() };
+        let pinned = offered.iter().map(|(name, it)| (name.clone(), pin(it))).collect();
+        Self { pinned, pending: BTreeMap::new() }
+    }
+
+    pub fn admits(&self, name: &str, offered: &Definition) -> bool {
+        self.pinned.get(name).is_some_and(|pin| {
+            pin.latest.digest == offered.digest || pin.earlier.contains(&offered.digest)
+        })
+    }
+
+    pub(super) fn observe(&mut self, offered: &BTreeMap<String, Definition>, sighting: Sighting) {
+        if sighting == Sighting::Fresh {
+            self.pending.clear();
+        }
+        for (name, definition) in offered {
+            if !self.admits(name, definition) {
+                self.pending.entry(name.clone()).or_insert_with(|| definition.clone());
+            }
+        }
+    }
+
+    /// Accepts those of the pending changes that have one of these ids, and gives them.
+    pub(super) fn accept(&mut self, key: &PinKey, ids: &[&str]) -> Vec<PinChange> {
+        let is_named = |name: &String, it: &mut Definition| ids.contains(&&*id(key, name, it));
+        let named: Vec<_> = self.pending.extract_if(.., is_named).collect();
+        let changes = named.iter().map(|(name, it)| self.change(key, name, it)).collect();
+        for (name, latest) in named {
+            let before = self.pinned.remove(&name).into_iter();
+            let earlier = before.flat_map(|pin| [pin.latest.digest].into_iter().chain(pin.earlier));
+            let earlier = earlier.take(KEPT_DEFINITIONS - 1).collect();
+            self.pinned.insert(name, Pin { latest, earlier });
+        }
+        changes
+    }
+
+    pub(super) fn changes(&self, key: &PinKey) -> impl Iterator<Item = PinChange> {
+        self.pending.iter().map(|(name, offered)| self.change(key, name, offered))
+    }
+
+    fn change(&self, key: &PinKey, name: &str, offered: &Definition) -> PinChange {
+        let pinned = self.pinned.get(name).map(|pin| pin.latest.text.clone());
+        let (before, after) = (pinned.as_deref().unwrap_or_default(), offered.text.as_str());
+        let lines = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(before, after);
+        let mut diff = lines.unified_diff().missing_newline_hint(false).to_string();
+        if offered.is_cut() {
+            diff.push_str("! The definition is too long to show. Its rest may differ too.\n");
+        } else if diff.is_empty() {
+            diff.push_str("! The two differ only in text that is redacted as a secret.\n");
+        }
+        PinChange {
+            id: id(key, name, offered),
+            agent: key.agent().to_owned(),
+            server: key.server().to_owned(),
+            tool: (!name.is_empty()).then(|| name.to_owned()),
+            pinned,
+            offered: after.to_owned(),
+            diff,
+        }
+    }
+}
+
+fn id(key: &PinKey, name: &str, offered: &Definition) -> String {
+    let parts = serde_json::json!([key.agent(), key.server(), name, offered.digest]);
+    hex::encode(&digest(&SHA256, parts.to_string().as_bytes()).as_ref()[..ID_BYTES])
+}

@@ -1,0 +1,144 @@
+//! Linux: Landlock for files, a system call filter for sockets, and resource limits.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use landlock::{
+    ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, Scope,
+};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
+
+use crate::config::Sandbox;
+use crate::process::sandbox::{Grants, SandboxError};
+
+/// Before this one, any file could be truncated.
+const OLDEST: ABI = ABI::V3;
+/// The newest whose rights are used, where the kernel has them.
+const NEWEST: ABI = ABI::V9;
+/// x86-64 has each system call a second time, with this bit set.
+const X32: i64 = 0x4000_0000;
+
+type Failure = Box<dyn std::error::Error>;
+
+/// Makes `command` confine itself just before it runs its program.
+pub(crate) fn confine(
+    command: &mut Command,
+    sandbox: &Sandbox,
+    grants: &Grants,
+) -> Result<(), SandboxError> {
+    if !kernel_handles(AccessFs::from_all(OLDEST)) {
+        let need = "it needs Linux 6.2 or later, with Landlock enabled and not filtered out";
+        return Err(SandboxError::Unenforceable(need.to_owned()));
+    }
+    let unenforceable = |error: Failure| SandboxError::Unenforceable(error.to_string());
+    let ruleset = ruleset(sandbox, grants).map_err(unenforceable)?;
+    // An open socket, such as Docker's or the session bus, is a way out of any sandbox.
+    let allows_unix = sandbox.unix_sockets || kernel_handles(AccessFs::ResolveUnix.into());
+    let filter = socket_filter(sandbox.network, allows_unix).map_err(unenforceable)?;
+    let limits = [
+        (Resource::Core, Some(0)),
+        (Resource::Data, Some(sandbox.max_memory)),
+        (Resource::Nofile, Some(sandbox.max_open_files)),
+        (Resource::Fsize, sandbox.max_file_size),
+        (Resource::Cpu, sandbox.max_cpu_seconds),
+    ];
+    let enter = move || {
+        for (resource, most) in limits.into_iter().filter_map(|(it, most)| Some((it, most?))) {
+            let most = Some(most.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
+            setrlimit(resource, Rlimit { current: most, maximum: most })?;
+        }
+        rustix::thread::set_no_new_privs(true)?;
+        drop_capabilities()?;
+        restrict(&ruleset)?;
+        let applied = filter.as_deref().map_or(Ok(()), seccompiler::apply_filter);
+        applied.map_err(|_| io::Error::last_os_error())
+    };
+    // SAFETY: the closure only makes system calls, on values that were built before the fork.
+    #[allow(unsafe_code)]
+    unsafe {
+        command.pre_exec(enter)
+    };
+    Ok(())
+}
+
+fn kernel_handles(access: landlock::BitFlags<AccessFs>) -> bool {
+    Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(access).is_ok()
+}
+
+fn ruleset(sandbox: &Sandbox, grants: &Grants) -> Result<OwnedFd, Failure> {
+    let (mut handled, mut scopes) = (AccessFs::from_all(NEWEST), Scope::from_all(NEWEST));
+    if sandbox.unix_sockets {
+        handled.remove(AccessFs::ResolveUnix);
+        scopes.remove(Scope::AbstractUnixSocket);
+    }
+    let mut ruleset = Ruleset::default().handle_access(handled)?.scope(scopes)?.create()?;
+    let reading = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
+    let writing = handled & !(AccessFs::MakeBlock | AccessFs::MakeChar);
+    for (paths, access) in [(&grants.read, reading), (&grants.write, writing)] {
+        for path in paths {
+            let fitting = if path.is_dir() { access } else { access & AccessFs::from_file(NEWEST) };
+            ruleset = ruleset.add_rule(PathBeneath::new(PathFd::new(path)?, fitting))?;
+        }
+    }
+    Ok(Option::from(ruleset).ok_or("the kernel made no Landlock ruleset")?)
+}
+
+/// Refuses to make sockets, which covers every protocol on every kernel. Landlock's own network
+/// rules know only TCP on most.
+pub(crate) fn socket_filter(network: bool, unix: bool) -> Result<Option<BpfProgram>, Failure> {
+    let when = |argument, test, value: libc::c_int| {
+        let condition =
+            SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value as u64);
+        SeccompRule::new(vec![condition?])
+    };
+    let sockets = match (network, unix) {
+        (true, true) => return Ok(None),
+        (true, false) => vec![when(0, SeccompCmpOp::Eq, libc::AF_UNIX)?],
+        (false, true) => vec![when(0, SeccompCmpOp::Ne, libc::AF_UNIX)?],
+        (false, false) => Vec::new(),
+    };
+    // io_uring can make sockets without the system call.
+    let mut refused = vec![(libc::SYS_socket, sockets), (libc::SYS_io_uring_setup, Vec::new())];
+    if !unix {
+        // One end of a pair of datagram sockets can send to any address.
+        let kinds = [libc::SOCK_DGRAM, libc::SOCK_RAW];
+        let kinds = kinds.map(|kind| when(1, SeccompCmpOp::MaskedEq(0xf), kind));
+        refused.push((libc::SYS_socketpair, kinds.into_iter().collect::<Result<_, _>>()?));
+    }
+    let mut rules = BTreeMap::new();
+    for (call, conditions) in refused {
+        #[allow(clippy::useless_conversion, reason = "it is 32 bits wide on some targets")]
+        let call = i64::from(call);
+        rules.extend(cfg!(target_arch = "x86_64").then(|| (call | X32, conditions.clone())));
+        rules.insert(call, conditions);
+    }
+    let (refusal, machine) = (SeccompAction::Errno(libc::EACCES as u32), std::env::consts::ARCH);
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refusal, machine.try_into()?)?;
+    Ok(Some(filter.try_into()?))
+}
+
+/// Root keeps only its access to other users' files, which Landlock bounds. With the rest it
+/// could raise its limits, or load a module.
+fn drop_capabilities() -> io::Result<()> {
+    let kept = capabilities(None)?.permitted & CapabilitySet::DAC_OVERRIDE;
+    let inheritable = CapabilitySet::empty();
+    Ok(set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable })?)
+}
+
+fn restrict(ruleset: &OwnedFd) -> io::Result<()> {
+    // SAFETY: the call takes a descriptor and flags, and touches no memory.
+    #[allow(unsafe_code)]
+    match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

@@ -1,0 +1,85 @@
+//! Installs the packages of a server that will have no network.
+//!
+//! The launcher runs once in a sandbox that has the network, and has nothing to send over it: an
+//! empty cache, none of the listed paths, and none of the server's own arguments or variables.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use super::SandboxError;
+use crate::config::{Launch, Sandbox};
+use crate::guard::Invocation;
+use crate::process::{SpawnError, Spawner, private_file};
+use crate::redact::Redactor;
+
+const LOCK_POLL: Duration = Duration::from_millis(100);
+
+impl Spawner {
+    /// Does nothing unless `launch` is an `npx` or a `uvx` without a network, on its first start.
+    pub(crate) async fn fetch_packages(
+        &self,
+        label: &str,
+        launch: &Launch,
+        redactor: Arc<Redactor>,
+        limit: Duration,
+    ) -> Result<(), SpawnError> {
+        let offline = launch.sandbox.as_ref().filter(|sandbox| !sandbox.network);
+        let (Some(sandbox), Some(args)) = (offline, Invocation::fetch_arguments(launch)) else {
+            return Ok(());
+        };
+        let sandbox = Sandbox { read: vec![], write: vec![], network: true, ..sandbox.clone() };
+        let mut fetch = Launch { args, cwd: None, sandbox: Some(sandbox), ..launch.clone() };
+        fetch.env.retain(|name, _| is_for_launcher(name));
+
+        let cache = self.grounds.cache(label, launch)?;
+        let fetching = async {
+            let _alone = lock(&cache.with_extension("lock")).await?;
+            let mark = cache.with_extension("fetched");
+            if mark.exists() && cache.exists() {
+                return Ok(());
+            }
+            let (stale_mark, stale) = (mark.clone(), cache.clone());
+            let emptied = self.tasks.spawn_blocking(move || {
+                let _ = fs::remove_file(stale_mark);
+                if stale.exists() { fs::remove_dir_all(stale) } else { Ok(()) }
+            });
+            emptied.await.map_err(io::Error::other)??;
+            let (child, _, mut output) =
+                self.spawn_with(label, &fetch, Some(cache), redactor).await?;
+            let _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
+            let (exit, words) = (child.exited().await, child.last_words().await);
+            // Nothing that has the network may run beside the server.
+            child.stop().await;
+            match exit.is_success() {
+                true => Ok(fs::write(mark, "")?),
+                false => Err(SandboxError::Fetch(format!("the launcher {exit}: {words}")).into()),
+            }
+        };
+        let late = || SandboxError::Fetch("it took longer than connect_timeout".to_owned());
+        timeout(limit, fetching).await.map_err(|_| late())?
+    }
+}
+
+/// Registries, proxies and certificates.
+fn is_for_launcher(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    ["NPM_CONFIG_", "UV_", "SSL_CERT_"].iter().any(|prefix| name.starts_with(prefix))
+        || name.ends_with("_PROXY")
+        || ["PATH", "NODE_EXTRA_CA_CERTS"].contains(&name.as_str())
+}
+
+async fn lock(path: &Path) -> io::Result<File> {
+    let file = private_file().write(true).open(path)?;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => sleep(LOCK_POLL).await,
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! What stands between a server and its users: the checks before a start, and those of its lists.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpool_wire::json;
+use tokio::sync::Notify;
+
+use super::Core;
+use super::listing::{ListKind, Listing};
+use crate::config::{Endpoint, ServerConfig, Share};
+use crate::error::{Failure, FailureKind};
+use crate::guard::{ALL_AGENTS, Definition, Finding, PinKey, Record, Refusal, Sighting, scan};
+use crate::transport::Cause;
+
+/// How soon an acceptance by another process is noticed.
+const PIN_POLL: Duration = Duration::from_millis(500);
+const LOGGED_FINDINGS: usize = 20;
+/// The name under which the instructions are pinned.
+const INSTRUCTIONS: &str = "";
+
+/// What screening made of a listing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Screened {
+    /// The listing as the server gave it, if pins hold part of it back.
+    pub offered: Option<Arc<Listing>>,
+    pub withheld: Vec<String>,
+    pub findings: Vec<Finding>,
+    pub warning: Option<String>,
+}
+
+pub(super) struct Screen {
+    /// Set for a pinned server.
+    key: Option<PinKey>,
+    /// Held from the reading of the current listing until the next one is in place.
+    pub turn: tokio::sync::Mutex<Known>,
+    holds_back: Notify,
+    /// What the malware check could not settle at the last start.
+    pub doubts: parking_lot::Mutex<Vec<String>>,
+}
+
+/// The pins as they were last read, which serve while the store fails.
+#[derive(Default)]
+pub(super) struct Known {
+    record: Option<Box<Record>>,
+    /// `None` after a failure.
+    revision: Option<i64>,
+}
+
+impl Screen {
+    pub fn new(config: &ServerConfig, label: &str) -> Self {
+        let agent = label.strip_suffix(&config.name).and_then(|rest| rest.strip_suffix('/'));
+        let agent = agent.filter(|_| config.share != Share::All).unwrap_or(ALL_AGENTS);
+        Self {
+            key: config.pin.then(|| PinKey::new(agent, &config.name)),
+            turn: Default::default(),
+            holds_back: Notify::new(),
+            doubts: Default::default(),
+        }
+    }
+}
+
+impl Listing {
+    /// Fails if a pin withholds this tool. Some servers take names loosely, so a variant of a
+    /// withheld name is withheld too.
+    pub(crate) fn check_pin(&self, server: &str, tool: &str) -> Result<(), Failure> {
+        let is_same = |withheld: &String| withheld.trim().eq_ignore_ascii_case(tool.trim());
+        if !self.screened.withheld.iter().any(is_same)
+            || self.list(ListKind::Tools).find(tool).is_some()
+        {
+            return Ok(());
+        }
+        let message = format!(
+            "The tool {tool:?} of the server {server:?} is withheld: its definition is new or has \
+             changed, and a person must accept it with `mcpool pins`. The call was not sent."
+        );
+        Err(Failure::new(FailureKind::Denied, message))
+    }
+}
+
+impl Core {
+    /// What comes before a child is started.
+    pub(super) async fn clear_for_start(&self) -> Result<(), Cause> {
+        let Endpoint::Stdio(launch) = &self.config.endpoint else { return Ok(()) };
+        let doubts = self.services.osv.check(launch).await.map_err(|refusal| match refusal {
+            Refusal::Malware { .. } => Cause::Misconfigured(refusal.to_string()),
+            Refusal::Unsure(_) => Cause::Unreachable(refusal.to_string()),
+        })?;
+        let doubts: Vec<_> = doubts.iter().map(|doubt| self.presentable(doubt)).collect();
+        doubts.iter().for_each(|doubt| tracing::warn!(server = self.label, "{doubt}"));
+        *self.screen.doubts.lock() = doubts;
+        let (spawner, limit) = (&self.services.spawner, self.config.connect_timeout);
+        Ok(spawner.fetch_packages(&self.label, launch, self.redactor(), limit).await?)
+    }
+
+    /// The current listing, with whatever pins withhold from it.
+    pub(super) fn offered(&self) -> Option<Listing> {
+        let listing = self.listing()?;
+        let offered = listing.screened.offered.as_ref().unwrap_or(&listing);
+        Some(Listing { screened: Screened::default(), ..(**offered).clone() })
+    }
+
+    /// Screens a listing, and makes the result the current one. No other way leads there.
+    pub(super) async fn install(&self, known: &mut Known, offered: Listing, sighting: Sighting) {
+        let findings = scan(&offered, &self.redactor);
+        let mut listing = match &self.screen.key {
+            Some(key) => Box::pin(self.apply_pins(key, known, offered, sighting)).await,
+            None => offered,
+        };
+        listing.screened.findings = findings;
+        let before = self.listing();
+        if before.as_deref() == Some(&listing) {
+            return;
+        }
+        let nothing = Screened::default();
+        let (old, new) = (before.as_ref().map_or(&nothing, |it| &it.screened), &listing.screened);
+        for finding in new.findings.iter().take(LOGGED_FINDINGS) {
+            if !old.findings.contains(finding) {
+                tracing::warn!(server = self.label, "{finding}");
+            }
+        }
+        if let Some(warning) = new.warning.as_ref().filter(|_| new.warning != old.warning) {
+            tracing::warn!(server = self.label, "{warning}");
+        }
+        self.state.lock().listing = Some(Arc::new(listing));
+        self.screen.holds_back.notify_one();
+        self.offer_changed();
+    }
+
+    async fn apply_pins(
+        &self,
+        key: &PinKey,
+        known: &mut Known,
+        offered: Listing,
+        sighting: Sighting,
+    ) -> Listing {
+        let define = |name: &str, raw: &[u8]| (name.into(), Definition::new(raw, &self.redactor));
+        let tools = offered.list(ListKind::Tools).items.iter().map(|it| define(&it.key, &it.raw));
+        let instructions = offered.instructions.as_deref().map(json::quote);
+        let definitions: BTreeMap<String, _> =
+            tools.chain(instructions.map(|raw| define(INSTRUCTIONS, &raw))).collect();
+        let failure = match self.services.pins.observe(key, &definitions, sighting).await {
+            Ok((revision, record)) => {
+                *known = Known { revision, record: Some(Box::new(record)) };
+                None
+            }
+            Err(error) => {
+                known.revision = None;
+                Some(error)
+            }
+        };
+        let admits = |name: &str| {
+            let both = known.record.as_ref().zip(definitions.get(name));
+            both.is_some_and(|(record, definition)| record.admits(name, definition))
+        };
+        let mut listing = offered.clone();
+        let tools = &mut listing.lists[ListKind::Tools as usize].items;
+        let withheld: Vec<_> =
+            tools.extract_if(.., |tool| !admits(&tool.key)).map(|tool| tool.key.clone()).collect();
+        let has_lost_instructions =
+            listing.instructions.take_if(|_| !admits(INSTRUCTIONS)).is_some();
+        let count = withheld.len() + usize::from(has_lost_instructions);
+        if count > 0 {
+            let reason = match failure {
+                Some(error) => format!("the pins cannot be read or written: {error}"),
+                None => "`mcpool pins` shows what is new or has changed".to_owned(),
+            };
+            let warning = self.presentable(&format_args!("{count} withheld by `pin`; {reason}"));
+            let offered = Some(Arc::new(offered));
+            listing.screened =
+                Screened { offered, withheld, findings: Vec::new(), warning: Some(warning) };
+        }
+        listing
+    }
+
+    fn holds_back(&self) -> bool {
+        self.listing().is_some_and(|listing| listing.screened.offered.is_some())
+    }
+
+    /// Screens the listing again if something is withheld and the pins have changed.
+    pub(super) async fn recheck_pins(&self) {
+        let Some(key) = self.screen.key.as_ref().filter(|_| self.holds_back()) else { return };
+        let mut known = self.screen.turn.lock().await;
+        let revision = self.services.pins.revision(key).await.ok().flatten();
+        if (revision.is_none() || revision != known.revision)
+            && let Some(offered) = self.offered()
+        {
+            self.install(&mut known, offered, Sighting::Recalled).await;
+        }
+    }
+
+    /// Watches for acceptances, while there is something to accept.
+    pub(super) async fn follow_pins(&self) {
+        loop {
+            self.screen.holds_back.notified().await;
+            while self.holds_back() {
+                tokio::time::sleep(PIN_POLL).await;
+                Box::pin(self.recheck_pins()).await;
+            }
+        }
+    }
+}
