@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mcpool::internal::{Caller, Passage, Proposal, Reply};
 use mcpool::{Failure, FailureKind};
-use mcpool_wire::{Key, Kind as MessageKind, Message, Method, json};
+use mcpool_wire::{Key, Kind as MessageKind, Method, json};
 use smallvec::SmallVec;
 
 use super::audit::Entry;

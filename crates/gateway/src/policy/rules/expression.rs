@@ -16,6 +16,8 @@ use super::{Facts, Level, Variable};
 const MAX_SOURCE: usize = 4096;
 /// Parsing and evaluation recurse, with large frames.
 const MAX_DEPTH: usize = 32;
+/// Without optimisation, the parser needs more for `MAX_DEPTH` than a thread has by default.
+const PARSER_STACK: usize = 32 << 20;
 
 /// The functions. They are constants, which take a while to set up.
 static FUNCTIONS: LazyLock<Arc<Env>> = LazyLock::new(|| {
@@ -54,17 +56,25 @@ impl Expression {
                 "make several rules of it".into(),
             ));
         }
-        let parse = || FUNCTIONS.parser().max_recursion_depth(MAX_DEPTH as u16).parse(source);
-        let tree = match catch_unwind(AssertUnwindSafe(parse)) {
-            Ok(Ok(tree)) => tree,
-            Ok(Err(errors)) => {
-                let first =
-                    errors.errors.first().map(|it| format!(" at column {}: {}", it.pos.1, it.msg));
-                let mend = "CEL looks like `has(args.path) && args.path.startsWith(\"/tmp/\")`";
-                return Err((format!("it is not CEL{}", first.unwrap_or_default()), mend.into()));
-            }
-            Err(_) => return Err(("it is not CEL".into(), "check its quotes and brackets".into())),
-        };
+        std::thread::scope(|scope| {
+            let parser = std::thread::Builder::new().stack_size(PARSER_STACK);
+            let parsing = parser.spawn_scoped(scope, || Self::parse(source));
+            let parsing = parsing
+                .map_err(|error| (format!("it cannot be compiled: {error}"), "try again".into()))?;
+            parsing.join().unwrap_or_else(|_| {
+                Err(("it is not CEL".into(), "check its quotes and brackets".into()))
+            })
+        })
+    }
+
+    fn parse(source: &str) -> Result<Self, Fault> {
+        let parsed = FUNCTIONS.parser().max_recursion_depth(MAX_DEPTH as u16).parse(source);
+        let tree = parsed.map_err(|errors| {
+            let first =
+                errors.errors.first().map(|it| format!(" at column {}: {}", it.pos.1, it.msg));
+            let mend = "CEL looks like `has(args.path) && args.path.startsWith(\"/tmp/\")`";
+            (format!("it is not CEL{}", first.unwrap_or_default()), mend.into())
+        })?;
         let mut survey = Survey::default();
         survey.visit(&tree, 0)?;
         let Survey { reads, nested, patterns, .. } = survey;
