@@ -37,7 +37,18 @@ pub enum Command {
     /// Run the gateway over HTTP
     Serve(serve::Args),
     /// Run the gateway on stdin and stdout, for a client that launches a command
-    Stdio,
+    Stdio {
+        /// Run the servers in this process, instead of sharing them through the daemon
+        #[arg(long)]
+        no_daemon: bool,
+    },
+    /// The daemon behind `stdio`, which starts it when it is needed
+    #[cfg(unix)]
+    #[command(hide = true)]
+    Daemon {
+        #[arg(long)]
+        address: String,
+    },
     /// List the tools
     Tools(tools::Args),
     /// Call one tool
@@ -84,4 +95,15 @@ pub enum Command {
     /// The server behind `serve --demo`
     #[command(hide = true)]
     DemoServer,
+}
+
+impl Command {
+    pub fn is_gateway(&self) -> bool {
+        match self {
+            Self::Serve(_) | Self::Stdio { .. } => true,
+            #[cfg(unix)]
+            Self::Daemon { .. } => true,
+            _ => false,
+        }
+    }
 }

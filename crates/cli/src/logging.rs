@@ -18,11 +18,7 @@ const BUFFERED_LINES: usize = 4096;
 /// an object. Dropping the guard flushes the log.
 pub fn start(command: &Command) -> WorkerGuard {
     // The other commands report on the servers themselves.
-    let level = if matches!(command, Command::Serve(_) | Command::Stdio) {
-        LevelFilter::INFO
-    } else {
-        LevelFilter::OFF
-    };
+    let level = if command.is_gateway() { LevelFilter::INFO } else { LevelFilter::OFF };
     let chosen = std::env::var("MCPOOL_LOG").ok().and_then(|targets| targets.parse().ok());
     let targets = chosen.unwrap_or_else(|| {
         // It says why a call waits, or why its rule failed.

@@ -3,6 +3,8 @@
 mod args;
 mod commands;
 mod context;
+#[cfg(unix)]
+mod daemon;
 mod demo;
 mod error;
 mod logging;
@@ -39,6 +41,12 @@ fn run(Args { options, command }: Args) -> Outcome {
         return demo::serve();
     }
     let context = Context::new(options)?;
+    #[cfg(unix)]
+    if let Command::Stdio { no_daemon: false } = command
+        && let Some(outcome) = daemon::attach(&context)
+    {
+        return outcome;
+    }
     let _logging = logging::start(&command);
     let runtime = system::runtime(matches!(command, Command::Serve(_)))?;
     let outcome = runtime.block_on(commands::run(&context, command));

@@ -22,29 +22,62 @@ pub struct Reloader<'a> {
     signals: Signals,
     paths: Vec<PathBuf>,
     loaded: Stamps,
+    fault: Option<String>,
 }
 
 impl<'a> Reloader<'a> {
     /// It is made before the config is first read, so that no change is missed.
     pub fn new(context: &'a Context) -> std::io::Result<Self> {
         let paths = [context.config_paths(), vec![context.home.secrets_file()]].concat();
-        Ok(Self { context, signals: Signals::to_reload()?, loaded: stamps(&paths), paths })
+        Ok(Self {
+            context,
+            signals: Signals::to_reload()?,
+            loaded: stamps(&paths),
+            paths,
+            fault: None,
+        })
     }
 
     /// Runs for ever.
     pub async fn follow(mut self, pool: &Pool) {
         loop {
-            self.watch_also(pool.config().files());
-            tokio::select! {
-                () = self.signals.next() => {}
-                () = changed(&self.paths, &self.loaded) => {}
-            }
-            self.loaded = stamps(&self.paths);
-            match self.reload(pool) {
-                Ok(()) => tracing::info!("reloaded the config"),
-                Err(reason) => tracing::error!(
-                    "the running config stays, as the new one has an error: {reason}"
-                ),
+            self.next(pool).await;
+        }
+    }
+
+    /// Waits for the next change, and applies it. Dropping the future loses none.
+    pub async fn next(&mut self, pool: &Pool) {
+        self.watch_also(pool.config().files());
+        tokio::select! {
+            () = self.signals.next() => {}
+            () = changed(&self.paths, &self.loaded) => {}
+        }
+        self.apply(pool);
+    }
+
+    /// Applies a change that polling has not seen yet, and says whether there was one.
+    #[cfg(unix)]
+    pub fn catch_up(&mut self, pool: &Pool) -> bool {
+        let has_changed = stamps(&self.paths) != self.loaded;
+        if has_changed {
+            self.apply(pool);
+        }
+        has_changed
+    }
+
+    /// Why the files as they are now were refused.
+    #[cfg(unix)]
+    pub fn fault(&self) -> Option<String> {
+        self.fault.clone()
+    }
+
+    fn apply(&mut self, pool: &Pool) {
+        self.loaded = stamps(&self.paths);
+        self.fault = self.reload(pool).err();
+        match &self.fault {
+            None => tracing::info!("reloaded the config"),
+            Some(reason) => {
+                tracing::error!("the running config stays, as the new one has an error: {reason}");
             }
         }
     }

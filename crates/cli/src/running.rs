@@ -20,6 +20,8 @@ use serde_json::Value;
 use crate::error::{CliError, Outcome};
 
 const ANSWER_WAIT: Duration = Duration::from_secs(30);
+/// Starts the name of a daemon's note.
+const DAEMON: &str = "daemon-";
 
 fn notes_dir(home: &Home) -> PathBuf {
     home.state_dir().join("gateways")
@@ -33,8 +35,17 @@ pub struct Note {
 
 impl Note {
     pub fn leave(home: &Home, address: SocketAddr) -> io::Result<Self> {
-        let path =
-            notes_dir(home).join(format!("{}-{}.address", std::process::id(), address.port()));
+        Self::leave_as("", home, address)
+    }
+
+    #[cfg(unix)]
+    pub fn leave_for_daemon(home: &Home, address: SocketAddr) -> io::Result<Self> {
+        Self::leave_as(DAEMON, home, address)
+    }
+
+    fn leave_as(kind: &str, home: &Home, address: SocketAddr) -> io::Result<Self> {
+        let name = format!("{kind}{}-{}.address", std::process::id(), address.port());
+        let path = notes_dir(home).join(name);
         create_private_dir(&notes_dir(home))?;
         let lock = File::create(path.with_extension("lock"))?;
         lock.lock()?;
@@ -71,20 +82,21 @@ pub struct Running {
 }
 
 impl Running {
-    /// The gateway of this home that started last, if any runs.
+    /// The gateway of this home that started last, or else such a daemon.
     pub fn find(home: &Home) -> Outcome<Option<Self>> {
         let notes = fs::read_dir(notes_dir(home)).into_iter().flatten().flatten();
         let notes =
             notes.filter(|note| note.path().extension().is_some_and(|kind| kind == "address"));
         let live = notes.filter_map(|note| {
-            Some((note.metadata().ok()?.modified().ok()?, live_address(&note.path())?))
+            let is_chosen = !note.file_name().to_string_lossy().starts_with(DAEMON);
+            Some(((is_chosen, note.metadata().ok()?.modified().ok()?), live_address(&note.path())?))
         });
         live.max().map(|(_, address)| Ok(Self { address, token: home.admin_token()? })).transpose()
     }
 
     pub fn require(home: &Home) -> Outcome<Self> {
         Self::find(home)?.ok_or_else(|| {
-            CliError::Failed("no gateway is running; start one with `mcpool serve`".to_owned())
+            CliError::Failed("no gateway is running; start one with `mcpool serve`, or open an editor that runs `mcpool stdio`".to_owned())
         })
     }
 

@@ -66,6 +66,8 @@ struct Shared {
     sign_in_codes: dashboard::Codes,
     policy: Policy,
     budget: Arc<Budget>,
+    /// Whether even callers on loopback must show a credential.
+    is_private: bool,
     /// Cancelled when shutdown begins.
     draining: CancellationToken,
 }
@@ -81,6 +83,7 @@ pub struct GatewayBuilder {
     agent: String,
     admin_token: Option<String>,
     otlp: Option<Otlp>,
+    is_private: bool,
 }
 
 impl GatewayBuilder {
@@ -99,6 +102,12 @@ impl GatewayBuilder {
         Self { otlp: otlp.into(), ..self }
     }
 
+    /// Asks even callers on loopback for a credential, since other users of the machine are there.
+    #[doc(hidden)]
+    pub fn private(self) -> Self {
+        Self { is_private: true, ..self }
+    }
+
     /// The gateway.
     pub fn build(self) -> Result<Gateway, Error> {
         Ok(Gateway(Arc::new(Shared {
@@ -112,6 +121,7 @@ impl GatewayBuilder {
             policy: Policy::of(&self.pool)
                 .map_or_else(|| Policy::builder().attach(&self.pool), Ok)?,
             budget: Budget::new(self.pool.limits().buffered_bytes),
+            is_private: self.is_private,
             draining: CancellationToken::new(),
             pool: self.pool,
         })))
@@ -121,7 +131,13 @@ impl GatewayBuilder {
 impl Gateway {
     /// A gateway over this pool.
     pub fn builder(pool: Pool) -> GatewayBuilder {
-        GatewayBuilder { pool, agent: "default".to_owned(), admin_token: None, otlp: None }
+        GatewayBuilder {
+            pool,
+            agent: "default".to_owned(),
+            admin_token: None,
+            otlp: None,
+            is_private: false,
+        }
     }
 
     /// Whether [`serve`](Self::serve) would accept this listener.
@@ -159,8 +175,19 @@ impl Gateway {
         input: impl AsyncRead + Unpin,
         output: impl AsyncWrite + Unpin,
     ) {
-        stdio::serve(&self.0, self.0.auth.local(&self.0.default_agent), input, output).await;
+        self.serve_stdio_as(&self.0.default_agent, input, output).await;
         self.0.telemetry.flush().await;
+    }
+
+    /// As [`serve_stdio`](Self::serve_stdio), for another of the pool's agents.
+    #[doc(hidden)]
+    pub async fn serve_stdio_as(
+        &self,
+        agent: &Agent,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+    ) {
+        stdio::serve(&self.0, self.0.auth.local(agent), input, output).await;
     }
 
     /// Stops taking requests. It leaves the pool running.

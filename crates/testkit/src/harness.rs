@@ -140,7 +140,12 @@ impl Home {
 
     /// Starts `mcpool stdio`, with a client that has shaken hands.
     pub async fn stdio(&self, options: ClientOptions) -> Client {
-        let mut command = tokio::process::Command::from(self.command(&["stdio"]));
+        self.launch(self.command(&["stdio"]), options).await
+    }
+
+    /// As [`Self::stdio`], with a command of the caller's.
+    pub async fn launch(&self, command: Command, options: ClientOptions) -> Client {
+        let mut command = tokio::process::Command::from(command);
         if let Some(agent) = &options.agent {
             command.args(["--agent", agent]);
         }
@@ -165,6 +170,9 @@ impl Folder {
 impl Drop for Folder {
     fn drop(&mut self) {
         if std::thread::panicking() {
+            if let Ok(said) = fs::read_to_string(self.dir.path().join("daemon.log")) {
+                eprintln!("--- the daemon's log\n{said}");
+            }
             for launch in 0..*self.launches.get_mut() {
                 let said = fs::read_to_string(self.log(launch)).unwrap_or_default();
                 let tail = said.ceil_char_boundary(said.len().saturating_sub(3000));

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod client;
+mod daemon;
 mod echo;
 mod lifecycle;
 mod process;
@@ -86,7 +87,7 @@ async fn measure(options: &Options) -> Result<()> {
     let names: Vec<_> = WORKLOADS
         .iter()
         .map(|workload| workload.name)
-        .chain(["restart", "lazy", "search"])
+        .chain(["restart", "lazy", "search", "attach"])
         .collect();
     for start in &options.workloads {
         if !names.iter().any(|name| name.starts_with(start)) {
@@ -109,6 +110,9 @@ async fn measure(options: &Options) -> Result<()> {
         }
         if options.selects("search") {
             report.lifecycle.push(lifecycle::search(options, cores).await?);
+        }
+        if options.selects("attach") {
+            report.lifecycle.extend(daemon::attach(options, cores)?);
         }
     }
     print!("{report}");

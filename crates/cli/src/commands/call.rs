@@ -6,7 +6,7 @@ use mcpool::internal::{ListKind, Presented, Route};
 use mcpool::{Agent, Handlers, Renderer};
 use mcpool_wire::json::{self, Object};
 
-use super::starting::{wait_for_servers, with_agent};
+use super::starting::{wait_for_servers, with_calling_agent};
 use super::status::report_trouble;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
@@ -37,7 +37,8 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
     }
     let terminal = Terminal::new(args.ask, args.yes);
     let renderer = Renderer::new().media_dir(context.home.state_dir().join("media"));
-    with_agent(context, async |agent| {
+    // An approval given here does not count in the daemon.
+    with_calling_agent(context, !args.yes, async |agent| {
         let agent =
             agent.with_handlers(Handlers::new().elicitor(terminal.clone()).approver(terminal));
         let (route, arguments) = match prepare(&agent, &args).await? {

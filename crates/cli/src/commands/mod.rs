@@ -23,7 +23,9 @@ use crate::upkeep::Target;
 pub async fn run(context: &Context, command: Command) -> Outcome {
     match command {
         Command::Serve(args) => serve::over_http(context, args).await,
-        Command::Stdio => serve::over_stdio(context).await,
+        Command::Stdio { .. } => serve::over_stdio(context).await,
+        #[cfg(unix)]
+        Command::Daemon { address } => crate::daemon::serve(context, &address).await,
         Command::Tools(args) => tools::run(context, args).await,
         Command::Call(args) => call::run(context, args).await,
         Command::Status => status::show(context).await,

@@ -65,6 +65,18 @@ pub async fn over_stdio(context: &Context) -> Outcome {
     run(&gateway, &pool, signals, Some(reloader), serving).await
 }
 
+/// The daemon's pool and gateway. Its servers wait for clients to say where they run.
+#[cfg(unix)]
+pub async fn for_daemon(context: &Context) -> Outcome<(Pool, Gateway)> {
+    let pool = context.pool(context.load_config()?)?;
+    let gateway = Gateway::builder(pool.clone())
+        .admin_token(context.home.admin_token()?)
+        .traces(Otlp::from_env()?)
+        .private()
+        .build()?;
+    Ok((pool, gateway))
+}
+
 /// The first signal lets calls in flight finish; a second one does not.
 async fn run(
     gateway: &Gateway,

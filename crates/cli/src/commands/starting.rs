@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indicatif::ProgressBar;
 use mcpool::internal::printable;
-use mcpool::{Agent, ServerState};
+use mcpool::{Agent, Pool, ServerState};
 
 use crate::context::{Context, close_audit};
 use crate::error::{CliError, Outcome};
@@ -14,8 +14,43 @@ const TICK: Duration = Duration::from_millis(20);
 
 /// Stops the servers afterwards, also on Ctrl-C.
 pub async fn with_agent(context: &Context, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {
-    let (pool, mut signals) = (context.pool(context.load_config()?)?, Signals::to_stop()?);
+    let pool = context.pool(context.load_config()?)?;
     let agent = pool.agent(context.agent_name())?;
+    run(pool, agent, work).await
+}
+
+/// As [`with_agent`], but beside a daemon servers list from its cache instead of starting again.
+pub async fn with_listing_agent(
+    context: &Context,
+    work: impl AsyncFnOnce(&Agent) -> Outcome,
+) -> Outcome {
+    with_agent(context, async |agent| match std::env::current_dir() {
+        #[cfg(unix)]
+        Ok(directory) if crate::daemon::is_running(context) => {
+            work(&agent.at_place(directory, crate::daemon::variables())).await
+        }
+        _ => work(agent).await,
+    })
+    .await
+}
+
+/// As [`with_agent`], but if `may_share` and a daemon runs, calls go to the daemon's servers.
+pub async fn with_calling_agent(
+    context: &Context,
+    may_share: bool,
+    work: impl AsyncFnOnce(&Agent) -> Outcome,
+) -> Outcome {
+    #[cfg(unix)]
+    if may_share && crate::daemon::is_running(context) {
+        let pool = Pool::new(crate::daemon::as_server(context)?);
+        let agent = pool.agent("default")?;
+        return run(pool, agent, work).await;
+    }
+    with_agent(context, work).await
+}
+
+async fn run(pool: Pool, agent: Agent, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {
+    let mut signals = Signals::to_stop()?;
     let outcome = tokio::select! {
         outcome = work(&agent) => outcome,
         () = signals.next() => Err(CliError::Failed("interrupted".to_owned())),

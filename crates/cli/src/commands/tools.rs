@@ -4,7 +4,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mcpool::{Agent, Provider, Tool};
 use mcpool_wire::{Era, json};
 
-use super::starting::{wait_for_servers, with_agent};
+use super::starting::{wait_for_servers, with_listing_agent};
 use super::status::report_trouble;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
@@ -23,7 +23,8 @@ fn providers() -> impl TypedValueParser<Value = Provider> {
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
-    with_agent(context, async |agent| list(agent, args.format, context.options.json).await).await
+    with_listing_agent(context, async |agent| list(agent, args.format, context.options.json).await)
+        .await
 }
 
 /// It fails only if servers are down and there is nothing to show.

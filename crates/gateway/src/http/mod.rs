@@ -106,6 +106,9 @@ impl Server {
             let Ok(response) = Box::pin(self.admin.clone().call(request)).await;
             return Ok(response.map(Body::Other));
         };
+        if shared.is_private && !request.headers().contains_key(http::header::AUTHORIZATION) {
+            return Err(crate::auth::AuthError::Missing.into());
+        }
         let access = match agent {
             None => Access {
                 principal: shared.auth.identify(request.headers())?.clone(),

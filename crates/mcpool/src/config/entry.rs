@@ -131,6 +131,7 @@ fn endpoint(entry: Table<'_>, place: &Node) -> Result<Endpoint, Diagnostic> {
                 env: entry.text_map("env")?,
                 cwd: filled("cwd")?.map(PathBuf::from),
                 sandbox: Sandbox::read(entry)?,
+                inherited: None,
             };
             (Endpoint::Stdio(launch), &["url", "headers"])
         }

@@ -76,7 +76,7 @@ pub(super) const POOL: &[Key] = &[
     key("osv", FlagOr(&Table(OSV)), "The malware check before `npx`, `uvx` and the like."),
     key("auth", Section, "Who may call the gateway."),
     key("audit", Section, "The audit trail."),
-    key("daemon", Section, "The daemon behind `mcpool stdio`."),
+    key("daemon", Table(DAEMON), "The daemon behind `mcpool stdio`."),
 ];
 
 /// The keys of an agent and of the top level.
@@ -116,6 +116,11 @@ const SAMPLER: &[Key] = &[
 pub(super) const BORROWER: &[Key] = &[key("servers", Texts, "Top-level servers to use as well.")];
 
 const POOL_SIZE: &[Key] = &[key("max_agents", Count, "How many agents stay warm.")];
+
+const DAEMON: &[Key] = &[
+    key("idle_exit", Seconds, "How long the daemon outlives its last client."),
+    key("linger", Seconds, "How long a server outlives its last client."),
+];
 
 const LIMITS: &[Key] = &[
     key("message_bytes", Bytes, "The largest message, in either direction."),

@@ -53,8 +53,8 @@ pub(crate) use server::{
     BreakerSettings, Elicitation, Endpoint, Launch, Protocol, Remote, RemoteTransport, Retry, Root,
     Sampling, Share, Trust, Verify,
 };
-pub use settings::Limits;
 pub(crate) use settings::Settings;
+pub use settings::{DaemonSettings, Limits};
 pub(crate) use suspicious::{is_shell, program_name};
 
 /// The agent that the top level of a config describes.
@@ -183,6 +183,12 @@ impl Config {
     pub(crate) fn with_only(&self, server: ServerConfig) -> Config {
         let (settings, files) = (self.settings.clone(), self.files.clone());
         Config { settings, files, ..Config::default() }.with_server(server)
+    }
+
+    /// The `daemon` section.
+    #[doc(hidden)]
+    pub fn daemon(&self) -> DaemonSettings {
+        self.settings.daemon
     }
 
     pub(crate) fn settings(&self) -> &Settings {

@@ -127,6 +127,8 @@ pub(crate) struct Launch {
     pub env: BTreeMap<String, String>,
     pub cwd: Option<PathBuf>,
     pub sandbox: Option<Sandbox>,
+    /// The environment of the client that the child is started for, in place of this process's.
+    pub inherited: Option<Arc<BTreeMap<String, String>>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

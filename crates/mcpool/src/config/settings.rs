@@ -13,6 +13,16 @@ pub(crate) struct Settings {
     pub max_agents: usize,
     pub limits: Limits,
     pub osv: OsvSettings,
+    pub daemon: DaemonSettings,
+}
+
+/// When the daemon lets go.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DaemonSettings {
+    /// How long the daemon outlives its last client.
+    pub idle_exit: Duration,
+    /// How long a server outlives its last client, which may only be restarting.
+    pub linger: Duration,
 }
 
 /// The bounds on what clients and servers may ask of mcpool.
@@ -46,6 +56,10 @@ impl Default for Settings {
         Settings {
             startup_wait: Duration::from_secs(10),
             max_agents: 32,
+            daemon: DaemonSettings {
+                idle_exit: Duration::from_secs(300),
+                linger: Duration::from_secs(2),
+            },
             limits: Limits::default(),
             osv: OsvSettings::default(),
         }
@@ -80,6 +94,9 @@ impl Settings {
         set(&mut self.max_agents, max_agents.map(|it| it as usize));
 
         self.osv.update(root)?;
+        let daemon = root.table("daemon")?;
+        set(&mut self.daemon.idle_exit, daemon.pause("idle_exit")?);
+        set(&mut self.daemon.linger, daemon.pause("linger")?);
 
         let (table, limits) = (root.table("limits")?, &mut self.limits);
         let count =

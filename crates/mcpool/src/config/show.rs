@@ -23,6 +23,9 @@ impl Config {
         shown["startup_wait"] = seconds(self.settings.startup_wait);
         shown["pool"] = json!({"max_agents": self.settings.max_agents});
         shown["osv"] = self.settings.osv.show();
+        let daemon = self.daemon();
+        shown["daemon"] =
+            json!({"idle_exit": seconds(daemon.idle_exit), "linger": seconds(daemon.linger)});
         shown["limits"] = json!({
             "message_bytes": limits.message_bytes,
             "json_depth": limits.json_depth,

@@ -8,6 +8,7 @@ mod links;
 mod listeners;
 mod passage;
 mod pins;
+mod place;
 mod plan;
 mod probe;
 mod registry;

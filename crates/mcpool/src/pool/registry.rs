@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use aws_lc_rs::digest::{Context, SHA256};
 use parking_lot::Mutex;
 
+use super::place::Place;
 use crate::config::{ServerConfig, Share};
 use crate::guard::ALL_AGENTS;
 use crate::services::Services;
@@ -18,14 +19,15 @@ pub(super) type UpstreamKey = [u8; 32];
 pub(crate) struct Scope {
     pub user: Option<Arc<str>>,
     pub session: Option<Arc<str>>,
+    pub place: Option<Place>,
 }
 
 impl Scope {
     /// The part that matters to a server with this `share`.
     pub fn narrowed(&self, share: Share) -> Self {
         match share {
-            Share::All | Share::Agent => Self::default(),
-            Share::User => Self { user: self.user.clone(), session: None },
+            Share::All | Share::Agent => Self { place: self.place.clone(), ..Self::default() },
+            Share::User => Self { session: None, ..self.clone() },
             Share::Session => self.clone(),
         }
     }

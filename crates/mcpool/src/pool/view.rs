@@ -66,7 +66,10 @@ impl View {
         let (mut seats, mut unresolved, mut fresh) = (Vec::new(), Vec::new(), Vec::new());
         for entry in &plan.servers {
             let ServerEntry::Valid(config) = entry else { continue };
-            match config.enabled.then(|| config.resolve()) {
+            let resolve = || {
+                scope.place.as_ref().map_or_else(|| config.resolve(), |place| place.resolve(config))
+            };
+            match config.enabled.then(resolve) {
                 Some(Ok(resolved)) => {
                     let lease = shared.registry.lease(&shared.services, agent, &scope, resolved);
                     fresh.extend(lease.is_new.then(|| lease.upstream.clone()));

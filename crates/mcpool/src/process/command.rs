@@ -31,6 +31,11 @@ pub(super) fn prepare(
     launch: &Launch,
     parent: impl Iterator<Item = (OsString, OsString)>,
 ) -> Result<Command, SpawnError> {
+    let parent: Vec<_> = match &launch.inherited {
+        Some(client) => client.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+        None => parent.collect(),
+    };
+    let parent = parent.into_iter();
     let parent: Environment =
         parent.map(|(name, value)| (platform::variable_name(name), value)).collect();
     let mut variables = parent.clone();
@@ -60,6 +65,14 @@ pub(super) fn prepare(
         command.current_dir(cwd);
     }
     Ok(command)
+}
+
+/// The file that `launch` would run. Links in its folder are followed, so that two search paths
+/// which lead to one program give one answer.
+pub(crate) fn program_of(launch: &Launch) -> Option<String> {
+    let program = PathBuf::from(prepare(launch, env::vars_os()).ok()?.get_program());
+    let program = program.parent()?.canonicalize().ok()?.join(program.file_name()?);
+    program.into_os_string().into_string().ok()
 }
 
 fn is_inherited(name: &str) -> bool {

@@ -19,6 +19,7 @@ use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::child::Child;
+pub(crate) use self::command::program_of;
 pub use self::log::server_log_path;
 use self::log::{LogFolder, ServerLog};
 use self::output::Output;

@@ -149,6 +149,11 @@ impl Home {
         self.credential(SECRET_KEY, variable(SECRET_KEY), "secret-key", KEY_FORM, parse_key)
     }
 
+    /// The token that opens the daemon's socket. It is generated on first use.
+    pub fn daemon_token(&self) -> Result<String, HomeError> {
+        self.credential("", None, "daemon-token", TOKEN_FORM, parse_token)
+    }
+
     fn credential<T>(
         &self,
         name: &'static str,

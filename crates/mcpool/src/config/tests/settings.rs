@@ -208,7 +208,7 @@ fn manual(page: &str) -> String {
 
 #[test]
 fn the_manuals_examples_load_cleanly() {
-    for page in ["configuration.md", "limits.md"] {
+    for page in ["configuration.md", "limits.md", "daemon.md"] {
         let text = manual(page);
         let examples: Vec<_> = text.split("```yaml\n").skip(1).collect();
         assert!(!examples.is_empty());

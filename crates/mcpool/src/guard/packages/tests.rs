@@ -4,7 +4,14 @@ use super::*;
 fn launch(line: &str) -> Launch {
     let mut words = line.split(' ').map(|word| word.replace('·', " "));
     let command = words.next().unwrap();
-    Launch { command, args: words.collect(), env: Default::default(), cwd: None, sandbox: None }
+    Launch {
+        command,
+        args: words.collect(),
+        env: Default::default(),
+        cwd: None,
+        sandbox: None,
+        inherited: None,
+    }
 }
 
 #[test]

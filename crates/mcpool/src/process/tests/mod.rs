@@ -13,6 +13,7 @@ use super::*;
 
 fn launch(command: &str, args: &[&str]) -> Launch {
     Launch {
+        inherited: None,
         command: command.to_owned(),
         args: args.iter().map(|arg| (*arg).to_owned()).collect(),
         env: Default::default(),

@@ -1,0 +1,90 @@
+//! What one more editor costs, once the daemon is warm.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::Options;
+use super::client::INITIALIZE;
+use super::echo::Transport;
+use super::process::{Cores, resident_mib};
+use super::proxy::echo_args;
+use super::report::{LifecycleRow, median};
+
+const LIST_TARGET_MS: f64 = 20.0;
+const RESIDENT_TARGET_MIB: f64 = 6.0;
+const SERVERS: usize = 3;
+const TOOLS_PER_SERVER: usize = 25;
+
+/// An attached `mcpool stdio`. Dropping it ends it, and the daemon follows its last client.
+struct Editor(Child);
+
+impl Drop for Editor {
+    fn drop(&mut self) {
+        drop(self.0.stdin.take());
+        let _ = self.0.wait();
+    }
+}
+
+pub fn attach(options: &Options, cores: Cores) -> Result<[LifecycleRow; 2]> {
+    let home = TempDir::new()?;
+    let args = echo_args(Transport::Stdio, TOOLS_PER_SERVER, cores);
+    let entry = json!({"command": std::env::current_exe()?, "args": args});
+    let servers =
+        Value::from_iter((0..SERVERS).map(|number| (format!("s{number}"), entry.clone())));
+    let config = json!({"mcp_servers": servers, "daemon": {"idle_exit": 0}});
+    std::fs::write(home.path().join("config.yaml"), config.to_string())?;
+
+    let _first = launch_and_list(options, home.path())?;
+    let (mut times, mut sizes) = (Vec::new(), Vec::new());
+    for _ in 0..options.rounds {
+        let (editor, millis) = launch_and_list(options, home.path())?;
+        times.push(millis);
+        sizes.push(resident_mib(editor.0.id())?);
+    }
+    let (time, size) = (median(&times), median(&sizes));
+    Ok([
+        LifecycleRow {
+            name: "attach",
+            figure: "`mcpool stdio` lists 75 tools from a warm daemon, from launch",
+            measured: format!("{time:.1} ms"),
+            target: format!("{LIST_TARGET_MS} ms"),
+            met: time <= LIST_TARGET_MS,
+        },
+        LifecycleRow {
+            name: "attach",
+            figure: "Its resident memory",
+            measured: format!("{size:.1} MiB"),
+            target: format!("under {RESIDENT_TARGET_MIB} MiB"),
+            met: size < RESIDENT_TARGET_MIB,
+        },
+    ])
+}
+
+/// The milliseconds from launch, through the handshake, to the whole list.
+fn launch_and_list(options: &Options, home: &Path) -> Result<(Editor, f64)> {
+    let start = Instant::now();
+    let mut command = Command::new(&options.mcpool);
+    command.arg("stdio").env("MCPOOL_HOME", home).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut editor = Editor(command.spawn()?);
+    let pipes = editor.0.stdin.as_mut().zip(editor.0.stdout.as_mut());
+    let (input, output) = pipes.context("no pipes")?;
+    let mut lines = BufReader::new(output).lines();
+    let initialize =
+        format!(r#"{{"jsonrpc":"2.0","id":1,"method":"initialize","params":{{{INITIALIZE}}}}}"#);
+    input.write_all((initialize + "\n").as_bytes())?;
+    lines.next().context("no reply to initialize")??;
+    input.write_all(b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n")?;
+    input.write_all(b"{\"jsonrpc\":\"2.0\",\"id\":2,\"method\":\"tools/list\"}\n")?;
+    let reply = lines.find(|line| !line.as_ref().is_ok_and(|line| line.contains("list_changed")));
+    let took = start.elapsed();
+    let reply: Value = serde_json::from_str(&reply.context("no list")??)?;
+    let listed = reply["result"]["tools"].as_array().map_or(0, Vec::len);
+    ensure!(listed == SERVERS * TOOLS_PER_SERVER, "{listed} tools were listed");
+    Ok((editor, took.as_secs_f64() * 1e3))
+}

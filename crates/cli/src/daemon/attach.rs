@@ -1,0 +1,251 @@
+//! `mcpool stdio` as a relay between its editor and the daemon.
+//!
+//! Every editor runs one, so it is small: it reads no config, and has a thread for each direction.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use mcpool_wire::framing::{self, Invalid, Packet, StdioFramer};
+use mcpool_wire::{Kind, RpcError, json};
+use parking_lot::Mutex;
+
+use super::Welcome;
+use super::ledger::{Ledger, Outgoing, flat};
+use super::rendezvous::Rendezvous;
+use crate::context::Context;
+use crate::error::{CliError, Outcome};
+use crate::output::note;
+use crate::system::Signals;
+
+/// How long a daemon that will not start again is retried: long enough to mend a config.
+const REVIVAL: Duration = Duration::from_secs(30);
+/// The least time between two daemons, so that one which dies at once causes no storm.
+const RETRY: Duration = Duration::from_millis(250);
+
+struct Relay {
+    /// Held while writing, which may block, so the reading side takes it only to reconnect.
+    link: Mutex<Link>,
+    ledger: Mutex<Ledger>,
+    message_bytes: usize,
+    json_depth: usize,
+}
+
+struct Link {
+    socket: UnixStream,
+    /// What no daemon has had yet, or is safe to send again.
+    queue: VecDeque<Outgoing>,
+    /// Whether the editor will send nothing more.
+    is_closed: bool,
+}
+
+/// Serves this process's client through the daemon. `None` if that cannot be, in which case
+/// nothing has been read from the client.
+pub fn attach(context: &Context) -> Option<Outcome> {
+    let rendezvous = Rendezvous::of(context)?;
+    let met = rendezvous.meet();
+    let met = met.inspect_err(|error| note(format_args!("running without the daemon: {error}")));
+    Some(match met.ok()? {
+        (_, Welcome::Refused(reason)) => Err(CliError::Usage(reason)),
+        (reader, Welcome::Accepted { message_bytes, json_depth, notes }) => {
+            notes.iter().for_each(note);
+            run(rendezvous, reader, message_bytes, json_depth)
+        }
+    })
+}
+
+fn run(
+    rendezvous: Rendezvous,
+    reader: BufReader<UnixStream>,
+    message_bytes: usize,
+    json_depth: usize,
+) -> Outcome {
+    let link =
+        Link { socket: reader.get_ref().try_clone()?, queue: VecDeque::new(), is_closed: false };
+    let relay = Arc::new(Relay {
+        link: Mutex::new(link),
+        ledger: Mutex::default(),
+        message_bytes,
+        json_depth,
+    });
+    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+        // The daemon follows the config by itself, so a request to reload needs nothing.
+        let (mut signals, _reloads) = (Signals::to_stop()?, Signals::to_reload()?);
+        let (done, mut ended) = tokio::sync::oneshot::channel();
+        relay.in_thread(Relay::carry_input)?;
+        relay.in_thread(move |relay| drop(done.send(relay.carry_output(&rendezvous, reader))))?;
+        for _ in 0..2 {
+            tokio::select! {
+                outcome = &mut ended => return outcome.unwrap_or(Err(CliError::Reported)),
+                () = signals.next() => relay.in_thread(|relay| relay.close())?,
+            }
+        }
+        Err(CliError::Failed("stopped without waiting for the calls in flight".to_owned()))
+    })
+}
+
+impl Relay {
+    fn in_thread(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Arc<Self>) + Send + 'static,
+    ) -> io::Result<()> {
+        let relay = self.clone();
+        thread::Builder::new().spawn(move || work(&relay)).map(drop)
+    }
+
+    fn carry_input(self: &Arc<Self>) {
+        let (mut framer, mut input) = (StdioFramer::new(self.message_bytes), io::stdin().lock());
+        let mut chunk = [0; 16 * 1024];
+        loop {
+            let count = match input.read(&mut chunk) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                read => read.unwrap_or(0),
+            };
+            framer.buffer().extend_from_slice(&chunk[..count]);
+            if count == 0 {
+                framer.end();
+            }
+            while let Some(text) = framer.next_text() {
+                match text {
+                    Ok(text) => self.send(text),
+                    Err(invalid) => self.refuse(&invalid).into_iter().for_each(|it| self.send(it)),
+                }
+            }
+            if count == 0 {
+                return self.close();
+            }
+        }
+    }
+
+    /// Tells the editor. If it was an answer, returns an error to send in its place, so that the
+    /// server is not left waiting.
+    fn refuse(&self, invalid: &Invalid) -> Option<Bytes> {
+        let id = invalid.id.as_deref();
+        let refusal = flat(RpcError::from(invalid.error.clone()).reply(id.unwrap_or(b"null")));
+        let _ = tell_editor(&refusal);
+        (id.is_some() && !invalid.is_request).then_some(refusal)
+    }
+
+    fn send(&self, text: Bytes) {
+        let mut link = self.link.lock();
+        if !link.is_closed {
+            link.queue.push_back(Outgoing { text, sends: 0 });
+            self.flush(&mut link);
+        }
+    }
+
+    fn close(&self) {
+        let mut link = self.link.lock();
+        link.is_closed = true;
+        self.flush(&mut link);
+    }
+
+    fn flush(&self, link: &mut Link) {
+        while let Some(Outgoing { text, sends }) = link.queue.front().cloned() {
+            let (items, is_batch) = match framing::from_client(text.clone(), self.json_depth) {
+                Packet::Single(item) => (vec![item], false),
+                Packet::Batch(items) => (items, true),
+            };
+            let mut parts = Vec::new();
+            for item in &items {
+                parts.extend(match item {
+                    Ok(message) => self.ledger.lock().sending(message, sends),
+                    // The daemon words the error, as one of the batch's replies.
+                    Err(invalid) if is_batch => Some(stand_in(invalid)),
+                    Err(invalid) => {
+                        link.queue
+                            .extend(self.refuse(invalid).map(|text| Outgoing { text, sends }));
+                        None
+                    }
+                });
+            }
+            let line = match parts.len() {
+                0 => None,
+                _ if is_batch => Some(json::array(parts).into()),
+                _ => parts.pop(),
+            };
+            if line.is_some_and(|line| !deliver(&mut link.socket, &line)) {
+                let requests = items.iter().flatten().filter(|it| it.kind() == Kind::Request);
+                requests.for_each(|request| self.ledger.lock().withdraw(request));
+                return;
+            }
+            link.queue.pop_front();
+        }
+        if link.is_closed {
+            let _ = link.socket.shutdown(Shutdown::Write);
+        }
+    }
+
+    fn carry_output(
+        self: &Arc<Self>,
+        rendezvous: &Rendezvous,
+        mut reader: BufReader<UnixStream>,
+    ) -> Outcome {
+        loop {
+            let attached = Instant::now();
+            while let Some(line) = next_line(&mut reader) {
+                let text = self.ledger.lock().receiving(line);
+                text.map_or(Ok(()), |text| tell_editor(&text))?;
+            }
+            // This frees a writer that is stuck on the old socket.
+            let _ = reader.get_ref().shutdown(Shutdown::Both);
+            let mut link = self.link.lock();
+            let is_wanted = !link.is_closed || !link.queue.is_empty();
+            let (news, resend) = self.ledger.lock().recover(is_wanted);
+            news.iter().try_for_each(|text| tell_editor(text))?;
+            if !is_wanted {
+                return Ok(());
+            }
+            thread::sleep(RETRY.saturating_sub(attached.elapsed()));
+            reader = revive(rendezvous)?;
+            link.socket = reader.get_ref().try_clone()?;
+            resend.into_iter().rev().for_each(|message| link.queue.push_front(message));
+            // Writing here could wait for the daemon while it waits for this thread to read.
+            self.in_thread(|relay| relay.flush(&mut relay.link.lock()))?;
+        }
+    }
+}
+
+/// An invalid request with the id of `invalid`, and none of its text.
+fn stand_in(invalid: &Invalid) -> Bytes {
+    let id = invalid.id.as_ref().filter(|_| invalid.is_request);
+    json::Object::new().maybe("id", id).raw("method", "0").finish().into()
+}
+
+fn revive(rendezvous: &Rendezvous) -> Outcome<BufReader<UnixStream>> {
+    let deadline = Instant::now() + REVIVAL;
+    loop {
+        let reason = match rendezvous.meet() {
+            Ok((reader, Welcome::Accepted { .. })) => return Ok(reader),
+            Ok((_, Welcome::Refused(reason))) => reason,
+            Err(error) => error.to_string(),
+        };
+        if Instant::now() > deadline {
+            return Err(CliError::Failed(format!("the daemon stopped and is not back: {reason}")));
+        }
+        thread::sleep(4 * RETRY);
+    }
+}
+
+/// Whether the daemon may have the message. It cannot run one whose text was cut short.
+fn deliver(socket: &mut UnixStream, text: &[u8]) -> bool {
+    socket.write_all(text).inspect(|()| drop(socket.write_all(b"\n"))).is_ok()
+}
+
+/// A line that the daemon did not finish is no message.
+fn next_line(reader: &mut BufReader<UnixStream>) -> Option<Vec<u8>> {
+    let mut line = Vec::new();
+    reader.read_until(b'\n', &mut line).ok()?;
+    (line.pop()? == b'\n').then_some(line)
+}
+
+fn tell_editor(text: &[u8]) -> io::Result<()> {
+    let mut output = io::stdout().lock();
+    output.write_all(text)?;
+    output.write_all(b"\n")
+}

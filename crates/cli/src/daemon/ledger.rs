@@ -1,0 +1,216 @@
+//! What an attached command must remember to carry its editor over to a new daemon. No I/O.
+
+use std::collections::BTreeMap;
+
+use bytes::{Buf, Bytes};
+use mcpool_wire::json::{self, Object};
+use mcpool_wire::{Frame, Key, Kind, Message, Method, RpcError, code};
+
+/// The id of the requests that set a session up again. Their replies go no further.
+const OWN_ID: &[u8] = b"\"mcpool-reattach\"";
+/// A request that was under way at this many deaths may be their cause.
+const MAX_SENDS: u8 = 3;
+
+/// A message on its way to the daemon.
+#[derive(Clone)]
+pub struct Outgoing {
+    pub text: Bytes,
+    /// How many daemons have had it.
+    pub sends: u8,
+}
+
+struct Pending {
+    id: Vec<u8>,
+    method: Method,
+    is_modern: bool,
+    wants_task: bool,
+    /// The request, if it is safe to send again.
+    request: Option<Message>,
+    sends: u8,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pending: Vec<Pending>,
+    initialize: Option<Message>,
+    log_level: Option<Message>,
+    subscriptions: BTreeMap<String, Message>,
+    /// The `subscriptions/listen` requests whose acknowledgement the editor has had.
+    acknowledged: Vec<Vec<u8>>,
+    /// Each daemon numbers its questions from 1. This is added to them, so that a late answer to
+    /// a dead daemon's question is never taken for the answer to a new one.
+    question_base: u64,
+    last_question: u64,
+    open_questions: Vec<u64>,
+}
+
+impl Ledger {
+    /// Notes a message of the editor's. Returns the text to send, if any.
+    pub fn sending(&mut self, message: &Message, sends: u8) -> Option<Bytes> {
+        match (message.kind(), message.method()) {
+            (Kind::Request, _) if message.id() == OWN_ID => {}
+            (Kind::Request, method) => self.pending.push(Pending {
+                id: message.id().to_vec(),
+                method,
+                is_modern: message.get(Key::ProtocolVersion).is_some()
+                    && method != Method::Initialize,
+                wants_task: message.get(Key::Task).is_some(),
+                request: is_repeatable(method).then(|| message.clone()),
+                sends: sends + 1,
+            }),
+            _ if message.is_reply() => {
+                let id = self.answering(message.id())?;
+                return Some(flat(message.edit().set(Key::Id, id.as_bytes()).finish()));
+            }
+            (_, Method::Cancelled) => {
+                drop(self.settle(message.get(Key::RequestId).unwrap_or_default()))
+            }
+            _ => {}
+        }
+        Some(message.bytes().clone())
+    }
+
+    /// The daemon's own id of the question that the editor knows as `id`, unless that daemon died.
+    pub fn answering(&mut self, id: &[u8]) -> Option<String> {
+        let id: u64 = json::number(id)?;
+        self.open_questions.retain(|open| *open != id);
+        id.checked_sub(self.question_base).filter(|own| *own > 0).map(|own| own.to_string())
+    }
+
+    /// Forgets a request that never left.
+    pub fn withdraw(&mut self, request: &Message) {
+        if let Some(at) = self.pending.iter().rposition(|it| it.id == request.id()) {
+            self.pending.remove(at);
+        }
+    }
+
+    /// Notes a message of the daemon's. Returns the text for the editor, if any.
+    pub fn receiving(&mut self, text: Vec<u8>) -> Option<Vec<u8>> {
+        if text.starts_with(b"[") {
+            json::elements(&text).for_each(|reply| self.replied(reply));
+            return Some(text);
+        }
+        let id = json::get(&text, "id");
+        let Some(method) = json::get_text(&text, "method") else {
+            self.replied(&text);
+            return (id != Some(OWN_ID)).then_some(text);
+        };
+        let (path, own): (&[&str], _) = match (id, Method::parse(&method)) {
+            (Some(id), _) => (&["id"], id),
+            (None, Some(Method::Cancelled)) => {
+                (&["params", "requestId"], json::path(&text, &["params", "requestId"])?)
+            }
+            (None, Some(Method::Acknowledged)) => {
+                let stream = json::path(&text, &["params", "_meta", Key::SubscriptionId.name()])?;
+                let is_new = !self.acknowledged.iter().any(|known| known == stream);
+                self.acknowledged.extend(is_new.then(|| stream.to_vec()));
+                return is_new.then_some(text);
+            }
+            _ => return Some(text),
+        };
+        let shown = self.question_base.checked_add(json::number(own)?)?;
+        self.last_question = self.last_question.max(shown);
+        self.open_questions.retain(|open| *open != shown);
+        self.open_questions.extend(id.is_some().then_some(shown));
+        Some(json::with_path(&text, path, Some(shown.to_string().as_bytes())))
+    }
+
+    fn settle(&mut self, id: &[u8]) -> Option<Pending> {
+        self.acknowledged.retain(|stream| stream != id);
+        Some(self.pending.remove(self.pending.iter().position(|it| it.id == id)?))
+    }
+
+    fn replied(&mut self, reply: &[u8]) {
+        let settled = json::get(reply, "id").and_then(|id| self.settle(id));
+        let Some(request) = settled.and_then(|pending| pending.request) else { return };
+        let uri = || request.text(Key::Uri).unwrap_or_default().into_owned();
+        let worked = || json::get(reply, "result").is_some();
+        match request.method() {
+            Method::Initialize if worked() => self.initialize = Some(request),
+            Method::SetLevel if worked() => self.log_level = Some(request),
+            Method::Subscribe if worked() => {
+                drop(self.subscriptions.insert(uri(), request.clone()))
+            }
+            Method::Unsubscribe => drop(self.subscriptions.remove(&uri())),
+            _ => {}
+        }
+    }
+
+    /// The daemon has gone. Returns what to tell the editor, and what to send the next daemon if
+    /// there will be one.
+    pub fn recover(&mut self, has_successor: bool) -> (Vec<Bytes>, Vec<Outgoing>) {
+        self.question_base = self.last_question;
+        let withdrawal = |id| {
+            let params = Object::new().integer("requestId", id).finish();
+            flat(mcpool_wire::notification(Method::Cancelled, Some(&params)))
+        };
+        let mut news: Vec<_> = self.open_questions.drain(..).map(withdrawal).collect();
+        let session =
+            self.initialize.iter().chain(&self.log_level).chain(self.subscriptions.values());
+        let again = |request: &Message| flat(request.edit().set(Key::Id, OWN_ID).finish());
+        let mut resend: Vec<_> = session.map(|it| Outgoing { text: again(it), sends: 0 }).collect();
+        for pending in self.pending.drain(..) {
+            // A standing stream is under way at every death.
+            let sends = if pending.method == Method::Listen { 0 } else { pending.sends };
+            match &pending.request {
+                Some(request) if has_successor && sends < MAX_SENDS => {
+                    resend.push(Outgoing { text: request.bytes().clone(), sends });
+                }
+                _ => news.push(flat(pending.failure())),
+            }
+        }
+        (news, resend)
+    }
+}
+
+impl Pending {
+    fn failure(&self) -> Frame {
+        let (kind, sentence) = match self.request {
+            Some(_) => ("unavailable", "mcpool's daemon stopped before it answered. Try again."),
+            None => (
+                "outcome_unknown",
+                "mcpool's daemon stopped during this call, which may or may not have run. Check its \
+                 effect before you repeat it.",
+            ),
+        };
+        let details = Object::new().raw("mcpool/error", Object::new().text("kind", kind).finish());
+        if self.method != Method::CallTool || (self.wants_task && !self.is_modern) {
+            return RpcError::new(code::INTERNAL_ERROR, sentence)
+                .with_data(details)
+                .reply(&self.id);
+        }
+        let text = Object::new().text("type", "text").text("text", sentence).finish();
+        let result = Object::new()
+            .raw("content", json::array([text]))
+            .raw("isError", "true")
+            .raw("_meta", details.finish())
+            .maybe("resultType", self.is_modern.then_some("\"complete\""));
+        mcpool_wire::result(&self.id, &result.finish())
+    }
+}
+
+/// Only the daemon knew which tools are safe to repeat, so no tool call is.
+fn is_repeatable(method: Method) -> bool {
+    use Method::*;
+    matches!(
+        method,
+        Initialize
+            | Discover
+            | Ping
+            | SetLevel
+            | Listen
+            | Subscribe
+            | Unsubscribe
+            | Complete
+            | ListTools
+            | ListPrompts
+            | ListResources
+            | ListTemplates
+            | GetPrompt
+            | ReadResource
+    )
+}
+
+pub fn flat(mut frame: Frame) -> Bytes {
+    frame.copy_to_bytes(frame.remaining())
+}

@@ -1,0 +1,228 @@
+//! Where a daemon and its clients meet, and how one gets started.
+
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use mcpool::internal::create_private_dir;
+use mcpool_store::Home;
+
+use super::{Hello, Welcome};
+use crate::context::Context;
+
+/// How long a daemon may take to start, or to answer a greeting, on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(3);
+/// The shortest `sun_path` among the platforms.
+const MAX_SOCKET_PATH: usize = 100;
+/// A larger log is set aside when the next daemon starts.
+const MAX_LOG_BYTES: u64 = 4 << 20;
+
+/// The files of one daemon.
+pub struct Address {
+    folder: PathBuf,
+    name: String,
+}
+
+impl Address {
+    pub fn new(home: &Home, name: &str) -> Self {
+        Self { folder: home.state_dir().join("daemons"), name: name.to_owned() }
+    }
+
+    pub fn file(&self, kind: &str) -> PathBuf {
+        self.folder.join(format!("{}.{kind}", self.name))
+    }
+
+    fn lock_file(&self, kind: &str) -> io::Result<File> {
+        create_private_dir(&self.folder)?;
+        File::create(self.file(kind))
+    }
+
+    /// On Linux, a path too long for a socket is reached through a descriptor of its folder.
+    fn with_socket<T>(&self, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
+        let path = self.file("sock");
+        if path.as_os_str().len() <= MAX_SOCKET_PATH || !cfg!(target_os = "linux") {
+            return open(path);
+        }
+        let folder = File::open(&self.folder)?;
+        open(format!("/proc/self/fd/{}/{}.sock", folder.as_raw_fd(), self.name).into())
+    }
+
+    fn connect(&self) -> io::Result<UnixStream> {
+        self.with_socket(UnixStream::connect)
+    }
+
+    /// Takes the address for as long as the returned lock is held. `None` if a daemon has it.
+    pub fn claim(&self) -> io::Result<Option<File>> {
+        let lock = self.lock_file("lock")?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(lock)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// The caller has claimed the address, so any socket there is a dead daemon's.
+    pub fn listen(&self) -> io::Result<UnixListener> {
+        fs::set_permissions(&self.folder, Permissions::from_mode(0o700))?;
+        let _ = fs::remove_file(self.file("sock"));
+        let listener = self.with_socket(UnixListener::bind)?;
+        fs::set_permissions(self.file("sock"), Permissions::from_mode(0o600))?;
+        listener.set_nonblocking(true)?;
+        Ok(listener)
+    }
+}
+
+/// All that a client needs to reach its daemon, or to start it again.
+pub struct Rendezvous {
+    home: Home,
+    address: Address,
+    program: PathBuf,
+    configs: Vec<PathBuf>,
+    /// Set if the config means something else in each directory.
+    project: Option<PathBuf>,
+    agent: String,
+    directory: PathBuf,
+}
+
+impl Rendezvous {
+    /// `None` if only this process could serve this client.
+    pub fn of(context: &Context) -> Option<Self> {
+        let configs = context.options.config.iter().map(|path| std::path::absolute(path).ok());
+        let configs: Vec<_> = configs.collect::<Option<_>>()?;
+        let is_private = |path: &PathBuf| {
+            !(path.is_file() || path.is_dir())
+                || path.starts_with("/dev/fd")
+                || path.starts_with("/proc")
+                || path == Path::new("/dev/stdin")
+        };
+        if configs.iter().any(is_private) || std::env::var_os("MCPOOL_SAFE_MODE").is_some() {
+            return None;
+        }
+        let directory = std::env::current_dir().ok().filter(|path| path.to_str().is_some())?;
+        let has_projects = configs.iter().any(|it| it.to_string_lossy().ends_with(".claude.json"));
+        let project = has_projects.then(|| directory.clone());
+        // Each version has its own daemon, since an old one would not know a new one's keys.
+        let mut hasher = DefaultHasher::new();
+        let files = if configs.is_empty() { &context.config_paths() } else { &configs };
+        (env!("CARGO_PKG_VERSION"), files, &project, std::env::var_os("MCPOOL_STORE"))
+            .hash(&mut hasher);
+        Some(Self {
+            home: context.home.clone(),
+            address: Address::new(&context.home, &format!("{:016x}", hasher.finish())),
+            program: std::env::current_exe().ok()?,
+            configs,
+            project,
+            agent: context.agent_name().to_owned(),
+            directory,
+        })
+    }
+
+    pub fn log_file(&self) -> PathBuf {
+        self.home.state_dir().join("daemon.log")
+    }
+
+    /// Greets the daemon, which is started if need be.
+    pub(super) fn meet(&self) -> io::Result<(BufReader<UnixStream>, Welcome)> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let socket = self.address.connect().or_else(|_| self.start(deadline))?;
+            match self.greet(socket) {
+                // The daemon was just leaving.
+                Err(error) if is_hang_up(&error) && Instant::now() < deadline => {
+                    std::thread::sleep(POLL);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn greet(&self, mut socket: UnixStream) -> io::Result<(BufReader<UnixStream>, Welcome)> {
+        let hello = Hello {
+            token: self.home.daemon_token().map_err(io::Error::other)?,
+            agent: self.agent.clone(),
+            directory: self.directory.clone(),
+            variables: super::variables(),
+        };
+        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.write_all((serde_json::to_string(&hello)? + "\n").as_bytes())?;
+        let (mut reader, mut line) = (BufReader::new(socket), String::new());
+        reader.read_line(&mut line)?;
+        reader.get_ref().set_read_timeout(None)?;
+        Ok((reader, serde_json::from_str(&line)?))
+    }
+
+    /// Of many clients that start at once, one starts the daemon while the others wait here.
+    ///
+    /// After an upgrade, the program that an old client starts is the new one. It is told the
+    /// address, so the two meet all the same.
+    fn start(&self, deadline: Instant) -> io::Result<UnixStream> {
+        let turn = self.address.lock_file("start")?;
+        let mut child: Option<Child> = None;
+        loop {
+            let error = match self.address.connect() {
+                Ok(socket) => {
+                    child.map(|mut child| std::thread::spawn(move || child.wait()));
+                    return Ok(socket);
+                }
+                Err(error) => error,
+            };
+            if error.kind() == ErrorKind::InvalidInput || Instant::now() > deadline {
+                return Err(error);
+            }
+            match child.as_mut().map(Child::try_wait).transpose()? {
+                Some(None) => {}
+                Some(Some(status)) if !status.success() => {
+                    let log = self.log_file();
+                    return Err(io::Error::other(format!(
+                        "it did not start; see {}",
+                        log.display()
+                    )));
+                }
+                // One that exits at once found the address still held.
+                _ if !matches!(turn.try_lock(), Err(TryLockError::WouldBlock)) => {
+                    child = self.address.connect().is_err().then(|| self.spawn()).transpose()?;
+                }
+                _ => {}
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+
+    fn spawn(&self) -> io::Result<Child> {
+        let log = self.log_file();
+        if log.metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+            fs::rename(&log, log.with_extension("log.1"))?;
+        }
+        let log = OpenOptions::new().create(true).append(true).mode(0o600).open(log)?;
+        let mut command = Command::new(&self.program);
+        command.args(["daemon", "--address", &self.address.name]);
+        command.envs(super::variables()).env_remove(super::CLIENT_VARIABLES);
+        for config in &self.configs {
+            command.arg("--config").arg(config);
+        }
+        if std::env::var_os("MCPOOL_HOME").is_some_and(|home| !home.is_empty()) {
+            command.env("MCPOOL_HOME", self.home.state_dir());
+        }
+        // It must not keep a project's folder in use, nor an editor's pipes open.
+        let directory = self.project.clone().or(std::env::home_dir().filter(|home| home.is_dir()));
+        command.current_dir(directory.unwrap_or("/".into()));
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()
+    }
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionReset, NotConnected, UnexpectedEof};
+    matches!(error.kind(), BrokenPipe | ConnectionReset | NotConnected | UnexpectedEof)
+}
+
+/// Whether a daemon serves this command's config.
+pub fn is_running(context: &Context) -> bool {
+    Rendezvous::of(context).is_some_and(|place| place.address.connect().is_ok())
+}

@@ -1,0 +1,159 @@
+//! The daemon: one pool, and a client on each connection to its socket.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpool::{Agent, Pool};
+use mcpool_gateway::Gateway;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, UnixListener, UnixStream};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, interval, sleep, timeout};
+
+use super::rendezvous::Address;
+use super::{Hello, Welcome};
+use crate::commands::serve;
+use crate::context::{Context, close_audit};
+use crate::error::Outcome;
+use crate::reload::Reloader;
+use crate::running::Note;
+use crate::system::Signals;
+
+/// Larger than the environment that any system lets a process have.
+const MAX_HELLO_BYTES: u64 = 16 << 20;
+const HELLO_WAIT: Duration = Duration::from_secs(30);
+/// However short `idle_exit` is, the client that started the daemon gets this long to arrive.
+const FIRST_CLIENT_WAIT: Duration = Duration::from_secs(10);
+const TICK: Duration = Duration::from_millis(200);
+
+struct Daemon {
+    pool: Pool,
+    gateway: Gateway,
+    token: String,
+}
+
+pub async fn serve(context: &Context, name: &str) -> Outcome {
+    // A signal to the editor's process group is not for the daemon.
+    let _ = rustix::process::setsid();
+    let address = Address::new(&context.home, name);
+    let Some(claim) = address.claim()? else { return Ok(()) };
+    let (mut signals, mut reloader) = (Signals::to_stop()?, Reloader::new(context)?);
+    let (pool, gateway) = serve::for_daemon(context).await?;
+    let daemon = Arc::new(Daemon { pool, gateway, token: context.home.daemon_token()? });
+
+    // For `mcpool status`, the dashboard and the like.
+    let admin = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let note = Note::leave_for_daemon(&context.home, admin.local_addr()?)?;
+    let gateway = daemon.gateway.clone();
+    let admin = tokio::spawn(async move { gateway.serve(admin).await });
+    let listener = UnixListener::from_std(address.listen()?)?;
+    tracing::info!(pid = std::process::id(), "the daemon has started");
+
+    let (mut clients, mut ticks) = (JoinSet::new(), interval(TICK));
+    let mut idle_since = None;
+    let started = Instant::now();
+    // Some settings hold until a restart, so after a change an idle daemon makes way for a new one.
+    let mut is_outdated = false;
+    loop {
+        tokio::select! {
+            () = signals.next() => break,
+            () = reloader.next(&daemon.pool) => is_outdated = true,
+            accepted = listener.accept() => {
+                // A client must get the config that the user has just saved.
+                is_outdated |= reloader.catch_up(&daemon.pool);
+                match accepted {
+                    Ok(_) if is_outdated && clients.is_empty() && idle_since.is_some() => break,
+                    Ok((socket, _)) => drop(clients.spawn(daemon.clone().serve(socket, reloader.fault()))),
+                    Err(error) => {
+                        tracing::warn!("cannot accept a client: {error}");
+                        sleep(TICK).await;
+                    }
+                }
+            }
+            Some(_) = clients.join_next() => idle_since = Some(Instant::now()),
+            _ = ticks.tick(), if clients.is_empty() => {
+                // Each tick restarts the reloader's own, slower poll.
+                is_outdated |= reloader.catch_up(&daemon.pool);
+                let is_due = match idle_since {
+                    Some(since) => is_outdated || since.elapsed() >= daemon.pool.config().daemon().idle_exit,
+                    None => started.elapsed() >= FIRST_CLIENT_WAIT,
+                };
+                // Without its socket, as when the home was deleted, no client can come.
+                if is_due || !address.file("sock").exists() {
+                    break;
+                }
+            }
+        }
+    }
+    // The next daemon may start while this one's calls finish.
+    let _ = std::fs::remove_file(address.file("sock"));
+    drop((listener, note, claim));
+    tracing::info!(pid = std::process::id(), "the daemon is stopping");
+    daemon.gateway.shutdown();
+    let finishing = async { while clients.join_next().await.is_some() {} };
+    let draining = timeout(daemon.pool.limits().drain, async { tokio::join!(finishing, admin) });
+    tokio::select! {
+        _ = draining => {}
+        () = signals.next() => {}
+    }
+    daemon.pool.shutdown_now().await;
+    close_audit(&daemon.pool).await
+}
+
+impl Daemon {
+    /// `fault` says why the config on disk is not the one in force.
+    async fn serve(self: Arc<Self>, socket: UnixStream, fault: Option<String>) {
+        let (input, mut output) = socket.into_split();
+        let (mut input, mut line) = (BufReader::new(input), Vec::new());
+        let _ =
+            timeout(HELLO_WAIT, (&mut input).take(MAX_HELLO_BYTES).read_until(b'\n', &mut line))
+                .await;
+        let Ok(hello) = serde_json::from_slice::<Hello>(&line) else { return };
+        let admitted = self.admit(hello);
+        let (config, limits) = (self.pool.config(), self.pool.limits());
+        let fault =
+            fault.map(|fault| format!("warning: the daemon keeps its last config: {fault}"));
+        let welcome = match &admitted {
+            Ok((_, faults)) => Welcome::Accepted {
+                message_bytes: limits.message_bytes,
+                json_depth: limits.json_depth,
+                notes: config
+                    .diagnostics()
+                    .iter()
+                    .map(ToString::to_string)
+                    .chain(faults.iter().map(|fault| format!("error: {fault}")))
+                    .chain(fault)
+                    .collect(),
+            },
+            Err(reason) => Welcome::Refused(reason.clone()),
+        };
+        let welcome = serde_json::to_string(&welcome).unwrap_or_default() + "\n";
+        let is_there = output.write_all(welcome.as_bytes()).await.is_ok();
+        let Ok((agent, _)) = admitted else { return };
+        if is_there {
+            self.gateway.serve_stdio_as(&agent, input, output).await;
+        }
+        tokio::spawn(async move {
+            sleep(config.daemon().linger).await;
+            agent.leave_place();
+        });
+    }
+
+    /// The client's agent, and why any of its servers cannot start for this client.
+    fn admit(&self, hello: Hello) -> Result<(Agent, Vec<String>), String> {
+        // Every byte is compared, so that the time taken says nothing of the token.
+        let pairs = hello.token.bytes().zip(self.token.bytes());
+        let difference = pairs.fold(0, |all, (given, own)| all | std::hint::black_box(given ^ own));
+        if difference != 0 || hello.token.len() != self.token.len() {
+            let pid = std::process::id();
+            return Err(format!(
+                "the daemon refused the home's token; stop it (process {pid}) and try again"
+            ));
+        }
+        let agent = self.pool.agent(&hello.agent).map_err(|error| error.to_string())?;
+        let agent = agent.at_place(hello.directory, hello.variables);
+        let faults = agent.faults_of_place();
+        Ok((agent, faults))
+    }
+}
