@@ -83,6 +83,6 @@ impl Context {
 /// Writes out the audit records of a pool that has stopped.
 pub async fn close_audit(pool: &Pool) -> Outcome {
     let Some(policy) = Policy::of(pool) else { return Ok(()) };
-    let flushed = policy.audit().flush().await;
+    let flushed = policy.close().await;
     flushed.map_err(|error| CliError::Failed(format!("audit records were lost: {error}")))
 }

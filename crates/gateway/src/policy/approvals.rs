@@ -4,6 +4,7 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
+use dashmap::DashMap;
 use mcpool_store::{Page, Ruling, Store, StoreError, StoredApproval, now_ms};
 use mcpool_wire::json;
 use serde::Serialize;
@@ -46,6 +47,8 @@ pub struct Approvals {
     owner: OnceCell<String>,
     renewed_at: AtomicI64,
     decided: Notify,
+    /// How many calls of each principal wait here.
+    waiting: DashMap<String, usize>,
 }
 
 impl Approvals {
@@ -56,6 +59,7 @@ impl Approvals {
             owner: OnceCell::new(),
             renewed_at: AtomicI64::new(0),
             decided: Notify::new(),
+            waiting: DashMap::new(),
         }
     }
 
@@ -88,6 +92,12 @@ impl Approvals {
         Ok(was_pending)
     }
 
+    pub(super) fn place<'a>(&'a self, principal: &'a str, limit: usize) -> Option<Place<'a>> {
+        let count =
+            *self.waiting.entry(principal.to_owned()).and_modify(|count| *count += 1).or_insert(1);
+        Some(Place { approvals: self, principal }).filter(|_| count <= limit)
+    }
+
     pub(super) async fn open(
         &self,
         agent: &str,
@@ -110,6 +120,21 @@ impl Approvals {
         });
         let withdrawal = adding.await.map_err(std::io::Error::other)??;
         Ok(Waiting { approvals: self, owner, id, withdrawal })
+    }
+}
+
+/// One of a principal's places among the waiting calls, given back on drop.
+pub(super) struct Place<'a> {
+    approvals: &'a Approvals,
+    principal: &'a str,
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.approvals.waiting.remove_if_mut(self.principal, |_, count| {
+            *count -= 1;
+            *count == 0
+        });
     }
 }
 

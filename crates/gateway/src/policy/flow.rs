@@ -289,10 +289,11 @@ impl<'a> Flow<'a> {
     ) -> Result<(SmallVec<[Placed<'a>; 8]>, Outstanding<'a>), Failure> {
         let sheet = self.sheet.clone();
         let mut marks = sheet.as_ref().map(|sheet| sheet.marks.lock());
-        let facts = Facts { marks: marks.as_deref(), ..*facts };
+        let unmarked = self.progress.unmarked.clone();
+        let facts = Facts { marks: unmarked.as_deref().or(marks.as_deref()), ..*facts };
         let holding =
             candidates.assess(self.phase, &facts).map_err(|denial| self.denied(denial))?;
-        let is_first_round = self.mode != Mode::Peek && !self.progress.has_marked;
+        let is_first_round = self.mode != Mode::Peek && unmarked.is_none();
         let marking = holding.iter().filter(|it| is_first_round && it.rule.writes_marks());
         let changes: Result<Vec<_>, _> = marking.map(|it| Ok((*it, it.amounts(&facts)?))).collect();
         let changes = changes.map_err(|denial| self.denied(denial))?;
@@ -318,8 +319,10 @@ impl<'a> Flow<'a> {
         if let Some(marks) = marks.as_deref_mut().filter(|_| {
             has_checked && outstanding.webhooks.is_empty() && outstanding.asks.is_empty()
         }) {
+            if !changes.is_empty() {
+                self.progress.unmarked = Some(Box::new(marks.clone()));
+            }
             changes.iter().for_each(|(placed, amounts)| placed.mark(marks, amounts));
-            self.progress.has_marked |= !changes.is_empty();
         }
         Ok((holding, outstanding))
     }

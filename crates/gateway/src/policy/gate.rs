@@ -18,12 +18,18 @@ use super::{Core, DEFAULT_AGENT, SessionPolicy, flow};
 pub(super) struct Top {
     pub rules: Rules,
     pub audit: Settings,
+    /// The most calls that one principal has waiting for an operator.
+    pub parked_calls: usize,
 }
 
 impl Top {
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         let rules = config.agent(DEFAULT_AGENT).map(Rules::of_agent).transpose()?;
-        Ok(Self { rules: rules.unwrap_or_default(), audit: Settings::read(config)? })
+        Ok(Self {
+            rules: rules.unwrap_or_default(),
+            audit: Settings::read(config)?,
+            parked_calls: config.limits().parked_calls,
+        })
     }
 }
 

@@ -42,6 +42,7 @@ mod waiting;
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 pub use async_trait::async_trait;
 use mcpool::internal::{Engine, Fields, Gate, Node, Visitor};
@@ -49,6 +50,8 @@ use mcpool::{AgentSpec, Config, ConfigError, Diagnostic, Pool};
 use mcpool_store::{Store, StoreError};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 pub use self::approvals::{Approval, Approvals};
 pub use self::audit::{Audit, AuditPage, AuditQuery};
@@ -63,6 +66,8 @@ use self::rounds::Rounds;
 pub(crate) use self::rules::Rules;
 
 const DEFAULT_AGENT: &str = "default";
+/// Calls end at once when their servers have stopped, unless a webhook or a check holds them.
+const CLOSE_WAIT: Duration = Duration::from_secs(2);
 
 /// What the gates of all agents share. It outlives reloads.
 struct Core {
@@ -77,6 +82,9 @@ struct Core {
     audit: Audit,
     /// Where the gateway is reached, if one serves HTTP.
     base_url: OnceLock<String>,
+    /// The calls whose records are yet to be queued.
+    calls: TaskTracker,
+    closing: CancellationToken,
 }
 
 impl Engine for Core {
@@ -134,6 +142,8 @@ impl PolicyBuilder {
             rates: Rates::default(),
             rounds: Rounds::default(),
             base_url: OnceLock::new(),
+            calls: TaskTracker::new(),
+            closing: CancellationToken::new(),
         });
         pool.attach(core.clone());
         Ok(Policy(core))
@@ -180,6 +190,15 @@ impl Policy {
         holder: Option<&Holder>,
     ) -> Result<(), StoreError> {
         self.0.sheets.clear(&self.0.store, agent, holder).await
+    }
+
+    /// Fails the calls that wait for approval, and writes out the audit trail. Call it once the
+    /// pool has shut down.
+    pub async fn close(&self) -> Result<(), StoreError> {
+        self.0.closing.cancel();
+        self.0.calls.close();
+        let _ = tokio::time::timeout(CLOSE_WAIT, self.0.calls.wait()).await;
+        self.0.audit.flush().await
     }
 
     pub(crate) fn set_base_url(&self, url: String) {

@@ -7,6 +7,7 @@ use dashmap::DashMap;
 use mcpool_wire::{Key, Message, json};
 use tokio::time::Instant;
 
+use super::marks::Marks;
 use super::rules::{Facts, Level, principal_of};
 use crate::mcp::Binding;
 
@@ -22,7 +23,9 @@ pub(super) struct Progress {
     pub consulted: Vec<RuleId>,
     pub granted: Vec<RuleId>,
     pub rated: Vec<RuleId>,
-    pub has_marked: bool,
+    /// The marks as they were before the call changed them, if it did. Its later rounds are
+    /// judged by these, so that it does not count against itself.
+    pub unmarked: Option<Box<Marks>>,
 }
 
 #[derive(Default)]
@@ -32,7 +35,7 @@ impl Rounds {
     /// Remembers a call if `reply` asks its client to come back.
     pub fn suspend(&self, facts: &Facts, reply: &Message, mut progress: Progress, life: Duration) {
         let is_fresh =
-            progress.granted.is_empty() && progress.rated.is_empty() && !progress.has_marked;
+            progress.granted.is_empty() && progress.rated.is_empty() && progress.unmarked.is_none();
         if is_fresh || !reply.has_result_type("input_required") {
             return;
         }

@@ -17,7 +17,7 @@ use super::checks::describe;
 use super::flow::{Flow, id_of};
 use super::refusals::sentences;
 use super::rounds::RuleId;
-use super::rules::{Action, Approver, Facts, Placed, Rule};
+use super::rules::{Action, Approver, Facts, Placed, Rule, principal_of};
 
 /// Nobody reviews more, and each waiting call keeps a copy in the store.
 const MAX_REVIEWED_BYTES: usize = 1 << 20;
@@ -71,12 +71,22 @@ enum Answered {
 }
 
 impl Flow<'_> {
-    /// Asks the caller about the reasons that are the caller's, then the operator about the rest.
+    /// Waits for the approvals, unless the policy is closed first.
     pub(super) async fn seek_approval(
         &mut self,
         asks: Vec<Ask>,
         facts: &Facts<'_>,
     ) -> Result<(), Failure> {
+        let closing = &self.gate.core.closing;
+        let outcome = closing.run_until_cancelled(self.ask_in_turn(asks, facts)).await;
+        outcome.unwrap_or_else(|| {
+            Err(self
+                .stopped(FailureKind::Unavailable, "mcpool stopped while it waited for approval"))
+        })
+    }
+
+    /// Asks the caller about the reasons that are the caller's, then the operator about the rest.
+    async fn ask_in_turn(&mut self, asks: Vec<Ask>, facts: &Facts<'_>) -> Result<(), Failure> {
         let (for_caller, mut for_operator): (Vec<_>, Vec<_>) =
             asks.iter().partition(|it| it.approver == Approver::Caller);
         let Some(all) = Ask::joined(&Vec::from_iter(&asks)) else { return Ok(()) };
@@ -153,6 +163,13 @@ impl Flow<'_> {
                 "it needs approval, and is larger than the 1 MiB that can be reviewed",
             ));
         }
+        let limit = self.gate.top.parked_calls;
+        let Some(_place) = core.approvals.place(principal_of(facts.visitor), limit) else {
+            let why = format!(
+                "{limit} of this caller's calls already wait for approval (limits.parked_calls)"
+            );
+            return Err(self.stopped(FailureKind::RateLimited, &why));
+        };
         let deadline = Instant::now() + ask.timeout;
         let opened = core.approvals.open(facts.agent, &request, ask.timeout).await;
         let mut waiting = opened.map_err(|error| self.store_failed(&error))?;

@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use super::{Result, Row, Store, now_ms, sql};
 
+/// What a store in memory keeps at most.
+const BYTES_IN_MEMORY: u64 = 16 << 20;
+
 /// How long a batch is kept: until it is this old, or until this much has been written after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
@@ -39,6 +42,10 @@ impl Store {
     pub async fn add_audit_batch(&self, records: String, keep: Retention) -> Result<()> {
         // Far from overflow, even when added to a time or a total.
         let bounded = |number: u128| number.min(1 << 60) as i64;
+        let keep = match self.0.database.path() {
+            Some(_) => keep,
+            None => Retention { bytes: keep.bytes.min(BYTES_IN_MEMORY), ..keep },
+        };
         let now = now_ms();
         let statements = [
             sql("UPDATE audit_counter SET batches = batches + 1, bytes = bytes + $1").bind(bounded(records.len() as u128)),

@@ -220,3 +220,21 @@ async fn an_untrusted_server_gets_no_write_and_no_start_without_approval() {
         assert_mentions(client.heard(ELICIT)[0].raw(), "untrusted");
     }
 }
+
+#[tokio::test]
+async fn waiting_calls_are_bounded_and_are_recorded_when_the_gateway_stops() {
+    let server = Server::stdio(Script::modern());
+    let limits = json!({"limits": {"parked_calls": 1, "drain": 0.1}});
+    let home = home(merged(under(&server, asking(json!({}))), limits));
+    let gateway = home.serve().await;
+    let client = gateway.client(plain(Era::Modern)).await;
+    let huge = client.request("tools/call", call(&"x".repeat(1 << 20))).await;
+    assert_eq!(huge.failure(), Some("too_large"));
+    let _pending = client.start("tools/call", call("first"));
+    waiting(&gateway, 1).await;
+    assert_eq!(client.request("tools/call", call("second")).await.failure(), Some("rate_limited"));
+    gateway.stop().await;
+    assert_eq!(home.run(&["approvals", "--json"]).await.json()["approvals"], json!([]));
+    let last = home.run(&["audit", "--json", "-n", "1"]).await.json()["records"][0].take();
+    assert_eq!([&last["decision"], &last["outcome"]], ["ask", "unavailable"]);
+}

@@ -105,6 +105,13 @@ async fn redaction_covers_all_that_a_call_says() {
         assert_mentions(reply.raw(), r#"{"type":"[REDACTED]","[REDACTED]":["[REDACTED]",1.10]}"#);
         assert_eq!(client.hears(PROGRESS, 1).await[0]["params"]["message"], "at [REDACTED]");
 
+        if client.era() == Era::Legacy {
+            client.listen(&[]).await;
+            client.request("logging/setLevel", json!({"level": "info"})).await;
+            client.call("s__echo", plan("log 123456789", [Step::Log("error".to_owned())])).await;
+            let logged = client.hears("notifications/message", 1).await;
+            assert_eq!(logged[0]["params"]["data"], "log [REDACTED]");
+        }
         let failed = client.call("s__echo", plan("no 123456789", [Step::Error(-32000)])).await;
         assert_eq!(failed["error"]["message"], "no [REDACTED]");
         client.call("s__ask", plan("asks", [Step::elicit("is it 123456789")])).await;
@@ -167,4 +174,15 @@ async fn calls_made_at_once_cannot_outrun_a_counter_or_a_rate() {
         .await
         .echo("s__peek", "another principal")
         .await;
+}
+
+#[tokio::test]
+async fn a_call_of_several_rounds_is_counted_once_and_not_against_itself() {
+    let server = Server::stdio(Script::modern());
+    let policies = json!([{"count": "made"}, {"when": "counters.made >= 2", "action": "deny"}]);
+    let gateway = serve(under(&server, policies)).await;
+    let client = gateway.modern();
+    let call = || client.call("s__ask", plan("rounds", [Step::elicit("one"), Step::elicit("two")]));
+    assert_eq!([call().await.text(), call().await.text()], ["rounds"; 2]);
+    assert_denied(&call().await);
 }

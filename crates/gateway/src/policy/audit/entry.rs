@@ -9,6 +9,7 @@ use mcpool_store::{StoreError, now_ms};
 use mcpool_wire::json::{self, Object};
 use serde::Serialize;
 use serde_json::value::RawValue;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Scope;
 use crate::policy::gate::AgentGate;
@@ -66,6 +67,7 @@ pub(in crate::policy) struct Entry<'a> {
     outcome: &'static str,
     /// Whether room was promised to it, so that it is kept however full the buffer is by then.
     has_place: bool,
+    _open: TaskTrackerToken,
 }
 
 impl<'a> Entry<'a> {
@@ -86,6 +88,7 @@ impl<'a> Entry<'a> {
             approver: None,
             outcome: "cancelled",
             has_place: false,
+            _open: gate.core.calls.token(),
         }
     }
 

@@ -61,7 +61,7 @@ impl Audit {
         }))
     }
 
-    /// Returns once every record so far is in the store. Call it before the process ends.
+    /// Returns once every record so far is in the store.
     pub async fn flush(&self) -> Result<(), StoreError> {
         let inner = self.0.clone();
         // In a task, so that a batch is never left both written and queued.
