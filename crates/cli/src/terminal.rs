@@ -166,9 +166,14 @@ impl Approver for Terminal {
 fn prompt(name: &str, field: &Value, is_required: bool) -> String {
     let item = field.get("items").unwrap_or(field);
     let titled = ["oneOf", "anyOf"].into_iter().filter_map(|key| item[key].as_array()).flatten();
-    let listed = item["enum"].as_array().into_iter().flatten();
-    let choices: Vec<&str> =
-        listed.chain(titled.map(|choice| &choice["const"])).filter_map(Value::as_str).collect();
+    let titled = titled.map(|choice| (&choice["const"], &choice["title"]));
+    let listed = item["enum"].as_array().into_iter().flatten().enumerate();
+    let listed = listed.map(|(at, value)| (value, &item["enumNames"][at]));
+    let show = |(value, title): (&Value, &Value)| match (value.as_str()?, title.as_str()) {
+        (value, Some(title)) => Some(format!("{value} for {title}")),
+        (value, None) => Some(value.to_owned()),
+    };
+    let choices: Vec<String> = listed.chain(titled).filter_map(show).collect();
     let mut facts = vec![match field["type"].as_str().unwrap_or("string") {
         "array" => format!("any of {}, with commas", choices.join(" | ")),
         _ if !choices.is_empty() => choices.join(" | "),
