@@ -100,7 +100,8 @@ async fn instructions_are_merged() {
         Server::stdio(Script { instructions: Some(text.into()), ..Script::new(era) })
     };
     let (a, b) = (server(Era::Legacy, "Commit often."), server(Era::Modern, "Close tickets."));
-    let gateway = serve(json!({"mcp_servers": {"git": a.entry(), "tracker": b.entry()}})).await;
+    let gateway =
+        serve_started(json!({"mcp_servers": {"git": a.entry(), "tracker": b.entry()}})).await;
     for era in Era::ALL {
         let introduction = gateway.client(ClientOptions::http(era)).await.introduction().await;
         for part in ["git", "Commit often.", "tracker", "Close tickets."] {
@@ -154,7 +155,7 @@ async fn an_app_and_its_ui_resource_work_across_eras() {
     };
     let (a, b) = (app(Era::Legacy, "a"), app(Era::Modern, "b"));
     let servers = json!({"a": a.entry_with(json!({"extensions": extensions})), "b": b.entry()});
-    let gateway = serve(json!({"mcp_servers": servers})).await;
+    let gateway = serve_started(json!({"mcp_servers": servers})).await;
     for era in Era::ALL {
         let client = gateway
             .client(ClientOptions::http(era).declaring(json!({"extensions": extensions})))

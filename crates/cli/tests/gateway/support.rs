@@ -35,6 +35,13 @@ pub async fn serve(settings: Value) -> Gateway {
     home(settings).serve().await
 }
 
+/// A gateway whose servers have all started. A greeting does not wait long for them.
+pub async fn serve_started(settings: Value) -> Gateway {
+    let gateway = serve(settings).await;
+    gateway.modern().tools().await;
+    gateway
+}
+
 /// A gateway over one server, named `s`.
 pub async fn serve_one(server: &Server, settings: Value) -> Gateway {
     serve(only(server, settings)).await

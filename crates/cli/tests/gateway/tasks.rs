@@ -18,7 +18,7 @@ fn task_server(era: Era) -> Server {
 #[tokio::test]
 async fn legacy_tasks_of_two_servers_stay_apart_and_with_their_owner() {
     let (a, b) = (task_server(Era::Legacy), task_server(Era::Legacy));
-    let gateway = serve(json!({"mcp_servers": {"a": a.entry(), "b": b.entry()}})).await;
+    let gateway = serve_started(json!({"mcp_servers": {"a": a.entry(), "b": b.entry()}})).await;
     let (owner, stranger) = (gateway.legacy().await, gateway.legacy().await);
     assert!(
         owner.introduction().await["capabilities"]["tasks"]["requests"]["tools"]["call"]
@@ -53,7 +53,7 @@ async fn legacy_tasks_of_two_servers_stay_apart_and_with_their_owner() {
 async fn a_modern_task_is_usable_only_by_its_owner() {
     let server = task_server(Era::Modern);
     let agents = json!({"agents": {"other": {"servers": ["s"]}}});
-    let gateway = serve(merged(only(&server, json!({"share": "all"})), agents)).await;
+    let gateway = serve_started(merged(only(&server, json!({"share": "all"})), agents)).await;
     let options =
         ClientOptions::http(Era::Modern).declaring(json!({"extensions": {EXTENSION: {}}}));
     let owner = gateway.client(options.clone()).await;

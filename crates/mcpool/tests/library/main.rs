@@ -5,6 +5,7 @@
 mod conversation;
 mod host;
 mod pins;
+mod pool;
 mod questions;
 mod running;
 mod search;
