@@ -92,7 +92,7 @@ impl Agent {
             (remote.url, remote.transport) = (url, RemoteTransport::Auto);
             config.endpoint = Endpoint::Remote(remote);
             config.connect_timeout = config.connect_timeout.min(SEARCH_TIME);
-            Pool::probe(config).await.ok().map(|_| found)
+            Pool(self.shared.clone()).try_server(config).await.ok().map(|_| found)
         });
         join_all(tries).await.into_iter().flatten().next()
     }

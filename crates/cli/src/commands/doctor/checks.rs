@@ -12,6 +12,8 @@ const BYTES_PER_TOKEN: usize = 4;
 /// A tenth of a common context window.
 const MANY_TOKENS: usize = 20_000;
 
+const DISTRUST: &str = "If the text is not honest, remove the server or exclude the tool.";
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
@@ -75,9 +77,8 @@ pub async fn server(agent: &Agent, status: ServerStatus, took: Duration, slow: f
             estimated_tokens = bytes.div_ceil(BYTES_PER_TOKEN);
         }
     }
-    let warning = |problem| Finding { level: Level::Warning, kind: "list", problem, mend: None };
+    let warning = |problem| Finding { level: Level::Warning, kind: "notice", problem, mend: None };
     findings.extend(status.warnings.into_iter().map(warning));
-    const DISTRUST: &str = "if the text is not honest, remove the server or exclude the tool";
     let suspicious = |it: &mcpool::Finding| Finding::warning("poisoned", it.to_string(), DISTRUST);
     findings.extend(status.findings.iter().map(suspicious));
     Report {

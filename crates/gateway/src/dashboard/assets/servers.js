@@ -2,7 +2,19 @@
 
 import { get, path, post } from "./api.js";
 import { chart } from "./charts.js";
-import { action, code, count, duration, empty, fill, h, heading, keyed, setText } from "./dom.js";
+import {
+  action,
+  code,
+  count,
+  duration,
+  empty,
+  fill,
+  h,
+  heading,
+  keyed,
+  revealed,
+  setText,
+} from "./dom.js";
 
 const TONES = {
   connected: "good",
@@ -26,6 +38,9 @@ function facts(server) {
   ];
   return all.filter(Boolean).join(" · ");
 }
+
+const suspicion = ({ tool, place, excerpt }) =>
+  `Suspicious text in ${tool ? `${place} of ${tool}` : place}: ${excerpt}`;
 
 function logInButton(route, name, place) {
   return action("Log in", { class: "primary", "aria-label": `Log in to ${name}` }, async () => {
@@ -78,7 +93,10 @@ function row({ agent, name }) {
       setText(summary, facts(server));
       problem.className = server.error ? "problem" : "aside";
       setText(problem, server.error ?? (server.last_error ? `Earlier: ${server.last_error}` : ""));
-      setText(warnings, server.warnings.join("\n"));
+      setText(
+        warnings,
+        revealed([...server.warnings, ...server.findings.map(suspicion)].join("\n")),
+      );
       logIn.hidden = !server.needs_login;
       if (logIn.hidden) fill(loginLink);
       showLog.hidden = server.transport !== "stdio";
