@@ -45,13 +45,12 @@ pub use document::{Encoding, Format, Node, Source, parse as parse_document};
 pub use export::{Export, ExportedServer, export};
 pub use fields::Fields;
 pub use globs::Globs;
-pub(crate) use globs::ToolFilter;
 pub(crate) use guards::{OnFailure, OsvSettings, Sandbox};
 pub(crate) use resolve::ResolveError;
 pub use server::ServerConfig;
 pub(crate) use server::{
-    BreakerSettings, Elicitation, Endpoint, Launch, Protocol, Remote, RemoteTransport, Retry, Root,
-    Sampling, Share, Trust, Verify,
+    BreakerSettings, Endpoint, Launch, Protocol, Remote, RemoteTransport, Retry, Sampling, Share,
+    Trust, Verify,
 };
 pub(crate) use settings::Settings;
 pub use settings::{DaemonSettings, Limits};

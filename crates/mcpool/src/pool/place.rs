@@ -35,7 +35,13 @@ impl Place {
             if let Some(program) = crate::process::program_of(launch) {
                 launch.command = program;
             }
-            if server.share == Share::All && !is_fixed {
+            // A sandboxed server that may not read the project starts in its own home.
+            let is_shut_out = launch.sandbox.as_ref().is_some_and(|sandbox| {
+                let mut listed =
+                    sandbox.read.iter().chain(&sandbox.write).flat_map(|it| it.canonicalize());
+                !listed.any(|path| self.directory.starts_with(path))
+            });
+            if !is_fixed && (server.share == Share::All || is_shut_out) {
                 launch.cwd = None;
             }
         }
@@ -94,5 +100,24 @@ impl Hash for Place {
 impl fmt::Debug for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Place").field(&self.directory).finish()
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sandboxed_server_runs_in_the_project_only_if_it_may_read_it() {
+        let project = tempfile::tempdir().unwrap();
+        let directory = project.path().canonicalize().unwrap();
+        let place = Place { directory: Arc::new(directory.clone()), variables: Arc::default() };
+        for (read, cwd) in [(vec![&directory], Some(&directory)), (vec![], None)] {
+            let entry = serde_json::json!({"command": "x", "sandbox": {"read": read}});
+            let server = place.resolve(&ServerConfig::from_json("s", &entry).unwrap()).unwrap();
+            assert!(
+                matches!(server.endpoint, Endpoint::Stdio(launch) if launch.cwd.as_ref() == cwd)
+            );
+        }
     }
 }
