@@ -4,6 +4,7 @@ export interface Plan {
   era: "legacy" | "modern";
   transport: "http" | "sse" | "stdio";
   url: string;
+  headers: Record<string, string>;
   command: string[];
   env: Record<string, string>;
   answer: string;
@@ -17,6 +18,7 @@ export interface Call {
 
 export const plan: Plan = JSON.parse(process.argv[2]);
 
+export const requestInit = { headers: plan.headers };
 export const capabilities = { elicitation: {}, sampling: {}, roots: {} };
 export const elicited = { action: "accept", content: { name: plan.answer } } as const;
 export const roots = { roots: [{ uri: `file:///${plan.answer}` }] };

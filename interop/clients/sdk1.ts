@@ -9,13 +9,13 @@ import {
   ElicitRequestSchema,
   ListRootsRequestSchema,
 } from "@modelcontextprotocol/sdk/types.js";
-import { capabilities, elicited, plan, report, roots, sampled } from "./plan.ts";
+import { capabilities, elicited, plan, report, requestInit, roots, sampled } from "./plan.ts";
 
 function open(): Transport {
   const [command, ...args] = plan.command;
   switch (plan.transport) {
     case "http":
-      return new StreamableHTTPClientTransport(new URL(plan.url));
+      return new StreamableHTTPClientTransport(new URL(plan.url), { requestInit });
     case "sse":
       return new SSEClientTransport(new URL(plan.url));
     case "stdio":

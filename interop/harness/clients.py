@@ -4,6 +4,7 @@ Each takes a plan as its argument. It connects in the plan's `era`, over its `tr
 or to `command` with `env`), lists the tools and makes the `calls` in order. It gives `answer` to
 every question. Then it prints a report: the negotiated `version`, the names of the `tools`, and
 `outcomes`, each with a `result` or an `error`, and the count of `progress` reports.
+The TypeScript clients and `python2` send the plan's `headers` over Streamable HTTP.
 """
 
 import functools
@@ -49,13 +50,20 @@ class Client:
     def __str__(self) -> str:
         return f"{self.sdk}-{self.era}-{self.transport}"
 
-    def run(self, gateway: Gateway, calls: Mapping[str, Mapping[str, object]]) -> Report:
-        """Lists the tools, then calls each tool in `calls` with its arguments."""
+    def run(
+        self,
+        gateway: Gateway,
+        calls: Mapping[str, Mapping[str, object]],
+        door: tuple[str, str] | None = None,
+    ) -> Report:
+        """Lists the tools, then calls each tool in `calls`. `door` is a URL and its token."""
+        url = gateway.url + ("/sse" if self.transport == "sse" else "/mcp")
         answer = uuid.uuid4().hex
         plan = {
             "era": self.era,
             "transport": self.transport,
-            "url": gateway.url + ("/sse" if self.transport == "sse" else "/mcp"),
+            "url": door[0] if door else url,
+            "headers": {"Authorization": f"Bearer {door[1]}"} if door else {},
             "command": gateway.command("stdio"),
             "env": gateway.env,
             "answer": answer,

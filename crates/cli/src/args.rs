@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    approvals, audit, call, config, dashboard, doctor, logs, pins, policy, serve, tools,
+    approvals, audit, call, config, dashboard, doctor, keys, logs, pins, policy, serve, tools,
 };
 use crate::upkeep;
 
@@ -77,6 +77,11 @@ pub enum Command {
     Pins {
         #[command(subcommand)]
         command: Option<pins::Command>,
+    },
+    /// Make, list and revoke API keys
+    Keys {
+        #[command(subcommand)]
+        command: Option<keys::Command>,
     },
     /// Show or check the config
     #[command(subcommand)]

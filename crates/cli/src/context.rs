@@ -1,6 +1,7 @@
 //! What every command starts from: the home, the config and the agent.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use mcpool::{Config, ConfigError, Pool};
 use mcpool_gateway::policy::Policy;
@@ -13,11 +14,12 @@ use crate::output::note;
 pub struct Context {
     pub home: Home,
     pub options: Options,
+    store: OnceLock<Store>,
 }
 
 impl Context {
     pub fn new(options: Options) -> Outcome<Self> {
-        Ok(Self { home: Home::locate()?, options })
+        Ok(Self { home: Home::locate()?, options, store: OnceLock::new() })
     }
 
     pub fn agent_name(&self) -> &str {
@@ -42,6 +44,7 @@ impl Context {
         } else {
             Config::default()
         };
+        mcpool_gateway::internal::check_auth(&config)?;
         let warnings = Policy::validate(&config)?;
         Ok(config.with_secrets_file(self.home.secrets_file()).with_diagnostics(warnings))
     }
@@ -59,8 +62,10 @@ impl Context {
         Ok(config)
     }
 
+    /// One for the whole process, since each of its connections is a thread.
     pub fn store(&self) -> Outcome<Store> {
-        Ok(Store::locate(&self.home)?)
+        let located = Store::locate(&self.home)?;
+        Ok(self.store.get_or_init(|| located).clone())
     }
 
     /// Every pool of the command is behind the config's rules.

@@ -60,6 +60,7 @@ impl From<mcpool_gateway::Error> for CliError {
     fn from(error: mcpool_gateway::Error) -> Self {
         match error {
             mcpool_gateway::Error::Io(error) => Self::Io(error),
+            mcpool_gateway::Error::Store(error) => Self::Store(error),
             _ => Self::Usage(error.to_string()),
         }
     }

@@ -8,6 +8,7 @@
 //! # Ok(()) }
 //! ```
 
+mod api;
 mod auth;
 mod dashboard;
 mod http;
@@ -15,11 +16,21 @@ mod mcp;
 pub mod policy;
 mod stdio;
 mod telemetry;
+mod tls;
 
-use std::sync::Arc;
+/// What the `mcpool` command needs. Not part of the public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::api::Key;
+    pub use crate::auth::tokens::{IssueError, NewKey};
+    pub use crate::auth::{LEASE, check_auth};
+}
+
+use std::sync::{Arc, Once};
 
 use mcpool::internal::Budget;
-use mcpool::{Agent, Pool};
+use mcpool::{Agent, ConfigError, Pool};
+use mcpool_store::{Store, StoreError};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -29,6 +40,7 @@ use crate::mcp::{Sessions, Tasks, Tickets};
 use crate::policy::Policy;
 pub use crate::telemetry::Otlp;
 use crate::telemetry::Telemetry;
+pub use crate::tls::Tls;
 
 /// Why a gateway cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -39,15 +51,26 @@ pub enum Error {
     Pool(#[from] mcpool::Error),
     /// Anyone on the network could use it.
     #[error(
-        "refusing to listen on {0} without authentication; listen on 127.0.0.1, or set up `auth`"
+        "refusing to listen on {0} without authentication; listen on 127.0.0.1, make a key with `mcpool keys create`, or set up `auth`"
     )]
     OpenToNetwork(std::net::SocketAddr),
     /// The settings for traces cannot be used.
     #[error("cannot export traces: {0}")]
     Otlp(&'static str),
-    /// The config's `policies` or `audit` are at fault.
+    /// The config's `auth`, `policies` or `audit` are at fault.
     #[error(transparent)]
-    Config(#[from] mcpool::ConfigError),
+    Config(#[from] ConfigError),
+    /// The store cannot be read.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// A certificate or its key cannot be used.
+    #[error("cannot use {} for TLS: {reason}", path.display())]
+    Tls {
+        /// The file.
+        path: std::path::PathBuf,
+        /// What is wrong with it.
+        reason: String,
+    },
     /// The system failed it.
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -56,8 +79,7 @@ pub enum Error {
 /// What all connections share.
 struct Shared {
     pool: Pool,
-    /// The agent of callers whose credential names none.
-    default_agent: Agent,
+    store: Store,
     auth: Authenticator,
     sessions: Sessions,
     tickets: Tickets,
@@ -70,6 +92,24 @@ struct Shared {
     is_private: bool,
     /// Cancelled when shutdown begins.
     draining: CancellationToken,
+    upkeep: Once,
+}
+
+impl Shared {
+    /// Follows the store and ends idle clients, until shutdown or until nothing serves any more.
+    fn begin_upkeep(self: &Arc<Self>) {
+        self.upkeep.call_once(|| {
+            let shared = self.clone();
+            tokio::spawn(async move {
+                tokio::select! {
+                    () = shared.draining.cancelled() => {}
+                    () = shared.sessions.sweep(shared.pool.limits().session_idle) => {}
+                    () = shared.telemetry.keep_history() => {}
+                    () = auth::follow(&shared) => {}
+                }
+            });
+        });
+    }
 }
 
 /// Serves a pool to MCP clients. Clones share one gateway.
@@ -84,6 +124,7 @@ pub struct GatewayBuilder {
     admin_token: Option<String>,
     otlp: Option<Otlp>,
     is_private: bool,
+    store: Store,
 }
 
 impl GatewayBuilder {
@@ -108,18 +149,26 @@ impl GatewayBuilder {
         Self { is_private: true, ..self }
     }
 
+    /// Where agents, sessions and keys are kept. By default they end with the process.
+    pub fn store(self, store: Store) -> Self {
+        Self { store, ..self }
+    }
+
     /// The gateway.
     pub fn build(self) -> Result<Gateway, Error> {
+        let agent = self.pool.agent(&self.agent)?;
+        let settings = auth::Settings::read(&self.pool.config()).map_err(ConfigError::from)?;
         Ok(Gateway(Arc::new(Shared {
-            default_agent: self.pool.agent(&self.agent)?,
-            auth: Authenticator::new(self.admin_token.as_deref()),
+            auth: Authenticator::new(self.admin_token.as_deref(), agent, settings),
+            store: self.store.clone(),
+            upkeep: Once::new(),
             sessions: Sessions::default(),
             tickets: Tickets::new()?,
             tasks: Tasks::default(),
             telemetry: Telemetry::new(self.otlp),
             sign_in_codes: dashboard::Codes::default(),
             policy: Policy::of(&self.pool)
-                .map_or_else(|| Policy::builder().attach(&self.pool), Ok)?,
+                .map_or_else(|| Policy::builder().store(self.store).attach(&self.pool), Ok)?,
             budget: Budget::new(self.pool.limits().buffered_bytes),
             is_private: self.is_private,
             draining: CancellationToken::new(),
@@ -137,25 +186,39 @@ impl Gateway {
             admin_token: None,
             otlp: None,
             is_private: false,
+            store: Store::in_memory(),
         }
     }
 
-    /// Whether [`serve`](Self::serve) would accept this listener.
-    pub fn check_listener(&self, listener: &TcpListener) -> Result<(), Error> {
-        let address = listener.local_addr()?;
-        if address.ip().to_canonical().is_loopback() {
-            Ok(())
-        } else {
-            Err(Error::OpenToNetwork(address))
+    /// Reads the store, and says whether [`serve`](Self::serve) would accept this listener.
+    pub async fn check_listener(&self, listener: &TcpListener) -> Result<(), Error> {
+        auth::catch_up(&self.0).await?;
+        match is_loopback(listener)? || self.0.auth.is_closed() {
+            true => Ok(()),
+            false => Err(Error::OpenToNetwork(listener.local_addr()?)),
         }
     }
 
     /// Serves HTTP until [`shutdown`](Self::shutdown), and then until the calls in flight have
     /// ended or `limits.drain` has passed.
     pub async fn serve(&self, listener: TcpListener) -> Result<(), Error> {
-        self.check_listener(&listener)?;
-        self.0.policy.set_base_url(format!("http://{}", listener.local_addr()?));
-        http::serve(self.0.clone(), listener).await;
+        self.serve_on(listener, None).await
+    }
+
+    /// As [`serve`](Self::serve), over TLS, where clients may also choose HTTP/2.
+    pub async fn serve_tls(&self, listener: TcpListener, tls: Tls) -> Result<(), Error> {
+        self.serve_on(listener, Some(tls)).await
+    }
+
+    async fn serve_on(&self, listener: TcpListener, tls: Option<Tls>) -> Result<(), Error> {
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let own_url = format!("{scheme}://{}", listener.local_addr()?);
+        self.0
+            .policy
+            .set_base_url(self.0.auth.settings.load().public_url.clone().unwrap_or(own_url));
+        self.check_listener(&listener).await?;
+        let is_loopback = is_loopback(&listener)?;
+        http::serve(self.0.clone(), listener, is_loopback, tls).await;
         self.0.telemetry.flush().await;
         Ok(())
     }
@@ -175,7 +238,7 @@ impl Gateway {
         input: impl AsyncRead + Unpin,
         output: impl AsyncWrite + Unpin,
     ) {
-        self.serve_stdio_as(&self.0.default_agent, input, output).await;
+        stdio::serve(&self.0, self.0.auth.local(), input, output).await;
         self.0.telemetry.flush().await;
     }
 
@@ -187,11 +250,16 @@ impl Gateway {
         input: impl AsyncRead + Unpin,
         output: impl AsyncWrite + Unpin,
     ) {
-        stdio::serve(&self.0, self.0.auth.local(agent), input, output).await;
+        let access = auth::Access { agent: agent.clone(), ..self.0.auth.local() };
+        stdio::serve(&self.0, access, input, output).await;
     }
 
     /// Stops taking requests. It leaves the pool running.
     pub fn shutdown(&self) {
         self.0.draining.cancel();
     }
+}
+
+fn is_loopback(listener: &TcpListener) -> std::io::Result<bool> {
+    Ok(listener.local_addr()?.ip().to_canonical().is_loopback())
 }

@@ -6,6 +6,7 @@ pub use crate::catalog::{Catalog, Entry};
 pub use crate::config::{
     Encoding, Export, ExportedServer, Fields, Format, Globs, Node, Source, export, parse_document,
 };
+pub use crate::config::{MASK, is_secret_setting, secrets_in_arguments, secrets_in_url};
 pub use crate::consent::{Consent, Proposal};
 pub use crate::gate::{Engine, Gate, Identity, Origin, Passage, Visitor};
 pub use crate::pool::{Listener, Route, Watch, Whereabouts};

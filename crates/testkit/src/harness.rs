@@ -124,15 +124,21 @@ impl Home {
 
     /// Starts `mcpool serve`, and waits until it listens.
     pub async fn serve(&self) -> Gateway {
+        self.serve_with(&["--listen", "127.0.0.1:0"]).await
+    }
+
+    /// As [`Self::serve`], with these arguments.
+    pub async fn serve_with(&self, args: &[&str]) -> Gateway {
         let (log, file) = self.new_log();
-        let mut command = self.command(&["serve", "--listen", "127.0.0.1:0"]);
+        let mut command = self.command(&[&["serve"], args].concat());
         let child = command.stdout(Stdio::null()).stderr(file).spawn().expect("mcpool to start");
         let child = Running(Mutex::new(child));
         let address = eventually("mcpool to listen", async || {
             assert_eq!(child.status(), None, "mcpool exited");
             let said = fs::read_to_string(&log).ok()?;
-            let (address, _) = said.split_once("listening on http://")?.1.split_once('\n')?;
-            Some(address.trim().parse().expect("an address"))
+            let (address, _) = said.split_once("listening on ")?.1.split_once('\n')?;
+            let port = address.trim().rsplit(':').next()?.parse().expect("a port");
+            Some(SocketAddr::from(([127, 0, 0, 1], port)))
         })
         .await;
         Gateway { child, address, log, home: self.clone() }
@@ -259,6 +265,13 @@ impl Gateway {
         let response = self.http().request("GET", "/v1/status").bearer(ADMIN_TOKEN).send().await;
         assert_eq!(response.status, 200, "GET /v1/status");
         response.reply().await
+    }
+
+    /// The status and the JSON of a request with the admin token. A `null` body is not sent.
+    pub async fn admin(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
+        let request = self.http().request(method, path).bearer(ADMIN_TOKEN);
+        let response = if body.is_null() { request } else { request.json(body) }.send().await;
+        (response.status, serde_json::from_str(&response.text().await).unwrap_or_default())
     }
 
     /// The first status row of the server with this name, or `null`.

@@ -8,6 +8,7 @@ mod process;
 mod proxy;
 mod relay;
 mod report;
+mod tenants;
 mod workload;
 
 use std::path::PathBuf;
@@ -87,7 +88,7 @@ async fn measure(options: &Options) -> Result<()> {
     let names: Vec<_> = WORKLOADS
         .iter()
         .map(|workload| workload.name)
-        .chain(["restart", "lazy", "search", "attach"])
+        .chain(["restart", "lazy", "search", "attach", "tenants"])
         .collect();
     for start in &options.workloads {
         if !names.iter().any(|name| name.starts_with(start)) {
@@ -113,6 +114,9 @@ async fn measure(options: &Options) -> Result<()> {
         }
         if options.selects("attach") {
             report.lifecycle.extend(daemon::attach(options, cores)?);
+        }
+        if options.selects("tenants") {
+            report.lifecycle.extend(tenants::measure(options, cores).await?);
         }
     }
     print!("{report}");

@@ -66,11 +66,9 @@ impl Proxy {
         let (server, mut entry) = if transport == Transport::Stdio {
             (None, json!({"command": program, "args": args}))
         } else {
-            let port = free_port()?;
-            let mut command = Command::new(program);
-            command.args(args).arg(format!("--port={port}"));
-            let server = Service::start(command, port, &dir.join("echo.log")).await?;
-            (Some(server), json!({"url": format!("http://127.0.0.1:{port}/mcp")}))
+            let server = echo_server(transport, workload.load.tools(), dir, cores).await?;
+            let url = format!("http://127.0.0.1:{}/mcp", server.port);
+            (Some(server), json!({"url": url}))
         };
         let service = match (kind, &server) {
             (Kind::Nginx, Some(server)) => nginx(server.port, dir, options, cores).await?,
@@ -94,6 +92,17 @@ pub fn echo_args(transport: Transport, tools: usize, cores: Cores) -> Vec<String
     };
     let core = format!("--core={}", cores.load);
     vec!["echo".into(), transport.into(), format!("--tools={tools}"), core]
+}
+
+pub async fn echo_server(
+    transport: Transport,
+    tools: usize,
+    dir: &Path,
+    cores: Cores,
+) -> Result<Service> {
+    let (port, mut command) = (free_port()?, Command::new(std::env::current_exe()?));
+    command.args(echo_args(transport, tools, cores)).arg(format!("--port={port}"));
+    Service::start(command, port, &dir.join("echo.log")).await
 }
 
 fn pinned(program: &Path, cores: Cores) -> Command {
@@ -122,7 +131,7 @@ pub async fn mcpool_with(
     std::fs::write(&config, settings.to_string())?;
     let mut command = pinned(&options.mcpool, cores);
     command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--config"]).arg(config);
-    command.env("MCPOOL_HOME", home).env_remove("MCPOOL_STORE");
+    command.env("MCPOOL_HOME", home).env_remove("MCPOOL_ADMIN_TOKEN").env_remove("MCPOOL_STORE");
     Service::start(command, port, &home.join("proxy.log")).await
 }
 

@@ -7,6 +7,7 @@ mod completions;
 pub mod config;
 pub mod dashboard;
 pub mod doctor;
+pub mod keys;
 pub mod logs;
 pub mod pins;
 pub mod policy;
@@ -37,6 +38,7 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
         Command::Audit(args) => audit::run(context, *args).await,
         Command::Policy(command) => policy::run(context, command).await,
         Command::Pins { command } => pins::run(context, command).await,
+        Command::Keys { command } => keys::run(context, command).await,
         Command::Config(command) => config::run(context, command),
         Command::Import(args) => {
             let is_complete = args.run(&Target::of(context)?, context.options.json)?;

@@ -1,10 +1,11 @@
 //! `mcpool serve` and `mcpool stdio`.
 
 use std::future::pending;
+use std::path::PathBuf;
 use std::pin::pin;
 
 use mcpool::Pool;
-use mcpool_gateway::{Gateway, Otlp};
+use mcpool_gateway::{Gateway, Otlp, Tls};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
 use crate::context::{Context, close_audit};
@@ -26,6 +27,12 @@ pub struct Args {
     /// Serve a small built-in server instead of a config
     #[arg(long, conflicts_with = "config")]
     demo: bool,
+    /// Serve HTTPS with this PEM certificate chain; it is read again when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
 }
 
 pub async fn over_http(context: &Context, args: Args) -> Outcome {
@@ -35,19 +42,35 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
         .agent(context.agent_name())
         .admin_token(context.home.admin_token()?)
         .traces(Otlp::from_env()?)
+        .store(context.store()?)
         .build()?;
-    let listener = listen(&args.listen).await?;
-    gateway.check_listener(&listener)?;
+    let tls = args.tls_cert.zip(args.tls_key).map(|(cert, key)| Tls::from_pem_files(cert, key));
+    let (tls, listener) = (tls.transpose()?, listen(&args.listen).await?);
+    gateway.check_listener(&listener).await?;
     let address = listener.local_addr()?;
-    let left = Note::leave(&context.home, address);
+    let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+    // The other commands speak plain HTTP on loopback, so they may need a port of their own.
+    let is_plain = tls.is_none() && address.ip().is_loopback();
+    let side = if is_plain { None } else { Some(listen("127.0.0.1:0").await?) };
+    let left = Note::leave(&context.home, side.as_ref().unwrap_or(&listener).local_addr()?);
     let _note = left
         .inspect_err(|error| tracing::warn!("`mcpool status` will not find this gateway: {error}"));
     pool.agent(context.agent_name())?.warm()?;
-    note(format_args!("listening on http://{address}"));
+    note(format_args!("listening on {url}"));
     if args.demo {
-        note(demo::next_steps(&format!("http://{address}")));
+        note(demo::next_steps(&url));
     }
-    let serving = async { Ok(gateway.serve(listener).await?) };
+    let main = async {
+        match tls {
+            Some(tls) => gateway.serve_tls(listener, tls).await,
+            None => gateway.serve(listener).await,
+        }
+    };
+    let side = async {
+        let Some(side) = side else { return Ok(()) };
+        gateway.serve(side).await
+    };
+    let serving = async { Ok(tokio::try_join!(main, side).map(drop)?) };
     run(&gateway, &pool, signals, Some(reloader).filter(|_| !args.demo), serving).await
 }
 
@@ -72,6 +95,7 @@ pub async fn for_daemon(context: &Context) -> Outcome<(Pool, Gateway)> {
     let gateway = Gateway::builder(pool.clone())
         .admin_token(context.home.admin_token()?)
         .traces(Otlp::from_env()?)
+        .store(context.store()?)
         .private()
         .build()?;
     Ok((pool, gateway))

@@ -7,6 +7,7 @@
 
 mod support;
 
+mod admin;
 mod breaker;
 mod catalog;
 mod chaos;

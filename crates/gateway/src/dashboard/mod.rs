@@ -83,8 +83,8 @@ fn problem(status: StatusCode, message: impl ToString) -> Response {
 /// A browser sends no header when it navigates, so the refusal is the page that signs it in.
 async fn page(State(shared): State<Arc<Shared>>, headers: HeaderMap) -> Response {
     let page = file("text/html; charset=utf-8", include_str!("assets/index.html"));
-    match shared.auth.require_admin(&headers) {
-        Ok(_) => page,
+    match crate::auth::require_admin(&shared, &headers, false).await {
+        Ok(()) => page,
         Err(_) => {
             (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response()
         }

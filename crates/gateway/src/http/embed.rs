@@ -9,16 +9,14 @@ use http::{HeaderValue, Request, header};
 use http_body_util::BodyExt;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::reply::Rejection;
-use super::{Server, admin};
+use super::Server;
 use crate::Shared;
 
 pub(crate) fn router(shared: Arc<Shared>) -> axum::Router {
-    let server = Server { admin: admin::router(shared.clone()), shared: shared.clone() };
+    let server = Server::new(shared.clone(), true, "http");
     let upkeep = AbortOnDropHandle::new(tokio::spawn(async move {
-        let sweep = shared.sessions.sweep(shared.pool.limits().session_idle);
-        shared.draining.run_until_cancelled(sweep).await;
-        super::end_sessions(&shared).await;
+        shared.draining.cancelled().await;
+        super::listener::end_sessions(&shared).await;
     }));
     let embedded = Arc::new((server, upkeep));
     axum::Router::new().fallback(move |mut request: axum::extract::Request| {
@@ -31,7 +29,7 @@ pub(crate) fn router(shared: Arc<Shared>) -> axum::Router {
         }
         let embedded = embedded.clone();
         async move {
-            let response = embedded.0.route(request).await.unwrap_or_else(Rejection::into_response);
+            let response = embedded.0.answer(request).await;
             response.map(|body| {
                 body.map_frame(|frame| frame.map_data(|mut it| it.copy_to_bytes(it.remaining())))
             })

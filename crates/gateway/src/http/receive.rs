@@ -35,13 +35,8 @@ pub(super) async fn packet(
     headers: &HeaderMap,
     mut body: impl RequestBody,
 ) -> Result<Packet, Rejection> {
-    let content_type = headers
-        .get(header::CONTENT_TYPE)
-        .and_then(|value| value.as_bytes().split(|byte| *byte == b';').next());
     // A page can post other types to any origin without asking first.
-    let text = match content_type
-        .is_some_and(|found| found.trim_ascii().eq_ignore_ascii_case(b"application/json"))
-    {
+    let text = match is_json(headers) {
         true => read(shared, &mut body).await,
         false => Err(Rejection::new(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
@@ -52,6 +47,12 @@ pub(super) async fn packet(
         tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }
     Ok(framing::from_client(text?, shared.pool.limits().json_depth))
+}
+
+pub(crate) fn is_json(headers: &HeaderMap) -> bool {
+    let value = headers.get(header::CONTENT_TYPE);
+    let found = value.and_then(|value| value.as_bytes().split(|byte| *byte == b';').next());
+    found.is_some_and(|found| found.trim_ascii().eq_ignore_ascii_case(b"application/json"))
 }
 
 async fn read(shared: &Shared, body: &mut impl RequestBody) -> Result<Bytes, Rejection> {

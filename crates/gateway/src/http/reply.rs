@@ -7,7 +7,6 @@ use http::{HeaderValue, StatusCode, header};
 use mcpool_wire::{Frame, RpcError, code};
 
 use super::body::{Body, Events};
-use crate::auth::AuthError;
 
 pub(super) type HttpResponse = http::Response<Body>;
 
@@ -40,6 +39,7 @@ pub(super) struct Rejection {
     status: StatusCode,
     error: RpcError,
     id: Option<Bytes>,
+    challenge: Option<Box<str>>,
 }
 
 impl Rejection {
@@ -48,7 +48,11 @@ impl Rejection {
     }
 
     pub fn of(status: StatusCode, error: RpcError) -> Self {
-        Self { status, error, id: None }
+        Self { status, error, id: None, challenge: None }
+    }
+
+    pub fn with_challenge(self, challenge: Option<String>) -> Self {
+        Self { challenge: challenge.map(Into::into), ..self }
     }
 
     pub fn with_id(self, id: &[u8]) -> Self {
@@ -59,7 +63,6 @@ impl Rejection {
         let mut response =
             json(self.status, self.error.reply(self.id.as_deref().unwrap_or(b"null")));
         let extra = match self.status {
-            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
             StatusCode::METHOD_NOT_ALLOWED => Some((header::ALLOW, "GET, POST, DELETE")),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
                 Some((header::RETRY_AFTER, "1"))
@@ -69,12 +72,9 @@ impl Rejection {
         response
             .headers_mut()
             .extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        if let Some(Ok(challenge)) = self.challenge.as_deref().map(HeaderValue::from_str) {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+        }
         response
-    }
-}
-
-impl From<AuthError> for Rejection {
-    fn from(error: AuthError) -> Self {
-        Self::new(StatusCode::UNAUTHORIZED, error)
     }
 }

@@ -179,7 +179,11 @@ impl Exchange<'_> {
         })?;
         *bridge.attachment.lock() = None;
         let running = match running {
-            Running::Inline(call) => Running::Spawned(AbortOnDropHandle::new(tokio::spawn(call))),
+            Running::Inline(call) => {
+                let access = self.access.clone();
+                let call = async move { access.while_alive(call).await? };
+                Running::Spawned(AbortOnDropHandle::new(tokio::spawn(call)))
+            }
             spawned => spawned,
         };
         let parked = Ticket::Parked(Parked { bridge, running, _counted: counted });

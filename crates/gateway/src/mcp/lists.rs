@@ -62,8 +62,11 @@ impl Exchange<'_> {
         if self.client.era == Era::Modern {
             let (ttl, is_public) = catalog.freshness(kind);
             // Behind a credential, one URL shows different callers different things.
-            let scope =
-                if is_public && self.access.principal.is_anonymous { "public" } else { "private" };
+            let scope = if is_public && self.access.principal.is_anonymous() {
+                "public"
+            } else {
+                "private"
+            };
             out.push(
                 format!(
                     r#","resultType":"complete","ttlMs":{},"cacheScope":"{scope}""#,

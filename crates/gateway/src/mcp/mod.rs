@@ -103,11 +103,14 @@ pub(crate) struct Exchange<'a> {
 
 impl Exchange<'_> {
     pub async fn respond(self) -> Response {
-        let outcome = match self.request.method() {
-            Method::CallTool => self.relay_named(ListKind::Tools).await,
-            // Boxed, so that the rarer methods do not make every call's future large.
-            _ => Box::pin(self.dispatch()).await,
-        };
+        let work = std::pin::pin!(async {
+            match self.request.method() {
+                Method::CallTool => self.relay_named(ListKind::Tools).await,
+                // Boxed, so that the rarer methods do not make every call's future large.
+                _ => Box::pin(self.dispatch()).await,
+            }
+        });
+        let outcome = self.access.while_alive(work).await.unwrap_or_else(|ended| Err(ended.into()));
         let held = outcome.and_then(|response| {
             let over_budget = || Failure::new(FailureKind::TooLarge, "The call ran, but large messages that clients have not read have used up limits.buffered_bytes.");
             Ok(Response { frame: self.shared.budget.hold(response.frame).ok_or_else(over_budget)?, ..response })

@@ -56,7 +56,7 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn new(access: Access, outlet: Arc<Outlet>) -> std::io::Result<Arc<Self>> {
-        let (id, owns_scope) = (random_id()?, access.agent.session().is_none());
+        let (id, owns_scope) = (random_id()?, !access.has_stored_session());
         let agent = if owns_scope { access.agent.for_session(&*id) } else { access.agent };
         Ok(Arc::new(Self {
             id,

@@ -64,7 +64,8 @@ impl Sessions {
         loop {
             tokio::time::sleep((idle / 4).min(LONGEST_SWEEP)).await;
             self.end_where(|session| {
-                session.idle_since().is_some_and(|since| since.elapsed() >= idle)
+                session.access.has_ended()
+                    || session.idle_since().is_some_and(|since| since.elapsed() >= idle)
             });
         }
     }

@@ -31,7 +31,7 @@ impl Exchange<'_> {
                 edit.default(Key::ResultType, b"\"complete\"");
                 if is_read && !message.has_result_type("input_required") {
                     edit.default(Key::TtlMs, b"0").default(Key::CacheScope, b"\"private\"");
-                    if !self.access.principal.is_anonymous {
+                    if !self.access.principal.is_anonymous() {
                         edit.set(Key::CacheScope, b"\"private\"");
                     }
                 }

@@ -44,8 +44,6 @@ pub(super) const GUARDED: &[&str] =
 /// that nobody believes in a gate that is not there. One per line; a feature removes its own.
 #[rustfmt::skip]
 pub(super) const UNSUPPORTED: &[(Level, &str)] = &[
-    (Level::Pool, "auth"),
-
     (Level::Server, "auth"),
 
     (Level::Server, "client_cert"),

@@ -47,6 +47,9 @@ pub use fields::Fields;
 pub use globs::Globs;
 pub(crate) use guards::{OnFailure, OsvSettings, Sandbox};
 pub(crate) use resolve::ResolveError;
+pub use secrets::{
+    in_arguments as secrets_in_arguments, in_url as secrets_in_url, is_secret_setting,
+};
 pub use server::ServerConfig;
 pub(crate) use server::{
     BreakerSettings, Endpoint, Launch, Protocol, Remote, RemoteTransport, Retry, Sampling, Share,
@@ -54,6 +57,7 @@ pub(crate) use server::{
 };
 pub(crate) use settings::Settings;
 pub use settings::{DaemonSettings, Limits};
+pub use show::MASK;
 pub(crate) use suspicious::{is_shell, program_name};
 
 /// The agent that the top level of a config describes.

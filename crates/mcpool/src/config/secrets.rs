@@ -51,7 +51,7 @@ fn in_section<'a>(name: &str, node: &'a Node, found: &mut Vec<&'a str>) {
 }
 
 /// Whether a key inside a section such as `oauth` holds a secret.
-pub(super) fn is_secret_setting(name: &str) -> bool {
+pub fn is_secret_setting(name: &str) -> bool {
     let last = name.rsplit(['_', '-']).next().unwrap_or(name);
     ["secret", "token", "tokens", "password", "passphrase", "key", "keys", "value"].contains(&last)
 }
@@ -89,7 +89,7 @@ pub(super) fn may_be_secret(name: &str, value: &str) -> bool {
 }
 
 /// The password of a URL, and the values of its secret parameters.
-pub(super) fn in_url(text: &str) -> Vec<&str> {
+pub fn in_url(text: &str) -> Vec<&str> {
     let Some((_, rest)) = text.split_once("://") else { return Vec::new() };
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
     let user = authority.rsplit_once('@').map(|(user, _)| user);
@@ -101,7 +101,7 @@ pub(super) fn in_url(text: &str) -> Vec<&str> {
 }
 
 /// The secrets in each argument: after `--token`, in `--token=…` or `Authorization: …`, or in a URL.
-pub(super) fn in_arguments(args: &[String]) -> impl Iterator<Item = Vec<&str>> {
+pub fn in_arguments(args: &[String]) -> impl Iterator<Item = Vec<&str>> {
     let is_label = |name: &str| {
         is_secret_name(name)
             && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))

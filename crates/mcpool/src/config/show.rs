@@ -11,7 +11,8 @@ use super::server::{Endpoint, RemoteTransport, ServerConfig, Verify};
 use super::variables::Style;
 use super::{AgentSpec, Config, ServerEntry, keys, secrets};
 
-const MASK: &str = "***";
+/// What stands for a secret.
+pub const MASK: &str = "***";
 
 impl Config {
     /// The config as understood, in mcpool's own keys. Variables are not expanded, and the values

@@ -22,10 +22,8 @@ pub struct StoredAgent {
 }
 
 impl StoredAgent {
-    /// The topic of a change to an agent's spec.
+    /// The topic of an agent that was put, or deleted with its sessions and keys.
     pub const TOPIC: &str = "agent";
-    /// The topic of an agent's deletion, with its sessions and keys.
-    pub const DELETED: &str = "agent-deleted";
 }
 
 impl Store {
@@ -83,7 +81,7 @@ impl Store {
                 .bind(id)
                 .bind(now_ms()),
         ];
-        let statements = statements.into_iter().chain(announce(StoredAgent::DELETED, id));
+        let statements = statements.into_iter().chain(announce(StoredAgent::TOPIC, id));
         Ok(self.exists() && self.write(statements).await?.is_some())
     }
 

@@ -80,11 +80,15 @@ impl Store {
         self.read(query).await?.into_iter().map(|row| self.session_in(row)).collect()
     }
 
-    /// Deletes a session, and says whether there was one.
-    pub async fn delete_session(&self, id: &str) -> Result<bool> {
-        let delete = sql("DELETE FROM sessions WHERE id = $1").bind(id).required();
+    /// Deletes a session, and gives its agent if there was one.
+    pub async fn delete_session(&self, id: &str) -> Result<Option<String>> {
+        if !self.exists() {
+            return Ok(None);
+        }
+        let delete = sql("DELETE FROM sessions WHERE id = $1 RETURNING agent").bind(id).required();
         let statements = [delete].into_iter().chain(announce(StoredSession::TOPIC, id));
-        Ok(self.exists() && self.write(statements).await?.is_some())
+        let deleted = self.write(statements).await?.and_then(|mut rows| rows.pop());
+        deleted.map(|mut row| row.text()).transpose()
     }
 
     fn session_in(&self, mut row: Row) -> Result<StoredSession> {

@@ -13,6 +13,7 @@ use http::{HeaderMap, HeaderValue, Method, Request, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
+use serde_json::Value;
 use tokio::net::TcpStream;
 
 use super::echo::{Era, Tool};
@@ -38,6 +39,16 @@ struct Exchange {
 
 impl Client {
     pub async fn connect(port: u16, path: &str, era: Era, number: usize) -> Result<Self> {
+        Self::connect_with(port, path, era, number, None).await
+    }
+
+    pub async fn connect_with(
+        port: u16,
+        path: &str,
+        era: Era,
+        number: usize,
+        token: Option<&str>,
+    ) -> Result<Self> {
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
         socket.set_nodelay(true)?;
         let (sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
@@ -50,6 +61,9 @@ impl Client {
             ("mcp-protocol-version", era.version()),
         ] {
             headers.insert(name, HeaderValue::from_static(value));
+        }
+        if let Some(token) = token {
+            headers.insert("authorization", format!("Bearer {token}").try_into()?);
         }
         let mut client = Self { sender, path: path.parse()?, headers, era, number, id: 0 };
         if era == Era::Legacy {
@@ -86,6 +100,12 @@ impl Client {
         Ok(exchange.took)
     }
 
+    /// A request to the admin API.
+    pub async fn manage(&mut self, method: &str, path: &str, body: &Value) -> Result<Value> {
+        let request = Request::builder().method(method).uri(path).body(body.to_string().into())?;
+        Ok(serde_json::from_slice(&self.send(request, self.headers.clone()).await?.message)?)
+    }
+
     async fn request(
         &mut self,
         method: &'static str,
@@ -111,8 +131,15 @@ impl Client {
     }
 
     async fn post(&mut self, headers: HeaderMap, body: String) -> Result<Exchange> {
-        let mut request =
-            Request::builder().method(Method::POST).uri(&self.path).body(body.into())?;
+        let request = Request::builder().method(Method::POST).uri(&self.path).body(body.into())?;
+        self.send(request, headers).await
+    }
+
+    async fn send(
+        &mut self,
+        mut request: Request<Full<Bytes>>,
+        headers: HeaderMap,
+    ) -> Result<Exchange> {
         *request.headers_mut() = headers;
         self.sender.ready().await?;
         let start = Instant::now();

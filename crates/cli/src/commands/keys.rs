@@ -1,0 +1,129 @@
+//! `mcpool keys`. It works on the store, so no gateway has to run.
+
+use std::time::Duration;
+
+use mcpool::internal::{Fields, Node, printable};
+use mcpool_gateway::internal::{IssueError, Key, LEASE, NewKey};
+use mcpool_store::{Page, Store, StoredKey, now_ms};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::error::{CliError, Outcome};
+use crate::output::{note, print, print_json, print_table};
+use crate::running::Running;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a key for an agent, and print it. From then on, /mcp needs a credential
+    #[command(alias = "add")]
+    Create {
+        /// Whose key it is
+        #[arg(long)]
+        user: Option<String>,
+        /// What it is for
+        #[arg(long)]
+        name: Option<String>,
+        /// How long it works, such as 12h or 90d [default: until it is revoked]
+        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        expires_in: Option<Duration>,
+    },
+    /// List the keys, without their secrets
+    List,
+    /// Make a key stop working
+    Revoke {
+        /// The key's id, as `mcpool keys list` shows it
+        id: String,
+    },
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let read = || {
+        let node = Node::from_json(&json!({"life": text})).ok()?;
+        Fields::new(&node, "", &["life"]).ok()?.duration("life").ok()?
+    };
+    read().ok_or("write seconds above 0, or a unit: 30m, 12h, 90d")
+}
+
+pub async fn run(context: &Context, command: Option<Command>) -> Outcome {
+    let store = context.store()?;
+    match command.unwrap_or(Command::List) {
+        Command::Create { user, name, expires_in: life } => {
+            create(
+                context,
+                &store,
+                NewKey { agent: context.agent_name().to_owned(), user, name, life },
+            )
+            .await
+        }
+        Command::List => list(context, &store).await,
+        Command::Revoke { id } => revoke(context, &store, &id).await,
+    }
+}
+
+async fn create(context: &Context, store: &Store, new: NewKey) -> Outcome {
+    let is_first = store.keys(None, Page { after: "", limit: 1 }).await?.is_empty();
+    let (key, token) =
+        new.issue(store, &context.read_config()?).await.map_err(|error| match error {
+            IssueError::Store(error) => error.into(),
+            other => CliError::Usage(other.to_string()),
+        })?;
+    if is_first {
+        let_gateways_notice(context).await;
+    }
+    if context.options.json {
+        let mut shown = json!(Key::from(key));
+        shown["token"] = token.into();
+        return Ok(print_json(&shown)?);
+    }
+    print(token)?;
+    note(format_args!(
+        "That is {}, for the agent {}. It is not shown again; send it as `Authorization: Bearer <key>`.",
+        key.id,
+        printable(&key.agent)
+    ));
+    Ok(())
+}
+
+async fn list(context: &Context, store: &Store) -> Outcome {
+    let all = Page { after: "", limit: u32::MAX };
+    let mut keys = store.keys(context.options.agent.as_deref(), all).await?;
+    keys.sort_by_key(|key| key.created_at);
+    if context.options.json {
+        return Ok(print_json(
+            &json!({"keys": keys.into_iter().map(Key::from).collect::<Vec<_>>()}),
+        )?);
+    }
+    let row = |key: StoredKey| {
+        let state = match (key.revoked_at, key.expires_at.map(|expiry| expiry - now_ms())) {
+            (Some(_), _) => "revoked".to_owned(),
+            (None, None) => "active".to_owned(),
+            (None, Some(..=0)) => "expired".to_owned(),
+            (None, Some(left)) => format!("active for {:.1} days", left as f64 / 86_400_000.0),
+        };
+        let [user, name] = [key.user, key.name].map(|text| text.unwrap_or("-".to_owned()));
+        [key.id, key.agent, user, state, name]
+    };
+    Ok(print_table(["ID", "AGENT", "USER", "STATE", "NAME"], keys.into_iter().map(row))?)
+}
+
+async fn revoke(context: &Context, store: &Store, id: &str) -> Outcome {
+    // What was given may be the key itself, so it is not repeated.
+    if !store.revoke_key(id).await? {
+        return Err(CliError::Usage(
+            "no key has that id; `mcpool keys list` shows the ids".to_owned(),
+        ));
+    }
+    tokio::time::sleep(LEASE).await;
+    match context.options.json {
+        true => print_json(&store.key(id).await?.map(Key::from))?,
+        false => note(format_args!("{id} is revoked.")),
+    }
+    Ok(())
+}
+
+/// The first key closes `/mcp`, which should hold by the time that the command ends.
+async fn let_gateways_notice(context: &Context) {
+    if Running::find(&context.home).is_ok_and(|running| running.is_some()) {
+        tokio::time::sleep(LEASE).await;
+    }
+}

@@ -1,0 +1,192 @@
+//! Every route against every kind of credential.
+
+use super::issuer::{Issuer, Signer};
+use super::*;
+
+const METRICS_TOKEN: &str = "the-token-that-only-reads-metrics";
+/// Any other route of the OpenAPI document must refuse strangers.
+const PUBLIC: &[&str] = &[
+    "/approve/{id}",
+    "/healthz",
+    "/readyz",
+    "/openapi.json",
+    "/.well-known/oauth-protected-resource",
+];
+
+struct World {
+    gateway: Gateway,
+    /// Each by name.
+    tokens: Vec<(&'static str, Option<String>)>,
+    session: String,
+    _issuer: Issuer,
+}
+
+/// `shop` is stored, and `other` is of the config.
+async fn world() -> World {
+    let signer = Signer::new("ES256", "k");
+    let issuer = Issuer::new(&[&signer]).await;
+    let more = json!({"agents": {"other": {}}, "auth": {"metrics_token": METRICS_TOKEN}});
+    let gateway = serve(merged(issuer.auth(json!({})), more)).await;
+    put_agent(&gateway, "shop", json!({})).await;
+    let of = |agent: &str| json!({"agent": agent, "user": "ann"});
+    let jwt = |claims| signer.token(&issuer.claims(claims));
+    let session = Pass::session(&gateway, of("shop")).await;
+    let (revoked, deleted) =
+        (Pass::key(&gateway, of("shop")).await, Pass::session(&gateway, of("shop")).await);
+    for (kind, pass) in [("keys", &revoked), ("sessions", &deleted)] {
+        assert_eq!(pass.knock(&gateway).await, 200);
+        ok(&gateway, "DELETE", &format!("/v1/{kind}/{}", pass.id), NO_BODY).await;
+    }
+    let tokens = [
+        ("junk", "junk".to_owned()),
+        ("session id", session.id.clone()),
+        ("revoked key", revoked.token),
+        ("deleted session", deleted.token),
+        ("expired jwt", jwt(json!({"agent": "shop", "exp": 1}))),
+        ("metrics", METRICS_TOKEN.to_owned()),
+        ("key", Pass::key(&gateway, of("shop")).await.token),
+        ("second key", Pass::key(&gateway, of("shop")).await.token),
+        ("other's key", Pass::key(&gateway, of("other")).await.token),
+        ("session", session.token),
+        ("second session", Pass::session(&gateway, of("shop")).await.token),
+        ("jwt", jwt(json!({"agent": "shop"}))),
+        ("second jwt", jwt(json!({"agent": "shop", "sub": "admin"}))),
+        ("other's jwt", jwt(json!({"agent": "other"}))),
+        ("default jwt", jwt(json!({}))),
+        ("admin", ADMIN_TOKEN.to_owned()),
+    ];
+    let tokens =
+        [("none", None)].into_iter().chain(tokens.map(|(name, token)| (name, Some(token))));
+    World { gateway, tokens: tokens.collect(), session: session.id, _issuer: issuer }
+}
+
+fn is_void(name: &str) -> bool {
+    ["none", "junk", "session id", "revoked key", "deleted session", "expired jwt", "metrics"]
+        .contains(&name)
+}
+
+async fn send(request: http::Request, token: &Option<String>) -> http::Response {
+    match token {
+        Some(token) => request.bearer(token).send().await,
+        None => request.send().await,
+    }
+}
+
+#[tokio::test]
+async fn an_mcp_endpoint_opens_to_its_own_credentials_alone() {
+    let World { gateway, tokens, session, .. } = &world().await;
+    let valid: Vec<_> =
+        tokens.iter().map(|(name, _)| *name).filter(|name| !is_void(name)).collect();
+    let doors = [
+        (String::new(), valid),
+        ("/v1/agents/shop".into(), vec!["key", "second key", "jwt", "second jwt", "admin"]),
+        ("/v1/agents/%73hop".into(), vec!["key", "second key", "jwt", "second jwt", "admin"]),
+        ("/v1/agents/other".into(), vec!["other's key", "other's jwt", "admin"]),
+        ("/v1/agents/default".into(), vec!["default jwt", "admin"]),
+        (format!("/v1/sessions/{session}"), vec!["session", "admin"]),
+    ];
+    // Past the door, each has a status of its own.
+    let ways = [
+        ("POST", "mcp", 200),
+        ("GET", "mcp", 405),
+        ("DELETE", "mcp", 405),
+        ("GET", "sse", 200),
+        ("POST", "messages", 404),
+    ];
+    for (base, opens) in doors {
+        for ((name, token), (method, endpoint, inside)) in
+            tokens.iter().flat_map(|it| ways.map(|way| (it, way)))
+        {
+            let request = gateway.http().request(method, &format!("{base}/{endpoint}"));
+            let request = if method == "POST" { request.json(greeting()) } else { request };
+            let expected = match (opens.contains(name), is_void(name)) {
+                (true, _) => inside,
+                (false, true) => 401,
+                (false, false) => 403,
+            };
+            let response = send(request, token).await;
+            assert_eq!(response.status, expected, "{name} at {method} {base}/{endpoint}");
+            assert_eq!(response.header("www-authenticate").is_some(), expected == 401);
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_other_route_opens_to_the_admin_alone() {
+    let World { gateway, tokens, .. } = &world().await;
+    let document = gateway.http().request("GET", "/openapi.json").send().await.reply().await;
+    let paths = document["paths"].as_object().unwrap();
+    assert!(
+        paths.contains_key("/v1/agents/{id}/mcp-servers/{name}") && paths.contains_key("/v1/keys")
+    );
+    for (template, methods) in paths.iter().filter(|(template, _)| !template.ends_with("/mcp")) {
+        for (method, operation) in methods.as_object().unwrap() {
+            let (method, path) = (method.to_uppercase(), template.replace(['{', '}'], ""));
+            let is_public = PUBLIC.contains(&&**template);
+            assert_eq!(operation["security"] == json!([]), is_public, "{template}");
+            for (name, token) in tokens {
+                let response = send(gateway.http().request(&method, &path), token).await;
+                let (status, label) = (response.status, format!("{name} at {method} {path}"));
+                if is_public || *name == "admin" || (*name == "metrics" && path == "/metrics") {
+                    assert!(![401, 403, 405].contains(&status), "{label}: {status}");
+                    assert!(
+                        response.is_stream() || !response.text().await.contains("no such route"),
+                        "{label}"
+                    );
+                } else {
+                    assert_eq!(status, if is_void(name) { 401 } else { 403 }, "{label}");
+                }
+            }
+        }
+    }
+    for reference in document.raw().split(r##""$ref":"#"##).skip(1) {
+        let pointer = reference.split('"').next().unwrap();
+        assert!(document.pointer(pointer).is_some(), "{pointer}");
+    }
+}
+
+#[tokio::test]
+async fn a_legacy_session_serves_only_the_principal_that_opened_it() {
+    let World { gateway, tokens, session, .. } = &world().await;
+    let valid = || tokens.iter().filter(|(name, _)| !is_void(name));
+    let ping = async |path: &str, opened: &http::Response, token| {
+        let ping = gateway.http().post(path, r#"{"jsonrpc":"2.0","id":2,"method":"ping"}"#);
+        send(ping.header("mcp-session-id", opened.header("mcp-session-id").unwrap()), token)
+            .await
+            .status
+    };
+    for (owner, token) in valid() {
+        let opened = send(greet(gateway, "/mcp"), token).await;
+        for (name, token) in valid() {
+            let expected = if name == owner { 200 } else { 404 };
+            assert_eq!(
+                ping("/mcp", &opened, token).await,
+                expected,
+                "{name} in the session of {owner}"
+            );
+        }
+    }
+    let admin = &Some(ADMIN_TOKEN.to_owned());
+    let opened = send(greet(gateway, "/v1/agents/shop/mcp"), admin).await;
+    assert_eq!(ping(&format!("/v1/sessions/{session}/mcp"), &opened, admin).await, 404);
+}
+
+#[tokio::test]
+async fn without_auth_only_the_plain_endpoint_is_open_until_a_reload_sets_it() {
+    let gateway = serve(json!({})).await;
+    let session = Pass::session(&gateway, json!({"agent": "default"})).await;
+    let stranger = async |path: &str| greet(&gateway, path).send().await.status;
+    assert_eq!(stranger("/mcp").await, 200);
+    for path in ["/v1/agents/default/mcp", &session.path, "/v1/sessions"] {
+        assert_eq!(stranger(path).await, 401, "{path}");
+    }
+    assert_eq!(
+        greet(&gateway, "/mcp").header("x-forwarded-for", "192.0.2.1").send().await.status,
+        401
+    );
+    assert_eq!(knock(&gateway, "/mcp", "junk").await, 401);
+
+    gateway.home().configure(config(json!({"auth": {}})));
+    eventually("the door to close", async || (stranger("/mcp").await == 401).then_some(())).await;
+    assert_eq!(session.knock(&gateway).await, 200);
+}

@@ -1,0 +1,105 @@
+//! What the store keeps, and who else sees it.
+
+use std::sync::Mutex;
+
+use super::*;
+
+#[tokio::test]
+async fn what_was_acknowledged_survives_a_kill() {
+    let server = Server::stdio(Script::legacy());
+    let home = home(json!({}));
+    let gateway = home.serve().await;
+    put_agent(&gateway, "shop", only(&server, json!({}))).await;
+    let session = Pass::session(&gateway, json!({"agent": "shop"})).await;
+    let revoked = Pass::key(&gateway, json!({"agent": "shop"})).await;
+    ok(&gateway, "DELETE", &format!("/v1/keys/{}", revoked.id), NO_BODY).await;
+
+    let acknowledged = Mutex::new(Vec::new());
+    let write = async |writer: usize| {
+        for path in (0..).map(|n| format!("/v1/agents/a{writer}-{n}")) {
+            let put = gateway.http().request("PUT", &path).bearer(ADMIN_TOKEN).json("{}");
+            let Ok(response) = put.try_send().await else { break };
+            assert_eq!(response.status, 201);
+            let mut acknowledged = acknowledged.lock().unwrap();
+            acknowledged.push(path);
+            if acknowledged.len() == 30 {
+                gateway.signal(Signal::KILL);
+            }
+        }
+    };
+    join_all((0..4).map(write)).await;
+
+    let gateway = home.serve().await;
+    for path in acknowledged.into_inner().unwrap() {
+        ok(&gateway, "GET", &path, NO_BODY).await;
+    }
+    session.client(&gateway, Era::Legacy).await.echo("s__echo", "a").await;
+    assert_eq!(revoked.knock(&gateway).await, 401);
+}
+
+#[tokio::test]
+async fn gateways_on_one_home_follow_each_other() {
+    let server = Server::stdio(Script::legacy().offering(["echo"]));
+    let home = home(json!({}));
+    let (first, second) = (home.serve().await, home.serve().await);
+    put_agent(&first, "shop", json!({})).await;
+    let session = Pass::session(&first, json!({"agent": "shop"})).await;
+    let (_, stream) = standing_stream(&second, &session).await;
+
+    put_agent(&first, "shop", only(&server, json!({}))).await;
+    let client = session.client(&second, Era::Modern).await;
+    eventually("the new server", async || client.tools().await.pop()).await;
+    ok(&first, "DELETE", "/v1/agents/shop", NO_BODY).await;
+    ends(stream).await;
+    server.is_gone().await;
+    assert_eq!(session.knock(&second).await, 401);
+}
+
+#[tokio::test]
+async fn the_store_is_made_on_first_use_where_it_is_told() {
+    let home = home(json!({}));
+    let elsewhere = home.path().join("elsewhere/data.db");
+    let home = home.with_env("MCPOOL_STORE", &format!("sqlite://{}", elsewhere.display()));
+    let gateway = home.serve().await;
+    gateway.legacy().await;
+    ok(&gateway, "GET", "/v1/agents", NO_BODY).await;
+    assert!(!elsewhere.exists());
+    put_agent(&gateway, "shop", json!({})).await;
+    assert!(elsewhere.exists() && !home.path().join("store.db").exists());
+}
+
+#[tokio::test]
+async fn a_store_that_cannot_be_read_stops_the_start() {
+    let home = home(json!({}));
+    let refusal = async |home: Home| {
+        let output = home.run(&["serve", "--listen", "127.0.0.1:0"]).await;
+        assert!(matches!(output.code, Some(1 | 2)), "{output:?}");
+        output.stderr
+    };
+    let gateway = home.serve().await;
+    put_agent(&gateway, "shop", json!({})).await;
+    gateway.stop().await;
+    let other_key = home.clone().with_env("MCPOOL_SECRET_KEY", &"ab".repeat(32));
+    assert_mentions(&refusal(other_key).await, "set MCPOOL_SECRET_KEY to the old key");
+
+    let said = refusal(home.clone().with_env("MCPOOL_STORE", "mysql://me:hush@localhost/db")).await;
+    assert!(said.contains("sqlite://") && !said.contains("hush"), "{said}");
+
+    let junk = home.path().join("junk.db");
+    std::fs::write(&junk, "junk ".repeat(1000)).unwrap();
+    let damaged = home.clone().with_env("MCPOOL_STORE", &format!("sqlite:{}", junk.display()));
+    assert_mentions(&refusal(damaged).await, "junk.db: it is damaged");
+    assert_eq!(std::fs::read_to_string(junk).unwrap(), "junk ".repeat(1000));
+}
+
+#[tokio::test]
+async fn a_reload_keeps_stored_agents_and_ends_the_callers_of_a_removed_one() {
+    let gateway = serve(json!({"agents": {"fixed": {}}})).await;
+    put_agent(&gateway, "shop", json!({})).await;
+    let stored = Pass::key(&gateway, json!({"agent": "shop"})).await;
+    let fixed = Pass::key(&gateway, json!({"agent": "fixed"})).await;
+    let (_, stream) = standing_stream(&gateway, &fixed).await;
+    gateway.home().configure(config(json!({})));
+    ends(stream).await;
+    assert_eq!([stored.knock(&gateway).await, fixed.knock(&gateway).await], [200, 401]);
+}

@@ -1,0 +1,148 @@
+//! JWTs, and how a client learns where to get one.
+
+use aws_lc_rs::hmac;
+
+use super::issuer::{AUDIENCE, Issuer, Signer, encode, now};
+use super::*;
+
+#[tokio::test]
+async fn only_a_sound_token_of_the_issuer_passes() {
+    let signers =
+        ["RS256", "PS256", "ES256", "EdDSA"].map(|algorithm| Signer::new(algorithm, algorithm));
+    let issuer = Issuer::new(&signers.each_ref()).await;
+    let gateway = serve(issuer.auth(json!({}))).await;
+    let good = issuer.claims(json!({"aud": ["another", AUDIENCE], "nbf": now()}));
+    for signer in &signers {
+        assert_eq!(knock(&gateway, "/mcp", &signer.token(&good)).await, 200, "{}", signer.public);
+    }
+
+    let signed = |changes| signers[0].token(&issuer.claims(changes));
+    let unsigned = |alg| {
+        format!(
+            "{}.{}",
+            encode(json!({"alg": alg, "kid": "RS256"}).to_string()),
+            encode(good.to_string())
+        )
+    };
+    let public_as_secret =
+        hmac::Key::new(hmac::HMAC_SHA256, text(&signers[0].public["n"]).as_bytes());
+    let confused = encode(hmac::sign(&public_as_secret, unsigned("HS256").as_bytes()));
+    let others_signature = signed(json!({"sub": "bob"})).rsplit('.').next().unwrap().to_owned();
+    let cases = [
+        (signed(json!({"iss": "https://example.com"})), "another issuer"),
+        (signed(json!({"aud": "another"})), "another audience"),
+        (signed(json!({"aud": null})), "another audience"),
+        (signed(json!({"exp": now() - 30})), "has expired"),
+        (signed(json!({"exp": "never"})), "no expiry"),
+        (signed(json!({"nbf": now() + NEVER})), "not begun"),
+        (signed(json!({"sub": ""})), "no subject"),
+        (signed(json!({"agent": ["default"]})), "agent claim"),
+        (signed(json!({"agent": "absent"})), "does not exist"),
+        (Signer::new("ES256", "ES256").token(&good), "no key of the issuer"),
+        (format!("{}.", unsigned("none")), "no key of the issuer"),
+        (format!("{}.{confused}", unsigned("HS256")), "no key of the issuer"),
+        (format!("{}.{others_signature}", unsigned("RS256")), "no key of the issuer"),
+        ("a.b.c".to_owned(), "unknown"),
+    ];
+    for (token, mention) in cases {
+        let response = greet(&gateway, "/mcp").bearer(&token).send().await;
+        assert_eq!(response.status, 401, "{mention}");
+        assert_mentions(response.header("www-authenticate").unwrap(), r#"error="invalid_token""#);
+        assert_mentions(&response.text().await, mention);
+    }
+}
+
+#[tokio::test]
+async fn keys_are_followed_through_an_outage_and_a_rotation() {
+    let (old, new) = (Signer::new("ES256", "old"), Signer::new("ES256", "new"));
+    let issuer = Issuer::new(&[]).await;
+    let gateway = serve(issuer.auth(json!({"jwks_url": format!("{}/keys", issuer.url)}))).await;
+    let status = async |signer: &Signer| {
+        knock(&gateway, "/mcp", &signer.token(&issuer.claims(json!({})))).await
+    };
+    assert_eq!(status(&old).await, 503);
+    assert_mentions(&gateway.stderr(), "cannot fetch the keys");
+    for signer in [&old, &new] {
+        issuer.publish(&[signer]);
+        eventually("the key to count", async || (status(signer).await == 200).then_some(())).await;
+    }
+    issuer.publish(&[]);
+    assert_eq!([status(&old).await, status(&new).await], [401, 200]);
+}
+
+#[tokio::test]
+async fn the_challenge_leads_to_the_issuer() {
+    let signer = Signer::new("ES256", "k");
+    let issuer = Issuer::new(&[&signer]).await;
+    let auth = json!({"public_url": "https://mcp.example.com/", "jwt": {"issuer": issuer.url, "scopes": ["use"]}});
+    let gateway = serve(json!({"auth": auth, "agents": {"shop": {}}})).await;
+    let (path, resource) = ("/v1/agents/shop/mcp", "https://mcp.example.com/v1/agents/shop/mcp");
+    let metadata = format!("/.well-known/oauth-protected-resource{path}");
+
+    let response = greet(&gateway, path).send().await;
+    let expected = format!(
+        r#"Bearer realm="mcpool", resource_metadata="https://mcp.example.com{metadata}", scope="use""#
+    );
+    assert_eq!((response.status, response.header("www-authenticate")), (401, Some(&*expected)));
+    let found = gateway.http().request("GET", &metadata).send().await.reply().await;
+    assert_eq!(found["resource"], resource);
+    assert_eq!(
+        [&found["authorization_servers"], &found["scopes_supported"]],
+        [&json!([issuer.url]), &json!(["use"])]
+    );
+
+    let token = |agent, scope| {
+        signer.token(&issuer.claims(json!({"aud": resource, "agent": agent, "scope": scope})))
+    };
+    assert_eq!(knock(&gateway, path, &token("shop", "read use")).await, 200);
+    assert_eq!(knock(&gateway, "/mcp", &token("default", "use")).await, 401);
+    let response = greet(&gateway, path).bearer(&token("shop", "user")).send().await;
+    assert_eq!(response.status, 403);
+    assert_mentions(response.header("www-authenticate").unwrap(), "insufficient_scope");
+}
+
+#[tokio::test]
+async fn a_renewed_token_keeps_its_legacy_session() {
+    let signer = Signer::new("ES256", "k");
+    let issuer = Issuer::new(&[&signer]).await;
+    let gateway = serve(issuer.auth(json!({}))).await;
+    let token = |changes| signer.token(&issuer.claims(changes));
+    let greeted = greet(&gateway, "/mcp").bearer(&token(json!({}))).send().await;
+    let ping = gateway.http().post("/mcp", r#"{"jsonrpc":"2.0","id":2,"method":"ping"}"#);
+    let ping = ping.header("mcp-session-id", greeted.header("mcp-session-id").unwrap());
+    assert_eq!(ping.bearer(&token(json!({"jti": "renewed"}))).send().await.status, 200);
+}
+
+#[tokio::test]
+async fn a_faulty_auth_section_is_an_error() {
+    let cases = [
+        (json!({"jtw": {}}), "did you mean `jwt`"),
+        (json!({"jwt": {"issuer": "https://example.com"}}), "no `audience`"),
+        (json!({"jwt": {"issuer": "http://example.com", "audience": "a"}}), "https URL"),
+        (json!({"allowed_hosts": ["*.example.com"]}), "wildcard"),
+        (json!({"allowed_origins": ["example.com"]}), "takes origins"),
+        (json!({"metrics_token": "${UNSET}"}), "UNSET"),
+        (json!("oauth"), "must be a map"),
+    ];
+    for (auth, mention) in cases {
+        let output = home(json!({"auth": auth})).run(&["config", "check"]).await;
+        assert_eq!(output.code, Some(2), "{output:?}");
+        assert_mentions(&output.stderr, mention);
+    }
+}
+
+#[tokio::test]
+async fn rules_see_the_user_and_the_claims() {
+    let (server, signer) = (Server::stdio(Script::legacy()), Signer::new("ES256", "k"));
+    let issuer = Issuer::new(&[&signer]).await;
+    let when = "principal.user != 'ann@example.com' || principal.claims.team != 'ops'";
+    let rules =
+        merged(only(&server, json!({})), json!({"policies": [{"when": when, "action": "deny"}]}));
+    let gateway = serve(merged(issuer.auth(json!({"user_claim": "email"})), rules)).await;
+    for (team, runs) in [("sales", 0), ("ops", 1)] {
+        let token = signer.token(&issuer.claims(json!({"email": "ann@example.com", "team": team})));
+        let client = gateway.client(ClientOptions::http(Era::Modern).at("/mcp", &token)).await;
+        client.call("s__echo", json!({"text": team})).await;
+        assert_eq!(server.ledger().runs(team), runs);
+    }
+}

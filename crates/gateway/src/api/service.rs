@@ -1,0 +1,124 @@
+//! What the gateway says of itself: health, status, and how to sign in.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::{Extension, Json};
+use http::{Method, StatusCode};
+use mcpool::ServerStatus;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Answer, BaseUrl, Operation, Params, Problem, Schema, documented};
+use crate::{Shared, auth};
+
+/// A resource's metadata is at this path followed by the resource's own (RFC 9728).
+pub(crate) const METADATA: &str = "/.well-known/oauth-protected-resource";
+
+documented! {
+    #[derive(Deserialize)]
+    struct Filter {
+        /// Only this agent's servers.
+        agent: Option<String>,
+    }
+
+    #[derive(Serialize)]
+    struct Status {
+        /// One row for each running copy of a server, or for a server that has none.
+        servers: Vec<ServerStatus>,
+    }
+}
+
+impl Schema for ServerStatus {
+    fn schema() -> Value {
+        super::schema::object(
+            "ServerStatus",
+            vec![
+                ("agent", "The agent.", String::schema(), true),
+                ("name", "The server.", String::schema(), true),
+                ("state", "What it is doing.", String::schema(), true),
+                ("error", "Why it is down.", Option::<String>::schema(), false),
+            ],
+        )
+    }
+}
+
+pub(super) fn operations() -> Vec<Operation> {
+    let public = |name, path, summary| Operation::new(name, Method::GET, path, summary).public();
+    let mcp = |name, path, summary| Operation::new(name, Method::POST, path, summary).mcp();
+    vec![
+        mcp("mcp", "/mcp", "MCP for the caller's own agent or session"),
+        mcp("agentMcp", "/v1/agents/{id}/mcp", "MCP for one agent"),
+        mcp("sessionMcp", "/v1/sessions/{id}/mcp", "MCP for one conversation"),
+        Operation::new("getStatus", Method::GET, "/v1/status", "What each server is doing")
+            .query::<Filter>()
+            .gives::<Status>(200)
+            .by(status),
+        Operation::new("getMetrics", Method::GET, "/metrics", "Metrics, for Prometheus")
+            .for_monitors()
+            .gives_nothing(200)
+            .by(crate::telemetry::scrape),
+        public("getHealth", "/healthz", "Whether the process answers")
+            .gives_nothing(200)
+            .by(async || "ok\n"),
+        public("getReadiness", "/readyz", "Whether it takes calls")
+            .gives_nothing(200)
+            .gives_nothing(503)
+            .by(ready),
+        public("getOpenApi", "/openapi.json", "This document")
+            .gives::<Value>(200)
+            .by(async || Json(super::operation::openapi(&super::operations()))),
+        public("getResourceMetadata", METADATA, "Where to get a JWT, if they are taken")
+            .gives::<Value>(200)
+            .gives_nothing(404)
+            .by(metadata),
+    ]
+}
+
+/// Servers that are down do not make the gateway unready: it serves the others.
+async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
+    if shared.draining.is_cancelled() {
+        return (StatusCode::SERVICE_UNAVAILABLE, "stopping\n");
+    }
+    match auth::renew(&shared).await {
+        Ok(()) => (StatusCode::OK, "ok\n"),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store is failing\n"),
+    }
+}
+
+async fn status(
+    State(shared): State<Arc<Shared>>,
+    Params(filter): Params<Filter>,
+) -> Answer<Json<Status>> {
+    let servers = match filter.agent {
+        Some(name) => {
+            shared.pool.agent(&name).map_err(|_| Problem::no_such("agent", &name))?.status()
+        }
+        None => shared.pool.status(),
+    };
+    Ok(Json(Status { servers }))
+}
+
+/// It is the same for any path, so that it tells no stranger which agents exist.
+pub(super) async fn metadata(
+    State(shared): State<Arc<Shared>>,
+    Extension(base): Extension<BaseUrl>,
+    uri: http::Uri,
+) -> Answer<Json<Value>> {
+    let settings = shared.auth.settings.load();
+    let jwt = settings.jwt.as_ref().ok_or_else(|| {
+        Problem::new(
+            StatusCode::NOT_FOUND,
+            "this gateway takes no JWTs; ask its operator for a key",
+        )
+    })?;
+    let mut metadata = json!({
+        "resource": format!("{}{}", base.0, uri.path().strip_prefix(METADATA).unwrap_or_default()),
+        "authorization_servers": [jwt.issuer],
+        "bearer_methods_supported": ["header"],
+    });
+    if !jwt.scopes.is_empty() {
+        metadata["scopes_supported"] = json!(jwt.scopes);
+    }
+    Ok(Json(metadata))
+}

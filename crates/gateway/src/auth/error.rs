@@ -1,0 +1,64 @@
+//! Why a caller is turned away.
+
+use http::StatusCode;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum AuthError {
+    #[error("This route needs a credential: send `Authorization: Bearer <token>`.")]
+    Missing,
+    #[error(
+        "This request may come from another machine, so it needs a credential: send `Authorization: Bearer <token>`."
+    )]
+    Forwarded,
+    #[error("The credential is not valid: {0}.")]
+    Invalid(&'static str),
+    #[error("The credential does not open this route, which takes {0}.")]
+    WrongDoor(&'static str),
+    #[error("The token lacks a scope that this gateway requires.")]
+    Scope,
+    #[error("There is no such {0}.")]
+    NotFound(&'static str),
+    /// The cause is logged, and not told to a stranger.
+    #[error("Credentials cannot be checked just now; try again. The gateway's log says why.")]
+    Unavailable,
+}
+
+impl AuthError {
+    pub(super) const UNKNOWN: Self = Self::Invalid("it is unknown, expired or revoked");
+
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::Missing | Self::Forwarded | Self::Invalid(_) => StatusCode::UNAUTHORIZED,
+            Self::WrongDoor(_) | Self::Scope => StatusCode::FORBIDDEN,
+            Self::NotFound(_) => StatusCode::NOT_FOUND,
+            Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+
+    /// The value of `WWW-Authenticate`. `sign_in` is where the resource's metadata is, and the
+    /// scopes to ask for.
+    pub fn challenge(&self, sign_in: Option<(String, &[String])>) -> Option<String> {
+        let error = match self {
+            Self::Missing | Self::Forwarded => "",
+            Self::Invalid(_) => r#", error="invalid_token""#,
+            Self::Scope => r#", error="insufficient_scope""#,
+            _ => return None,
+        };
+        let mut challenge = format!(r#"Bearer realm="mcpool"{error}"#);
+        if let Some((metadata, scopes)) = sign_in {
+            let metadata = metadata.replace('"', "%22").replace('\\', "%5C");
+            challenge += &format!(r#", resource_metadata="{metadata}""#);
+            if !scopes.is_empty() {
+                challenge += &format!(r#", scope="{}""#, scopes.join(" "));
+            }
+        }
+        Some(challenge)
+    }
+}
+
+impl From<mcpool_store::StoreError> for AuthError {
+    fn from(error: mcpool_store::StoreError) -> Self {
+        tracing::error!("cannot check a credential: {error}");
+        Self::Unavailable
+    }
+}

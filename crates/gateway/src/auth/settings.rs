@@ -1,0 +1,174 @@
+//! The `auth` section of the config.
+
+use mcpool::internal::{Fields, Node};
+use mcpool::{Config, ConfigError, Diagnostic};
+use url::{Host, Url};
+
+use super::tokens::{Digest, digest_of};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Settings {
+    /// Whether there is an `auth` section, which closes `/mcp` to callers without a credential.
+    pub is_set: bool,
+    /// Without a final slash.
+    pub public_url: Option<String>,
+    /// Names in lower case, without ports.
+    pub hosts: Vec<String>,
+    /// As browsers write them.
+    pub origins: Vec<String>,
+    pub jwt: Option<JwtSettings>,
+    /// The digest of the token that only reads metrics.
+    pub metrics_token: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct JwtSettings {
+    pub issuer: String,
+    /// `None` finds it in the issuer's metadata.
+    pub jwks_url: Option<String>,
+    pub audience: Audience,
+    pub scopes: Vec<String>,
+    pub user_claim: String,
+    pub agent_claim: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Audience {
+    OneOf(Vec<String>),
+    /// This public URL, or that of an endpoint which the token opens.
+    Gateway(String),
+}
+
+/// Says whether a gateway would take the config's `auth`.
+pub fn check_auth(config: &Config) -> Result<(), ConfigError> {
+    Ok(Settings::read(config).map(drop)?)
+}
+
+impl Settings {
+    pub fn read(config: &Config) -> Result<Self, Diagnostic> {
+        let Some(node) = config.section("auth") else { return Ok(Self::default()) };
+        if let Some(is_set) = node.flag() {
+            return Ok(Self { is_set, ..Self::default() });
+        }
+        let known = ["public_url", "allowed_hosts", "allowed_origins", "jwt", "metrics_token"];
+        let fields = Fields::new(node, "`auth`", &known)?;
+        let public = fields.get("public_url").map(|node| url(node, "public_url")).transpose()?;
+        let public_url = public.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
+        let mut hosts = items(&fields, "allowed_hosts").map(host).collect::<Result<Vec<_>, _>>()?;
+        hosts.extend(public.iter().filter_map(Url::host_str).map(str::to_owned));
+        let mut origins =
+            items(&fields, "allowed_origins").map(origin).collect::<Result<Vec<_>, _>>()?;
+        origins.extend(public.map(|url| url.origin().ascii_serialization()));
+        let jwt = fields.get("jwt").map(|node| JwtSettings::read(node, &public_url)).transpose()?;
+        let metrics_token = fields.get("metrics_token").map(token).transpose()?;
+        Ok(Self { is_set: true, public_url, hosts, origins, jwt, metrics_token })
+    }
+}
+
+impl JwtSettings {
+    fn read(node: &Node, public_url: &Option<String>) -> Result<Self, Diagnostic> {
+        let known = ["issuer", "audience", "jwks_url", "scopes", "user_claim", "agent_claim"];
+        let fields = Fields::new(node, "`auth.jwt`", &known)?;
+        let issuer = fields.text("issuer")?.ok_or_else(|| {
+            node.error("`auth.jwt` has no `issuer`").help("give the `iss` of the tokens")
+        })?;
+        let source = if fields.get("jwks_url").is_some() { "jwks_url" } else { "issuer" };
+        if let Some(node) = fields.get(source)
+            && !node.text().is_some_and(is_safe_source)
+        {
+            return Err(node
+                .error(format!("`{source}` must be an https URL, since keys are fetched from it"))
+                .help("plain http is taken on loopback alone"));
+        }
+        let audience = match (fields.texts("audience")?, public_url) {
+            (Some(names), _) if !names.is_empty() => Audience::OneOf(names),
+            (None, Some(url)) => Audience::Gateway(url.clone()),
+            _ => {
+                return Err(node
+                    .error("`auth.jwt` has no `audience`, so tokens for other services would pass")
+                    .help("give the `aud` of the tokens, or set `auth.public_url`"));
+            }
+        };
+        Ok(Self {
+            issuer,
+            jwks_url: fields.text("jwks_url")?,
+            audience,
+            scopes: items(&fields, "scopes").map(scope).collect::<Result<_, _>>()?,
+            user_claim: fields.text("user_claim")?.unwrap_or("sub".to_owned()),
+            agent_claim: fields.text("agent_claim")?.unwrap_or("agent".to_owned()),
+        })
+    }
+}
+
+/// Whether nobody on the network could change what is fetched from this URL.
+pub(super) fn is_safe_source(text: &str) -> bool {
+    Url::parse(text).is_ok_and(|url| match (url.scheme(), url.host()) {
+        ("https", Some(_)) | ("http", Some(Host::Domain("localhost"))) => true,
+        ("http", Some(Host::Ipv4(address))) => address.is_loopback(),
+        ("http", Some(Host::Ipv6(address))) => address.is_loopback(),
+        _ => false,
+    })
+}
+
+/// The items of a list, or the one value that stands for it.
+fn items<'a>(fields: &Fields<'a>, key: &str) -> impl Iterator<Item = &'a Node> {
+    fields.get(key).into_iter().flat_map(|node| node.items().unwrap_or(std::slice::from_ref(node)))
+}
+
+fn url(node: &Node, key: &str) -> Result<Url, Diagnostic> {
+    let is_plain = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && [url.password(), url.query(), url.fragment()] == [None; 3]
+    };
+    node.text().and_then(|text| Url::parse(text).ok()).filter(is_plain).ok_or_else(|| {
+        node.error(format!("`{key}` must be a URL with no user, query or fragment"))
+            .help("write it like https://mcp.example.com")
+    })
+}
+
+fn host(node: &Node) -> Result<String, Diagnostic> {
+    let host = node.text().filter(|text| !text.contains('*')).and_then(|it| Host::parse(it).ok());
+    host.map(|host| host.to_string()).ok_or_else(|| {
+        node.error("`allowed_hosts` takes names, with no scheme, port or wildcard")
+            .help("write each like mcp.example.com")
+    })
+}
+
+fn origin(node: &Node) -> Result<String, Diagnostic> {
+    let url = node.text().filter(|text| !text.contains('*')).and_then(|it| Url::parse(it).ok());
+    let url = url.filter(|url| url.has_host() && matches!(url.path(), "" | "/"));
+    url.map(|url| url[..url::Position::AfterPort].to_owned()).ok_or_else(|| {
+        node.error("`allowed_origins` takes origins, with no path or wildcard")
+            .help("write each like https://app.example.com")
+    })
+}
+
+/// A token, or `${NAME}` for one in the environment.
+fn token(node: &Node) -> Result<Digest, Diagnostic> {
+    let text = node.text().unwrap_or_default();
+    let token = match text.strip_prefix("${").and_then(|name| name.strip_suffix('}')) {
+        Some(name) => std::env::var(name).map_err(|_| {
+            node.error(format!("`metrics_token` names {name}, which is not set"))
+                .help("set it in mcpool's environment")
+        })?,
+        None => text.to_owned(),
+    };
+    if token.len() < 16
+        || !token.bytes().all(|byte| byte.is_ascii_graphic())
+        || token.contains("${")
+    {
+        return Err(node
+            .error("`metrics_token` must be 16 or more printable ASCII characters, without spaces")
+            .help("make one with `openssl rand -hex 32`, or write `${NAME}` alone"));
+    }
+    Ok(digest_of(&token))
+}
+
+fn scope(node: &Node) -> Result<String, Diagnostic> {
+    let fits = |byte: u8| byte.is_ascii_graphic() && !b"\"\\".contains(&byte);
+    let scope = node.text().filter(|text| !text.is_empty() && text.bytes().all(fits));
+    scope.map(str::to_owned).ok_or_else(|| {
+        node.error("a scope is one word, without quotes").help("write `scopes: [one, another]`")
+    })
+}

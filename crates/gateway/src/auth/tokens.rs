@@ -1,0 +1,94 @@
+//! Making API keys and session tokens. They are random, so a plain hash protects them at rest.
+
+use std::io;
+use std::time::Duration;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use mcpool::Config;
+use mcpool_store::{Store, StoreError, StoredKey, now_ms};
+
+/// The prefixes tell people and secret scanners what a token is.
+pub(super) const KEY_PREFIX: &str = "mcpool_key_";
+pub(crate) const SESSION_PREFIX: &str = "mcpool_ses_";
+
+const MAX_NAME: usize = 256;
+
+pub(super) type Digest = [u8; 32];
+
+pub(super) fn digest_of(token: &str) -> Digest {
+    let mut bytes = [0; 32];
+    bytes.copy_from_slice(digest(&SHA256, token.as_bytes()).as_ref());
+    bytes
+}
+
+/// 128 random bits, in hex.
+pub(crate) fn random_id() -> io::Result<String> {
+    let mut bytes = [0; 16];
+    aws_lc_rs::rand::fill(&mut bytes).map_err(io::Error::other)?;
+    Ok(hex::encode(bytes))
+}
+
+/// A new token, and the hash to store.
+pub(crate) fn mint(prefix: &str) -> io::Result<(String, String)> {
+    let token = format!("{prefix}{}{}", random_id()?, random_id()?);
+    let hash = hex::encode(digest_of(&token));
+    Ok((token, hash))
+}
+
+/// Why a key or a session was not made.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum IssueError {
+    /// Its agent is in neither the config nor the store.
+    #[error("there is no agent {0:?}; define it in the config, or put it through the admin API")]
+    UnknownAgent(String),
+    /// A name would not do in a log or a header.
+    #[error("`{0}` must be 1 to {MAX_NAME} bytes, with no control character")]
+    Name(&'static str),
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+pub(crate) fn check_name(field: &'static str, name: Option<&str>) -> Result<(), IssueError> {
+    let is_bad =
+        |name: &str| name.is_empty() || name.len() > MAX_NAME || name.contains(char::is_control);
+    if name.is_some_and(is_bad) { Err(IssueError::Name(field)) } else { Ok(()) }
+}
+
+pub(crate) fn expiry_after(life: Duration) -> i64 {
+    now_ms().saturating_add(life.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
+/// An API key to be made.
+pub struct NewKey {
+    /// The agent that it opens.
+    pub agent: String,
+    /// Whose it is.
+    pub user: Option<String>,
+    /// What it is for.
+    pub name: Option<String>,
+    /// How long it works.
+    pub life: Option<Duration>,
+}
+
+impl NewKey {
+    /// Stores it, and gives its record and the key, which cannot be had again.
+    pub async fn issue(
+        self,
+        store: &Store,
+        config: &Config,
+    ) -> Result<(StoredKey, String), IssueError> {
+        let Self { agent, user, name, life } = self;
+        check_name("user", user.as_deref())?;
+        check_name("name", name.as_deref())?;
+        let (token, hash) = mint(KEY_PREFIX).map_err(StoreError::from)?;
+        let id = format!("key_{}", &random_id().map_err(StoreError::from)?[..16]);
+        let (created_at, expires_at) = (now_ms(), life.map(expiry_after));
+        let key = StoredKey { id, name, agent, user, created_at, expires_at, revoked_at: None };
+        match store.add_key(&key, &hash, config.agent(&key.agent).is_none()).await? {
+            true => Ok((key, token)),
+            false => Err(IssueError::UnknownAgent(key.agent)),
+        }
+    }
+}
