@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::Options;
 use super::client::INITIALIZE;
 use super::echo::Transport;
-use super::process::{Cores, resident_mib};
+use super::process::{Cores, memory_mib};
 use super::proxy::echo_args;
 use super::report::{LifecycleRow, median};
 
@@ -41,11 +41,12 @@ pub fn attach(options: &Options, cores: Cores) -> Result<[LifecycleRow; 2]> {
     std::fs::write(home.path().join("config.yaml"), config.to_string())?;
 
     let _first = launch_and_list(options, home.path())?;
-    let (mut times, mut sizes) = (Vec::new(), Vec::new());
+    let (mut times, mut sizes, mut private) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..options.rounds {
         let (editor, millis) = launch_and_list(options, home.path())?;
         times.push(millis);
-        sizes.push(resident_mib(editor.0.id())?);
+        sizes.push(memory_mib(editor.0.id(), "VmRSS:")?);
+        private.push(memory_mib(editor.0.id(), "RssAnon:")?);
     }
     let (time, size) = (median(&times), median(&sizes));
     Ok([
@@ -59,7 +60,7 @@ pub fn attach(options: &Options, cores: Cores) -> Result<[LifecycleRow; 2]> {
         LifecycleRow {
             name: "attach",
             figure: "Its resident memory",
-            measured: format!("{size:.1} MiB"),
+            measured: format!("{size:.1} MiB, of which {:.1} is not shared code", median(&private)),
             target: format!("under {RESIDENT_TARGET_MIB} MiB"),
             met: size < RESIDENT_TARGET_MIB,
         },

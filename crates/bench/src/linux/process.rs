@@ -41,9 +41,10 @@ pub fn pin(core: usize) -> Result<()> {
     Ok(sched_setaffinity(Pid::from_raw(0), &set)?)
 }
 
-pub fn resident_mib(pid: u32) -> Result<f64> {
+/// A size from the process's status, such as `VmRSS:`.
+pub fn memory_mib(pid: u32, field: &str) -> Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+    let line = status.lines().find_map(|line| line.strip_prefix(field));
     let kib = line.and_then(|line| line.split_whitespace().next()).context("it has ended")?;
     Ok(kib.parse::<f64>()? / 1024.0)
 }
@@ -99,7 +100,7 @@ impl Service {
     }
 
     pub fn resident_mib(&self) -> Result<f64> {
-        resident_mib(self.child.id())
+        memory_mib(self.child.id(), "VmRSS:")
     }
 
     /// The last lines that it printed.
