@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use mcpool_wire::Bounds;
 use tokio_util::task::TaskTracker;
@@ -16,6 +17,8 @@ use crate::transport::Network;
 pub(crate) struct Services {
     pub spawner: Spawner,
     pub cache: Arc<dyn CatalogCache>,
+    /// How many requests the cache has answered, which tells a long queue from a stuck one.
+    pub cache_answers: AtomicU64,
     pub osv: Osv,
     pub pins: Pins,
     pub network: Arc<Network>,
@@ -30,6 +33,7 @@ impl Services {
         Self {
             spawner: Spawner::new(log_dir),
             cache,
+            cache_answers: AtomicU64::new(0),
             osv: Osv::new(),
             pins: Pins(Arc::new(MemoryPins::default())),
             network: Arc::default(),

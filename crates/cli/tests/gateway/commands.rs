@@ -59,7 +59,7 @@ async fn call_types_its_values_by_the_schema() {
     let args =
         ["call", "s__typed", "text=007", "count=9007199254740993", "force=true", r#"tags=["a=b"]"#];
     let output = home.run(&args).await;
-    assert_eq!((output.code, output.stdout.trim()), (Some(0), "007"), "{output:?}");
+    assert_eq!((output.code, output.stdout.lines().next()), (Some(0), Some("007")), "{output:?}");
     let expected =
         json!({"text": "007", "count": 9007199254740993_u64, "force": true, "tags": ["a=b"]});
     assert_eq!(server.ledger().last("tools/call").message()["params"]["arguments"], expected);
@@ -84,7 +84,8 @@ async fn call_takes_and_gives_exact_json() {
     assert_eq!(output.code, Some(0), "{output:?}");
     assert_mentions(&output.stdout, big);
     assert_mentions(&server.ledger().last("tools/call").raw, &format!(r#""n":{big}"#));
-    assert_eq!(home.run(&["call", "s__echo", &arguments]).await.stdout.trim(), "cut \u{fffd}");
+    let shown = home.run(&["call", "s__echo", &arguments]).await.stdout;
+    assert_eq!(shown, format!("cut \u{fffd}\n{{\"n\":{big}}}\n"));
 }
 
 #[tokio::test]

@@ -115,13 +115,16 @@ async fn two_hundred_lazy_servers_list_without_a_connection() {
     let server = Server::http(Script::modern().offering((0..25).map(|n| format!("tool{n}"))));
     let entries = (0..200).map(|n| (format!("s{n}"), server.entry_with(lazy())));
     let home = home(json!({"mcp_servers": Value::from_iter(entries)}));
-    fill_cache(&home, &server).await;
-    server.go_down().await;
+    // The first gateway stays, as a stop waits only so long for its writes to the cache.
+    let first = home.serve().await;
+    assert_eq!(first.modern().tools().await.len(), 5000);
+    let lists = server.ledger().received("tools/list").len();
 
     let gateway = home.serve().await;
     assert_eq!(gateway.modern().tools().await.len(), 5000);
     let status = gateway.status().await;
     assert!(status["servers"].as_array().unwrap().iter().all(|row| row["state"] == "asleep"));
+    assert_eq!(server.ledger().received("tools/list").len(), lists);
 }
 
 #[tokio::test]

@@ -165,7 +165,7 @@ impl Toolset {
         };
         let renderer = self.options.renderer.clone();
         off_runtime(move || match result {
-            Either::Left(unparsed) => renderer.render_value(unparsed.to_value(), &source),
+            Either::Left(unparsed) => renderer.render_from(&unparsed, &source),
             Either::Right(parsed) => renderer.render_value(parsed, &source),
         })
         .await

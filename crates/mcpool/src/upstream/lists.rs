@@ -193,7 +193,18 @@ impl Core {
         &self,
         work: impl Future<Output = Result<T, crate::CacheError>>,
     ) -> Option<T> {
-        let outcome = timeout(CACHE_LIMIT, work).await.unwrap_or_else(|late| Err(late.into()));
+        let (mut work, answers) = (std::pin::pin!(work), &self.services.cache_answers);
+        let outcome = loop {
+            let before = answers.load(Ordering::Relaxed);
+            match timeout(CACHE_LIMIT, &mut work).await {
+                Ok(outcome) => {
+                    answers.fetch_add(1, Ordering::Relaxed);
+                    break outcome;
+                }
+                Err(late) if answers.load(Ordering::Relaxed) == before => break Err(late.into()),
+                Err(_) => {}
+            }
+        };
         outcome
             .inspect_err(|error| {
                 tracing::warn!(server = self.label, "the catalog cache failed: {error}")

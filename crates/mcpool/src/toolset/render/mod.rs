@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use mcpool_wire::json;
 use serde_json::{Map, Value};
 
 use self::blocks::Blocks;
@@ -72,10 +73,20 @@ impl Renderer {
     /// Renders a result. It blocks while it saves media.
     pub fn render(&self, result: &ToolResult) -> Rendered {
         let source = Source { redactor: result.redactor.clone(), read_tool: None };
-        self.render_value(result.to_value(), &source)
+        self.render_from(result, &source)
+    }
+
+    pub(crate) fn render_from(&self, result: &ToolResult, source: &Source) -> Rendered {
+        let exact = json::get(result.json().as_bytes(), "structuredContent");
+        self.compose(result.to_value(), exact, source)
     }
 
     pub(crate) fn render_value(&self, result: Value, source: &Source) -> Rendered {
+        self.compose(result, None, source)
+    }
+
+    /// `exact` is the structured content as the server wrote it, since parsing rounds numbers.
+    fn compose(&self, result: Value, exact: Option<&[u8]>, source: &Source) -> Rendered {
         let folder = self.media_dir.as_deref().map(|dir| MediaFolder::new(dir, self.media_bytes));
         let mut blocks = Blocks::new(folder, source.read_tool.as_deref());
         let is_error = result["isError"] == true;
@@ -87,7 +98,7 @@ impl Renderer {
         let Blocks { mut lines, mut images, .. } = blocks;
         let structured = &result["structuredContent"];
         if !structured.is_null() && !is_repeated(structured, &result["content"], &lines) {
-            lines.push(structured.to_string());
+            lines.push(exact.map_or_else(|| structured.to_string(), compact));
         }
 
         let mut text = lines.join("\n");
@@ -112,6 +123,21 @@ pub(crate) struct Source {
     pub redactor: Arc<Redactor>,
     /// The name under which the model can read this server's resources.
     pub read_tool: Option<String>,
+}
+
+/// JSON without spaces or needless escapes, with its order of keys and the text of its numbers.
+fn compact(raw: &[u8]) -> String {
+    match raw.first() {
+        Some(b'{') => {
+            let member = |(key, value)| format!("{}:{}", compact(key), compact(value));
+            format!("{{{}}}", json::members(raw).map(member).collect::<Vec<_>>().join(","))
+        }
+        Some(b'[') => {
+            format!("[{}]", json::elements(raw).map(compact).collect::<Vec<_>>().join(","))
+        }
+        Some(b'"') => Value::from(json::text(raw).unwrap_or_default()).to_string(),
+        _ => String::from_utf8_lossy(raw).into_owned(),
+    }
 }
 
 /// Servers are told to repeat structured content as text, and SDKs wrap a plain value in one key.
