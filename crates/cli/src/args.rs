@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    approvals, audit, call, config, dashboard, doctor, keys, logs, pins, policy, serve, tools,
+    approvals, audit, call, config, dashboard, doctor, keys, login, logs, pins, policy, serve,
+    tools,
 };
 use crate::upkeep;
 
@@ -64,6 +65,10 @@ pub enum Command {
         /// The server's name
         server: String,
     },
+    /// Log in to a server, or store its secret
+    Login(login::Args),
+    /// Forget the login to a server
+    Logout(login::Target),
     /// Show what a server wrote to stderr
     Logs(logs::Args),
     /// List or decide the calls that wait for an operator

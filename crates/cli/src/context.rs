@@ -74,6 +74,7 @@ impl Context {
         let (store, [config_dir, state_dir]) = (self.store()?, self.home.folders());
         let pool = Pool::builder(config)
             .cache(CacheFile::new(self.home.cache_file()))
+            .tokens(store.clone())
             .log_dir(self.home.log_dir())
             .pins(store.clone())
             .sandbox_dir(self.home.sandbox_dir())

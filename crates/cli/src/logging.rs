@@ -25,6 +25,8 @@ pub fn start(command: &Command) -> WorkerGuard {
         let policy = level.max(LevelFilter::WARN);
         Targets::new().with_target("mcpool", level).with_target("mcpool_gateway::policy", policy)
     });
+    // rmcp quotes a server's challenges and URLs unredacted.
+    let targets = targets.with_target("rmcp", LevelFilter::OFF);
     let (writer, guard) = NonBlockingBuilder::default()
         .buffered_lines_limit(BUFFERED_LINES)
         .finish(std::io::stderr());

@@ -44,12 +44,22 @@ pub struct Failure {
     kind: FailureKind,
     message: String,
     retry_after: Option<Duration>,
+    server: Option<Box<str>>,
 }
 
 impl Failure {
     /// A failure of this kind.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None }
+        Self { kind, message: message.into(), retry_after: None, server: None }
+    }
+
+    pub(crate) fn about(self, server: &str) -> Self {
+        Self { server: Some(server.into()), ..self }
+    }
+
+    /// The server that failed the call or wants a login, where one did.
+    pub fn server(&self) -> Option<&str> {
+        self.server.as_deref()
     }
 
     /// Says when to try again, in the sentence too.

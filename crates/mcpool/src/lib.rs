@@ -20,6 +20,7 @@ mod caller;
 mod catalog;
 mod config;
 mod consent;
+mod credentials;
 mod error;
 mod gate;
 mod guard;
@@ -38,6 +39,7 @@ mod webhook;
 
 pub use cache::{CacheError, CatalogCache};
 pub use config::{AgentSpec, Config, ConfigError, Diagnostic, Limits, ServerConfig};
+pub use credentials::{Login, LoginError, LoginOptions, LoginStep, TokenStore, TokenStoreError};
 pub use error::{Error, Failure, FailureKind};
 pub use guard::{Finding, PinChange, PinError, PinKey, PinStore};
 pub use handlers::{

@@ -10,6 +10,7 @@ use tokio_util::task::TaskTracker;
 use crate::budget::Budget;
 use crate::cache::CatalogCache;
 use crate::config::Limits;
+use crate::credentials::{TokenStore, Vault};
 use crate::guard::{MemoryPins, Osv, Pins};
 use crate::process::Spawner;
 use crate::transport::Network;
@@ -21,6 +22,7 @@ pub(crate) struct Services {
     pub cache_answers: AtomicU64,
     pub osv: Osv,
     pub pins: Pins,
+    pub vault: Vault,
     pub network: Arc<Network>,
     pub budget: Arc<Budget>,
     pub limits: Limits,
@@ -29,13 +31,19 @@ pub(crate) struct Services {
 }
 
 impl Services {
-    pub fn new(limits: Limits, cache: Arc<dyn CatalogCache>, log_dir: Option<PathBuf>) -> Self {
+    pub fn new(
+        limits: Limits,
+        cache: Arc<dyn CatalogCache>,
+        tokens: Arc<dyn TokenStore>,
+        log_dir: Option<PathBuf>,
+    ) -> Self {
         Self {
             spawner: Spawner::new(log_dir),
             cache,
             cache_answers: AtomicU64::new(0),
             osv: Osv::new(),
             pins: Pins(Arc::new(MemoryPins::default())),
+            vault: Vault::new(tokens),
             network: Arc::default(),
             budget: Budget::new(limits.buffered_bytes),
             limits,

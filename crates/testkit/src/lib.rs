@@ -23,8 +23,10 @@
 
 #![cfg(unix)]
 
+mod authority;
 pub mod chaos;
 mod client;
+mod front;
 mod harness;
 pub mod http;
 mod ledger;
@@ -35,7 +37,9 @@ mod script;
 mod server;
 mod wait;
 
+pub use authority::{Authority, Books};
 pub use client::{Client, ClientKind, ClientOptions, Pending, Via};
+pub use front::{Certificates, Front};
 pub use harness::{ADMIN_TOKEN, Gateway, Home, Output};
 pub use ledger::{Event, Launch, Ledger, Received};
 pub use message::{Message, merged};

@@ -8,6 +8,7 @@ pub mod config;
 pub mod dashboard;
 pub mod doctor;
 pub mod keys;
+pub mod login;
 pub mod logs;
 pub mod pins;
 pub mod policy;
@@ -33,6 +34,8 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
         Command::Doctor(args) => doctor::run(context, args).await,
         Command::Dashboard(args) => dashboard::run(context, args).await,
         Command::Reconnect { server } => status::reconnect(context, &server).await,
+        Command::Login(args) => login::login(context, args).await,
+        Command::Logout(target) => login::logout(context, target).await,
         Command::Logs(args) => logs::run(context, args).await,
         Command::Approvals(args) => approvals::run(context, args).await,
         Command::Audit(args) => audit::run(context, *args).await,

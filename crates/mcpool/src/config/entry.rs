@@ -61,8 +61,14 @@ pub(super) fn read(
         |key| Ok::<_, Diagnostic>(entry.interval(key)?.or(lifecycle.interval(key)?).flatten());
     let timeout = entry.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT);
     let keepalive = matches!(endpoint, Endpoint::Remote(_)).then_some(seconds(180));
+    let connect_timeout = entry.duration("connect_timeout")?.unwrap_or(seconds(60));
+    // HTTP servers answer even what they do not know, so their silence is mostly a cold start.
+    let probe_silence = match endpoint {
+        Endpoint::Remote(_) => (connect_timeout / 2).max(seconds(2)),
+        Endpoint::Stdio(_) => seconds(2),
+    };
     let breaker = entry.table("breaker")?;
-    Ok(ServerConfig {
+    let mut server = ServerConfig {
         name: name.to_owned(),
         description: entry.text("description")?.filter(|text| !text.is_empty()),
         enabled: entry.flag("enabled", true),
@@ -80,14 +86,14 @@ pub(super) fn read(
         supports_parallel_tool_calls: entry.flag("supports_parallel_tool_calls", false),
         timeout,
         max_timeout: entry.duration("max_timeout")?.unwrap_or(DEFAULT_MAX_TIMEOUT).max(timeout),
-        connect_timeout: entry.duration("connect_timeout")?.unwrap_or(seconds(60)),
+        connect_timeout,
         queue_timeout: entry.pause("queue_timeout")?.unwrap_or(seconds(60)),
         keepalive_interval: entry.interval("keepalive_interval")?.unwrap_or(keepalive),
         idle_timeout: recycling("idle_timeout_seconds")?,
         max_lifetime: recycling("max_lifetime_seconds")?,
         max_concurrent_calls: entry.count("max_concurrent_calls", 1..=MAX_COUNT)?.unwrap_or(1024),
         max_processes: entry.count("max_processes", 1..=1024)?.unwrap_or(1),
-        retry: retry(entry.table("retry")?)?,
+        retry: retry(entry.table("retry")?, probe_silence)?,
         breaker: BreakerSettings {
             strikes: breaker.count("strikes", 1..=MAX_COUNT)?.unwrap_or(3),
             open_for: breaker.pause("open_for")?.unwrap_or(seconds(60)),
@@ -96,13 +102,16 @@ pub(super) fn read(
         sampling: sampling(entry, trust)?,
         elicitation: elicitation(entry)?,
         extensions: extensions(entry)?,
+        credentials: Arc::default(),
         env_file: entry.text("env_file")?,
         inherit_env_file: entry.flag("inherit_env_file", false),
         style,
         scope: scope.clone(),
         expanded_secrets: Vec::new(),
         written,
-    })
+    };
+    super::credentials::read(&mut server, Default::default(), warnings)?;
+    Ok(server)
 }
 
 impl ServerConfig {
@@ -229,7 +238,7 @@ fn some_tools(entry: Table<'_>, key: &str) -> Result<Globs, Diagnostic> {
     }))
 }
 
-fn retry(table: Table<'_>) -> Result<Retry, Diagnostic> {
+fn retry(table: Table<'_>, probe_silence: Duration) -> Result<Retry, Diagnostic> {
     // A cap that the operator set holds; a default cap gives way to the operator's first wait.
     let ladder = |first: Option<Duration>, cap: Option<Duration>, defaults: (u64, u64)| {
         let first = first.unwrap_or(seconds(defaults.0));
@@ -252,7 +261,7 @@ fn retry(table: Table<'_>) -> Result<Retry, Diagnostic> {
         park_interval_max,
         cooldown,
         cooldown_max,
-        probe_silence: table.pause("probe_silence")?.unwrap_or(seconds(2)),
+        probe_silence: table.pause("probe_silence")?.unwrap_or(probe_silence),
         keepalive_timeout: table.duration("keepalive_timeout")?.unwrap_or(seconds(30)),
         check_timeout: table.duration("check_timeout")?.unwrap_or(seconds(5)),
     })

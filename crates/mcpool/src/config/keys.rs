@@ -43,16 +43,7 @@ pub(super) const GUARDED: &[&str] =
 /// Keys that promise a protection which this version does not give. Setting one is an error, so
 /// that nobody believes in a gate that is not there. One per line; a feature removes its own.
 #[rustfmt::skip]
-pub(super) const UNSUPPORTED: &[(Level, &str)] = &[
-    (Level::Server, "auth"),
-
-    (Level::Server, "client_cert"),
-    (Level::Server, "client_key"),
-
-    (Level::Server, "identity_header"),
-
-    (Level::Server, "strict_redirect_headers"),
-];
+pub(super) const UNSUPPORTED: &[(Level, &str)] = &[];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Level {
@@ -180,7 +171,8 @@ pub(super) const SERVER: &[Key] = &[
     key("client_cert", Section, "The certificate for mutual TLS."),
     key("client_key", Section, "The key for mutual TLS."),
     key("identity_header", Section, "A header that names the caller."),
-    key("strict_redirect_headers", Section, "Drop all headers on a redirect to another origin."),
+    key("strict_redirect_headers", Section, "Accepted for hermes; redirects are always strict."),
+    key("allow_private_addresses", Section, "Let the server point to private addresses."),
     key("pin", Flag, "Withhold a tool whose definition changed. On when untrusted."),
     key("sandbox", Section, "What the program may read, write and reach."),
 ];
@@ -202,6 +194,45 @@ pub(super) const SANDBOX: &[Key] = &[
     key("max_open_files", Count, "The most open files of each process."),
     key("max_file_size", Bytes, "The largest file that may be written."),
     key("max_cpu_time", Seconds, "The most processor time of each process."),
+];
+
+pub(super) const SERVER_AUTH: &[Key] = &[
+    key("type", Choice(&["oauth", "secret", "command", "databricks", "none"]), "The kind."),
+    key("command", Texts, "A program that prints a token or headers."),
+    key("args", Texts, "Its arguments."),
+    key("ttl", Seconds, "The longest time that its output is used."),
+    key("timeout", Seconds, "How long it may run."),
+    key("profile", Text, "The Databricks profile."),
+    key("header", Text, "The header that carries the token."),
+    key("scheme", Text, "The word before the token."),
+    key("variable", Text, "The variable in which a stdio server gets its secret."),
+];
+
+pub(super) const OAUTH: &[Key] = &[
+    key("flow", Choice(&["browser", "device", "client_credentials"]), "How to get a token."),
+    key("client_id", Text, "A client that is already registered."),
+    key("client_secret", Text, "Its secret."),
+    key("private_key_file", Text, "Its key, in place of a secret."),
+    key("token_endpoint_auth_method", Text, "How the client proves itself."),
+    key("client_name", Text, "The name under which mcpool registers."),
+    key("client_metadata_url", Text, "A client metadata document, in place of registering."),
+    key("cimd", Flag, "False: do not use that document."),
+    key("scope", Texts, "The scopes to ask for first."),
+    key("resource", Text, "The `resource` to ask for."),
+    key("issuer", Text, "The only authorization server to accept."),
+    key("authorization_url", Text, "The authorization endpoint."),
+    key("token_url", Text, "The token endpoint; it turns discovery off."),
+    key("redirect_uri", Text, "Where the browser comes back to."),
+    key("redirect_host", Text, "The host in that URI."),
+    key("redirect_port", Count, "The port to listen on."),
+    key("user_agent", Text, "The `User-Agent` of OAuth requests."),
+    key("timeout", Seconds, "How long a person has to log in."),
+];
+
+pub(super) const IDENTITY_HEADER: &[Key] = &[
+    key("name", Text, "The header."),
+    key("value_from", Choice(&["static", "agent", "user"]), "What it names."),
+    key("value", Text, "The static value."),
 ];
 
 const TOOLS: &[Key] = &[

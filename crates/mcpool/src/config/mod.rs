@@ -6,6 +6,7 @@
 
 mod agent;
 mod check;
+mod credentials;
 mod diagnostic;
 mod digest;
 mod document;
@@ -40,6 +41,7 @@ use std::sync::Arc;
 
 pub use agent::AgentSpec;
 pub(crate) use agent::{Expose, ServerEntry};
+pub(crate) use credentials::{Auth, ClientAuth, ClientCertificate, Flow, OAuth, Placement};
 pub use diagnostic::{ConfigError, Diagnostic};
 pub use document::{Encoding, Format, Node, Source, parse as parse_document};
 pub use export::{Export, ExportedServer, export};

@@ -90,6 +90,7 @@ impl ServerConfig {
         let mut expander = Expander::new(&self.scope, &host)?;
         let mut server = self.clone();
         let own_file = self.env_file.as_deref().map(|path| expander.push_file(path)).transpose()?;
+        let mut command_env = BTreeMap::new();
         match &mut server.endpoint {
             Endpoint::Stdio(launch) => {
                 expander.launch(launch, self.style)?;
@@ -103,6 +104,7 @@ impl ServerConfig {
                 // With no child to give it to, `env` holds variables for the URL and the headers.
                 let env = self.written.get("env").into_iter().flat_map(Node::entries);
                 expander.push(env.filter_map(|(name, _, value)| Some((name, value.text()?))));
+                command_env.extend(expander.layers.last().cloned().unwrap_or_default());
                 expander.remote(remote, self.style)?;
                 if self.written.get("transport").is_none() && entry::has_sse_path(&remote.url) {
                     remote.transport = RemoteTransport::Sse;
@@ -123,6 +125,13 @@ impl ServerConfig {
             entries.push((key.clone(), node));
         }
         server.written = self.written.with_entries(entries);
+        super::credentials::read(&mut server, command_env, &Default::default())
+            .map_err(|fault| ResolveError::File(fault.summary()))?;
+        if let super::Auth::Command { launch, .. } = &server.credentials.auth {
+            suspicious::check(launch).map_err(ResolveError::Suspicious)?;
+            let hidden = launch.env.iter().filter(|(name, it)| secrets::may_be_secret(name, it));
+            expander.secrets.extend(hidden.map(|(_, value)| value.clone()));
+        }
         server.expanded_secrets = expander.secrets;
         Ok(server)
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::ConfigError;
 use super::agent::read_server;
+use super::credentials::Credentials;
 use super::document::Node;
 use super::foreign::Dialect;
 use super::globs::{Globs, ToolFilter};
@@ -53,6 +54,7 @@ pub struct ServerConfig {
     pub(crate) elicitation: Elicitation,
     /// The client extensions declared to a legacy server, as a JSON object.
     pub(crate) extensions: serde_json::Map<String, serde_json::Value>,
+    pub(crate) credentials: Arc<Credentials>,
     pub(super) env_file: Option<String>,
     pub(super) inherit_env_file: bool,
     /// How `command`, `args`, `cwd` and `url` spell variables. All else is in the standard style.

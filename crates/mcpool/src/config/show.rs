@@ -173,6 +173,7 @@ impl ServerConfig {
             sampling,
             elicitation,
             extensions,
+            credentials: _,
             env_file,
             inherit_env_file,
             style: _,

@@ -97,7 +97,12 @@ impl<'a> Local<'a> {
             Ok(Ok(Elicited::Accept(_))) if question.is_url() => {
                 return json!({ "action": "accept" });
             }
-            Ok(Ok(Elicited::Accept(content))) => {
+            Ok(Ok(Elicited::Accept(mut content))) => {
+                for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+                    if let Some(default) = field.get("default") {
+                        content.entry(name).or_insert_with(|| default.clone());
+                    }
+                }
                 let accepted = json!({ "action": "accept", "content": content });
                 match Checker::new(&schema).faults(&accepted["content"]).pop() {
                     Some(fault) => fault,

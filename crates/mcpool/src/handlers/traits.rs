@@ -69,7 +69,7 @@ pub enum Elicitation {
 /// What the user made of an [`Elicitation`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Elicited {
-    /// Agreed, with the form's fields; none for a URL.
+    /// Agreed, with the form's fields; none for a URL. A field that is left out takes its default.
     Accept(Map<String, Value>),
     /// Said no.
     Decline,

@@ -1,5 +1,6 @@
 //! Agents, and the upstreams that they share.
 
+mod accounts;
 mod agent;
 mod edit;
 mod events;
@@ -36,6 +37,7 @@ use self::registry::{Registry, Scope};
 pub use self::route::Route;
 use crate::cache::{CatalogCache, MemoryCache};
 use crate::config::{AgentSpec, Config, Limits};
+use crate::credentials::{MemoryTokens, TokenStore};
 use crate::error::Error;
 use crate::gate::{self, Engine};
 use crate::guard::{PinStore, Pins};
@@ -70,6 +72,7 @@ pub struct Pool(Arc<Shared>);
 pub struct PoolBuilder {
     config: Config,
     cache: Arc<dyn CatalogCache>,
+    tokens: Arc<dyn TokenStore>,
     log_dir: Option<PathBuf>,
     pins: Option<Pins>,
     grounds: Grounds,
@@ -79,6 +82,11 @@ impl PoolBuilder {
     /// Where lazy servers' lists are kept. The default lives in memory.
     pub fn cache(self, cache: impl CatalogCache) -> Self {
         Self { cache: Arc::new(cache), ..self }
+    }
+
+    /// Where logins are kept. The default lives in memory.
+    pub fn tokens(self, tokens: impl TokenStore) -> Self {
+        Self { tokens: Arc::new(tokens), ..self }
     }
 
     /// Where each server's stderr is logged. By default only its last lines are kept, for errors.
@@ -106,8 +114,12 @@ impl PoolBuilder {
 
     /// The pool.
     pub fn build(self) -> Pool {
-        let mut services =
-            Services::new(self.config.limits().clone(), self.cache, self.log_dir.clone());
+        let mut services = Services::new(
+            self.config.limits().clone(),
+            self.cache,
+            self.tokens,
+            self.log_dir.clone(),
+        );
         services.spawner.grounds = self.grounds;
         services.pins = self.pins.unwrap_or(services.pins);
         let pool = Pool(Arc::new(Shared {
@@ -136,6 +148,7 @@ impl Pool {
         PoolBuilder {
             config,
             cache: Arc::new(MemoryCache::default()),
+            tokens: Arc::new(MemoryTokens::default()),
             log_dir: None,
             pins: None,
             grounds: Grounds::default(),

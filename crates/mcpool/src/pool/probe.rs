@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::agent::Agent;
+use super::registry::Scope;
 use super::{Pool, PoolBuilder};
 use crate::config::{Config, DEFAULT_AGENT, Endpoint, RemoteTransport, ServerConfig, ServerEntry};
 use crate::error::Error;
@@ -33,10 +34,22 @@ impl Pool {
     /// As [`probe`](Self::probe), but with this pool's settings, such as `osv`, and the paths that
     /// it hides from sandboxes.
     pub async fn try_server(&self, server: ServerConfig) -> Result<Vec<Tool>, Error> {
+        self.try_as(DEFAULT_AGENT, Scope::default(), server).await
+    }
+
+    /// The agent and the user decide whose login is used.
+    async fn try_as(
+        &self,
+        agent: &str,
+        scope: Scope,
+        server: ServerConfig,
+    ) -> Result<Vec<Tool>, Error> {
         let (name, grounds) = (server.name.clone(), self.0.services.spawner.grounds.clone());
-        let pool =
-            PoolBuilder { grounds, ..Pool::builder(self.config().with_only(server)) }.build();
-        let agent = pool.agent(DEFAULT_AGENT)?;
+        let config = self.config().with_only(server);
+        let spec = config.agent(DEFAULT_AGENT).cloned().unwrap_or_default();
+        let builder = Pool::builder(config);
+        let pool = PoolBuilder { grounds, tokens: self.vault().store(), ..builder }.build();
+        let agent = Agent { scope, ..pool.agent(agent).or_else(|_| pool.put_agent(agent, spec))? };
         let mut events = agent.events();
         agent.warm()?;
         while agent.status().iter().any(|row| row.state == ServerState::Connecting) {
@@ -63,7 +76,9 @@ impl Agent {
         let pool = &Pool(self.shared.clone());
         join_all(entries.into_iter().map(|entry| async move {
             let outcome = match &entry {
-                ServerEntry::Valid(server) => pool.try_server((**server).clone()).await,
+                ServerEntry::Valid(server) => {
+                    pool.try_as(self.name(), self.scope.clone(), (**server).clone()).await
+                }
                 ServerEntry::Invalid { reason, .. } => Err(Error::InvalidRequest(reason.clone())),
             };
             (entry.name().to_owned(), outcome)

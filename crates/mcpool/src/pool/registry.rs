@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::place::Place;
 use crate::config::{ServerConfig, Share};
+use crate::credentials::{Account, Credential};
 use crate::guard::ALL_AGENTS;
 use crate::services::Services;
 use crate::upstream::Upstream;
@@ -69,8 +70,11 @@ impl Registry {
         }
         let cache_key = resolved.lazy.then(|| hex::encode(digest(resolved.identity(), sharers)));
         let label = format!("{agent}/{}", resolved.name);
+        let config = Arc::new(resolved.identifying(agent, scope.user.as_deref()));
+        let credential =
+            Credential::new(Account::new(services, config.clone(), agent, scope.user.as_deref()));
         let upstream =
-            Arc::new(Upstream::new(Arc::new(resolved), label, cache_key, services.clone()));
+            Arc::new(Upstream::new(config, credential, label, cache_key, services.clone()));
         if known.len() == known.capacity() {
             known.retain(|_, upstream| upstream.strong_count() > 0);
         }

@@ -220,7 +220,14 @@ impl View {
         let mut seats = self.seats.iter().peekable();
         self.plan.servers.iter().map(move |entry| {
             match seats.next_if(|seat| seat.config.name == entry.name()) {
-                Some(seat) => (Some(seat.key), seat.upstream.status(agent, &seat.config)),
+                Some(seat) => {
+                    let user =
+                        self.scope.narrowed(seat.config.share).user.as_deref().map(Into::into);
+                    (
+                        Some(seat.key),
+                        ServerStatus { user, ..seat.upstream.status(agent, &seat.config) },
+                    )
+                }
                 None => (None, idle_status(agent, entry, self.fault_of(entry))),
             }
         })

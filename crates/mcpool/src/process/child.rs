@@ -30,7 +30,7 @@ const STDERR_WAIT: Duration = Duration::from_millis(100);
 pub(crate) struct Exit(Option<ExitStatus>);
 
 impl Exit {
-    pub(super) fn is_success(self) -> bool {
+    pub(crate) fn is_success(self) -> bool {
         self.0.is_some_and(|status| status.success())
     }
 }

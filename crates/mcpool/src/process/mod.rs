@@ -133,6 +133,15 @@ impl Spawner {
         start.await.map_err(io::Error::other)?
     }
 
+    /// Starts a program that is not a server, and so has no log.
+    pub(crate) async fn spawn_unlogged(
+        &self,
+        launch: &Launch,
+        redactor: Arc<Redactor>,
+    ) -> Result<(Child, Stdin, Stdout), SpawnError> {
+        Self { logs: None, ..self.clone() }.spawn("", launch, redactor).await
+    }
+
     /// Resolves when every child has been reaped and its log written.
     pub(crate) async fn drained(&self) {
         self.tasks.wait().await;

@@ -33,8 +33,11 @@ pub(crate) enum Cause {
     Exited(String),
     #[error("the connection broke: {0}")]
     Broken(String),
-    #[error("it refused the credentials (HTTP {0}); check `headers` or log in")]
+    #[error("it refused the credentials (HTTP {0}); check `headers`, or run `mcpool login`")]
     Unauthorized(u16),
+    /// It says what is lacking, and what a person can do.
+    #[error("{0}")]
+    NeedsLogin(String),
     #[error("it no longer knows the session")]
     SessionExpired,
     #[error("it no longer speaks the agreed protocol revision")]

@@ -13,7 +13,9 @@ use mcpool_wire::{Frame, Message, Method, Version};
 
 pub(crate) use fault::{Cause, Delivery, Fault};
 pub use http::{HttpClient, HttpError};
-pub(crate) use http::{HttpLink, JsonApi, Network};
+pub(crate) use http::{
+    HttpLink, JsonApi, Network, TlsSettings, Zone, is_loopback, knock, read_key,
+};
 pub(crate) use pipe::Pipe;
 
 /// Takes what a link reads. No method may wait: the reader serves every call.

@@ -120,7 +120,13 @@ impl Core {
             self.call_failed(connection, &fault, sent_at);
             let is_safe = self.is_safe_to_repeat(call);
             let tries_again = match (fault.delivery, &fault.cause) {
-                (_, Cause::Silent(_) | Cause::Malformed(_) | Cause::OverBudget) => false,
+                (
+                    _,
+                    Cause::Silent(_)
+                    | Cause::Malformed(_)
+                    | Cause::OverBudget
+                    | Cause::NeedsLogin(_),
+                ) => false,
                 (Delivery::NotSent, _) => {
                     unsent += 1;
                     unsent <= MAX_UNSENT
@@ -170,7 +176,7 @@ impl Core {
             Cause::Silent(_) => FailureKind::Timeout,
             Cause::Malformed(error) if error.is_limit() => FailureKind::TooLarge,
             Cause::OverBudget | Cause::Status { status: 413, .. } => FailureKind::TooLarge,
-            Cause::Unauthorized(_) => FailureKind::NeedsLogin,
+            Cause::Unauthorized(_) | Cause::NeedsLogin(_) => FailureKind::NeedsLogin,
             Cause::RateLimited(_) => FailureKind::RateLimited,
             _ if fault.delivery == Delivery::Unknown && !is_safe => FailureKind::OutcomeUnknown,
             _ => FailureKind::Unavailable,
@@ -188,7 +194,8 @@ impl Core {
                 "The call to the server {server:?} failed: {}. {advice}",
                 self.presentable(&fault.cause)
             ),
-        );
+        )
+        .about(server);
         match (kind, &fault.cause) {
             (_, Cause::RateLimited(Some(wait))) => failure.with_retry_after(*wait),
             (FailureKind::Unavailable, _) => {

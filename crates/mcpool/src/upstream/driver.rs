@@ -22,6 +22,7 @@ const RECYCLE_RETRY: Duration = Duration::from_secs(5);
 
 impl Core {
     pub(super) async fn drive(self: Arc<Self>) {
+        self.credential.as_ref().inspect(|it| it.held_by(Arc::<Self>::downgrade(&self)));
         let working = async {
             tokio::select! { () = self.supervise() => {}, () = self.follow_pins() => {} }
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mcpool_wire::json::{self, Object};
-use mcpool_wire::{Era, Kind, Message, Method, Version};
+use mcpool_wire::{Era, Key, Kind, Message, Method, Version, code};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
@@ -65,7 +65,9 @@ impl<'a> Handshake<'a> {
                 // Only a foreign page says more than the first failure did.
                 self.legacy(true).await.map_err(|second| match second {
                     Cause::NotMcp(ref found) if found.starts_with("text/html") => second,
-                    Cause::Misconfigured(_) | Cause::Unauthorized(_) => second,
+                    Cause::Misconfigured(_) | Cause::Unauthorized(_) | Cause::NeedsLogin(_) => {
+                        second
+                    }
                     _ => cause,
                 })
             }
@@ -86,11 +88,22 @@ impl<'a> Handshake<'a> {
         self.latest.lock().take();
         let core = self.core;
         let link = match &core.config.endpoint {
-            Endpoint::Stdio(launch) => Link::Pipe(
-                Pipe::open(&core.services, &core.label, launch, core.redactor.clone()).await?,
-            ),
+            Endpoint::Stdio(launch) => {
+                let (launch, redactor) = match &core.credential {
+                    Some(credential) => credential.equip(launch).await?,
+                    None => (launch.clone(), core.redactor.clone()),
+                };
+                Link::Pipe(Pipe::open(&core.services, &core.label, &launch, redactor).await?)
+            }
             Endpoint::Remote(remote) => Link::Http(
-                HttpLink::open(&core.services, &core.config, remote, is_legacy_sse).await?,
+                HttpLink::open(
+                    &core.services,
+                    &core.config,
+                    remote,
+                    core.credential.clone(),
+                    is_legacy_sse,
+                )
+                .await?,
             ),
         };
         let connection = Connection::new(link, Arc::downgrade(core));
@@ -173,11 +186,21 @@ impl<'a> Handshake<'a> {
 }
 
 async fn discover(connection: &Connection) -> Result<Terms, Cause> {
-    let reply =
-        connection.request_in(Some(Version::MODERN), Method::Discover, Object::new(), drop).await;
+    let ask =
+        || connection.request_in(Some(Version::MODERN), Method::Discover, Object::new(), drop);
+    let has_ours = |list: Option<&[u8]>| {
+        json::elements(list.unwrap_or_default()).any(|it| json::is_text(it, Version::MODERN.name()))
+    };
+    let mut reply = ask().await;
+    // One replica may refuse a revision that the service offers, as during an upgrade.
+    if let Ok(error) = &reply
+        && error.error_code() == Some(code::UNSUPPORTED_VERSION)
+        && has_ours(error.get(Key::Data).and_then(|data| json::get(data, "supported")))
+    {
+        reply = ask().await;
+    }
     let reply = accepted(reply, Method::Discover)?;
-    let supported = json::get(reply.body(), "supportedVersions").unwrap_or_default();
-    match json::elements(supported).any(|version| json::is_text(version, Version::MODERN.name())) {
+    match has_ours(json::get(reply.body(), "supportedVersions")) {
         true => Ok(terms(&reply, Version::MODERN)),
         false => {
             Err(Cause::Protocol(format!("it does not list revision {}", Version::MODERN.name())))

@@ -46,6 +46,7 @@ use self::state::State;
 pub use self::status::{ServerState, ServerStatus};
 use crate::caller::{Caller, ClientId};
 use crate::config::ServerConfig;
+use crate::credentials::Credential;
 use crate::error::Failure;
 use crate::redact::{Redactor, printable};
 use crate::services::Services;
@@ -98,6 +99,7 @@ pub(crate) struct Core {
     /// `<agent>/<server>`, for logs.
     label: String,
     redactor: Arc<Redactor>,
+    credential: Option<Arc<Credential>>,
     services: Arc<Services>,
     /// Set for a lazy server.
     cache_key: Option<String>,
@@ -126,6 +128,7 @@ impl Core {
             label,
             redactor: Arc::new(Redactor::new(config.secrets())),
             services,
+            credential: None,
             cache_key: None,
             holds_claim: AtomicBool::new(false),
             idle_timeout: config.idle_timeout,
@@ -211,7 +214,8 @@ impl Core {
 
     /// Text from or about the server, safe to show.
     pub fn presentable(&self, text: &dyn Display) -> String {
-        printable(&self.redactor.redact(&text.to_string())).into_owned()
+        let text = self.credential.iter().fold(text.to_string(), |text, it| it.redact(text));
+        printable(&self.redactor.redact(&text)).into_owned()
     }
 
     fn live_connection(&self) -> Option<Arc<connection::Connection>> {
@@ -277,12 +281,13 @@ impl Upstream {
     /// An upstream that does nothing until it is started, so that a view can watch it first.
     pub fn new(
         config: Arc<ServerConfig>,
+        credential: Option<Arc<Credential>>,
         label: String,
         cache_key: Option<String>,
         services: Arc<Services>,
     ) -> Self {
         Self {
-            core: Arc::new(Core { cache_key, ..Core::new(config, label, services) }),
+            core: Arc::new(Core { cache_key, credential, ..Core::new(config, label, services) }),
             spares: Mutex::default(),
         }
     }

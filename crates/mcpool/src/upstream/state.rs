@@ -12,6 +12,7 @@ use super::listing::Listing;
 use super::supervisor::{Ending, Phase, Supervisor};
 use super::{Awaited, Core};
 use crate::config::ServerConfig;
+use crate::credentials::Holder;
 use crate::error::{Failure, FailureKind};
 use crate::transport::{Cause, Fault};
 
@@ -95,7 +96,7 @@ impl Drop for Admitted<'_> {
 fn ending(cause: &Cause) -> Ending {
     match cause {
         Cause::Misconfigured(_) | Cause::NotMcp(_) => Ending::Permanent,
-        Cause::Unauthorized(_) => Ending::Unauthorized,
+        Cause::Unauthorized(_) | Cause::NeedsLogin(_) => Ending::Unauthorized,
         Cause::SessionExpired | Cause::RevisionChanged => Ending::Expired,
         _ => Ending::Transient,
     }
@@ -222,7 +223,7 @@ impl Core {
             (_, Phase::Parked { .. }) => tracing::warn!(server = self.label, "parked: {reason}"),
             _ => tracing::warn!(server = self.label, "reconnecting: {reason}"),
         }
-        let kind = if matches!(cause, Cause::Unauthorized(_)) {
+        let kind = if matches!(cause, Cause::Unauthorized(_) | Cause::NeedsLogin(_)) {
             FailureKind::NeedsLogin
         } else {
             FailureKind::Unavailable
@@ -300,6 +301,7 @@ impl Core {
             | Cause::Status { .. }
             | Cause::NotMcp(_)
             | Cause::Silent(_)
+            | Cause::NeedsLogin(_)
             | Cause::Backlog => {
                 let mut state = self.state.lock();
                 if state.is_current(connection)
@@ -340,6 +342,21 @@ impl Core {
     }
 }
 
+impl Holder for Core {
+    /// Calls in flight finish on the old connection.
+    fn login_changed(&self) {
+        let mut state = self.state.lock();
+        match state.supervisor.phase() {
+            Phase::Asleep | Phase::Connecting | Phase::Stopped => return,
+            _ => state.awaited = Awaited::FirstAttempt { since: Instant::now() },
+        }
+        state.supervisor.reconnect();
+        state.breaker.replied();
+        self.retire(state);
+        self.offer_changed();
+    }
+}
+
 fn down(state: &State, server: &str, now: Instant) -> Failure {
     let (kind, reason) = match (state.supervisor.phase(), &state.last_error) {
         (Phase::Stopped, _) => {
@@ -360,6 +377,7 @@ fn down(state: &State, server: &str, now: Instant) -> Failure {
         kind,
         format!("The server {server:?} is unavailable: {reason}. The call was not sent."),
     )
+    .about(server)
     .with_retry_after(retry_at.saturating_duration_since(now).max(Duration::from_millis(1)))
 }
 

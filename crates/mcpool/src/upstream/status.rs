@@ -54,6 +54,8 @@ pub struct ServerStatus {
     pub agent: String,
     /// The server.
     pub name: String,
+    /// The user whose own copy of the server this is.
+    pub user: Option<String>,
     /// What it is doing.
     pub state: ServerState,
     /// Why it is down.
@@ -119,6 +121,7 @@ impl ServerStatus {
         Self {
             agent: agent.to_owned(),
             name: name.to_owned(),
+            user: None,
             state,
             error: error.map(str::to_owned),
             last_error: error.map(str::to_owned),

@@ -100,6 +100,7 @@ impl Upstream {
         if has_room && spares.iter().all(|spare| spare.state.lock().in_flight > 0) {
             let spare = Arc::new(Core {
                 idle_timeout: self.idle_timeout.or(Some(SPARE_IDLE)),
+                credential: self.credential.clone(),
                 suspected_askers: self.suspected_askers.clone(),
                 ..Core::new(self.config.clone(), self.label.clone(), self.services.clone())
             });

@@ -71,12 +71,14 @@ impl Store {
         Ok(Some(StoredAgent { id, revision, spec, created_at, updated_at: now }))
     }
 
-    /// Deletes an agent with its sessions and pins, and revokes its keys. Says whether there was one.
+    /// Deletes an agent with its sessions, pins and logins, and revokes its keys.
+    /// Says whether there was one.
     pub async fn delete_agent(&self, id: &str) -> Result<bool> {
         let statements = [
             sql("DELETE FROM agents WHERE id = $1").bind(id).required(),
             sql("DELETE FROM pins WHERE agent = $1").bind(id),
             sql("DELETE FROM sessions WHERE agent = $1").bind(id),
+            sql("DELETE FROM tokens WHERE agent = $1").bind(id),
             sql("UPDATE api_keys SET revoked_at = $2 WHERE agent = $1 AND revoked_at IS NULL")
                 .bind(id)
                 .bind(now_ms()),

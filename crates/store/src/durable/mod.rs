@@ -14,6 +14,7 @@ mod sessions;
 mod sql;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -39,6 +40,7 @@ const MIGRATIONS: Migrations = &[concat!(
     include_str!("../../migrations/store/1/keys.sql"),
     include_str!("../../migrations/store/1/policy.sql"),
     include_str!("../../migrations/store/1/pins.sql"),
+    include_str!("../../migrations/store/1/tokens.sql"),
 )];
 
 type Result<T> = std::result::Result<T, StoreError>;

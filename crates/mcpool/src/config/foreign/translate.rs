@@ -152,7 +152,7 @@ impl Dialect {
         }
         if let Some(helper) = entry.take("headersHelper") {
             let ignored = helper.warning("`headersHelper` is not run");
-            warnings.add(ignored.help("set `headers`, with a variable or `${file:path}`"));
+            warnings.add(ignored.help("if you trust it, write it as `auth: {command: […]}`"));
         }
         Ok(())
     }
@@ -276,6 +276,8 @@ fn login(entry: &mut Entry, program: Program) {
         ("CLIENT_SECRET", "client_secret"),
         ("clientSecret", "client_secret"),
         ("redirectUri", "redirect_uri"),
+        ("authorizationUrl", "authorization_url"),
+        ("tokenUrl", "token_url"),
         ("callbackPort", "redirect_port"),
         ("callback_port", "redirect_port"),
     ] {

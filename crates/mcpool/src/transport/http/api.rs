@@ -3,7 +3,6 @@
 use http::{HeaderValue, Method, StatusCode, header};
 
 use super::endpoint::Endpoint;
-use super::network::Network;
 use crate::config::{self, Remote, ServerConfig};
 use crate::transport::Cause;
 
@@ -21,7 +20,9 @@ impl JsonApi {
         let (url, query) = remote.url.split_at(remote.url.find('?').unwrap_or(remote.url.len()));
         let url = format!("{}/{path}{query}", url.trim_end_matches(path).trim_end_matches('/'));
         let url = if path.is_empty() { remote.url.clone() } else { url };
-        Endpoint::new(&Network::default(), base, &Remote { url, ..remote.clone() }).await.map(Self)
+        Endpoint::new(&Default::default(), base, &Remote { url, ..remote.clone() }, None)
+            .await
+            .map(Self)
     }
 
     pub async fn post(&self, body: Vec<u8>) -> Result<(StatusCode, Vec<u8>), Cause> {

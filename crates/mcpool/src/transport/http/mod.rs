@@ -7,9 +7,12 @@ mod endpoint;
 mod fetch;
 mod incoming;
 mod inline;
+mod keys;
 mod network;
 mod refusal;
 mod streams;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod zone;
 
@@ -28,11 +31,16 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::api::JsonApi;
 use self::client::Response;
 use self::endpoint::Endpoint;
+pub(crate) use self::endpoint::knock;
 pub use self::fetch::{HttpClient, HttpError};
 use self::incoming::{EVENT_STREAM, Events, JsonBody};
-pub(crate) use self::network::Network;
+pub(crate) use self::keys::read_key;
+pub(crate) use self::network::{Network, is_loopback};
+pub(crate) use self::tls::TlsSettings;
+pub(crate) use self::zone::Zone;
 use super::{Cause, Fault, Labels, Receiver};
 use crate::config::{Remote, ServerConfig};
+use crate::credentials::Credential;
 use crate::services::Services;
 
 const JSON: &str = "application/json";
@@ -61,10 +69,11 @@ impl HttpLink {
         services: &Arc<Services>,
         config: &ServerConfig,
         remote: &Remote,
+        credential: Option<Arc<Credential>>,
         is_legacy_sse: bool,
     ) -> Result<Arc<Self>, Cause> {
         let link = Arc::new(Self {
-            endpoint: Endpoint::new(&services.network, config, remote).await?,
+            endpoint: Endpoint::new(&services.network, config, remote, credential).await?,
             services: services.clone(),
             receiver: OnceLock::new(),
             session: OnceLock::new(),

@@ -14,8 +14,8 @@ use super::zone::Zone;
 use crate::transport::Cause;
 
 pub(crate) struct Network {
-    tls: TlsCache,
-    proxies: Matcher,
+    pub(super) tls: TlsCache,
+    pub(super) proxies: Matcher,
 }
 
 impl Default for Network {

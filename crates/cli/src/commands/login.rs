@@ -1,0 +1,153 @@
+//! `mcpool login` and `mcpool logout`.
+
+use std::future::pending;
+use std::io::{self, IsTerminal};
+use std::process::{Command, Stdio};
+
+use mcpool::internal::printable;
+use mcpool::{Agent, Login, LoginError, LoginOptions, LoginStep};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+
+use super::starting::with_agent;
+use crate::context::Context;
+use crate::error::{CliError, Outcome};
+use crate::output::note;
+
+/// More than any secret or address.
+const INPUT_BYTES: u64 = 1024 * 1024;
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The server's name
+    server: String,
+    /// Act for one user of a server with `share: user`
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// Enter a code on another device
+    #[arg(long)]
+    device: bool,
+    /// Print the address without opening a browser
+    #[arg(long)]
+    no_browser: bool,
+}
+
+impl Target {
+    fn agent(&self, agent: &Agent) -> Outcome<Agent> {
+        let Some(user) = &self.user else { return Ok(agent.clone()) };
+        let agent = agent.for_user(&**user);
+        if !agent.logs_in_alone(&self.server)? {
+            return Err(CliError::Usage(format!(
+                "users have no login of their own at {:?}; give it `share: user`, or leave out --user",
+                self.server
+            )));
+        }
+        Ok(agent)
+    }
+}
+
+impl From<LoginError> for CliError {
+    fn from(error: LoginError) -> Self {
+        match error {
+            LoginError::Pool(error) => error.into(),
+            LoginError::Settings(_) | LoginError::Input(_) => Self::Usage(error.to_string()),
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+pub async fn login(context: &Context, args: Args) -> Outcome {
+    let server = &args.target.server;
+    with_agent(context, async |agent| {
+        let options = LoginOptions::default();
+        let options = if args.device { options.device() } else { options };
+        let login = args.target.agent(agent)?.login_with(server, options).await?;
+        match login.step() {
+            LoginStep::Visit { url, .. } => {
+                note(format_args!("To log in, open\n\n    {url}\n"));
+                note("If the browser is on another machine, paste here the address that it ends up at.");
+                if !args.no_browser {
+                    open_browser(url);
+                }
+                tokio::select! {
+                    outcome = login.wait() => outcome?,
+                    outcome = take_pasted(&login) => outcome?,
+                }
+            }
+            LoginStep::EnterCode { url, code, .. } => {
+                note(format_args!("To log in, open\n\n    {url}\n\nand enter the code {code}"));
+                login.wait().await?;
+            }
+            LoginStep::GiveSecret => login.finish(&read_secret(server).await?).await?,
+            _ => login.wait().await?,
+        }
+        note(format_args!("Logged in to {}.", printable(server)));
+        Ok(())
+    })
+    .await
+}
+
+pub async fn logout(context: &Context, target: Target) -> Outcome {
+    with_agent(context, async |agent| {
+        let server = printable(&target.server);
+        match target.agent(agent)?.logout(&target.server).await? {
+            true => note(format_args!("Logged out of {server}.")),
+            false => note(format_args!("There was no login to {server}.")),
+        }
+        Ok(())
+    })
+    .await
+}
+
+/// A wrong paste may be tried again. Without input, only the browser can end the login.
+async fn take_pasted(login: &Login) -> Result<(), LoginError> {
+    let mut lines = BufReader::new(tokio::io::stdin().take(INPUT_BYTES)).lines();
+    while let Ok(Some(line)) = lines.next_line().await {
+        match login.finish(&line).await {
+            Err(LoginError::Input(_)) if line.trim().is_empty() => {}
+            Err(LoginError::Input(reason)) => note(reason),
+            outcome => return outcome,
+        }
+    }
+    pending().await
+}
+
+/// Never from the command line, which other users can see.
+async fn read_secret(server: &str) -> io::Result<String> {
+    if io::stdin().is_terminal() && io::stderr().is_terminal() {
+        let terminal = console::Term::stderr();
+        terminal.write_str(&format!("The secret for {}: ", printable(server)))?;
+        // Read in place: the terminal must get its echo back before the command ends.
+        return terminal.read_secure_line();
+    }
+    let mut secret = String::new();
+    tokio::io::stdin().take(INPUT_BYTES).read_to_string(&mut secret).await?;
+    Ok(secret)
+}
+
+/// The address is one argument, and no shell sees it. It has been printed, so a failure is fine.
+fn open_browser(url: &str) {
+    let is_set = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+    let mut command = match is_set("BROWSER") {
+        Some(browser) => Command::new(browser),
+        None if cfg!(target_os = "macos") => Command::new("open"),
+        None if cfg!(windows) => {
+            let mut command = Command::new("rundll32");
+            command.arg("url.dll,FileProtocolHandler");
+            command
+        }
+        None if is_set("DISPLAY").or(is_set("WAYLAND_DISPLAY")).is_some() => {
+            Command::new("xdg-open")
+        }
+        None => return,
+    };
+    command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    if let Ok(mut browser) = command.spawn() {
+        std::thread::spawn(move || browser.wait());
+    }
+}

@@ -1,0 +1,316 @@
+//! OAuth logins and stored secrets.
+
+use std::path::Path;
+use std::process::Stdio;
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStderr};
+
+use crate::support::*;
+
+/// A running `mcpool login s`.
+struct Login {
+    child: Child,
+    stderr: BufReader<ChildStderr>,
+}
+
+impl Login {
+    fn start(home: &Home, flags: &[&str]) -> Self {
+        let mut command =
+            tokio::process::Command::from(home.command(&[&["login", "s"], flags].concat()));
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        Self { stderr: BufReader::new(child.stderr.take().unwrap()), child }
+    }
+
+    async fn page(&mut self) -> String {
+        let mut said = String::new();
+        loop {
+            let read = within("a page to visit", self.stderr.read_line(&mut said)).await.unwrap();
+            assert!(read > 0, "{said}");
+            if let Some(page) = said.split_whitespace().find(|word| word.starts_with("http://")) {
+                return page.to_owned();
+            }
+        }
+    }
+
+    /// Its exit code, and the rest of what it said.
+    async fn end(mut self, input: &str) -> (Option<i32>, String) {
+        let _ = self.child.stdin.take().unwrap().write_all(input.as_bytes()).await;
+        let mut said = String::new();
+        within("the login to end", self.stderr.read_to_string(&mut said)).await.unwrap();
+        (self.child.wait().await.unwrap().code(), said)
+    }
+}
+
+async fn log_in(home: &Home, authority: &Authority, account: &str) {
+    let mut login = Login::start(home, &[]);
+    let back = authority.consent(&login.page().await, account).await;
+    assert_eq!(Authority::browse("GET", &back).send().await.status, 200);
+    assert_eq!(login.end("").await.0, Some(0));
+}
+
+pub fn protected(authority: &Authority, settings: Value) -> Home {
+    home(
+        json!({"mcp_servers": {"s": merged(json!({"url": authority.url(), "auth": "oauth"}), settings)}}),
+    )
+}
+
+async fn logged_in() -> (Authority, Home) {
+    let authority = Authority::start().await;
+    let home = protected(&authority, json!({}));
+    log_in(&home, &authority, "ada").await;
+    (authority, home)
+}
+
+async fn whoami(client: &Client) -> Message {
+    client.call("s__whoami", json!({})).await
+}
+
+/// The text of a result, whether or not it is a failure.
+pub fn said(reply: &Message) -> &str {
+    reply.result()["content"][0]["text"].as_str().expect("a text")
+}
+
+async fn becomes(client: &Client, expected: &str) {
+    eventually(expected, async || said(&whoami(client).await).contains(expected).then_some(()))
+        .await;
+}
+
+/// Checks every file of the home: the store, its journal, the cache and the logs.
+fn assert_nowhere(folder: &Path, secrets: &[String]) {
+    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            assert_nowhere(&path, secrets);
+        } else {
+            let text =
+                String::from_utf8_lossy(&std::fs::read(&path).unwrap_or_default()).into_owned();
+            assert!(secrets.iter().all(|secret| !text.contains(secret)), "{path:?} has a secret");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_running_gateway_follows_a_login_another_account_and_a_logout() {
+    for auth in [json!("oauth"), Value::Null] {
+        let authority = Authority::start().await;
+        let home = protected(&authority, json!({"auth": auth}));
+        let gateway = home.serve().await;
+        let client = gateway.modern();
+        let refused = whoami(&client).await;
+        assert_eq!(refused.failure(), Some("needs_login"));
+        assert_mentions(said(&refused), "`mcpool login s`");
+        gateway.reaches("s", "needs_login", true).await;
+        assert_eq!(authority.books().registrations, 0, "only a person starts a login");
+
+        log_in(&home, &authority, "ada").await;
+        gateway.reaches("s", "state", "connected").await;
+        assert_eq!(whoami(&client).await.text(), "ada: read");
+        log_in(&home, &authority, "bob").await;
+        lists(&client, &["s__whoami", "s__write", "s__leak", "s__of_bob"]).await;
+
+        assert_eq!(home.run(&["logout", "s"]).await.code, Some(0));
+        becomes(&client, "needs a login").await;
+        assert_eq!(authority.books().revoked.len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_can_be_pasted_and_a_strangers_is_ignored() {
+    let authority = Authority::start().await;
+    let home = protected(&authority, json!({}));
+    let mut login = Login::start(&home, &["--no-browser"]);
+    let back = authority.consent(&login.page().await, "ada").await;
+    let forged = back.replace("state=", "state=x");
+    assert_eq!(Authority::browse("GET", &forged).send().await.status, 404);
+    let (code, said) = login.end(&format!("{forged}\n{back}\n")).await;
+    assert_eq!(code, Some(0), "{said}");
+    assert_mentions(&said, "does not belong to this login");
+    assert_mentions(&home.run(&["call", "s__whoami"]).await.stdout, "ada: read");
+}
+
+#[tokio::test]
+async fn a_failed_login_leaves_the_working_one() {
+    let (authority, home) = logged_in().await;
+    for (from, to) in
+        [("code=", "error=access_denied&x="), ("code=", "code=wrong"), ("code=", "iss=other&code=")]
+    {
+        let mut login = Login::start(&home, &[]);
+        let back = authority.consent(&login.page().await, "bob").await;
+        assert_eq!(login.end(&back.replace(from, to)).await.0, Some(1));
+    }
+    assert_mentions(&home.run(&["call", "s__whoami"]).await.stdout, "ada: read");
+}
+
+#[tokio::test]
+async fn a_hundred_calls_from_three_processes_cause_one_refresh() {
+    let (authority, home) = logged_in().await;
+    let gateways = join_all([home.serve(), home.serve(), home.serve()]).await;
+    let clients: Vec<_> = gateways.iter().map(Gateway::modern).collect();
+    for round in 1..=3 {
+        join_all(clients.iter().map(|client| becomes(client, "ada"))).await;
+        let refusals = authority.books().refusals;
+        authority.books().expire_tokens();
+        // The answer is held back until every call has been refused, so that all of them race.
+        authority.hold(true);
+        let calls: Vec<_> =
+            (0..100).map(|call| clients[call % 3].start_call("s__whoami", json!({}))).collect();
+        until("every call to be refused", || authority.books().refusals >= refusals + 100).await;
+        authority.hold(false);
+        for call in calls {
+            assert_eq!(call.reply().await.text(), "ada: read");
+        }
+        assert_eq!(authority.books().refreshes(), round);
+    }
+}
+
+#[tokio::test]
+async fn a_token_is_renewed_before_it_is_refused_and_a_lasting_refresh_token_is_kept() {
+    let authority = Authority::start().await;
+    authority.books().token_life = Some(0.001);
+    authority.books().keeps_refresh_token = true;
+    let home = protected(&authority, json!({}));
+    log_in(&home, &authority, "ada").await;
+    let refusals = authority.books().refusals;
+    for _ in 0..2 {
+        assert_mentions(&home.run(&["call", "s__whoami"]).await.stdout, "ada: read");
+    }
+    let books = authority.books();
+    assert!(books.refreshes() >= 2);
+    assert_eq!(books.refusals, refusals);
+}
+
+#[tokio::test]
+async fn a_refresh_outlives_the_call_that_began_it() {
+    let (authority, home) = logged_in().await;
+    let gateway = home.serve().await;
+    let client = gateway.modern();
+    becomes(&client, "ada").await;
+    authority.books().expire_tokens();
+    authority.hold(true);
+    let call = client.start_call("s__whoami", json!({}));
+    until("the refresh", || authority.books().refreshes() == 1).await;
+    call.hang_up();
+    gateway.reaches("s", "calls_in_flight", 0).await;
+    authority.hold(false);
+    assert_eq!(whoami(&client).await.text(), "ada: read");
+    assert_eq!(authority.books().refreshes(), 1);
+}
+
+#[tokio::test]
+async fn an_outage_of_the_issuer_heals_and_a_dead_refresh_token_asks_for_a_login() {
+    let authority = Authority::start().await;
+    let home = protected(&authority, hurried(json!({})));
+    log_in(&home, &authority, "ada").await;
+    let gateway = home.serve().await;
+    let client = gateway.modern();
+    becomes(&client, "ada").await;
+    authority.books().is_down = true;
+    authority.books().expire_tokens();
+    assert_eq!(whoami(&client).await.failure(), Some("unavailable"));
+    authority.books().is_down = false;
+    becomes(&client, "ada").await;
+
+    authority.books().expire_refresh_tokens();
+    authority.books().expire_tokens();
+    let refreshes = authority.books().refreshes();
+    for _ in 0..3 {
+        let refused = whoami(&client).await;
+        assert_eq!(refused.failure(), Some("needs_login"));
+        assert!(authority.books().issued.iter().all(|token| !refused.raw().contains(token)));
+    }
+    assert_eq!(authority.books().refreshes(), refreshes + 1);
+    assert_nowhere(home.path(), &authority.books().issued);
+}
+
+#[tokio::test]
+async fn the_next_login_adds_the_scope_that_a_call_lacked() {
+    let (authority, home) = logged_in().await;
+    let gateway = home.serve().await;
+    let client = gateway.modern();
+    let refused = client.call("s__write", json!({})).await;
+    assert_eq!(refused.failure(), Some("needs_login"));
+    assert_mentions(said(&refused), "needs the scope \"write\"");
+    assert_eq!(whoami(&client).await.text(), "ada: read");
+    log_in(&home, &authority, "ada").await;
+    assert_eq!(client.call("s__write", json!({})).await.text(), "ada: read write");
+}
+
+#[tokio::test]
+async fn a_login_belongs_to_its_url_and_its_agent() {
+    let (authority, home) = logged_in().await;
+    let entry = json!({"url": authority.url(), "auth": "oauth"});
+    home.configure(config(
+        json!({"mcp_servers": {"s": entry}, "agents": {"other": {"servers": ["s"]}}}),
+    ));
+    let output = home.run(&["call", "s__whoami", "--agent", "other"]).await;
+    assert_mentions(&(output.stdout + &output.stderr), "mcpool login s --agent other");
+
+    let elsewhere = Server::http(Script::modern());
+    home.configure(config(only(&elsewhere, json!({"auth": "oauth"}))));
+    assert_eq!(home.run(&["call", "s__echo", "text=hello"]).await.code, Some(0));
+    assert!(elsewhere.ledger().arrivals().all(|it| it.header("authorization").is_none()));
+}
+
+#[tokio::test]
+async fn client_credentials_need_no_person() {
+    let authority = Authority::start().await;
+    let machine = |secret| {
+        let oauth =
+            json!({"flow": "client_credentials", "client_id": "robot", "client_secret": secret});
+        protected(&authority, json!({"oauth": oauth}))
+    };
+    let gateway = machine("the-machine-knows").serve().await;
+    let client = gateway.modern();
+    assert_eq!(whoami(&client).await.text(), "robot: read");
+    authority.books().expire_tokens();
+    assert_eq!(client.call("s__write", json!({})).await.text(), "robot: read write");
+
+    let output = machine("a-wrong-guess").run(&["login", "s"]).await;
+    assert_eq!(output.code, Some(1));
+    assert!(output.stderr.contains("invalid_grant") && !output.stderr.contains("a-wrong-guess"));
+}
+
+#[tokio::test]
+async fn tokens_are_in_no_error_status_log_or_file() {
+    let authority = Authority::start().await;
+    let home = protected(&authority, json!({})).with_env("MCPOOL_LOG", "trace");
+    log_in(&home, &authority, "ada").await;
+    let gateway = home.serve().await;
+    let leaked = gateway.modern().call("s__leak", json!({})).await;
+    assert_mentions(said(&leaked), "[REDACTED]");
+    std::fs::write(
+        home.path().join("shown"),
+        [leaked.raw(), gateway.status().await.raw()].concat(),
+    )
+    .unwrap();
+    assert_nowhere(home.path(), &authority.books().issued);
+}
+
+#[tokio::test]
+async fn a_stdio_server_gets_its_stored_secret_and_restarts_for_a_new_one() {
+    let server = Server::stdio(Script::legacy());
+    let home = home(only(&server, json!({"auth": {"type": "secret", "variable": "API_PASS"}})));
+    let gateway = home.serve().await;
+    let client = gateway.modern();
+    assert_eq!(client.call("s__echo", json!({})).await.failure(), Some("needs_login"));
+    assert_eq!(Login::start(&home, &[]).end("two\nlines").await.0, Some(2));
+    let secrets = ["first-of-two", "second-of-two"].map(String::from);
+    for secret in &secrets {
+        assert_eq!(Login::start(&home, &[]).end(secret).await.0, Some(0));
+        until("a process with the secret", || {
+            server
+                .ledger()
+                .launches()
+                .last()
+                .is_some_and(|launch| launch.env["API_PASS"] == *secret)
+        })
+        .await;
+        heals(&client, "s__echo").await;
+    }
+    assert_nowhere(home.path(), &secrets);
+}

@@ -1,0 +1,47 @@
+//! Logging in to servers, and keeping what that gave.
+//!
+//! An [`Account`] is one agent's or user's standing with one server, as the store has it. A
+//! [`Credential`] is an upstream's cached view of it. A [`Login`] is a person changing it.
+
+mod account;
+mod command;
+mod credential;
+mod error;
+mod links;
+mod login;
+mod loopback;
+mod oauth;
+mod store;
+#[cfg(test)]
+mod tests;
+mod vault;
+
+pub(crate) use self::account::Account;
+pub(crate) use self::credential::{Credential, Holder, Shown, Verdict};
+pub use self::error::LoginError;
+pub use self::links::{LINK_LIFE, Link};
+pub use self::login::{Login, LoginOptions, LoginStep};
+pub(crate) use self::store::MemoryTokens;
+pub use self::store::{TokenStore, TokenStoreError};
+pub(crate) use self::vault::Vault;
+
+/// Milliseconds since 1970. Tokens expire by the wall clock, also while the machine sleeps.
+fn now_ms() -> u64 {
+    millis(std::time::UNIX_EPOCH.elapsed().unwrap_or_default())
+}
+
+fn millis(duration: std::time::Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+/// 128 random bits, in hex.
+fn random_id() -> Result<String, LoginError> {
+    let mut bytes = [0; 16];
+    aws_lc_rs::rand::fill(&mut bytes)
+        .map_err(|_| LoginError::Settings("the system has no random numbers".to_owned()))?;
+    Ok(hex::encode(bytes))
+}
+
+fn digest(parts: &serde_json::Value) -> String {
+    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, parts.to_string().as_bytes()))
+}

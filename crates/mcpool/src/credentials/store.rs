@@ -1,0 +1,104 @@
+//! Where the pool keeps logins.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+/// A failure of a [`TokenStore`]. It must quote no value.
+pub type TokenStoreError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Keeps tokens, stored secrets, client registrations and logins that are under way.
+///
+/// Values are secret: encrypt them. A key is `<agent>/<digest>`, where the agent is empty if
+/// none owns the value, and the digest has no `/`.
+#[async_trait]
+pub trait TokenStore: Send + Sync + 'static {
+    /// The value under `key`, unless its life is over.
+    async fn load(&self, key: &str) -> Result<Option<String>, TokenStoreError>;
+
+    /// Replaces the value under `key`. Without a `life`, it stays until it is deleted.
+    async fn save(
+        &self,
+        key: &str,
+        value: &str,
+        life: Option<Duration>,
+    ) -> Result<(), TokenStoreError>;
+
+    /// Removes a value. Of those who try at once, only one is told `true`.
+    async fn delete(&self, key: &str) -> Result<bool, TokenStoreError>;
+
+    /// Makes `holder` the one holder of `key`, among all processes, for at most `lease`.
+    /// Says `false` at once if someone else holds it.
+    async fn lock(&self, key: &str, holder: &str, lease: Duration)
+    -> Result<bool, TokenStoreError>;
+
+    /// Ends a lease, if it is still `holder`'s.
+    async fn unlock(&self, key: &str, holder: &str) -> Result<(), TokenStoreError>;
+
+    /// Reports, until the future is dropped, the keys that other processes save or delete.
+    /// `None` means that any may have changed; report it once when watching has begun.
+    async fn watch(&self, changed: &(dyn Fn(Option<String>) + Send + Sync)) {
+        let _ = changed;
+    }
+}
+
+/// The default store, which lives as long as its pool.
+#[derive(Default)]
+pub(crate) struct MemoryTokens {
+    values: Mutex<HashMap<String, (String, Option<Instant>)>>,
+    leases: Mutex<HashMap<String, (String, Instant)>>,
+}
+
+fn is_alive((_, until): &(String, Option<Instant>)) -> bool {
+    until.is_none_or(|until| Instant::now() < until)
+}
+
+#[async_trait]
+impl TokenStore for MemoryTokens {
+    async fn load(&self, key: &str) -> Result<Option<String>, TokenStoreError> {
+        Ok(self.values.lock().get(key).filter(|entry| is_alive(entry)).map(|entry| entry.0.clone()))
+    }
+
+    async fn save(
+        &self,
+        key: &str,
+        value: &str,
+        life: Option<Duration>,
+    ) -> Result<(), TokenStoreError> {
+        let mut values = self.values.lock();
+        if values.len() == values.capacity() {
+            values.retain(|_, entry| is_alive(entry));
+        }
+        values.insert(key.to_owned(), (value.to_owned(), life.map(|life| Instant::now() + life)));
+        Ok(())
+    }
+
+    async fn delete(&self, key: &str) -> Result<bool, TokenStoreError> {
+        Ok(self.values.lock().remove(key).is_some())
+    }
+
+    async fn lock(
+        &self,
+        key: &str,
+        holder: &str,
+        lease: Duration,
+    ) -> Result<bool, TokenStoreError> {
+        let (mut leases, now) = (self.leases.lock(), Instant::now());
+        let is_free = leases.get(key).is_none_or(|(_, until)| *until <= now);
+        if is_free {
+            leases.insert(key.to_owned(), (holder.to_owned(), now + lease));
+        }
+        Ok(is_free)
+    }
+
+    async fn unlock(&self, key: &str, holder: &str) -> Result<(), TokenStoreError> {
+        let mut leases = self.leases.lock();
+        if leases.get(key).is_some_and(|(current, _)| current == holder) {
+            leases.remove(key);
+        }
+        Ok(())
+    }
+}

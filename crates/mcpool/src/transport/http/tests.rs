@@ -1,0 +1,147 @@
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper_util::client::proxy::matcher::Matcher;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
+use url::Url;
+
+use super::{HttpClient, HttpError, Network, TlsSettings, Zone, read_key};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[test]
+fn addresses_are_sorted_into_zones_however_they_are_spelled() {
+    let zones = [
+        (Zone::Public, "203.0.113.7 172.32.0.1 100.128.0.1 2001:db8::1 ::ffff:203.0.113.7"),
+        (
+            Zone::Private,
+            "10.0.0.1 172.31.0.1 192.168.1.1 100.64.0.1 fd12::1 64:ff9b::10.0.0.1 2002:c0a8:101::",
+        ),
+        (Zone::Loopback, "127.0.0.1 127.9.9.9 0.0.0.0 ::1 :: ::ffff:127.0.0.1"),
+        (
+            Zone::Reserved,
+            "169.254.1.1 ::ffff:169.254.1.1 224.0.0.1 255.255.255.255 fe80::1 ff02::1 fd00:ec2::1",
+        ),
+    ];
+    for (zone, addresses) in zones {
+        for address in addresses.split(' ') {
+            assert_eq!(Zone::of(address.parse::<IpAddr>().unwrap()), zone, "{address}");
+        }
+    }
+}
+
+#[test]
+fn a_server_steers_only_outwards() {
+    use Zone::*;
+    let reach = |from: Zone| [Public, Private, Loopback, Reserved].map(|to| from.may_steer_to(to));
+    assert_eq!(reach(Public), [true, false, false, false]);
+    assert_eq!(reach(Private), [true, true, false, false]);
+    assert_eq!(reach(Loopback), [true, true, true, false]);
+}
+
+fn network(proxies: Matcher) -> Arc<Network> {
+    Arc::new(Network { tls: Default::default(), proxies })
+}
+
+/// Answers one request, and gives its head.
+async fn answer(listener: &TcpListener, response: &str) -> String {
+    let (mut socket, mut head) = (listener.accept().await.unwrap().0, Vec::new());
+    while !head.ends_with(b"\r\n\r\n") {
+        head.push(socket.read_u8().await.unwrap());
+    }
+    socket.write_all(response.as_bytes()).await.unwrap();
+    String::from_utf8(head).unwrap()
+}
+
+#[tokio::test]
+async fn a_public_server_cannot_name_this_machine_but_a_local_one_can() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let client = |zone| {
+        let guard = Some((zone, url::Origin::new_opaque()));
+        HttpClient::on(
+            network(Matcher::builder().build()),
+            TlsSettings::default(),
+            guard,
+            PATIENCE,
+            100,
+        )
+    };
+    for host in ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"] {
+        let refused = client(Zone::Public).get(&format!("http://{host}:{port}/public")).await;
+        assert!(
+            matches!(&refused, Err(HttpError::Refused(why)) if why.contains("this machine")),
+            "{refused:?}"
+        );
+    }
+    let (local, url) = (client(Zone::Loopback), format!("http://127.0.0.1:{port}/local"));
+    let (got, head) =
+        tokio::join!(local.get(&url), answer(&listener, "HTTP/1.1 200 OK\r\n\r\nyes"));
+    assert_eq!(got.unwrap().body(), "yes");
+    assert!(head.starts_with("GET /local "), "a refused request connected: {head}");
+}
+
+#[tokio::test]
+async fn an_exchange_is_bounded_in_size_and_time() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    let client = HttpClient::new(PATIENCE, 4);
+    let (got, _) =
+        tokio::join!(client.get(&url), answer(&listener, "HTTP/1.1 200 OK\r\n\r\n12345"));
+    assert_eq!(got.unwrap_err(), HttpError::TooLarge(4));
+    let limit = Duration::from_millis(20);
+    assert_eq!(HttpClient::new(limit, 4).get(&url).await.unwrap_err(), HttpError::Timeout(limit));
+}
+
+/// It only builds clients; none connects.
+#[tokio::test]
+async fn no_proxy_and_loopback_go_direct() {
+    let network = network(
+        Matcher::builder().all("http://proxy.test:3128").no(".inside.test, 10.0.0.0/8").build(),
+    );
+    let hosts = [
+        ("outside.test", true),
+        ("a.inside.test", false),
+        ("10.1.2.3", false),
+        ("localhost", false),
+        ("[::1]", false),
+    ];
+    for (host, is_proxied) in hosts {
+        let url = Url::parse(&format!("http://{host}/")).unwrap();
+        let client = network.client(&url, &TlsSettings::default(), None, PATIENCE).await.unwrap();
+        assert_eq!(client.dialer.forwarder().is_some(), is_proxied, "{host}");
+    }
+}
+
+/// Throwaway Ed25519 keys, from `openssl pkcs8 -topk8` with AES-256 and SHA-256, then AES-128 and SHA-1.
+const ENCRYPTED_KEYS: [&str; 2] = [
+    "-----BEGIN ENCRYPTED PRIVATE KEY-----
+MIGbMFcGCSqGSIb3DQEFDTBKMCkGCSqGSIb3DQEFDDAcBAj7SbvsW2GW4wICCAAw
+DAYIKoZIhvcNAgkFADAdBglghkgBZQMEASoEEBAMXRjOA35Yx/Nbx69k00sEQMhw
+5czd8ldnbQxStVC7vkd3k67Vhtwx4Y21BFjRJ0ASQH/mk4egnGn7lPLs2WCDT9FR
+HZH8UwO++MJKpgsyn2g=
+-----END ENCRYPTED PRIVATE KEY-----",
+    "-----BEGIN ENCRYPTED PRIVATE KEY-----
+MIGNMEkGCSqGSIb3DQEFDTA8MBsGCSqGSIb3DQEFDDAOBAiT8Il+BBIkFgICCAAw
+HQYJYIZIAWUDBAECBBBSf6jTEtl2g/Kb0CfVtrlvBEDkOcn+aUAkkNFRiOaH/V+I
+yY5cT2GDIfGVNePYzgats+3aaNYaWWssKBbU5RK05P2xJxOCy8/r/Zeifquemqy+
+-----END ENCRYPTED PRIVATE KEY-----",
+];
+
+#[test]
+fn an_encrypted_key_opens_only_with_its_passphrase() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for pem in ENCRYPTED_KEYS {
+        std::fs::write(&file, pem).unwrap();
+        let key = read_key(file.path(), Some("sesame")).unwrap();
+        assert!(aws_lc_rs::signature::Ed25519KeyPair::from_pkcs8(key.secret_der()).is_ok());
+        assert!(read_key(file.path(), Some("barley")).unwrap_err().contains("does not open"));
+        assert!(read_key(file.path(), None).unwrap_err().contains("no passphrase"));
+        for cut in (40..pem.len() - 40).step_by(4) {
+            std::fs::write(&file, &pem[..cut]).unwrap();
+            assert!(read_key(file.path(), Some("sesame")).is_err());
+        }
+    }
+}

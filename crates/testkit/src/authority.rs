@@ -1,0 +1,303 @@
+//! An authorization server, and the MCP server that it protects, on one loopback port.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+use url::{Url, form_urlencoded};
+
+use crate::http::Http;
+
+type Fields = HashMap<String, String>;
+type Response = http::Response<Full<Bytes>>;
+
+/// Who consented, and to what.
+#[derive(Clone)]
+struct Consent {
+    account: String,
+    scope: String,
+}
+
+/// What an [`Authority`] has seen, and how it behaves.
+#[derive(Default)]
+pub struct Books {
+    /// `expires_in` of the tokens that it issues.
+    pub token_life: Option<f64>,
+    /// Whether a refresh token stays valid and is not sent again. Otherwise it works once.
+    pub keeps_refresh_token: bool,
+    /// Whether the token endpoint answers 503.
+    pub is_down: bool,
+    /// The client registrations.
+    pub registrations: usize,
+    /// The forms posted to the token endpoint.
+    pub token_requests: Vec<Fields>,
+    /// Every token that it has issued.
+    pub issued: Vec<String>,
+    /// The tokens that it was asked to revoke.
+    pub revoked: Vec<String>,
+    /// The MCP requests that it answered with 401.
+    pub refusals: usize,
+    codes: HashMap<String, (Consent, Fields)>,
+    access: HashMap<String, Consent>,
+    refresh: HashMap<String, Consent>,
+}
+
+impl Books {
+    /// The requests to refresh a token, good or bad.
+    pub fn refreshes(&self) -> usize {
+        self.token_requests.iter().filter(|form| form["grant_type"] == "refresh_token").count()
+    }
+
+    /// Ends every access token.
+    pub fn expire_tokens(&mut self) {
+        self.access.clear();
+    }
+
+    /// Ends every refresh token.
+    pub fn expire_refresh_tokens(&mut self) {
+        self.refresh.clear();
+    }
+
+    fn issue(&mut self, kind: &str) -> String {
+        let token = format!("{kind}{:032x}", fastrand::u128(..));
+        self.issued.push(token.clone());
+        token
+    }
+}
+
+struct Site {
+    origin: String,
+    books: Mutex<Books>,
+    is_held: watch::Sender<bool>,
+}
+
+/// Its tools are `whoami`, `write` (which needs that scope), `leak` (which fails, quoting the
+/// token) and `of_<account>`.
+pub struct Authority {
+    site: Arc<Site>,
+    _accepting: AbortOnDropHandle<()>,
+}
+
+impl Authority {
+    /// Starts one.
+    pub async fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
+        let origin = format!("http://{}", listener.local_addr().expect("an address"));
+        let site =
+            Arc::new(Site { origin, books: Mutex::default(), is_held: watch::Sender::new(false) });
+        let serving = site.clone();
+        let accepting = tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                let site = serving.clone();
+                let service = service_fn(move |request| site.clone().handle(request));
+                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+            }
+        });
+        Self { site, _accepting: AbortOnDropHandle::new(accepting) }
+    }
+
+    /// The origin, which is also the `resource` that it publishes.
+    pub fn origin(&self) -> &str {
+        &self.site.origin
+    }
+
+    /// The MCP endpoint.
+    pub fn url(&self) -> String {
+        format!("{}/mcp", self.site.origin)
+    }
+
+    /// Its state. Let go of it before the next `await`.
+    pub fn books(&self) -> MutexGuard<'_, Books> {
+        self.site.books.lock()
+    }
+
+    /// While held, the token endpoint acts on a request but does not answer.
+    pub fn hold(&self, is_held: bool) {
+        self.site.is_held.send_replace(is_held);
+    }
+
+    /// Makes a token that the MCP server takes as `account`'s.
+    pub fn personal_token(&self, account: &str) -> String {
+        let mut books = self.books();
+        let token = books.issue("personal");
+        books
+            .access
+            .insert(token.clone(), Consent { account: account.into(), scope: "read".into() });
+        token
+    }
+
+    /// A person consents on this page. Gives the address that their browser is sent to.
+    pub async fn consent(&self, page: &str, account: &str) -> String {
+        let response = Self::browse("GET", &format!("{page}&account={account}")).send().await;
+        response.header("location").expect("a redirect").to_owned()
+    }
+
+    /// A browser's request for a URL whose host is an address.
+    pub fn browse(method: &str, url: &str) -> crate::http::Request {
+        let rest = url.strip_prefix("http://").expect("an http URL");
+        let (address, path) = rest.split_at(rest.find('/').expect("a path"));
+        Http::new(address.parse::<SocketAddr>().expect("an address")).request(method, path)
+    }
+}
+
+fn answer(status: u16, body: Value) -> Response {
+    let head = http::Response::builder().status(status).header("content-type", "application/json");
+    head.body(body.to_string().into()).expect("a response")
+}
+
+fn with_header(mut response: Response, name: &'static str, value: &str) -> Response {
+    response.headers_mut().insert(name, value.parse().expect("a header"));
+    response
+}
+
+fn fields(text: &[u8]) -> Fields {
+    form_urlencoded::parse(text).into_owned().collect()
+}
+
+impl Site {
+    async fn handle(
+        self: Arc<Self>,
+        request: http::Request<Incoming>,
+    ) -> Result<Response, Infallible> {
+        let (head, body) = request.into_parts();
+        let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+        let origin = &self.origin;
+        Ok(match (head.method.as_str(), head.uri.path()) {
+            (_, "/.well-known/oauth-protected-resource") => {
+                answer(200, json!({"resource": origin, "authorization_servers": [origin]}))
+            }
+            (_, "/.well-known/oauth-authorization-server") => answer(
+                200,
+                json!({
+                    "issuer": origin,
+                    "authorization_endpoint": format!("{origin}/authorize"),
+                    "token_endpoint": format!("{origin}/token"),
+                    "registration_endpoint": format!("{origin}/register"),
+                    "revocation_endpoint": format!("{origin}/revoke"),
+                    "code_challenge_methods_supported": ["S256"],
+                }),
+            ),
+            (_, "/register") => {
+                self.books.lock().registrations += 1;
+                answer(201, json!({"client_id": "registered"}))
+            }
+            (_, "/authorize") => {
+                self.authorize(fields(head.uri.query().unwrap_or_default().as_bytes()))
+            }
+            (_, "/token") => {
+                let response = self.token(fields(&body));
+                let _ = self.is_held.subscribe().wait_for(|is_held| !is_held).await;
+                response
+            }
+            (_, "/revoke") => {
+                self.books.lock().revoked.extend(fields(&body).remove("token"));
+                answer(200, json!({}))
+            }
+            ("POST", "/mcp") => {
+                let shown = head.headers.get("authorization").and_then(|value| value.to_str().ok());
+                let token = shown.and_then(|value| value.strip_prefix("Bearer "));
+                self.serve(token.unwrap_or_default(), &serde_json::from_slice(&body).expect("JSON"))
+            }
+            _ => answer(405, json!({})),
+        })
+    }
+
+    fn authorize(&self, query: Fields) -> Response {
+        let mut books = self.books.lock();
+        let code = books.issue("code");
+        let mut back = Url::parse(&query["redirect_uri"]).expect("a redirect URI");
+        back.query_pairs_mut().append_pair("code", &code).append_pair("state", &query["state"]);
+        let consent = Consent { account: query["account"].clone(), scope: query["scope"].clone() };
+        books.codes.insert(code, (consent, query));
+        with_header(answer(302, json!({})), "location", back.as_str())
+    }
+
+    fn token(&self, form: Fields) -> Response {
+        let mut books = self.books.lock();
+        books.token_requests.push(form.clone());
+        if books.is_down {
+            return answer(503, json!({}));
+        }
+        let consent = match &*form["grant_type"] {
+            "authorization_code" => {
+                books.codes.remove(&form["code"]).and_then(|(consent, asked)| {
+                    let proof =
+                        URL_SAFE_NO_PAD.encode(digest(&SHA256, form["code_verifier"].as_bytes()));
+                    (proof == asked["code_challenge"]
+                        && form["redirect_uri"] == asked["redirect_uri"])
+                        .then_some(consent)
+                })
+            }
+            "refresh_token" if books.keeps_refresh_token => {
+                books.refresh.get(&form["refresh_token"]).cloned()
+            }
+            "refresh_token" => books.refresh.remove(&form["refresh_token"]),
+            _ => (form.get("client_secret").map(String::as_str) == Some("the-machine-knows")).then(
+                || Consent { account: form["client_id"].clone(), scope: form["scope"].clone() },
+            ),
+        };
+        let Some(consent) = consent.filter(|_| form["resource"] == self.origin) else {
+            let echoed = format!("nothing is known of {:?}", form.values().collect::<Vec<_>>());
+            return answer(400, json!({"error": "invalid_grant", "error_description": echoed}));
+        };
+        let token = books.issue("access");
+        books.access.insert(token.clone(), consent.clone());
+        let mut granted =
+            json!({"access_token": token, "token_type": "Bearer", "expires_in": books.token_life});
+        if form["grant_type"] == "authorization_code"
+            || (form["grant_type"] == "refresh_token" && !books.keeps_refresh_token)
+        {
+            let token = books.issue("refresh");
+            books.refresh.insert(token.clone(), consent);
+            granted["refresh_token"] = token.into();
+        }
+        answer(200, granted)
+    }
+
+    fn serve(&self, token: &str, request: &Value) -> Response {
+        let mut books = self.books.lock();
+        let Some(Consent { account, scope }) = books.access.get(token) else {
+            books.refusals += 1;
+            let metadata = format!("{}/.well-known/oauth-protected-resource", self.origin);
+            let challenge = format!(r#"Bearer resource_metadata="{metadata}", scope="read""#);
+            return with_header(answer(401, json!({})), "www-authenticate", &challenge);
+        };
+        let result = match (request["method"].as_str(), request["params"]["name"].as_str()) {
+            _ if request["id"].is_null() => return answer(202, json!({})),
+            (Some("initialize"), _) => json!({
+                "protocolVersion": "2025-11-25",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "protected", "version": "1"},
+            }),
+            (Some("ping"), _) => json!({}),
+            (Some("tools/list"), _) => {
+                json!({"tools": (["whoami", "write", "leak", &format!("of_{account}")].map(crate::tool))})
+            }
+            (Some("tools/call"), Some("leak")) => return answer(422, json!({"saw": token})),
+            (Some("tools/call"), Some("write")) if !scope.contains("write") => {
+                let challenge = r#"Bearer error="insufficient_scope", scope="write""#;
+                return with_header(answer(403, json!({})), "www-authenticate", challenge);
+            }
+            (Some("tools/call"), _) => {
+                json!({"content": [{"type": "text", "text": format!("{account}: {scope}")}]})
+            }
+            _ => return answer(404, json!({})),
+        };
+        answer(200, json!({"jsonrpc": "2.0", "id": request["id"], "result": result}))
+    }
+}
