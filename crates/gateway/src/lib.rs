@@ -93,6 +93,8 @@ struct Shared {
     /// Cancelled when shutdown begins.
     draining: CancellationToken,
     upkeep: Once,
+    /// Where it listens, as URLs.
+    listening: parking_lot::Mutex<Vec<String>>,
 }
 
 impl Shared {
@@ -162,6 +164,7 @@ impl GatewayBuilder {
             auth: Authenticator::new(self.admin_token.as_deref(), agent, settings),
             store: self.store.clone(),
             upkeep: Once::new(),
+            listening: Default::default(),
             sessions: Sessions::default(),
             tickets: Tickets::new()?,
             tasks: Tasks::default(),

@@ -40,3 +40,4 @@ mod sharing;
 mod supervision;
 mod tasks;
 mod timeouts;
+mod user_logins;

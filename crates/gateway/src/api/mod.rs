@@ -3,6 +3,7 @@
 mod agents;
 mod extract;
 mod keys;
+pub(crate) mod logins;
 mod mask;
 mod operation;
 mod pins;
@@ -45,6 +46,7 @@ fn operations() -> Vec<Operation> {
         servers::operations(),
         sessions::operations(),
         keys::operations(),
+        logins::operations(),
         policy::operations(),
         pins::operations(),
     ];

@@ -36,6 +36,7 @@ pub(crate) async fn serve(
     tls: Option<Tls>,
 ) {
     let scheme = if tls.is_some() { "https" } else { "http" };
+    shared.listening.lock().extend(listener.local_addr().map(|at| format!("{scheme}://{at}")));
     let server = Arc::new(Server::new(shared.clone(), is_loopback, scheme));
     let connections = TaskTracker::new();
     let accepting = async {

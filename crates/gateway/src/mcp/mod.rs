@@ -111,6 +111,14 @@ impl Exchange<'_> {
             }
         });
         let outcome = self.access.while_alive(work).await.unwrap_or_else(|ended| Err(ended.into()));
+        let outcome = match outcome {
+            Err(Refusal::Failed(failure)) if failure.kind() == FailureKind::NeedsLogin => {
+                let linked =
+                    crate::api::logins::with_link(self.shared, &self.access.agent, failure);
+                Err(futures_util::FutureExt::boxed(linked).await.into())
+            }
+            outcome => outcome,
+        };
         let held = outcome.and_then(|response| {
             let over_budget = || Failure::new(FailureKind::TooLarge, "The call ran, but large messages that clients have not read have used up limits.buffered_bytes.");
             Ok(Response { frame: self.shared.budget.hold(response.frame).ok_or_else(over_budget)?, ..response })

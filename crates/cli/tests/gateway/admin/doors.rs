@@ -8,6 +8,8 @@ const METRICS_TOKEN: &str = "the-token-that-only-reads-metrics";
 const PUBLIC: &[&str] = &[
     "/approve/{id}",
     "/healthz",
+    "/login/{ticket}",
+    "/oauth/callback",
     "/readyz",
     "/openapi.json",
     "/.well-known/oauth-protected-resource",
