@@ -59,8 +59,7 @@ async fn run(pool: Pool, agent: Agent, work: impl AsyncFnOnce(&Agent) -> Outcome
     close_audit(&pool).await.and(outcome)
 }
 
-/// Waits until every server has had its first attempt, or `is_enough` holds. A person who asked
-/// would rather wait for a slow server than see a list without it.
+/// Waits until every server has had its first attempt, or `is_enough` holds.
 pub async fn wait_for_servers(agent: &Agent, is_enough: impl AsyncFn() -> bool) -> Outcome {
     agent.warm()?;
     // It draws nothing unless stderr is a terminal.

@@ -1,14 +1,18 @@
 //! `mcpool tools`.
 
+use std::time::Duration;
+
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use mcpool::{Agent, Provider, Tool};
+use mcpool::internal::printable;
+use mcpool::{Agent, Provider, ServerState, ServerStatus, Tool};
 use mcpool_wire::{Era, json};
+use tokio::time::timeout;
 
 use super::starting::{wait_for_servers, with_listing_agent};
 use super::status::report_trouble;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
-use crate::output::{print, print_json, print_table};
+use crate::output::{note, print, print_json, print_table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +33,9 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
 
 /// It fails only if servers are down and there is nothing to show.
 async fn list(agent: &Agent, format: Option<Provider>, as_json: bool) -> Outcome {
-    wait_for_servers(agent, async || false).await?;
+    // The catalog is ready once `startup_wait` has passed, whatever is still starting.
+    wait_for_servers(agent, async || timeout(Duration::ZERO, agent.catalog(None)).await.is_ok())
+        .await?;
     let tools = agent.list_tools().await;
     if let Some(provider) = format {
         // Only the library can run the utility tools.
@@ -56,7 +62,15 @@ async fn list(agent: &Agent, format: Option<Provider>, as_json: bool) -> Outcome
     }
     let servers = agent.status();
     report_trouble(&servers);
-    match tools.is_empty() && servers.iter().any(|server| server.error.is_some()) {
+    let is_late = |server: &ServerStatus| server.state == ServerState::Connecting;
+    for late in servers.iter().filter(|server| is_late(server)) {
+        note(format_args!(
+            "{} is still starting; raise startup_wait to wait for it.",
+            printable(&late.name)
+        ));
+    }
+    match tools.is_empty() && servers.iter().any(|server| server.error.is_some() || is_late(server))
+    {
         true => Err(CliError::Reported),
         false => Ok(()),
     }

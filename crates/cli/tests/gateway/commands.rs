@@ -234,3 +234,12 @@ async fn stdio_answers_what_it_has_read_before_its_input_ended() {
     assert_eq!(call.reply().await.text(), "piped");
     assert!(client.heard("").is_empty(), "stdout carries only messages");
 }
+
+#[tokio::test]
+async fn tools_waits_for_a_silent_server_only_as_long_as_startup_wait() {
+    let silent = json!({"command": "sleep", "args": ["600"], "connect_timeout": 600});
+    let home = home(json!({"mcp_servers": {"silent": silent}, "startup_wait": 0.2}));
+    let output = home.run(&["tools"]).await;
+    assert_eq!(output.code, Some(1), "{output:?}");
+    assert_mentions(&output.stderr, "silent is still starting");
+}
