@@ -46,9 +46,15 @@ impl Store {
             .bind(session.settings.as_deref().map(seal).transpose()?.as_deref())
             .bind(session.created_at)
             .bind(session.expires_at);
-        let prune = sql("DELETE FROM sessions WHERE expires_at <= $1").bind(now_ms());
+        let now = now_ms();
+        let prune = [
+            "DELETE FROM marks WHERE (agent, holder) IN
+             (SELECT agent, 'session/' || id FROM sessions WHERE expires_at <= $1)",
+            "DELETE FROM sessions WHERE expires_at <= $1",
+        ];
+        let prune = prune.map(|text| sql(text).bind(now));
         let hold = needs_agent.then(|| super::agents::hold(&session.agent));
-        Ok(self.write(hold.into_iter().chain([insert, prune])).await?.is_some())
+        Ok(self.write(hold.into_iter().chain([insert]).chain(prune)).await?.is_some())
     }
 
     /// The live session of this id.

@@ -103,3 +103,25 @@ async fn a_reload_keeps_stored_agents_and_ends_the_callers_of_a_removed_one() {
     ends(stream).await;
     assert_eq!([stored.knock(&gateway).await, fixed.knock(&gateway).await], [200, 401]);
 }
+
+#[tokio::test]
+async fn a_store_that_fails_later_closes_the_gateway_until_it_is_mended() {
+    let gateway = serve(json!({})).await;
+    let file = gateway.home().path().join("store.db");
+    let becomes = async |status: u16| {
+        eventually(&format!("the status {status}"), async || {
+            let found = gateway.http().request("GET", "/mcp").send().await.status;
+            (found == status).then_some(())
+        })
+        .await;
+        gateway.http().request("GET", "/readyz").send().await.status
+    };
+    let draft = file.with_extension("draft");
+    std::fs::write(&draft, "junk ".repeat(1000)).unwrap();
+    std::fs::rename(draft, &file).unwrap();
+    assert_eq!(gateway.admin("PUT", "/v1/agents/shop", json!({})).await.0, 503);
+    assert_eq!(becomes(503).await, 503);
+    assert_mentions(&gateway.stderr(), "store.db: it is damaged");
+    std::fs::remove_file(file).unwrap();
+    assert_eq!(becomes(405).await, 200);
+}
