@@ -10,6 +10,7 @@ use mcpool_wire::json;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::{Notify, OnceCell};
+use tokio_util::task::TaskTracker;
 
 use crate::auth::random_id;
 
@@ -49,6 +50,8 @@ pub struct Approvals {
     decided: Notify,
     /// How many calls of each principal wait here.
     waiting: DashMap<String, usize>,
+    /// Writes that outlive their calls.
+    pub(super) errands: TaskTracker,
 }
 
 impl Approvals {
@@ -60,6 +63,7 @@ impl Approvals {
             renewed_at: AtomicI64::new(0),
             decided: Notify::new(),
             waiting: DashMap::new(),
+            errands: TaskTracker::new(),
         }
     }
 
@@ -114,9 +118,10 @@ impl Approvals {
         };
         let (store, id, own) = (self.store.clone(), approval.id.clone(), owner.clone());
         // The task holds the guard, so that a call cancelled just now is withdrawn after it is added.
-        let adding = tokio::spawn(async move {
+        let errands = self.errands.clone();
+        let adding = self.errands.spawn(async move {
             store.add_approval(&approval, &own, now + ALIVE_FOR_MS).await?;
-            Ok::<_, StoreError>(Withdrawal(Some((store, approval.id))))
+            Ok::<_, StoreError>(Withdrawal(Some((store, approval.id)), errands))
         });
         let withdrawal = adding.await.map_err(std::io::Error::other)??;
         Ok(Waiting { approvals: self, owner, id, withdrawal })
@@ -177,7 +182,7 @@ impl Waiting<'_> {
     }
 }
 
-struct Withdrawal(Option<(Store, String)>);
+struct Withdrawal(Option<(Store, String)>, TaskTracker);
 
 impl Drop for Withdrawal {
     fn drop(&mut self) {
@@ -185,7 +190,7 @@ impl Drop for Withdrawal {
             (self.0.take(), tokio::runtime::Handle::try_current())
         {
             // If this fails, the approval expires instead.
-            runtime.spawn(async move { store.remove_approval(&id).await });
+            self.1.spawn_on(async move { store.remove_approval(&id).await }, &runtime);
         }
     }
 }

@@ -196,8 +196,10 @@ impl Policy {
     /// pool has shut down.
     pub async fn close(&self) -> Result<(), StoreError> {
         self.0.closing.cancel();
-        self.0.calls.close();
-        let _ = tokio::time::timeout(CLOSE_WAIT, self.0.calls.wait()).await;
+        for tasks in [&self.0.calls, &self.0.approvals.errands] {
+            tasks.close();
+            let _ = tokio::time::timeout(CLOSE_WAIT, tasks.wait()).await;
+        }
         self.0.audit.flush().await
     }
 
