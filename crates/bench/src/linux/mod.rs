@@ -4,6 +4,7 @@ mod client;
 mod daemon;
 mod echo;
 mod lifecycle;
+mod policy;
 mod process;
 mod proxy;
 mod relay;
@@ -88,6 +89,7 @@ async fn measure(options: &Options) -> Result<()> {
     let names: Vec<_> = WORKLOADS
         .iter()
         .map(|workload| workload.name)
+        .chain(policy::WORKLOADS.map(|(name, _)| name))
         .chain(["restart", "lazy", "search", "attach", "tenants"])
         .collect();
     for start in &options.workloads {
@@ -114,6 +116,9 @@ async fn measure(options: &Options) -> Result<()> {
         }
         if options.selects("attach") {
             report.lifecycle.extend(daemon::attach(options, cores)?);
+        }
+        for (name, era) in policy::WORKLOADS.into_iter().filter(|(name, _)| options.selects(name)) {
+            report.lifecycle.extend(policy::measure(name, era, options, cores).await?);
         }
         if options.selects("tenants") {
             report.lifecycle.extend(tenants::measure(options, cores).await?);

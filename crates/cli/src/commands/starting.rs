@@ -41,12 +41,20 @@ pub async fn with_calling_agent(
     work: impl AsyncFnOnce(&Agent) -> Outcome,
 ) -> Outcome {
     #[cfg(unix)]
-    if may_share && crate::daemon::is_running(context) {
+    if may_share && crate::daemon::is_running(context) && !uses_marks(context)? {
         let pool = Pool::new(crate::daemon::as_server(context)?);
         let agent = pool.agent("default")?;
         return run(pool, agent, work).await;
     }
     with_agent(context, work).await
+}
+
+/// In the daemon each call would be a connection of its own, and so begin without labels.
+#[cfg(unix)]
+fn uses_marks(context: &Context) -> Outcome<bool> {
+    let (config, agent) = (context.read_config()?, context.agent_name());
+    let Some(spec) = config.agent(agent) else { return Ok(false) };
+    Ok(mcpool_gateway::policy::Explainer::new(&config, agent, spec)?.uses_marks())
 }
 
 async fn run(pool: Pool, agent: Agent, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {

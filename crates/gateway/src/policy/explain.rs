@@ -85,6 +85,11 @@ impl Explainer {
         self.levels().rules().any(|(_, rule)| rule.reads(Variable::Annotations))
     }
 
+    /// Whether a rule reads or sets labels or counters.
+    pub fn uses_marks(&self) -> bool {
+        self.levels().rules().any(|(_, rule)| rule.uses_marks())
+    }
+
     /// It asks no webhook, and takes no call from a rate.
     pub fn explain(&self, sample: &Sample) -> Explanation {
         let kind = [Kind::Prompt, Kind::Resource]

@@ -186,3 +186,17 @@ async fn a_call_of_several_rounds_is_counted_once_and_not_against_itself() {
     assert_eq!([call().await.text(), call().await.text()], ["rounds"; 2]);
     assert_denied(&call().await);
 }
+
+#[tokio::test]
+async fn one_command_sees_the_labels_of_the_last_beside_a_daemon_too() {
+    let server = Server::stdio(Script::modern());
+    let policies = json!([
+        {"tools": "*__p[e]ek", "label": "web"},
+        {"tools": "s__e?ho", "when": "'web' in labels", "action": "deny"},
+    ]);
+    let home = home(under(&server, policies));
+    let _editor = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
+    for (tool, code) in [("s__echo", 0), ("s__peek", 0), ("s__echo", 1)] {
+        assert_eq!(home.run(&["call", tool]).await.code, Some(code), "{tool}");
+    }
+}

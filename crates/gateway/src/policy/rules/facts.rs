@@ -131,17 +131,18 @@ impl<'a> Facts<'a> {
             Variable::Annotations => annotations(subject.definition.unwrap_or_default())?,
             Variable::Agent => text(self.agent),
             Variable::Session => text(crate::policy::shown_session(visitor).unwrap_or_default()),
-            Variable::Principal => map([
-                ("id", text(principal_of(visitor))),
-                ("user", text(visitor.user.as_deref().unwrap_or_default())),
-                (
-                    "claims",
-                    lenient(
-                        wants("claims"),
-                        visitor.identity.as_ref().and_then(|it| it.claims.as_deref()),
-                    )?,
-                ),
-            ]),
+            Variable::Principal => {
+                let claims = visitor.identity.as_ref().and_then(|it| it.claims.as_deref());
+                let claims = wants("claims").then(|| lenient(true, claims)).transpose()?;
+                let names = [
+                    ("id", principal_of(visitor)),
+                    ("user", visitor.user.as_deref().unwrap_or_default()),
+                ];
+                let names = names.into_iter().filter(|(field, _)| wants(field));
+                map(names
+                    .map(|(field, name)| (field, text(name)))
+                    .chain(claims.map(|claims| ("claims", claims))))
+            }
             Variable::Args if read.is_whole => Reader::strict(&[nested, &read.fields].concat())
                 .value(self.known_arguments()?, 0)?,
             Variable::Args => {

@@ -146,7 +146,7 @@ impl Selector {
             // A URI matches without its server too, unless it could pass for `<server>__…`.
             let is_uri = |own: &&str| !own.split(':').next().unwrap_or_default().contains("__");
             let own = full.get(server_len + 2..).filter(|_| subject.kind == Kind::Resource);
-            globs.matches(full) || own.filter(is_uri).is_some_and(|uri| globs.matches(uri))
+            matches_any(globs, full) || own.filter(is_uri).is_some_and(|uri| globs.matches(uri))
         };
         let hits =
             subject.spellings.iter().filter(|it| matches(globs, it, subject.server.len())).count();
@@ -168,4 +168,16 @@ impl Selector {
             Fit::No
         }
     }
+}
+
+/// Most rules are about other tools, which shows in the plain ends of their patterns.
+fn matches_any(globs: &Globs, name: &str) -> bool {
+    let is_plain = |(written, _): &(u8, u8)| !matches!(written, b'*' | b'?' | b'[' | b']');
+    let could_match = |pattern: &String| {
+        let mut front = pattern.bytes().zip(name.bytes()).take_while(is_plain);
+        let mut back = pattern.bytes().rev().zip(name.bytes().rev()).take_while(is_plain);
+        front.all(|(written, found)| written == found)
+            && back.all(|(written, found)| written == found)
+    };
+    globs.patterns().iter().any(could_match) && globs.matches(name)
 }
