@@ -11,6 +11,7 @@ use cel::{Context, Env, ExecutionError, FunctionContext, Value, extensions};
 use regex::{Regex, RegexBuilder};
 
 use super::read::{PATTERN_BYTES, pattern_fault};
+use super::shortcut::Shortcut;
 use super::{Facts, Level, Variable};
 
 const MAX_SOURCE: usize = 4096;
@@ -45,6 +46,7 @@ pub(super) struct Expression {
     tree: IdedExpr,
     reads: Vec<Read>,
     nested: Vec<String>,
+    patterns: Arc<HashMap<String, Regex>>,
     root: Context<'static, 'static>,
 }
 
@@ -78,7 +80,8 @@ impl Expression {
         let mut survey = Survey::default();
         survey.visit(&tree, 0)?;
         let Survey { reads, nested, patterns, .. } = survey;
-        Ok(Self { tree, reads, nested, root: root_context(patterns) })
+        let patterns = Arc::new(patterns);
+        Ok(Self { tree, reads, nested, root: root_context(patterns.clone()), patterns })
     }
 
     /// One bit for each variable that it reads.
@@ -99,7 +102,15 @@ impl Expression {
             .unwrap_or_else(|_| Err("the CEL library failed".to_owned()))
     }
 
+    pub fn by_shortcut(&self, facts: &Facts) -> Option<bool> {
+        let read = self.reads.iter().find(|it| it.variable == Variable::Args && !it.is_whole)?;
+        Shortcut::over(facts.arguments?, &read.fields, &self.patterns)?.flag(&self.tree)
+    }
+
     pub fn holds(&self, facts: &Facts, level: Level) -> Result<bool, String> {
+        if let Some(holds) = self.by_shortcut(facts) {
+            return Ok(holds);
+        }
         match self.evaluate(facts, level)? {
             Value::Bool(holds) => Ok(holds),
             _ => Err("its condition is neither true nor false".to_owned()),
@@ -132,7 +143,7 @@ type Function = Box<
 >;
 
 /// The library's own `matches` would compile its pattern for every call.
-fn root_context(patterns: HashMap<String, Regex>) -> Context<'static, 'static> {
+fn root_context(patterns: Arc<HashMap<String, Regex>>) -> Context<'static, 'static> {
     let mut root = Context::with_env(FUNCTIONS.clone());
     if patterns.is_empty() {
         return root;

@@ -6,6 +6,7 @@ mod facts;
 mod judge;
 mod read;
 mod results;
+mod shortcut;
 mod subject;
 
 use std::time::Duration;
