@@ -60,7 +60,7 @@ pub enum ParamError {
     /// Two differ at most by case.
     #[error("two arguments have the same x-mcp-header")]
     Repeated,
-    /// On an object, array or `number`.
+    /// On an object, array, `number` or `null`.
     #[error("x-mcp-header is on an argument that is not a string, integer or boolean")]
     Type,
     /// Not reached through `properties` alone.
@@ -154,7 +154,11 @@ fn header_for(property: &[u8], annotation: &[u8]) -> Result<String, ParamError> 
     let types = json::get(property, "type").unwrap_or_default();
     let is_forbidden =
         |raw: &[u8]| ["number", "object", "array"].iter().any(|name| json::is_text(raw, name));
-    if is_forbidden(types) || json::elements(types).any(is_forbidden) {
+    // `null` may stand beside a permitted type, but not alone.
+    if is_forbidden(types)
+        || json::elements(types).any(is_forbidden)
+        || json::is_text(types, "null")
+    {
         return Err(ParamError::Type);
     }
     Ok(format!("mcp-param-{}", name.to_ascii_lowercase()))

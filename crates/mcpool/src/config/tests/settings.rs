@@ -174,7 +174,7 @@ fn listings_mask_secrets_and_keep_variables() {
         "secrets: {A: hidden1}
 mcp_servers:
   a: {command: x, args: [--token, hidden2, --api-key=hidden3, --key, '${K}', 'db://u:hidden4@h'], env: {E: hidden5}}
-  b: {url: 'https://h/mcp?team=a&api_key=hidden6', headers: {H: hidden7}, oauth: {client_secret: hidden8}}",
+  b: {url: 'https://h/mcp?team=a&api_key=hidden6', headers: {H: hidden7}, oauth: {client_id: me, client_secret: hidden8}}",
     )
     .unwrap();
     let shown = config.show();
