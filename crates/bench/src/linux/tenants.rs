@@ -16,6 +16,8 @@ use super::report::{LifecycleRow, median};
 use super::workload::Load;
 
 const TENANTS: usize = 10_000;
+/// How many are made at once.
+const MAKERS: usize = 16;
 const MEMORY_TARGET: f64 = 150.0;
 /// "Unchanged", with room for the noise between rounds.
 const COST_TARGET: f64 = 1.1;
@@ -109,29 +111,38 @@ impl Side {
 
 /// Makes the agents and their sessions, and gives the clients that will carry the load.
 async fn populate(port: u16, token: &str, agents: usize, server: u16) -> Result<Vec<Client>> {
-    let mut admin = Client::connect_with(port, "/", Era::Modern, 0, Some(token)).await?;
-    let join = async |admin: &mut Client, agent: usize, number| {
-        let request = json!({"agent": format!("agent{agent}"), "user": format!("user{number}")});
-        let session: Value = admin.manage("POST", "/v1/sessions", &request).await?;
-        let path = format!("/v1/sessions/{}/mcp", session["id"].as_str().context("no id")?);
-        let mut client =
-            Client::connect_with(port, &path, Era::Legacy, number, session["token"].as_str())
-                .await?;
-        client.call(&Kind::Mcpool.exposed_name(Tool::Echo), Tool::Echo).await?;
-        anyhow::Ok(client)
-    };
-    for agent in 0..agents {
-        let spec = json!({"mcp_servers": {"bench": {
-            "url": format!("http://127.0.0.1:{server}/mcp"),
-            "headers": {"Authorization": format!("Bearer the-secret-of-agent-{agent}")},
-            "protocol": "modern",
-        }}});
-        admin.manage("PUT", &format!("/v1/agents/agent{agent}"), &spec).await?;
-        join(&mut admin, agent, agent).await?;
+    let mut makers = JoinSet::new();
+    for first in 0..MAKERS {
+        let mut admin = Client::connect_with(port, "/", Era::Modern, 0, Some(token)).await?;
+        makers.spawn(async move {
+            for agent in (first..agents).step_by(MAKERS) {
+                let spec = json!({"mcp_servers": {"bench": {
+                    "url": format!("http://127.0.0.1:{server}/mcp"),
+                    "headers": {"Authorization": format!("Bearer the-secret-of-agent-{agent}")},
+                    "protocol": "modern",
+                }}});
+                admin.manage("PUT", &format!("/v1/agents/agent{agent}"), &spec).await?;
+                join(&mut admin, port, agent, agent).await?;
+            }
+            anyhow::Ok(())
+        });
     }
+    makers.join_all().await.into_iter().collect::<Result<()>>()?;
+    let mut admin = Client::connect_with(port, "/", Era::Modern, 0, Some(token)).await?;
     let mut clients = Vec::new();
     for number in 0..Load::Calls.clients() {
-        clients.push(join(&mut admin, 0, number).await?);
+        clients.push(join(&mut admin, port, 0, number).await?);
     }
     Ok(clients)
+}
+
+/// Opens a session, and makes a call in it.
+async fn join(admin: &mut Client, port: u16, agent: usize, number: usize) -> Result<Client> {
+    let request = json!({"agent": format!("agent{agent}"), "user": format!("user{number}")});
+    let session: Value = admin.manage("POST", "/v1/sessions", &request).await?;
+    let path = format!("/v1/sessions/{}/mcp", session["id"].as_str().context("no id")?);
+    let token = session["token"].as_str();
+    let mut client = Client::connect_with(port, &path, Era::Legacy, number, token).await?;
+    client.call(&Kind::Mcpool.exposed_name(Tool::Echo), Tool::Echo).await?;
+    Ok(client)
 }
