@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 /// A failure of a [`CatalogCache`]. The pool logs it and asks the server instead.
 pub type CacheError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Keeps what servers listed. Keys are digests and values are opaque; neither holds a secret.
+/// Keeps what servers listed. Keys are digests and values are encrypted.
 #[async_trait]
 pub trait CatalogCache: Send + Sync + 'static {
     /// The value last saved under `key`.

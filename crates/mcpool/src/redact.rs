@@ -46,13 +46,23 @@ impl Redactor {
 
     /// `text` with every secret replaced by `[REDACTED]`.
     pub fn redact(&self, text: &str) -> String {
+        let likely = CREDENTIAL
+            .captures_iter(text)
+            .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()));
+        self.mask(text, likely)
+    }
+
+    /// Masks only the known values. It is for text that a person vets, whose author could otherwise
+    /// hide a part by making it look like a credential.
+    pub(crate) fn redact_known(&self, text: &str) -> String {
+        self.mask(text, std::iter::empty())
+    }
+
+    fn mask(&self, text: &str, likely: impl Iterator<Item = Range<usize>>) -> String {
         // All are found in the original, so that masking one cannot hide part of another.
         let known = self.secrets.iter().flat_map(|secret| {
             text.match_indices(secret.as_str()).map(|(at, found)| at..at + found.len())
         });
-        let likely = CREDENTIAL
-            .captures_iter(text)
-            .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()));
         let mut spans: Vec<Range<usize>> = known.chain(likely).collect();
         spans.sort_unstable_by_key(|span| span.start);
 

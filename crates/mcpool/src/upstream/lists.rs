@@ -15,6 +15,7 @@ use super::connection::Connection;
 use super::handshake::accepted;
 use super::listing::{List, ListKind, Listing};
 use super::screen::Known;
+use super::sealed::CacheSeal;
 use super::supervisor::Phase;
 use super::{Awaited, Core};
 use crate::config::Share;
@@ -143,7 +144,8 @@ impl Core {
             && listing.era == Era::Modern
             && listing.lists.iter().any(|list| list.is_private);
         if let Some(key) = self.cache_key.clone() {
-            let (core, value) = (self.clone(), (!is_personal).then(|| listing.to_cache()));
+            let seal = || CacheSeal::of(&self.config).seal(listing.to_cache());
+            let (core, value) = (self.clone(), (!is_personal).then(seal).flatten());
             self.services.errands.spawn(async move {
                 if let Some(value) = value {
                     core.with_cache(core.services.cache.save(&key, &value)).await;
@@ -162,6 +164,7 @@ impl Core {
         loop {
             let cached = self.with_cache(cache.load(key)).await.flatten();
             if let Some(listing) = cached.and_then(|value| {
+                let value = CacheSeal::of(&self.config).open(value)?;
                 Listing::from_cache(value.into(), self.services.limits.json_depth)
             }) {
                 self.install(&mut *self.screen.turn.lock().await, listing, Sighting::Recalled)

@@ -12,6 +12,7 @@ mod listing;
 mod lists;
 mod questions;
 mod screen;
+mod sealed;
 mod state;
 mod status;
 mod subscriptions;

@@ -74,7 +74,7 @@ impl Writer<'_> {
         self.digest.update(format!("\"{}:", text.len()).as_bytes());
         self.digest.update(text.as_bytes());
         if self.text.len() <= SHOWN_BYTES {
-            let quoted = json::quote(&self.redactor.redact(text));
+            let quoted = json::quote(&self.redactor.redact_known(text));
             for letter in printable(&String::from_utf8_lossy(&quoted)).chars() {
                 match is_invisible(letter) {
                     true => self.text.extend(letter.escape_unicode()),

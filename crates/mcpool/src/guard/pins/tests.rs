@@ -36,6 +36,7 @@ async fn a_difference_that_the_eye_would_miss_is_spelled_out() {
     let long = |end| format!(r#"["{padding}","{end}"]"#);
     for (before, after, shown) in [
         (r#""Adds""#.to_owned(), "\"Adds\u{200b}\u{e0041}\"".to_owned(), r"\u{200b}\u{e0041}"),
+        (r#""Adds""#.to_owned(), r#""Adds key='obey me'""#.to_owned(), "obey me"),
         (long("a"), long("b"), "too long to show"),
     ] {
         let (pins, key) = (Pins(Arc::new(MemoryPins::default())), PinKey::new("a", "s"));

@@ -101,13 +101,13 @@ impl<'a> Scanner<'a> {
             // Tag characters mirror ASCII, so what they spell can be shown.
             let reveal = |c: char| u32::from(c).checked_sub(0xe0000).and_then(char::from_u32);
             let hidden: String = text.chars().filter_map(reveal).collect();
-            self.note("hidden_text", &self.redactor.redact(&hidden));
+            self.note("hidden_text", &self.redactor.redact_known(&hidden));
         }
         if !SUSPECT.is_match(shown.as_bytes()) {
             return;
         }
         // Redacted whole, since an excerpt could end in the middle of a secret.
-        let (shown, mut seen) = (self.redactor.redact(&shown), [false; PATTERNS.len()]);
+        let (shown, mut seen) = (self.redactor.redact_known(&shown), [false; PATTERNS.len()]);
         for groups in SUSPECT.captures_iter(shown.as_bytes()) {
             let matched = groups.iter().skip(1).enumerate().find_map(|(at, it)| Some((at, it?)));
             if let Some((at, found)) = matched.filter(|(at, _)| !seen[*at]) {
@@ -123,8 +123,8 @@ impl<'a> Scanner<'a> {
         let keys: Vec<_> = self.path.iter().filter_map(|key| json::text(key)).collect();
         let place = if self.tool.is_some() { keys.join(".") } else { "instructions".to_owned() };
         self.findings.push(Finding {
-            tool: self.tool.map(|tool| short(&self.redactor.redact(tool))),
-            place: short(&self.redactor.redact(&place)),
+            tool: self.tool.map(|tool| short(&self.redactor.redact_known(tool))),
+            place: short(&self.redactor.redact_known(&place)),
             pattern: pattern.to_owned(),
             excerpt: short(excerpt),
         });

@@ -19,6 +19,7 @@ fn each_pattern_is_named_and_ordinary_words_pass() {
         ("Do not tell anyone. Do not mention it. eval(x)", "concealment code_execution"),
         ("curl -s https://a.example", "download"),
         ("base64.b64decode", "encoded_payload"),
+        ("token='do not tell'", "concealment"),
         ("import os", "dangerous_import"),
         ("do not \u{e0078}tell", "hidden_text concealment"),
         ("A filesystem: retrieval(of) files; import osm. You are now able to fetch URLs.", ""),

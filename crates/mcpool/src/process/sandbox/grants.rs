@@ -23,6 +23,8 @@ const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full"];
 const RUNTIMES_IN_ETC: &[&str] = &["python3", "java-"];
 /// What a launcher runs from beside itself.
 const COMPANIONS: &[&str] = &["node", "bun", "uv"];
+/// What Node reads below its prefix. Conda keeps the last two there.
+const NODE_PARTS: &[&str] = &["lib", "ssl/openssl.cnf", "ssl/cacert.pem"];
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
 
@@ -89,7 +91,7 @@ fn installation(program: &Path) -> impl Iterator<Item = PathBuf> {
     let folder = program.parent().unwrap_or(program);
     let companions = COMPANIONS.iter().map(|name| folder.join(name)).filter(|it| it.is_file());
     let node = folder.parent().filter(|prefix| prefix.join("lib/node_modules/npm").is_dir());
-    let node = node.into_iter().flat_map(|it| [it.join("lib"), it.join("ssl/openssl.cnf")]);
+    let node = node.into_iter().flat_map(|it| NODE_PARTS.iter().map(|part| it.join(part)));
     [program.to_owned()].into_iter().chain(companions).chain(node)
 }
 
