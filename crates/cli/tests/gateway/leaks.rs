@@ -138,7 +138,8 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
         let (_, made) = gateway.admin("POST", route, json!({"agent": "shop"})).await;
         let token = made["token"].as_str().unwrap();
         let own = format!("/v1/sessions/{}/mcp", made["id"].as_str().unwrap());
-        let door = ClientOptions::http(Era::Modern).at(if is_session { &own } else { "/mcp" }, token);
+        let door =
+            ClientOptions::http(Era::Modern).at(if is_session { &own } else { "/mcp" }, token);
         let steps = [Step::Stderr(secret("spec"), 1)];
         gateway.client(door).await.call("t__echo", plan("", steps)).await.text();
         secrets.push(token.to_owned());
@@ -195,7 +196,9 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
         assert_eq!(response.status, 200, "{path}");
         seen.add(path, response.text().await);
     }
-    for command in ["status", "logs child", "config show", "config check", "pins", "audit", "doctor"] {
+    for command in
+        ["status", "logs child", "config show", "config check", "pins", "audit", "doctor"]
+    {
         let output = home.run(&command.split(' ').collect::<Vec<_>>()).await;
         seen.add(command, output.stdout + &output.stderr);
     }

@@ -92,6 +92,7 @@ impl Invocation {
     }
 
     /// For `npx` and `uvx`: the arguments that install the same packages and run no server.
+    /// `None` if there is nothing to download.
     pub fn fetch_arguments(launch: &Launch) -> Option<Vec<String>> {
         let (naming, idle): (_, &[&str]) = match &*program_name(&launch.command) {
             "npx" => ("--package", &["--yes", "--", "node", "--version"]),
@@ -99,8 +100,12 @@ impl Invocation {
             _ => return None,
         };
         let words = std::iter::once(&launch.command).chain(&launch.args);
-        let Self { mut options, main, .. } =
+        let Self { mut options, named, main, .. } =
             Self::parse(&words.map(String::as_str).collect::<Vec<_>>())?;
+        let is_local = main.iter().chain(&named).any(|spec| spec.starts_with(['.', '/']));
+        if is_local || options.iter().any(|it| it == "--offline" || it == "--no-install") {
+            return None;
+        }
         options.extend(main.into_iter().flat_map(|main| [naming.to_owned(), main]));
         options.extend(idle.iter().map(|word| (*word).to_owned()));
         Some(options)

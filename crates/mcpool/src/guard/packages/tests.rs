@@ -66,5 +66,7 @@ fn fetching_keeps_the_launchers_options_and_drops_the_servers() {
         "--registry r --package files@1 --yes -- node --version"
     );
     assert_eq!(fetch("uvx --from a tool --token t").unwrap(), "--from a python -S -c ");
-    assert_eq!(fetch("node server.js"), None);
+    for line in ["node server.js", "npx --no-install tsx", "uvx --from /src tool"] {
+        assert_eq!(fetch(line), None, "{line}");
+    }
 }

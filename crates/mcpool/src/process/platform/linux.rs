@@ -35,15 +35,7 @@ pub(crate) fn confine(
     sandbox: &Sandbox,
     grants: &Grants,
 ) -> Result<(), SandboxError> {
-    if !kernel_handles(AccessFs::from_all(OLDEST)) {
-        let need = "it needs Linux 6.2 or later, with Landlock enabled and not filtered out";
-        return Err(SandboxError::Unenforceable(need.to_owned()));
-    }
-    let unenforceable = |error: Failure| SandboxError::Unenforceable(error.to_string());
-    let ruleset = ruleset(sandbox, grants).map_err(unenforceable)?;
-    // An open socket, such as Docker's or the session bus, is a way out of any sandbox.
-    let allows_unix = sandbox.unix_sockets || kernel_handles(AccessFs::ResolveUnix.into());
-    let filter = socket_filter(sandbox.network, allows_unix).map_err(unenforceable)?;
+    let walls = Walls::new(sandbox, grants)?;
     let limits = [
         (Resource::Core, Some(0)),
         (Resource::Data, Some(sandbox.max_memory)),
@@ -56,11 +48,7 @@ pub(crate) fn confine(
             let most = Some(most.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
             setrlimit(resource, Rlimit { current: most, maximum: most })?;
         }
-        rustix::thread::set_no_new_privs(true)?;
-        drop_capabilities()?;
-        restrict(&ruleset)?;
-        let applied = filter.as_deref().map_or(Ok(()), seccompiler::apply_filter);
-        applied.map_err(|_| io::Error::last_os_error())
+        walls.enter()
     };
     // SAFETY: the closure only makes system calls, on values that were built before the fork.
     #[allow(unsafe_code)]
@@ -68,6 +56,35 @@ pub(crate) fn confine(
         command.pre_exec(enter)
     };
     Ok(())
+}
+
+pub(crate) struct Walls {
+    ruleset: OwnedFd,
+    filter: Option<BpfProgram>,
+}
+
+impl Walls {
+    pub fn new(sandbox: &Sandbox, grants: &Grants) -> Result<Self, SandboxError> {
+        if !kernel_handles(AccessFs::from_all(OLDEST)) {
+            let need = "it needs Linux 6.2 or later, with Landlock enabled and not filtered out";
+            return Err(SandboxError::Unenforceable(need.to_owned()));
+        }
+        let unenforceable = |error: Failure| SandboxError::Unenforceable(error.to_string());
+        let ruleset = ruleset(sandbox, grants).map_err(unenforceable)?;
+        // An open socket, such as Docker's or the session bus, is a way out of any sandbox.
+        let allows_unix = sandbox.unix_sockets || kernel_handles(AccessFs::ResolveUnix.into());
+        let filter = socket_filter(sandbox.network, allows_unix).map_err(unenforceable)?;
+        Ok(Self { ruleset, filter })
+    }
+
+    /// Confines the calling thread, for good. It neither allocates nor locks.
+    pub fn enter(&self) -> io::Result<()> {
+        rustix::thread::set_no_new_privs(true)?;
+        drop_capabilities()?;
+        restrict(&self.ruleset)?;
+        let applied = self.filter.as_deref().map_or(Ok(()), seccompiler::apply_filter);
+        applied.map_err(|_| io::Error::last_os_error())
+    }
 }
 
 fn kernel_handles(access: landlock::BitFlags<AccessFs>) -> bool {

@@ -29,6 +29,7 @@ const NODE_PARTS: &[&str] = &["lib", "ssl/openssl.cnf", "ssl/cacert.pem"];
 const MAX_LINKS: usize = 40;
 
 /// Real paths, without links.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux can enforce them"))]
 pub(crate) struct Grants {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,

@@ -12,6 +12,22 @@ use crate::config::{Config, DEFAULT_AGENT, Endpoint, ServerEntry};
 use crate::process::Spawner;
 use crate::redact::Redactor;
 
+fn bash(sandbox: &str) -> Result<Launch, String> {
+    let text = format!("mcp_servers: {{s: {{command: bash, sandbox: {sandbox}}}}}");
+    let config = Config::parse(&text).unwrap();
+    let ServerEntry::Valid(server) = &config.agent(DEFAULT_AGENT).unwrap().servers[0] else {
+        return Err(config.diagnostics()[0].to_string());
+    };
+    let Endpoint::Stdio(launch) = server.resolve().unwrap().endpoint else { panic!() };
+    Ok(launch)
+}
+
+fn walls(sandbox: &str) -> Result<platform::Walls, SandboxError> {
+    let sandbox = bash(sandbox).unwrap().sandbox.unwrap();
+    let grants = Grants::new(&Grounds::default(), &sandbox, Path::new("/bin/sh"), &[])?;
+    platform::Walls::new(&sandbox, &grants)
+}
+
 /// A folder that holds `read/`, `write/`, `outside/` and mcpool's `home/`, each with a `file`.
 struct Site {
     dir: TempDir,
@@ -34,12 +50,7 @@ impl Site {
     /// What `script` prints, or why it did not start. `@` stands for the folder.
     async fn run(&self, sandbox: &str, script: &str) -> Result<String, String> {
         let place = |text: &str| text.replace('@', self.dir.path().to_str().unwrap());
-        let text = format!("mcp_servers: {{s: {{command: bash, sandbox: {}}}}}", place(sandbox));
-        let config = Config::parse(&text).unwrap();
-        let ServerEntry::Valid(server) = &config.agent(DEFAULT_AGENT).unwrap().servers[0] else {
-            return Err(config.diagnostics()[0].to_string());
-        };
-        let Endpoint::Stdio(mut launch) = server.resolve().unwrap().endpoint else { panic!() };
+        let mut launch = bash(&place(sandbox))?;
         launch.args = vec!["-c".to_owned(), r#"eval "$SCRIPT""#.to_owned()];
         launch.env.insert("SCRIPT".to_owned(), place(script));
         let started = self.spawner.spawn("a/s", &launch, Arc::new(Redactor::new(vec![]))).await;
@@ -136,6 +147,35 @@ async fn limits_hold_even_for_root() {
     assert!(site.can(sandbox, "head -c 4096 /dev/zero >a").await);
     assert!(!site.can(sandbox, "head -c 4097 /dev/zero >a").await);
     assert!(!site.can(sandbox, "ulimit -n 33").await);
+}
+
+#[test]
+fn a_unix_socket_outside_is_reached_only_if_that_is_allowed() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("socket");
+    let _listener = UnixListener::bind(&path).unwrap();
+    for (sandbox, is_reached) in [("true", false), ("{unix_sockets: true, network: false}", true)] {
+        let (walls, path) = (walls(sandbox).unwrap(), path.clone());
+        let confined =
+            std::thread::spawn(move || walls.enter().map(|()| UnixStream::connect(path)));
+        assert_eq!(confined.join().unwrap().unwrap().is_ok(), is_reached, "{sandbox}");
+    }
+}
+
+#[test]
+fn without_landlock_no_sandbox_is_made() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    let rules = [(libc::SYS_landlock_create_ruleset, Vec::new())].into();
+    let (absent, machine) = (SeccompAction::Errno(libc::ENOSYS as u32), env::consts::ARCH);
+    let filter =
+        SeccompFilter::new(rules, SeccompAction::Allow, absent, machine.try_into().unwrap());
+    let filter: BpfProgram = filter.unwrap().try_into().unwrap();
+    let as_on_an_old_kernel = std::thread::spawn(move || {
+        seccompiler::apply_filter(&filter).unwrap();
+        walls("true").err().map(|error| error.to_string())
+    });
+    let refusal = as_on_an_old_kernel.join().unwrap().unwrap();
+    assert!(refusal.contains("cannot be enforced: it needs Linux 6.2"), "{refusal}");
 }
 
 /// What stands in for Landlock's rules on sockets before Linux 7.1. It binds only its own thread.
