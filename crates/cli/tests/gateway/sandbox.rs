@@ -18,6 +18,19 @@ async fn a_server_runs_in_a_sandbox_that_never_opens_the_home() {
 }
 
 #[tokio::test]
+async fn for_an_editor_it_starts_in_the_project_only_if_that_is_listed() {
+    let project = std::env::current_dir().unwrap();
+    for read in [vec![], vec![&project]] {
+        let server = Server::stdio(Script::legacy());
+        let folder = server.entry()["env"]["SCRIPTED_SERVER"].clone();
+        let home = home(only(&server, json!({"sandbox": {"read": read, "write": [folder]}})));
+        let editor = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
+        editor.echo("s__echo", "confined").await;
+        assert_eq!(server.ledger().launches()[0].cwd == project, !read.is_empty());
+    }
+}
+
+#[tokio::test]
 async fn a_remote_server_cannot_claim_a_sandbox() {
     let server = Server::http(Script::modern());
     let output = home(only(&server, json!({"sandbox": true}))).run(&["tools"]).await;
