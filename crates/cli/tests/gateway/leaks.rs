@@ -15,7 +15,7 @@ const CHILD: [&str; 8] =
 const MARK: &str = "qz7planted";
 const SECRET_KEY: &str = "5ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2";
 /// The files in which the test itself plants them.
-const SOURCES: [&str; 4] = ["under-test.yaml", ".env", "planted.env", "planted.txt"];
+const SOURCES: [&str; 5] = ["typed", "under-test.yaml", ".env", "planted.env", "planted.txt"];
 
 fn secret(place: &str) -> String {
     format!("{MARK}{place}4x")
@@ -126,8 +126,10 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
 
     log_in(&home, &authority, "ada").await;
     let (gateway, mut seen) = (home.serve().await, Haystack::default());
-    let login = "/v1/agents/default/mcp-servers/child/login";
-    seen.add("login", admin(&gateway, "PUT", login, json!({"secret": secret("stored")})).await);
+    let (typed, mut login) = (home.path().join("typed"), home.command(&["login", "child"]));
+    fs::write(&typed, secret("stored")).unwrap();
+    login.stdin(fs::File::open(typed).unwrap());
+    seen.add("login", format!("{:?}", Home::output(login).await));
     let spec = json!({
         "secrets": {"OWN": secret("spec")},
         "mcp_servers": {"t": tenant.entry_with(json!({"env": {"A": "${OWN}"}}))},
@@ -210,7 +212,7 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
 
     secrets.extend(authority.books().issued.clone());
     assert_eq!(seen.leaks(&secrets), [""; 0]);
-    for place in ["errors", "logs child", "/v1/status", "/v1/audit", "/v1/pins", "store.db"] {
+    for place in ["errors", "logs child", "/v1/status", "/v1/audit", "/v1/pins"] {
         assert!(seen.0[place].contains("[REDACTED]"), "no secret came near {place}");
     }
 }

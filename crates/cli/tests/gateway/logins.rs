@@ -47,7 +47,7 @@ impl Login {
     }
 }
 
-async fn log_in(home: &Home, authority: &Authority, account: &str) {
+pub async fn log_in(home: &Home, authority: &Authority, account: &str) {
     let mut login = Login::start(home, &[]);
     let back = authority.consent(&login.page().await, account).await;
     assert_eq!(Authority::browse("GET", &back).send().await.status, 200);

@@ -21,6 +21,7 @@ mod framing;
 mod ids;
 mod init;
 mod lazy;
+mod leaks;
 mod limits;
 mod logins;
 mod malware;
