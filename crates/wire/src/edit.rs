@@ -8,8 +8,11 @@ use crate::{Frame, FrameBuilder, Key, Kind, Message};
 /// A changed copy of a message. Untouched members keep their order and their text.
 pub struct Edit<'a> {
     message: &'a Message,
-    changes: SmallVec<[(Key, Option<&'a [u8]>); 10]>,
+    changes: SmallVec<[Change<'a>; 10]>,
 }
+
+/// A member's new text, or its removal.
+type Change<'a> = (Key, Option<&'a [u8]>);
 
 impl<'a> Edit<'a> {
     /// The copy is strict JSON-RPC even where the original was sloppy.

@@ -19,6 +19,8 @@ use super::bridge::Parked;
 const MAX_SPENT: usize = 1 << 20;
 
 type Serial = [u8; NONCE_LEN];
+/// A call, and the timer that cancels it.
+type Timed = (Parked, AbortOnDropHandle<()>);
 
 /// What a `requestState` stands for.
 pub(super) enum Ticket {
@@ -77,8 +79,7 @@ pub(crate) struct Tickets {
     /// It lives and dies with the process, as the record of spent tickets does.
     key: RandomizedNonceKey,
     epoch: Instant,
-    /// Each with the timer that cancels it.
-    parked: Arc<Mutex<HashMap<Serial, (Parked, AbortOnDropHandle<()>)>>>,
+    parked: Arc<Mutex<HashMap<Serial, Timed>>>,
     /// Each with its expiry.
     spent: Mutex<HashMap<Serial, u64>>,
 }

@@ -69,12 +69,14 @@ const DEFAULT_AGENT: &str = "default";
 /// Calls end at once when their servers have stopped, unless a webhook or a check holds them.
 const CLOSE_WAIT: Duration = Duration::from_secs(2);
 
+type Compiled = Result<Arc<Top>, ConfigError>;
+
 /// What the gates of all agents share. It outlives reloads.
 struct Core {
     store: Store,
     checks: Vec<(String, Box<dyn Check>)>,
     /// The top level of the config that was last seen, compiled.
-    top: Mutex<Option<(Arc<Config>, Result<Arc<Top>, ConfigError>)>>,
+    top: Mutex<Option<(Arc<Config>, Compiled)>>,
     sheets: Sheets,
     rates: Rates,
     rounds: Rounds,

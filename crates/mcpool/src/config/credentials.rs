@@ -28,10 +28,11 @@ pub(crate) struct Credentials {
 pub(crate) enum Auth {
     #[default]
     None,
+    #[expect(clippy::enum_variant_names, reason = "it is the protocol's name")]
     OAuth(Box<OAuth>),
     /// A program prints a token or headers.
     Command {
-        launch: Launch,
+        launch: Box<Launch>,
         ttl: Duration,
         timeout: Duration,
         placement: Placement,
@@ -221,14 +222,14 @@ fn auth(
         }
         let command = words.remove(0);
         Ok(Auth::Command {
-            launch: Launch {
+            launch: Box::new(Launch {
                 command,
                 args: words,
                 env,
                 cwd: server.scope.base.clone(),
                 sandbox: None,
                 inherited: None,
-            },
+            }),
             ttl: table.duration("ttl")?.unwrap_or(Duration::from_secs(300)),
             timeout: table.duration("timeout")?.unwrap_or(Duration::from_secs(30)),
             placement: placement(table, node, is_remote)?,
