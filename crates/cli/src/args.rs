@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     approvals, audit, call, config, dashboard, doctor, keys, login, logs, pins, policy, serve,
-    tools,
+    store, tools,
 };
 use crate::upkeep;
 
@@ -88,6 +88,9 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<keys::Command>,
     },
+    /// Copy the store into Postgres, or rotate its secret key
+    #[command(subcommand)]
+    Store(store::Command),
     /// Show or check the config
     #[command(subcommand)]
     Config(config::Command),

@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use mcpool_store::StoreError;
+
 pub type Outcome<T = ()> = Result<T, CliError>;
 
 /// Its text is safe for a terminal.
@@ -22,7 +24,7 @@ pub enum CliError {
     #[error(transparent)]
     Home(#[from] mcpool_store::HomeError),
     #[error(transparent)]
-    Store(#[from] mcpool_store::StoreError),
+    Store(#[from] StoreError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -37,10 +39,10 @@ impl CliError {
             Self::Reported => {}
             _ => drop(writeln!(io::stderr(), "error: {self}")),
         }
-        ExitCode::from(if matches!(self, Self::Usage(_) | Self::Config(_) | Self::Home(_)) {
-            2
-        } else {
-            1
+        ExitCode::from(match self {
+            Self::Usage(_) | Self::Config(_) | Self::Home(_) => 2,
+            Self::Store(StoreError::Url(_) | StoreError::NoSharedKey) => 2,
+            _ => 1,
         })
     }
 }

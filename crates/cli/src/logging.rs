@@ -27,6 +27,8 @@ pub fn start(command: &Command) -> WorkerGuard {
     });
     // rmcp quotes a server's challenges and URLs unredacted.
     let targets = targets.with_target("rmcp", LevelFilter::OFF);
+    // sqlx quotes a malformed line of `.pgpass`, password and all.
+    let targets = targets.with_target("sqlx_postgres::options", LevelFilter::OFF);
     let (writer, guard) = NonBlockingBuilder::default()
         .buffered_lines_limit(BUFFERED_LINES)
         .finish(std::io::stderr());

@@ -9,7 +9,7 @@ pub enum StoreError {
     /// A later release has changed the schema. The data is left as it is.
     #[error(
         "a newer mcpool wrote it (schema {found}; this one knows {known}); \
-         upgrade mcpool, or set MCPOOL_HOME to another folder"
+         upgrade mcpool, or use another home or database"
     )]
     Newer {
         /// The version of the schema in the database.
@@ -23,7 +23,8 @@ pub enum StoreError {
     /// A secret was sealed with another key than the one in use.
     #[error(
         "its secrets were sealed with the key {found:?}, but the key in use is {given:?}; \
-         set MCPOOL_SECRET_KEY to the old key, or restore the file `secret-key` of the home"
+         set MCPOOL_SECRET_KEY to the old key (with a new one, write NEW,OLD), \
+         or for SQLite restore the file `secret-key` of the home"
     )]
     OtherKey {
         /// The id of the key that sealed it.
@@ -33,8 +34,23 @@ pub enum StoreError {
     },
     /// `MCPOOL_STORE` names no database that this release can use. It may hold a password, so it
     /// is not repeated.
-    #[error("MCPOOL_STORE must be `sqlite://` and the path of a file; correct it, or unset it")]
-    Url,
+    #[error("MCPOOL_STORE names no database that mcpool can use; {0}")]
+    Url(String),
+    /// A store in Postgres was given no secret key, or a malformed one.
+    #[error(
+        "a store in Postgres needs MCPOOL_SECRET_KEY, the same on every node: 64 hex digits, \
+         as `openssl rand -hex 32` makes them, or several such keys with commas between"
+    )]
+    NoSharedKey,
+    /// The database cannot serve for what was asked, and the text says what would.
+    #[error("{0}")]
+    Unfit(&'static str),
+    /// The database is frozen, cut off or overloaded.
+    #[error("it does not answer in time; check the database and the network to it")]
+    Silent,
+    /// The database failed while it was committing a write.
+    #[error("a write may or may not have been kept, so check before repeating it: {0}")]
+    Uncertain(Box<StoreError>),
     /// A failure of the durable store, with its place.
     #[error("cannot use the store {store}: {cause}{}", cause.mend())]
     Unusable {

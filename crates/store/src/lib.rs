@@ -8,7 +8,9 @@ mod migrate;
 mod sqlite;
 
 pub use cache::CacheFile;
-pub use durable::{AuditBatch, Retention, Ruling, StoredApproval, Walk};
-pub use durable::{Change, Changes, Page, Store, StoredAgent, StoredKey, StoredSession, now_ms};
+pub use durable::{AuditBatch, HeldMarks, Retention, Ruling, StoredApproval, Walk};
+pub use durable::{
+    Change, Changes, Page, Store, StoredAgent, StoredKey, StoredSession, Watch, now_ms,
+};
 pub use error::StoreError;
 pub use home::{Home, HomeError};

@@ -15,6 +15,7 @@ pub mod policy;
 pub mod serve;
 mod starting;
 mod status;
+pub mod store;
 pub mod tools;
 
 use crate::args::Command;
@@ -42,6 +43,7 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
         Command::Policy(command) => policy::run(context, command).await,
         Command::Pins { command } => pins::run(context, command).await,
         Command::Keys { command } => keys::run(context, command).await,
+        Command::Store(command) => store::run(context, command).await,
         Command::Config(command) => config::run(context, command),
         Command::Import(args) => {
             let is_complete = args.run(&Target::of(context)?, context.options.json)?;

@@ -10,7 +10,7 @@ use mcpool::internal::printable;
 use mcpool::{AgentSpec, Config};
 use mcpool_store::{Change, Page, StoreError, StoredAgent, StoredKey, StoredSession};
 use tokio::sync::{Mutex, MutexGuard};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::AuthError;
 use super::directory::Placed;
@@ -23,6 +23,7 @@ const POLL: Duration = Duration::from_millis(250);
 pub const LEASE: Duration = Duration::from_secs(1);
 /// How long known callers go on while the store fails.
 const GRACE: Duration = Duration::from_secs(30);
+const SWEEP: Duration = Duration::from_secs(1);
 const PAGE: u32 = 500;
 
 pub(super) struct Follower {
@@ -31,6 +32,8 @@ pub(super) struct Follower {
     trusted_until: AtomicU64,
     /// Whether an API key has ever been made.
     pub has_keys: AtomicBool,
+    /// Whether the last attempt to read the store failed.
+    is_failing: AtomicBool,
     /// Whoever reads the store into memory holds this, so that no change overtakes a read.
     position: Mutex<Position>,
 }
@@ -41,7 +44,6 @@ pub(super) struct Position {
     seen: Option<i64>,
     config: Option<Arc<Config>>,
     last_success: Option<Instant>,
-    is_failing: bool,
 }
 
 impl Follower {
@@ -50,12 +52,17 @@ impl Follower {
             epoch: Instant::now(),
             trusted_until: AtomicU64::new(0),
             has_keys: AtomicBool::new(false),
+            is_failing: AtomicBool::new(false),
             position: Mutex::default(),
         }
     }
 
     fn millis(&self, at: Instant) -> u64 {
         u64::try_from((at - self.epoch).as_millis()).unwrap_or(u64::MAX)
+    }
+
+    fn is_failing(&self) -> bool {
+        self.is_failing.load(Ordering::Acquire)
     }
 
     pub fn is_current(&self) -> bool {
@@ -66,19 +73,33 @@ impl Follower {
 /// Renews a lease that has run out, or fails closed.
 pub(crate) async fn renew(shared: &Shared) -> Result<(), AuthError> {
     let follower = &shared.auth.follower;
-    let mut position = follower.position.lock().await;
-    if !follower.is_current() && !position.is_failing {
-        let _ = advance(shared, &mut position).await;
+    if !follower.is_failing() {
+        let mut position = follower.position.lock().await;
+        if !follower.is_current() && !follower.is_failing() {
+            let _ = advance(shared, &mut position).await;
+        }
     }
-    let is_usable = !position.is_failing || follower.is_current();
+    let is_usable = !follower.is_failing() || follower.is_current();
     if is_usable { Ok(()) } else { Err(AuthError::Unavailable) }
 }
 
 /// Takes in every change made so far. No other is taken in while the guard lives.
 pub(super) async fn hold(shared: &Shared) -> Result<MutexGuard<'_, Position>, StoreError> {
-    let mut position = shared.auth.follower.position.lock().await;
+    let follower = &shared.auth.follower;
+    // Each attempt on a frozen store takes seconds, so nobody queues behind one that fails.
+    let mut position = match follower.position.try_lock() {
+        Ok(position) => position,
+        Err(_) if follower.is_failing() => return Err(still_failing(shared)),
+        Err(_) => Some(follower.position.lock().await)
+            .filter(|_| !follower.is_failing())
+            .ok_or_else(|| still_failing(shared))?,
+    };
     advance(shared, &mut position).await?;
     Ok(position)
+}
+
+fn still_failing(shared: &Shared) -> StoreError {
+    std::io::Error::other(format!("the store {} is failing; the log says why", shared.store)).into()
 }
 
 /// Takes in every change made so far.
@@ -88,17 +109,21 @@ pub(crate) async fn catch_up(shared: &Shared) -> Result<(), StoreError> {
 
 /// Runs until nothing else holds the gateway.
 pub(crate) async fn follow(shared: &Arc<Shared>) {
-    let (directory, mut idle_swept) = (&shared.auth.directory, Instant::now());
-    for turn in (0_u64..).take_while(|_| Arc::strong_count(shared) > 1) {
+    let (directory, mut changes) = (&shared.auth.directory, shared.store.watch_changes());
+    let (mut swept, mut idle_swept) = (Instant::now(), Instant::now());
+    while Arc::strong_count(shared) > 1 {
         let _ = catch_up(shared).await;
-        if turn % 4 == 0 && directory.sweep() {
-            end_clients(shared);
+        if swept.elapsed() >= SWEEP {
+            swept = Instant::now();
+            if directory.sweep() {
+                end_clients(shared);
+            }
         }
         if idle_swept.elapsed() >= shared.pool.limits().session_idle {
             idle_swept = Instant::now();
             directory.forget_idle();
         }
-        sleep(POLL).await;
+        changes.wait(POLL).await;
     }
 }
 
@@ -111,7 +136,7 @@ async fn advance(shared: &Shared, position: &mut Position) -> Result<(), StoreEr
         (Err(_), None) => follower.epoch,
     };
     follower.trusted_until.store(follower.millis(trusted_until), Ordering::Release);
-    match (&outcome, std::mem::replace(&mut position.is_failing, outcome.is_err())) {
+    match (&outcome, follower.is_failing.swap(outcome.is_err(), Ordering::AcqRel)) {
         (Err(error), false) if position.last_success.is_some() => tracing::error!("{error}"),
         (Ok(()), true) => tracing::info!("the store works again"),
         _ => {}

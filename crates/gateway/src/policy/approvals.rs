@@ -9,13 +9,15 @@ use mcpool_store::{Page, Ruling, Store, StoreError, StoredApproval, now_ms};
 use mcpool_wire::json;
 use serde::Serialize;
 use serde_json::value::RawValue;
-use tokio::sync::{Notify, OnceCell};
+use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
 
 use crate::auth::random_id;
 
-/// How soon a decision that another process made is noticed.
+/// How soon a decision that another process made is noticed, if no word of it comes.
 const POLL: Duration = Duration::from_millis(250);
+/// A shared store sends word, and each poll of it crosses the network.
+const SHARED_POLL: Duration = Duration::from_secs(1);
 /// The approvals of a process that was killed leave the list after `ALIVE_FOR_MS`.
 const RENEW_EVERY_MS: i64 = 5_000;
 const ALIVE_FOR_MS: i64 = 30_000;
@@ -47,7 +49,6 @@ pub struct Approvals {
     /// Names this process in the store.
     owner: OnceCell<String>,
     renewed_at: AtomicI64,
-    decided: Notify,
     /// How many calls of each principal wait here.
     waiting: DashMap<String, usize>,
     /// Writes that outlive their calls.
@@ -61,7 +62,6 @@ impl Approvals {
             store,
             owner: OnceCell::new(),
             renewed_at: AtomicI64::new(0),
-            decided: Notify::new(),
             waiting: DashMap::new(),
             errands: TaskTracker::new(),
         }
@@ -91,9 +91,7 @@ impl Approvals {
 
     /// Decides one, and says whether it was pending.
     pub async fn decide(&self, id: &str, ruling: &Ruling) -> Result<bool, StoreError> {
-        let was_pending = self.store.decide_approval(id, ruling).await?;
-        self.decided.notify_waiters();
-        Ok(was_pending)
+        self.store.decide_approval(id, ruling).await
     }
 
     pub(super) fn place<'a>(&'a self, principal: &'a str, limit: usize) -> Option<Place<'a>> {
@@ -158,9 +156,10 @@ impl Waiting<'_> {
 
     /// Waits for the operator. While the store fails, it keeps trying.
     pub async fn ruling(&self) -> Ruling {
-        let Approvals { store, renewed_at, decided, .. } = self.approvals;
+        let Approvals { store, renewed_at, .. } = self.approvals;
+        let mut watch = store.watch_ruling(&self.id);
         loop {
-            let (hurried, now) = (decided.notified(), now_ms());
+            let now = now_ms();
             let is_due = |last: i64| ((now - last).abs() >= RENEW_EVERY_MS).then_some(now);
             if renewed_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, is_due).is_ok()
                 && let Err(error) = store.renew_approvals(self.owner, now + ALIVE_FOR_MS).await
@@ -170,7 +169,7 @@ impl Waiting<'_> {
             if let Ok(Some(ruling)) = store.ruling(&self.id).await {
                 return ruling;
             }
-            let _ = tokio::time::timeout(POLL, hurried).await;
+            watch.wait(if store.is_shared() { SHARED_POLL } else { POLL }).await;
         }
     }
 

@@ -48,6 +48,9 @@ struct Outstanding<'r> {
     asks: Vec<Ask>,
 }
 
+/// The rules that hold, and what they still wait for.
+type Assessment<'r> = (SmallVec<[Placed<'r>; 8]>, Outstanding<'r>);
+
 fn subject_of<'a>(passage: &Passage<'a>) -> Option<(Mode, Subject<'a>, Option<&'a [u8]>)> {
     let (route, request) = (passage.route, passage.request);
     let kind_of = |method| match method {
@@ -160,6 +163,12 @@ impl<'a> Flow<'a> {
         let (facts, mut candidates) =
             (self.facts(subject, arguments), self.gate.levels(passage.visitor).about(subject));
         self.prepare(&candidates).await?;
+        if let Some(sheet) = self.sheet.as_ref().filter(|sheet| sheet.is_copy())
+            && candidates.all().iter().any(|it| it.rule.rewrites() && it.rule.uses_marks())
+        {
+            let refreshed = Box::pin(sheet.refresh(&core.store, false)).await;
+            refreshed.map_err(|error| self.store_failed(&error))?;
+        }
         let rewriting = {
             let marks = self.sheet.as_ref().map(|sheet| sheet.marks.lock());
             candidates.rewrite(&Facts { marks: marks.as_deref(), ..facts })
@@ -252,7 +261,13 @@ impl<'a> Flow<'a> {
     ) -> Result<SmallVec<[Placed<'a>; 8]>, Failure> {
         let mut has_checked = self.gate.core.checks.is_empty();
         loop {
-            let (holding, mut outstanding) = self.assess(candidates, facts, has_checked)?;
+            let (holding, mut outstanding) = match self.sheet.as_ref().filter(|it| it.is_copy()) {
+                Some(sheet) => {
+                    Box::pin(self.assess_in_store(sheet.clone(), candidates, facts, has_checked))
+                        .await?
+                }
+                None => self.assess(candidates, facts, has_checked)?,
+            };
             if has_checked && outstanding.webhooks.is_empty() && outstanding.asks.is_empty() {
                 if let Some(sheet) =
                     self.sheet.clone().filter(|_| holding.iter().any(|it| it.rule.writes_marks()))
@@ -279,6 +294,29 @@ impl<'a> Flow<'a> {
         }
     }
 
+    /// Assesses with the marks as the store has them now, under a lock that binds every node.
+    async fn assess_in_store(
+        &mut self,
+        sheet: Arc<Sheet>,
+        candidates: &Candidates<'a>,
+        facts: &Facts<'_>,
+        has_checked: bool,
+    ) -> Result<Assessment<'a>, Failure> {
+        let (core, phase) = (&*self.gate.core, self.phase);
+        let rules = || candidates.all().iter().map(|it| it.rule).filter(|it| it.phase == phase);
+        if core.checks.is_empty() && !rules().any(|rule| rule.uses_marks()) {
+            return self.assess(candidates, facts, has_checked);
+        }
+        let to_change = self.mode != Mode::Peek && rules().any(|rule| rule.writes_marks());
+        let held = sheet.refresh(&core.store, to_change).await;
+        let held = held.map_err(|error| self.store_failed(&error))?;
+        let assessment = self.assess(candidates, facts, has_checked);
+        if let Some(held) = held {
+            sheet.put_back(held).await.map_err(|error| self.store_failed(&error))?;
+        }
+        assessment
+    }
+
     /// Evaluates the rules and, if nothing is outstanding, applies their labels and counters, all
     /// under one lock.
     fn assess(
@@ -286,7 +324,7 @@ impl<'a> Flow<'a> {
         candidates: &Candidates<'a>,
         facts: &Facts<'_>,
         has_checked: bool,
-    ) -> Result<(SmallVec<[Placed<'a>; 8]>, Outstanding<'a>), Failure> {
+    ) -> Result<Assessment<'a>, Failure> {
         let sheet = self.sheet.clone();
         let mut marks = sheet.as_ref().map(|sheet| sheet.marks.lock());
         let unmarked = self.progress.unmarked.clone();
@@ -349,8 +387,9 @@ impl<'a> Flow<'a> {
             }
             let (rule, seconds) = (placed.rule, rate.per.as_secs_f64());
             self.entry.decide(Action::Deny, &rule.name);
+            let reach = if self.gate.core.store.is_shared() { " on each node" } else { "" };
             let limit = format!(
-                "The call did not run: the rule {:?} allows {} calls in {seconds} s.",
+                "The call did not run: the rule {:?} allows {} calls in {seconds} s{reach}.",
                 rule.name, rate.calls
             );
             return Err(Failure::new(

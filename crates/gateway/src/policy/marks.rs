@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use mcpool::internal::Visitor;
-use mcpool_store::{Store, StoreError};
+use mcpool_store::{HeldMarks, Store, StoreError};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
+use super::is_mcp_session;
 use super::rules::{Level, principal_of};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,6 +30,15 @@ pub(super) struct Marks {
 }
 
 impl Marks {
+    fn read(text: Option<&str>) -> Result<Self, StoreError> {
+        let marks = text.map(serde_json::from_str).transpose();
+        Ok(marks.map_err(|error| StoreError::Damaged(error.to_string()))?.unwrap_or_default())
+    }
+
+    fn text(&self) -> Result<String, StoreError> {
+        Ok(serde_json::to_string(self).map_err(std::io::Error::from)?)
+    }
+
     pub fn labels(&self, level: Level) -> impl Iterator<Item = &str> {
         self.levels[..=level as usize].iter().flat_map(|own| &own.labels).map(String::as_str)
     }
@@ -65,8 +75,8 @@ pub enum Holder {
     Session(String),
     /// A principal, for its calls outside any session.
     Principal(String),
-    /// A legacy MCP session, a stdio connection or a session of the library. It ends with the
-    /// process, so its marks are kept in memory alone.
+    /// A legacy MCP session, a stdio connection or a session of the library. Its marks are kept
+    /// in memory alone, unless it can move between nodes.
     Connection(String),
 }
 
@@ -84,19 +94,31 @@ impl Holder {
         }
     }
 
-    fn in_store(&self) -> Option<String> {
+    fn in_store(&self, store: &Store) -> Option<String> {
         match self {
             Self::Session(id) => Some(format!("session/{id}")),
             Self::Principal(id) => Some(format!("principal/{id}")),
+            Self::Connection(id) if store.is_shared() && is_mcp_session(id) => {
+                Some(format!("connection/{id}"))
+            }
             Self::Connection(_) => None,
         }
     }
 }
 
+/// Where a holder's marks count, and its name there.
+enum Kept {
+    InMemory,
+    /// In this process, which also saves them.
+    Saved(String),
+    /// In a store that other nodes change too. The sheet is then one call's copy.
+    Shared(String),
+}
+
 /// The marks of one holder.
 pub(super) struct Sheet {
     agent: Arc<str>,
-    in_store: Option<String>,
+    kept: Kept,
     /// Held from reading to changing, so that calls made at once cannot outrun a counter.
     pub marks: Mutex<Marks>,
     /// The version in the store.
@@ -104,11 +126,49 @@ pub(super) struct Sheet {
 }
 
 impl Sheet {
+    fn new(agent: &Arc<str>, kept: Kept, marks: Marks) -> Arc<Self> {
+        Arc::new(Self { agent: agent.clone(), kept, marks: Mutex::new(marks), saved: 0.into() })
+    }
+
+    /// Whether it must be [refreshed](Self::refresh) before each use.
+    pub fn is_copy(&self) -> bool {
+        matches!(self.kept, Kept::Shared(_))
+    }
+
+    /// Brings a copy up to date. With `to_change`, no node can change the marks until they are
+    /// [put back](Self::put_back).
+    pub async fn refresh<'a>(
+        &'a self,
+        store: &'a Store,
+        to_change: bool,
+    ) -> Result<Option<HeldMarks<'a>>, StoreError> {
+        let Kept::Shared(holder) = &self.kept else { return Ok(None) };
+        let (marks, held) = match to_change {
+            true => {
+                let held = store.hold_marks(&self.agent, holder).await?;
+                (Marks::read(held.marks())?, Some(held))
+            }
+            false => (Marks::read(store.marks(&self.agent, holder).await?.as_deref())?, None),
+        };
+        *self.marks.lock() = marks;
+        Ok(held)
+    }
+
+    pub async fn put_back(&self, held: HeldMarks<'_>) -> Result<(), StoreError> {
+        let changed = Some(self.marks.lock()).filter(|it| it.version > 0).map(|it| it.text());
+        match changed {
+            Some(text) => held.save(&text?).await?,
+            None => held.release().await,
+        }
+        Ok(())
+    }
+
     /// Returns once the marks, as they are now, are in the store.
     pub async fn commit(self: &Arc<Self>, store: &Store) -> Result<(), StoreError> {
         let wanted = self.marks.lock().version;
-        let Some(holder) = self.in_store.clone().filter(|_| !self.has_saved(wanted)) else {
-            return Ok(());
+        let holder = match &self.kept {
+            Kept::Saved(holder) if !self.has_saved(wanted) => holder.clone(),
+            _ => return Ok(()),
         };
         let (sheet, store) = (self.clone(), store.clone());
         // In a task, so that a cancelled call cannot let an older write land after a newer one.
@@ -116,8 +176,7 @@ impl Sheet {
             let mut saved = sheet.saved.lock().await;
             if *saved < wanted {
                 let marks = sheet.marks.lock().clone();
-                let text = serde_json::to_string(&marks).map_err(std::io::Error::from)?;
-                store.save_marks(&sheet.agent, &holder, &text).await?;
+                store.save_marks(&sheet.agent, &holder, &marks.text()?).await?;
                 *saved = marks.version;
             }
             Ok(())
@@ -145,26 +204,24 @@ impl Sheets {
         agent: &Arc<str>,
         holder: Holder,
     ) -> Result<Arc<Sheet>, StoreError> {
+        if store.is_shared()
+            && let Some(holder) = holder.in_store(store)
+        {
+            return Ok(Sheet::new(agent, Kept::Shared(holder), Marks::default()));
+        }
         let key = (agent.clone(), holder);
         if let Some(sheet) = self.0.get(&key).and_then(|slot| slot.get().cloned()) {
             return Ok(sheet);
         }
         self.make_room();
-        let (in_store, slot) = (key.1.in_store(), self.0.entry(key).or_default().clone());
+        let (in_store, slot) = (key.1.in_store(store), self.0.entry(key).or_default().clone());
         let load = async || {
             let text = match &in_store {
                 Some(holder) => store.marks(agent, holder).await?,
                 None => None,
             };
-            let marks = text.map(|text| serde_json::from_str(&text)).transpose();
-            let marks =
-                marks.map_err(|error| StoreError::Damaged(error.to_string()))?.unwrap_or_default();
-            Ok(Arc::new(Sheet {
-                agent: agent.clone(),
-                in_store,
-                marks: Mutex::new(marks),
-                saved: 0.into(),
-            }))
+            let kept = in_store.map_or(Kept::InMemory, Kept::Saved);
+            Ok(Sheet::new(agent, kept, Marks::read(text.as_deref())?))
         };
         slot.get_or_try_init(load).await.cloned()
     }
@@ -191,7 +248,7 @@ impl Sheets {
         agent: &str,
         holder: Option<&Holder>,
     ) -> Result<(), StoreError> {
-        match holder.map(Holder::in_store) {
+        match holder.map(|holder| holder.in_store(store)) {
             Some(None) => {}
             in_store => store.remove_marks(agent, in_store.flatten().as_deref()).await?,
         }

@@ -234,13 +234,17 @@ impl SessionPolicy {
     }
 }
 
+/// Whether the gateway named this session, rather than a program that uses the library.
+fn is_mcp_session(id: &str) -> bool {
+    id.len() == 32 && id.bytes().all(|it| it.is_ascii_hexdigit())
+}
+
 /// The id of a legacy MCP session lets its holder act in it, so only its start is shown. A
 /// principal that stands in for a session is none.
 fn shown_session(visitor: &Visitor) -> Option<&str> {
     let session = visitor.session.as_deref()?;
     let is_stored = visitor.identity.as_ref().is_some_and(|it| it.stored_session.is_some());
-    let is_secret =
-        !is_stored && session.len() == 32 && session.bytes().all(|it| it.is_ascii_hexdigit());
+    let is_secret = !is_stored && is_mcp_session(session);
     let is_real = is_stored || session != rules::principal_of(visitor);
     is_real.then(|| if is_secret { &session[..12] } else { session })
 }

@@ -1,6 +1,7 @@
 //! The agents that were put through the admin API.
 
 use super::changes::announce;
+use super::secrets::Sealed;
 use super::{Page, Result, Row, Sql, Store, now_ms, random, sql};
 
 const SELECT: &str = "SELECT id, revision, sealed_spec, created_at, updated_at FROM agents";
@@ -49,18 +50,17 @@ impl Store {
         replacing: Option<i64>,
     ) -> Result<Option<StoredAgent>> {
         let (revision, now) = (i64::from_le_bytes(random()?), now_ms());
-        let values = |text| -> Result<_> {
-            Ok(sql(text).bind(id).bind(revision).bind(self.seal(&place(id), spec)?).bind(now))
-        };
+        let values =
+            |text| sql(text).bind(id).bind(revision).bind_sealed(place(id), Some(spec)).bind(now);
         let write = match replacing {
             None => values(
                 "INSERT INTO agents VALUES ($1, $2, $3, $4, $4) ON CONFLICT DO NOTHING
                  RETURNING created_at",
-            )?,
+            ),
             Some(old) => values(
                 "UPDATE agents SET revision = $2, sealed_spec = $3, updated_at = $4
                  WHERE id = $1 AND revision = $5 RETURNING created_at",
-            )?
+            )
             .bind(old),
         };
         let statements = [write.required()].into_iter().chain(announce(StoredAgent::TOPIC, id));
@@ -93,6 +93,9 @@ impl Store {
         Ok(StoredAgent { id, revision, spec, created_at: row.number()?, updated_at: row.number()? })
     }
 }
+
+pub(super) const SEALED: Sealed =
+    Sealed { table: "agents", key: &["id"], column: "sealed_spec", place: |key| place(&key[0]) };
 
 fn place(id: &str) -> String {
     format!("agent/{id}")

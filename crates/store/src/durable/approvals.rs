@@ -1,6 +1,7 @@
 //! Calls that wait for an operator.
 
-use super::{Page, Result, Row, Store, now_ms, sql};
+use super::secrets::Sealed;
+use super::{Page, Result, Row, Store, Watch, now_ms, sql};
 
 const IS_PENDING: &str = "is_approved IS NULL AND expires_at > $1 AND alive_until > $1";
 
@@ -28,6 +29,13 @@ pub struct Ruling {
     pub note: Option<String>,
 }
 
+pub(super) const SEALED: Sealed = Sealed {
+    table: "approvals",
+    key: &["id"],
+    column: "sealed_request",
+    place: |key| place(&key[0]),
+};
+
 fn place(id: &str) -> String {
     format!("approval/{id}")
 }
@@ -46,7 +54,7 @@ impl Store {
             .bind(&*approval.agent)
             .bind(approval.expires_at)
             .bind(alive_until)
-            .bind(self.seal(&place(&approval.id), &approval.request)?);
+            .bind_sealed(place(&approval.id), Some(&approval.request));
         let prune = sql("DELETE FROM approvals WHERE expires_at < $1").bind(now_ms());
         self.write([prune, insert]).await.map(drop)
     }
@@ -85,7 +93,12 @@ impl Store {
         ));
         let update = update.bind(now_ms()).bind(id).bind(i64::from(ruling.is_approved));
         let update = update.bind(&*ruling.approver).bind(ruling.note.as_deref());
-        Ok(self.exists() && self.write([update.required()]).await?.is_some())
+        Ok(self.exists() && self.write([update.required().hinting(&place(id))]).await?.is_some())
+    }
+
+    /// Watches for the ruling on an approval.
+    pub fn watch_ruling(&self, id: &str) -> Watch {
+        self.watch_for(place(id))
     }
 
     /// The ruling on an approval, once there is one.

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Result, Row, Store, now_ms, sql};
+use super::{Database, Result, Row, Store, now_ms, sql};
 
 /// What a store in memory keeps at most.
 const BYTES_IN_MEMORY: u64 = 16 << 20;
@@ -38,24 +38,30 @@ pub enum Walk {
 }
 
 impl Store {
-    /// Adds a batch, and removes those whose time is up.
-    pub async fn add_audit_batch(&self, records: String, keep: Retention) -> Result<()> {
+    /// Adds a batch unless one of this `id` is there, and removes those whose time is up.
+    pub async fn add_audit_batch(&self, id: &str, records: String, keep: Retention) -> Result<()> {
         // Far from overflow, even when added to a time or a total.
         let bounded = |number: u128| number.min(1 << 60) as i64;
-        let keep = match self.0.database.path() {
-            Some(_) => keep,
-            None => Retention { bytes: keep.bytes.min(BYTES_IN_MEMORY), ..keep },
+        let keep = match &self.0.database {
+            Database::Sqlite(file) if file.path().is_none() => {
+                Retention { bytes: keep.bytes.min(BYTES_IN_MEMORY), ..keep }
+            }
+            _ => keep,
         };
         let now = now_ms();
         let statements = [
             sql("UPDATE audit_counter SET batches = batches + 1, bytes = bytes + $1").bind(bounded(records.len() as u128)),
             sql("DELETE FROM audit_batches WHERE expires_at <= $1").bind(now),
             sql("DELETE FROM audit_batches WHERE expires_at_bytes <= (SELECT bytes FROM audit_counter)"),
-            sql("INSERT INTO audit_batches SELECT batches, $1, $2, bytes + $3, $4 FROM audit_counter")
+            // Without a `WHERE`, SQLite would read `ON` as part of a join.
+            sql("INSERT INTO audit_batches SELECT batches, $1, $2, bytes + $3, $4, $5 FROM audit_counter
+                 WHERE true ON CONFLICT (id) DO NOTHING")
                 .bind(now)
                 .bind(now + bounded(keep.age.as_millis()))
                 .bind(bounded(keep.bytes.into()))
-                .bind(records),
+                .bind(records)
+                .bind(id)
+                .required(),
         ];
         self.write(statements).await.map(drop)
     }

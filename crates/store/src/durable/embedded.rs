@@ -114,7 +114,7 @@ fn bound(statement: Sql) -> Query<'static, Sqlite, SqliteArguments> {
     })
 }
 
-fn row(row: &SqliteRow) -> Result<Row, StoreError> {
+pub(super) fn row(row: &SqliteRow) -> Result<Row, StoreError> {
     let value = |column| -> Result<Value, StoreError> {
         let raw = row.try_get_raw(column)?;
         Ok(if <i64 as sqlx::Type<Sqlite>>::compatible(&raw.type_info()) {

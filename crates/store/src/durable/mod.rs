@@ -5,11 +5,15 @@ mod agents;
 mod approvals;
 mod audit;
 mod changes;
+mod copy;
 mod embedded;
+mod hints;
 mod keys;
 mod marks;
 mod pins;
+mod postgres;
 mod seal;
+mod secrets;
 mod sessions;
 mod sql;
 #[cfg(test)]
@@ -17,6 +21,7 @@ mod tests;
 mod tokens;
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 use std::{env, fmt, io};
@@ -26,15 +31,22 @@ pub use self::approvals::{Ruling, StoredApproval};
 pub use self::audit::{AuditBatch, Retention, Walk};
 pub use self::changes::{Change, Changes};
 use self::embedded::Embedded;
+use self::hints::Hints;
+pub use self::hints::Watch;
 pub use self::keys::StoredKey;
-use self::seal::Sealer;
+pub use self::marks::HeldMarks;
+use self::marks::Turns;
+use self::postgres::{Address, Lane, Pool};
+use self::seal::Keyring;
+use self::secrets::Source;
 pub use self::sessions::StoredSession;
 use self::sql::{Row, Sql, sql};
 use crate::migrate::Migrations;
-use crate::{Home, StoreError};
+use crate::{Home, StoreError, home};
 
 const MIGRATIONS: Migrations = &[concat!(
     include_str!("../../migrations/store/1/changes.sql"),
+    include_str!("../../migrations/store/1/secret_key.sql"),
     include_str!("../../migrations/store/1/agents.sql"),
     include_str!("../../migrations/store/1/sessions.sql"),
     include_str!("../../migrations/store/1/keys.sql"),
@@ -53,10 +65,18 @@ type Result<T> = std::result::Result<T, StoreError>;
 pub struct Store(Arc<Inner>);
 
 struct Inner {
-    database: Embedded,
-    /// Where the secret key comes from. Without a home, it lasts as long as the process.
-    home: Option<Home>,
-    sealer: OnceLock<Sealer>,
+    database: Database,
+    source: Source,
+    keyring: OnceLock<Keyring>,
+    /// Whether a shared store's key has been found among this process's.
+    is_admitted: AtomicBool,
+    hints: Hints,
+    turns: OnceLock<Box<Turns>>,
+}
+
+enum Database {
+    Sqlite(Box<Embedded>),
+    Postgres(Arc<Pool>),
 }
 
 /// Which part of a list to give. Lists are in the order of their ids.
@@ -74,32 +94,61 @@ impl Store {
         let Some(url) = env::var_os("MCPOOL_STORE").filter(|url| !url.is_empty()) else {
             return Ok(Self::at(home.store_file(), home));
         };
-        Ok(Self::at(url.to_str().and_then(sqlite_path).ok_or(StoreError::Url)?, home))
+        let url = url.to_str().unwrap_or_default();
+        if Address::is_meant(url) {
+            // A key that each node generated for itself would be of use to no other.
+            let keys = env::var(home::SECRET_KEY).unwrap_or_default();
+            return Self::postgres(url, &keys);
+        }
+        let mend = "write `sqlite://` and the path of a file, or a `postgres://` URL, or unset it";
+        Ok(Self::at(sqlite_path(url).ok_or_else(|| StoreError::Url(mend.to_owned()))?, home))
     }
 
     /// The SQLite file at `path`, whose secrets are sealed with the key of `home`.
     pub fn at(path: impl Into<PathBuf>, home: &Home) -> Self {
-        Self::over(Embedded::at(path.into()), Some(home.clone()))
+        Self::over(Database::Sqlite(Embedded::at(path.into()).into()), Source::Home(home.clone()))
+    }
+
+    /// The Postgres database at `url`. `secret_keys` is written like `MCPOOL_SECRET_KEY`.
+    pub fn postgres(url: &str, secret_keys: &str) -> Result<Self> {
+        let address = Address::parse(url)?;
+        let keys = home::parse_keys(secret_keys.as_bytes()).ok_or(StoreError::NoSharedKey)?;
+        Ok(Self::over(Database::Postgres(Pool::new(address)), Source::Given(keys)))
     }
 
     /// A store that ends with the process.
     pub fn in_memory() -> Self {
-        Self::over(Embedded::default(), None)
+        Self::over(Database::Sqlite(Box::default()), Source::Random)
     }
 
-    fn over(database: Embedded, home: Option<Home>) -> Self {
-        Self(Arc::new(Inner { database, home, sealer: OnceLock::new() }))
+    fn over(database: Database, source: Source) -> Self {
+        Self(Arc::new(Inner {
+            database,
+            source,
+            keyring: OnceLock::new(),
+            is_admitted: AtomicBool::new(false),
+            hints: Hints::default(),
+            turns: OnceLock::new(),
+        }))
     }
 
-    /// Whether anything has been written, by any process. It opens nothing.
+    /// Whether gateways on other machines may be using it too, as on Postgres.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.0.database, Database::Postgres(_))
+    }
+
+    /// Whether anything may have been written, by any process. It opens nothing.
     pub fn exists(&self) -> bool {
-        self.0.database.exists()
+        match &self.0.database {
+            Database::Sqlite(file) => file.exists(),
+            Database::Postgres(_) => true,
+        }
     }
 
     /// Runs a query. A store that does not exist gives no rows, not even for a `COUNT`.
     async fn read(&self, query: Sql) -> Result<Vec<Row>> {
-        let store = self.clone();
-        self.finish(async move { store.0.database.read(query).await }).await
+        self.admit().await?;
+        self.fetch(Lane::General, query).await
     }
 
     async fn read_one(&self, query: Sql) -> Result<Option<Row>> {
@@ -109,8 +158,48 @@ impl Store {
     /// Runs statements as one transaction, and gives the rows of their `RETURNING` clauses.
     /// `None` means that a [`required`](Sql::required) one changed no row, so nothing was done.
     async fn write(&self, statements: impl IntoIterator<Item = Sql>) -> Result<Option<Vec<Row>>> {
-        let (store, statements) = (self.clone(), Vec::from_iter(statements));
-        self.finish(async move { store.0.database.write(statements).await }).await
+        let statements = Vec::from_iter(statements);
+        self.admit().await?;
+        match statements.iter().any(|statement| !statement.secrets.is_empty()) {
+            true => Box::pin(self.write_sealed(&statements)).await,
+            false => self.commit(statements).await,
+        }
+    }
+
+    /// Keeps a node that lacks the others' key from doing anything at all.
+    async fn admit(&self) -> Result<()> {
+        if self.is_shared() && !self.0.is_admitted.load(Relaxed) {
+            Box::pin(self.follow_key()).await?;
+            self.0.is_admitted.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    async fn fetch(&self, lane: Lane, query: Sql) -> Result<Vec<Row>> {
+        let store = self.clone();
+        self.finish(async move {
+            match &store.0.database {
+                Database::Sqlite(file) => file.read(query).await,
+                Database::Postgres(pool) => Box::pin(pool.read(lane, &query)).await,
+            }
+        })
+        .await
+    }
+
+    async fn commit(&self, statements: Vec<Sql>) -> Result<Option<Vec<Row>>> {
+        let store = self.clone();
+        self.finish(async move {
+            let hint = statements.iter().find_map(|statement| statement.hint.clone());
+            let outcome = match &store.0.database {
+                Database::Sqlite(file) => file.write(statements).await,
+                Database::Postgres(pool) => Box::pin(pool.write(&statements)).await,
+            };
+            if let (Ok(Some(_)), Some(hint)) = (&outcome, hint) {
+                let _ = store.0.hints.sender.send(hint);
+            }
+            outcome
+        })
+        .await
     }
 
     /// Runs `work` to its end, even if the caller stops waiting.
@@ -122,24 +211,6 @@ impl Store {
         outcome.map_err(|cause| self.failed(cause))
     }
 
-    /// Encrypts a value for one `place`, such as `agent/shop`. It opens nowhere else.
-    fn seal(&self, place: &str, plain: &str) -> Result<String> {
-        self.sealer()?.seal(place, plain)
-    }
-
-    fn unseal(&self, place: &str, sealed: &str) -> Result<String> {
-        self.sealer()?.unseal(place, sealed).map_err(|cause| self.failed(cause))
-    }
-
-    fn sealer(&self) -> Result<&Sealer> {
-        if let Some(sealer) = self.0.sealer.get() {
-            return Ok(sealer);
-        }
-        let secret = self.0.home.as_ref().map_or_else(random, |home| Ok(home.secret_key()?))?;
-        let sealer = Sealer::new(&secret)?;
-        Ok(self.0.sealer.get_or_init(|| sealer))
-    }
-
     fn failed(&self, cause: StoreError) -> StoreError {
         StoreError::Unusable { store: self.to_string(), cause: Box::new(cause) }
     }
@@ -147,9 +218,12 @@ impl Store {
 
 impl fmt::Display for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.database.path() {
-            Some(path) => path.display().fmt(f),
-            None => f.write_str("in memory"),
+        match &self.0.database {
+            Database::Sqlite(file) => match file.path() {
+                Some(path) => path.display().fmt(f),
+                None => f.write_str("in memory"),
+            },
+            Database::Postgres(pool) => pool.address.fmt(f),
         }
     }
 }

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use mcpool::{PinError, PinKey, PinStore};
 
+use super::secrets::Sealed;
 use super::{Row, Sql, Store, random, sql};
 
 #[async_trait]
@@ -29,8 +30,9 @@ impl PinStore for Store {
         replacing: Option<i64>,
         record: &str,
     ) -> Result<Option<i64>, PinError> {
-        let (revision, sealed) = (i64::from_le_bytes(random()?), self.seal(&place(key), record)?);
-        let with_values = |text| about(key, text).bind(revision).bind(sealed);
+        let revision = i64::from_le_bytes(random()?);
+        let with_values =
+            |text| about(key, text).bind(revision).bind_sealed(place(key), Some(record));
         let write = match replacing {
             None => with_values("INSERT INTO pins VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"),
             Some(old) => with_values(
@@ -46,6 +48,13 @@ impl PinStore for Store {
 fn about(key: &PinKey, text: &'static str) -> Sql {
     sql(text).bind(key.agent()).bind(key.server())
 }
+
+pub(super) const SEALED: Sealed = Sealed {
+    table: "pins",
+    key: &["agent", "server"],
+    column: "sealed_record",
+    place: |key| place(&PinKey::new(key[0].clone(), key[1].clone())),
+};
 
 fn place(key: &PinKey) -> String {
     format!("pins/{}/{}/{}", key.agent().len(), key.agent(), key.server())

@@ -1,6 +1,7 @@
 //! The conversations that were opened through the admin API.
 
 use super::changes::announce;
+use super::secrets::Sealed;
 use super::{Page, Result, Row, Store, now_ms, sql};
 
 const SELECT: &str =
@@ -37,13 +38,12 @@ impl Store {
         token_hash: &str,
         needs_agent: bool,
     ) -> Result<bool> {
-        let seal = |settings| self.seal(&place(&session.id), settings);
         let insert = sql("INSERT INTO sessions VALUES ($1, $2, $3, $4, $5, $6, $7)")
             .bind(&*session.id)
             .bind(token_hash)
             .bind(&*session.agent)
             .bind(session.user.as_deref())
-            .bind(session.settings.as_deref().map(seal).transpose()?.as_deref())
+            .bind_sealed(place(&session.id), session.settings.as_deref())
             .bind(session.created_at)
             .bind(session.expires_at);
         let now = now_ms();
@@ -110,6 +110,13 @@ impl Store {
         })
     }
 }
+
+pub(super) const SEALED: Sealed = Sealed {
+    table: "sessions",
+    key: &["id"],
+    column: "sealed_settings",
+    place: |key| place(&key[0]),
+};
 
 fn place(id: &str) -> String {
     format!("session/{id}")

@@ -1,6 +1,7 @@
 //! Statements and rows in a form that no one database owns.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use crate::StoreError;
 
@@ -42,21 +43,42 @@ impl From<Option<&str>> for Value {
 }
 
 /// One statement, with parameters written `$1`, `$2` and so on.
+#[derive(Clone)]
 pub(crate) struct Sql {
     pub(super) text: Cow<'static, str>,
     pub(super) values: Vec<Value>,
     pub(super) is_required: bool,
+    /// The values that are yet to be sealed, and for which places.
+    pub(super) secrets: Vec<(usize, String)>,
+    pub(super) hint: Option<Arc<str>>,
 }
 
 /// `text` is written by the program. Whatever came from outside goes through [`Sql::bind`].
 pub(crate) fn sql(text: impl Into<Cow<'static, str>>) -> Sql {
-    Sql { text: text.into(), values: Vec::new(), is_required: false }
+    Sql {
+        text: text.into(),
+        values: Vec::new(),
+        is_required: false,
+        secrets: Vec::new(),
+        hint: None,
+    }
 }
 
 impl Sql {
     pub fn bind(mut self, value: impl Into<Value>) -> Self {
         self.values.push(value.into());
         self
+    }
+
+    /// Binds a value that is sealed for `place` when it is written.
+    pub fn bind_sealed(mut self, place: String, plain: Option<&str>) -> Self {
+        self.secrets.extend(plain.map(|_| (self.values.len(), place)));
+        self.bind(plain)
+    }
+
+    /// Once this statement is committed, those who watch for `subject` are woken.
+    pub fn hinting(self, subject: &str) -> Self {
+        Self { hint: Some(subject.into()), ..self }
     }
 
     /// Unless this statement changes a row, its transaction is undone.

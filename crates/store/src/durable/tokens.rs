@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use mcpool::{TokenStore, TokenStoreError};
 
 use super::changes::announce;
+use super::secrets::Sealed;
 use super::{Store, now_ms, sql};
 
 const TOPIC: &str = "token";
@@ -13,6 +14,9 @@ const TOPIC: &str = "token";
 const POLL: Duration = Duration::from_millis(200);
 
 type Outcome<T> = Result<T, TokenStoreError>;
+
+pub(super) const SEALED: Sealed =
+    Sealed { table: "tokens", key: &["id"], column: "sealed_value", place: |key| place(&key[0]) };
 
 fn place(key: &str) -> String {
     format!("token/{key}")
@@ -40,7 +44,7 @@ impl TokenStore for Store {
                  SET sealed_value = excluded.sealed_value, expires_at = excluded.expires_at")
             .bind(key)
             .bind(agent)
-            .bind(self.seal(&place(key), value)?)
+            .bind_sealed(place(key), Some(value))
             .bind(life.map(after)),
         ];
         self.write(statements.into_iter().chain(announce(TOPIC, key))).await?;
@@ -71,6 +75,7 @@ impl TokenStore for Store {
 
     /// While the store fails, what is cached stays in force; those who read it report the fault.
     async fn watch(&self, changed: &(dyn Fn(Option<String>) + Send + Sync)) {
+        let mut watch = self.watch_changes();
         let mut seen = loop {
             match self.latest_change().await {
                 Ok(latest) => break latest,
@@ -79,7 +84,7 @@ impl TokenStore for Store {
         };
         changed(None);
         loop {
-            tokio::time::sleep(POLL).await;
+            watch.wait(POLL).await;
             let Ok(changes) = self.changes_since(seen).await else { continue };
             seen = changes.latest;
             match changes.list {

@@ -11,9 +11,10 @@ use std::{env, fs};
 use mcpool::internal::create_private_dir;
 
 const ADMIN_TOKEN: &str = "MCPOOL_ADMIN_TOKEN";
-const SECRET_KEY: &str = "MCPOOL_SECRET_KEY";
+pub(crate) const SECRET_KEY: &str = "MCPOOL_SECRET_KEY";
+const KEY_FILE: &str = "secret-key";
 const TOKEN_FORM: &str = "a token of printable ASCII characters without spaces";
-const KEY_FORM: &str = "64 hex digits";
+const KEY_FORM: &str = "64 hex digits, or several such keys with commas between";
 
 /// Far more than any token that fits in a header.
 const CREDENTIAL_BYTES: u64 = 16 * 1024;
@@ -144,9 +145,15 @@ impl Home {
         self.credential(ADMIN_TOKEN, variable(ADMIN_TOKEN), "admin-token", TOKEN_FORM, parse_token)
     }
 
-    /// `MCPOOL_SECRET_KEY`, or else the key in the home, which is generated on first use.
-    pub fn secret_key(&self) -> Result<[u8; 32], HomeError> {
-        self.credential(SECRET_KEY, variable(SECRET_KEY), "secret-key", KEY_FORM, parse_key)
+    /// `MCPOOL_SECRET_KEY`, or else the keys in the home, where one is generated on first use.
+    pub(crate) fn secret_keys(&self) -> Result<Vec<[u8; 32]>, HomeError> {
+        self.credential(SECRET_KEY, variable(SECRET_KEY), KEY_FILE, KEY_FORM, parse_keys)
+    }
+
+    /// The keys in the home, whatever `MCPOOL_SECRET_KEY` says. None is generated.
+    pub(crate) fn stored_secret_keys(&self) -> Result<Option<Vec<[u8; 32]>>, HomeError> {
+        let read = || self.credential(SECRET_KEY, None, KEY_FILE, KEY_FORM, parse_keys);
+        self.state.join(KEY_FILE).exists().then(read).transpose()
     }
 
     /// The token that opens the daemon's socket. It is generated on first use.
@@ -189,8 +196,10 @@ fn parse_token(text: &[u8]) -> Option<String> {
     fits.then(|| String::from_utf8_lossy(text).into_owned())
 }
 
-fn parse_key(text: &[u8]) -> Option<[u8; 32]> {
-    hex::FromHex::from_hex(text).ok()
+/// At least one.
+pub(crate) fn parse_keys(text: &[u8]) -> Option<Vec<[u8; 32]>> {
+    let keys = text.split(|byte| *byte == b',');
+    keys.map(|key| hex::FromHex::from_hex(key.trim_ascii()).ok()).collect()
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {

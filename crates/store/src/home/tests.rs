@@ -1,7 +1,8 @@
 use super::*;
 
 fn key(home: &Home, given: Option<&str>) -> Result<[u8; 32], HomeError> {
-    home.credential(SECRET_KEY, given.map(Into::into), "secret-key", KEY_FORM, parse_key)
+    home.credential(SECRET_KEY, given.map(Into::into), KEY_FILE, KEY_FORM, parse_keys)
+        .map(|keys| keys[0])
 }
 
 #[cfg(unix)]

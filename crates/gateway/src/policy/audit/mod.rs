@@ -16,6 +16,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 pub(super) use self::entry::Entry;
 pub use self::query::{AuditPage, AuditQuery};
 pub(super) use self::settings::{Scope, Settings};
+use crate::auth::random_id;
 
 /// How long a record waits for others, and so what `kill -9` can lose.
 const BATCH_WAIT: Duration = Duration::from_millis(200);
@@ -44,6 +45,8 @@ struct Backlog {
     queue: UnboundedReceiver<String>,
     /// Kept until the store has taken them.
     batches: VecDeque<String>,
+    /// The id of the first, once it has been sent. The store may have it despite an error.
+    sent_as: Option<String>,
 }
 
 impl Audit {
@@ -57,7 +60,7 @@ impl Audit {
             queued_bytes: AtomicUsize::new(0),
             lost: AtomicU64::new(0),
             is_scheduled: AtomicBool::new(false),
-            backlog: Backlog { queue: receiver, batches: VecDeque::new() }.into(),
+            backlog: Backlog { queue: receiver, batches: VecDeque::new(), sent_as: None }.into(),
         }))
     }
 
@@ -133,7 +136,11 @@ impl Inner {
         backlog.batches.extend((count > 0).then_some(batch));
         while let Some(batch) = backlog.batches.front() {
             let retention = self.settings.lock().retention;
-            self.store.add_audit_batch(batch.clone(), retention).await?;
+            let id = backlog.sent_as.take().map_or_else(random_id, Ok)?;
+            self.store
+                .add_audit_batch(backlog.sent_as.insert(id), batch.clone(), retention)
+                .await?;
+            backlog.sent_as = None;
             self.queued_bytes.fetch_sub(batch.len(), Relaxed);
             backlog.batches.pop_front();
         }

@@ -130,6 +130,10 @@ impl Rule {
         self.reads & variable.bit() != 0
     }
 
+    pub fn rewrites(&self) -> bool {
+        !self.rewrites.is_empty()
+    }
+
     pub fn writes_marks(&self) -> bool {
         !(self.label.is_empty() && self.unlabel.is_empty() && self.counts.is_empty())
     }

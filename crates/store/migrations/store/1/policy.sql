@@ -30,7 +30,9 @@ CREATE TABLE audit_batches (
     written_at BIGINT NOT NULL,
     expires_at BIGINT NOT NULL,
     expires_at_bytes BIGINT NOT NULL,
-    records TEXT NOT NULL
+    records TEXT NOT NULL,
+    -- Its writer's choice, so that a batch that is sent again after a lost answer is kept once.
+    id TEXT NOT NULL UNIQUE
 );
 CREATE INDEX audit_by_expiry ON audit_batches (expires_at);
 CREATE INDEX audit_by_bytes ON audit_batches (expires_at_bytes);

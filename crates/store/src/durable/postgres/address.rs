@@ -1,0 +1,74 @@
+//! The URL of a Postgres database, whose password is never shown.
+
+use std::fmt;
+
+use sqlx::ConnectOptions;
+use sqlx::postgres::PgConnectOptions;
+use url::Url;
+
+use crate::StoreError;
+
+/// Any other is refused: a misspelt `sslmode` must not turn TLS off.
+const PARAMETERS: &[&str] = &[
+    "application_name",
+    "dbname",
+    "host",
+    "hostaddr",
+    "options",
+    "password",
+    "port",
+    "sslcert",
+    "sslkey",
+    "sslmode",
+    "sslrootcert",
+    "user",
+];
+
+pub(in crate::durable) struct Address(pub(super) PgConnectOptions);
+
+impl Address {
+    pub fn is_meant(url: &str) -> bool {
+        url.starts_with("postgres://") || url.starts_with("postgresql://")
+    }
+
+    /// No error repeats any part of the URL.
+    pub fn parse(url: &str) -> Result<Self, StoreError> {
+        let malformed = || {
+            StoreError::Url(
+                "write it like postgres://USER:PASSWORD@HOST:5432/DATABASE, \
+                 with any of `@ / ? # %` in a part percent-encoded"
+                    .to_owned(),
+            )
+        };
+        let url = Url::parse(url).ok().filter(|_| Self::is_meant(url)).ok_or_else(malformed)?;
+        // Such a URL was cut inside its password, whose halves would pass for a port and a name.
+        let is_cut = url.path().contains('@') || url.query().is_some_and(|it| it.contains('@'));
+        if is_cut || url.fragment().is_some() {
+            return Err(malformed());
+        }
+        if url.query_pairs().any(|(name, _)| !PARAMETERS.contains(&&*name)) {
+            let known = PARAMETERS.join(", ");
+            return Err(StoreError::Url(format!("use no other parameters than {known}")));
+        }
+        let options = PgConnectOptions::from_url(&url).map_err(|_| {
+            StoreError::Url(
+                "`sslmode` is disable, allow, prefer, require, verify-ca or verify-full, \
+                 `port` a number, `hostaddr` an IP address, and all text UTF-8"
+                    .to_owned(),
+            )
+        })?;
+        let name = options.get_application_name().unwrap_or("mcpool").to_owned();
+        Ok(Self(options.application_name(&name).disable_statement_logging()))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (options, user) = (&self.0, self.0.get_username());
+        let socket = options.get_socket().map(|folder| folder.to_string_lossy());
+        let host = socket.as_deref().unwrap_or(options.get_host());
+        let (port, database) = (options.get_port(), options.get_database().unwrap_or(user));
+        let shown = format!("postgres://{user}@{host}:{port}/{database}");
+        f.write_str(&mcpool::internal::printable(&shown))
+    }
+}

@@ -1,0 +1,170 @@
+"""Runs a real Postgres on loopback, with its data in a folder of its own."""
+
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness.processes import CACHE, PATIENCE
+
+USER = "mcpool"
+PASSWORD = "interop-postgres-password"
+SECRET_KEY = "5e" * 32
+
+
+def _programs() -> Path:
+    """Where `scripts/interop` found or put them."""
+    on_path = shutil.which("initdb")
+    found = [
+        *([Path(on_path).resolve()] if on_path else []),
+        *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True),
+        *CACHE.glob("postgres/bin/initdb"),
+    ]
+    if not found:
+        raise RuntimeError("There is no Postgres. Run the suite through scripts/interop.")
+    return found[0].parent
+
+
+class Postgres:
+    """One server. It keeps its port and its data when it is restarted."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._data = folder / "data"
+        # Postgres refuses to run as root.
+        self._owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port: int = probe.getsockname()[1]
+        self._own(folder)
+        password = self.write("password", PASSWORD)
+        self._run(
+            "initdb",
+            *("-D", self._data, "-U", USER, f"--pwfile={password}", "--auth=scram-sha-256"),
+            *("--encoding=UTF8", "--locale=C", "--no-sync"),
+        )
+        self.configure(
+            listen_addresses="127.0.0.1",
+            port=self.port,
+            unix_socket_directories="",
+            shared_buffers="32MB",
+            max_connections=300,
+        )
+
+    @property
+    def url(self) -> str:
+        """The database that every server begins with."""
+        return self._url_of("postgres")
+
+    def new_database(self, options: str = "") -> str:
+        """Gives its URL. `options` are those of CREATE DATABASE."""
+        name = f"test_{secrets.token_hex(6)}"
+        self.query(f"CREATE DATABASE {name} {options}")
+        return self._url_of(name)
+
+    def env(self, url: str | None = None) -> dict[str, str]:
+        """What makes mcpool a node on a database."""
+        return {"MCPOOL_STORE": url or self.url, "MCPOOL_SECRET_KEY": SECRET_KEY}
+
+    def query(self, statement: str, url: str | None = None) -> str:
+        """The rows, one on each line, with `|` between their columns."""
+        return self._run("psql", "-XAtq", "-c", statement, url or self.url).strip()
+
+    def configure(self, **settings: object) -> None:
+        """The settings hold from the next start."""
+        with (self._data / "postgresql.conf").open("a") as file:
+            file.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
+
+    def write(self, name: str, text: str) -> Path:
+        """Makes a file that only the server can read."""
+        path = self.folder / name
+        path.write_text(text)
+        path.chmod(0o600)
+        self._own(path)
+        return path
+
+    def start(self) -> None:
+        """Returns once it takes connections."""
+        self._control("start", "-l", self.folder / "log")
+
+    def stop(self, crash: bool = False) -> None:
+        """A crash writes nothing out, so the next start recovers from the log."""
+        self._control("stop", "-m", "immediate" if crash else "fast")
+
+    def restart(self, crash: bool = False) -> None:
+        self.stop(crash)
+        self.start()
+
+    @property
+    def is_running(self) -> bool:
+        return (self._data / "postmaster.pid").exists()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Its connections stay open meanwhile, and nothing answers."""
+        server = int((self._data / "postmaster.pid").read_text().split()[0])
+        os.kill(server, signal.SIGSTOP)
+        children: list[int] = []
+        try:
+            listed = subprocess.check_output(["pgrep", "-P", str(server)], text=True)
+            children = [int(child) for child in listed.split()]
+            _signal(children, signal.SIGSTOP)
+            yield
+        finally:
+            _signal([*children, server], signal.SIGCONT)
+
+    def _url_of(self, database: str) -> str:
+        return f"postgres://{USER}:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def _own(self, path: Path) -> None:
+        if self._owner:
+            os.chown(path, self._owner.pw_uid, self._owner.pw_gid)
+
+    def _control(self, *arguments: str | Path) -> None:
+        self._run("pg_ctl", *arguments, "-D", self._data, "-w", "-t", str(PATIENCE))
+
+    def _run(self, program: str, *arguments: str | Path) -> str:
+        done = subprocess.run(
+            [_programs() / program, *arguments],
+            user=self._owner.pw_uid if self._owner else None,
+            group=self._owner.pw_gid if self._owner else None,
+            extra_groups=[] if self._owner else None,
+            cwd=self.folder,
+            env={"PATH": os.environ["PATH"], "LC_ALL": "C", "HOME": str(self.folder)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+        if done.returncode != 0:
+            raise RuntimeError(f"{program} failed:\n{done.stdout}{done.stderr}")
+        return done.stdout
+
+
+def _signal(processes: list[int], number: signal.Signals) -> None:
+    for process in processes:
+        with suppress(ProcessLookupError):
+            os.kill(process, number)
+
+
+@contextmanager
+def postgres() -> Iterator[Postgres]:
+    """Yields a running server, and removes it afterwards."""
+    # Not in pytest's folder, which only its own user may enter.
+    with tempfile.TemporaryDirectory(prefix="mcpool-postgres-") as folder:
+        server = Postgres(Path(folder))
+        try:
+            server.start()
+            yield server
+        finally:
+            if server.is_running:
+                server.stop(crash=True)
+            if (log := server.folder / "log").exists():
+                # pytest shows this beside a failure.
+                print(f"Postgres:\n{log.read_text()[-2000:]}")
