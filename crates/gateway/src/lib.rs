@@ -87,7 +87,10 @@ struct Shared {
     telemetry: Telemetry,
     sign_in_codes: dashboard::Codes,
     policy: Policy,
+    /// For replies that clients have yet to read.
     budget: Arc<Budget>,
+    /// Apart, so that a flood of requests cannot cost a call that has run its reply.
+    requests_budget: Arc<Budget>,
     /// Whether even callers on loopback must show a credential.
     is_private: bool,
     /// Cancelled when shutdown begins.
@@ -173,6 +176,7 @@ impl GatewayBuilder {
             policy: Policy::of(&self.pool)
                 .map_or_else(|| Policy::builder().store(self.store).attach(&self.pool), Ok)?,
             budget: Budget::new(self.pool.limits().buffered_bytes),
+            requests_budget: Budget::new(self.pool.limits().buffered_bytes),
             is_private: self.is_private,
             draining: CancellationToken::new(),
             pool: self.pool,

@@ -10,7 +10,7 @@ use mcpool_wire::Frame;
 /// Smaller messages are bounded by the number of calls, and touch no shared counter.
 const FREE_BYTES: usize = 64 * 1024;
 
-/// The bytes that large, messages on their way may still take.
+/// The bytes that large messages on their way may still take.
 #[derive(Debug)]
 pub struct Budget(AtomicUsize);
 

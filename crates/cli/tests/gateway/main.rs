@@ -17,6 +17,7 @@ mod delivery;
 mod endpoint;
 mod eras;
 mod features;
+mod floods;
 mod framing;
 mod ids;
 mod init;

@@ -1,12 +1,14 @@
 //! The HTTP server. MCP routes are served by hand, for speed; the rest go to axum.
 
 mod body;
+mod connections;
 mod embed;
 mod guard;
 mod legacy_sse;
 mod listener;
 mod receive;
 mod reply;
+mod stall;
 mod streamable;
 
 use std::sync::Arc;

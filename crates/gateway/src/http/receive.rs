@@ -6,15 +6,14 @@ use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::body::Body;
-use mcpool_wire::WireError;
 use mcpool_wire::framing::{self, Packet};
-use tokio::time::timeout;
+use mcpool_wire::{Frame, WireError};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::reply::Rejection;
+use super::stall::LEAST_PROGRESS;
 use crate::Shared;
 
-/// How long a client may stall in the middle of a body.
-const STALL_LIMIT: Duration = Duration::from_secs(30);
 /// How long the rest of a refused body is read and dropped. Closing on a client that is still
 /// sending would reset the connection before it has read why.
 const LINGER: Duration = Duration::from_secs(10);
@@ -37,7 +36,7 @@ pub(super) async fn packet(
 ) -> Result<Packet, Rejection> {
     // A page can post other types to any origin without asking first.
     let text = match is_json(headers) {
-        true => read(shared, &mut body).await,
+        true => read(shared, &mut body).await.and_then(|text| hold(shared, text)),
         false => Err(Rejection::new(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "Send the header `Content-Type: application/json`.",
@@ -55,9 +54,20 @@ pub(crate) fn is_json(headers: &HeaderMap) -> bool {
     found.is_some_and(|found| found.trim_ascii().eq_ignore_ascii_case(b"application/json"))
 }
 
+/// A request counts against the budget for as long as anything keeps its bytes.
+fn hold(shared: &Shared, text: Bytes) -> Result<Bytes, Rejection> {
+    shared.requests_budget.hold(text.into()).map(Frame::into_bytes).ok_or_else(over_budget)
+}
+
+fn over_budget() -> Rejection {
+    let why = "Large requests have used up limits.buffered_bytes; try again.";
+    Rejection::new(StatusCode::SERVICE_UNAVAILABLE, why)
+}
+
 async fn read(shared: &Shared, body: &mut impl RequestBody) -> Result<Bytes, Rejection> {
-    let limit = shared.pool.limits().message_bytes;
-    let (mut text, mut claim) = (BytesMut::new(), shared.budget.claim());
+    let (limit, stall) = (shared.pool.limits().message_bytes, shared.pool.limits().stall);
+    let (mut text, mut claim) = (BytesMut::new(), shared.requests_budget.claim());
+    let (mut deadline, mut renewed_at) = (Instant::now() + stall, 0);
     loop {
         let promised = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         if text.len().saturating_add(promised) > limit {
@@ -67,14 +77,16 @@ async fn read(shared: &Shared, body: &mut impl RequestBody) -> Result<Bytes, Rej
             ));
         }
         if !claim.cover(text.len()) {
-            return Err(Rejection::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "Large messages have used up limits.buffered_bytes; try again.",
-            ));
+            return Err(over_budget());
         }
-        let broken =
-            || Rejection::new(StatusCode::REQUEST_TIMEOUT, "The body did not arrive whole.");
-        let Some(frame) = timeout(STALL_LIMIT, body.frame()).await.map_err(|_| broken())? else {
+        if text.len() - renewed_at >= LEAST_PROGRESS {
+            (deadline, renewed_at) = (Instant::now() + stall, text.len());
+        }
+        let broken = || {
+            let why = "The body broke off, or paused for longer than limits.stall.";
+            Rejection::new(StatusCode::REQUEST_TIMEOUT, why)
+        };
+        let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| broken())? else {
             return Ok(text.freeze());
         };
         match frame.map_err(|_| broken())?.into_data() {

@@ -116,11 +116,13 @@ const LIMITS: &[Key] = &[
     key("json_depth", Count, "The deepest nesting of a message."),
     key("list_pages", Count, "The most pages read of one list."),
     key("name_length", Count, "The longest exposed name."),
+    key("connections", Count, "The most client connections at once."),
+    key("stall", Seconds, "How long a client may pause within a request, or not read."),
     key("client_sessions", Count, "The most legacy client sessions at once."),
     key("session_idle", Seconds, "How long an unused client session lives."),
     key("calls_in_flight", Count, "The most calls that one principal has in flight."),
     key("parked_calls", Count, "The most calls that one principal has waiting for answers."),
-    key("buffered_bytes", Bytes, "The most bytes held in partly read messages, from each side."),
+    key("buffered_bytes", Bytes, "The most bytes of large messages held at each stage."),
     key("drain", Seconds, "How long shutdown waits for calls in flight."),
 ];
 

@@ -37,6 +37,10 @@ pub struct Limits {
     pub list_pages: usize,
     /// The longest exposed name.
     pub name_length: usize,
+    /// The most client connections at once.
+    pub connections: usize,
+    /// How long a client may pause within a request, or not read.
+    pub stall: Duration,
     /// The most legacy client sessions at once.
     pub client_sessions: usize,
     /// How long an unused client session lives.
@@ -45,7 +49,8 @@ pub struct Limits {
     pub calls_in_flight: usize,
     /// The most calls that one principal has waiting for answers.
     pub parked_calls: usize,
-    /// The most bytes held in large, partly read messages, from each side.
+    /// The most bytes of large messages held at each stage: requests, partly read replies, and
+    /// replies that clients have yet to read.
     pub buffered_bytes: usize,
     /// How long shutdown waits for calls in flight.
     pub drain: Duration,
@@ -75,6 +80,9 @@ impl Default for Limits {
             list_pages: 50,
             // The lowest limit among the model providers.
             name_length: 64,
+            // A standing stream and a connection for calls, for each session.
+            connections: 40_000,
+            stall: Duration::from_secs(30),
             client_sessions: 20_000,
             session_idle: Duration::from_secs(1800),
             calls_in_flight: 4096,
@@ -106,6 +114,8 @@ impl Settings {
         set(&mut limits.list_pages, count("list_pages", 1..=MAX_COUNT)?);
         // A shortened name needs room for its hash suffix.
         set(&mut limits.name_length, count("name_length", 16..=1024)?);
+        set(&mut limits.connections, count("connections", 1..=MAX_COUNT)?);
+        set(&mut limits.stall, table.duration("stall")?);
         set(&mut limits.client_sessions, count("client_sessions", 1..=MAX_COUNT)?);
         set(&mut limits.session_idle, table.duration("session_idle")?);
         set(&mut limits.calls_in_flight, count("calls_in_flight", 1..=MAX_COUNT)?);

@@ -32,6 +32,8 @@ impl Config {
             "json_depth": limits.json_depth,
             "list_pages": limits.list_pages,
             "name_length": limits.name_length,
+            "connections": limits.connections,
+            "stall": seconds(limits.stall),
             "client_sessions": limits.client_sessions,
             "session_idle": seconds(limits.session_idle),
             "calls_in_flight": limits.calls_in_flight,

@@ -17,13 +17,11 @@ fn certify(home: &Home) -> CertificateDer<'static> {
     made.cert.der().clone()
 }
 
-async fn post(
+async fn dial(
     gateway: &Gateway,
     trusted: &CertificateDer<'static>,
     protocol: &str,
-    path: &str,
-    body: Value,
-) -> Value {
+) -> TokioIo<tokio_rustls::client::TlsStream<tokio::net::TcpStream>> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(trusted.clone()).unwrap();
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
@@ -35,14 +33,26 @@ async fn post(
     config.alpn_protocols = vec![protocol.into()];
     let socket = tokio::net::TcpStream::connect(gateway.address()).await.unwrap();
     let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
-    let stream =
-        TokioIo::new(connector.connect("localhost".try_into().unwrap(), socket).await.unwrap());
-    let request = hyper::Request::post(format!("https://localhost{path}"))
+    TokioIo::new(connector.connect("localhost".try_into().unwrap(), socket).await.unwrap())
+}
+
+fn request(path: &str, body: Value) -> hyper::Request<String> {
+    hyper::Request::post(format!("https://localhost{path}"))
         .header("authorization", format!("Bearer {ADMIN_TOKEN}"))
         .header("content-type", "application/json")
         .header("accept", "application/json")
         .body(body.to_string())
-        .unwrap();
+        .unwrap()
+}
+
+async fn post(
+    gateway: &Gateway,
+    trusted: &CertificateDer<'static>,
+    protocol: &str,
+    path: &str,
+    body: Value,
+) -> Value {
+    let (stream, request) = (dial(gateway, trusted, protocol).await, request(path, body));
     let response = if protocol == "h2" {
         let (mut sender, connection) =
             http2::handshake(TokioExecutor::new(), stream).await.unwrap();
@@ -81,6 +91,38 @@ async fn tls_serves_both_protocols_and_follows_a_renewal() {
     assert!(post(&gateway, &certify(&home), "h2", "/mcp", greeting()).await["result"].is_object());
     assert_eq!(home.run(&["status"]).await.code, Some(0));
     gateway.stop().await;
+}
+
+#[tokio::test]
+async fn an_http2_client_that_grants_no_window_is_dropped() {
+    let server = Server::stdio(Script::modern());
+    let home = home(merged(only(&server, json!({})), json!({"limits": {"stall": 0.5}})));
+    let trusted = certify(&home);
+    let [cert, key] =
+        ["cert.pem", "key.pem"].map(|file| home.path().join(file).display().to_string());
+    let gateway =
+        home.serve_with(&["--listen", "127.0.0.1:0", "--tls-cert", &cert, "--tls-key", &key]).await;
+    let params = json!({"name": "s__echo", "arguments": plan("large", [Step::Fill(1 << 20)])});
+    let call = gateway.modern().compose("tools/call", params);
+    for window in [0, 1024] {
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        let opening = builder.initial_stream_window_size(window);
+        let (mut sender, connection) =
+            opening.handshake(dial(&gateway, &trusted, "h2").await).await.unwrap();
+        tokio::spawn(connection);
+        let mut request = request("/mcp", call.clone());
+        for (name, value) in [
+            ("mcp-protocol-version", MODERN_VERSION),
+            ("mcp-method", "tools/call"),
+            ("mcp-name", "s__echo"),
+        ] {
+            request.headers_mut().insert(name, value.parse().unwrap());
+        }
+        let unread = sender.send_request(request).await.unwrap();
+        assert_eq!(unread.status(), 200);
+        until("the connection to be dropped", || sender.is_closed()).await;
+    }
+    assert!(post(&gateway, &trusted, "h2", "/mcp", greeting()).await["result"].is_object());
 }
 
 #[tokio::test]

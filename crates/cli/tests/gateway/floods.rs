@@ -1,0 +1,215 @@
+//! Clients that stall, never read or come in floods are refused or dropped, and others are served.
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpSocket, TcpStream};
+
+use crate::support::*;
+
+const MEBIBYTE: usize = 1 << 20;
+/// More than the kernel buffers for a client that does not read.
+const LARGE: usize = 12 * MEBIBYTE;
+const HALF_A_HEAD: &str = "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-";
+
+async fn serve_limited(limits: Value) -> (Server, Gateway) {
+    let server = Server::stdio(Script::modern());
+    let gateway = serve_started(merged(only(&server, json!({})), json!({"limits": limits}))).await;
+    (server, gateway)
+}
+
+fn head(length: usize) -> String {
+    format!(
+        "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n\
+         mcp-protocol-version: {MODERN_VERSION}\r\nmcp-method: tools/call\r\nmcp-name: s__echo\r\n\
+         content-length: {length}\r\n\r\n"
+    )
+}
+
+fn call(gateway: &Gateway, arguments: Value) -> String {
+    let mut params = json!({"name": "s__echo", "arguments": arguments});
+    params["_meta"]["progressToken"] = json!(1);
+    let body = gateway.modern().compose("tools/call", params).to_string();
+    head(body.len()) + &body
+}
+
+/// A connection that has sent `text`, and takes in little until it is read.
+async fn send(gateway: &Gateway, text: &str) -> TcpStream {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_recv_buffer_size(16 * 1024).unwrap();
+    let mut stream = socket.connect(gateway.address()).await.unwrap();
+    let _ = stream.write_all(text.as_bytes()).await;
+    stream
+}
+
+/// All that comes before the gateway closes the connection.
+async fn last_words(mut stream: TcpStream) -> String {
+    let mut said = Vec::new();
+    let _ = within("the connection to be closed", stream.read_to_end(&mut said)).await;
+    String::from_utf8_lossy(&said).into_owned()
+}
+
+async fn status_line(stream: &mut TcpStream) -> String {
+    let mut line = [0; 12];
+    within("a response", stream.read_exact(&mut line)).await.unwrap();
+    String::from_utf8_lossy(&line).into_owned()
+}
+
+/// Sends a byte now and then, until the gateway answers or hangs up.
+async fn trickle(mut stream: TcpStream) -> String {
+    let (mut reader, mut writer) = stream.split();
+    let mut said = [0; 12];
+    let dripping = async {
+        loop {
+            let _ = writer.write_all(b"x").await;
+            linger(0.05).await;
+        }
+    };
+    let ending = async {
+        tokio::select! { _ = reader.read(&mut said) => {}, () = dripping => {} }
+    };
+    within("the trickle to be ended", ending).await;
+    String::from_utf8_lossy(&said).trim_end_matches('\0').to_owned()
+}
+
+#[tokio::test]
+async fn a_client_that_stalls_within_its_request_is_dropped() {
+    let (server, gateway) = serve_limited(json!({"stall": 1})).await;
+    let mut idle = send(&gateway, &call(&gateway, json!({"text": "before"}))).await;
+    assert_eq!(status_line(&mut idle).await, "HTTP/1.1 200");
+    let half_a_body = head(100_000) + r#"{"jsonrpc":"#;
+    let stalled = [send(&gateway, HALF_A_HEAD).await, send(&gateway, &half_a_body).await];
+    let trickling = [send(&gateway, HALF_A_HEAD).await, send(&gateway, &half_a_body).await];
+    let trickling = trickling.map(|stream| tokio::spawn(trickle(stream)));
+    gateway.modern().echo("s__echo", "served meanwhile").await;
+
+    let [in_head, mut in_body] = stalled;
+    assert_eq!(last_words(in_head).await, "");
+    assert_eq!(status_line(&mut in_body).await, "HTTP/1.1 408");
+    assert_mentions(&last_words(in_body).await, "limits.stall");
+    let [in_head, in_body] = trickling;
+    assert_eq!(in_head.await.unwrap(), "");
+    assert_eq!(in_body.await.unwrap(), "HTTP/1.1 408");
+
+    // To pause between requests is no stall.
+    idle.write_all(call(&gateway, json!({"text": "after"})).as_bytes()).await.unwrap();
+    server.runs("after").await;
+}
+
+#[tokio::test]
+async fn endless_headers_are_refused() {
+    let (_server, gateway) = serve_limited(json!({})).await;
+    let mut stream = send(&gateway, &(HALF_A_HEAD.to_owned() + &"x".repeat(140_000))).await;
+    assert_eq!(status_line(&mut stream).await, "HTTP/1.1 431");
+    gateway.modern().echo("s__echo", "still here").await;
+}
+
+#[tokio::test]
+async fn a_client_that_never_reads_is_dropped() {
+    let (_server, gateway) = serve_limited(json!({"stall": 0.5, "buffered_bytes": "16MiB"})).await;
+    let client = gateway.modern();
+    for steps in [vec![Step::Fill(LARGE)], vec![Step::Progress, Step::Fill(LARGE)]] {
+        let unread = send(&gateway, &call(&gateway, plan("unread", steps))).await;
+        unread.readable().await.unwrap();
+        client.echo("s__echo", "served meanwhile").await;
+        // A write is answered with a reset once the gateway has closed its end.
+        until("the client to be dropped", || unread.try_write(b"\n").is_err()).await;
+        assert!(last_words(unread).await.len() < LARGE);
+    }
+    // Each reply was given back to the budget, or the next would not have fitted.
+    let mut read = send(&gateway, &call(&gateway, plan("read", [Step::Fill(LARGE)]))).await;
+    within("a large reply", read.read_exact(&mut vec![0; LARGE])).await.unwrap();
+}
+
+#[tokio::test]
+async fn unread_replies_are_capped_by_buffered_bytes() {
+    let (server, gateway) = serve_limited(json!({"stall": NEVER, "buffered_bytes": "13MiB"})).await;
+    let client = gateway.modern();
+    let mut hog = send(&gateway, &call(&gateway, plan("hog", [Step::Fill(LARGE)]))).await;
+    within("the reply to begin", hog.read_exact(&mut [0; 4096])).await.unwrap();
+
+    let fetch = async || client.call("s__echo", plan("large", [Step::Fill(2 * MEBIBYTE)])).await;
+    let refused = fetch().await;
+    assert_eq!(refused.failure(), Some("too_large"));
+    assert_mentions(refused.raw(), "buffered_bytes");
+    assert_eq!(server.ledger().runs("large"), 1);
+    client.echo("s__echo", "small ones pass").await;
+    drop(hog);
+    eventually("the budget to be free", async || (!fetch().await.is_failure()).then_some(())).await;
+}
+
+#[tokio::test]
+async fn large_requests_are_capped_by_buffered_bytes_until_they_are_answered() {
+    let (server, gateway) = serve_limited(json!({"stall": NEVER, "buffered_bytes": "1MiB"})).await;
+    let client = gateway.modern();
+    let large = |text, steps| merged(plan(text, steps), json!({"load": "x".repeat(700_000)}));
+    let post = async |text| {
+        let arguments = large(text, vec![]).to_string();
+        client.post(raw_call(&client, "1", "s__echo", &arguments)).send().await
+    };
+    let reaches = async |status| {
+        let what = format!("a large request to get {status}");
+        eventually(&what, async || (post("probe").await.status == status).then_some(())).await;
+    };
+
+    let held = client.start_call("s__echo", large("held", vec![Step::gate("go")]));
+    server.runs("held").await;
+    let refused = post("refused").await;
+    assert_eq!((refused.status, refused.header("retry-after")), (503, Some("1")));
+    assert_mentions(&refused.text().await, "buffered_bytes");
+    assert_eq!(server.ledger().runs("refused"), 0);
+    client.echo("s__echo", "small ones pass").await;
+    assert!(!client.call("s__echo", plan("reply", [Step::Fill(700_000)])).await.is_failure());
+    server.open("go");
+    assert_eq!(held.reply().await.text(), "held");
+    reaches(200).await;
+
+    // A probe that crosses the upload may be the one that wins, so the upload is repeated.
+    let stalled = eventually("a stalled upload to hold the budget", async || {
+        let stalled = send(&gateway, &(head(MEBIBYTE) + &" ".repeat(700_000))).await;
+        linger(0.1).await;
+        (post("probe").await.status == 503).then_some(stalled)
+    })
+    .await;
+    drop(stalled);
+    reaches(200).await;
+}
+
+#[tokio::test]
+async fn a_flood_of_stalled_connections_displaces_only_its_own_kind() {
+    const CAP: usize = 16;
+    let (server, gateway) = serve_limited(json!({"stall": NEVER, "connections": CAP})).await;
+    let client = gateway.modern();
+    let working = client.start_call("s__echo", plan("working", [Step::gate("go")]));
+    server.runs("working").await;
+    let listening = client.listen(&[]).await.unwrap();
+    let before = process::descriptors(gateway.pid());
+
+    let mut flood = Vec::new();
+    for text in ["", HALF_A_HEAD, &head(100)].into_iter().cycle().take(10 * CAP) {
+        flood.push(send(&gateway, text).await);
+    }
+    gateway.modern().echo("s__echo", "a newcomer").await;
+    until("the surplus to go", || process::descriptors(gateway.pid()) <= before + CAP).await;
+    assert_eq!(last_words(flood.remove(0)).await, "");
+    assert!(!listening.is_answered());
+    server.open("go");
+    assert_eq!(working.reply().await.text(), "working");
+}
+
+#[tokio::test]
+async fn a_connection_past_the_cap_is_told_why_when_all_are_busy() {
+    let (server, gateway) = serve_limited(json!({"connections": 3})).await;
+    let mut held = Vec::new();
+    for text in ["one", "two", "three"] {
+        held.push(send(&gateway, &call(&gateway, plan(text, [Step::gate("go")]))).await);
+        server.runs(text).await;
+    }
+    let refused = gateway.http().request("GET", "/healthz").send().await;
+    assert_eq!((refused.status, refused.header("retry-after")), (503, Some("1")));
+    assert_mentions(&refused.text().await, "limits.connections");
+
+    server.open("go");
+    for stream in &mut held {
+        assert_eq!(status_line(stream).await, "HTTP/1.1 200");
+    }
+    heals(&gateway.modern(), "s__echo").await;
+}
