@@ -26,7 +26,7 @@ const SEARCH_TARGET_MS: f64 = 2.0;
 const SEARCHED_TOOLS: usize = 10_000;
 const SEARCHES_PER_ROUND: usize = 100;
 /// The worst case: each of its words is in every tool.
-const QUERY: &str = "return the given text with a realistic size limit";
+pub const QUERY: &str = "return the given text with a realistic size limit";
 
 /// From `SIGKILL` to the first call that is served, by a new gateway in each round.
 pub async fn restart(options: &Options, cores: Cores) -> Result<LifecycleRow> {

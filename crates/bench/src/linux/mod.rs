@@ -3,12 +3,15 @@
 mod client;
 mod daemon;
 mod echo;
+mod flood;
+mod library;
 mod lifecycle;
 mod policy;
 mod process;
 mod proxy;
 mod relay;
 mod report;
+mod scale;
 mod tenants;
 mod workload;
 
@@ -40,7 +43,7 @@ enum Command {
 
 #[derive(Args)]
 struct Options {
-    /// Run the workloads whose names start with one of these [default: all]
+    /// Run the workloads whose names start with one of these [default: all but `library`, `scale` and `flood`]
     #[arg(short, long, value_delimiter = ',')]
     workloads: Vec<String>,
     /// The proxies to measure
@@ -69,7 +72,12 @@ fn seconds(text: &str) -> Result<Duration> {
 
 impl Options {
     fn selects(&self, name: &str) -> bool {
-        self.workloads.is_empty() || self.workloads.iter().any(|start| name.starts_with(start))
+        self.workloads.is_empty() || self.names(name)
+    }
+
+    /// For the workloads that run only when they are asked for.
+    fn names(&self, name: &str) -> bool {
+        self.workloads.iter().any(|start| name.starts_with(start))
     }
 }
 
@@ -90,7 +98,9 @@ async fn measure(options: &Options) -> Result<()> {
         .iter()
         .map(|workload| workload.name)
         .chain(policy::WORKLOADS.map(|(name, _)| name))
-        .chain(["restart", "lazy", "search", "attach", "tenants"])
+        .chain(["restart", "lazy", "search", "attach", "tenants", "flood"])
+        .chain(library::WORKLOADS.map(|(name, ..)| name))
+        .chain(scale::WORKLOADS.map(|(name, ..)| name))
         .collect();
     for start in &options.workloads {
         if !names.iter().any(|name| name.starts_with(start)) {
@@ -99,6 +109,7 @@ async fn measure(options: &Options) -> Result<()> {
     }
     let cores = Cores::pick()?;
     process::pin(cores.load)?;
+    process::raise_descriptor_limit()?;
 
     let mut report = Report::new(&options.proxies);
     for workload in WORKLOADS.iter().filter(|workload| options.selects(workload.name)) {
@@ -125,5 +136,10 @@ async fn measure(options: &Options) -> Result<()> {
         }
     }
     print!("{report}");
+    print!("{}", library::measure(options, cores).await?);
+    print!("{}", scale::measure(options, cores).await?);
+    if options.names("flood") {
+        print!("{}", flood::measure(options, cores).await?);
+    }
     Ok(())
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -47,6 +48,21 @@ pub fn memory_mib(pid: u32, field: &str) -> Result<f64> {
     let line = status.lines().find_map(|line| line.strip_prefix(field));
     let kib = line.and_then(|line| line.split_whitespace().next()).context("it has ended")?;
     Ok(kib.parse::<f64>()? / 1024.0)
+}
+
+/// User and system time of all its threads, past and present; not of its children.
+pub fn cpu_time(pid: u32) -> Result<Duration> {
+    Ok(nix::time::clock_getcpuclockid(Pid::from_raw(pid.cast_signed()))?.now()?.into())
+}
+
+pub fn descriptors(pid: Pid) -> Result<usize> {
+    Ok(std::fs::read_dir(format!("/proc/{pid}/fd"))?.count())
+}
+
+/// The usual 1,024 would not hold the clients of the larger workloads.
+pub fn raise_descriptor_limit() -> Result<()> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, most.min(65_536), most)?)
 }
 
 pub fn free_port() -> Result<u16> {
@@ -94,9 +110,8 @@ impl Service {
         Pid::from_raw(self.child.id().cast_signed())
     }
 
-    /// User and system time of all its threads, past and present; not of its children.
     pub fn cpu_time(&self) -> Result<Duration> {
-        Ok(nix::time::clock_getcpuclockid(self.pid())?.now()?.into())
+        cpu_time(self.child.id())
     }
 
     pub fn resident_mib(&self) -> Result<f64> {

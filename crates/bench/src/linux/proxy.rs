@@ -83,6 +83,28 @@ impl Proxy {
     }
 }
 
+/// An echo server's entry in a config, and the server if the gateway does not start it.
+pub struct Echo {
+    pub entry: Value,
+    _listener: Option<Service>,
+    _folder: TempDir,
+}
+
+impl Echo {
+    pub async fn new(transport: Transport, tools: usize, cores: Cores) -> Result<Self> {
+        let folder = TempDir::new()?;
+        let (mut entry, listener) = if transport == Transport::Stdio {
+            let args = echo_args(transport, tools, cores);
+            (json!({"command": std::env::current_exe()?, "args": args}), None)
+        } else {
+            let listener = echo_server(transport, tools, folder.path(), cores).await?;
+            (json!({"url": format!("http://127.0.0.1:{}/mcp", listener.port)}), Some(listener))
+        };
+        entry["protocol"] = json!("legacy");
+        Ok(Self { entry, _listener: listener, _folder: folder })
+    }
+}
+
 /// A child of a proxy starts on the proxy's core, so the echo server is told where to move.
 pub fn echo_args(transport: Transport, tools: usize, cores: Cores) -> Vec<String> {
     let transport = match transport {
@@ -105,7 +127,7 @@ pub async fn echo_server(
     Service::start(command, port, &dir.join("echo.log")).await
 }
 
-fn pinned(program: &Path, cores: Cores) -> Command {
+pub fn pinned(program: &Path, cores: Cores) -> Command {
     let mut command = Command::new("taskset");
     command.arg("-c").arg(cores.proxy.to_string()).arg(program);
     command
@@ -127,9 +149,13 @@ pub async fn mcpool_with(
     options: &Options,
     cores: Cores,
 ) -> Result<Service> {
+    mcpool_by(pinned(&options.mcpool, cores), settings, home).await
+}
+
+/// `command` runs the binary, and gets its arguments.
+pub async fn mcpool_by(mut command: Command, settings: &Value, home: &Path) -> Result<Service> {
     let (port, config) = (free_port()?, home.join("bench.json"));
     std::fs::write(&config, settings.to_string())?;
-    let mut command = pinned(&options.mcpool, cores);
     command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--config"]).arg(config);
     command.env("MCPOOL_HOME", home).env_remove("MCPOOL_ADMIN_TOKEN").env_remove("MCPOOL_STORE");
     Service::start(command, port, &home.join("proxy.log")).await

@@ -35,6 +35,10 @@ fn result<'a, T: Deserialize<'a>>(message: &'a [u8], id: u64) -> Result<T> {
     Ok(reply.result)
 }
 
+pub fn succeeded(message: &[u8], id: u64) -> Result<()> {
+    result::<IgnoredAny>(message, id).map(drop)
+}
+
 pub fn text(message: &[u8], id: u64, text: &str, padding: &str) -> Result<()> {
     let Called { content: [content] } = result(message, id)?;
     let quoted = content.text.get();

@@ -1,6 +1,7 @@
 //! One MCP client on one connection. It checks every reply, after its clock has stopped.
 
 mod check;
+mod stream;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +20,7 @@ use tokio::net::TcpStream;
 use super::echo::{Era, Tool};
 
 pub const INITIALIZE: &str = r#""protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}"#;
-const MODERN_META: &str = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{}}"#;
+pub const MODERN_META: &str = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{}}"#;
 
 pub struct Client {
     sender: SendRequest<Full<Bytes>>,
@@ -86,6 +87,13 @@ impl Client {
         Ok(exchange.took)
     }
 
+    /// Calls [`Tool::Blob`] for a result of this many MiB.
+    pub async fn fetch(&mut self, name: &str, mebibytes: usize) -> Result<()> {
+        let params = format!(r#""name":"{name}","arguments":{{"repeat":{mebibytes}}}"#);
+        let exchange = self.request("tools/call", Some(name), &params).await?;
+        check::text(&exchange.message, self.id, "", &Tool::Blob.padding().repeat(mebibytes))
+    }
+
     /// Lists the tools, of which there must be at least `tools`.
     pub async fn list(&mut self, tools: usize) -> Result<Duration> {
         let exchange = self.request("tools/list", None, "").await?;
@@ -112,6 +120,16 @@ impl Client {
         name: Option<&str>,
         params: &str,
     ) -> Result<Exchange> {
+        let (headers, body) = self.compose(method, name, params)?;
+        self.post(headers, body).await
+    }
+
+    fn compose(
+        &mut self,
+        method: &'static str,
+        name: Option<&str>,
+        params: &str,
+    ) -> Result<(HeaderMap, String)> {
         self.id += 1;
         let mut headers = self.headers.clone();
         let mut meta = "";
@@ -127,7 +145,7 @@ impl Client {
             r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{{{params}{comma}{meta}}}}}"#,
             self.id
         );
-        self.post(headers, body).await
+        Ok((headers, body))
     }
 
     async fn post(&mut self, headers: HeaderMap, body: String) -> Result<Exchange> {

@@ -20,7 +20,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
-pub use self::replies::{Era, Replies, Tool};
+pub use self::replies::{Era, RESOURCE, Replies, Tool};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Transport {
@@ -42,6 +42,9 @@ pub struct Options {
     /// How many tools to list
     #[arg(long, default_value_t = Tool::ALL.len())]
     tools: usize,
+    /// Also offer a resource, to which legacy clients can subscribe
+    #[arg(long)]
+    resource: bool,
     /// The core to run on
     #[arg(long)]
     core: Option<usize>,
@@ -58,7 +61,7 @@ pub fn serve(options: &Options) -> Result<()> {
         let line = format!("{}\n", std::process::id());
         OpenOptions::new().create(true).append(true).open(path)?.write_all(line.as_bytes())?;
     }
-    let replies = Replies::new(options.tools);
+    let replies = Replies::new(options.tools).with_resource(options.resource);
     match options.transport {
         Transport::Stdio => serve_stdio(&replies),
         _ => super::runtime()?.block_on(serve_http(Arc::new(replies), options)),

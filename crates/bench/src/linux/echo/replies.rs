@@ -60,8 +60,11 @@ impl Tool {
     }
 }
 
+pub const RESOURCE: &str = "bench://resource";
+
 pub struct Replies {
     tools: String,
+    has_resource: bool,
 }
 
 pub struct Reply {
@@ -91,6 +94,8 @@ struct Params<'a> {
 struct Arguments<'a> {
     #[serde(default)]
     text: &'a str,
+    /// How many times the padding comes, if not once.
+    repeat: Option<usize>,
 }
 
 #[derive(Default, Deserialize)]
@@ -120,7 +125,11 @@ impl Replies {
                 },
             })
         });
-        Self { tools: serde_json::Value::from_iter(tools).to_string() }
+        Self { tools: serde_json::Value::from_iter(tools).to_string(), has_resource: false }
+    }
+
+    pub fn with_resource(self, has_resource: bool) -> Self {
+        Self { has_resource, ..self }
     }
 
     /// `None` for a notification.
@@ -136,18 +145,21 @@ impl Replies {
             [&head, members, &["}}"]].concat().concat()
         };
         let tool = Tool::ALL.into_iter().find(|tool| tool.name() == params.name);
+        let repeated = tool.zip(params.arguments.repeat).map(|(it, n)| it.padding().repeat(n));
         let json = match (method, tool) {
             ("tools/call", Some(tool)) => result(&[
                 r#""content":[{"type":"text","text":""#,
                 params.arguments.text,
-                tool.padding(),
+                repeated.as_deref().unwrap_or(tool.padding()),
                 r#""}]"#,
             ]),
             ("tools/list", _) => result(&[cache, r#""tools":"#, &self.tools]),
             ("initialize", _) => result(&[
                 r#""protocolVersion":""#,
                 Era::Legacy.version(),
-                r#"","capabilities":{"tools":{}},"serverInfo":"#,
+                r#"","capabilities":{"tools":{}"#,
+                if self.has_resource { r#","resources":{"subscribe":true}"# } else { "" },
+                r#"},"serverInfo":"#,
                 IDENTITY,
             ]),
             ("server/discover", _) => result(&[
@@ -158,7 +170,12 @@ impl Replies {
                 IDENTITY,
                 "}",
             ]),
-            ("ping", _) => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{}}}}"#),
+            ("resources/list", _) if self.has_resource => {
+                result(&[r#""resources":[{"name":"resource","uri":""#, RESOURCE, r#""}]"#])
+            }
+            ("ping" | "resources/subscribe" | "resources/unsubscribe", _) => {
+                format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{}}}}"#)
+            }
             _ => format!(
                 r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"Not found"}}}}"#
             ),

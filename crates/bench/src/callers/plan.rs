@@ -1,0 +1,42 @@
+//! What the programs of the `library` workloads share. Each links one client library, and makes
+//! calls with it when it is told to.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
+use serde::Deserialize;
+
+/// The one argument, as JSON.
+#[derive(Deserialize)]
+pub struct Plan {
+    /// The server, as an entry of `mcpServers` with a `protocol`.
+    pub server: serde_json::Value,
+    /// How many calls are in flight.
+    pub callers: usize,
+}
+
+impl Plan {
+    pub fn read() -> Result<Self> {
+        Ok(serde_json::from_str(&std::env::args().nth(1).context("no plan was given")?)?)
+    }
+
+    /// For each line of input, calls for that many seconds and prints how many calls it made.
+    pub async fn follow(&self, echo: impl AsyncFn(&str) -> Result<String>) -> Result<()> {
+        for line in std::io::stdin().lines() {
+            let end = Instant::now() + Duration::try_from_secs_f64(line?.parse()?)?;
+            let caller = async |number| {
+                let mut calls = 0;
+                while calls == 0 || Instant::now() < end {
+                    let text = format!("call {calls} of caller {number}");
+                    let echoed = echo(&text).await?;
+                    ensure!(echoed == text, "sent {text:?}, got {echoed:?}");
+                    calls += 1;
+                }
+                Ok(calls)
+            };
+            println!("{}", try_join_all((0..self.callers).map(caller)).await?.iter().sum::<u64>());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! Many standing streams.
+
+use anyhow::{Result, ensure};
+use nix::sys::signal::{Signal, kill};
+use serde_json::Value;
+
+use super::super::echo::{Era, RESOURCE};
+use super::super::process::{descriptors, until_ok};
+use super::Trial;
+
+pub async fn open_tell_and_close(
+    trial: &Trial,
+    era: Era,
+    count: usize,
+    mut config: Value,
+) -> Result<()> {
+    let idle = descriptors(trial.gateway.pid())?;
+    let mut streams = Vec::new();
+    for _ in 0..count {
+        streams.push(trial.client(era).await?.listen(RESOURCE).await?);
+    }
+    config["tool_prefix"] = "renamed_".into();
+    std::fs::write(trial.home.path().join("bench.json"), config.to_string())?;
+    kill(trial.gateway.pid(), Signal::SIGHUP)?;
+    for stream in &mut streams {
+        stream.hear("notifications/tools/list_changed").await?;
+    }
+    drop(streams);
+    until_ok(async || {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        // The store may have opened more files since.
+        let left = descriptors(trial.gateway.pid())?.saturating_sub(idle + 10);
+        ensure!(left == 0, "{left} streams are still open");
+        Ok(())
+    })
+    .await
+}
