@@ -40,9 +40,23 @@ pub fn descriptors(pid: u32) -> usize {
     targets.filter(|target| !target.is_absolute()).count()
 }
 
+/// How many descriptors of any kind a process holds. Linux only.
+pub fn open_files(pid: u32) -> usize {
+    fs::read_dir(format!("/proc/{pid}/fd")).expect("a live process").count()
+}
+
+/// The memory that a process has resident, in bytes. Linux only.
+pub fn resident_memory(pid: u32) -> usize {
+    memory(pid, "VmRSS:")
+}
+
 /// The most memory that a process has had resident, in bytes. Linux only.
 pub fn peak_memory(pid: u32) -> usize {
-    let field = status_field(pid, "VmHWM:").expect("a live process");
+    memory(pid, "VmHWM:")
+}
+
+fn memory(pid: u32, name: &str) -> usize {
+    let field = status_field(pid, name).expect("a live process");
     field.trim_end_matches(" kB").parse::<usize>().expect("a size") * 1024
 }
 

@@ -6,7 +6,10 @@ use fastrand::Rng;
 use tokio::time::{sleep, timeout};
 
 use super::{Clock, Target};
-use crate::{Client, ClientOptions, Era, Gateway, Message, PATIENCE, Step, Via, plan};
+use crate::{Client, ClientKind, ClientOptions, Era, Gateway, Message, PATIENCE, Step, Via, plan};
+
+/// In a soak, a client leaves after this many calls and a new one comes.
+const CALLS_PER_VISIT: usize = 25;
 
 /// How one call ended, as its client saw it.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,37 +39,58 @@ pub struct Log {
     pub strays: usize,
 }
 
-pub struct Caller {
+pub struct Caller<'a> {
+    gateway: &'a Gateway,
     client: Client,
     number: usize,
     rng: Rng,
 }
 
-impl Caller {
-    pub async fn new(gateway: &Gateway, number: usize, rng: Rng) -> Self {
-        let kinds = [(Era::Modern, Via::Http), (Era::Legacy, Via::Http), (Era::Legacy, Via::Sse)];
-        let (era, via) = kinds[number % kinds.len()];
-        Self { client: gateway.client(ClientOptions::new(era, via)).await, number, rng }
+impl<'a> Caller<'a> {
+    pub async fn new(gateway: &'a Gateway, number: usize, rng: Rng) -> Self {
+        let (era, via) = kind_of(number);
+        Self { gateway, client: gateway.client(ClientOptions::new(era, via)).await, number, rng }
     }
 
-    pub async fn run(mut self, calls: usize, targets: &[Target], clock: &Clock) -> Log {
-        let own = format!("{}/", self.number);
-        let mut records = Vec::new();
-        for call in 0..calls {
-            clock.started.set(clock.started.get() + 1);
+    pub async fn run(
+        mut self,
+        calls: impl Iterator<Item = usize>,
+        targets: &[Target],
+        clock: &Clock,
+    ) -> Log {
+        let (mut records, mut strays) = (Vec::new(), 0);
+        for (made, call) in calls.enumerate() {
+            clock.start(call).await;
+            if clock.span.is_some() && (made + self.number + 1).is_multiple_of(CALLS_PER_VISIT) {
+                strays += self.strays();
+                self.come_anew().await;
+            }
             let target = &targets[self.rng.usize(..targets.len())];
-            let record = self.call(target, format!("{own}{call}")).await;
+            let record = self.call(target, format!("{}/{call}", self.number)).await;
             if matches!(record.outcome, Outcome::Failed(_)) {
                 // Without a pause, calls that fail fast would make up most of the run.
                 sleep(Duration::from_millis(20)).await;
             }
             records.push(record);
         }
+        Log { calls: records, strays: strays + self.strays() }
+    }
+
+    async fn come_anew(&mut self) {
+        let (era, via) = kind_of(self.number);
+        if (era, via) == (Era::Legacy, Via::Http) {
+            assert_eq!(self.client.http("DELETE").send().await.status, 200);
+        }
+        self.client = self.gateway.client(ClientOptions::new(era, via)).await;
+    }
+
+    fn strays(&self) -> usize {
+        let own = format!("{}/", self.number);
         let reports = self.client.heard("notifications/progress");
         let foreign = reports.iter().filter(|report| {
             !report["params"]["message"].as_str().is_some_and(|text| text.starts_with(&own))
         });
-        Log { calls: records, strays: foreign.count() + self.client.heard("").len() }
+        foreign.count() + self.client.heard("").len()
     }
 
     async fn call(&mut self, target: &Target, text: String) -> Record {
@@ -91,6 +115,10 @@ impl Caller {
         };
         Record { text, is_write, outcome, took: began.elapsed() }
     }
+}
+
+fn kind_of(number: usize) -> ClientKind {
+    [(Era::Modern, Via::Http), (Era::Legacy, Via::Http), (Era::Legacy, Via::Sse)][number % 3]
 }
 
 fn judge(reply: &Message, target: &Target, text: &str) -> Outcome {

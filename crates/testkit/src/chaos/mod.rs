@@ -7,6 +7,7 @@
 mod callers;
 mod report;
 mod targets;
+mod vitals;
 
 use std::cell::Cell;
 use std::path::Path;
@@ -18,6 +19,7 @@ use serde_json::{Value, json};
 use self::callers::Caller;
 pub use self::report::Report;
 use self::targets::Target;
+use self::vitals::Vitals;
 use crate::{Gateway, Home, PATIENCE, eventually, process};
 
 /// The size of a run.
@@ -32,6 +34,10 @@ pub struct Settings {
     /// The seed of the calls and the faults
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
+    /// Soak: spread the calls over this many minutes, with clients that come and go, and check
+    /// that memory, descriptors and processes stay flat
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    pub minutes: Option<u32>,
 }
 
 /// Runs the gateway at `binary` through the chaos.
@@ -46,15 +52,20 @@ pub async fn run(binary: &Path, settings: Settings) -> Report {
     all_serve(&gateway, &targets).await;
 
     let mut seeds = fastrand::Rng::with_seed(settings.seed);
-    let clock = Clock { started: Cell::new(0), end: settings.calls };
     let began = Instant::now();
+    let span = settings.minutes.map(|minutes| minutes * Duration::from_secs(60));
+    let clock = Clock { started: Cell::new(0), end: settings.calls, began, span };
     let saboteurs = join_all(targets.iter().map(|target| target.sabotage(seeds.fork(), &clock)));
     let callers = join_all((0..settings.clients).map(|number| {
-        let calls = (number..settings.calls).step_by(settings.clients).len();
+        let calls = (number..settings.calls).step_by(settings.clients);
         let (rng, gateway, targets, clock) = (seeds.fork(), &gateway, &targets, &clock);
         async move { Caller::new(gateway, number, rng).await.run(calls, targets, clock).await }
     }));
-    let (faults, logs) = tokio::join!(saboteurs, callers);
+    let mut vitals = Vitals::default();
+    let (faults, logs) = tokio::select! {
+        ended = async { tokio::join!(saboteurs, callers) } => ended,
+        never = vitals.follow(gateway.pid()), if span.is_some() => never,
+    };
     let took = began.elapsed();
 
     all_serve(&gateway, &targets).await;
@@ -76,6 +87,9 @@ pub async fn run(binary: &Path, settings: Settings) -> Report {
     report.violated("processes left over", processes);
     report.violated("descriptors left over", descriptors);
     report.violated("panics", panics);
+    if span.is_some() {
+        report.soaked(vitals);
+    }
     report
 }
 
@@ -83,6 +97,20 @@ pub async fn run(binary: &Path, settings: Settings) -> Report {
 struct Clock {
     started: Cell<usize>,
     end: usize,
+    began: Instant,
+    /// The time over which a soak spreads its calls.
+    span: Option<Duration>,
+}
+
+impl Clock {
+    /// Waits until the call with this number is due, and counts it.
+    async fn start(&self, call: usize) {
+        if let Some(span) = self.span {
+            let due = self.began + span.mul_f64(call as f64 / self.end as f64);
+            tokio::time::sleep_until(due.into()).await;
+        }
+        self.started.set(self.started.get() + 1);
+    }
 }
 
 fn config(targets: &[Target]) -> Value {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::callers::{Log, Outcome, Record};
+use super::vitals::Vitals;
 use super::{Settings, Target};
 use crate::Event;
 
@@ -18,6 +19,7 @@ pub struct Report {
     faults: BTreeMap<&'static str, usize>,
     outcomes: BTreeMap<String, usize>,
     violations: Vec<(&'static str, usize)>,
+    vitals: Option<Vitals>,
 }
 
 fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
@@ -41,11 +43,17 @@ impl Report {
             faults: tally(faults),
             outcomes: BTreeMap::new(),
             violations: Vec::new(),
+            vitals: None,
         }
     }
 
     pub(super) fn violated(&mut self, promise: &'static str, times: usize) {
         self.violations.push((promise, times));
+    }
+
+    pub(super) fn soaked(&mut self, vitals: Vitals) {
+        self.violations.extend(vitals.growth());
+        self.vitals = Some(vitals);
     }
 
     pub(super) fn audit(&mut self, targets: &[Target], logs: &[Log]) {
@@ -98,7 +106,7 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Settings { calls, clients, seed } = self.settings;
+        let Settings { calls, clients, seed, .. } = self.settings;
         writeln!(f, "{calls} calls from {clients} clients, seed {seed}, in {:.1?}.", self.took)?;
         let memory = self.peak_memory as f64 / f64::from(1 << 20);
         writeln!(f, "Slowest call: {:.1?}. Peak memory: {memory:.0} MiB.\n", self.slowest)?;
@@ -112,6 +120,6 @@ impl fmt::Display for Report {
         for (promise, times) in &self.violations {
             writeln!(f, "| **{promise}** | {times} |")?;
         }
-        Ok(())
+        self.vitals.iter().try_for_each(|vitals| write!(f, "\n{vitals}"))
     }
 }
