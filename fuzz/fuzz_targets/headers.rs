@@ -1,4 +1,4 @@
-//! Any text survives a header, and a mirrored argument agrees with its own header.
+//! Any text survives a header and a log line, and a mirrored argument agrees with its header.
 #![no_main]
 
 use mcpool_wire::headers::{Param, decode, encode};
@@ -9,6 +9,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert!(encoded.bytes().all(|byte| matches!(byte, b' '..=b'~')));
     assert_eq!(decode(encoded.as_bytes()).as_deref(), Some(text));
     decode(text.as_bytes());
+    mcpool::fuzzing::log_line(text);
 
     let (schema, arguments) = text.split_once('\n').unwrap_or((text, "{}"));
     if [schema, arguments].iter().all(|part| json::validate(part.as_bytes(), 128).is_ok()) {

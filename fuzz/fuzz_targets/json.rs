@@ -1,4 +1,5 @@
-//! The scanner accepts exactly what `serde_json` does, and its readers never panic.
+//! The scanner accepts exactly what `serde_json` does, and its readers never panic: nor do schema
+//! repair and the rendering of results.
 #![no_main]
 
 use mcpool_wire::json;
@@ -14,4 +15,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     let values = json::members(bytes).map(|(_, value)| value).chain(json::elements(bytes));
     assert!(values.map(<[u8]>::len).sum::<usize>() <= bytes.len());
+    mcpool::fuzzing::server_json(bytes);
 });

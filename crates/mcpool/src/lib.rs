@@ -22,6 +22,9 @@ mod config;
 mod consent;
 mod credentials;
 mod error;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod gate;
 mod guard;
 mod handlers;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 /// Reads `NAME=value` lines, with optional `export`, quotes and comments. Values are not expanded.
 /// The error is the number of a line that is none of these.
-pub(super) fn parse(text: &str) -> Result<BTreeMap<String, String>, usize> {
+pub(crate) fn parse(text: &str) -> Result<BTreeMap<String, String>, usize> {
     let mut variables = BTreeMap::new();
     let mut rest = text.trim_start();
     while !rest.is_empty() {

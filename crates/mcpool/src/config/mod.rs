@@ -44,6 +44,8 @@ pub(crate) use agent::{Expose, ServerEntry};
 pub(crate) use credentials::{Auth, ClientAuth, ClientCertificate, Flow, OAuth, Placement};
 pub use diagnostic::{ConfigError, Diagnostic};
 pub use document::{Encoding, Format, Node, Source, parse as parse_document};
+#[cfg(any(test, fuzzing))]
+pub(crate) use dotenv::parse as parse_dotenv;
 pub use export::{Export, ExportedServer, export};
 pub use fields::Fields;
 pub use globs::Globs;
