@@ -16,7 +16,7 @@ from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 from harness import servers
 from harness.clients import Client
 from harness.gateway import ADMIN_TOKEN, Gateway, serve
-from harness.processes import PATIENCE, ROOT, python_bin
+from harness.processes import PATIENCE, ROOT, listening, python_bin
 
 MARKUP = """<img src=x onerror="document.title='ran'">"""
 HUGE = 123456789012345678901234567890
@@ -191,3 +191,28 @@ def test_only_the_admin_token_signs_in(page: Page) -> None:
     page.get_by_label("Admin token").fill(ADMIN_TOKEN)
     page.keyboard.press("Enter")
     expect(page.get_by_role("listitem", name="desk")).to_be_visible()
+
+
+def test_the_log_in_button_connects_a_server(browser: Browser, tmp_path: Path) -> None:
+    with (
+        listening(["node", ROOT / "servers" / "protected.ts"], tmp_path / "protected.log") as url,
+        serve(tmp_path, {"mcp_servers": {"s": {"url": f"{url}/mcp", "auth": "oauth"}}}) as gateway,
+        browser.new_context() as context,
+    ):
+        # The provider's pages ask for a font from afar.
+        context.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda it: it.abort())
+        page = context.new_page()
+        page.goto(mcpool(gateway, "dashboard")["url"])
+        press(page.get_by_role("button", name="Log in to s"))
+        with context.expect_page() as opened:
+            press(page.get_by_role("listitem", name="s").get_by_role("link"))
+        login = opened.value
+        press(login.get_by_role("button", name="Connect"))
+        login.locator("[name=login]").fill("ada")
+        login.locator("[name=password]").fill("any")
+        press(login.get_by_role("button", name="Sign-in"))
+        press(login.get_by_role("button", name="Continue"))
+
+        expect(page.get_by_role("listitem", name="s").locator(".badge")).to_have_text("connected")
+        expect(page.get_by_role("button", name="Log in to s")).to_be_hidden()
+        assert mcpool(gateway, "call", "s__whoami")["content"][0]["text"] == "ada"

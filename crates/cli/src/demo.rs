@@ -29,6 +29,7 @@ The demo server is running behind {url}/mcp. Point any MCP client there, or call
     -d '{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"demo__add","arguments":{{"a":2,"b":3}},
          "_meta":{{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{{}}}}}}}}'
 
+`mcpool tools` and `mcpool call demo__add a=2 b=3` use it too, unless you have a config.
 `mcpool status` shows the server's process. Kill it, and see it come back.
 For your own servers: mcpool serve --config FILE, with any `mcpServers` file.
 "#

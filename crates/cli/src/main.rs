@@ -1,6 +1,7 @@
 //! The `mcpool` command.
 
 mod args;
+mod browser;
 mod commands;
 mod context;
 #[cfg(unix)]
@@ -9,6 +10,7 @@ mod demo;
 mod error;
 mod logging;
 mod output;
+mod relay;
 mod reload;
 mod running;
 mod system;

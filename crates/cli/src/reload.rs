@@ -3,6 +3,7 @@
 //! The files are polled, which unlike change events also works through symbolic links, mounted
 //! volumes and editors that replace a file.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -23,19 +24,36 @@ pub struct Reloader<'a> {
     paths: Vec<PathBuf>,
     loaded: Stamps,
     fault: Option<String>,
+    /// That of the running config.
+    edition: String,
+    edition_file: Option<PathBuf>,
 }
 
 impl<'a> Reloader<'a> {
     /// It is made before the config is first read, so that no change is missed.
     pub fn new(context: &'a Context) -> std::io::Result<Self> {
-        let paths = [context.config_paths(), vec![context.home.secrets_file()]].concat();
+        let paths = sources(context);
         Ok(Self {
             context,
             signals: Signals::to_reload()?,
             loaded: stamps(&paths),
             paths,
             fault: None,
+            edition: edition(context),
+            edition_file: None,
         })
+    }
+
+    /// Keeps the [`edition`] of the running config in this file, for the other commands.
+    pub fn publishing(self, edition_file: Option<PathBuf>) -> Self {
+        let reloader = Self { edition_file, ..self };
+        reloader.publish();
+        reloader
+    }
+
+    /// Without the file, the other commands start servers of their own.
+    fn publish(&self) {
+        let _ = self.edition_file.as_ref().map(|file| std::fs::write(file, &self.edition));
     }
 
     /// Runs for ever.
@@ -73,9 +91,14 @@ impl<'a> Reloader<'a> {
 
     fn apply(&mut self, pool: &Pool) {
         self.loaded = stamps(&self.paths);
+        let edition = edition(self.context);
         self.fault = self.reload(pool).err();
         match &self.fault {
-            None => tracing::info!("reloaded the config"),
+            None => {
+                self.edition = edition;
+                self.publish();
+                tracing::info!("reloaded the config");
+            }
             Some(reason) => {
                 tracing::error!("the running config stays, as the new one has an error: {reason}");
             }
@@ -129,6 +152,20 @@ impl<'a> Reloader<'a> {
         pool.reload(config);
         Ok(())
     }
+}
+
+/// The same for two processes that read the same files, in the same state, over the same store.
+pub fn edition(context: &Context) -> String {
+    let files = sources(context).into_iter().map(|path| path.canonicalize().unwrap_or(path));
+    let files: Vec<_> = files.collect();
+    let settings = ["MCPOOL_STORE", "MCPOOL_SAFE_MODE"].map(std::env::var_os);
+    let mut hasher = DefaultHasher::new();
+    (stamps(&files), files, settings).hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
+fn sources(context: &Context) -> Vec<PathBuf> {
+    [context.config_paths(), vec![context.home.secrets_file()]].concat()
 }
 
 async fn changed(paths: &[PathBuf], loaded: &Stamps) {

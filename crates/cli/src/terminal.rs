@@ -3,9 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use mcpool::internal::{Checker, printable};
-use mcpool::{Approver, CallContext, Elicitation, Elicited, Elicitor, HandlerError};
+use mcpool::{Approver, BoxError, CallContext, Elicitation, Elicited, Elicitor, async_trait};
 use serde_json::{Map, Value};
 use tokio::sync::{Mutex, mpsc};
 
@@ -109,11 +108,7 @@ impl Input {
 
 #[async_trait]
 impl Elicitor for Terminal {
-    async fn elicit(
-        &self,
-        call: &CallContext,
-        asked: Elicitation,
-    ) -> Result<Elicited, HandlerError> {
+    async fn elicit(&self, call: &CallContext, asked: Elicitation) -> Result<Elicited, BoxError> {
         let mut input = self.input.lock().await;
         let (Elicitation::Form { message, .. } | Elicitation::Url { message, .. }) = &asked else {
             return Ok(Elicited::Decline);
@@ -144,7 +139,7 @@ impl Elicitor for Terminal {
 
 #[async_trait]
 impl Approver for Terminal {
-    async fn approve(&self, call: &CallContext) -> Result<bool, HandlerError> {
+    async fn approve(&self, call: &CallContext) -> Result<bool, BoxError> {
         if self.approves_all {
             return Ok(true);
         } else if !self.can_ask {

@@ -65,6 +65,7 @@ pub enum Error {
     Store(#[from] StoreError),
     /// A certificate or its key cannot be used.
     #[error("cannot use {} for TLS: {reason}", path.display())]
+    #[non_exhaustive]
     Tls {
         /// The file.
         path: std::path::PathBuf,

@@ -7,8 +7,8 @@ use std::env;
 use std::error::Error;
 
 use mcpool::{
-    Agent, CallContext, Config, Elicitation, Elicited, Elicitor, FailureKind, HandlerError,
-    Handlers, LoginStep, Pool, ServerConfig,
+    Agent, BoxError, CallContext, Config, Elicitation, Elicited, Elicitor, FailureKind, Handlers,
+    LoginStep, Pool, ServerConfig,
 };
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -123,7 +123,7 @@ struct Agreeable;
 
 #[async_trait::async_trait]
 impl Elicitor for Agreeable {
-    async fn elicit(&self, _: &CallContext, asked: Elicitation) -> Result<Elicited, HandlerError> {
+    async fn elicit(&self, _: &CallContext, asked: Elicitation) -> Result<Elicited, BoxError> {
         Ok(match asked {
             Elicitation::Form { schema, .. } => Elicited::Accept(fill(&schema)),
             _ => Elicited::Decline,

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// Any error: what the traits that a host implements fail with.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
 /// Why mcpool itself failed a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -105,7 +108,7 @@ pub enum Error {
     #[non_exhaustive]
     TooManyTools {
         /// The provider.
-        provider: crate::Provider,
+        provider: crate::provider::Provider,
         /// How many there are.
         count: usize,
         /// How many it takes.

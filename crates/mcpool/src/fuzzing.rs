@@ -7,9 +7,10 @@ use bytes::Bytes;
 use mcpool_wire::{Message, json};
 
 use crate::config::{Config, DEFAULT_AGENT, Globs, Source, export, parse_dotenv};
+use crate::provider::Provider;
 use crate::redact::{Redactor, printable};
 use crate::tool::{ToolResult, to_value};
-use crate::toolset::{Checker, Provider, Renderer, repair};
+use crate::toolset::{Checker, Renderer, repair};
 
 /// Any bytes are a config or an error that can be shown. Nothing is started.
 pub fn config(bytes: &[u8]) {

@@ -8,9 +8,9 @@ pub use crate::config::{
 };
 pub use crate::config::{MASK, is_secret_setting, secrets_in_arguments, secrets_in_url};
 pub use crate::consent::{Consent, Proposal};
-pub use crate::credentials::{LINK_LIFE, Link};
+pub use crate::credentials::LINK_LIFE;
 pub use crate::gate::{Engine, Gate, Identity, Origin, Passage, Visitor};
-pub use crate::pool::{Listener, Route, Watch, Whereabouts};
+pub use crate::pool::{Link, Listener, Route, Watch, Whereabouts};
 pub use crate::process::{
     create_private_dir, private_file, process_exists, run_as_init, server_log_path,
 };

@@ -30,29 +30,33 @@ mod guard;
 mod handlers;
 #[doc(hidden)]
 pub mod internal;
+mod packages;
 mod pool;
 mod process;
+mod provider;
 mod redact;
 mod services;
+mod text;
 mod tool;
 mod toolset;
 mod transport;
 mod upstream;
 mod webhook;
 
-pub use cache::{CacheError, CatalogCache};
+/// For the traits that a host implements.
+pub use async_trait::async_trait;
+pub use cache::CatalogCache;
 pub use config::{AgentSpec, Config, ConfigError, Diagnostic, Limits, ServerConfig};
-pub use credentials::{Login, LoginError, LoginOptions, LoginStep, TokenStore, TokenStoreError};
-pub use error::{Error, Failure, FailureKind};
-pub use guard::{Finding, PinChange, PinError, PinKey, PinStore};
+pub use credentials::{Login, LoginError, LoginOptions, LoginStep, TokenStore};
+pub use error::{BoxError, Error, Failure, FailureKind};
+pub use guard::{Finding, PinChange, PinKey, PinStore};
 pub use handlers::{
-    Approver, CallContext, Elicitation, Elicited, Elicitor, HandlerError, Handlers, OpenAiSampler,
-    Roots, Sampler,
+    Approver, CallContext, Elicitation, Elicited, Elicitor, Handlers, OpenAiSampler, Roots, Sampler,
 };
 pub use pool::{Agent, Event, Events, Pool, PoolBuilder};
+pub use provider::{Provider, UnknownProvider};
 pub use tool::{Tool, ToolResult};
 pub use toolset::{
-    Changes, Image, Provider, Rendered, Renderer, SavedToolset, Toolset, ToolsetBuilder,
-    UnknownProvider, Withheld,
+    Changes, Image, Rendered, Renderer, SavedToolset, Toolset, ToolsetBuilder, Withheld,
 };
 pub use upstream::{ElicitationCounts, SamplingCounts, ServerState, ServerStatus};

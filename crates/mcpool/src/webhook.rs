@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use crate::config::ServerConfig;
+use crate::config::{AgentSpec, ServerConfig};
 use crate::redact::Redactor;
 use crate::transport::JsonApi;
 
@@ -14,11 +14,15 @@ pub struct Webhook {
     connected: OnceCell<(JsonApi, Redactor)>,
 }
 
-impl Webhook {
-    pub(crate) fn new(endpoint: Arc<ServerConfig>) -> Self {
-        Self { endpoint, connected: OnceCell::new() }
+impl AgentSpec {
+    /// The webhook of the rule at this position in `policies`.
+    #[doc(hidden)]
+    pub fn webhook(&self, rule: usize) -> Option<Webhook> {
+        Some(Webhook { endpoint: self.webhooks.get(rule)?.clone()?, connected: OnceCell::new() })
     }
+}
 
+impl Webhook {
     /// Gives the body of a successful response, or else the cause, without secrets.
     pub async fn post(&self, body: Vec<u8>) -> Result<Vec<u8>, String> {
         let connect = async || {

@@ -2,7 +2,7 @@
 
 use mcpool::internal::printable;
 use mcpool_gateway::policy::{Approval, Approvals};
-use mcpool_store::{Ruling, now_ms};
+use mcpool_store::now_ms;
 use mcpool_wire::json;
 use serde::Serialize;
 
@@ -39,14 +39,16 @@ enum Command {
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
     let approvals = Approvals::new(context.store()?);
-    let (id, is_approved, reason) = match args.command.unwrap_or(Command::List) {
+    let account = std::env::var("USER").or_else(|_| std::env::var("USERNAME")).ok();
+    let account = account.as_deref();
+    let (was_pending, is_approved, id) = match args.command.unwrap_or(Command::List) {
         Command::List => return list(context, &approvals).await,
-        Command::Approve { id } => (id, true, None),
-        Command::Deny { id, reason } => (id, false, reason),
+        Command::Approve { id } => (approvals.approve(&id, account).await?, true, id),
+        Command::Deny { id, reason } => {
+            (approvals.deny(&id, account, reason.as_deref()).await?, false, id)
+        }
     };
-    let account = std::env::var("USER").or_else(|_| std::env::var("USERNAME"));
-    let approver = account.map_or("operator".to_owned(), |account| format!("operator:{account}"));
-    if !approvals.decide(&id, &Ruling { is_approved, approver, note: reason }).await? {
+    if !was_pending {
         return Err(CliError::Failed(format!(
             "no call waits under {id:?}: it was decided, has expired or was cancelled; `mcpool approvals` lists those that wait"
         )));

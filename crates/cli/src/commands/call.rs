@@ -29,6 +29,9 @@ pub struct Args {
     /// Read answers to questions from stdin even if it is not a terminal
     #[arg(long)]
     ask: bool,
+    /// Start the servers in this process, even if a gateway or a daemon is running
+    #[arg(long)]
+    no_daemon: bool,
 }
 
 pub async fn run(context: &Context, mut args: Args) -> Outcome {
@@ -37,8 +40,8 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
     }
     let terminal = Terminal::new(args.ask, args.yes);
     let renderer = Renderer::new().media_dir(context.home.state_dir().join("media"));
-    // An approval given here does not count in the daemon.
-    with_calling_agent(context, !args.yes, async |agent| {
+    // An approval given here does not count in another process.
+    with_calling_agent(context, !(args.yes || args.no_daemon), async |agent| {
         let agent =
             agent.with_handlers(Handlers::new().elicitor(terminal.clone()).approver(terminal));
         let (route, arguments) = match prepare(&agent, &args).await? {
@@ -53,7 +56,14 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
             }
             Prepared::Answered { text, .. } => return Ok(print(harmless(&text))?),
         };
-        let result = agent.call_handled(&route, &arguments, None).await?;
+        let result = match agent.call_handled(&route, &arguments, None).await {
+            Err(mcpool::Error::Server { message, .. })
+                if route.item().is_none() && message.starts_with("Unknown tool") =>
+            {
+                return Err(unknown(&agent, route.name()).await);
+            }
+            result => result?,
+        };
         match context.options.json {
             true => print(result.json())?,
             false => print(harmless(renderer.render(&result).text()))?,
@@ -94,24 +104,26 @@ pub(super) async fn find(agent: &Agent, tool: &str) -> Outcome<Route> {
     };
     wait_for_servers(agent, is_listed).await?;
     match agent.route(ListKind::Tools, tool).await {
-        Err(mcpool::Error::UnknownTool(_)) => {
-            report_trouble(&agent.status());
-            let tools = agent.list_tools().await;
-            let likeness = |known: &mcpool::Tool| {
-                strsim::jaro_winkler(known.exposed_name(), tool)
-                    .max(strsim::jaro_winkler(known.name(), tool))
-            };
-            let nearest = tools
-                .iter()
-                .filter(|known| likeness(known) > 0.8)
-                .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-            let mend = nearest.map_or("`mcpool tools` lists them".to_owned(), |nearest| {
-                format!("did you mean {}?", nearest.exposed_name())
-            });
-            Err(CliError::Usage(format!("there is no tool {tool:?}; {mend}")))
-        }
+        Err(mcpool::Error::UnknownTool(_)) => Err(unknown(agent, tool).await),
         route => Ok(route?),
     }
+}
+
+async fn unknown(agent: &Agent, tool: &str) -> CliError {
+    report_trouble(&agent.status());
+    let tools = agent.list_tools().await;
+    let likeness = |known: &mcpool::Tool| {
+        strsim::jaro_winkler(known.exposed_name(), tool)
+            .max(strsim::jaro_winkler(known.name(), tool))
+    };
+    let nearest = tools
+        .iter()
+        .filter(|known| likeness(known) > 0.8)
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let mend = nearest.map_or("`mcpool tools` lists them".to_owned(), |nearest| {
+        format!("did you mean {}?", nearest.exposed_name())
+    });
+    CliError::Usage(format!("there is no tool {tool:?}; {mend}"))
 }
 
 /// Values stay text from end to end, so that a long number keeps its digits.

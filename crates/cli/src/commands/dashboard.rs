@@ -1,7 +1,5 @@
 //! `mcpool dashboard`.
 
-use std::process::{Command, Stdio};
-
 use http::Method;
 use serde_json::json;
 
@@ -27,20 +25,9 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         return Ok(print_json(&json!({"url": url}))?);
     }
     print(&url)?;
-    match !args.no_browser && open(&url) {
+    match !args.no_browser && crate::browser::open(&url) {
         true => note("Opening the dashboard in your browser."),
         false => note("Open this link in a browser. It signs you in once, within 2 minutes."),
     }
     Ok(())
-}
-
-fn open(url: &str) -> bool {
-    let default = match std::env::consts::OS {
-        "macos" => "open",
-        "windows" => "explorer",
-        _ => "xdg-open",
-    };
-    let mut command = Command::new(std::env::var_os("BROWSER").unwrap_or(default.into()));
-    command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    command.spawn().is_ok()
 }

@@ -2,7 +2,6 @@
 
 use std::future::pending;
 use std::io::{self, IsTerminal};
-use std::process::{Command, Stdio};
 
 use mcpool::internal::printable;
 use mcpool::{Agent, Login, LoginError, LoginOptions, LoginStep};
@@ -72,7 +71,7 @@ pub async fn login(context: &Context, args: Args) -> Outcome {
                 note(format_args!("To log in, open\n\n    {url}\n"));
                 note("If the browser is on another machine, paste here the address that it ends up at.");
                 if !args.no_browser {
-                    open_browser(url);
+                    crate::browser::open(url);
                 }
                 tokio::select! {
                     outcome = login.wait() => outcome?,
@@ -128,26 +127,4 @@ async fn read_secret(server: &str) -> io::Result<String> {
     let mut secret = String::new();
     tokio::io::stdin().take(INPUT_BYTES).read_to_string(&mut secret).await?;
     Ok(secret)
-}
-
-/// The address is one argument, and no shell sees it. It has been printed, so a failure is fine.
-fn open_browser(url: &str) {
-    let is_set = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-    let mut command = match is_set("BROWSER") {
-        Some(browser) => Command::new(browser),
-        None if cfg!(target_os = "macos") => Command::new("open"),
-        None if cfg!(windows) => {
-            let mut command = Command::new("rundll32");
-            command.arg("url.dll,FileProtocolHandler");
-            command
-        }
-        None if is_set("DISPLAY").or(is_set("WAYLAND_DISPLAY")).is_some() => {
-            Command::new("xdg-open")
-        }
-        None => return,
-    };
-    command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    if let Ok(mut browser) = command.spawn() {
-        std::thread::spawn(move || browser.wait());
-    }
 }

@@ -13,6 +13,7 @@ pub mod logs;
 pub mod pins;
 pub mod policy;
 pub mod serve;
+mod served;
 mod starting;
 mod status;
 pub mod store;

@@ -5,7 +5,7 @@ use std::io;
 use console::style;
 use http::Method;
 use mcpool::internal::printable;
-use mcpool::{Config, PinChange, PinError};
+use mcpool::{BoxError, Config, PinChange};
 use serde_json::json;
 
 use crate::context::Context;
@@ -88,6 +88,6 @@ fn show(change: &PinChange) -> io::Result<()> {
     print("")
 }
 
-fn failed(error: PinError) -> CliError {
+fn failed(error: BoxError) -> CliError {
     CliError::Failed(printable(&error.to_string()).into_owned())
 }

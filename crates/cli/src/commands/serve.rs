@@ -53,8 +53,10 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
     let is_plain = tls.is_none() && address.ip().is_loopback();
     let side = if is_plain { None } else { Some(listen("127.0.0.1:0").await?) };
     let left = Note::leave(&context.home, side.as_ref().unwrap_or(&listener).local_addr()?);
-    let _note = left
+    let left = left
         .inspect_err(|error| tracing::warn!("`mcpool status` will not find this gateway: {error}"));
+    let edition_file = left.as_ref().ok().map(Note::edition_file);
+    let reloader = (!args.demo).then(|| reloader.publishing(edition_file));
     pool.agent(context.agent_name())?.warm()?;
     note(format_args!("listening on {url}"));
     if args.demo {
@@ -71,7 +73,7 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
         gateway.serve(side).await
     };
     let serving = async { Ok(tokio::try_join!(main, side).map(drop)?) };
-    run(&gateway, &pool, signals, Some(reloader).filter(|_| !args.demo), serving).await
+    run(&gateway, &pool, signals, reloader, serving).await
 }
 
 pub async fn over_stdio(context: &Context) -> Outcome {

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use indicatif::ProgressBar;
 use mcpool::internal::printable;
-use mcpool::{Agent, Pool, ServerState};
+use mcpool::{Agent, Config, Pool, ServerState};
 
+use super::served::Served;
 use crate::context::{Context, close_audit};
 use crate::error::{CliError, Outcome};
 use crate::system::Signals;
@@ -34,23 +35,33 @@ pub async fn with_listing_agent(
     .await
 }
 
-/// As [`with_agent`], but if `may_share` and a daemon runs, calls go to the daemon's servers.
+/// As [`with_agent`], but if `may_share`, calls go to the servers of a running gateway or daemon.
 pub async fn with_calling_agent(
     context: &Context,
     may_share: bool,
     work: impl AsyncFnOnce(&Agent) -> Outcome,
 ) -> Outcome {
+    if !may_share || uses_marks(context)? {
+        return with_agent(context, work).await;
+    }
+    if let Some(served) = Served::find(context).await? {
+        served.announce();
+        return through(served.as_server(context)?, work).await;
+    }
     #[cfg(unix)]
-    if may_share && crate::daemon::is_running(context) && !uses_marks(context)? {
-        let pool = Pool::new(crate::daemon::as_server(context)?);
-        let agent = pool.agent("default")?;
-        return run(pool, agent, work).await;
+    if crate::daemon::is_running(context) {
+        return through(crate::daemon::as_server(context)?, work).await;
     }
     with_agent(context, work).await
 }
 
-/// In the daemon each call would be a connection of its own, and so begin without labels.
-#[cfg(unix)]
+async fn through(relay: Config, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {
+    let pool = Pool::new(relay);
+    let agent = pool.agent("default")?;
+    run(pool, agent, work).await
+}
+
+/// In another process the call would not be the principal `local`'s, and so not see its labels.
 fn uses_marks(context: &Context) -> Outcome<bool> {
     let (config, agent) = (context.read_config()?, context.agent_name());
     let Some(spec) = config.agent(agent) else { return Ok(false) };

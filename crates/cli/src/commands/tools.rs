@@ -1,14 +1,16 @@
 //! `mcpool tools`.
 
+use std::io;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mcpool::internal::printable;
-use mcpool::{Agent, Provider, ServerState, ServerStatus, Tool};
+use mcpool::{Agent, Provider, ServerState, ServerStatus};
 use mcpool_wire::{Era, json};
 use tokio::time::timeout;
 
-use super::starting::{wait_for_servers, with_listing_agent};
+use super::served::Served;
+use super::starting::{wait_for_servers, with_agent, with_listing_agent};
 use super::status::report_trouble;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
@@ -19,6 +21,9 @@ pub struct Args {
     /// Print the definitions for this model API, as a JSON array
     #[arg(long, value_name = "API", value_parser = providers())]
     format: Option<Provider>,
+    /// Start the servers in this process, even if a gateway or a daemon is running
+    #[arg(long)]
+    no_daemon: bool,
 }
 
 fn providers() -> impl TypedValueParser<Value = Provider> {
@@ -27,11 +32,29 @@ fn providers() -> impl TypedValueParser<Value = Provider> {
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
-    with_listing_agent(context, async |agent| list(agent, args.format, context.options.json).await)
-        .await
+    let as_json = context.options.json;
+    let own = async |agent: &Agent| list(agent, args.format, as_json).await;
+    if args.no_daemon {
+        return with_agent(context, own).await;
+    }
+    // A gateway gives only what its clients are listed.
+    if args.format.is_none()
+        && (as_json || !is_searching(context)?)
+        && let Some(served) = Served::find(context).await?
+    {
+        served.announce();
+        let listed = served.tools().await?;
+        show(json::elements(&listed), as_json)?;
+        return conclude(json::elements(&listed).next().is_some(), &served.status().await?);
+    }
+    with_listing_agent(context, own).await
 }
 
-/// It fails only if servers are down and there is nothing to show.
+fn is_searching(context: &Context) -> Outcome<bool> {
+    let shown = context.read_config()?.show();
+    Ok(shown["agents"][context.agent_name()].get("expose").unwrap_or(&shown["expose"]) == "search")
+}
+
 async fn list(agent: &Agent, format: Option<Provider>, as_json: bool) -> Outcome {
     // The catalog is ready once `startup_wait` has passed, whatever is still starting.
     wait_for_servers(agent, async || timeout(Duration::ZERO, agent.catalog(None)).await.is_ok())
@@ -41,27 +64,34 @@ async fn list(agent: &Agent, format: Option<Provider>, as_json: bool) -> Outcome
         // Only the library can run the utility tools.
         print_json(&agent.toolset(provider).utilities(false).await?.declarations())?;
     } else if as_json {
-        let catalog = agent.catalog_now()?;
-        let listed =
-            json::elements(catalog.presented_tools(Era::Modern)).map(String::from_utf8_lossy);
-        print(format_args!("[{}]", listed.collect::<Vec<_>>().join(",\n")))?;
-    } else if !tools.is_empty() {
-        let summary = |tool: &Tool| {
-            tool.description()
-                .unwrap_or_default()
-                .trim()
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .to_owned()
-        };
-        print_table(
-            ["TOOL", "DESCRIPTION"],
-            tools.iter().map(|tool| [tool.exposed_name().to_owned(), summary(tool)]),
-        )?;
+        show(json::elements(agent.catalog_now()?.presented_tools(Era::Modern)), true)?;
+    } else {
+        show(tools.iter().map(|tool| tool.json().as_bytes()), false)?;
     }
-    let servers = agent.status();
-    report_trouble(&servers);
+    conclude(!tools.is_empty(), &agent.status())
+}
+
+/// Prints MCP tool objects.
+fn show<'a>(tools: impl Iterator<Item = &'a [u8]>, as_json: bool) -> io::Result<()> {
+    let tools: Vec<_> = tools.collect();
+    if as_json {
+        let tools: Vec<_> = tools.into_iter().map(String::from_utf8_lossy).collect();
+        return print(format_args!("[{}]", tools.join(",\n")));
+    }
+    if tools.is_empty() {
+        return Ok(());
+    }
+    let first_line = |tool, key| {
+        let text = json::get_text(tool, key).unwrap_or_default();
+        text.trim().lines().next().unwrap_or_default().to_owned()
+    };
+    let row = |tool| ["name", "description"].map(|key| first_line(tool, key));
+    print_table(["TOOL", "DESCRIPTION"], tools.into_iter().map(row))
+}
+
+/// It fails only if servers are down and there was nothing to show.
+fn conclude(has_tools: bool, servers: &[ServerStatus]) -> Outcome {
+    report_trouble(servers);
     let is_late = |server: &ServerStatus| server.state == ServerState::Connecting;
     for late in servers.iter().filter(|server| is_late(server)) {
         note(format_args!(
@@ -69,8 +99,7 @@ async fn list(agent: &Agent, format: Option<Provider>, as_json: bool) -> Outcome
             printable(&late.name)
         ));
     }
-    match tools.is_empty() && servers.iter().any(|server| server.error.is_some() || is_late(server))
-    {
+    match !has_tools && servers.iter().any(|server| server.error.is_some() || is_late(server)) {
         true => Err(CliError::Reported),
         false => Ok(()),
     }

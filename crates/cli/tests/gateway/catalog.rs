@@ -235,6 +235,17 @@ async fn a_changed_list_reaches_clients_in_every_pairing() {
 }
 
 #[tokio::test]
+async fn the_log_names_the_tools_that_came_and_went() {
+    let server = Server::stdio(Script::legacy().offering(["echo", "old"]));
+    let gateway = serve_one(&server, json!({})).await;
+    let client = gateway.modern();
+    client.tools().await;
+    server.rewrite(|script| script.tools[1] = tool("new").to_string());
+    client.call("s__echo", plan("", [Step::ListChanged("tools".into())])).await.text();
+    until("the log", || gateway.stderr().contains("tools changed: added new; removed old")).await;
+}
+
+#[tokio::test]
 async fn prompts_and_resources_change_too() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, json!({})).await;

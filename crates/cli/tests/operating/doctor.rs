@@ -75,3 +75,15 @@ async fn a_slow_start_and_too_many_tools_only_warn() {
     assert_eq!(kinds(&named(&report, "s")["findings"]), ["slow_start"]);
     assert!(kinds(&report["findings"]).contains(&"too_many_tools"), "{report}");
 }
+
+#[tokio::test]
+async fn a_url_without_its_path_is_told_the_path() {
+    let remote = home(json!({})).serve().await;
+    let home = home(json!({"mcp_servers": {"s": {"url": format!("http://{}", remote.address())}}}));
+    let output = home.run(&["doctor", "--json"]).await;
+    assert_eq!(output.code, Some(1), "{output:?}");
+    let report: Value = serde_json::from_str(&output.stdout).unwrap();
+    let findings = &named(&report, "s")["findings"];
+    assert_eq!(kinds(findings), ["url"]);
+    assert!(findings[0]["mend"].as_str().unwrap().contains("ends in /mcp"), "{findings}");
+}

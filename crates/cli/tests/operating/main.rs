@@ -1,9 +1,11 @@
-//! What an operator sees of the binary: the doctor, metrics, traces, logs and the dashboard's door.
+//! What an operator sees of the binary: the doctor, metrics, traces, logs, the dashboard's door,
+//! and commands beside a running gateway.
 
 #![cfg(target_os = "linux")]
 
 mod dashboard;
 mod doctor;
+mod served;
 mod telemetry;
 
 use mcpool_testkit::{Home, merged};

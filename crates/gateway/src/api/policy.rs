@@ -6,7 +6,6 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::response::IntoResponse;
 use http::{Method, StatusCode, header};
-use mcpool_store::Ruling;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -127,9 +126,12 @@ async fn decide(
             "`reason` and `approver` may have at most {TEXT_BYTES} bytes"
         )));
     }
-    let approver = approver.map_or("operator".to_owned(), |name| format!("operator:{name}"));
-    let ruling = Ruling { is_approved: decision == "approve", approver, note: reason };
-    match shared.policy.approvals().decide(&id, &ruling).await? {
+    let (approvals, approver) = (shared.policy.approvals(), approver.as_deref());
+    let was_pending = match &*decision {
+        "approve" => approvals.approve(&id, approver).await?,
+        _ => approvals.deny(&id, approver, reason.as_deref()).await?,
+    };
+    match was_pending {
         true => Ok(Json(Decided { id, decision })),
         false => Err(Problem::new(
             StatusCode::NOT_FOUND,

@@ -57,6 +57,7 @@ pub struct Approvals {
 
 impl Approvals {
     /// Those of every process that uses this store.
+    #[doc(hidden)]
     pub fn new(store: Store) -> Self {
         Self {
             store,
@@ -89,9 +90,31 @@ impl Approvals {
             .collect()
     }
 
-    /// Decides one, and says whether it was pending.
-    pub async fn decide(&self, id: &str, ruling: &Ruling) -> Result<bool, StoreError> {
-        self.store.decide_approval(id, ruling).await
+    /// Lets one call run, and says whether it was pending. The audit trail names `operator`.
+    pub async fn approve(&self, id: &str, operator: Option<&str>) -> Result<bool, StoreError> {
+        self.decide(id, true, operator, None).await
+    }
+
+    /// Refuses one call, and says whether it was pending. Its caller is told `reason`.
+    pub async fn deny(
+        &self,
+        id: &str,
+        operator: Option<&str>,
+        reason: Option<&str>,
+    ) -> Result<bool, StoreError> {
+        self.decide(id, false, operator, reason).await
+    }
+
+    async fn decide(
+        &self,
+        id: &str,
+        is_approved: bool,
+        operator: Option<&str>,
+        reason: Option<&str>,
+    ) -> Result<bool, StoreError> {
+        let approver = operator.map_or("operator".to_owned(), |name| format!("operator:{name}"));
+        let ruling = Ruling { is_approved, approver, note: reason.map(str::to_owned) };
+        self.store.decide_approval(id, &ruling).await
     }
 
     pub(super) fn place<'a>(&'a self, principal: &'a str, limit: usize) -> Option<Place<'a>> {

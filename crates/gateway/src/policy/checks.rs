@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use mcpool::BoxError;
 use mcpool::Failure;
 use mcpool::internal::{Webhook, printable};
 use mcpool_wire::json::{self, Object};
@@ -14,9 +15,6 @@ use super::waiting::Ask;
 
 /// The longest reason that is passed on from a webhook.
 const REASON_BYTES: usize = 1024;
-
-/// Why a [`Check`] could not decide. It denies the call.
-pub type CheckError = Box<dyn std::error::Error + Send + Sync>;
 
 /// What a [`Check`] says of a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,13 +29,14 @@ pub enum Decision {
 }
 
 /// A rule that is written in Rust. It is asked about each call that no other rule denies.
+/// An error denies the call.
 #[async_trait]
 pub trait Check: Send + Sync + 'static {
     /// Judges a call before it is sent.
-    async fn before(&self, call: &Call<'_>) -> Result<Decision, CheckError>;
+    async fn before(&self, call: &Call<'_>) -> Result<Decision, BoxError>;
 
     /// Judges its result or error, which is JSON, before any redaction.
-    async fn after(&self, _call: &Call<'_>, _result: &str) -> Result<Decision, CheckError> {
+    async fn after(&self, _call: &Call<'_>, _result: &str) -> Result<Decision, BoxError> {
         Ok(Decision::Allow)
     }
 }
@@ -165,7 +164,7 @@ impl Flow<'_> {
     fn heed(
         &mut self,
         rule: &str,
-        decision: Result<Decision, CheckError>,
+        decision: Result<Decision, BoxError>,
         fallback: Option<&str>,
     ) -> Result<Option<String>, Failure> {
         match decision {
@@ -191,7 +190,7 @@ async fn post(
     timeout: Duration,
     placed: Placed<'_>,
     facts: &Facts<'_>,
-) -> Result<Decision, CheckError> {
+) -> Result<Decision, BoxError> {
     let counters = facts.marks.map(|marks| marks.counters(placed.level)).unwrap_or_default();
     let body = describe(facts)
         .text("rule", &placed.rule.name)

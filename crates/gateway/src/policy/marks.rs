@@ -70,6 +70,7 @@ impl Marks {
 
 /// Whose marks they are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Holder {
     /// A session that was made through the API.
     Session(String),

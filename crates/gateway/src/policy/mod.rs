@@ -4,13 +4,14 @@
 //! the call comes from the gateway, a toolset or `call_tool`.
 //!
 //! ```no_run
-//! use mcpool_gateway::policy::{Call, Check, CheckError, Decision, Policy};
+//! use mcpool::{BoxError, async_trait};
+//! use mcpool_gateway::policy::{Call, Check, Decision, Policy};
 //!
 //! struct NoProduction;
 //!
-//! #[mcpool_gateway::policy::async_trait]
+//! #[async_trait]
 //! impl Check for NoProduction {
-//!     async fn before(&self, call: &Call<'_>) -> Result<Decision, CheckError> {
+//!     async fn before(&self, call: &Call<'_>) -> Result<Decision, BoxError> {
 //!         Ok(match call.arguments().contains("production") {
 //!             true => Decision::Deny("Production is off limits.".into()),
 //!             false => Decision::Allow,
@@ -44,7 +45,6 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-pub use async_trait::async_trait;
 use mcpool::internal::{Engine, Fields, Gate, Node, Visitor};
 use mcpool::{AgentSpec, Config, ConfigError, Diagnostic, Pool};
 use mcpool_store::{Store, StoreError};
@@ -55,7 +55,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::approvals::{Approval, Approvals};
 pub use self::audit::{Audit, AuditPage, AuditQuery};
-pub use self::checks::{Call, Check, CheckError, Decision};
+pub use self::checks::{Call, Check, Decision};
 #[doc(hidden)]
 pub use self::explain::{Explainer, Explanation, Sample};
 use self::gate::{AgentGate, Top};

@@ -1,4 +1,4 @@
-use mcpool::FailureKind;
+use mcpool::{BoxError, FailureKind, async_trait};
 
 use super::*;
 
@@ -148,7 +148,7 @@ struct Picky;
 
 #[async_trait]
 impl Check for Picky {
-    async fn before(&self, call: &Call<'_>) -> Result<Decision, CheckError> {
+    async fn before(&self, call: &Call<'_>) -> Result<Decision, BoxError> {
         match call.name() {
             "refused" => {
                 Ok(Decision::Deny(format!("Not for {}.", call.user().unwrap_or_default())))

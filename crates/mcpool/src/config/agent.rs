@@ -5,16 +5,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::check::{Unknown, check_keys, refuse_unsupported};
+use super::check::{Unknown, check_keys};
 use super::document::{self, Node, Source};
 use super::foreign::{Dialect, Listed};
 use super::globs::Globs;
-use super::keys::{self, Level};
+use super::keys;
 use super::sampler::SamplerConfig;
 use super::table::{Table, Warnings};
 use super::variables::Scope;
 use super::{ConfigError, Diagnostic, ServerConfig, entry};
-use crate::toolset::Provider;
+use crate::provider::Provider;
 
 /// Longer names are mistakes, and would bloat every log line and metric.
 const MAX_NAME: usize = 256;
@@ -39,12 +39,10 @@ pub struct AgentSpec {
     /// `None` inherits the top level's.
     pub(crate) sampler: Option<SamplerConfig>,
     /// One for each rule in `policies`.
-    pub(super) webhooks: Vec<Option<Arc<ServerConfig>>>,
+    pub(crate) webhooks: Vec<Option<Arc<ServerConfig>>>,
     pub(super) timeout: Option<Duration>,
     /// Where `borrowed` was written.
     pub(super) borrowed_at: Option<Node>,
-    /// The settings of the invalid servers whose only fault is a key that is not supported.
-    pub(super) unsupported: BTreeMap<String, ServerConfig>,
     pub(super) sections: BTreeMap<&'static str, Node>,
     pub(super) diagnostics: Vec<Diagnostic>,
 }
@@ -97,7 +95,6 @@ impl AgentSpec {
         if let Some(timeout) = self.timeout {
             server.inherit_timeout(timeout);
         }
-        self.unsupported.remove(&server.name);
         let known = self.servers.iter().position(|entry| entry.name() == server.name);
         self.put(known, ServerEntry::Valid(Arc::new(server)));
         self
@@ -107,7 +104,6 @@ impl AgentSpec {
     pub fn without_server(mut self, name: &str) -> AgentSpec {
         self.servers.retain(|entry| entry.name() != name);
         self.borrowed.retain(|borrowed| borrowed != name);
-        self.unsupported.remove(name);
         self
     }
 
@@ -158,7 +154,6 @@ impl AgentSpec {
         mut scope: Scope,
         warnings: &Warnings,
     ) -> Result<Scope, Diagnostic> {
-        refuse_unsupported(map, Level::Agent)?;
         let table = Table::new(Some(map), warnings);
         self.tool_prefix = table.text("tool_prefix")?.or(self.tool_prefix.take());
         self.expose = table.choice("expose", EXPOSURES)?.or(self.expose);
@@ -207,13 +202,8 @@ impl AgentSpec {
                 warnings.add(twice.help("rename one to keep both"));
             }
             positions.entry(name.clone()).or_insert(self.servers.len());
-            self.unsupported.remove(&name);
             let entry = if entry.is_null() { key.with_entries([]) } else { entry };
-            let read = read_server(&name, &entry, dialect, &scope, &warnings).and_then(|server| {
-                let Err(fault) = server.check_supported() else { return Ok(server) };
-                self.unsupported.insert(name.clone(), server);
-                Err(fault)
-            });
+            let read = read_server(&name, &entry, dialect, &scope, &warnings);
             let mut faults = warnings.into_vec();
             let entry = match read {
                 Ok(server) => ServerEntry::Valid(Arc::new(server)),
@@ -250,7 +240,6 @@ impl AgentSpec {
         }
         self.sampler.iter_mut().for_each(|sampler| change(Arc::make_mut(&mut sampler.endpoint)));
         self.webhooks.iter_mut().flatten().for_each(|endpoint| change(Arc::make_mut(endpoint)));
-        self.unsupported.values_mut().for_each(change);
     }
 }
 
@@ -280,13 +269,6 @@ pub(super) fn read_server(
     check_keys(&written, &[keys::SERVER], dialect.unknown_keys(), warnings)?;
     refuse_env_file(&written, scope)?;
     entry::read(name, written, style, scope, warnings)
-}
-
-impl ServerConfig {
-    /// A server that is switched off needs no protection.
-    pub(super) fn check_supported(&self) -> Result<(), Diagnostic> {
-        if self.enabled { refuse_unsupported(&self.written, Level::Server) } else { Ok(()) }
-    }
 }
 
 pub(super) fn check_name(name: &str, place: &Node) -> Result<(), Diagnostic> {

@@ -1,9 +1,9 @@
-//! Keys that are unknown, repeated or not supported.
+//! Keys that are unknown or repeated.
 
 use super::Diagnostic;
 use super::diagnostic::quoted;
-use super::document::{Node, Value};
-use super::keys::{GUARDED, Key, Level, Shape, UNSUPPORTED};
+use super::document::Node;
+use super::keys::{GUARDED, Key, Shape};
 use super::table::Warnings;
 
 /// What an unknown key earns.
@@ -103,18 +103,4 @@ fn refuse_nested_repeats(node: &Node) -> Result<(), Diagnostic> {
     refuse_repeats(node)?;
     let values = node.entries().map(|(.., value)| value);
     values.chain(node.items().unwrap_or_default()).try_for_each(refuse_nested_repeats)
-}
-
-/// Refuses a key that asks for a protection which this version does not give.
-pub(super) fn refuse_unsupported(map: &Node, level: Level) -> Result<(), Diagnostic> {
-    let asks = |node: &Node| match node.value() {
-        Value::List(items) => !items.is_empty(),
-        _ => !node.is_null() && node.flag() != Some(false),
-    };
-    match map.entries().find(|(name, _, node)| UNSUPPORTED.contains(&(level, name)) && asks(node)) {
-        Some((name, key, _)) => Err(key
-            .error(format!("`{name}` is not supported by this version"))
-            .help("upgrade mcpool, or remove the key to run without it")),
-        None => Ok(()),
-    }
 }

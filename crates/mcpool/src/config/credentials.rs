@@ -31,12 +31,7 @@ pub(crate) enum Auth {
     #[expect(clippy::enum_variant_names, reason = "it is the protocol's name")]
     OAuth(Box<OAuth>),
     /// A program prints a token or headers.
-    Command {
-        launch: Box<Launch>,
-        ttl: Duration,
-        timeout: Duration,
-        placement: Placement,
-    },
+    Command { launch: Box<Launch>, ttl: Duration, timeout: Duration, placement: Placement },
     /// A person gives a secret, which is stored.
     Secret(Placement),
 }

@@ -30,7 +30,7 @@ pub(super) enum Shape {
 
 use Shape::*;
 
-use crate::toolset::Provider;
+use crate::provider::Provider;
 
 const fn key(name: &'static str, shape: Shape, doc: &'static str) -> Key {
     Key { name, shape, doc }
@@ -39,19 +39,6 @@ const fn key(name: &'static str, shape: Shape, doc: &'static str) -> Key {
 /// Keys in or near which a typo is an error, since it could open a gate.
 pub(super) const GUARDED: &[&str] =
     &["policies", "audit", "auth", "trust", "tools", "sandbox", "pin", "osv"];
-
-/// Keys that promise a protection which this version does not give. Setting one is an error, so
-/// that nobody believes in a gate that is not there. One per line; a feature removes its own.
-#[rustfmt::skip]
-pub(super) const UNSUPPORTED: &[(Level, &str)] = &[];
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Level {
-    Pool,
-    /// An agent, or the top level as the agent `default`.
-    Agent,
-    Server,
-}
 
 /// The keys that only the top level takes.
 pub(super) const POOL: &[Key] = &[

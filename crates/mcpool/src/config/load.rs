@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::agent::check_name;
-use super::check::{Unknown, check_keys, nearest, refuse_unsupported};
+use super::check::{Unknown, check_keys, nearest};
 use super::diagnostic::quoted;
 use super::document::{self, Node, Source};
 use super::foreign::Dialect;
-use super::keys::{self, Level};
+use super::keys;
 use super::table::{Table, Warnings};
 use super::variables::Scope;
 use super::{AgentSpec, Config, DEFAULT_AGENT, Diagnostic, ServerEntry};
@@ -61,7 +61,6 @@ impl Config {
         let scope = dialect.scope(&root);
 
         check_keys(&settings, &[keys::POOL, keys::AGENT], Unknown::Warning, &warnings)?;
-        refuse_unsupported(&settings, Level::Pool)?;
         self.settings.update(Table::new(Some(&settings), &warnings))?;
         let hermes_timeouts = Table::new(settings.find(&["timeouts", "mcp"]), &warnings);
         self.top.timeout = hermes_timeouts.duration("tool_call")?.or(self.top.timeout);

@@ -142,7 +142,8 @@ impl Config {
 
     /// Looks variables up in this `.env` file before the environment. It need not exist, and is
     /// read each time that a server starts.
-    pub fn with_secrets_file(mut self, path: PathBuf) -> Config {
+    pub fn with_secrets_file(mut self, path: impl Into<PathBuf>) -> Config {
+        let path = path.into();
         self.change_servers(|server| {
             Arc::make_mut(&mut server.scope).secrets_file = Some(path.clone());
         });

@@ -74,7 +74,6 @@ impl ServerConfig {
         let entry = Node::from_json(entry)?;
         let warnings = Warnings::default();
         let server = read_server(name, &entry, &Dialect::own(), &Arc::default(), &warnings)
-            .and_then(|server| server.check_supported().map(|()| server))
             .map_err(|fault| fault.about("server", name))?;
         for warning in warnings.into_vec() {
             tracing::warn!("{}", warning.about("server", name).summary());

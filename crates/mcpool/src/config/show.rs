@@ -63,9 +63,6 @@ impl AgentSpec {
                 ServerEntry::Invalid { name, reason } => shown["invalid"][name] = json!(reason),
             }
         }
-        for (name, server) in &self.unsupported {
-            shown["mcp_servers"][name] = server.show();
-        }
         let optional = [
             ("servers", (!self.borrowed.is_empty()).then(|| json!(self.borrowed))),
             ("tool_prefix", self.tool_prefix.as_deref().map(Value::from)),
@@ -73,7 +70,8 @@ impl AgentSpec {
             ("keep_listed", self.keep_listed.as_ref().map(|globs| globs.patterns().into())),
             (
                 "schema_dialect",
-                self.schema_dialect.map(|it| it.map_or("none", crate::Provider::name).into()),
+                self.schema_dialect
+                    .map(|it| it.map_or("none", crate::provider::Provider::name).into()),
             ),
             ("sampler", self.sampler.as_ref().map(|sampler| sampler.show())),
             ("timeout", self.timeout.map(seconds)),

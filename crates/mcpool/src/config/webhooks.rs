@@ -11,7 +11,6 @@ use super::document::Node;
 use super::foreign::Dialect;
 use super::table::Warnings;
 use super::variables::Scope;
-use crate::webhook::Webhook;
 
 const ENDPOINT_KEYS: [&str; 3] = ["url", "headers", "ssl_verify"];
 
@@ -37,12 +36,6 @@ impl AgentSpec {
             self.webhooks.push(rule.get("webhook").map(read).transpose()?.map(Arc::new));
         }
         Ok(())
-    }
-
-    /// The webhook of the rule at this position in `policies`.
-    #[doc(hidden)]
-    pub fn webhook(&self, rule: usize) -> Option<Webhook> {
-        self.webhooks.get(rule)?.clone().map(Webhook::new)
     }
 
     /// Masks the secrets in `rules`, which is `policies` as JSON.

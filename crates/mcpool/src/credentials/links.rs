@@ -9,9 +9,8 @@ use serde_json::json;
 
 use super::account::Owner;
 use super::oauth::{Pending, Redirect};
-use super::{Account, LoginError, digest, random_id};
+use super::{Account, LoginError, Vault, digest, random_id};
 use crate::config::Auth;
-use crate::{Agent, Pool};
 
 /// How long a one-time link works, at least. It is handed out again for as long.
 pub const LINK_LIFE: Duration = Duration::from_secs(600);
@@ -24,19 +23,15 @@ struct Parked<T> {
     value: T,
 }
 
-/// What a one-time link is for.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Link {
-    /// The agent, for the user.
-    pub agent: Agent,
-    /// The server.
-    pub server: String,
-    /// The user, unless all share the login.
-    pub user: Option<String>,
-    /// Whether it takes a secret, rather than a visit to the authorization server.
-    pub takes_secret: bool,
+impl<T> Parked<T> {
+    fn account(&self, find: impl FnOnce(&Owner) -> Found) -> Found {
+        let account = find(&self.owner)?;
+        if account.key == self.key { Ok(account) } else { Err(LoginError::Expired) }
+    }
 }
+
+/// The account that an owner has now.
+type Found = Result<Arc<Account>, LoginError>;
 
 fn key_of(kind: &str, secret: &str) -> String {
     format!("/{}", digest(&json!([kind, secret])))
@@ -50,71 +45,62 @@ impl Account {
     pub(super) async fn park(&self, pending: &Pending, life: Duration) -> Result<(), LoginError> {
         self.vault().save(&key_of("state", &pending.state), &self.parked(pending), Some(life)).await
     }
-}
 
-impl Pool {
-    /// Finishes a login that was started with a
-    /// [`redirect_uri`](crate::LoginOptions::redirect_uri), from the address that the browser came
-    /// back to. Check first that it is the browser which started it.
-    pub async fn finish_login(&self, address: &str) -> Result<(), LoginError> {
-        let redirect = Redirect::parse(address);
-        let key = key_of("state", redirect.get("state").unwrap_or_default());
-        let parked: Parked<Pending> = self.vault().take(&key).await?.ok_or(LoginError::Expired)?;
-        let (_, account) = self.unpark(&parked)?;
-        Box::pin(account.finish_in_browser(&parked.value, &redirect)).await
+    pub(crate) fn owner(&self) -> &Owner {
+        &self.owner
     }
 
-    /// What the link with this ticket is for.
-    #[doc(hidden)]
-    pub async fn link(&self, ticket: &str) -> Result<Link, LoginError> {
-        let parked: Option<Parked<()>> = self.vault().load(&key_of("link", ticket)).await?;
-        let (agent, account) = self.unpark(&parked.ok_or(LoginError::Expired)?)?;
-        let takes_secret = matches!(account.config.credentials.auth, Auth::Secret(_));
-        let Owner { server, user, .. } = account.owner.clone();
-        Ok(Link { agent, server, user, takes_secret })
+    /// Whether a user has a login of their own to make.
+    pub(crate) fn logs_in_alone(&self) -> bool {
+        self.takes_login() && self.owner.user.is_some()
     }
 
-    /// Uses a link up. It fails for all but the first who try.
-    #[doc(hidden)]
-    pub async fn spend_link(&self, ticket: &str) -> Result<(), LoginError> {
-        self.vault().delete(&key_of("link", ticket)).await?.then_some(()).ok_or(LoginError::Expired)
+    pub(crate) fn takes_secret(&self) -> bool {
+        matches!(self.config.credentials.auth, Auth::Secret(_))
     }
 
-    fn unpark<T>(&self, parked: &Parked<T>) -> Result<(Agent, Arc<Account>), LoginError> {
-        let mut agent = self.agent(&parked.owner.agent)?;
-        if let Some(user) = &parked.owner.user {
-            agent = agent.for_user(&**user);
-        }
-        let account = agent.account(&parked.owner.server)?;
-        if account.key == parked.key { Ok((agent, account)) } else { Err(LoginError::Expired) }
-    }
-}
-
-#[doc(hidden)]
-impl Agent {
-    /// Whether this handle's user has a login of their own to make at `server`.
-    pub fn logs_in_alone(&self, server: &str) -> Result<bool, LoginError> {
-        self.account(server).map(|account| account.takes_login() && account.owner.user.is_some())
-    }
-
-    /// The secret part of a one-time link, with which its holder logs in for this handle.
-    pub async fn link_ticket(&self, server: &str) -> Result<String, LoginError> {
-        let account = self.account(server)?;
-        if !account.takes_login() {
+    /// The secret part of a one-time link.
+    pub(crate) async fn link_ticket(&self) -> Result<String, LoginError> {
+        if !self.takes_login() {
+            let server = &self.owner.server;
             return Err(LoginError::Settings(format!(
                 "the server {server:?} takes no login by a person"
             )));
         }
         // A model that keeps calling must not fill the store with links.
-        let (vault, latest) = (account.vault(), account.beside("link"));
+        let (vault, latest) = (self.vault(), self.beside("link"));
         if let Some(ticket) = vault.load::<String>(&latest).await?
             && vault.load::<Parked<()>>(&key_of("link", &ticket)).await?.is_some()
         {
             return Ok(ticket);
         }
         let ticket = random_id()?;
-        vault.save(&key_of("link", &ticket), &account.parked(()), Some(LINK_LIFE * 2)).await?;
+        vault.save(&key_of("link", &ticket), &self.parked(()), Some(LINK_LIFE * 2)).await?;
         vault.save(&latest, &ticket, Some(LINK_LIFE)).await?;
         Ok(ticket)
+    }
+}
+
+impl Vault {
+    /// Finishes the login that the browser came back to `address` from.
+    pub(crate) async fn finish_login(
+        &self,
+        address: &str,
+        find: impl FnOnce(&Owner) -> Found,
+    ) -> Result<(), LoginError> {
+        let redirect = Redirect::parse(address);
+        let key = key_of("state", redirect.get("state").unwrap_or_default());
+        let parked: Parked<Pending> = self.take(&key).await?.ok_or(LoginError::Expired)?;
+        Box::pin(parked.account(find)?.finish_in_browser(&parked.value, &redirect)).await
+    }
+
+    /// The account that the link with this ticket is for.
+    pub(crate) async fn link(&self, ticket: &str, find: impl FnOnce(&Owner) -> Found) -> Found {
+        let parked: Option<Parked<()>> = self.load(&key_of("link", ticket)).await?;
+        parked.ok_or(LoginError::Expired)?.account(find)
+    }
+
+    pub(crate) async fn spend_link(&self, ticket: &str) -> Result<(), LoginError> {
+        self.delete(&key_of("link", ticket)).await?.then_some(()).ok_or(LoginError::Expired)
     }
 }

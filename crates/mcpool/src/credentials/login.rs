@@ -10,8 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use super::account::Grant;
 use super::oauth::{DeviceCode, Pending, Purpose, Redirect};
 use super::{Account, LoginError, loopback};
-use crate::Agent;
-use crate::config::{Auth, Flow};
+use crate::config::Flow;
 
 const SECRET_BYTES: usize = 16 * 1024;
 
@@ -86,39 +85,16 @@ pub struct Login {
     deadline: Instant,
 }
 
-impl Agent {
-    /// Starts a login to a server: this user's own if the server has `share: user`.
-    /// Nothing else ever starts one, and mcpool itself opens no browser.
-    pub async fn login(&self, server: &str) -> Result<Login, LoginError> {
-        self.login_with(server, LoginOptions::default()).await
-    }
-
-    /// As [`login`](Self::login), in another way.
-    pub async fn login_with(
-        &self,
-        server: &str,
-        options: LoginOptions,
-    ) -> Result<Login, LoginError> {
-        Box::pin(Login::begin(self.account(server)?, options)).await
-    }
-
-    /// Stores the secret of a server with `auth: secret`, which is all that its login does.
-    pub async fn store_secret(&self, server: &str, secret: &str) -> Result<(), LoginError> {
-        self.account(server)?.store_secret(secret).await
-    }
-
-    /// Forgets the login to a server, and asks its issuer to revoke it. Says whether there was one.
-    pub async fn logout(&self, server: &str) -> Result<bool, LoginError> {
-        let account = self.account(server)?;
-        let Some(grant) = account.replace(None).await? else { return Ok(false) };
-        Box::pin(account.revoke(&grant)).await;
+impl Account {
+    /// Says whether there was a login.
+    pub(crate) async fn log_out(self: &Arc<Self>) -> Result<bool, LoginError> {
+        let Some(grant) = self.replace(None).await? else { return Ok(false) };
+        Box::pin(self.revoke(&grant)).await;
         Ok(true)
     }
-}
 
-impl Account {
-    async fn store_secret(self: &Arc<Self>, secret: &str) -> Result<(), LoginError> {
-        if !matches!(self.config.credentials.auth, Auth::Secret(_)) {
+    pub(crate) async fn store_secret(self: &Arc<Self>, secret: &str) -> Result<(), LoginError> {
+        if !self.takes_secret() {
             let server = &self.owner.server;
             return Err(LoginError::Settings(format!(
                 "the server {server:?} takes no secret; give it `auth: secret`"
@@ -135,14 +111,17 @@ impl Account {
 }
 
 impl Login {
-    async fn begin(account: Arc<Account>, options: LoginOptions) -> Result<Self, LoginError> {
+    pub(crate) async fn begin(
+        account: Arc<Account>,
+        options: LoginOptions,
+    ) -> Result<Self, LoginError> {
         let login = |step, stage, limit: Duration| Self {
             account: account.clone(),
             step,
             stage,
             deadline: Instant::now() + limit,
         };
-        if let Auth::Secret(_) = account.config.credentials.auth {
+        if account.takes_secret() {
             return Ok(login(LoginStep::GiveSecret, Stage::Secret, Duration::ZERO));
         }
         let (oauth, _) = account.oauth()?;

@@ -16,13 +16,13 @@ mod store;
 mod tests;
 mod vault;
 
-pub(crate) use self::account::Account;
+pub(crate) use self::account::{Account, Owner};
 pub(crate) use self::credential::{Credential, Holder, Shown, Verdict};
 pub use self::error::LoginError;
-pub use self::links::{LINK_LIFE, Link};
+pub use self::links::LINK_LIFE;
 pub use self::login::{Login, LoginOptions, LoginStep};
 pub(crate) use self::store::MemoryTokens;
-pub use self::store::{TokenStore, TokenStoreError};
+pub use self::store::TokenStore;
 pub(crate) use self::vault::Vault;
 
 /// Milliseconds since 1970. Tokens expire by the wall clock, also while the machine sleeps.

@@ -7,36 +7,29 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// A failure of a [`TokenStore`]. It must quote no value.
-pub type TokenStoreError = Box<dyn std::error::Error + Send + Sync>;
+use crate::error::BoxError;
 
 /// Keeps tokens, stored secrets, client registrations and logins that are under way.
 ///
-/// Values are secret: encrypt them. A key is `<agent>/<digest>`, where the agent is empty if
-/// none owns the value, and the digest has no `/`.
+/// Values are secret: encrypt them, and quote none in an error. A key is `<agent>/<digest>`,
+/// where the agent is empty if none owns the value, and the digest has no `/`.
 #[async_trait]
 pub trait TokenStore: Send + Sync + 'static {
     /// The value under `key`, unless its life is over.
-    async fn load(&self, key: &str) -> Result<Option<String>, TokenStoreError>;
+    async fn load(&self, key: &str) -> Result<Option<String>, BoxError>;
 
     /// Replaces the value under `key`. Without a `life`, it stays until it is deleted.
-    async fn save(
-        &self,
-        key: &str,
-        value: &str,
-        life: Option<Duration>,
-    ) -> Result<(), TokenStoreError>;
+    async fn save(&self, key: &str, value: &str, life: Option<Duration>) -> Result<(), BoxError>;
 
     /// Removes a value. Of those who try at once, only one is told `true`.
-    async fn delete(&self, key: &str) -> Result<bool, TokenStoreError>;
+    async fn delete(&self, key: &str) -> Result<bool, BoxError>;
 
     /// Makes `holder` the one holder of `key`, among all processes, for at most `lease`.
     /// Says `false` at once if someone else holds it.
-    async fn lock(&self, key: &str, holder: &str, lease: Duration)
-    -> Result<bool, TokenStoreError>;
+    async fn lock(&self, key: &str, holder: &str, lease: Duration) -> Result<bool, BoxError>;
 
     /// Ends a lease, if it is still `holder`'s.
-    async fn unlock(&self, key: &str, holder: &str) -> Result<(), TokenStoreError>;
+    async fn unlock(&self, key: &str, holder: &str) -> Result<(), BoxError>;
 
     /// Reports, until the future is dropped, the keys that other processes save or delete.
     /// `None` means that any may have changed; report it once when watching has begun.
@@ -58,16 +51,11 @@ fn is_alive((_, until): &(String, Option<Instant>)) -> bool {
 
 #[async_trait]
 impl TokenStore for MemoryTokens {
-    async fn load(&self, key: &str) -> Result<Option<String>, TokenStoreError> {
+    async fn load(&self, key: &str) -> Result<Option<String>, BoxError> {
         Ok(self.values.lock().get(key).filter(|entry| is_alive(entry)).map(|entry| entry.0.clone()))
     }
 
-    async fn save(
-        &self,
-        key: &str,
-        value: &str,
-        life: Option<Duration>,
-    ) -> Result<(), TokenStoreError> {
+    async fn save(&self, key: &str, value: &str, life: Option<Duration>) -> Result<(), BoxError> {
         let mut values = self.values.lock();
         if values.len() == values.capacity() {
             values.retain(|_, entry| is_alive(entry));
@@ -76,16 +64,11 @@ impl TokenStore for MemoryTokens {
         Ok(())
     }
 
-    async fn delete(&self, key: &str) -> Result<bool, TokenStoreError> {
+    async fn delete(&self, key: &str) -> Result<bool, BoxError> {
         Ok(self.values.lock().remove(key).is_some())
     }
 
-    async fn lock(
-        &self,
-        key: &str,
-        holder: &str,
-        lease: Duration,
-    ) -> Result<bool, TokenStoreError> {
+    async fn lock(&self, key: &str, holder: &str, lease: Duration) -> Result<bool, BoxError> {
         let (mut leases, now) = (self.leases.lock(), Instant::now());
         let is_free = leases.get(key).is_none_or(|(_, until)| *until <= now);
         if is_free {
@@ -94,7 +77,7 @@ impl TokenStore for MemoryTokens {
         Ok(is_free)
     }
 
-    async fn unlock(&self, key: &str, holder: &str) -> Result<(), TokenStoreError> {
+    async fn unlock(&self, key: &str, holder: &str) -> Result<(), BoxError> {
         let mut leases = self.leases.lock();
         if leases.get(key).is_some_and(|(current, _)| current == holder) {
             leases.remove(key);

@@ -10,7 +10,8 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Credential, LoginError, TokenStore, TokenStoreError, random_id};
+use super::{Credential, LoginError, TokenStore, random_id};
+use crate::error::BoxError;
 use crate::redact::printable;
 
 /// Outlasts a request to the token endpoint and the write after it. It is also how long the
@@ -26,7 +27,7 @@ pub(crate) struct Vault {
     watching: OnceLock<AbortOnDropHandle<()>>,
 }
 
-fn failed(error: TokenStoreError) -> LoginError {
+fn failed(error: BoxError) -> LoginError {
     LoginError::Store(printable(&error.to_string()).into_owned())
 }
 

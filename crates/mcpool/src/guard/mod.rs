@@ -1,13 +1,11 @@
 //! Care with servers that others wrote: a check before a start, and checks of what they list.
 
 mod osv;
-mod packages;
 mod pins;
 mod scan;
 
 pub(crate) use self::osv::{Osv, Refusal};
-pub(crate) use self::packages::Invocation;
 pub(crate) use self::pins::{ALL_AGENTS, Definition, MemoryPins, Pins, Record, Sighting};
-pub use self::pins::{PinChange, PinError, PinKey, PinStore};
+pub use self::pins::{PinChange, PinKey, PinStore};
 pub use self::scan::Finding;
 pub(crate) use self::scan::scan;

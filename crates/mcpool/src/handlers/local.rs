@@ -5,9 +5,10 @@ use futures_util::future::BoxFuture;
 use mcpool_wire::{Message, Method, RpcError, code, json};
 use serde_json::{Value, json};
 
-use super::{CallContext, Elicitation, Elicited, Elicitor, HandlerError, Handlers, Roots, Sampler};
+use super::{CallContext, Elicitation, Elicited, Elicitor, Handlers, Roots, Sampler};
 use crate::caller::{Answer, Caller, Client, Question};
 use crate::consent::{Consent, Proposal};
+use crate::error::BoxError;
 use crate::error::Error;
 use crate::pool::{Agent, Route};
 use crate::redact::Redactor;
@@ -119,7 +120,7 @@ impl<'a> Local<'a> {
         json!({ "action": "decline" })
     }
 
-    async fn roots(&self, roots: &dyn Roots) -> Result<Value, HandlerError> {
+    async fn roots(&self, roots: &dyn Roots) -> Result<Value, BoxError> {
         let root = |path: std::path::PathBuf| match url::Url::from_file_path(&path) {
             Ok(uri) => Ok(json!({ "uri": uri.as_str() })),
             Err(()) => Err(format!("the root {} is not an absolute path", path.display())),
@@ -200,7 +201,7 @@ pub(super) async fn sample(
     sampler: &dyn Sampler,
     call: &CallContext,
     question: &Question,
-) -> Result<Value, HandlerError> {
+) -> Result<Value, BoxError> {
     let mut result = sampler.sample(call, to_value(&question.params)).await?;
     let blocks = match result.get_mut("content").ok_or("the sampler's result has no content")? {
         Value::Array(blocks) => blocks.as_mut_slice(),
@@ -214,7 +215,7 @@ pub(super) async fn sample(
     Ok(result)
 }
 
-pub(super) fn to_answer(answer: Result<Value, HandlerError>) -> Answer {
+pub(super) fn to_answer(answer: Result<Value, BoxError>) -> Answer {
     answer.map(|result| Bytes::from(result.to_string())).map_err(|error| {
         RpcError::new(code::REFUSED, Redactor::default().redact(&error.to_string()))
     })

@@ -10,12 +10,7 @@ use std::sync::Arc;
 
 pub use self::openai::OpenAiSampler;
 pub(crate) use self::sponsored::Sponsored;
-pub use self::traits::{
-    Approver, CallContext, Elicitation, Elicited, Elicitor, HandlerError, Roots, Sampler,
-};
-
-/// Where in a sampling result's `_meta` a [`Sampler`] says how many tokens it used.
-pub(crate) const TOKENS_KEY: &str = "mcpool/tokens";
+pub use self::traits::{Approver, CallContext, Elicitation, Elicited, Elicitor, Roots, Sampler};
 
 /// Who answers for an agent's calls; see [`Agent::with_handlers`](crate::Agent::with_handlers).
 ///

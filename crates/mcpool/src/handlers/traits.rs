@@ -3,8 +3,7 @@
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 
-/// Why a handler could not answer.
-pub type HandlerError = Box<dyn std::error::Error + Send + Sync>;
+use crate::error::BoxError;
 
 /// The call that a question belongs to.
 #[derive(Clone, Debug)]
@@ -34,7 +33,7 @@ pub trait Sampler: Send + Sync + 'static {
     /// The request is already within the server's `sampling` settings. The first of its
     /// `modelPreferences.hints` is the model to use. A count of tokens in the result's
     /// `_meta["mcpool/tokens"]` is added to the server's status.
-    async fn sample(&self, call: &CallContext, request: Value) -> Result<Value, HandlerError>;
+    async fn sample(&self, call: &CallContext, request: Value) -> Result<Value, BoxError>;
 
     /// Whether requests may carry `tools`.
     fn takes_tools(&self) -> bool {
@@ -68,6 +67,7 @@ pub enum Elicitation {
 
 /// What the user made of an [`Elicitation`].
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Elicited {
     /// Agreed, with the form's fields; none for a URL. A field that is left out takes its default.
     Accept(Map<String, Value>),
@@ -81,11 +81,7 @@ pub enum Elicited {
 #[async_trait]
 pub trait Elicitor: Send + Sync + 'static {
     /// An error declines. The future is dropped when the time is up, which cancels.
-    async fn elicit(
-        &self,
-        call: &CallContext,
-        asked: Elicitation,
-    ) -> Result<Elicited, HandlerError>;
+    async fn elicit(&self, call: &CallContext, asked: Elicitation) -> Result<Elicited, BoxError>;
 
     /// Whether it takes [`Elicitation::Url`].
     fn takes_urls(&self) -> bool {
@@ -97,12 +93,12 @@ pub trait Elicitor: Send + Sync + 'static {
 #[async_trait]
 pub trait Roots: Send + Sync + 'static {
     /// Absolute paths. A server's own `roots` setting comes first.
-    async fn roots(&self, call: &CallContext) -> Result<Vec<std::path::PathBuf>, HandlerError>;
+    async fn roots(&self, call: &CallContext) -> Result<Vec<std::path::PathBuf>, BoxError>;
 }
 
 /// Decides on calls to untrusted servers, and on those that a rule puts to the caller.
 #[async_trait]
 pub trait Approver: Send + Sync + 'static {
     /// Whether the call may run. An error refuses it.
-    async fn approve(&self, call: &CallContext) -> Result<bool, HandlerError>;
+    async fn approve(&self, call: &CallContext) -> Result<bool, BoxError>;
 }

@@ -38,7 +38,7 @@ impl Agent {
             (Some(spec), _) if exists => pool.plan_agent(name, Some(change(spec)?), &config),
             (None, Some(spec)) if exists => {
                 let spec = config.with_defaults(change(spec.clone())?);
-                pool.replace_config((*config).clone().with_agent(name, spec));
+                pool.apply((*config).clone().with_agent(name, spec).into());
             }
             _ => return Err(Error::UnknownAgent(name.to_owned())),
         }

@@ -26,6 +26,7 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
 
+pub use self::accounts::Link;
 pub use self::agent::Agent;
 use self::agent::AgentCore;
 pub use self::events::{Event, Events};
@@ -189,11 +190,6 @@ impl Pool {
     /// `limits` keep the values that the pool began with.
     pub fn reload(&self, config: Config) {
         let _changing = self.0.changing.lock();
-        self.replace_config(config);
-    }
-
-    /// The caller holds `changing`.
-    fn replace_config(&self, config: Config) {
         self.apply(Arc::new(config));
     }
 
@@ -211,6 +207,7 @@ impl Pool {
         self.0.engine.lock().clone()
     }
 
+    /// The caller holds `changing`.
     fn apply(&self, config: Arc<Config>) {
         self.0.config.store(config.clone());
         self.0.services.osv.configure(config.settings().osv.clone());

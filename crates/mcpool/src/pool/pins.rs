@@ -3,18 +3,19 @@
 use futures_util::future::join_all;
 
 use super::Pool;
-use crate::guard::{PinChange, PinError};
+use crate::error::BoxError;
+use crate::guard::PinChange;
 
 impl Pool {
     /// The definitions that wait for a person, of every pool that shares this one's
     /// [`PinStore`](crate::PinStore). It starts no server.
-    pub async fn pin_changes(&self) -> Result<Vec<PinChange>, PinError> {
+    pub async fn pin_changes(&self) -> Result<Vec<PinChange>, BoxError> {
         self.0.services.pins.changes().await
     }
 
     /// Accepts the changes with these [ids](PinChange::id), and gives those that were still
     /// pending. This pool serves them once this returns, and others within a second.
-    pub async fn accept_pins(&self, ids: &[&str]) -> Result<Vec<PinChange>, PinError> {
+    pub async fn accept_pins(&self, ids: &[&str]) -> Result<Vec<PinChange>, BoxError> {
         let accepted = self.0.services.pins.accept(ids).await?;
         join_all(self.0.registry.all().iter().map(|upstream| upstream.reread_pins())).await;
         Ok(accepted)

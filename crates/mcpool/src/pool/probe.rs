@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::agent::Agent;
 use super::registry::Scope;
 use super::{Pool, PoolBuilder};
-use crate::config::{Config, DEFAULT_AGENT, Endpoint, RemoteTransport, ServerConfig, ServerEntry};
+use crate::config::{DEFAULT_AGENT, Endpoint, RemoteTransport, ServerConfig, ServerEntry};
 use crate::error::Error;
 use crate::tool::Tool;
 use crate::upstream::ServerState;
@@ -26,14 +26,9 @@ pub enum Whereabouts {
 }
 
 impl Pool {
-    /// Connects to a server once, lists its tools and disconnects. No pool learns of it.
-    pub async fn probe(server: ServerConfig) -> Result<Vec<Tool>, Error> {
-        Pool::new(Config::default()).try_server(server).await
-    }
-
-    /// As [`probe`](Self::probe), but with this pool's settings, such as `osv`, and the paths that
-    /// it hides from sandboxes.
-    pub async fn try_server(&self, server: ServerConfig) -> Result<Vec<Tool>, Error> {
+    /// Connects to a server once, lists its tools and disconnects. The pool lends its settings,
+    /// such as `osv`, and its logins, and keeps nothing of it.
+    pub async fn probe(&self, server: ServerConfig) -> Result<Vec<Tool>, Error> {
         self.try_as(DEFAULT_AGENT, Scope::default(), server).await
     }
 
@@ -107,7 +102,7 @@ impl Agent {
             (remote.url, remote.transport) = (url, RemoteTransport::Auto);
             config.endpoint = Endpoint::Remote(remote);
             config.connect_timeout = config.connect_timeout.min(SEARCH_TIME);
-            Pool(self.shared.clone()).try_server(config).await.ok().map(|_| found)
+            Pool(self.shared.clone()).probe(config).await.ok().map(|_| found)
         });
         join_all(tries).await.into_iter().flatten().next()
     }

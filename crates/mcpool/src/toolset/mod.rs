@@ -9,7 +9,6 @@ mod run;
 mod schema;
 mod search;
 mod slots;
-mod text;
 mod utility;
 
 use std::fmt;
@@ -21,7 +20,6 @@ pub use self::builder::ToolsetBuilder;
 pub(crate) use self::offer::{Exposure, Offer};
 pub use self::presentation::Presented;
 pub(crate) use self::provider::Sent;
-pub use self::provider::{Provider, UnknownProvider};
 pub(crate) use self::render::Source;
 pub use self::render::{Image, Rendered, Renderer};
 pub use self::schema::Checker;
@@ -29,9 +27,9 @@ pub(crate) use self::schema::{Repaired, repair};
 
 pub use self::slots::{Changes, SavedToolset, Withheld};
 use self::slots::{Slots, Stale};
-pub(crate) use self::text::visible;
 use crate::error::Error;
 use crate::pool::Agent;
+use crate::provider::Provider;
 use crate::upstream::ListKind;
 
 /// One conversation's view of an agent's tools, in the shapes of one model API.

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use super::Provider;
 use super::presentation::Presentation;
 use super::search::{self, Index};
-use super::text::visible;
 use super::utility::Utility;
 use crate::catalog::{Catalog, Entry, Naming, short_hash};
 use crate::config::Globs;
+use crate::text::visible;
 use crate::tool::to_value;
 use crate::upstream::ListKind;
 

@@ -4,7 +4,9 @@ use mcpool_wire::{Method, json};
 use serde::{Deserialize, Serialize};
 
 use crate::caller::Answer;
-use crate::handlers::TOKENS_KEY;
+
+/// Where in a sampling result's `_meta` a sampler says how many tokens it used.
+pub(crate) const TOKENS_KEY: &str = "mcpool/tokens";
 
 /// The sampling requests of a server that mcpool put to a caller or a sampler.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -194,7 +194,7 @@ impl Core {
 
     async fn with_cache<T>(
         &self,
-        work: impl Future<Output = Result<T, crate::CacheError>>,
+        work: impl Future<Output = Result<T, crate::error::BoxError>>,
     ) -> Option<T> {
         let (mut work, answers) = (std::pin::pin!(work), &self.services.cache_answers);
         let outcome = loop {

@@ -39,6 +39,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::call::Call;
 pub use self::call::Reply;
 pub use self::connection::IMPLEMENTATION;
+pub(crate) use self::counts::TOKENS_KEY;
 pub use self::counts::{ElicitationCounts, SamplingCounts};
 pub(crate) use self::listing::Listing;
 pub use self::listing::{Item, ListKind};

@@ -17,6 +17,7 @@ use crate::transport::Cause;
 /// How soon an acceptance by another process is noticed.
 const PIN_POLL: Duration = Duration::from_millis(500);
 const LOGGED_FINDINGS: usize = 20;
+const LOGGED_NAMES: usize = 10;
 /// The name under which the instructions are pinned.
 const INSTRUCTIONS: &str = "";
 
@@ -103,7 +104,9 @@ impl Core {
 
     /// Screens a listing, and makes the result the current one. No other way leads there.
     pub(super) async fn install(&self, known: &mut Known, offered: Listing, sighting: Sighting) {
-        let findings = scan(&offered, &self.redactor);
+        let tools = offered.list(ListKind::Tools).items.iter();
+        let tools = tools.map(|tool| (tool.key(), &tool.raw[..]));
+        let findings = scan(offered.instructions.as_deref(), tools, &self.redactor);
         let mut listing = match &self.screen.key {
             Some(key) => Box::pin(self.apply_pins(key, known, offered, sighting)).await,
             None => offered,
@@ -112,6 +115,9 @@ impl Core {
         let before = self.listing();
         if before.as_deref() == Some(&listing) {
             return;
+        }
+        if let Some(change) = before.as_ref().and_then(|it| changed_names(it, &listing)) {
+            tracing::warn!(server = self.label, "{}", self.presentable(&change));
         }
         let nothing = Screened::default();
         let (old, new) = (before.as_ref().map_or(&nothing, |it| &it.screened), &listing.screened);
@@ -200,4 +206,21 @@ impl Core {
             }
         }
     }
+}
+
+/// Which tools have come and gone, for the log.
+fn changed_names(old: &Listing, new: &Listing) -> Option<String> {
+    let only_in = |verb: &str, one: &Listing, other: &Listing| {
+        let names = one.list(ListKind::Tools).items.iter().map(|tool| tool.key());
+        let mut names = names.filter(|name| other.list(ListKind::Tools).find(name).is_none());
+        let first: Vec<_> = names.by_ref().take(LOGGED_NAMES).collect();
+        let rest = match names.count() {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        (!first.is_empty()).then(|| format!("{verb} {}{rest}", first.join(", ")))
+    };
+    let parts: Vec<_> =
+        only_in("added", new, old).into_iter().chain(only_in("removed", old, new)).collect();
+    (!parts.is_empty()).then(|| format!("its tools changed: {}", parts.join("; ")))
 }

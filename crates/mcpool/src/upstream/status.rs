@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::listing::ListKind;
 use super::supervisor::Phase;
 use super::{Core, ElicitationCounts, SamplingCounts};
-use crate::config::{Endpoint, RemoteTransport, ServerConfig};
+use crate::config::ServerConfig;
 use crate::error::FailureKind;
 use crate::guard::Finding;
 
@@ -108,11 +108,7 @@ impl ServerStatus {
         config: Option<&ServerConfig>,
         error: Option<&str>,
     ) -> Self {
-        let transport = config.map(|config| match &config.endpoint {
-            Endpoint::Stdio(_) => "stdio",
-            Endpoint::Remote(remote) if remote.transport == RemoteTransport::Sse => "sse",
-            Endpoint::Remote(_) => "http",
-        });
+        let transport = config.map(|config| config.endpoint.transport_name());
         let state = match (config, error) {
             (Some(config), None) if config.enabled => ServerState::Asleep,
             (Some(_), None) => ServerState::Disabled,

@@ -50,6 +50,11 @@ async fn a_probe_reports_each_server_and_leaves_nothing() {
     assert_eq!(tools[0].name(), "t");
     assert!(good.ledger().alive().is_empty());
     assert!(agent.status().iter().all(|row| row.tools == 0 && row.pid.is_none()));
+
+    let pool = Pool::new(config(json!({})));
+    let stranger = mcpool::ServerConfig::from_json("new", &good.entry()).unwrap();
+    assert_eq!(within("the probe", pool.probe(stranger)).await.unwrap()[0].server(), "new");
+    assert!(pool.status().is_empty() && good.ledger().alive().is_empty());
 }
 
 fn use_blocking_pool() {

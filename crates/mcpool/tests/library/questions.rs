@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use mcpool::{
-    Approver, CallContext, Elicitation, Elicited, Elicitor, HandlerError, Handlers, OpenAiSampler,
+    Approver, BoxError, CallContext, Elicitation, Elicited, Elicitor, Handlers, OpenAiSampler,
     Provider, Roots,
 };
 use mcpool_testkit::{Era, Model, Script, Server, Step, plan, tool};
@@ -14,11 +14,7 @@ struct Person;
 
 #[async_trait]
 impl Elicitor for Person {
-    async fn elicit(
-        &self,
-        call: &CallContext,
-        asked: Elicitation,
-    ) -> Result<Elicited, HandlerError> {
+    async fn elicit(&self, call: &CallContext, asked: Elicitation) -> Result<Elicited, BoxError> {
         let Elicitation::Form { message, .. } = asked else { panic!("no URLs were declared") };
         let answer = match message.as_str() {
             "fail" => return Err("no terminal".into()),
@@ -32,14 +28,14 @@ impl Elicitor for Person {
 
 #[async_trait]
 impl Roots for Person {
-    async fn roots(&self, _: &CallContext) -> Result<Vec<PathBuf>, HandlerError> {
+    async fn roots(&self, _: &CallContext) -> Result<Vec<PathBuf>, BoxError> {
         Ok(vec!["/my work".into()])
     }
 }
 
 #[async_trait]
 impl Approver for Person {
-    async fn approve(&self, call: &CallContext) -> Result<bool, HandlerError> {
+    async fn approve(&self, call: &CallContext) -> Result<bool, BoxError> {
         if call.arguments.contains("fail") {
             Err("broken".into())
         } else {

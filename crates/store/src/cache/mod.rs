@@ -11,7 +11,7 @@ use std::pin::Pin;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use mcpool::{CacheError, CatalogCache};
+use mcpool::{BoxError, CatalogCache};
 use sqlx::sqlite::SqliteSynchronous;
 use sqlx::{Connection, SqliteConnection};
 use tokio::sync::Mutex;
@@ -59,7 +59,7 @@ impl CacheFile {
         &self,
         arguments: &A,
         query: impl for<'c> Fn(&'c mut SqliteConnection, &'c A) -> Query<'c, T>,
-    ) -> Result<T, CacheError> {
+    ) -> Result<T, BoxError> {
         let mut state = self.state.lock().await;
         if let State::Resting { until, reason } = &*state
             && Instant::now() < *until
@@ -117,19 +117,19 @@ impl CacheFile {
 
 #[async_trait]
 impl CatalogCache for CacheFile {
-    async fn load(&self, key: &str) -> Result<Option<Vec<u8>>, CacheError> {
+    async fn load(&self, key: &str) -> Result<Option<Vec<u8>>, BoxError> {
         self.with(key, |db, key| Box::pin(queries::load(db, key))).await
     }
 
-    async fn save(&self, key: &str, value: &[u8]) -> Result<(), CacheError> {
+    async fn save(&self, key: &str, value: &[u8]) -> Result<(), BoxError> {
         self.with(&(key, value), |db, (key, value)| Box::pin(queries::save(db, key, value))).await
     }
 
-    async fn claim(&self, key: &str, lease: Duration) -> Result<bool, CacheError> {
+    async fn claim(&self, key: &str, lease: Duration) -> Result<bool, BoxError> {
         self.with(key, |db, key| Box::pin(queries::claim(db, key, self.owner, lease))).await
     }
 
-    async fn release(&self, key: &str) -> Result<(), CacheError> {
+    async fn release(&self, key: &str) -> Result<(), BoxError> {
         self.with(key, |db, key| Box::pin(queries::release(db, key, self.owner))).await
     }
 }

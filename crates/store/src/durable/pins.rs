@@ -1,25 +1,25 @@
 //! The pinned definitions of servers. They are sealed, so that a forged record is refused.
 
 use async_trait::async_trait;
-use mcpool::{PinError, PinKey, PinStore};
+use mcpool::{BoxError, PinKey, PinStore};
 
 use super::secrets::Sealed;
 use super::{Row, Sql, Store, random, sql};
 
 #[async_trait]
 impl PinStore for Store {
-    async fn keys(&self) -> Result<Vec<PinKey>, PinError> {
+    async fn keys(&self) -> Result<Vec<PinKey>, BoxError> {
         let rows = self.read(sql("SELECT agent, server FROM pins ORDER BY agent, server")).await?;
         rows.into_iter().map(|mut row| Ok(PinKey::new(row.text()?, row.text()?))).collect()
     }
 
-    async fn load(&self, key: &PinKey) -> Result<Option<(i64, String)>, PinError> {
+    async fn load(&self, key: &PinKey) -> Result<Option<(i64, String)>, BoxError> {
         let query = "SELECT revision, sealed_record FROM pins WHERE agent = $1 AND server = $2";
         let read = |mut row: Row| Ok((row.number()?, self.unseal(&place(key), &row.text()?)?));
         self.read_one(about(key, query)).await?.map(read).transpose()
     }
 
-    async fn revision(&self, key: &PinKey) -> Result<Option<i64>, PinError> {
+    async fn revision(&self, key: &PinKey) -> Result<Option<i64>, BoxError> {
         let query = about(key, "SELECT revision FROM pins WHERE agent = $1 AND server = $2");
         Ok(self.read_one(query).await?.map(|mut row| row.number()).transpose()?)
     }
@@ -29,7 +29,7 @@ impl PinStore for Store {
         key: &PinKey,
         replacing: Option<i64>,
         record: &str,
-    ) -> Result<Option<i64>, PinError> {
+    ) -> Result<Option<i64>, BoxError> {
         let revision = i64::from_le_bytes(random()?);
         let with_values =
             |text| about(key, text).bind(revision).bind_sealed(place(key), Some(record));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use mcpool::{TokenStore, TokenStoreError};
+use mcpool::{BoxError, TokenStore};
 
 use super::changes::announce;
 use super::secrets::Sealed;
@@ -13,7 +13,7 @@ const TOPIC: &str = "token";
 /// How soon a running gateway learns of a login that another process made.
 const POLL: Duration = Duration::from_millis(200);
 
-type Outcome<T> = Result<T, TokenStoreError>;
+type Outcome<T> = Result<T, BoxError>;
 
 pub(super) const SEALED: Sealed =
     Sealed { table: "tokens", key: &["id"], column: "sealed_value", place: |key| place(&key[0]) };

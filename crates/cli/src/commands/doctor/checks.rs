@@ -105,19 +105,17 @@ async fn failure(agent: &Agent, status: &ServerStatus, error: &str) -> Finding {
                 format!("Check `args` and `env`; `mcpool logs {name}` shows all it wrote.")
             }),
         )
-    } else if status.needs_login {
-        (
-            "login",
-            Some(format!(
-                "Put a valid token in `headers`, or set `auth: oauth` and run `mcpool login {name}`."
-            )),
-        )
     } else {
+        // A site may want a login for its front page, and none for its MCP endpoint.
         match agent.find_endpoint(name).await {
             Some(Whereabouts::OtherTransport) => {
                 ("transport", Some("It answers on the other transport. Remove `transport` (or `type`), and mcpool finds the right one.".to_owned()))
             }
             Some(Whereabouts::Path(end)) => ("url", Some(format!("It answers when `url` ends in {end}. Change it so."))),
+            None if status.needs_login => (
+                "login",
+                Some(format!("Put a valid token in `headers`, or set `auth: oauth` and run `mcpool login {name}`.")),
+            ),
             None => ("unreachable", Some("Check `url`, and that the server is running and can be reached from here.".to_owned())),
         }
     };

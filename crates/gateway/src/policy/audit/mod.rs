@@ -51,6 +51,7 @@ struct Backlog {
 
 impl Audit {
     /// The trail of every process that uses this store.
+    #[doc(hidden)]
     pub fn new(store: Store) -> Self {
         let (queue, receiver) = unbounded_channel();
         Self(Arc::new(Inner {

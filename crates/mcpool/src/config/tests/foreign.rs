@@ -51,11 +51,11 @@ fn samples_read_as_expected_under_other_names() {
 }
 
 #[test]
-fn samples_warn_only_of_entries_that_are_skipped_or_unsupported() {
+fn samples_warn_only_of_entries_that_are_skipped() {
     for file in expectations().keys() {
         for diagnostic in sample(file).diagnostics() {
             let said = diagnostic.message();
-            assert!(said.contains("skipped") || said.contains("not supported"), "{diagnostic}");
+            assert!(said.contains("skipped"), "{diagnostic}");
         }
     }
 }

@@ -3,7 +3,6 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::*;
-use crate::config::keys::{self, Level};
 
 #[test]
 fn defaults_depend_on_the_transport_and_the_trust() {
@@ -100,18 +99,6 @@ fn a_typo_in_or_near_a_gate_is_an_error() {
     }
     let named_like_cursors = read_as("cursor.json", r#"{"mcpServers": {}, "polices": []}"#);
     assert_has(&named_like_cursors.unwrap_err().to_string(), "did you mean `policies`?");
-}
-
-#[test]
-fn a_protection_that_is_not_built_is_refused() {
-    for (level, key) in keys::UNSUPPORTED {
-        let said = match level {
-            Level::Server => reason(&with_keys(&format!("command: x, {key}: true")), "s"),
-            Level::Pool => failure(&format!("{key}: {{a: b}}")),
-            Level::Agent => failure(&format!("agents: {{a: {{{key}: [x]}}}}")),
-        };
-        assert_has(&said, &format!("`{key}` is not supported by this version"));
-    }
 }
 
 #[test]

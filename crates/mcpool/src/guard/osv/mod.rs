@@ -13,8 +13,8 @@ use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use self::report::{Page, Report};
-use super::packages::{Invocation, Package};
 use crate::config::{Launch, OnFailure, OsvSettings};
+use crate::packages::{Invocation, Package};
 use crate::transport::{HttpClient, HttpError};
 
 const CACHED_PACKAGES: usize = 256;

@@ -14,7 +14,8 @@ pub(crate) use self::definition::Definition;
 pub use self::record::PinChange;
 pub(crate) use self::record::{Record, Sighting};
 pub(crate) use self::store::MemoryPins;
-pub use self::store::{PinError, PinKey, PinStore};
+pub use self::store::{PinKey, PinStore};
+use crate::error::BoxError;
 
 /// The agent in the key of a server with `share: all`.
 pub(crate) const ALL_AGENTS: &str = "*";
@@ -32,7 +33,7 @@ impl Pins {
         key: &PinKey,
         offered: &BTreeMap<String, Definition>,
         sighting: Sighting,
-    ) -> Result<(Option<i64>, Record), PinError> {
+    ) -> Result<(Option<i64>, Record), BoxError> {
         let observe = |record: &mut Option<Record>| {
             record.get_or_insert_with(|| Record::first(offered)).observe(offered, sighting);
         };
@@ -40,11 +41,11 @@ impl Pins {
         Ok((revision, record.unwrap_or_default()))
     }
 
-    pub async fn revision(&self, key: &PinKey) -> Result<Option<i64>, PinError> {
+    pub async fn revision(&self, key: &PinKey) -> Result<Option<i64>, BoxError> {
         tokio::time::timeout(STORE_LIMIT, self.0.revision(key)).await?
     }
 
-    pub async fn changes(&self) -> Result<Vec<PinChange>, PinError> {
+    pub async fn changes(&self) -> Result<Vec<PinChange>, BoxError> {
         let mut changes = Vec::new();
         for key in self.0.keys().await? {
             if let (_, Some(record)) = self.load(&key).await? {
@@ -54,7 +55,7 @@ impl Pins {
         Ok(changes)
     }
 
-    pub async fn accept(&self, ids: &[&str]) -> Result<Vec<PinChange>, PinError> {
+    pub async fn accept(&self, ids: &[&str]) -> Result<Vec<PinChange>, BoxError> {
         let mut all = Vec::new();
         for key in self.0.keys().await? {
             let mut accepted = None;
@@ -65,7 +66,7 @@ impl Pins {
         Ok(all)
     }
 
-    async fn load(&self, key: &PinKey) -> Result<(Option<i64>, Option<Record>), PinError> {
+    async fn load(&self, key: &PinKey) -> Result<(Option<i64>, Option<Record>), BoxError> {
         let Some((revision, text)) = self.0.load(key).await? else { return Ok((None, None)) };
         let damaged = |_| format!("the pins of the server {:?} are damaged", key.server());
         Ok((Some(revision), Some(serde_json::from_str(&text).map_err(damaged)?)))
@@ -76,7 +77,7 @@ impl Pins {
         &self,
         key: &PinKey,
         mut change: impl FnMut(&mut Option<Record>),
-    ) -> Result<(Option<i64>, Option<Record>), PinError> {
+    ) -> Result<(Option<i64>, Option<Record>), BoxError> {
         let attempts = async {
             loop {
                 let (revision, known) = self.load(key).await?;

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-/// A failure of a [`PinStore`]. Until it works again, no tool is pinned or accepted.
-pub type PinError = Box<dyn std::error::Error + Send + Sync>;
+use crate::error::BoxError;
 
 /// Whose pins a record holds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,17 +33,18 @@ impl PinKey {
 
 /// Keeps the definitions that pinned servers may offer: one opaque record for each server.
 ///
-/// Each record has a revision, which differs after every write.
+/// Each record has a revision, which differs after every write. While the store fails, no tool is
+/// pinned or accepted.
 #[async_trait]
 pub trait PinStore: Send + Sync + 'static {
     /// The key of every record.
-    async fn keys(&self) -> Result<Vec<PinKey>, PinError>;
+    async fn keys(&self) -> Result<Vec<PinKey>, BoxError>;
 
     /// A record's revision and text.
-    async fn load(&self, key: &PinKey) -> Result<Option<(i64, String)>, PinError>;
+    async fn load(&self, key: &PinKey) -> Result<Option<(i64, String)>, BoxError>;
 
     /// A record's revision alone. It is polled while one of the server's tools is withheld.
-    async fn revision(&self, key: &PinKey) -> Result<Option<i64>, PinError> {
+    async fn revision(&self, key: &PinKey) -> Result<Option<i64>, BoxError> {
         Ok(self.load(key).await?.map(|(revision, _)| revision))
     }
 
@@ -55,7 +55,7 @@ pub trait PinStore: Send + Sync + 'static {
         key: &PinKey,
         replacing: Option<i64>,
         record: &str,
-    ) -> Result<Option<i64>, PinError>;
+    ) -> Result<Option<i64>, BoxError>;
 }
 
 /// The default store, which lives as long as its pool.
@@ -64,15 +64,15 @@ pub(crate) struct MemoryPins(Mutex<BTreeMap<PinKey, (i64, String)>>);
 
 #[async_trait]
 impl PinStore for MemoryPins {
-    async fn keys(&self) -> Result<Vec<PinKey>, PinError> {
+    async fn keys(&self) -> Result<Vec<PinKey>, BoxError> {
         Ok(self.0.lock().keys().cloned().collect())
     }
 
-    async fn load(&self, key: &PinKey) -> Result<Option<(i64, String)>, PinError> {
+    async fn load(&self, key: &PinKey) -> Result<Option<(i64, String)>, BoxError> {
         Ok(self.0.lock().get(key).cloned())
     }
 
-    async fn revision(&self, key: &PinKey) -> Result<Option<i64>, PinError> {
+    async fn revision(&self, key: &PinKey) -> Result<Option<i64>, BoxError> {
         Ok(self.0.lock().get(key).map(|(revision, _)| *revision))
     }
 
@@ -81,7 +81,7 @@ impl PinStore for MemoryPins {
         key: &PinKey,
         replacing: Option<i64>,
         record: &str,
-    ) -> Result<Option<i64>, PinError> {
+    ) -> Result<Option<i64>, BoxError> {
         let mut records = self.0.lock();
         if records.get(key).map(|(revision, _)| *revision) != replacing {
             return Ok(None);

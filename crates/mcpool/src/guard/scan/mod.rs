@@ -13,8 +13,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::redact::{Redactor, printable, shorten};
-use crate::toolset::visible;
-use crate::upstream::{ListKind, Listing};
+use crate::text::visible;
 
 const MAX_FINDINGS: usize = 50;
 const EXCERPT_CHARS: usize = 200;
@@ -64,12 +63,17 @@ impl fmt::Display for Finding {
 }
 
 /// Scans the instructions and every string of every tool, since a model reads them all.
-pub(crate) fn scan(listing: &Listing, redactor: &Redactor) -> Vec<Finding> {
+/// Each tool is its name and its definition.
+pub(crate) fn scan<'a>(
+    instructions: Option<&str>,
+    tools: impl Iterator<Item = (&'a str, &'a [u8])>,
+    redactor: &'a Redactor,
+) -> Vec<Finding> {
     let mut scanner = Scanner { redactor, tool: None, path: Vec::new(), findings: Vec::new() };
-    listing.instructions.iter().for_each(|text| scanner.text(text));
-    for tool in &listing.list(ListKind::Tools).items {
-        scanner.tool = Some(tool.key());
-        scanner.value(tool.raw());
+    instructions.into_iter().for_each(|text| scanner.text(text));
+    for (name, definition) in tools {
+        scanner.tool = Some(name);
+        scanner.value(definition);
     }
     scanner.findings
 }

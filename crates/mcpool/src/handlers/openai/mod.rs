@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use self::translate::Translated;
-use super::{CallContext, HandlerError, Sampler};
+use super::{CallContext, Sampler};
 use crate::config::{ConfigError, ServerConfig};
+use crate::error::BoxError;
 use crate::redact::{Redactor, printable, shorten};
 use crate::tool::to_value;
 use crate::transport::JsonApi;
@@ -44,8 +45,8 @@ impl OpenAiSampler {
         Self { endpoint, model: model.to_owned(), connected: OnceCell::new() }
     }
 
-    async fn complete(&self, mut body: Value) -> Result<Value, HandlerError> {
-        let connect = async || -> Result<_, HandlerError> {
+    async fn complete(&self, mut body: Value) -> Result<Value, BoxError> {
+        let connect = async || -> Result<_, BoxError> {
             let endpoint = self.endpoint.resolve()?;
             Ok((JsonApi::new(&endpoint, PATH).await?, Redactor::new(endpoint.secrets())))
         };
@@ -81,7 +82,7 @@ impl OpenAiSampler {
 
 #[async_trait]
 impl Sampler for OpenAiSampler {
-    async fn sample(&self, _: &CallContext, request: Value) -> Result<Value, HandlerError> {
+    async fn sample(&self, _: &CallContext, request: Value) -> Result<Value, BoxError> {
         let translated = Translated::new(&request, &self.model)?;
         translated.result(&self.complete(translated.body.clone()).await?)
     }

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::handlers::HandlerError;
-use crate::toolset::{Provider, Renderer, Repaired, Sent, Source, repair};
+use crate::error::BoxError;
+use crate::provider::Provider;
+use crate::toolset::{Renderer, Repaired, Sent, Source, repair};
 
 const CHAT: Provider = Provider::OpenAi;
 
@@ -21,7 +22,7 @@ struct Offered {
 }
 
 impl Translated {
-    pub(super) fn new(request: &Value, default_model: &str) -> Result<Self, HandlerError> {
+    pub(super) fn new(request: &Value, default_model: &str) -> Result<Self, BoxError> {
         let hinted = request["modelPreferences"]["hints"][0]["name"].as_str();
         let mut this =
             Self { body: json!({ "model": hinted.unwrap_or(default_model) }), tools: vec![] };
@@ -58,7 +59,7 @@ impl Translated {
         Ok(this)
     }
 
-    fn add_message(&self, message: &Value, messages: &mut Vec<Value>) -> Result<(), HandlerError> {
+    fn add_message(&self, message: &Value, messages: &mut Vec<Value>) -> Result<(), BoxError> {
         let (mut parts, mut calls) = (Vec::new(), Vec::new());
         for block in list(&message["content"]) {
             let text = |key: &str| block[key].as_str().unwrap_or_default();
@@ -109,7 +110,7 @@ impl Translated {
     }
 
     /// The result of `sampling/createMessage`.
-    pub(super) fn result(&self, reply: &Value) -> Result<Value, HandlerError> {
+    pub(super) fn result(&self, reply: &Value) -> Result<Value, BoxError> {
         let choice = reply["choices"].get(0).ok_or("the model's reply has no choices")?;
         let message = &choice["message"];
         let said = message["content"].as_str().or(message["refusal"].as_str()).unwrap_or_default();
@@ -140,7 +141,7 @@ impl Translated {
         let model = if reply["model"].is_string() { &reply["model"] } else { &self.body["model"] };
         let mut result = json!({ "role": "assistant", "content": content, "model": model, "stopReason": reason });
         if let Some(tokens) = reply["usage"]["total_tokens"].as_u64() {
-            result["_meta"] = json!({ crate::handlers::TOKENS_KEY: tokens });
+            result["_meta"] = json!({ crate::upstream::TOKENS_KEY: tokens });
         }
         Ok(result)
     }

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::SandboxError;
 use crate::config::{Launch, Sandbox};
-use crate::guard::Invocation;
+use crate::packages::Invocation;
 use crate::process::{SpawnError, Spawner, private_file};
 use crate::redact::Redactor;
 

@@ -14,8 +14,8 @@ use serde_json::{Map, Value};
 
 use self::blocks::Blocks;
 use self::media::MediaFolder;
-use super::text::{head_and_tail, visible};
 use crate::redact::Redactor;
+use crate::text::{head_and_tail, visible};
 use crate::tool::ToolResult;
 
 /// Far more than a model takes: it guards the host, which sets the cap that suits its model.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::keywords::{self, COMBINATORS, DEFINITIONS, Holds, TYPES, holds, strings};
 use super::{Schema, Unfit};
-use crate::toolset::text::visible;
+use crate::text::visible;
 
 /// Real schemas stay under 15 levels; this keeps every pass well within a thread's stack.
 pub(super) const MAX_DEPTH: usize = 48;

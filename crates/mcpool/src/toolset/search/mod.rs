@@ -55,7 +55,7 @@ pub(super) fn report<'a>(found: &[Spec], servers: impl Iterator<Item = &'a str>)
         report["hint"] = "Nothing matched. Try other words, or the name of a server.".into();
         report["servers"] = servers.into_iter().take(SERVERS_NAMED).collect();
     }
-    super::text::visible(&report.to_string()).into_owned()
+    crate::text::visible(&report.to_string()).into_owned()
 }
 
 /// The query in the arguments of `search_tools`.

@@ -35,7 +35,7 @@ pub(crate) fn visible(text: &str) -> Cow<'_, str> {
 }
 
 /// At most `limit` characters of `text`: two fifths from its start, and the rest from its end.
-pub(super) fn head_and_tail(text: String, limit: usize) -> String {
+pub(crate) fn head_and_tail(text: String, limit: usize) -> String {
     let total = if text.len() > limit { text.chars().count() } else { 0 };
     if total <= limit {
         return text;

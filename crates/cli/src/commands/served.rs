@@ -1,0 +1,82 @@
+//! An agent of a running `mcpool serve`, for `tools` and `call` to use in place of starting servers.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, Request};
+use mcpool::{Config, ServerStatus};
+use mcpool_wire::Version;
+use serde_json::json;
+
+use crate::context::Context;
+use crate::error::{CliError, Outcome};
+use crate::output::note;
+use crate::running::{Running, segment};
+use crate::{relay, reload};
+
+/// The gateway bounds the wait, by `startup_wait`.
+const LIST_WAIT: Duration = Duration::from_secs(3600);
+
+pub struct Served {
+    gateway: Running,
+    agent: String,
+}
+
+impl Served {
+    /// The gateway must run this command's config as it is now, unless the command has none. It
+    /// must also take the admin token and know the agent.
+    pub async fn find(context: &Context) -> Outcome<Option<Self>> {
+        let edition = context.has_config().then(|| reload::edition(context));
+        let Some(gateway) = Running::serving(&context.home, edition.as_deref())? else {
+            return Ok(None);
+        };
+        let served = Self { gateway, agent: segment(context.agent_name()).to_string() };
+        Ok(served.status().await.is_ok().then_some(served))
+    }
+
+    /// Its directory, its variables and the caller's name are not this command's, so it says so.
+    pub fn announce(&self) {
+        note(format_args!(
+            "Using the gateway at {}, as the admin. --no-daemon starts the servers here instead.",
+            self.gateway.origin()
+        ));
+    }
+
+    pub async fn status(&self) -> Outcome<Vec<ServerStatus>> {
+        let path = format!("/v1/status?agent={}", self.agent);
+        let mut answer = self.gateway.request(Method::GET, &path, None).await?;
+        Ok(serde_json::from_value(answer["servers"].take()).map_err(std::io::Error::from)?)
+    }
+
+    /// The tools that a client is listed, as a JSON array.
+    pub async fn tools(&self) -> Outcome<Bytes> {
+        let version = Version::MODERN.name();
+        let head = Request::post(self.path())
+            .header("mcp-protocol-version", version)
+            .header("mcp-method", "tools/list");
+        let meta = json!({
+            "io.modelcontextprotocol/protocolVersion": version,
+            "io.modelcontextprotocol/clientCapabilities": {},
+        });
+        let list =
+            json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": {"_meta": meta}});
+        let reply = self.gateway.send(head, Some(&list), LIST_WAIT).await?;
+        let tools = mcpool_wire::json::path(&reply, &["result", "tools"]);
+        let unlisted = || CliError::Failed("the gateway listed no tools; its log says why".into());
+        Ok(reply.slice_ref(tools.ok_or_else(unlisted)?))
+    }
+
+    pub fn as_server(&self, context: &Context) -> Outcome<Config> {
+        let entry = json!({
+            "url": self.gateway.origin() + &self.path(),
+            "headers": {"Authorization": relay::literal(&self.gateway.authorization())},
+            "transport": "http",
+            "skip_preflight": true,
+        });
+        relay::config(context, "gateway", entry)
+    }
+
+    fn path(&self) -> String {
+        format!("/v1/agents/{}/mcp", self.agent)
+    }
+}

@@ -1,0 +1,76 @@
+"""The shell examples of the README and the manual, run by a shell as they are written."""
+
+import json
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+import pytest
+
+from harness.gateway import ADMIN_TOKEN, serve
+from harness.processes import PATIENCE, ROOT, listening, python_bin
+
+CHECKOUT = ROOT.parent
+
+
+def blocks(page: str, language: str) -> list[str]:
+    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / page).read_text(), re.S)
+
+
+@pytest.fixture
+def env(tmp_path: Path) -> dict[str, str]:
+    """A new user's, whose `uvx` runs what is already installed."""
+    programs = tmp_path / "bin"
+    programs.mkdir()
+    (programs / "mcpool").symlink_to(os.environ["MCPOOL_BIN"])
+    (programs / "uvx").write_text(f'#!/bin/sh\nexec "{python_bin("mcp2").parent}/$1"\n')
+    (programs / "uvx").chmod(0o755)
+    path = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    return {"PATH": path, "HOME": str(tmp_path), "OSV_ENDPOINT": "off"}
+
+
+def shell(script: str, env: Mapping[str, str]) -> str:
+    command = ["bash", "-e", "-c", script]
+    return subprocess.check_output(command, cwd=env["HOME"], env=env, text=True, timeout=PATIENCE)
+
+
+def test_the_demo_does_what_it_says(env: dict[str, str], tmp_path: Path) -> None:
+    log, env = tmp_path / "demo.log", env | {"MCPOOL_HOME": str(tmp_path / "home")}
+    with listening(["mcpool", "serve", "--demo", "--listen", "127.0.0.1:0"], log, env):
+        assert "demo__add" in shell("mcpool tools", env)
+        curl = re.search(r"^ +(curl .*?)\n\n", log.read_text(), re.S | re.M)
+        call = re.search(r"`(mcpool call .*?)`", log.read_text())
+        assert curl and call
+        assert json.loads(shell(curl[1], env))["result"]["content"][0]["text"] == "5"
+        assert shell(call[1], env) == "5\n"
+
+
+def test_the_readme_config_lists_and_calls(env: dict[str, str], tmp_path: Path) -> None:
+    # Its remote server lacks a token, so nothing leaves this machine.
+    config = f"{blocks('README.md', 'yaml')[0]}startup_wait: {PATIENCE}\n"
+    (tmp_path / "mcpool.yaml").write_text(config)
+    git = "git -c user.name=test -c user.email=test@example.com"
+    shell(f"git init -q; {git} commit -q --allow-empty -m 'Plant the first tree'", env)
+    lines = "".join(blocks("README.md", "sh")).splitlines()
+    [tools] = [line for line in lines if line.startswith("mcpool tools")]
+    [call] = [line for line in lines if line.startswith("mcpool call")]
+    assert "git__git_log" in shell(tools, env)
+    assert "Plant the first tree" in shell(call, env)
+
+
+def test_servers_are_added_and_removed(env: dict[str, str]) -> None:
+    [script] = [block for block in blocks("docs/import.md", "sh") if "mcpool add" in block]
+    shell(script, env)
+    assert set(json.loads(shell("mcpool config show --json", env))["mcp_servers"]) == {"docs", "db"}
+
+
+def test_the_admin_api_opens_a_session(env: dict[str, str], tmp_path: Path) -> None:
+    with serve(tmp_path, {}) as gateway:
+        script = blocks("docs/api.md", "sh")[0].replace("localhost:7411", gateway.url)
+        answers = shell(script, env | {"MCPOOL_ADMIN_TOKEN": ADMIN_TOKEN})
+    agent, end = json.JSONDecoder().raw_decode(answers)
+    session = json.loads(answers[end:])
+    assert agent["secrets"] == {"TOKEN": "***"}
+    assert session["token"] and session["mcp_url"].startswith(f"{gateway.url}/v1/sessions/")
