@@ -36,12 +36,14 @@ def _env(home: Path) -> dict[str, str]:
 
 
 @contextmanager
-def serve(folder: Path, config: Mapping[str, object]) -> Iterator[Gateway]:
+def serve(
+    folder: Path, config: Mapping[str, object], env: Mapping[str, str] | None = None
+) -> Iterator[Gateway]:
     """Runs `mcpool serve` on a free port, with its files in `folder`."""
     path, home = folder / "mcpool.json", folder / "home"
     # On a loaded machine a list must wait for slow servers, not leave them out.
     defaults = {"startup_wait": PATIENCE, "daemon": {"idle_exit": 0}}
     path.write_text(json.dumps({**defaults, **config}, indent=2))
     command = _command(path, "serve", "--listen", "127.0.0.1:0")
-    with listening(command, folder / "mcpool.log", _env(home)) as url:
+    with listening(command, folder / "mcpool.log", {**_env(home), **(env or {})}) as url:
         yield Gateway(url, path, home)

@@ -38,6 +38,7 @@ mod resources;
 mod sandbox;
 mod secrets;
 mod sessions;
+mod shared_store;
 mod sharing;
 mod supervision;
 mod tasks;

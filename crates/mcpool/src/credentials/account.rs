@@ -17,7 +17,8 @@ use crate::services::Services;
 /// How much of another party's words is quoted.
 const QUOTED_CHARS: usize = 400;
 const MAX_SCOPES: usize = 256;
-const SAVE_TRIES: u32 = 3;
+/// Long enough for a database to restart: other nodes know only the spent refresh token.
+const SAVE_PATIENCE: Duration = Duration::from_secs(8);
 const SAVE_PAUSE: Duration = Duration::from_millis(500);
 
 /// A token or a secret, as it is stored. Times are in milliseconds since 1970.
@@ -136,13 +137,16 @@ impl Account {
     /// Stores a renewed grant; the caller holds the lock. The refresh token before it may be
     /// spent, so one that the store will not take is kept in memory.
     pub(super) async fn save_renewed(&self, replaced: Option<&str>, grant: &Grant) {
-        for tries in 1..=SAVE_TRIES {
+        let give_up = tokio::time::Instant::now() + SAVE_PATIENCE;
+        loop {
             match self.vault().save(&self.key, grant, None).await {
                 Ok(()) => return drop(self.unsaved.lock().take()),
-                Err(error) if tries == SAVE_TRIES => tracing::warn!(
-                    server = self.owner.server,
-                    "a renewed token will be lost when this process ends: {error}"
-                ),
+                Err(error) if tokio::time::Instant::now() >= give_up => {
+                    break tracing::warn!(
+                        server = self.owner.server,
+                        "a renewed token will be lost when this process ends: {error}"
+                    );
+                }
                 Err(_) => tokio::time::sleep(SAVE_PAUSE).await,
             }
         }

@@ -1,0 +1,275 @@
+"""The store on a real Postgres: its own tests, and two gateways while the server fails."""
+
+import json
+import os
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness.gateway import ADMIN_TOKEN, Gateway, serve
+from harness.postgres import PASSWORD, Postgres, postgres
+from harness.processes import PATIENCE, ROOT
+
+VERSION = "2026-07-28"
+POLICIES = [
+    {"tools": "demo__add", "count": "sums"},
+    {"tools": "demo__echo", "when": "args.text == 'ask'", "action": "ask"},
+]
+
+
+@pytest.fixture(scope="module")
+def server() -> Iterator[Postgres]:
+    with postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def database(server: Postgres) -> str:
+    if not server.is_running:
+        server.start()
+    return server.new_database()
+
+
+@pytest.fixture
+def nodes(server: Postgres, database: str, tmp_path: Path) -> Iterator[list[Gateway]]:
+    demo = {"command": os.environ["MCPOOL_BIN"], "args": ["demo-server"]}
+    config = {"mcp_servers": {"demo": demo}, "policies": POLICIES, "audit": True}
+    with ExitStack() as stack:
+        folders = [tmp_path / name for name in ("one", "other")]
+        for folder in folders:
+            folder.mkdir()
+        yield [stack.enter_context(serve(it, config, server.env(database))) for it in folders]
+    for folder in folders:
+        assert PASSWORD not in (folder / "mcpool.log").read_text()
+
+
+def send(
+    url: str, method: str, token: str, body: object = None, headers: Mapping[str, str] | None = None
+) -> tuple[int, dict[str, Any]]:
+    request = urllib.request.Request(
+        url,
+        data=None if body is None else json.dumps(body).encode(),
+        headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        | dict(headers or {}),
+        method=method,
+    )
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        response = direct.open(request, timeout=PATIENCE)
+    except urllib.error.HTTPError as refusal:
+        response = refusal
+    with response:
+        text = response.read().decode()
+    assert PASSWORD not in text
+    # Of a stream, the last event is the reply.
+    events = [line.removeprefix("data:") for line in text.splitlines() if line.startswith("data:")]
+    return response.status, json.loads(events[-1] if events else text or "{}")
+
+
+def admin(node: Gateway, method: str, path: str, body: object = None) -> tuple[int, dict[str, Any]]:
+    return send(node.url + path, method, ADMIN_TOKEN, body)
+
+
+def new_key(node: Gateway) -> dict[str, Any]:
+    status, key = admin(node, "POST", "/v1/keys", {"agent": "default"})
+    assert status == 201, key
+    return key
+
+
+def call(node: Gateway, key: Mapping[str, Any], tool: str, **arguments: object) -> str:
+    """How it ended: `ok`, the kind of a failure, or an HTTP status."""
+    meta = {
+        "io.modelcontextprotocol/protocolVersion": VERSION,
+        "io.modelcontextprotocol/clientCapabilities": {},
+    }
+    params = {"name": f"demo__{tool}", "arguments": arguments, "_meta": meta}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    headers = {
+        "MCP-Protocol-Version": VERSION,
+        "Mcp-Method": "tools/call",
+        "Mcp-Name": f"demo__{tool}",
+    }
+    status, reply = send(f"{node.url}/mcp", "POST", key["token"], body, headers)
+    if status != 200:
+        return str(status)
+    result = reply["result"]
+    return str(result["_meta"]["mcpool/error"]["kind"]) if result.get("isError") else "ok"
+
+
+def until(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def recover(nodes: list[Gateway]) -> None:
+    until(lambda: all(call(node, {"token": "mcpool_key_none"}, "echo") == "401" for node in nodes))
+    until(lambda: all(admin(node, "GET", "/v1/audit")[0] == 200 for node in nodes))
+
+
+def audited(node: Gateway, query: str) -> int:
+    return len(admin(node, "GET", f"/v1/audit?limit=1000&{query}")[1]["records"])
+
+
+@pytest.mark.parametrize("module", ["durable::", "shared_store::"])
+def test_the_rust_tests_pass_on_postgres(server: Postgres, module: str) -> None:
+    # With --workspace, these are the programs that `cargo test --workspace` has built.
+    targets = ["--workspace", "--lib", "--test", "gateway"]
+    done = subprocess.run(
+        ["cargo", "test", "--locked", *targets, "--", "--include-ignored", module],
+        cwd=ROOT.parent,
+        env={**os.environ, "MCPOOL_TEST_POSTGRES": server.url},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"test {module}" in done.stdout, "no test has that name"
+
+
+@pytest.mark.parametrize("fault", ["crashed", "frozen"])
+def test_plain_calls_outlast_an_outage_and_all_else_fails_closed(
+    server: Postgres, nodes: list[Gateway], fault: str
+) -> None:
+    known, unseen = new_key(nodes[0]), new_key(nodes[0])
+    assert [call(node, known, "add", a=1, b=2) for node in nodes] == ["ok", "ok"]
+
+    def meanwhile(node: Gateway) -> list[str]:
+        needy: list[Callable[[], str]] = [
+            lambda: call(node, known, "add", a=1, b=2),
+            lambda: call(node, known, "echo", text="ask"),
+            lambda: call(node, unseen, "echo", text="plain"),
+            lambda: str(admin(node, "POST", "/v1/keys", {"agent": "default"})[0]),
+        ]
+        with ThreadPoolExecutor(len(needy)) as threads:
+            outcomes = list(threads.map(lambda attempt: attempt(), needy))
+        return [*outcomes, call(node, known, "echo", text="plain")]
+
+    with ExitStack() as outage, ThreadPoolExecutor() as threads:
+        if fault == "frozen":
+            outage.enter_context(server.frozen())
+        else:
+            server.stop(crash=True)
+            outage.callback(server.start)
+        for outcomes in threads.map(meanwhile, nodes):
+            assert outcomes == ["unavailable", "unavailable", "503", "503", "ok"]
+
+    recover(nodes)
+    assert [call(node, unseen, "add", a=1, b=2) for node in nodes] == ["ok", "ok"]
+    assert audited(nodes[0], "tool=demo__echo&outcome=ok") == 2
+    assert audited(nodes[0], "outcome=unavailable") == 4
+    assert admin(nodes[0], "DELETE", f"/v1/keys/{known['id']}")[0] < 300
+    time.sleep(1)
+    assert call(nodes[1], known, "echo", text="plain") == "401"
+
+
+@pytest.mark.slow
+def test_known_callers_go_on_for_a_bounded_time(server: Postgres, nodes: list[Gateway]) -> None:
+    key = new_key(nodes[0])
+    assert call(nodes[0], key, "echo", text="plain") == "ok"
+    server.stop()
+    until(lambda: call(nodes[0], key, "echo", text="plain") == "503")
+    server.start()
+    until(lambda: call(nodes[0], key, "echo", text="plain") == "ok")
+
+
+def test_a_crash_under_load_loses_nothing_acknowledged(
+    server: Postgres, database: str, nodes: list[Gateway]
+) -> None:
+    key, outcomes, is_over = new_key(nodes[0]), list[str](), False
+    assert [call(node, key, "echo", text="plain") for node in nodes] == ["ok", "ok"]
+
+    def load(node: Gateway) -> None:
+        while not is_over and len(outcomes) < 900:
+            outcomes.append(call(node, key, "add", a=1, b=2))
+            time.sleep(0.2 if outcomes[-1] != "ok" else 0.02)
+
+    with ThreadPoolExecutor(4) as threads:
+        runs = [threads.submit(load, node) for node in nodes * 2]
+        try:
+            until(lambda: outcomes.count("ok") >= 40)
+            server.restart(crash=True)
+            recover(nodes)
+        finally:
+            is_over = True
+        for run in runs:
+            run.result()
+    assert set(outcomes) <= {"ok", "unavailable"}
+    counted = json.loads(server.query("SELECT marks FROM marks", database))["levels"][0]["counters"]
+    # A commit whose answer was lost counts a call that did not run: one on each node at most.
+    assert 0 <= counted["sums"] - outcomes.count("ok") <= len(nodes)
+    until(lambda: audited(nodes[1], "tool=demo__add") >= len(outcomes))
+    assert audited(nodes[0], "tool=demo__add") == len(outcomes)
+
+
+def test_a_waiting_approval_outlasts_a_restart(server: Postgres, nodes: list[Gateway]) -> None:
+    key = new_key(nodes[0])
+    with ThreadPoolExecutor() as threads:
+        outcome = threads.submit(call, nodes[0], key, "echo", text="ask")
+        until(lambda: admin(nodes[1], "GET", "/v1/approvals")[1]["approvals"])
+        server.restart()
+        recover(nodes)
+        [approval] = admin(nodes[1], "GET", "/v1/approvals")[1]["approvals"]
+        admin(nodes[1], "POST", f"/v1/approvals/{approval['id']}", {"decision": "approve"})
+        assert outcome.result() == "ok"
+
+
+def list_keys(server: Postgres, url: str, home: Path) -> str:
+    """What the command says against a store, or nothing if it works."""
+    done = subprocess.run(
+        [os.environ["MCPOOL_BIN"], "keys", "list"],
+        env={"MCPOOL_HOME": str(home), "MCPOOL_LOG": "trace", **server.env(url)},
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert PASSWORD not in done.stdout + done.stderr
+    return done.stderr[done.stderr.rindex("error: ") :] if done.returncode else ""
+
+
+def test_a_database_that_will_not_do_is_named_with_the_cause(
+    server: Postgres, database: str, tmp_path: Path
+) -> None:
+    latin = server.new_database("TEMPLATE template0 ENCODING 'LATIN1'")
+    for url, cause in [
+        (database.replace(PASSWORD, PASSWORD + "x"), "password authentication failed"),
+        (database + "x", "does not exist"),
+        (latin, "UTF8"),
+    ]:
+        said = list_keys(server, url, tmp_path)
+        assert cause in said and f"postgres://mcpool@127.0.0.1:{server.port}/" in said
+
+
+def test_tls_is_required_and_verified_as_the_url_says(
+    server: Postgres, database: str, tmp_path: Path
+) -> None:
+    assert "TLS" in list_keys(server, f"{database}?sslmode=require", tmp_path)
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    subprocess.run(
+        [
+            *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=store"),
+            *("-addext", "subjectAltName=IP:127.0.0.1"),
+            *("-addext", "basicConstraints=critical,CA:FALSE"),
+            *("-out", str(certificate), "-keyout", str(key)),
+        ],
+        check=True,
+        capture_output=True,
+    )
+    server.configure(
+        ssl="on",
+        ssl_cert_file=server.write(certificate.name, certificate.read_text()),
+        ssl_key_file=server.write(key.name, key.read_text()),
+    )
+    server.restart()
+    verified = f"{database}?sslmode=verify-full"
+    assert list_keys(server, f"{database}?sslmode=require", tmp_path) == ""
+    assert list_keys(server, f"{verified}&sslrootcert={certificate}", tmp_path) == ""
+    assert "certificate" in list_keys(server, verified, tmp_path)
