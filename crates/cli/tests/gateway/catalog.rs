@@ -64,6 +64,41 @@ async fn colliding_names_of_two_servers_both_stay_callable() {
 }
 
 #[tokio::test]
+async fn a_name_leads_to_the_same_tool_before_anything_is_listed() {
+    let long = "long".repeat(16);
+    let offers = [
+        ("a", "a", vec!["b__c", "d.e"]),
+        ("a__b", "a__b", vec!["c"]),
+        ("twin", "a", vec!["d/e"]),
+        ("bare", "", vec!["a__b__c", "plain"]),
+        ("long", &long, vec!["one"]),
+        ("longer", &format!("{long}er"), vec!["one"]),
+        ("apart", "apart", vec!["one"]),
+    ];
+    let servers = offers.map(|(name, prefix, tools)| {
+        (
+            name,
+            json!({"prefix": prefix}),
+            Server::http(Script::modern().named(name).offering(tools)),
+        )
+    });
+    let entries =
+        servers.iter().map(|(name, more, server)| (*name, server.entry_with(more.clone())));
+    let settings = json!({"mcp_servers": Value::from_iter(entries)});
+    let gateways = [serve(settings.clone()).await, serve(settings).await];
+    let [listed, unlisted] = gateways.each_ref().map(Gateway::modern);
+    let names = listed.tools().await;
+    assert_eq!(names.len(), 9);
+    for name in names {
+        let reached = async |client: &Client| {
+            let report = client.call(&name, json!({})).await.report().clone();
+            (report["server"].clone(), report["tool"].clone())
+        };
+        assert_eq!(reached(&unlisted).await, reached(&listed).await, "{name}");
+    }
+}
+
+#[tokio::test]
 async fn prefixes_follow_the_config() {
     let server = Server::stdio(Script::legacy().offering(["echo"]));
     let servers =

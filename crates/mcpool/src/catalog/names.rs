@@ -49,9 +49,14 @@ impl Naming {
 
     /// Whether a server with this prefix could expose `name`.
     pub fn could_name(&self, prefix: &str, name: &str) -> bool {
+        name.starts_with(&self.stem(prefix))
+    }
+
+    /// How every name of a server with this prefix begins.
+    pub fn stem(&self, prefix: &str) -> String {
         let mut stem = self.spell(prefix, "");
         stem.truncate(self.max_len.saturating_sub(SUFFIX_LEN));
-        name.starts_with(&stem)
+        stem
     }
 
     /// One name for each candidate, in their order.

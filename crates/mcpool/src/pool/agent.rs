@@ -23,7 +23,7 @@ use crate::error::{Error, Failure, FailureKind};
 use crate::gate::Identity;
 use crate::handlers::Handlers;
 use crate::tool::{Tool, ToolResult};
-
+use crate::toolset::Exposure;
 use crate::upstream::{ListKind, ServerStatus};
 
 pub(super) struct AgentCore {
@@ -160,6 +160,10 @@ impl Agent {
     #[doc(hidden)]
     pub fn presents_tools(&self) -> bool {
         self.core.state.lock().plan.as_ref().is_some_and(|plan| plan.exposure.alters())
+    }
+
+    pub(crate) fn exposure(&self) -> Result<Arc<Exposure>, Error> {
+        Ok(self.view()?.plan.exposure.clone())
     }
 
     pub(crate) fn json_depth(&self) -> usize {

@@ -1,6 +1,7 @@
 //! Keeping the resource links in results readable when several servers have resources.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use mcpool_wire::{Key, Message, Method, json};
 
@@ -44,12 +45,14 @@ impl View {
             Method::GetPrompt => ("messages", &["content"]),
             _ => return None,
         };
-        let catalog = self.catalog();
+        let has_resources =
+            |catalog: &Arc<Catalog>| catalog.resource_sources().binary_search(&seat).is_ok();
         // A server that has not listed yet may turn out to be a rival.
-        if self.seats.len() == 1 || !catalog.resource_sources().contains(&seat) {
+        if self.seats.len() == 1 || self.current_catalog().is_some_and(|it| !has_resources(&it)) {
             return None;
         }
         memchr::memmem::find(result.bytes(), b"\"uri\"")?;
+        let catalog = Some(self.catalog()).filter(has_resources)?;
         let blocks: Vec<_> = json::elements(json::get(result.body(), field)?).collect();
         let changed: Vec<_> =
             blocks.iter().map(|block| self.relink_block(&catalog, seat, block, base)).collect();

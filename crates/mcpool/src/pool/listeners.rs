@@ -9,6 +9,7 @@ use mcpool_wire::{Key, LogLevel, Message, RpcError, json};
 use parking_lot::Mutex;
 
 use super::agent::Agent;
+use super::followed::Followed;
 use super::registry::Scope;
 use super::route::Route;
 use super::view::View;
@@ -40,7 +41,9 @@ struct Listening {
 /// One agent's listeners.
 #[derive(Default)]
 pub(super) struct Listeners {
-    all: Mutex<HashMap<Scope, Vec<Arc<Listening>>>>,
+    /// Within a scope they go by address, so that one of thousands leaves at no cost to the rest.
+    all: Mutex<HashMap<Scope, HashMap<usize, Arc<Listening>>>>,
+    followed: Mutex<Followed>,
     /// Wakes the streams of events.
     pub stirred: tokio::sync::Notify,
 }
@@ -49,12 +52,12 @@ impl Listeners {
     fn of(&self, view: &View) -> Vec<Arc<Listening>> {
         let all = self.all.lock();
         if view.plan.narrowest == Share::Session {
-            return all.get(&view.scope).cloned().unwrap_or_default();
+            return all.get(&view.scope).into_iter().flat_map(HashMap::values).cloned().collect();
         }
         let is_served = |scope: &Scope| scope.narrowed(view.plan.narrowest) == view.scope;
         all.iter()
             .filter(|(scope, _)| is_served(scope))
-            .flat_map(|(_, some)| some.iter().cloned())
+            .flat_map(|(_, some)| some.values().cloned())
             .collect()
     }
 
@@ -63,14 +66,14 @@ impl Listeners {
     }
 
     pub fn has_subscribers(&self) -> bool {
-        self.all
-            .lock()
-            .values()
-            .flatten()
-            .any(|listening| !listening.subscriptions.lock().is_empty())
+        !self.followed.lock().is_empty()
     }
 
     pub fn subscribed_uris(&self, view: &View, server: &str) -> Vec<String> {
+        if view.plan.narrowest != Share::Session {
+            let is_served = |scope: &Scope| scope.narrowed(view.plan.narrowest) == view.scope;
+            return self.followed.lock().uris(server, is_served);
+        }
         let mut uris = Vec::new();
         for listening in self.of(view) {
             let subscriptions = listening.subscriptions.lock();
@@ -177,7 +180,7 @@ impl Watch {
             .lock()
             .entry(agent.scope.clone())
             .or_default()
-            .push(listening.clone());
+            .insert(Arc::as_ptr(&listening).addr(), listening.clone());
         Self(listening)
     }
 
@@ -199,8 +202,12 @@ impl Watch {
                     "A client may have at most {MAX_SUBSCRIPTIONS} subscriptions."
                 ))));
             }
-            subscriptions
-                .insert(uri.to_owned(), (route.server().to_owned(), route.name().to_owned()));
+            let (agent, resource) = (&self.0.agent, (route.server().into(), route.name().into()));
+            let mut followed = agent.core.listeners.followed.lock();
+            followed.add(&resource, &agent.scope);
+            if let Some(replaced) = subscriptions.insert(uri.to_owned(), resource) {
+                followed.remove(&replaced, &agent.scope);
+            }
         }
         let outcome = route.seat.upstream.subscribe(route.server(), route.name()).await;
         if !matches!(outcome, Ok(None)) {
@@ -211,9 +218,10 @@ impl Watch {
 
     /// Ends one subscription.
     pub fn unsubscribe(&self, uri: &str) {
-        let removed = self.0.subscriptions.lock().remove(uri);
-        if let (Some((server, _)), Some(view)) = (removed, self.0.agent.warm_view()) {
-            view.seat_named(&server).inspect(|at| view.seats[*at].upstream.resubscribe());
+        let Some(resource) = self.0.subscriptions.lock().remove(uri) else { return };
+        self.0.agent.core.listeners.followed.lock().remove(&resource, &self.0.agent.scope);
+        if let Some(view) = self.0.agent.warm_view() {
+            view.seat_named(&resource.0).inspect(|at| view.seats[*at].upstream.resubscribe());
         }
     }
 
@@ -243,7 +251,7 @@ impl Drop for Watch {
         let agent = &self.0.agent;
         let mut all = agent.core.listeners.all.lock();
         let some = all.entry(agent.scope.clone()).or_default();
-        some.retain(|other| !Arc::ptr_eq(other, &self.0));
+        some.remove(&Arc::as_ptr(&self.0).addr());
         if some.is_empty() {
             all.remove(&agent.scope);
         }

@@ -153,18 +153,14 @@ impl Agent {
     /// The tool or prompt with this exposed name.
     pub async fn route(&self, kind: ListKind, name: &str) -> Result<Route, Error> {
         let find = |view: &View| {
-            let catalog = view.catalog();
-            catalog.find(kind, name).map(|entry| {
-                Route::new(self, view, entry.source, Target::Listed(entry.item.clone()))
-            })
+            let (at, item) = view.find(kind, name)?;
+            Some(Route::new(self, view, at, Target::Listed(item)))
         };
         let could_have = |view: &View, at: usize, found: Option<&Route>| {
-            let prefix = view.seats[at].config.name_prefix();
-            let loses = prefix.is_empty()
-                && found.is_some_and(|found| !found.seat.config.name_prefix().is_empty());
-            !loses && view.plan.naming.could_name(prefix, name)
+            !view.seats[at].config.name_prefix().is_empty()
+                || found.is_none_or(|found| found.seat.config.name_prefix().is_empty())
         };
-        let (view, found) = self.search(find, could_have).await?;
+        let (view, found) = self.search(|view| view.seats_for(name), find, could_have).await?;
         found.map_or_else(|| unlisted(self, &view, kind, name), Ok)
     }
 
@@ -220,8 +216,9 @@ impl Agent {
                 .or_else(plain)
                 .map(|(at, own)| Route::new(self, view, at, Target::Unlisted(own)))
         };
+        let all = |view: &View| (0..view.seats.len()).collect();
         let (view, found) =
-            self.search(find, |_, at, found| found.is_none_or(|found| at < found.at)).await?;
+            self.search(all, find, |_, at, found| found.is_none_or(|found| at < found.at)).await?;
         let anyone = || {
             view.catalog()
                 .resource_sources()
@@ -235,6 +232,7 @@ impl Agent {
     /// Looks something up, waiting only for servers whose lists could change the answer.
     async fn search(
         &self,
+        seats: impl Fn(&View) -> Vec<usize>,
         find: impl Fn(&View) -> Option<Route>,
         could_have: impl Fn(&View, usize, Option<&Route>) -> bool,
     ) -> Result<(Arc<View>, Option<Route>), Error> {
@@ -242,7 +240,9 @@ impl Agent {
         loop {
             let view = self.view()?;
             let changed = view.changed.notified();
-            let (awaited, found) = (view.awaited(), find(&view));
+            let seats = if view.is_settled() { Vec::new() } else { seats(&view) };
+            let awaited = seats.into_iter().map(|at| (at, view.seats[at].upstream.awaited()));
+            let (awaited, found) = (awaited.collect::<Vec<_>>(), find(&view));
             let deadlines =
                 awaited.into_iter().filter(|(at, _)| could_have(&view, *at, found.as_ref()));
             let deadlines = deadlines.filter_map(|(_, awaited)| match (awaited, &found) {

@@ -1,7 +1,7 @@
 //! An agent's servers as one user or session has them, and their catalog.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Shared;
 use super::links::Links;
 use super::listeners::Listeners;
+use super::lookup::SeatIndex;
 use super::plan::Plan;
 use super::registry::{Scope, UpstreamKey};
 use crate::caller::Caller;
@@ -26,6 +27,12 @@ pub(super) struct Seat {
     pub config: Arc<ServerConfig>,
     pub upstream: Arc<Upstream>,
     pub key: UpstreamKey,
+}
+
+impl Seat {
+    pub fn source(&self) -> Source {
+        Source { config: self.config.clone(), listing: self.upstream.listing() }
+    }
 }
 
 /// Its servers never change: a new config makes a new view, which takes over the upstreams whose
@@ -49,6 +56,9 @@ pub(super) struct View {
     settled: AtomicU64,
     built: ArcSwapOption<(u64, Arc<Catalog>)>,
     building: Mutex<()>,
+    pub index: OnceLock<Box<SeatIndex>>,
+    /// The items that lookups have gone through since the catalog was last built.
+    pub detours: AtomicUsize,
     pub changed: Notify,
     pub is_announcing: AtomicBool,
     is_retired: AtomicBool,
@@ -104,6 +114,8 @@ impl View {
             settled: AtomicU64::new(0),
             built: ArcSwapOption::empty(),
             building: Mutex::new(()),
+            index: OnceLock::new(),
+            detours: AtomicUsize::new(0),
             changed: Notify::new(),
             is_announcing: AtomicBool::new(false),
             is_retired: AtomicBool::new(false),
@@ -127,10 +139,6 @@ impl View {
         Arc::strong_count(self) > 1 || self.seats.iter().any(|seat| Arc::strong_count(seat) > 1)
     }
 
-    pub fn seat_named(&self, server: &str) -> Option<usize> {
-        self.seats.iter().position(|seat| seat.config.name == server)
-    }
-
     /// Why a server has no seat, if the fault is in its config.
     pub fn fault_of<'a>(&'a self, entry: &'a ServerEntry) -> Option<&'a str> {
         match entry {
@@ -146,44 +154,55 @@ impl View {
     /// The catalog as of now, built again only if an offer has changed.
     pub fn catalog(&self) -> Arc<Catalog> {
         let generation = self.generation.load(Ordering::Acquire);
-        let current = || {
-            self.built
-                .load()
-                .as_ref()
-                .filter(|built| built.0 >= generation)
-                .map(|built| built.1.clone())
-        };
-        current().unwrap_or_else(|| {
+        self.built_since(generation).unwrap_or_else(|| {
             let _alone = self.building.lock();
-            current().unwrap_or_else(|| self.build(generation))
+            self.built_since(generation).unwrap_or_else(|| self.build(generation))
         })
     }
 
+    /// The catalog, unless it would have to be built.
+    pub fn current_catalog(&self) -> Option<Arc<Catalog>> {
+        self.built_since(self.generation.load(Ordering::Acquire))
+    }
+
+    pub fn last_catalog(&self) -> Option<Arc<Catalog>> {
+        self.built_since(0)
+    }
+
+    fn built_since(&self, generation: u64) -> Option<Arc<Catalog>> {
+        let built = self.built.load();
+        built.as_ref().filter(|built| built.0 >= generation).map(|built| built.1.clone())
+    }
+
     fn build(&self, generation: u64) -> Arc<Catalog> {
-        let sources: Vec<_> = self
-            .seats
-            .iter()
-            .map(|seat| Source { config: seat.config.clone(), listing: seat.upstream.listing() })
-            .collect();
+        let sources: Vec<_> = self.seats.iter().map(|seat| seat.source()).collect();
         let address = |source: &Source| source.listing.as_ref().map(Arc::as_ptr);
-        let known = self.built.load_full().map(|built| built.1.clone());
-        let known = known
+        let known = self
+            .last_catalog()
             .filter(|known| known.sources().iter().map(address).eq(sources.iter().map(address)));
         let catalog = known.unwrap_or_else(|| {
             Arc::new(Catalog::new(sources, &self.plan.naming, self.plan.exposure.clone()))
         });
         self.built.store(Some(Arc::new((generation, catalog.clone()))));
+        self.detours.store(0, Ordering::Relaxed);
+        // Lookups by name look only at their own seats, and leave it to this to see that all is calm.
+        self.awaited();
         catalog
     }
 
+    /// Whether it is known that no server is awaited.
+    pub fn is_settled(&self) -> bool {
+        self.settled.load(Ordering::Acquire) == self.generation.load(Ordering::Acquire)
+    }
+
     /// The seats whose offers are about to change.
-    pub fn awaited(&self) -> Vec<(usize, Awaited)> {
-        let generation = self.generation.load(Ordering::Acquire);
-        if self.settled.load(Ordering::Acquire) == generation {
+    fn awaited(&self) -> Vec<usize> {
+        if self.is_settled() {
             return Vec::new();
         }
-        let all = self.seats.iter().map(|seat| seat.upstream.awaited()).enumerate();
-        let awaited: Vec<_> = all.filter(|(_, awaited)| *awaited != Awaited::No).collect();
+        let generation = self.generation.load(Ordering::Acquire);
+        let is_awaited = |at: &usize| self.seats[*at].upstream.awaited() != Awaited::No;
+        let awaited: Vec<_> = (0..self.seats.len()).filter(is_awaited).collect();
         if awaited.is_empty() {
             self.settled.store(generation, Ordering::Release);
         }
@@ -202,16 +221,19 @@ impl View {
 
     /// Waits until no server is worth waiting for, or the view is retired.
     pub async fn settle(&self) {
-        loop {
-            let changed = self.changed.notified();
-            let until = self
-                .awaited()
-                .into_iter()
-                .filter_map(|(_, awaited)| self.patience_ends(awaited))
-                .max();
-            match until.filter(|until| Instant::now() < *until && !self.is_retired()) {
-                Some(until) => drop(timeout_at(until, changed).await),
-                None => return,
+        let mut has_waited = true;
+        while std::mem::take(&mut has_waited) {
+            // One at a time, so that a change costs a look at one seat rather than at all.
+            for at in self.awaited() {
+                loop {
+                    let changed = self.changed.notified();
+                    let until = self.patience_ends(self.seats[at].upstream.awaited());
+                    match until.filter(|until| Instant::now() < *until && !self.is_retired()) {
+                        Some(until) => drop(timeout_at(until, changed).await),
+                        None => break,
+                    }
+                    has_waited = true;
+                }
             }
         }
     }

@@ -114,7 +114,7 @@ impl Agent {
     /// Works out what a call means, for an agent that [presents](Self::presents_tools) its tools.
     /// The result has still to be routed, so filters and policy apply to the real tool.
     pub async fn unpresent(&self, name: &str, arguments: &[u8]) -> Result<Presented, Error> {
-        let exposure = self.catalog_now()?.offer.exposure.clone();
+        let exposure = self.exposure()?;
         let mut arguments = arguments.to_vec();
         if let Some(provider) = exposure.dialect {
             let catalog = self.catalog_with(name).await?;
