@@ -41,7 +41,7 @@ fn head(tool: &str, length: usize) -> String {
     format!(
         "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n\
          mcp-protocol-version: 2026-07-28\r\nmcp-method: tools/call\r\nmcp-name: {tool}\r\n\
-         content-length: {length}\r\n\r\n"
+         connection: close\r\ncontent-length: {length}\r\n\r\n"
     )
 }
 
@@ -132,9 +132,10 @@ impl Flood {
                 sleep(Duration::from_millis(1)).await;
             }
         }
+        let never = || format!("{}: a client was never dropped", self.name);
         let mut endings = BTreeMap::new();
         for ending in clients.join_all().await {
-            *endings.entry(ending.context("a client was never dropped")??).or_default() += 1;
+            *endings.entry(ending.with_context(never)??).or_default() += 1;
         }
         Ok(endings)
     }
@@ -145,18 +146,17 @@ async fn misbehave(port: u16, text: Bytes, is_deaf: bool) -> Result<String> {
     socket.set_recv_buffer_size(16 << 10)?;
     let mut stream = socket.connect((Ipv4Addr::LOCALHOST, port).into()).await?;
     let _ = stream.write_all(&text).await;
+    // A write fails once the gateway has closed its end, which shows that without reading.
+    while is_deaf && stream.write_all(b"\n").await.is_ok() {
+        sleep(STALL / 4).await;
+    }
     let mut first = [0; 1024];
-    let count = stream.peek(&mut first).await.unwrap_or_default();
+    let count = stream.read(&mut first).await.unwrap_or_default();
     let first = String::from_utf8_lossy(&first[..count]);
-    if first.contains("too_large") {
-        return Ok("told `too_large`".into());
-    }
-    if is_deaf {
-        sleep(2 * STALL).await;
-        let mut reply = Vec::new();
-        let _ = stream.read_to_end(&mut reply).await;
-        ensure!(reply.len() < LARGE_MIB << 20, "a client that did not read kept its reply");
-        return Ok("dropped".into());
-    }
-    Ok(first.split(' ').nth(1).map_or("dropped".into(), |status| format!("told {status}")))
+    let kind = first.split_once(r#""kind":""#).and_then(|(_, rest)| rest.split('"').next());
+    Ok(match (kind, first.split(' ').nth(1)) {
+        (Some(kind), _) => format!("told `{kind}`"),
+        (None, None | Some("200")) => "dropped".into(),
+        (None, Some(status)) => format!("told {status}"),
+    })
 }
