@@ -87,3 +87,12 @@ async fn a_url_without_its_path_is_told_the_path() {
     assert_eq!(kinds(findings), ["url"]);
     assert!(findings[0]["mend"].as_str().unwrap().contains("ends in /mcp"), "{findings}");
 }
+
+#[tokio::test]
+async fn a_store_that_would_stop_a_gateway_is_an_error() {
+    let home = home(json!({}));
+    std::fs::write(home.path().join("store.db"), "junk ".repeat(1000)).unwrap();
+    let output = home.run(&["doctor", "--json"]).await;
+    let report: Value = serde_json::from_str(&output.stdout).unwrap();
+    assert_eq!((output.code, kinds(&report["findings"])), (Some(1), vec!["store"]));
+}

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use super::is_mcp_session;
+use super::can_roam;
 use super::rules::{Level, principal_of};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -99,7 +99,7 @@ impl Holder {
         match self {
             Self::Session(id) => Some(format!("session/{id}")),
             Self::Principal(id) => Some(format!("principal/{id}")),
-            Self::Connection(id) if store.is_shared() && is_mcp_session(id) => {
+            Self::Connection(id) if store.is_shared() && can_roam(id) => {
                 Some(format!("connection/{id}"))
             }
             Self::Connection(_) => None,

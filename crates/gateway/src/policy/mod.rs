@@ -234,8 +234,9 @@ impl SessionPolicy {
     }
 }
 
-/// Whether the gateway named this session, rather than a program that uses the library.
-fn is_mcp_session(id: &str) -> bool {
+/// Whether the gateway named this session as one that any node may serve. The name of one that stays
+/// on its node has `conn_` in front.
+fn can_roam(id: &str) -> bool {
     id.len() == 32 && id.bytes().all(|it| it.is_ascii_hexdigit())
 }
 
@@ -244,7 +245,8 @@ fn is_mcp_session(id: &str) -> bool {
 fn shown_session(visitor: &Visitor) -> Option<&str> {
     let session = visitor.session.as_deref()?;
     let is_stored = visitor.identity.as_ref().is_some_and(|it| it.stored_session.is_some());
-    let is_secret = !is_stored && is_mcp_session(session);
+    let random = session.trim_start_matches("conn_");
+    let is_secret = !is_stored && can_roam(random);
     let is_real = is_stored || session != rules::principal_of(visitor);
-    is_real.then(|| if is_secret { &session[..12] } else { session })
+    is_real.then(|| if is_secret { &random[..12] } else { session })
 }

@@ -40,7 +40,7 @@ impl Store {
         let mut source = snapshot(file).await.map_err(of_source)?;
         let own_keys = home.stored_secret_keys()?.map(|keys| Keyring::new(&keys)).transpose()?;
         let copying = async {
-            let target = pool.begin(Lane::General).await?;
+            let target = pool.begin(Lane::Writes).await?;
             Copy { target, keys: self.keyring()?, own_keys }.run(&mut source).await
         };
         let outcome = copying.await;

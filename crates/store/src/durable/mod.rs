@@ -148,7 +148,7 @@ impl Store {
     /// Runs a query. A store that does not exist gives no rows, not even for a `COUNT`.
     async fn read(&self, query: Sql) -> Result<Vec<Row>> {
         self.admit().await?;
-        self.fetch(Lane::General, query).await
+        self.fetch(Lane::Reads, query).await
     }
 
     async fn read_one(&self, query: Sql) -> Result<Option<Row>> {

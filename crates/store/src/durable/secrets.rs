@@ -136,7 +136,7 @@ impl Store {
     }
 
     async fn key_in_store(&self) -> Result<Option<String>> {
-        let row = self.fetch(Lane::General, sql("SELECT id FROM secret_key")).await?.pop();
+        let row = self.fetch(Lane::Reads, sql("SELECT id FROM secret_key")).await?.pop();
         Ok(row.map(|mut row| row.optional_text()).transpose()?.flatten())
     }
 

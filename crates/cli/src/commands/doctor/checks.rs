@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use mcpool::internal::Whereabouts;
 use mcpool::{Agent, Error, Provider, ServerState, ServerStatus, Toolset};
+use mcpool_store::{Page, Store};
 use serde::Serialize;
 
 /// The usual rule of thumb for English and JSON.
@@ -158,6 +159,12 @@ async fn refused_schemas(agent: &Agent, server: &str) -> Vec<Finding> {
         )
     };
     refusals.into_iter().map(finding).collect()
+}
+
+/// What would stop a gateway from starting on the store.
+pub async fn store(store: &Store) -> Option<Finding> {
+    let error = store.agents(Page { after: "", limit: 1 }).await.err()?;
+    Some(Finding { level: Level::Error, kind: "store", problem: error.to_string(), mend: None })
 }
 
 /// What is wrong with all the servers' tools together.

@@ -34,7 +34,8 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         let attempts = first_attempts(agent).await?;
         let examine = |(status, took)| checks::server(agent, status, took, args.slow);
         let servers = join_all(attempts.into_values().map(examine)).await;
-        let overall = checks::overall(agent, &servers).await;
+        let mut overall = checks::overall(agent, &servers).await;
+        overall.extend(checks::store(&context.store()?).await);
 
         let findings = || servers.iter().flat_map(|server| &server.findings).chain(&overall);
         let is_ok = findings().all(|finding| finding.level != Level::Error);

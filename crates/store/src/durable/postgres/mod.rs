@@ -42,7 +42,7 @@ impl Pool {
     }
 
     async fn write_once(self: &Arc<Self>, statements: &[Sql]) -> Result<Option<Vec<Row>>> {
-        let (mut transaction, mut returned) = (self.begin(Lane::General).await?, Vec::new());
+        let (mut transaction, mut returned) = (self.begin(Lane::Writes).await?, Vec::new());
         for statement in statements {
             let Some(rows) = transaction.run(statement).await? else {
                 transaction.undo().await;

@@ -21,19 +21,22 @@ use crate::migrate::migrate;
 
 /// Statements take milliseconds, so a server that is silent for this long is frozen or cut off.
 pub(super) const LIMIT: Duration = Duration::from_secs(5);
-const CONNECTIONS_IN_LANE: usize = 4;
+/// For each lane, in their order.
+const CONNECTIONS: [usize; 3] = [4, 3, 3];
 
-/// Each has connections of its own, so that no flood of calls delays a revocation.
+/// Each has connections of its own, so that neither a flood of calls nor writes that wait for a
+/// lock keep a node from reading of a revocation.
 #[derive(Clone, Copy)]
 pub(in crate::durable) enum Lane {
     /// What rules ask for on each call.
     Calls,
-    General,
+    Reads,
+    Writes,
 }
 
 pub(in crate::durable) struct Pool {
     pub address: Address,
-    lanes: [Arc<Semaphore>; 2],
+    lanes: [Arc<Semaphore>; 3],
     idle: Mutex<Vec<PgConnection>>,
     is_migrated: AtomicBool,
     /// While it is, one request at a time finds out whether it still is, and the others fail.
@@ -57,7 +60,7 @@ impl Pool {
     pub fn new(address: Address) -> Arc<Self> {
         Arc::new(Self {
             address,
-            lanes: [(); 2].map(|()| Arc::new(Semaphore::new(CONNECTIONS_IN_LANE))),
+            lanes: CONNECTIONS.map(|count| Arc::new(Semaphore::new(count))),
             idle: Mutex::default(),
             is_migrated: AtomicBool::new(false),
             is_silent: AtomicBool::new(false),
