@@ -30,6 +30,7 @@ mod front;
 mod harness;
 pub mod http;
 mod ledger;
+pub mod manual;
 mod message;
 mod model;
 pub mod process;

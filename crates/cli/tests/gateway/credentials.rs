@@ -152,3 +152,19 @@ async fn a_command_that_fails_or_hangs_is_named_with_its_last_words() {
     }
     assert_eq!(server.ledger().arrivals().count(), 0);
 }
+
+#[tokio::test]
+async fn a_databricks_profile_is_asked_for_its_token_unless_a_header_has_one() {
+    let server = Server::http(Script::modern());
+    let profile = json!({"auth": {"type": "databricks", "profile": "dev"}});
+    let given = merged(profile.clone(), json!({"headers": {"Authorization": "Bearer mine"}}));
+    for (settings, expected) in
+        [(profile, "Bearer auth.token.--profile.dev"), (given, "Bearer mine")]
+    {
+        let home = home(only(&server, settings));
+        let says = r#"IFS=.; echo "{\"access_token\": \"$*\"}""#;
+        let folder = install(&home, "databricks", says).parent().unwrap().to_owned();
+        assert_eq!(call(&home.with_env("PATH", folder.to_str().unwrap())).await.code, Some(0));
+        assert_eq!(server.ledger().last("tools/call").header("authorization"), Some(expected));
+    }
+}

@@ -120,6 +120,47 @@ async fn a_running_gateway_follows_a_login_another_account_and_a_logout() {
 }
 
 #[tokio::test]
+async fn the_browser_is_opened_on_the_page() {
+    let authority = Authority::start().await;
+    let home = protected(&authority, json!({}));
+    let browser = install(&home, "browser", r#"echo "$1" >"$0.opened""#);
+    let mut login = Login::start(&home.clone().with_env("BROWSER", browser.to_str().unwrap()), &[]);
+    let (page, opened) = (login.page().await, browser.with_extension("opened"));
+    until("the browser", || std::fs::read_to_string(&opened).is_ok_and(|it| it.trim() == page))
+        .await;
+}
+
+#[tokio::test]
+async fn only_the_issuer_that_is_named_is_accepted() {
+    let (authority, other) = (Authority::start().await, Authority::start().await);
+    let naming =
+        |issuer: &Authority| protected(&authority, json!({"oauth": {"issuer": issuer.origin()}}));
+    let output = naming(&other).run(&["login", "s"]).await;
+    assert_eq!((output.code, authority.books().registrations), (Some(1), 0), "{output:?}");
+    assert_mentions(&output.stderr, "issuer");
+    log_in(&naming(&authority), &authority, "ada").await;
+}
+
+#[tokio::test]
+async fn a_token_url_takes_the_place_of_discovery() {
+    let (authority, server) = (Authority::start().await, Server::http(Script::modern()));
+    let oauth = json!({
+        "flow": "client_credentials",
+        "client_id": "robot",
+        "client_secret": "the-machine-knows",
+        "token_endpoint_auth_method": "client_secret_post",
+        "token_url": format!("{}/token", authority.origin()),
+        "scope": "read",
+        "resource": authority.origin(),
+    });
+    let home = home(only(&server, json!({"auth": "oauth", "oauth": oauth})));
+    let output = home.run(&["call", "s__echo", "text=hello"]).await;
+    assert_eq!(output.code, Some(0), "{output:?}");
+    let issued = format!("Bearer {}", authority.books().issued[0]);
+    assert_eq!(server.ledger().last("tools/call").header("authorization"), Some(&*issued));
+}
+
+#[tokio::test]
 async fn a_redirect_can_be_pasted_and_a_strangers_is_ignored() {
     let authority = Authority::start().await;
     let home = protected(&authority, json!({}));

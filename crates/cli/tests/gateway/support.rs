@@ -178,3 +178,14 @@ pub async fn connect(home: &Home, options: ClientOptions) -> (Option<Gateway>, C
     let client = gateway.client(options).await;
     (Some(gateway), client)
 }
+
+/// Puts a shell script in the home, as a program.
+pub fn install(home: &Home, name: &str, script: &str) -> std::path::PathBuf {
+    let path = home.path().join(name);
+    // A file that this process had open for writing could be busy in a child that is being forked.
+    let write = r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod +x "$0""#;
+    let status =
+        std::process::Command::new("sh").args(["-c", write]).arg(&path).arg(script).status();
+    assert!(status.unwrap().success());
+    path
+}

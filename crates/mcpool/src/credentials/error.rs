@@ -8,7 +8,7 @@ use crate::transport::{Cause, HttpError};
 pub enum LoginError {
     /// The agent or the server does not exist.
     #[error(transparent)]
-    Pool(#[from] crate::Error),
+    Pool(#[from] crate::error::Error),
     /// The server's settings have to change first.
     #[error("{0}")]
     Settings(String),

@@ -104,4 +104,8 @@ async fn a_sessions_labels_outlast_its_connections_and_the_gateway() {
         }
         enter(&gateway, &clean, era).await.echo("s__echo", "sent").await;
     }
+
+    let labels = format!("/v1/agents/shop/labels?session={}", tainted["id"].as_str().unwrap());
+    assert_eq!(admin(&gateway, "DELETE", &labels, None).await.0, 204);
+    enter(&gateway, &tainted, Era::Modern).await.echo("s__echo", "cleared").await;
 }

@@ -1,12 +1,12 @@
 //! Runs the examples of `docs/policy.md`: each command against the rules before it.
 
+use mcpool_testkit::manual::{Page, words};
+
 use super::*;
 
 #[tokio::test]
 async fn the_recipes_say_what_happens() {
-    let page =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/policy.md"))
-            .unwrap();
+    let page = Page::named("docs/policy.md").text;
     let servers = ["git", "fs", "web", "mail", "db", "shop"]
         .map(|name| (name, json!({"command": "never-started"})));
     let (home, mut commands) = (home(json!({})), 0);
@@ -18,13 +18,8 @@ async fn the_recipes_say_what_happens() {
             block.strip_prefix("console").unwrap_or_default().split("\n$ mcpool ").skip(1)
         {
             let (line, expected) = example.split_once('\n').unwrap();
-            let pieces = line.split('\'').enumerate();
-            let words: Vec<_> = pieces
-                .flat_map(
-                    |(at, it)| if at % 2 == 1 { vec![it] } else { it.split_whitespace().collect() },
-                )
-                .collect();
-            let output = home.run(&words).await;
+            let words = words(line);
+            let output = home.run(&Vec::from_iter(words.iter().map(String::as_str))).await;
             assert!(
                 output.stdout.starts_with(&format!("{}\n", expected.trim_end())),
                 "{line}: {output:?}"

@@ -187,31 +187,3 @@ fn every_setting_is_a_known_key_and_reads_back_the_same() {
         assert_eq!(server(&config, "s").settings(), settings);
     }
 }
-
-fn manual(page: &str) -> String {
-    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs").join(page))
-        .unwrap()
-}
-
-#[test]
-fn the_manuals_examples_load_cleanly() {
-    for page in ["configuration.md", "limits.md", "daemon.md"] {
-        let text = manual(page);
-        let examples: Vec<_> = text.split("```yaml\n").skip(1).collect();
-        assert!(!examples.is_empty());
-        for example in examples {
-            let config = Config::parse(example.split("```").next().unwrap()).unwrap();
-            assert!(config.diagnostics().is_empty(), "{page}: {:?}", config.diagnostics());
-        }
-    }
-}
-
-#[test]
-fn the_manual_gives_the_default_limits() {
-    let text = manual("limits.md");
-    let example = text.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    assert_eq!(Config::parse(example).unwrap().limits(), &Limits::default());
-    for key in Config::default().show()["limits"].as_object().unwrap().keys() {
-        assert_has(example, key);
-    }
-}

@@ -120,3 +120,6 @@ impl Command {
         }
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests;

@@ -1,0 +1,68 @@
+//! The README and the manual, taken apart so that tests can run what they show.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The root of the checkout.
+pub fn checkout() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// One Markdown file.
+pub struct Page {
+    /// Its path from the root of the checkout.
+    pub name: String,
+    /// All of it.
+    pub text: String,
+}
+
+impl Page {
+    /// The page at this path from the root of the checkout.
+    pub fn named(name: &str) -> Self {
+        let text = fs::read_to_string(checkout().join(name)).expect(name);
+        Self { name: name.to_owned(), text: text.replace("\r\n", "\n") }
+    }
+
+    /// Those in the root and in `docs`.
+    pub fn all() -> Vec<Self> {
+        let names = ["", "docs/"].into_iter().flat_map(|folder| {
+            let files = fs::read_dir(checkout().join(folder)).expect(folder).flatten();
+            files.map(move |file| format!("{folder}{}", file.file_name().display()))
+        });
+        names.filter(|name| name.ends_with(".md")).map(|name| Self::named(&name)).collect()
+    }
+
+    /// The text of each fenced block in this language.
+    pub fn blocks(&self, language: &str) -> Vec<&str> {
+        let fenced = self.text.split("```").skip(1).step_by(2);
+        let fenced = fenced.filter_map(|block| block.split_once('\n'));
+        let fits = |label: &str| label.split(',').next() == Some(language);
+        fenced.filter_map(|(label, text)| fits(label).then_some(text)).collect()
+    }
+
+    /// The text outside the fenced blocks.
+    pub fn prose(&self) -> String {
+        self.text.split("```").step_by(2).collect()
+    }
+
+    /// The code within the prose.
+    pub fn spans(&self) -> Vec<String> {
+        self.prose().split('`').skip(1).step_by(2).map(|span| span.replace('\n', " ")).collect()
+    }
+}
+
+/// The words of a shell's first command, up to a comment or an operator.
+pub fn words(line: &str) -> Vec<String> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    for letter in line.chars() {
+        match (quote, letter) {
+            (None, '\'' | '"') => (quote, _) = (Some(letter), word.get_or_insert_default()),
+            (Some(open), _) if open == letter => quote = None,
+            (None, ' ') => words.extend(word.take()),
+            (None, '#' | '|' | '&' | ';' | '<' | '>') if word.is_none() => break,
+            _ => word.get_or_insert_default().push(letter),
+        }
+    }
+    words.extend(word);
+    words
+}
