@@ -26,6 +26,15 @@ def python_bin(environment: str, program: str = "python") -> Path:
 @contextmanager
 def listening(command: Command, log: Path, env: Mapping[str, str] | None = None) -> Iterator[str]:
     """Runs a command that prints `listening on URL`, and yields that URL."""
+    with running(command, log, env) as (_, url):
+        yield url
+
+
+@contextmanager
+def running(
+    command: Command, log: Path, env: Mapping[str, str] | None = None
+) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
+    """As `listening`, with the process."""
     with log.open("wb") as output:
         process = subprocess.Popen(
             command,
@@ -40,7 +49,7 @@ def listening(command: Command, log: Path, env: Mapping[str, str] | None = None)
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{command} did not start:\n{log.read_text()}")
             time.sleep(0.02)
-        yield found[1]
+        yield process, found[1]
     finally:
         process.terminate()
         try:

@@ -1,5 +1,6 @@
 """Real servers, as entries of an `mcpServers` file."""
 
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,6 +36,14 @@ def questions(folder: Path) -> Iterator[Entries]:
     program = [python_bin("mcp2"), ROOT / "servers" / "questions.py"]
     with listening([*program, "http"], folder / "python-http.log") as http:
         yield {"python_stdio": launched([*program, "stdio"]), "python_http": {"url": f"{http}/mcp"}}
+
+
+@contextmanager
+def refusing() -> Iterator[str]:
+    """A URL on loopback that refuses every connection."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
 
 
 def published(folder: Path) -> Entries:

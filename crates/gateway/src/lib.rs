@@ -10,6 +10,7 @@
 
 mod api;
 mod auth;
+mod cluster;
 mod dashboard;
 mod http;
 mod mcp;
@@ -33,9 +34,11 @@ use mcpool::{Agent, ConfigError, Pool};
 use mcpool_store::{Store, StoreError};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use crate::auth::Authenticator;
+use crate::cluster::Cluster;
 use crate::mcp::{Sessions, Tasks, Tickets};
 use crate::policy::Policy;
 pub use crate::telemetry::Otlp;
@@ -54,6 +57,9 @@ pub enum Error {
         "refusing to listen on {0} without authentication; listen on 127.0.0.1, make a key with `mcpool keys create`, or set up `auth`"
     )]
     OpenToNetwork(std::net::SocketAddr),
+    /// The address for other nodes is not one.
+    #[error("the address to advertise must look like http://10.0.0.5:7411, with no path")]
+    Advertise,
     /// The settings for traces cannot be used.
     #[error("cannot export traces: {0}")]
     Otlp(&'static str),
@@ -81,6 +87,9 @@ pub enum Error {
 struct Shared {
     pool: Pool,
     store: Store,
+    /// Set once it listens, if the store is shared.
+    cluster: OnceCell<Cluster>,
+    advertised: Option<String>,
     auth: Authenticator,
     sessions: Sessions,
     tickets: Tickets,
@@ -96,6 +105,7 @@ struct Shared {
     is_private: bool,
     /// Cancelled when shutdown begins.
     draining: CancellationToken,
+    first_read: OnceCell<()>,
     upkeep: Once,
     /// Where it listens, as URLs.
     listening: parking_lot::Mutex<Vec<String>>,
@@ -112,6 +122,7 @@ impl Shared {
                     () = shared.sessions.sweep(shared.pool.limits().session_idle) => {}
                     () = shared.telemetry.keep_history() => {}
                     () = auth::follow(&shared) => {}
+                    () = cluster::keep_conversations(&shared) => {}
                 }
             });
         });
@@ -128,6 +139,7 @@ pub struct GatewayBuilder {
     pool: Pool,
     agent: String,
     admin_token: Option<String>,
+    advertised: Option<String>,
     otlp: Option<Otlp>,
     is_private: bool,
     store: Store,
@@ -160,6 +172,12 @@ impl GatewayBuilder {
         Self { store, ..self }
     }
 
+    /// Where the other gateways on a shared store reach this one, such as `http://10.0.0.5:7411`.
+    /// By default it is the address of its first listener.
+    pub fn advertise(self, url: impl Into<String>) -> Self {
+        Self { advertised: Some(url.into()), ..self }
+    }
+
     /// The gateway.
     pub fn build(self) -> Result<Gateway, Error> {
         let agent = self.pool.agent(&self.agent)?;
@@ -167,6 +185,9 @@ impl GatewayBuilder {
         Ok(Gateway(Arc::new(Shared {
             auth: Authenticator::new(self.admin_token.as_deref(), agent, settings),
             store: self.store.clone(),
+            cluster: OnceCell::new(),
+            advertised: self.advertised.as_deref().map(cluster::parse_address).transpose()?,
+            first_read: OnceCell::new(),
             upkeep: Once::new(),
             listening: Default::default(),
             sessions: Sessions::default(),
@@ -192,6 +213,7 @@ impl Gateway {
             pool,
             agent: "default".to_owned(),
             admin_token: None,
+            advertised: None,
             otlp: None,
             is_private: false,
             store: Store::in_memory(),
@@ -200,7 +222,9 @@ impl Gateway {
 
     /// Reads the store, and says whether [`serve`](Self::serve) would accept this listener.
     pub async fn check_listener(&self, listener: &TcpListener) -> Result<(), Error> {
-        auth::catch_up(&self.0).await?;
+        self.0.first_read.get_or_try_init(|| auth::catch_up(&self.0)).await?;
+        // Once it has started, a store that fails only closes the gateway for a while.
+        let _ = auth::catch_up(&self.0).await;
         match is_loopback(listener)? || self.0.auth.is_closed() {
             true => Ok(()),
             false => Err(Error::OpenToNetwork(listener.local_addr()?)),
@@ -224,17 +248,42 @@ impl Gateway {
         self.0
             .policy
             .set_base_url(self.0.auth.settings.load().public_url.clone().unwrap_or(own_url));
+        let joined = self.join(&listener, scheme).await?;
         self.check_listener(&listener).await?;
         let is_loopback = is_loopback(&listener)?;
         http::serve(self.0.clone(), listener, is_loopback, tls).await;
+        if let Some(cluster) = joined {
+            cluster.leave().await;
+        }
         self.0.telemetry.flush().await;
         Ok(())
+    }
+
+    /// On a shared store, makes it a node. Only the first listener does, and is given the cluster.
+    async fn join(&self, listener: &TcpListener, scheme: &str) -> Result<Option<&Cluster>, Error> {
+        let (shared, mut is_first) = (&self.0, false);
+        if !shared.store.is_shared() || shared.is_private {
+            return Ok(None);
+        }
+        let cluster = shared.cluster.get_or_try_init(|| {
+            is_first = true;
+            async {
+                self.check_listener(listener).await?;
+                let own = format!("{scheme}://{}", cluster::reachable(listener.local_addr()?));
+                let address = shared.advertised.clone().unwrap_or(own);
+                Ok::<_, Error>(Cluster::join(&shared.store, address).await?)
+            }
+        });
+        let cluster = cluster.await?;
+        Ok(is_first.then_some(cluster))
     }
 
     /// The gateway's routes, to give to `nest_service` in an axum program. It needs a Tokio runtime.
     ///
     /// A caller without a credential is served only if it is known to be on loopback, so serve the
     /// program with `into_make_service_with_connect_info::<SocketAddr>()`.
+    ///
+    /// These routes alone do not make it a node of a cluster: that takes [`serve`](Self::serve).
     pub fn router(&self) -> axum::Router {
         http::router(self.0.clone())
     }

@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::Shared;
 use crate::auth::Access;
-use crate::mcp::{Outlet, Session};
+use crate::mcp::{Name, Outlet, Session};
 
 const READ_BYTES: usize = 16 * 1024;
 const BATCH_BYTES: usize = 64 * 1024;
@@ -24,7 +24,7 @@ pub(crate) async fn serve(
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
 ) {
-    let Ok(session) = Session::new(access, Outlet::new()) else { return };
+    let Ok(session) = Name::random().map(|name| Session::new(name, access)) else { return };
     let calls = TaskTracker::new();
     let mut writing = pin!(write(&session.outlet, output));
     let is_writable = tokio::select! {

@@ -16,6 +16,6 @@ pub use crate::process::{
 };
 pub use crate::redact::{Redactor, printable};
 pub use crate::toolset::{Checker, Presented};
-pub use crate::transport::{HttpClient, HttpError};
+pub use crate::transport::{Direct, DirectError, DirectResponse, HttpClient, HttpError};
 pub use crate::upstream::{IMPLEMENTATION, Item, ListKind, Reply, TASKS_EXTENSION};
 pub use crate::webhook::Webhook;

@@ -12,5 +12,6 @@ pub use durable::{AuditBatch, HeldMarks, Retention, Ruling, StoredApproval, Walk
 pub use durable::{
     Change, Changes, Page, Store, StoredAgent, StoredKey, StoredSession, Watch, now_ms,
 };
+pub use durable::{Conversation, StoredNode};
 pub use error::StoreError;
 pub use home::{Home, HomeError};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::pin::pin;
 
 use mcpool::Pool;
-use mcpool_gateway::{Gateway, Otlp, Tls};
+use mcpool_gateway::{Gateway, GatewayBuilder, Otlp, Tls};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
 use crate::context::{Context, close_audit};
@@ -24,6 +24,9 @@ pub struct Args {
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1:7411", value_name = "HOST:PORT")]
     listen: String,
+    /// Where other nodes on the same Postgres reach this one [default: the listen address]
+    #[arg(long, env = "MCPOOL_ADVERTISE", value_name = "URL")]
+    advertise: Option<String>,
     /// Serve a small built-in server instead of a config
     #[arg(long, conflicts_with = "config")]
     demo: bool,
@@ -42,8 +45,8 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
         .agent(context.agent_name())
         .admin_token(context.home.admin_token()?)
         .traces(Otlp::from_env()?)
-        .store(context.store()?)
-        .build()?;
+        .store(context.store()?);
+    let gateway = args.advertise.into_iter().fold(gateway, GatewayBuilder::advertise).build()?;
     let tls = args.tls_cert.zip(args.tls_key).map(|(cert, key)| Tls::from_pem_files(cert, key));
     let (tls, listener) = (tls.transpose()?, listen(&args.listen).await?);
     gateway.check_listener(&listener).await?;

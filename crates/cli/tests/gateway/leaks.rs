@@ -157,7 +157,8 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
     client.call("child__echo", plan("sampled", [Step::sample(json!({}))])).await;
     let remotes = format!("{} {}", secret("header"), secret("command"));
     client.call("remote__echo", plan(&remotes, [])).await.text();
-    let token = authority.books().issued[0].clone();
+    let token = authority.books().issued.iter().rfind(|it| it.starts_with("access")).cloned();
+    let token = token.expect("an access token");
     client.call("s__whoami", json!({"text": token})).await.text();
     authority.books().expire_tokens();
     child.rewrite(|script| script.tools[3] = telling("second").to_string());

@@ -9,6 +9,7 @@ use hyper::body::SizeHint;
 use mcpool_wire::{Frame, framing};
 use tokio::time::{Instant, Sleep, sleep};
 
+use super::event_id::StreamName;
 use crate::mcp::Reader;
 
 /// A stream is never silent for longer, so that no proxy takes it for dead.
@@ -25,8 +26,8 @@ pub(super) struct Events {
     /// It goes out at once, since some clients and proxies wait for a first byte.
     opening: Option<Bytes>,
     reader: Reader,
-    /// Set where events have ids, which are `<stream>-<position>`.
-    stream: Option<u64>,
+    /// Set where events have ids.
+    stream: Option<Box<str>>,
     heartbeat: Pin<Box<Sleep>>,
     /// Dropped when the client goes.
     _guard: Box<dyn Send>,
@@ -44,10 +45,10 @@ impl Events {
     }
 
     /// `is_primed` starts with an id and no data, which clients before 2025-11-25 choke on.
-    pub fn resumable(self, stream: u64, is_primed: bool) -> Self {
+    pub fn resumable(self, stream: &StreamName, is_primed: bool) -> Self {
         let primer = is_primed
             .then(|| format!("id: {stream}-{}\ndata: \n\n", self.reader.position()).into());
-        Self { stream: Some(stream), opening: primer.or(self.opening), ..self }
+        Self { stream: Some(stream.to_string().into()), opening: primer.or(self.opening), ..self }
     }
 
     pub fn opening_with(self, text: String) -> Self {
@@ -61,7 +62,7 @@ impl Events {
         if let Poll::Ready(next) = self.reader.poll_next(context) {
             let event = |(position, message)| {
                 framing::event(
-                    self.stream.map(|stream| format!("{stream}-{position}")).as_deref(),
+                    self.stream.as_ref().map(|stream| format!("{stream}-{position}")).as_deref(),
                     &message,
                 )
             };
@@ -71,12 +72,6 @@ impl Events {
         self.heartbeat.as_mut().reset(Instant::now() + HEARTBEAT);
         Poll::Ready(Some(COMMENT.into()))
     }
-}
-
-/// The stream and position that an event id names.
-pub(super) fn parse_event_id(id: &str) -> Option<(u64, u64)> {
-    let (stream, position) = id.split_once('-')?;
-    Some((stream.parse().ok()?, position.parse().ok()?))
 }
 
 impl hyper::body::Body for Body {

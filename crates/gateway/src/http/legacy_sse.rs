@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use http::request::Parts;
 use http::{Request, StatusCode};
+use mcpool_wire::framing;
 
 use super::body::Events;
+use super::crossing::{Crossing, refuse};
 use super::receive::{self, RequestBody};
 use super::reply::{self, HttpResponse, Rejection};
 use super::streamable::unknown_session;
 use crate::Shared;
 use crate::auth::Access;
+use crate::mcp::Sessions;
 
 /// The session lives as long as its stream.
 struct EndOnDrop(Arc<Shared>, String);
@@ -20,22 +25,26 @@ impl Drop for EndOnDrop {
     }
 }
 
-pub(super) fn open(
+/// `path` is as the client wrote it.
+pub(super) async fn open(
     shared: &Arc<Shared>,
-    access: Access,
-    path: &str,
+    access: &Access,
+    head: Parts,
+    path: String,
 ) -> Result<HttpResponse, Rejection> {
-    let session = shared
-        .sessions
-        .open(access, shared.pool.limits())
-        .map_err(|full| Rejection::new(StatusCode::SERVICE_UNAVAILABLE, full))?;
+    let crossing = Crossing::of(shared, access, &head, &Bytes::new())?;
+    if let Some(crossing) = &crossing
+        && let Some(response) = crossing.newcomer(None).await
+    {
+        return Ok(response);
+    }
+    let session = Sessions::open(shared, access, None)?;
     let base = path.trim_end_matches('/').strip_suffix("sse").unwrap_or("/");
-    let events =
-        Events::new(session.outlet.read_from(None), EndOnDrop(shared.clone(), session.id.clone()));
-    Ok(reply::events(events.opening_with(format!(
-        "event: endpoint\ndata: {base}messages?sessionId={}\n\n",
-        session.id
-    ))))
+    let node = session.node().map(|node| format!("&node={node}")).unwrap_or_default();
+    let opening =
+        format!("event: endpoint\ndata: {base}messages?sessionId={}{node}\n\n", session.key());
+    let guard = EndOnDrop(shared.clone(), session.key().to_owned());
+    Ok(reply::events(Events::new(session.outlet.read_from(None), guard).opening_with(opening)))
 }
 
 pub(super) async fn post(
@@ -44,14 +53,18 @@ pub(super) async fn post(
     request: Request<impl RequestBody>,
 ) -> Result<HttpResponse, Rejection> {
     let (head, body) = request.into_parts();
-    let packet = receive::packet(shared, &head.headers, body).await?;
-    let id = head
-        .uri
-        .query()
-        .unwrap_or_default()
-        .split('&')
-        .find_map(|pair| pair.strip_prefix("sessionId="));
-    let session = id.and_then(|id| shared.sessions.find(id, access)).ok_or_else(unknown_session)?;
+    let text = receive::text(shared, &head.headers, body).await?;
+    let query = head.uri.query().unwrap_or_default();
+    let parameter = |start| query.split('&').find_map(|pair| pair.strip_prefix(start));
+    if let Some((crossing, node)) =
+        Crossing::of(shared, access, &head, &text)?.zip(parameter("node="))
+        && let Some(sent) = crossing.at_node(node, None).await
+    {
+        return Ok(sent.unwrap_or_else(|failure| refuse(None, &failure)));
+    }
+    let session = parameter("sessionId=").and_then(|id| shared.sessions.find(id, access));
+    let session = session.ok_or_else(unknown_session)?;
+    let packet = framing::from_client(text, shared.pool.limits().json_depth);
     if session.outlet.is_full() {
         return Err(Rejection::new(
             StatusCode::TOO_MANY_REQUESTS,

@@ -2,12 +2,16 @@
 
 mod body;
 mod connections;
+mod crossing;
 mod embed;
+mod event_id;
 mod guard;
+mod hop;
 mod legacy_sse;
 mod listener;
 mod receive;
 mod reply;
+mod roaming;
 mod stall;
 mod streamable;
 
@@ -75,13 +79,14 @@ impl Server {
                 streamable::post(shared, access, request).await
             }
             (Endpoint::Streamable, &Method::GET) => {
-                streamable::get(shared, &access, request.headers())
+                Box::pin(streamable::get(shared, &access, request.into_parts().0)).await
             }
             (Endpoint::Streamable, &Method::DELETE) => {
-                streamable::delete(shared, &access, request.headers())
+                Box::pin(streamable::delete(shared, &access, request.into_parts().0)).await
             }
             (Endpoint::Sse, &Method::GET) => {
-                legacy_sse::open(shared, access, embed::whole_path(&request))
+                let path = embed::whole_path(&request).to_owned();
+                Box::pin(legacy_sse::open(shared, &access, request.into_parts().0, path)).await
             }
             (Endpoint::Messages, &Method::POST) => {
                 Box::pin(legacy_sse::post(shared, &access, request)).await

@@ -6,7 +6,6 @@ use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::body::Body;
-use mcpool_wire::framing::{self, Packet};
 use mcpool_wire::{Frame, WireError};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -29,11 +28,11 @@ impl<B: Body<Data = Bytes, Error: Into<axum::BoxError> + Send> + Send + Unpin + 
 {
 }
 
-pub(super) async fn packet(
+pub(super) async fn text(
     shared: &Shared,
     headers: &HeaderMap,
     mut body: impl RequestBody,
-) -> Result<Packet, Rejection> {
+) -> Result<Bytes, Rejection> {
     // A page can post other types to any origin without asking first.
     let text = match is_json(headers) {
         true => read(shared, &mut body).await.and_then(|text| hold(shared, text)),
@@ -45,7 +44,7 @@ pub(super) async fn packet(
     if text.is_err() {
         tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }
-    Ok(framing::from_client(text?, shared.pool.limits().json_depth))
+    text
 }
 
 pub(crate) fn is_json(headers: &HeaderMap) -> bool {

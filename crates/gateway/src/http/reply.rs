@@ -7,6 +7,7 @@ use http::{HeaderValue, StatusCode, header};
 use mcpool_wire::{Frame, RpcError, code};
 
 use super::body::{Body, Events};
+use crate::mcp::OpenError;
 
 pub(super) type HttpResponse = http::Response<Body>;
 
@@ -40,6 +41,12 @@ pub(super) struct Rejection {
     error: RpcError,
     id: Option<Bytes>,
     challenge: Option<Box<str>>,
+}
+
+impl From<OpenError> for Rejection {
+    fn from(error: OpenError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
 }
 
 impl Rejection {

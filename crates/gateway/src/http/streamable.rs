@@ -6,18 +6,22 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use bytes::Bytes;
+use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, header};
-use mcpool_wire::framing::Packet;
+use mcpool_wire::framing::{self, Packet};
 use mcpool_wire::{Era, Kind, Message, Method, Version, code, headers};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::body::{Events, HEARTBEAT, parse_event_id};
+use super::body::{Events, HEARTBEAT};
+use super::crossing::Crossing;
+use super::event_id::StreamName;
 use super::receive::{self, RequestBody};
 use super::reply::{self, HttpResponse, Rejection};
 use crate::Shared;
 use crate::auth::Access;
-use crate::mcp::{self, Exchange, Outlet, Response, Session, Work, modern};
+use crate::mcp::{self, Awaiting, Exchange, Outlet, Response, Session, Sessions, Work, modern};
 
 const SESSION: HeaderName = HeaderName::from_static(headers::SESSION);
 const VERSION: HeaderName = HeaderName::from_static(headers::VERSION);
@@ -32,7 +36,9 @@ pub(super) async fn post(
     request: Request<impl RequestBody>,
 ) -> Result<HttpResponse, Rejection> {
     let (head, body) = request.into_parts();
-    let packet = receive::packet(shared, &head.headers, body).await?;
+    let text = receive::text(shared, &head.headers, body).await?;
+    let crossing = Crossing::of(shared, &access, &head, &text)?;
+    let packet = framing::from_client(text, shared.pool.limits().json_depth);
     let version = head
         .headers
         .get(VERSION)
@@ -43,16 +49,30 @@ pub(super) async fn post(
         Packet::Single(Ok(ref request))
             if request.method() == Method::Initialize && !modern::is_modern(request) =>
         {
-            let session = shared.sessions.open(access, shared.pool.limits());
-            session.map_err(|full| {
-                Rejection::new(StatusCode::SERVICE_UNAVAILABLE, full).with_id(request.id())
-            })?
+            if let Some(crossing) = &crossing
+                && let Some(response) = Box::pin(crossing.newcomer(Some(request))).await
+            {
+                return Ok(response);
+            }
+            let session = Sessions::open(shared, &access, Some(request.body()));
+            let session = session.map_err(|it| Rejection::from(it).with_id(request.id()))?;
+            if let Some(crossing) = &crossing {
+                Box::pin(crossing.adopt(&session)).await.map_err(|it| it.with_id(request.id()))?;
+            }
+            session
         }
         Packet::Single(Ok(request))
             if says_modern
                 || modern::is_modern(&request)
                 || (request.method() == Method::Discover && !has_session) =>
         {
+            if let Some(crossing) = &crossing
+                && request.kind() == Kind::Request
+                && let Some(response) = Box::pin(crossing.modern(&request)).await
+            {
+                return Ok(response);
+            }
+            drop(crossing);
             return post_modern(shared, access, head.headers, request).await;
         }
         Packet::Single(Err(invalid))
@@ -69,12 +89,21 @@ pub(super) async fn post(
                 )
                 .with_id(id));
             }
-            find_session(shared, &access, &head.headers)
-                .map_err(|rejection| rejection.with_id(id))?
+            if let Some(crossing) = &crossing
+                && let crossed = Box::pin(crossing.post_in_session(&packet)).await
+                && let Some(response) = crossed.map_err(|it| it.with_id(id))?
+            {
+                return Ok(response);
+            }
+            find_session(shared, &access, &head.headers).map_err(|it| it.with_id(id))?
         }
     };
     let (is_invalid, is_greeting) =
         (matches!(packet, Packet::Single(Err(_))), session.greeted.load().is_none());
+    let awaiting = match (&crossing, &packet) {
+        (Some(_), Packet::Single(Ok(request))) => Some(Awaiting::of(request, Era::Legacy)),
+        _ => None,
+    };
     let outlet = Outlet::new();
     let Some(work) = session.accept(shared, packet, &outlet) else {
         return Ok(reply::empty(StatusCode::ACCEPTED));
@@ -89,9 +118,9 @@ pub(super) async fn post(
                 |response| reply::json(status, response.frame),
             )
         }
-        None => stream_legacy(&session, call.work.take(), outlet),
+        None => stream_legacy(&session, call.work.take(), outlet, awaiting),
     };
-    if is_greeting && let Ok(id) = HeaderValue::from_str(&session.id) {
+    if is_greeting && let Ok(id) = HeaderValue::from_str(session.key()) {
         response.headers_mut().insert(SESSION, id);
     }
     Ok(response)
@@ -191,9 +220,15 @@ impl Drop for LegacyCall {
     }
 }
 
-fn stream_legacy(session: &Arc<Session>, work: Option<Work>, outlet: Arc<Outlet>) -> HttpResponse {
-    let stream = session.add_stream(&outlet);
-    let response = resumable(session, &outlet, stream, None);
+fn stream_legacy(
+    session: &Arc<Session>,
+    work: Option<Work>,
+    outlet: Arc<Outlet>,
+    awaiting: Option<Awaiting>,
+) -> HttpResponse {
+    let number = session.add_stream(&outlet);
+    let name = StreamName { number, node: None, awaiting };
+    let response = resumable(session, &outlet, name, None);
     let session = Arc::downgrade(session);
     tokio::spawn(async move {
         if let Some(work) = work {
@@ -202,7 +237,7 @@ fn stream_legacy(session: &Arc<Session>, work: Option<Work>, outlet: Arc<Outlet>
         let _ = timeout(RESUME_WAIT, outlet.drained()).await;
         drop(outlet);
         sleep(REPLAY_WAIT).await;
-        session.upgrade().inspect(|session| session.remove_stream(stream));
+        session.upgrade().inspect(|session| session.remove_stream(number));
     });
     response
 }
@@ -210,7 +245,7 @@ fn stream_legacy(session: &Arc<Session>, work: Option<Work>, outlet: Arc<Outlet>
 fn resumable(
     session: &Session,
     outlet: &Arc<Outlet>,
-    stream: u64,
+    name: StreamName,
     last_seen: Option<u64>,
 ) -> HttpResponse {
     let is_primed = session
@@ -218,56 +253,58 @@ fn resumable(
         .load()
         .as_ref()
         .is_some_and(|greeted| greeted.peer.version >= Version::V2025_11_25);
-    reply::events(
-        Events::new(outlet.read_from(last_seen), ())
-            .resumable(stream, is_primed && last_seen.is_none()),
-    )
+    reply::events(Events::new(outlet.read_from(last_seen), ()).resumable(
+        &StreamName { node: session.node().map(str::to_owned), ..name },
+        is_primed && last_seen.is_none(),
+    ))
 }
 
 /// Opens the standing stream, in place of any earlier one, or resumes a stream that was lost.
-pub(super) fn get(
-    shared: &Shared,
+pub(super) async fn get(
+    shared: &Arc<Shared>,
     access: &Access,
-    received: &HeaderMap,
+    head: Parts,
 ) -> Result<HttpResponse, Rejection> {
-    let session = find_legacy_session(shared, access, received)?;
+    require_session(&head.headers)?;
+    let last_event = head.headers.get(headers::LAST_EVENT);
+    let mut resumed = last_event.and_then(|id| StreamName::parse(id.to_str().ok()?));
+    if let Some(crossing) = Crossing::of(shared, access, &head, &Bytes::new())?
+        && let Some(response) = crossing.get_in_session(&mut resumed).await?
+    {
+        return Ok(response);
+    }
+    let session = find_session(shared, access, &head.headers)?;
     session.touch();
     session.outlet.make_resumable();
-    let resumed =
-        received.get(headers::LAST_EVENT).and_then(|id| parse_event_id(id.to_str().ok()?));
-    let (stream, last_seen) =
-        resumed.map_or((0, None), |(stream, position)| (stream, Some(position)));
-    let outlet = session.stream(stream).ok_or_else(|| {
+    let (name, last_seen) = resumed.unzip();
+    let name = name.unwrap_or_default();
+    let outlet = session.stream(name.number).ok_or_else(|| {
         Rejection::new(
             StatusCode::BAD_REQUEST,
             "That stream has ended and can no longer be resumed.",
         )
     })?;
-    Ok(resumable(&session, &outlet, stream, last_seen))
+    Ok(resumable(&session, &outlet, name, last_seen))
 }
 
-pub(super) fn delete(
-    shared: &Shared,
+pub(super) async fn delete(
+    shared: &Arc<Shared>,
     access: &Access,
-    received: &HeaderMap,
+    head: Parts,
 ) -> Result<HttpResponse, Rejection> {
-    shared.sessions.end(&find_legacy_session(shared, access, received)?.id);
+    require_session(&head.headers)?;
+    match Crossing::of(shared, access, &head, &Bytes::new())? {
+        Some(crossing) => crossing.end_session().await?,
+        None => shared.sessions.end(find_session(shared, access, &head.headers)?.key()),
+    }
     Ok(reply::empty(StatusCode::OK))
 }
 
 /// The modern era has neither GET nor DELETE.
-fn find_legacy_session(
-    shared: &Shared,
-    access: &Access,
-    received: &HeaderMap,
-) -> Result<Arc<Session>, Rejection> {
-    match received.contains_key(SESSION) {
-        true => find_session(shared, access, received),
-        false => Err(Rejection::new(
-            StatusCode::METHOD_NOT_ALLOWED,
-            "This is an MCP endpoint: POST to it. Clients of the old SSE transport use /sse.",
-        )),
-    }
+fn require_session(received: &HeaderMap) -> Result<(), Rejection> {
+    let mend = "This is an MCP endpoint: POST to it. Clients of the old SSE transport use /sse.";
+    let refusal = || Rejection::new(StatusCode::METHOD_NOT_ALLOWED, mend);
+    received.contains_key(SESSION).then_some(()).ok_or_else(refusal)
 }
 
 fn find_session(
@@ -275,10 +312,14 @@ fn find_session(
     access: &Access,
     received: &HeaderMap,
 ) -> Result<Arc<Session>, Rejection> {
+    shared.sessions.find(session_named(received)?, access).ok_or_else(unknown_session)
+}
+
+pub(super) fn session_named(received: &HeaderMap) -> Result<&str, Rejection> {
     let missing = "The request has no Mcp-Session-Id. Begin with `initialize`, or send a request of revision 2026-07-28.";
     let id =
         received.get(SESSION).ok_or_else(|| Rejection::new(StatusCode::BAD_REQUEST, missing))?;
-    shared.sessions.find(id.to_str().unwrap_or_default(), access).ok_or_else(unknown_session)
+    Ok(id.to_str().unwrap_or_default())
 }
 
 pub(super) fn unknown_session() -> Rejection {
@@ -289,6 +330,6 @@ pub(super) fn unknown_session() -> Rejection {
 }
 
 /// Only a client that names JSON alone is spared streams.
-fn takes_events(received: &HeaderMap) -> bool {
+pub(super) fn takes_events(received: &HeaderMap) -> bool {
     received.get(header::ACCEPT).is_none_or(|accept| accept != "application/json")
 }

@@ -187,8 +187,7 @@ impl Exchange<'_> {
             spawned => spawned,
         };
         let parked = Ticket::Parked(Parked { bridge, running, _counted: counted });
-        let state =
-            self.shared.tickets.issue(parked, &self.binding(route), route.question_life())?;
+        let state = self.issue(parked, route)?;
         Ok(self.input_required(&questions, Some(&state)))
     }
 
@@ -201,11 +200,7 @@ impl Exchange<'_> {
             .get(Key::RequestState)
             .filter(|_| reply.message.has_result_type("input_required"));
         let Some(state) = state else { return Ok(self.deliver(route, reply)) };
-        let sealed = self.shared.tickets.issue(
-            Ticket::Relayed(state.to_vec()),
-            &self.binding(route),
-            route.question_life(),
-        )?;
+        let sealed = self.issue(Ticket::Relayed(state.to_vec()), route)?;
         Ok(self.translate(reply, &[(Key::RequestState, &json::quote(&sealed))]))
     }
 
@@ -252,6 +247,11 @@ impl Exchange<'_> {
         self.request
             .text(Key::RequestState)
             .is_some_and(|state| self.shared.tickets.is_for(&state, &self.binding(route)))
+    }
+
+    fn issue(self, ticket: Ticket, route: &Route) -> Result<String, RpcError> {
+        let badge = self.shared.cluster.get().map(|cluster| &*cluster.badge);
+        self.shared.tickets.issue(ticket, &self.binding(route), route.question_life(), badge)
     }
 
     fn attachment(self) -> Attachment {

@@ -98,7 +98,7 @@ impl Session {
             }
         };
         if request.method() == Method::Initialize && !modern::is_modern(&request) {
-            self.greet(&request);
+            self.greet(request.body());
         }
         let greeted = self.greeted.load_full().filter(|_| !modern::is_modern(&request));
         let client = match &greeted {

@@ -1,5 +1,6 @@
 //! MCP as a server speaks it, in both eras, whatever the transport.
 
+mod awaiting;
 mod bridge;
 mod intake;
 mod line;
@@ -8,6 +9,7 @@ mod lists;
 pub(crate) mod modern;
 mod observe;
 mod outlet;
+mod passport;
 mod peer;
 mod relay;
 mod session;
@@ -21,16 +23,19 @@ use std::sync::Arc;
 use http::HeaderMap;
 use mcpool::internal::{Client, ListKind};
 use mcpool::{Failure, FailureKind};
-use mcpool_wire::json::{self, Object};
+use mcpool_wire::json::Object;
 use mcpool_wire::{Era, Frame, Key, LogLevel, Message, Method, RpcError, code};
 
+pub(crate) use self::awaiting::{Awaiting, Form};
 pub(crate) use self::intake::{Work, refusal};
 pub(crate) use self::outlet::{Outlet, Reader};
+pub(crate) use self::passport::Passport;
+pub(crate) use self::peer::asker_of;
 use self::session::Greeted;
-pub(crate) use self::session::Session;
-pub(crate) use self::sessions::Sessions;
+pub(crate) use self::session::{Name, Session};
+pub(crate) use self::sessions::{OpenError, Sessions};
 pub(crate) use self::tasks::Tasks;
-pub(crate) use self::tickets::{Binding, Tickets};
+pub(crate) use self::tickets::{Binding, Tickets, badge_in};
 use crate::Shared;
 use crate::auth::Access;
 
@@ -125,7 +130,9 @@ impl Exchange<'_> {
         });
         held.unwrap_or_else(|refusal| match refusal {
             Refusal::Rpc(error) => Response::error(&error, self.request.id()),
-            Refusal::Failed(failure) => self.report(&failure),
+            Refusal::Failed(failure) => {
+                Awaiting::of(self.request, self.client.era).failed(&failure)
+            }
         })
     }
 
@@ -184,30 +191,5 @@ impl Exchange<'_> {
         let result_type = (self.client.era == Era::Modern).then_some("\"complete\"");
         mcpool_wire::result(self.request.id(), &members.maybe("resultType", result_type).finish())
             .into()
-    }
-
-    /// A model reads a tool's result, so that is where it is told of a failure.
-    fn report(&self, failure: &Failure) -> Response {
-        let wait = failure.retry_after().map(|wait| wait.as_millis().max(1).to_string());
-        let details =
-            Object::new().text("kind", failure.kind().as_str()).maybe("retry_after_ms", wait);
-        let details = Object::new().raw("mcpool/error", details.finish());
-        let wants_task = self.greeted.is_some() && self.request.get(Key::Task).is_some();
-        if self.request.method() != Method::CallTool || wants_task {
-            return Response::error(
-                &RpcError::new(code::INTERNAL_ERROR, failure.to_string()).with_data(details),
-                self.request.id(),
-            );
-        }
-        let content = json::array([Object::new()
-            .text("type", "text")
-            .text("text", &failure.to_string())
-            .finish()]);
-        self.result(
-            Object::new()
-                .raw("content", content)
-                .raw("isError", "true")
-                .raw("_meta", details.finish()),
-        )
     }
 }

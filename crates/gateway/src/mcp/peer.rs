@@ -27,11 +27,13 @@ pub(crate) struct Peer {
     /// Its standing stream.
     outlet: Arc<Outlet>,
     asked: Mutex<Asked>,
+    /// In a cluster, the ids of questions are `<node>-<number>`, so that answers find their way.
+    node: Option<Arc<str>>,
 }
 
 impl Peer {
-    pub fn new(initialize: &Message, client: Client, outlet: Arc<Outlet>) -> Self {
-        let params = initialize.body();
+    /// `params` are those of `initialize`.
+    pub fn new(params: &[u8], client: Client, outlet: Arc<Outlet>, node: Option<Arc<str>>) -> Self {
         let wanted =
             json::get_text(params, "protocolVersion").and_then(|name| Version::parse(&name));
         // Copies, so that a long session does not pin the buffer that the request came in.
@@ -50,7 +52,18 @@ impl Peer {
             log_level: Mutex::default(),
             outlet,
             asked: Mutex::default(),
+            node,
         }
+    }
+
+    /// The id of a question, as JSON.
+    fn spell(&self, number: u64) -> String {
+        self.node.as_ref().map_or_else(|| number.to_string(), |node| format!("\"{node}-{number}\""))
+    }
+
+    fn number_in(&self, id: &[u8]) -> Option<u64> {
+        let Some(node) = &self.node else { return json::number(id) };
+        json::text(id)?.strip_prefix(&**node)?.strip_prefix('-')?.parse().ok()
     }
 
     /// Sends a question on `outlet`, and waits for its answer.
@@ -72,12 +85,12 @@ impl Peer {
             question.params = json::with(
                 &question.params,
                 "elicitationId",
-                Some(&json::quote(&format!("mcpool-{id}"))),
+                Some(&json::quote(&format!("mcpool-{}", self.spell(id).trim_matches('"')))),
             )
             .into();
         }
         outlet.send(mcpool_wire::request(
-            id.to_string().as_bytes(),
+            self.spell(id).as_bytes(),
             question.method,
             &question.params,
         ));
@@ -93,7 +106,8 @@ impl Peer {
     }
 
     pub fn settle(&self, id: &[u8], answer: Answer) {
-        if let Some(waiting) = json::number(id).and_then(|id| self.asked.lock().waiting.remove(&id))
+        if let Some(waiting) =
+            self.number_in(id).and_then(|id| self.asked.lock().waiting.remove(&id))
         {
             let _ = waiting.send(answer);
         }
@@ -105,6 +119,11 @@ impl Peer {
         asked.has_hung_up = true;
         asked.waiting.clear();
     }
+}
+
+/// The node that asked the question with this id.
+pub(crate) fn asker_of(id: &[u8]) -> Option<&str> {
+    Some(str::from_utf8(id).ok()?.strip_prefix('"')?.split_once('-')?.0)
 }
 
 /// Bounds what each of many sessions keeps of its handshake.
@@ -124,7 +143,7 @@ struct Withdrawal<'a> {
 impl Drop for Withdrawal<'_> {
     fn drop(&mut self) {
         if self.peer.asked.lock().waiting.remove(&self.id).is_some() {
-            let params = Object::new().integer("requestId", self.id).finish();
+            let params = Object::new().raw("requestId", self.peer.spell(self.id)).finish();
             self.outlet.send(mcpool_wire::notification(Method::Cancelled, Some(&params)));
         }
     }

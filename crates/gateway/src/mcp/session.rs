@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwapOption;
 use futures_util::future::{AbortHandle, AbortRegistration};
 use mcpool::internal::{Client, Watch};
+use mcpool_store::Conversation;
 use mcpool_wire::{Key, Message, Method};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -36,8 +37,24 @@ struct Streams {
     open: HashMap<u64, Arc<Outlet>>,
 }
 
-pub(crate) struct Session {
+/// What a session is known by.
+pub(crate) struct Name {
     pub id: String,
+    /// What its client shows instead of the id, so that other nodes can serve it.
+    pub passport: Option<String>,
+    /// This node, in a cluster.
+    pub node: Option<Arc<str>>,
+}
+
+impl Name {
+    /// For a session that stays on this node. Its id says so, and its labels need no store.
+    pub fn random() -> std::io::Result<Self> {
+        Ok(Self { id: format!("conn_{}", random_id()?), passport: None, node: None })
+    }
+}
+
+pub(crate) struct Session {
+    name: Name,
     /// Its agent is narrowed to this session.
     pub access: Access,
     /// Whether the agent's session is this one's own, and so ends with it.
@@ -55,15 +72,15 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn new(access: Access, outlet: Arc<Outlet>) -> std::io::Result<Arc<Self>> {
-        let (id, owns_scope) = (random_id()?, !access.has_stored_session());
-        let agent = if owns_scope { access.agent.for_session(&*id) } else { access.agent };
-        Ok(Arc::new(Self {
-            id,
+    pub fn new(name: Name, access: Access) -> Arc<Self> {
+        let owns_scope = !access.has_stored_session();
+        let agent = if owns_scope { access.agent.for_session(&*name.id) } else { access.agent };
+        Arc::new(Self {
+            name,
             client: agent.plain_client(),
             access: Access { agent, ..access },
             owns_scope,
-            outlet,
+            outlet: Outlet::new(),
             greeted: ArcSwapOption::empty(),
             hung_up: CancellationToken::new(),
             calls: Mutex::new(Calls {
@@ -72,11 +89,26 @@ impl Session {
                 last_used: Instant::now(),
             }),
             streams: Mutex::default(),
-        }))
+        })
     }
 
-    pub fn greet(&self, initialize: &Message) {
-        let peer = Arc::new(Peer::new(initialize, self.client.clone(), self.outlet.clone()));
+    /// What its client calls it.
+    pub fn key(&self) -> &str {
+        self.name.passport.as_deref().unwrap_or(&self.name.id)
+    }
+
+    pub fn node(&self) -> Option<&str> {
+        self.name.node.as_deref()
+    }
+
+    pub fn conversation(&self) -> Conversation {
+        Conversation::new(self.access.agent.name(), &*self.name.id)
+    }
+
+    /// `params` are those of `initialize`.
+    pub fn greet(&self, params: &[u8]) {
+        let (client, outlet) = (self.client.clone(), self.outlet.clone());
+        let peer = Arc::new(Peer::new(params, client, outlet, self.name.node.clone()));
         let watch = Watch::new(&self.access.agent, peer.clone());
         self.greeted
             .swap(Some(Arc::new(Greeted { peer, watch })))
@@ -109,6 +141,10 @@ impl Session {
         let serial = calls.last_serial;
         calls.running.insert(id.into(), (serial, handle));
         (Tracked { session: self.clone(), id: id.into(), serial }, registration)
+    }
+
+    pub fn is_running(&self, request: &[u8]) -> bool {
+        self.calls.lock().running.contains_key(request)
     }
 
     pub fn is_busy(&self) -> bool {

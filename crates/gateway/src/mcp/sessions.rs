@@ -3,20 +3,26 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use dashmap::DashMap;
+use dashmap::{DashMap, Entry};
 use mcpool::Limits;
+use mcpool_store::StoreError;
 
-use super::outlet::Outlet;
-use super::session::Session;
-use crate::auth::{Access, Count, Counted};
+use super::passport::Passport;
+use super::session::{Name, Session};
+use crate::Shared;
+use crate::auth::{Access, Count, Counted, random_id};
 
 const LONGEST_SWEEP: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "There are too many sessions and open streams. End some, try again later, or raise limits.client_sessions."
-)]
-pub(crate) struct TooManySessions;
+pub(crate) enum OpenError {
+    #[error(
+        "There are too many sessions and open streams. End some, try again later, or raise limits.client_sessions."
+    )]
+    TooMany,
+    #[error("The gateway could not make a session id: {0}")]
+    Unnamed(#[from] StoreError),
+}
 
 #[derive(Default)]
 pub(crate) struct Sessions {
@@ -26,15 +32,51 @@ pub(crate) struct Sessions {
 
 impl Sessions {
     /// A place for one session, or for one modern client's standing stream.
-    pub fn place(&self, limits: &Limits) -> Result<Counted, TooManySessions> {
-        self.count.take(limits.client_sessions).ok_or(TooManySessions)
+    pub fn place(&self, limits: &Limits) -> Result<Counted, OpenError> {
+        self.count.take(limits.client_sessions).ok_or(OpenError::TooMany)
     }
 
-    pub fn open(&self, access: Access, limits: &Limits) -> Result<Arc<Session>, TooManySessions> {
-        let place = self.place(limits)?;
-        let session = Session::new(access, Outlet::new()).map_err(|_| TooManySessions)?;
-        self.open.insert(session.id.clone(), (session.clone(), place));
+    /// With the parameters of its `initialize`, it can move between the nodes of a cluster.
+    pub fn open(
+        shared: &Shared,
+        access: &Access,
+        greeting: Option<&[u8]>,
+    ) -> Result<Arc<Session>, OpenError> {
+        let place = shared.sessions.place(shared.pool.limits())?;
+        let mut name = Name::random().map_err(StoreError::from)?;
+        if let Some(cluster) = shared.cluster.get() {
+            if let Some(params) = greeting {
+                name.id = random_id().map_err(StoreError::from)?;
+                name.passport = Some(Passport::issue(&shared.store, access, &name.id, params)?);
+            }
+            name.node = Some(cluster.id().clone());
+        }
+        let session = Session::new(name, access.clone());
+        shared.sessions.open.insert(session.key().to_owned(), (session.clone(), place));
         Ok(session)
+    }
+
+    /// Makes this node's copy of a session that began on another.
+    pub fn resume(
+        &self,
+        name: Name,
+        greeting: &[u8],
+        access: Access,
+        limits: &Limits,
+    ) -> Result<(), OpenError> {
+        let place = self.place(limits)?;
+        let key = name.passport.clone().unwrap_or_default();
+        // Under the entry's lock, since dropping a second copy would stop the first one's servers.
+        let Entry::Vacant(entry) = self.open.entry(key) else { return Ok(()) };
+        let session = Session::new(name, access);
+        session.greet(greeting);
+        entry.insert((session.clone(), place));
+        if let (Some(greeted), Ok(now)) =
+            (session.greeted.load_full(), session.access.agent.catalog_now())
+        {
+            greeted.watch.start_from(&now);
+        }
+        Ok(())
     }
 
     /// A session is found only by the principal that opened it, and only at its own agent.
@@ -47,6 +89,10 @@ impl Sessions {
 
     pub fn end(&self, id: &str) {
         self.open.remove(id).inspect(|(_, (session, _))| session.end());
+    }
+
+    pub fn for_each(&self, mut visit: impl FnMut(&Session)) {
+        self.open.iter().for_each(|entry| visit(&entry.0));
     }
 
     pub fn end_where(&self, is_due: impl Fn(&Session) -> bool) {

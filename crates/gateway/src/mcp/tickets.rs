@@ -18,6 +18,8 @@ use super::bridge::Parked;
 /// Bounds the memory of spent tickets to some tens of MiB.
 const MAX_SPENT: usize = 1 << 20;
 
+const BADGE_END: char = '~';
+
 type Serial = [u8; NONCE_LEN];
 /// A call, and the timer that cancels it.
 type Timed = (Parked, AbortOnDropHandle<()>);
@@ -38,6 +40,11 @@ impl Binding {
         names.iter().for_each(|name| feed(&mut context, b'"', name.as_bytes()));
         feed_value(&mut context, arguments);
         Self(context.finish())
+    }
+
+    fn with(&self, badge: Option<&str>) -> Aad<Vec<u8>> {
+        let badge = badge.map(|badge| format!("{badge}{BADGE_END}")).unwrap_or_default();
+        Aad::from([self.0.as_ref(), badge.as_bytes()].concat())
     }
 
     pub fn digest(&self) -> [u8; 32] {
@@ -75,6 +82,11 @@ fn feed_value(context: &mut Context, raw: &[u8]) {
     }
 }
 
+/// The badge of the node that issued a `requestState`.
+pub(crate) fn badge_in(state: &str) -> Option<&str> {
+    Some(state.split_once(BADGE_END)?.0)
+}
+
 pub(crate) struct Tickets {
     /// It lives and dies with the process, as the record of spent tickets does.
     key: RandomizedNonceKey,
@@ -98,17 +110,19 @@ impl Tickets {
     }
 
     /// The sealed text is the expiry, then the server's state if the ticket is a relayed one.
+    /// In a cluster, the `badge` of this node goes before it.
     pub(super) fn issue(
         &self,
         ticket: Ticket,
         binding: &Binding,
         life: Duration,
+        badge: Option<&str>,
     ) -> Result<String, RpcError> {
         let mut sealed = self.millis(Instant::now() + life).to_le_bytes().to_vec();
         if let Ticket::Relayed(state) = &ticket {
             sealed.extend_from_slice(state);
         }
-        let nonce = self.key.seal_in_place_append_tag(Aad::from(binding.0.as_ref()), &mut sealed);
+        let nonce = self.key.seal_in_place_append_tag(binding.with(badge), &mut sealed);
         let serial = *nonce
             .map_err(|_| {
                 RpcError::new(code::INTERNAL_ERROR, "The request's state could not be sealed.")
@@ -122,7 +136,9 @@ impl Tickets {
             });
             parked.insert(serial, (call, AbortOnDropHandle::new(timer)));
         }
-        Ok(URL_SAFE_NO_PAD.encode([&serial[..], &sealed].concat()))
+        let mut state = badge.map(|badge| format!("{badge}{BADGE_END}")).unwrap_or_default();
+        URL_SAFE_NO_PAD.encode_string([&serial[..], &sealed].concat(), &mut state);
+        Ok(state)
     }
 
     pub(super) fn is_for(&self, state: &str, binding: &Binding) -> bool {
@@ -162,13 +178,14 @@ impl Tickets {
     }
 
     fn open(&self, state: &str, binding: &Binding) -> Option<(Serial, u64, Vec<u8>)> {
-        let mut bytes = URL_SAFE_NO_PAD.decode(state).ok()?;
+        let mut bytes =
+            URL_SAFE_NO_PAD.decode(state.split_once(BADGE_END).map_or(state, |it| it.1)).ok()?;
         let (serial, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
         let plain = self
             .key
             .open_in_place(
                 Nonce::assume_unique_for_key(*serial),
-                Aad::from(binding.0.as_ref()),
+                binding.with(badge_in(state)),
                 sealed,
             )
             .ok()?;

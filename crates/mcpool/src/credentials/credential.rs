@@ -104,6 +104,8 @@ pub(crate) struct Credential {
     is_empty: AtomicBool,
     renewing: tokio::sync::Mutex<Memory>,
     secrets: Mutex<Vec<String>>,
+    /// Of those and the config's, once there are any.
+    redactor: ArcSwapOption<Redactor>,
     holders: Mutex<Vec<Weak<dyn Holder>>>,
 }
 
@@ -121,6 +123,7 @@ impl Credential {
             is_empty: AtomicBool::new(false),
             renewing: Default::default(),
             secrets: Mutex::default(),
+            redactor: ArcSwapOption::empty(),
             holders: Mutex::default(),
         });
         if is_stored {
@@ -147,8 +150,8 @@ impl Credential {
         }
     }
 
-    /// A stdio server's command with the stored secret, and what keeps that out of its log.
-    pub async fn equip(&self, launch: &Launch) -> Result<(Launch, Arc<Redactor>), Cause> {
+    /// A stdio server's command with the stored secret.
+    pub async fn equip(&self, launch: &Launch) -> Result<Launch, Cause> {
         let (shown, mut launch) = (self.show().await?, launch.clone());
         let (Auth::Secret(Placement::Variable(name)), Some(secret)) =
             (self.auth(), shown.secrets.first())
@@ -156,8 +159,7 @@ impl Credential {
             return Err(self.needs_login("it needs a secret"));
         };
         launch.env.insert(name.clone(), secret.clone());
-        let secrets = [self.account.config.secrets(), shown.secrets.clone()].concat();
-        Ok((launch, Arc::new(Redactor::new(secrets))))
+        Ok(launch)
     }
 
     /// Judges a refusal of `shown`. `is_retry` says that the request was already sent again.
@@ -217,9 +219,8 @@ impl Credential {
         }
     }
 
-    pub fn redact(&self, text: String) -> String {
-        let secrets = self.secrets.lock().clone();
-        if secrets.is_empty() { text } else { Redactor::new(secrets).redact(&text) }
+    pub fn redactor(&self) -> Option<Arc<Redactor>> {
+        self.redactor.load_full()
     }
 
     fn auth(&self) -> &Auth {
@@ -324,11 +325,13 @@ impl Credential {
 
     /// The caller holds `renewing`.
     fn adopt(&self, shown: Shown, may_announce: bool) -> Arc<Shown> {
-        {
+        if !shown.secrets.is_empty() {
             let mut secrets = self.secrets.lock();
             secrets.retain(|secret| !shown.secrets.contains(secret));
             secrets.truncate(REMEMBERED_SECRETS);
             secrets.splice(..0, shown.secrets.iter().cloned());
+            let all = [self.account.config.secrets(), secrets.clone()].concat();
+            self.redactor.store(Some(Arc::new(Redactor::new(all))));
         }
         let shown = Arc::new(shown);
         let before = self.shown.swap(Some(shown.clone()));

@@ -166,6 +166,12 @@ impl Agent {
         Ok(self.view()?.plan.exposure.clone())
     }
 
+    /// Whether a server has `share: session`.
+    #[doc(hidden)]
+    pub fn has_session_servers(&self) -> bool {
+        self.core.state.lock().plan.as_ref().is_some_and(|plan| plan.narrowest == Share::Session)
+    }
+
     pub(crate) fn json_depth(&self) -> usize {
         self.shared.services.limits.json_depth
     }

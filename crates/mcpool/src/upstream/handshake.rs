@@ -89,11 +89,11 @@ impl<'a> Handshake<'a> {
         let core = self.core;
         let link = match &core.config.endpoint {
             Endpoint::Stdio(launch) => {
-                let (launch, redactor) = match &core.credential {
+                let launch = match &core.credential {
                     Some(credential) => credential.equip(launch).await?,
-                    None => (launch.clone(), core.redactor.clone()),
+                    None => launch.clone(),
                 };
-                Link::Pipe(Pipe::open(&core.services, &core.label, &launch, redactor).await?)
+                Link::Pipe(Pipe::open(&core.services, &core.label, &launch, core.redactor()).await?)
             }
             Endpoint::Remote(remote) => Link::Http(
                 HttpLink::open(

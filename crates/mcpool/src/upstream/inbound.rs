@@ -152,7 +152,7 @@ impl Connection {
     /// Tells the operator, in the server's own log where it has one.
     fn log(&self, level: Option<LogLevel>, text: &str) {
         let Some(host) = self.host.upgrade() else { return };
-        let text = host.redactor.redact(&text.chars().take(LOGGED_CHARS).collect::<String>());
+        let text = host.redactor().redact(&text.chars().take(LOGGED_CHARS).collect::<String>());
         if let Some(pipe) = self.link.pipe() {
             pipe.note(&format!("[{}] {text}", level.map_or("stdout", LogLevel::name)));
         }

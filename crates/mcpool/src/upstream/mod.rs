@@ -100,7 +100,8 @@ pub(crate) struct Core {
     config: Arc<ServerConfig>,
     /// `<agent>/<server>`, for logs.
     label: String,
-    redactor: Arc<Redactor>,
+    /// It lacks the credential's secrets; `redactor()` has them too.
+    config_redactor: Arc<Redactor>,
     credential: Option<Arc<Credential>>,
     services: Arc<Services>,
     /// Set for a lazy server.
@@ -128,7 +129,7 @@ impl Core {
         Self {
             screen: screen::Screen::new(&config, &label),
             label,
-            redactor: Arc::new(Redactor::new(config.secrets())),
+            config_redactor: Arc::new(Redactor::new(config.secrets())),
             services,
             credential: None,
             cache_key: None,
@@ -189,7 +190,8 @@ impl Core {
     }
 
     pub fn redactor(&self) -> Arc<Redactor> {
-        self.redactor.clone()
+        let with_credential = self.credential.as_ref().and_then(|it| it.redactor());
+        with_credential.unwrap_or_else(|| self.config_redactor.clone())
     }
 
     fn stop_awaiting(&self) {
@@ -216,8 +218,7 @@ impl Core {
 
     /// Text from or about the server, safe to show.
     pub fn presentable(&self, text: &dyn Display) -> String {
-        let text = self.credential.iter().fold(text.to_string(), |text, it| it.redact(text));
-        printable(&self.redactor.redact(&text)).into_owned()
+        printable(&self.redactor().redact(&text.to_string())).into_owned()
     }
 
     fn live_connection(&self) -> Option<Arc<connection::Connection>> {

@@ -106,7 +106,7 @@ impl Core {
     pub(super) async fn install(&self, known: &mut Known, offered: Listing, sighting: Sighting) {
         let tools = offered.list(ListKind::Tools).items.iter();
         let tools = tools.map(|tool| (tool.key(), &tool.raw[..]));
-        let findings = scan(offered.instructions.as_deref(), tools, &self.redactor);
+        let findings = scan(offered.instructions.as_deref(), tools, &self.redactor());
         let mut listing = match &self.screen.key {
             Some(key) => Box::pin(self.apply_pins(key, known, offered, sighting)).await,
             None => offered,
@@ -141,7 +141,8 @@ impl Core {
         offered: Listing,
         sighting: Sighting,
     ) -> Listing {
-        let define = |name: &str, raw: &[u8]| (name.into(), Definition::new(raw, &self.redactor));
+        let redactor = self.redactor();
+        let define = |name: &str, raw: &[u8]| (name.into(), Definition::new(raw, &redactor));
         let tools = offered.list(ListKind::Tools).items.iter().map(|it| define(&it.key, &it.raw));
         let instructions = offered.instructions.as_deref().map(json::quote);
         let definitions: BTreeMap<String, _> =

@@ -5,11 +5,13 @@ mod agents;
 mod approvals;
 mod audit;
 mod changes;
+mod conversations;
 mod copy;
 mod embedded;
 mod hints;
 mod keys;
 mod marks;
+mod nodes;
 mod pins;
 mod postgres;
 mod seal;
@@ -30,12 +32,14 @@ pub use self::agents::StoredAgent;
 pub use self::approvals::{Ruling, StoredApproval};
 pub use self::audit::{AuditBatch, Retention, Walk};
 pub use self::changes::{Change, Changes};
+pub use self::conversations::Conversation;
 use self::embedded::Embedded;
 use self::hints::Hints;
 pub use self::hints::Watch;
 pub use self::keys::StoredKey;
 pub use self::marks::HeldMarks;
 use self::marks::Turns;
+pub use self::nodes::StoredNode;
 use self::postgres::{Address, Lane, Pool};
 use self::seal::Keyring;
 use self::secrets::Source;
@@ -53,6 +57,7 @@ const MIGRATIONS: Migrations = &[concat!(
     include_str!("../../migrations/store/1/policy.sql"),
     include_str!("../../migrations/store/1/pins.sql"),
     include_str!("../../migrations/store/1/tokens.sql"),
+    include_str!("../../migrations/store/1/nodes.sql"),
 )];
 
 type Result<T> = std::result::Result<T, StoreError>;

@@ -3,6 +3,7 @@
 mod api;
 mod client;
 mod dial;
+mod direct;
 mod endpoint;
 mod fetch;
 mod incoming;
@@ -30,6 +31,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::api::JsonApi;
 use self::client::Response;
+pub use self::direct::{Direct, DirectError, DirectResponse};
 use self::endpoint::Endpoint;
 pub(crate) use self::endpoint::knock;
 pub use self::fetch::{HttpClient, HttpError};

@@ -59,8 +59,8 @@ async fn every_sealed_column_is_known_to_rotation_and_every_table_to_copying() {
 
     let mut left = names("SELECT name FROM sqlite_schema WHERE type = 'table'").await;
     left.retain(|table| !copy::TABLES.contains(&&**table));
-    let not_copied =
-        "approvals audit_counter change_counter changes migrations secret_key token_leases";
+    let not_copied = "approvals audit_counter change_counter changes conversations migrations nodes \
+         secret_key token_leases";
     assert_eq!(Vec::from_iter(left).join(" "), not_copied);
 }
 

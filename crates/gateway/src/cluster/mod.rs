@@ -1,0 +1,92 @@
+//! Several gateways on one store: who the others are, and which of them owns what cannot move.
+
+mod address;
+mod owners;
+mod roster;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderValue;
+use mcpool_store::{Store, StoreError, now_ms};
+use tokio_util::task::AbortOnDropHandle;
+
+pub(crate) use self::address::{parse_address, reachable};
+pub(crate) use self::owners::{Owners, conversation_of, keep_conversations, life_ms};
+pub(crate) use self::roster::{Node, PATIENCE, Roster};
+use crate::auth::random_id;
+
+/// How long the proof of a hop holds, which is also how far the nodes' clocks may differ.
+const HOP_LIFE: Duration = Duration::from_secs(300);
+const BADGE_PLACE: &str = "node";
+
+/// This gateway, as one of several.
+pub(crate) struct Cluster {
+    pub roster: Arc<Roster>,
+    pub owners: Owners,
+    /// Its sealed id, which says whose a `requestState` is.
+    pub badge: String,
+    store: Store,
+    beating: AbortOnDropHandle<()>,
+}
+
+impl Cluster {
+    /// Lists this node under `address`, and keeps it listed.
+    pub async fn join(store: &Store, address: String) -> Result<Self, StoreError> {
+        let id = &random_id()?[..12];
+        let roster = Arc::new(Roster::new(store.clone(), id, address.clone()));
+        roster.beat().await?;
+        tracing::info!("this is the node {id}, which other nodes reach at {address}");
+        Ok(Self {
+            badge: store.seal(BADGE_PLACE, id)?,
+            owners: Owners::default(),
+            store: store.clone(),
+            beating: AbortOnDropHandle::new(tokio::spawn(roster.clone().keep_beating())),
+            roster,
+        })
+    }
+
+    /// Lets the others take over at once, rather than when they miss this node.
+    pub async fn leave(&self) {
+        self.beating.abort();
+        let _ = self.store.remove_node(self.id(), i64::MAX).await;
+    }
+
+    pub fn id(&self) -> &Arc<str> {
+        &self.roster.own_id
+    }
+
+    /// The id in a badge of this cluster's.
+    pub fn bearer_of(&self, badge: &str) -> Option<String> {
+        self.store.unseal(BADGE_PLACE, badge).ok()
+    }
+
+    /// Shows `node`, and no other, that a request comes from a node. The caller's own credential
+    /// goes with it, so the proof opens nothing by itself.
+    pub fn prove_hop(&self, node: &Node) -> Option<HeaderValue> {
+        let proof = self.store.seal("hop", &format!("{} {}", node.id, now_ms())).ok()?;
+        HeaderValue::try_from(proof).ok()
+    }
+
+    pub fn check_hop(&self, proof: &HeaderValue) -> Result<(), BadHop> {
+        let plain = proof.to_str().ok().and_then(|proof| self.store.unseal("hop", proof).ok());
+        let (node, at) =
+            plain.as_deref().and_then(|it| it.split_once(' ')).ok_or(BadHop::Forged)?;
+        let age = at.parse().map_or(u64::MAX, |at| now_ms().abs_diff(at));
+        match (Duration::from_millis(age) <= HOP_LIFE, node == &**self.id()) {
+            (false, _) => Err(BadHop::Stale),
+            (true, false) => Err(BadHop::Misdirected),
+            (true, true) => Ok(()),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BadHop {
+    #[error("Mcpool-Hop is for nodes that share MCPOOL_SECRET_KEY; leave the header out.")]
+    Forged,
+    #[error("Mcpool-Hop is too old or too new; set the nodes' clocks.")]
+    Stale,
+    #[error("This request is for another node; check each node's --advertise.")]
+    Misdirected,
+}

@@ -1,0 +1,147 @@
+//! The nodes that are alive.
+//!
+//! A node is gone when its beat has stood still through several of another's own. Nobody counts
+//! while the store is down, so an outage of the store evicts nobody.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use mcpool::internal::Direct;
+use mcpool_store::{Store, StoreError, StoredNode};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+const BEAT: Duration = Duration::from_secs(1);
+/// Enough for a node that is merely overloaded, or is reconnecting to the store.
+const MISSED_BEATS: u32 = 5;
+/// A node that has died is off the list within this time.
+pub(crate) const PATIENCE: Duration = BEAT.saturating_mul(MISSED_BEATS + 3);
+/// Nodes share a network, so this allows for one lost packet.
+const CONNECT_LIMIT: Duration = Duration::from_secs(2);
+
+/// One node, for one term.
+pub(crate) struct Node {
+    pub id: String,
+    pub term: i64,
+    pub address: String,
+    pub link: Direct,
+    /// Cancelled when the term is over.
+    pub gone: CancellationToken,
+}
+
+pub(crate) struct Roster {
+    pub own_id: Arc<str>,
+    own_address: String,
+    store: Store,
+    nodes: ArcSwap<Vec<Arc<Node>>>,
+    /// When the last good reading began. Readings take turns, so that none overtakes another.
+    read_at: Mutex<Option<Instant>>,
+}
+
+impl Roster {
+    pub(super) fn new(store: Store, own_id: &str, own_address: String) -> Self {
+        let (nodes, read_at) = Default::default();
+        Self { own_id: own_id.into(), own_address, store, nodes, read_at }
+    }
+
+    pub fn is_own(&self, node: &Node) -> bool {
+        node.id == *self.own_id
+    }
+
+    pub fn others(&self) -> Vec<Arc<Node>> {
+        self.nodes.load().iter().filter(|node| !self.is_own(node)).cloned().collect()
+    }
+
+    /// `None` if no such node is alive. The store is asked about one that may just have joined.
+    pub async fn find(
+        &self,
+        is_wanted: impl Fn(&Node) -> bool,
+    ) -> Result<Option<Arc<Node>>, StoreError> {
+        let known = || self.nodes.load().iter().find(|node| is_wanted(node)).cloned();
+        if let Some(node) = known() {
+            return Ok(Some(node));
+        }
+        let asked = Instant::now();
+        let mut read_at = self.read_at.lock().await;
+        if read_at.is_none_or(|read| read < asked) {
+            self.read(&mut read_at).await?;
+        }
+        Ok(known())
+    }
+
+    pub(super) async fn beat(&self) -> Result<Vec<StoredNode>, StoreError> {
+        self.store.beat(&self.own_id, &self.own_address).await?;
+        self.read(&mut *self.read_at.lock().await).await
+    }
+
+    pub(super) async fn keep_beating(self: Arc<Self>) {
+        let mut pulses = Pulses::default();
+        loop {
+            sleep(BEAT).await;
+            // Whoever follows the store reports its failure.
+            let listed = self.beat().await.unwrap_or_default();
+            let beats = listed.iter().map(|node| (&*node.id, node.beat));
+            let silent = pulses.take(beats);
+            for node in listed.iter().filter(|node| silent.contains(&node.id)) {
+                tracing::warn!("the node {} at {} has stopped answering", node.id, node.address);
+                let _ = self.store.remove_node(&node.id, node.beat).await;
+            }
+            if !silent.is_empty() {
+                let _ = self.beat().await;
+            }
+        }
+    }
+
+    async fn read(&self, read_at: &mut Option<Instant>) -> Result<Vec<StoredNode>, StoreError> {
+        let (began, listed) = (Instant::now(), self.store.nodes().await?);
+        let old = self.nodes.load_full();
+        let node = |StoredNode { id, term, address, .. }: &StoredNode| {
+            old.iter().find(|node| node.term == *term).cloned().unwrap_or_else(|| {
+                let (link, gone) = (Direct::new(address, CONNECT_LIMIT), CancellationToken::new());
+                Arc::new(Node { id: id.clone(), term: *term, address: address.clone(), link, gone })
+            })
+        };
+        self.nodes.store(Arc::new(listed.iter().map(node).collect()));
+        let is_over = |node: &&Arc<Node>| listed.iter().all(|it| it.term != node.term);
+        old.iter().filter(is_over).for_each(|node| node.gone.cancel());
+        *read_at = Some(began);
+        Ok(listed)
+    }
+}
+
+/// Each node's last beat, and how many readings have found it unchanged.
+#[derive(Default)]
+struct Pulses(HashMap<String, (i64, u32)>);
+
+impl Pulses {
+    /// Takes one reading, which is empty if it failed, and gives the nodes that are silent.
+    fn take<'a>(&mut self, beats: impl Iterator<Item = (&'a str, i64)>) -> Vec<String> {
+        let count = |(id, beat): (&str, i64)| {
+            let same = self.0.get(id).filter(|(last, _)| *last == beat);
+            (id.to_owned(), (beat, same.map_or(0, |(_, missed)| missed + 1)))
+        };
+        self.0 = beats.map(count).collect();
+        let silent = self.0.iter().filter(|(_, (_, missed))| *missed >= MISSED_BEATS);
+        silent.map(|(id, _)| id.clone()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{MISSED_BEATS, Pulses};
+
+    #[test]
+    fn a_node_is_silent_only_after_readings_in_a_row_that_worked() {
+        let mut pulses = Pulses::default();
+        for _outage in 0..2 {
+            pulses.take([].into_iter());
+            for beat in 0..i64::from(MISSED_BEATS) {
+                assert!(pulses.take([("alive", beat), ("dead", 7)].into_iter()).is_empty());
+            }
+        }
+        assert_eq!(pulses.take([("alive", 99), ("dead", 7)].into_iter()), ["dead"]);
+    }
+}

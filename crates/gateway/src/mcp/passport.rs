@@ -1,0 +1,69 @@
+//! A legacy session's id in a cluster. It carries the handshake, sealed, so that any node can
+//! serve the session, for its own principal and agent alone.
+
+use mcpool_store::{Store, StoreError, now_ms};
+use mcpool_wire::json::{self, Object};
+
+use crate::auth::Access;
+
+/// With these, an id stays under 2 KiB, which fits the header buffers of common proxies.
+const CAPABILITY_BYTES: usize = 1024;
+const INFO_BYTES: usize = 256;
+/// The capabilities that decide what a client is asked.
+const VITAL: [&str; 4] = ["elicitation", "sampling", "roots", "tasks"];
+
+pub(crate) struct Passport {
+    pub id: String,
+    pub issued_at: i64,
+    /// The parameters of `initialize`, as far as they fit.
+    pub greeting: String,
+}
+
+impl Passport {
+    /// The text that the client is given.
+    pub fn issue(
+        store: &Store,
+        access: &Access,
+        id: &str,
+        params: &[u8],
+    ) -> Result<String, StoreError> {
+        let part =
+            |key, first: &[&str], room| json::get(params, key).map(|it| cut(it, first, room));
+        let greeting = Object::new()
+            .maybe(
+                "protocolVersion",
+                json::get(params, "protocolVersion").filter(|it| it.len() < 32),
+            )
+            .maybe("capabilities", part("capabilities", &VITAL, CAPABILITY_BYTES))
+            .maybe("clientInfo", part("clientInfo", &["name", "version"], INFO_BYTES))
+            .finish();
+        let plain = format!("{id} {} {}", now_ms(), String::from_utf8_lossy(&greeting));
+        store.seal(&place(access), &plain)
+    }
+
+    pub fn read(store: &Store, access: &Access, text: &str) -> Option<Self> {
+        let plain = store.unseal(&place(access), text).ok()?;
+        let mut parts = plain.splitn(3, ' ');
+        Some(Self {
+            id: parts.next()?.to_owned(),
+            issued_at: parts.next()?.parse().ok()?,
+            greeting: parts.next()?.to_owned(),
+        })
+    }
+}
+
+fn place(access: &Access) -> String {
+    let agent = &access.agent;
+    format!("client/{:?}", (&access.principal.id, agent.name(), agent.session()))
+}
+
+/// The members of an object that fit in `room` bytes, those named in `first` before the others.
+fn cut(object: &[u8], first: &[&str], mut room: usize) -> Vec<u8> {
+    let is_first = |key: &[u8]| first.iter().any(|name| json::is_text(key, name));
+    let vital = json::members(object).filter(|(key, _)| is_first(key));
+    let all = vital.chain(json::members(object).filter(|(key, _)| !is_first(key)));
+    let fitting = all.filter(|(key, value)| {
+        room.checked_sub(key.len() + value.len() + 2).map(|left| room = left).is_some()
+    });
+    fitting.fold(Object::new(), |kept, (key, value)| kept.member(key, value)).finish()
+}
