@@ -10,6 +10,7 @@
 
 mod api;
 mod auth;
+mod binding;
 mod cluster;
 mod dashboard;
 mod http;

@@ -14,6 +14,7 @@ pub use crate::pool::{Link, Listener, Route, Watch, Whereabouts};
 pub use crate::process::{
     create_private_dir, private_file, process_exists, run_as_init, server_log_path,
 };
+pub use crate::random::random_id;
 pub use crate::redact::{Redactor, printable};
 pub use crate::toolset::{Checker, Presented};
 pub use crate::transport::{Direct, DirectError, DirectResponse, HttpClient, HttpError};

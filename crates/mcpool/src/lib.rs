@@ -34,6 +34,7 @@ mod packages;
 mod pool;
 mod process;
 mod provider;
+mod random;
 mod redact;
 mod services;
 mod text;

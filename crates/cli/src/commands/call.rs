@@ -113,8 +113,8 @@ async fn unknown(agent: &Agent, tool: &str) -> CliError {
     report_trouble(&agent.status());
     let tools = agent.list_tools().await;
     let likeness = |known: &mcpool::Tool| {
-        strsim::jaro_winkler(known.exposed_name(), tool)
-            .max(strsim::jaro_winkler(known.name(), tool))
+        let unprefixed = known.exposed_name().rsplit("__").next().unwrap_or_default();
+        strsim::jaro_winkler(known.exposed_name(), tool).max(strsim::jaro_winkler(unprefixed, tool))
     };
     let nearest = tools
         .iter()

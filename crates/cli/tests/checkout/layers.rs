@@ -46,7 +46,7 @@ fn upward_imports(folder: &str, layers: &[&str], shared: &[&str]) -> Vec<String>
 #[test]
 fn the_librarys_imports_run_downwards() {
     let layers = [
-        "budget provider redact text",
+        "budget provider random redact text",
         "error",
         "cache config",
         "packages",
@@ -58,4 +58,11 @@ fn the_librarys_imports_run_downwards() {
         "blocking fuzzing internal",
     ];
     assert_eq!(upward_imports("crates/mcpool/src", &layers, &[]), [""; 0]);
+}
+
+#[test]
+fn the_gateways_imports_run_downwards() {
+    let layers =
+        ["binding telemetry tls", "policy", "auth", "dashboard mcp", "api cluster", "http stdio"];
+    assert_eq!(upward_imports("crates/gateway/src", &layers, &["Error", "Shared"]), [""; 0]);
 }

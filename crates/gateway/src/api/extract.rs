@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Query, Request};
 use bytes::Bytes;
-use http::StatusCode;
 use http::request::Parts;
+use http::{HeaderMap, StatusCode, header};
 use mcpool_store::Page;
 use mcpool_wire::json;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Answer, Problem, documented};
-use crate::http::is_json;
 
 /// An agent with a thousand servers fits.
 pub(super) const BODY_BYTES: usize = 1 << 20;
@@ -110,4 +109,10 @@ pub(super) fn life(seconds: Option<f64>) -> Answer<Option<Duration>> {
     let life = |seconds| Duration::try_from_secs_f64(seconds).ok().filter(|life| !life.is_zero());
     let invalid = || Problem::invalid("`expires_in` must be a number of seconds above 0");
     seconds.map(|seconds| life(seconds).ok_or_else(invalid)).transpose()
+}
+
+pub(crate) fn is_json(headers: &HeaderMap) -> bool {
+    let value = headers.get(header::CONTENT_TYPE);
+    let found = value.and_then(|value| value.as_bytes().split(|byte| *byte == b';').next());
+    found.is_some_and(|found| found.trim_ascii().eq_ignore_ascii_case(b"application/json"))
 }

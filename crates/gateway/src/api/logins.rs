@@ -1,24 +1,16 @@
-//! Logging in to servers through the gateway: one-time links, and the OAuth callback.
+//! `/v1/agents/{id}/mcp-servers/{name}/login`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::extract::{Path, RawQuery, Request, State};
-use axum::response::{Html, IntoResponse, Response};
+use axum::extract::{Path, State};
 use axum::{Extension, Json};
-use http::{HeaderMap, Method, StatusCode, header};
-use mcpool::internal::{LINK_LIFE, Link};
-use mcpool::{Agent, Failure, FailureKind, LoginError, LoginOptions, LoginStep};
+use http::{Method, StatusCode};
+use mcpool::internal::LINK_LIFE;
+use mcpool::{Agent, LoginError};
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, BaseUrl, Body, Operation, Params, Problem, documented};
 use crate::Shared;
-
-const CALLBACK: &str = "/oauth/callback";
-/// Ties the callback to the browser that followed the link.
-const COOKIE: &str = "mcpool_login";
-const FORM_BYTES: usize = 64 * 1024;
-const FORM_TIME: Duration = Duration::from_secs(30);
 
 documented! {
     #[derive(Deserialize)]
@@ -46,7 +38,6 @@ documented! {
 
 pub(super) fn operations() -> Vec<Operation> {
     const LOGIN: &str = "/v1/agents/{id}/mcp-servers/{name}/login";
-    const LINK: &str = "/login/{ticket}";
     vec![
         Operation::new(
             "createLoginLink",
@@ -71,28 +62,10 @@ pub(super) fn operations() -> Vec<Operation> {
             .query::<Whose>()
             .gives_nothing(204)
             .by(log_out),
-        Operation::new("showLoginLink", Method::GET, LINK, "The page of a one-time link")
-            .public()
-            .gives_nothing(200)
-            .by(show_link),
-        Operation::new("followLoginLink", Method::POST, LINK, "That page's form")
-            .public()
-            .gives_nothing(200)
-            .gives_nothing(303)
-            .by(follow_link),
-        Operation::new(
-            "finishLogin",
-            Method::GET,
-            CALLBACK,
-            "Where a browser comes back from a login",
-        )
-        .public()
-        .gives_nothing(200)
-        .by(callback),
     ]
 }
 
-fn status_of(error: &LoginError) -> StatusCode {
+pub(super) fn status_of(error: &LoginError) -> StatusCode {
     match error {
         LoginError::Pool(_) => StatusCode::NOT_FOUND,
         LoginError::Expired => StatusCode::GONE,
@@ -155,169 +128,4 @@ async fn log_out(
 ) -> Answer<StatusCode> {
     agent_for(&shared, &agent, &server, whose)?.logout(&server).await?;
     Ok(StatusCode::NO_CONTENT)
-}
-
-/// Adds a link to a failure that this user can mend by logging in. It goes to the caller alone.
-pub(crate) async fn with_link(shared: &Shared, agent: &Agent, failure: Failure) -> Failure {
-    let (Some(server), Some(base)) = (failure.server(), own_url(shared)) else { return failure };
-    if agent.logs_in_alone(server) != Ok(true) {
-        return failure;
-    }
-    let Ok(ticket) = agent.link_ticket(server).await else { return failure };
-    let message = format!(
-        "The server {server:?} needs the user to connect their account, so the call did not run. \
-         Ask them to open {base}/login/{ticket} and call again when they have."
-    );
-    Failure::new(FailureKind::NeedsLogin, message)
-}
-
-/// Where users reach the gateway, if that can be known without a request. One that is open to the
-/// network has a second listener, and needs `auth.public_url`.
-fn own_url(shared: &Shared) -> Option<String> {
-    shared.auth.settings.load().public_url.clone().or_else(|| match &shared.listening.lock()[..] {
-        [only] if !only.contains("//0.0.0.0:") && !only.contains("//[::]:") => Some(only.clone()),
-        _ => None,
-    })
-}
-
-/// Looking uses nothing up, since chat programs fetch links to preview them.
-async fn show_link(
-    State(shared): State<Arc<Shared>>,
-    Path(ticket): Path<String>,
-) -> Result<Page, Page> {
-    let Link { agent, server, user, takes_secret, .. } = shared.pool.link(&ticket).await?;
-    let whom = match user {
-        Some(user) => format!("on behalf of <b>{}</b>. Go on only if that is you", escape(&user)),
-        None => "on behalf of all who use it".to_owned(),
-    };
-    let field = match takes_secret {
-        true => {
-            r#"<label>Secret <input type="password" name="secret" autocomplete="off" required></label> "#
-        }
-        false => "",
-    };
-    let body = format!(
-        r#"<p>The agent <b>{}</b> will use your account at <b>{}</b> {whom}.</p>
-<form method="post">{field}<button>Connect</button></form>"#,
-        escape(agent.name()),
-        escape(&server),
-    );
-    Ok(Page { status: StatusCode::OK, title: "Connect your account", body })
-}
-
-async fn follow_link(
-    State(shared): State<Arc<Shared>>,
-    Extension(BaseUrl(base)): Extension<BaseUrl>,
-    Path(ticket): Path<String>,
-    request: Request,
-) -> Result<Response, Page> {
-    let link = shared.pool.link(&ticket).await?;
-    if link.takes_secret {
-        let form =
-            tokio::time::timeout(FORM_TIME, axum::body::to_bytes(request.into_body(), FORM_BYTES));
-        let secret = form.await.ok().and_then(Result::ok).and_then(|form| field(&form, "secret"));
-        let secret =
-            secret.ok_or_else(|| LoginError::Input("the form has no secret".to_owned()))?;
-        shared.pool.spend_link(&ticket).await?;
-        link.agent.store_secret(&link.server, &secret).await?;
-        return Ok(Page::connected().into_response());
-    }
-    let options = LoginOptions::default().redirect_uri(format!("{base}{CALLBACK}"));
-    let login = link.agent.login_with(&link.server, options).await?;
-    shared.pool.spend_link(&ticket).await?;
-    let LoginStep::Visit { url, .. } = login.step() else {
-        return Ok(Page::connected().into_response());
-    };
-    let state = url.split_once('?').and_then(|(_, query)| field(query.as_bytes(), "state"));
-    let secure = if base.starts_with("https:") { "; Secure" } else { "" };
-    let cookie =
-        format!("{COOKIE}={}; Path=/; HttpOnly; SameSite=Lax{secure}", state.unwrap_or_default());
-    let headers = [(header::LOCATION, url.clone()), (header::SET_COOKIE, cookie)];
-    Ok((StatusCode::SEE_OTHER, PRIVATE, headers).into_response())
-}
-
-async fn callback(
-    State(shared): State<Arc<Shared>>,
-    RawQuery(query): RawQuery,
-    headers: HeaderMap,
-) -> Result<Page, Page> {
-    let query = query.unwrap_or_default();
-    let expected = format!("{COOKIE}={}", field(query.as_bytes(), "state").unwrap_or_default());
-    let cookies = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
-    if !cookies.flat_map(|line| line.split(';')).any(|cookie| cookie.trim() == expected) {
-        let reason = "it was not started in this browser; open a new link here";
-        return Err(LoginError::Input(reason.to_owned()).into());
-    }
-    shared.pool.finish_login(&format!("?{query}")).await?;
-    Ok(Page::connected())
-}
-
-fn field(form: &[u8], name: &str) -> Option<String> {
-    url::form_urlencoded::parse(form).find(|pair| pair.0 == name).map(|pair| pair.1.into_owned())
-}
-
-/// The addresses of these pages are secrets.
-const PRIVATE: [(&str, &str); 3] = [
-    ("cache-control", "no-store"),
-    ("referrer-policy", "same-origin"),
-    (
-        "content-security-policy",
-        "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
-    ),
-];
-
-struct Page {
-    status: StatusCode,
-    title: &'static str,
-    /// HTML.
-    body: String,
-}
-
-impl Page {
-    fn connected() -> Self {
-        Self {
-            status: StatusCode::OK,
-            title: "Connected",
-            body: "<p>You can close this page.</p>".to_owned(),
-        }
-    }
-}
-
-impl From<LoginError> for Page {
-    fn from(error: LoginError) -> Self {
-        let reason = match &error {
-            // Anyone can ask for these pages, and the store's errors name its path.
-            LoginError::Store(_) => {
-                tracing::warn!("a login failed: {error}");
-                "the gateway's store is not available".to_owned()
-            }
-            _ => escape(&error.to_string()),
-        };
-        Self {
-            status: status_of(&error),
-            title: "Not connected",
-            body: format!("<p>The login failed: {reason}.</p>"),
-        }
-    }
-}
-
-impl IntoResponse for Page {
-    fn into_response(self) -> Response {
-        let Self { status, title, body } = self;
-        let page = format!(
-            r#"<!doctype html><html lang="en"><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1"><title>{title} · mcpool</title>
-<style>:root {{ color-scheme: light dark }} body {{ font: 1rem/1.5 system-ui; max-width: 34rem; margin: 4rem auto; padding: 0 1rem }}
-button, input {{ font: inherit; padding: .3rem .8rem }}</style>
-<h1>{title}</h1>{body}</html>"#
-        );
-        (status, PRIVATE, Html(page)).into_response()
-    }
-}
-
-fn escape(text: &str) -> String {
-    mcpool::internal::printable(text)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
 }

@@ -3,7 +3,8 @@
 mod agents;
 mod extract;
 mod keys;
-pub(crate) mod logins;
+mod login_pages;
+mod logins;
 mod mask;
 mod operation;
 mod pins;
@@ -25,7 +26,7 @@ use http::{HeaderValue, StatusCode, header};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub(crate) use self::extract::{Body, Params};
+pub(crate) use self::extract::{Body, Params, is_json};
 pub use self::keys::Key;
 use self::operation::Needs;
 pub(crate) use self::operation::Operation;
@@ -47,6 +48,7 @@ fn operations() -> Vec<Operation> {
         sessions::operations(),
         keys::operations(),
         logins::operations(),
+        login_pages::operations(),
         policy::operations(),
         pins::operations(),
     ];

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use http::{Method, StatusCode};
+use mcpool::internal::random_id;
 use mcpool_store::{StoredSession, now_ms};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -12,8 +13,8 @@ use serde_json::{Value, json};
 use super::extract::{Listing, life};
 use super::{Answer, BaseUrl, Body, Issued, Operation, Params, Problem, documented};
 use crate::Shared;
+use crate::auth;
 use crate::auth::tokens::{self, IssueError, SESSION_PREFIX};
-use crate::auth::{self, random_id};
 use crate::policy::{Holder, SessionPolicy};
 
 documented! {

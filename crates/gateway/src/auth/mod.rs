@@ -27,7 +27,6 @@ pub(crate) use self::follow::{catch_up, follow, renew};
 use self::jwks::Issuer;
 pub(crate) use self::settings::Settings;
 pub use self::settings::check_auth;
-pub(crate) use self::tokens::random_id;
 use self::tokens::{Digest, KEY_PREFIX, SESSION_PREFIX, digest_of};
 use crate::Shared;
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use mcpool::Config;
+use mcpool::internal::random_id;
 use mcpool_store::{Store, StoreError, StoredKey, now_ms};
 
 /// The prefixes tell people and secret scanners what a token is.
@@ -19,13 +20,6 @@ pub(super) fn digest_of(token: &str) -> Digest {
     let mut bytes = [0; 32];
     bytes.copy_from_slice(digest(&SHA256, token.as_bytes()).as_ref());
     bytes
-}
-
-/// 128 random bits, in hex.
-pub(crate) fn random_id() -> io::Result<String> {
-    let mut bytes = [0; 16];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(io::Error::other)?;
-    Ok(hex::encode(bytes))
 }
 
 /// A new token, and the hash to store.

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
+use mcpool::internal::random_id;
 use mcpool_store::{Store, StoreError, now_ms};
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::address::{parse_address, reachable};
 pub(crate) use self::owners::{Owners, conversation_of, keep_conversations, life_ms};
 pub(crate) use self::roster::{Node, PATIENCE, Roster};
-use crate::auth::random_id;
 
 /// How long the proof of a hop holds, which is also how far the nodes' clocks may differ.
 const HOP_LIFE: Duration = Duration::from_secs(300);

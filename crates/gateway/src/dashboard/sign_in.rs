@@ -10,13 +10,13 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, StatusCode, header};
+use mcpool::internal::random_id;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::problem;
 use crate::Shared;
-use crate::auth::random_id;
 
 /// Time enough for a browser to start, or for a link to be copied to one.
 const LIFE: Duration = Duration::from_secs(120);

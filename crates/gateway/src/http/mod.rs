@@ -26,7 +26,6 @@ pub(crate) use self::embed::router;
 use self::guard::Visit;
 pub(crate) use self::listener::serve;
 use self::receive::RequestBody;
-pub(crate) use self::receive::is_json;
 use self::reply::{HttpResponse, Rejection};
 use crate::Shared;
 use crate::api::{self, BaseUrl};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use http::{HeaderMap, StatusCode, header};
+use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body;
 use mcpool_wire::{Frame, WireError};
@@ -12,6 +12,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::reply::Rejection;
 use super::stall::LEAST_PROGRESS;
 use crate::Shared;
+use crate::api::is_json;
 
 /// How long the rest of a refused body is read and dropped. Closing on a client that is still
 /// sending would reset the connection before it has read why.
@@ -45,12 +46,6 @@ pub(super) async fn text(
         tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }
     text
-}
-
-pub(crate) fn is_json(headers: &HeaderMap) -> bool {
-    let value = headers.get(header::CONTENT_TYPE);
-    let found = value.and_then(|value| value.as_bytes().split(|byte| *byte == b';').next());
-    found.is_some_and(|found| found.trim_ascii().eq_ignore_ascii_case(b"application/json"))
 }
 
 /// A request counts against the budget for as long as anything keeps its bytes.

@@ -16,9 +16,10 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::line::{Attachment, forward};
-use super::tickets::{Binding, Ticket};
+use super::tickets::Ticket;
 use super::{Exchange, Outcome, Response};
 use crate::auth::Counted;
+use crate::binding::Binding;
 
 type Ending = Result<Reply, Failure>;
 

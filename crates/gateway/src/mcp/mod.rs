@@ -6,6 +6,7 @@ mod intake;
 mod line;
 mod listen;
 mod lists;
+mod login_link;
 pub(crate) mod modern;
 mod observe;
 mod outlet;
@@ -35,7 +36,7 @@ use self::session::Greeted;
 pub(crate) use self::session::{Name, Session};
 pub(crate) use self::sessions::{OpenError, Sessions};
 pub(crate) use self::tasks::Tasks;
-pub(crate) use self::tickets::{Binding, Tickets, badge_in};
+pub(crate) use self::tickets::{Tickets, badge_in};
 use crate::Shared;
 use crate::auth::Access;
 
@@ -118,8 +119,7 @@ impl Exchange<'_> {
         let outcome = self.access.while_alive(work).await.unwrap_or_else(|ended| Err(ended.into()));
         let outcome = match outcome {
             Err(Refusal::Failed(failure)) if failure.kind() == FailureKind::NeedsLogin => {
-                let linked =
-                    crate::api::logins::with_link(self.shared, &self.access.agent, failure);
+                let linked = login_link::with_link(self.shared, &self.access.agent, failure);
                 Err(futures_util::FutureExt::boxed(linked).await.into())
             }
             outcome => outcome,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 use futures_util::future::{AbortHandle, AbortRegistration};
-use mcpool::internal::{Client, Watch};
+use mcpool::internal::{Client, Watch, random_id};
 use mcpool_store::Conversation;
 use mcpool_wire::{Key, Message, Method};
 use parking_lot::Mutex;
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::outlet::Outlet;
 use super::peer::Peer;
-use crate::auth::{Access, random_id};
+use crate::auth::Access;
 
 type RequestId = SmallVec<[u8; 24]>;
 

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use dashmap::{DashMap, Entry};
 use mcpool::Limits;
+use mcpool::internal::random_id;
 use mcpool_store::StoreError;
 
 use super::passport::Passport;
 use super::session::{Name, Session};
 use crate::Shared;
-use crate::auth::{Access, Count, Counted, random_id};
+use crate::auth::{Access, Count, Counted};
 
 const LONGEST_SWEEP: Duration = Duration::from_secs(30);
 

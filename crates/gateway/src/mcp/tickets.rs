@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
-use aws_lc_rs::digest::{Context, SHA256};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use mcpool_wire::{RpcError, code, json};
+use mcpool_wire::{RpcError, code};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::bridge::Parked;
+use crate::binding::Binding;
 
 /// Bounds the memory of spent tickets to some tens of MiB.
 const MAX_SPENT: usize = 1 << 20;
@@ -31,54 +31,10 @@ pub(super) enum Ticket {
     Parked(Parked),
 }
 
-/// The digest of what a ticket may be used for.
-pub(crate) struct Binding(aws_lc_rs::digest::Digest);
-
 impl Binding {
-    pub fn new(names: &[&str], arguments: &[u8]) -> Self {
-        let mut context = Context::new(&SHA256);
-        names.iter().for_each(|name| feed(&mut context, b'"', name.as_bytes()));
-        feed_value(&mut context, arguments);
-        Self(context.finish())
-    }
-
     fn with(&self, badge: Option<&str>) -> Aad<Vec<u8>> {
         let badge = badge.map(|badge| format!("{badge}{BADGE_END}")).unwrap_or_default();
-        Aad::from([self.0.as_ref(), badge.as_bytes()].concat())
-    }
-
-    pub fn digest(&self) -> [u8; 32] {
-        std::array::from_fn(|at| self.0.as_ref()[at])
-    }
-}
-
-fn feed(context: &mut Context, tag: u8, bytes: &[u8]) {
-    context.update(&[tag]);
-    context.update(&(bytes.len() as u64).to_le_bytes());
-    context.update(bytes);
-}
-
-/// A client may write the same arguments again with other spacing, escapes and order of keys.
-fn feed_value(context: &mut Context, raw: &[u8]) {
-    match raw.first() {
-        Some(b'{') => {
-            let mut members: Vec<_> = json::members(raw)
-                .map(|(key, value)| (json::text(key).unwrap_or_default(), value))
-                .collect();
-            members.sort_by(|a, b| a.0.cmp(&b.0));
-            feed(context, b'{', &members.len().to_le_bytes());
-            for (key, value) in members {
-                feed(context, b':', key.as_bytes());
-                feed_value(context, value);
-            }
-        }
-        Some(b'[') => {
-            feed(context, b'[', b"");
-            json::elements(raw).for_each(|element| feed_value(context, element));
-            feed(context, b']', b"");
-        }
-        Some(b'"') => feed(context, b'"', json::text(raw).unwrap_or_default().as_bytes()),
-        _ => feed(context, b'=', raw),
+        Aad::from([&self.digest()[..], badge.as_bytes()].concat())
     }
 }
 

@@ -5,14 +5,13 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use dashmap::DashMap;
+use mcpool::internal::random_id;
 use mcpool_store::{Page, Ruling, Store, StoreError, StoredApproval, now_ms};
 use mcpool_wire::json;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
-
-use crate::auth::random_id;
 
 /// How soon a decision that another process made is noticed, if no word of it comes.
 const POLL: Duration = Duration::from_millis(250);

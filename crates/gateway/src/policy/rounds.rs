@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::marks::Marks;
 use super::rules::{Facts, Level, principal_of};
-use crate::mcp::Binding;
+use crate::binding::Binding;
 
 /// A call that is not remembered is only asked about and counted again.
 const MAX_REMEMBERED: usize = 16_384;

@@ -34,12 +34,9 @@ fn millis(duration: std::time::Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
-/// 128 random bits, in hex.
 fn random_id() -> Result<String, LoginError> {
-    let mut bytes = [0; 16];
-    aws_lc_rs::rand::fill(&mut bytes)
-        .map_err(|_| LoginError::Settings("the system has no random numbers".to_owned()))?;
-    Ok(hex::encode(bytes))
+    crate::random::random_id()
+        .map_err(|_| LoginError::Settings("the system has no random numbers".to_owned()))
 }
 
 fn digest(parts: &serde_json::Value) -> String {

@@ -107,10 +107,15 @@ fn show(servers: &[Report], overall: &[Finding]) -> std::io::Result<()> {
     let tokens: usize = servers.iter().map(|server| server.estimated_tokens).sum();
     let serving = servers.iter().filter(|server| server.start_ms.is_some()).count();
     print(format_args!(
-        "\n{serving} of {} servers answer, with {tools} tools: about {tokens} tokens in each request to a model.",
-        servers.len()
+        "\n{serving} of {} servers answer, with {}: about {tokens} tokens in each request to a model.",
+        servers.len(),
+        counted(tools)
     ))?;
     overall.iter().try_for_each(|finding| show_finding(finding, ""))
+}
+
+fn counted(tools: usize) -> String {
+    format!("{tools} {}", if tools == 1 { "tool" } else { "tools" })
 }
 
 fn summary(server: &Report) -> String {
@@ -123,11 +128,11 @@ fn summary(server: &Report) -> String {
         .to_owned();
     };
     format!(
-        "{}, {}, up in {:.1} s, {} tools, about {} tokens",
+        "{}, {}, up in {:.1} s, {}, about {} tokens",
         server.transport.as_deref().unwrap_or_default(),
         server.era.as_deref().unwrap_or_default(),
         start_ms as f64 / 1e3,
-        server.tools,
+        counted(server.tools),
         server.estimated_tokens
     )
 }

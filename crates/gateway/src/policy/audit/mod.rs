@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 
+use mcpool::internal::random_id;
 use mcpool_store::{Store, StoreError, now_ms};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -16,7 +17,6 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 pub(super) use self::entry::Entry;
 pub use self::query::{AuditPage, AuditQuery};
 pub(super) use self::settings::{Scope, Settings};
-use crate::auth::random_id;
 
 /// How long a record waits for others, and so what `kill -9` can lose.
 const BATCH_WAIT: Duration = Duration::from_millis(200);
