@@ -55,6 +55,8 @@ class Postgres:
             unix_socket_directories="",
             shared_buffers="32MB",
             max_connections=300,
+            # A crash of the server alone loses nothing by this, and recovery takes no minute.
+            fsync="off",
         )
 
     @property
@@ -153,11 +155,17 @@ def _signal(processes: list[int], number: signal.Signals) -> None:
             os.kill(process, number)
 
 
+def _memory_disk() -> str | None:
+    """Each database is hundreds of files, which some disks take a second to delete."""
+    path = "/dev/shm"
+    return path if os.path.isdir(path) and shutil.disk_usage(path).free > 4 << 30 else None
+
+
 @contextmanager
 def postgres() -> Iterator[Postgres]:
     """Yields a running server, and removes it afterwards."""
     # Not in pytest's folder, which only its own user may enter.
-    with tempfile.TemporaryDirectory(prefix="mcpool-postgres-") as folder:
+    with tempfile.TemporaryDirectory(prefix="mcpool-postgres-", dir=_memory_disk()) as folder:
         server = Postgres(Path(folder))
         try:
             server.start()

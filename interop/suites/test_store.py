@@ -4,21 +4,20 @@ import json
 import os
 import subprocess
 import time
-import urllib.error
-import urllib.request
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
+import httpx
 import pytest
 
+from harness.cluster import eventually
 from harness.gateway import ADMIN_TOKEN, Gateway, serve
 from harness.postgres import PASSWORD, Postgres, postgres
 from harness.processes import PATIENCE, ROOT
+from harness.raw import Json, Raw, failure, http
 
-VERSION = "2026-07-28"
 POLICIES = [
     {"tools": "demo__add", "count": "sums"},
     {"tools": "demo__echo", "when": "args.text == 'ask'", "action": "ask"},
@@ -51,76 +50,39 @@ def nodes(server: Postgres, database: str, tmp_path: Path) -> Iterator[list[Gate
         assert PASSWORD not in (folder / "mcpool.log").read_text()
 
 
-def send(
-    url: str, method: str, token: str, body: object = None, headers: Mapping[str, str] | None = None
-) -> tuple[int, dict[str, Any]]:
-    request = urllib.request.Request(
-        url,
-        data=None if body is None else json.dumps(body).encode(),
-        headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        | dict(headers or {}),
-        method=method,
-    )
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        response = direct.open(request, timeout=PATIENCE)
-    except urllib.error.HTTPError as refusal:
-        response = refusal
-    with response:
-        text = response.read().decode()
-    assert PASSWORD not in text
-    # Of a stream, the last event is the reply.
-    events = [line.removeprefix("data:") for line in text.splitlines() if line.startswith("data:")]
-    return response.status, json.loads(events[-1] if events else text or "{}")
+def admin(node: Gateway, method: str, path: str, body: object = None) -> tuple[int, Json]:
+    headers = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+    response = http.request(method, node.url + path, json=body, headers=headers)
+    assert PASSWORD not in response.text
+    return response.status_code, response.json() if response.text else {}
 
 
-def admin(node: Gateway, method: str, path: str, body: object = None) -> tuple[int, dict[str, Any]]:
-    return send(node.url + path, method, ADMIN_TOKEN, body)
-
-
-def new_key(node: Gateway) -> dict[str, Any]:
+def new_key(node: Gateway) -> Json:
     status, key = admin(node, "POST", "/v1/keys", {"agent": "default"})
     assert status == 201, key
     return key
 
 
-def call(node: Gateway, key: Mapping[str, Any], tool: str, **arguments: object) -> str:
+def call(node: Gateway, key: Json, tool: str, **arguments: object) -> str:
     """How it ended: `ok`, the kind of a failure, or an HTTP status."""
-    meta = {
-        "io.modelcontextprotocol/protocolVersion": VERSION,
-        "io.modelcontextprotocol/clientCapabilities": {},
-    }
-    params = {"name": f"demo__{tool}", "arguments": arguments, "_meta": meta}
-    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-    headers = {
-        "MCP-Protocol-Version": VERSION,
-        "Mcp-Method": "tools/call",
-        "Mcp-Name": f"demo__{tool}",
-    }
-    status, reply = send(f"{node.url}/mcp", "POST", key["token"], body, headers)
-    if status != 200:
-        return str(status)
-    result = reply["result"]
-    return str(result["_meta"]["mcpool/error"]["kind"]) if result.get("isError") else "ok"
-
-
-def until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    try:
+        return failure(Raw(key["token"]).call(node.url, f"demo__{tool}", arguments)) or "ok"
+    except httpx.HTTPStatusError as refusal:
+        return str(refusal.response.status_code)
 
 
 def recover(nodes: list[Gateway]) -> None:
-    until(lambda: all(call(node, {"token": "mcpool_key_none"}, "echo") == "401" for node in nodes))
-    until(lambda: all(admin(node, "GET", "/v1/audit")[0] == 200 for node in nodes))
+    eventually(
+        lambda: all(call(node, {"token": "mcpool_key_none"}, "echo") == "401" for node in nodes)
+    )
+    eventually(lambda: all(admin(node, "GET", "/v1/audit")[0] == 200 for node in nodes))
 
 
 def audited(node: Gateway, query: str) -> int:
     return len(admin(node, "GET", f"/v1/audit?limit=1000&{query}")[1]["records"])
 
 
-@pytest.mark.parametrize("module", ["durable::", "shared_store::"])
+@pytest.mark.parametrize("module", ["durable::", "shared_store::", "kept_store::"])
 def test_the_rust_tests_pass_on_postgres(server: Postgres, module: str) -> None:
     # With --workspace, these are the programs that `cargo test --workspace` has built.
     targets = ["--workspace", "--lib", "--test", "gateway"]
@@ -176,9 +138,9 @@ def test_known_callers_go_on_for_a_bounded_time(server: Postgres, nodes: list[Ga
     key = new_key(nodes[0])
     assert call(nodes[0], key, "echo", text="plain") == "ok"
     server.stop()
-    until(lambda: call(nodes[0], key, "echo", text="plain") == "503")
+    eventually(lambda: call(nodes[0], key, "echo", text="plain") == "503")
     server.start()
-    until(lambda: call(nodes[0], key, "echo", text="plain") == "ok")
+    eventually(lambda: call(nodes[0], key, "echo", text="plain") == "ok")
 
 
 def test_a_crash_under_load_loses_nothing_acknowledged(
@@ -195,7 +157,7 @@ def test_a_crash_under_load_loses_nothing_acknowledged(
     with ThreadPoolExecutor(4) as threads:
         runs = [threads.submit(load, node) for node in nodes * 2]
         try:
-            until(lambda: outcomes.count("ok") >= 40)
+            eventually(lambda: outcomes.count("ok") >= 40)
             server.restart(crash=True)
             recover(nodes)
         finally:
@@ -206,7 +168,7 @@ def test_a_crash_under_load_loses_nothing_acknowledged(
     counted = json.loads(server.query("SELECT marks FROM marks", database))["levels"][0]["counters"]
     # A commit whose answer was lost counts a call that did not run: one on each node at most.
     assert 0 <= counted["sums"] - outcomes.count("ok") <= len(nodes)
-    until(lambda: audited(nodes[1], "tool=demo__add") >= len(outcomes))
+    eventually(lambda: audited(nodes[1], "tool=demo__add") >= len(outcomes))
     assert audited(nodes[0], "tool=demo__add") == len(outcomes)
 
 
@@ -214,7 +176,7 @@ def test_a_waiting_approval_outlasts_a_restart(server: Postgres, nodes: list[Gat
     key = new_key(nodes[0])
     with ThreadPoolExecutor() as threads:
         outcome = threads.submit(call, nodes[0], key, "echo", text="ask")
-        until(lambda: admin(nodes[1], "GET", "/v1/approvals")[1]["approvals"])
+        eventually(lambda: admin(nodes[1], "GET", "/v1/approvals")[1]["approvals"])
         server.restart()
         recover(nodes)
         [approval] = admin(nodes[1], "GET", "/v1/approvals")[1]["approvals"]

@@ -11,6 +11,7 @@ pub enum StoreError {
         "a newer mcpool wrote it (schema {found}; this one knows {known}); \
          upgrade mcpool, or use another home or database"
     )]
+    #[non_exhaustive]
     Newer {
         /// The version of the schema in the database.
         found: i64,
@@ -26,6 +27,7 @@ pub enum StoreError {
          set MCPOOL_SECRET_KEY to the old key (with a new one, write NEW,OLD), \
          or for SQLite restore the file `secret-key` of the home"
     )]
+    #[non_exhaustive]
     OtherKey {
         /// The id of the key that sealed it.
         found: String,
@@ -53,6 +55,7 @@ pub enum StoreError {
     Uncertain(Box<StoreError>),
     /// A failure of the durable store, with its place.
     #[error("cannot use the store {store}: {cause}{}", cause.mend())]
+    #[non_exhaustive]
     Unusable {
         /// Where the store is.
         store: String,
@@ -66,7 +69,7 @@ pub enum StoreError {
     #[error(transparent)]
     Io(#[from] io::Error),
     /// Any other failure of the database.
-    #[error(transparent)]
+    #[error("{}", in_its_words(.0.as_ref()))]
     Database(Box<dyn std::error::Error + Send + Sync>),
 }
 
@@ -77,6 +80,12 @@ impl StoreError {
             _ => "",
         }
     }
+}
+
+/// sqlx adds a line number of the server's source, which would pass for one of the user's.
+fn in_its_words(error: &(dyn std::error::Error + 'static)) -> String {
+    let reported = error.downcast_ref().and_then(sqlx::Error::as_database_error);
+    reported.map_or_else(|| error.to_string(), |error| error.message().to_owned())
 }
 
 impl From<sqlx::Error> for StoreError {

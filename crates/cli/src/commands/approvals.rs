@@ -2,7 +2,7 @@
 
 use mcpool::internal::printable;
 use mcpool_gateway::policy::{Approval, Approvals};
-use mcpool_store::now_ms;
+use mcpool_store::internal::now_ms;
 use mcpool_wire::json;
 use serde::Serialize;
 

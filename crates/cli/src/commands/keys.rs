@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use mcpool::internal::{Fields, Node, printable};
 use mcpool_gateway::internal::{IssueError, Key, LEASE, NewKey};
-use mcpool_store::{Page, Store, StoredKey, now_ms};
+use mcpool_store::Store;
+use mcpool_store::internal::{Page, StoredKey, now_ms};
 use serde_json::json;
 
 use crate::context::Context;

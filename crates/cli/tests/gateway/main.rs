@@ -21,6 +21,7 @@ mod floods;
 mod framing;
 mod ids;
 mod init;
+mod kept_store;
 mod lazy;
 mod leaks;
 mod limits;

@@ -7,12 +7,12 @@ use crate::logins::{log_in, protected, said};
 use crate::support::*;
 
 const KEY: &str = "1111111111111111111111111111111111111111111111111111111111111111";
-const NEW_KEY: &str = "2222222222222222222222222222222222222222222222222222222222222222";
+pub const NEW_KEY: &str = "2222222222222222222222222222222222222222222222222222222222222222";
 
-struct Database(String);
+pub struct Database(String);
 
 impl Database {
-    async fn new() -> Self {
+    pub async fn new() -> Self {
         let server = Self(std::env::var("MCPOOL_TEST_POSTGRES").expect("MCPOOL_TEST_POSTGRES"));
         let name = format!("test_{:016x}", fastrand::u64(..));
         server.run(&format!("CREATE DATABASE {name}")).await;
@@ -21,13 +21,13 @@ impl Database {
         Self(url.into())
     }
 
-    async fn run(&self, script: &str) -> PgConnection {
+    pub async fn run(&self, script: &str) -> PgConnection {
         let mut connection = PgConnection::connect(&self.0).await.unwrap();
         connection.execute(AssertSqlSafe(script.to_owned())).await.unwrap();
         connection
     }
 
-    fn joined(&self, home: Home, keys: &[&str]) -> Home {
+    pub fn joined(&self, home: Home, keys: &[&str]) -> Home {
         home.with_env("MCPOOL_STORE", &self.0).with_env("MCPOOL_SECRET_KEY", &keys.join(","))
     }
 
@@ -45,7 +45,7 @@ async fn under(server: &Server, policies: Value) -> (Database, [Gateway; 2]) {
     (database, nodes)
 }
 
-async fn ok(node: &Gateway, method: &str, path: &str, body: Value) -> Value {
+pub async fn ok(node: &Gateway, method: &str, path: &str, body: Value) -> Value {
     let (status, answer) = node.admin(method, path, body).await;
     assert!((200..300).contains(&status), "{method} {path}: {status} {answer}");
     answer

@@ -80,7 +80,7 @@ pub(super) fn operations() -> Vec<Operation> {
 }
 
 impl Summary {
-    fn new(base: &BaseUrl, id: &str, stored: Option<&mcpool_store::StoredAgent>) -> Self {
+    fn new(base: &BaseUrl, id: &str, stored: Option<&mcpool_store::internal::StoredAgent>) -> Self {
         Self {
             id: id.to_owned(),
             mcp_url: format!("{}/v1/agents/{}/mcp", base.0, utf8_percent_encode(id, ESCAPED)),

@@ -6,7 +6,7 @@ use axum::extract::{FromRequest, FromRequestParts, Query, Request};
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, StatusCode, header};
-use mcpool_store::Page;
+use mcpool_store::internal::Page;
 use mcpool_wire::json;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Path, State};
 use http::{Method, StatusCode};
-use mcpool_store::StoredKey;
+use mcpool_store::internal::StoredKey;
 use serde::{Deserialize, Serialize};
 
 use super::extract::{Listing, life};

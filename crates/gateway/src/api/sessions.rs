@@ -6,7 +6,7 @@ use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use http::{Method, StatusCode};
 use mcpool::internal::random_id;
-use mcpool_store::{StoredSession, now_ms};
+use mcpool_store::internal::{StoredSession, now_ms};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, StatusCode, header};
 use mcpool::AgentSpec;
-use mcpool_store::StoredAgent;
+use mcpool_store::internal::StoredAgent;
 use mcpool_wire::json;
 use serde_json::{Value, json};
 

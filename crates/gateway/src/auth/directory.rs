@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use dashmap::DashMap;
-use mcpool_store::{StoredKey, StoredSession, now_ms};
+use mcpool_store::internal::{StoredKey, StoredSession, now_ms};
 use serde_json::Value;
 
 use super::AuthError;

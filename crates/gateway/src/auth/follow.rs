@@ -8,7 +8,8 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use mcpool::internal::printable;
 use mcpool::{AgentSpec, Config};
-use mcpool_store::{Change, Page, StoreError, StoredAgent, StoredKey, StoredSession};
+use mcpool_store::StoreError;
+use mcpool_store::internal::{Change, Page, StoredAgent, StoredKey, StoredSession};
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::Instant;
 

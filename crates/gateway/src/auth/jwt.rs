@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mcpool_store::now_ms;
+use mcpool_store::internal::now_ms;
 use serde::Deserialize;
 use serde_json::Value;
 

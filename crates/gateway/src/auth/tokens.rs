@@ -6,7 +6,8 @@ use std::time::Duration;
 use aws_lc_rs::digest::{SHA256, digest};
 use mcpool::Config;
 use mcpool::internal::random_id;
-use mcpool_store::{Store, StoreError, StoredKey, now_ms};
+use mcpool_store::internal::{StoredKey, now_ms};
+use mcpool_store::{Store, StoreError};
 
 /// The prefixes tell people and secret scanners what a token is.
 pub(super) const KEY_PREFIX: &str = "mcpool_key_";

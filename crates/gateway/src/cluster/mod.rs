@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use http::HeaderValue;
 use mcpool::internal::random_id;
-use mcpool_store::{Store, StoreError, now_ms};
+use mcpool_store::internal::now_ms;
+use mcpool_store::{Store, StoreError};
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::address::{parse_address, reachable};

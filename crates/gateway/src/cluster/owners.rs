@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use mcpool::Limits;
-use mcpool_store::{Conversation, StoreError};
+use mcpool_store::StoreError;
+use mcpool_store::internal::Conversation;
 use tokio::time::{Instant, sleep};
 
 use super::{Cluster, Node};

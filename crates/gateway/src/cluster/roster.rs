@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use mcpool::internal::Direct;
-use mcpool_store::{Store, StoreError, StoredNode};
+use mcpool_store::internal::StoredNode;
+use mcpool_store::{Store, StoreError};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;

@@ -9,7 +9,8 @@ use http::StatusCode;
 use http::request::Parts;
 use mcpool::internal::{DirectError, TASKS_EXTENSION};
 use mcpool::{Failure, FailureKind};
-use mcpool_store::{Conversation, StoreError};
+use mcpool_store::StoreError;
+use mcpool_store::internal::Conversation;
 use mcpool_wire::{Era, Key, Message, Method, json};
 use tokio::time::timeout;
 

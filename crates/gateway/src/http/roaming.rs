@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use http::StatusCode;
-use mcpool_store::{Conversation, now_ms};
+use mcpool_store::internal::{Conversation, now_ms};
 use mcpool_wire::framing::Packet;
 use mcpool_wire::{Era, Key, Kind, Message, Method};
 

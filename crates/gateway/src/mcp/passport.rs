@@ -1,7 +1,8 @@
 //! A legacy session's id in a cluster. It carries the handshake, sealed, so that any node can
 //! serve the session, for its own principal and agent alone.
 
-use mcpool_store::{Store, StoreError, now_ms};
+use mcpool_store::internal::now_ms;
+use mcpool_store::{Store, StoreError};
 use mcpool_wire::json::{self, Object};
 
 use crate::auth::Access;

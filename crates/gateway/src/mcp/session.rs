@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwapOption;
 use futures_util::future::{AbortHandle, AbortRegistration};
 use mcpool::internal::{Client, Watch, random_id};
-use mcpool_store::Conversation;
+use mcpool_store::internal::Conversation;
 use mcpool_wire::{Key, Message, Method};
 use parking_lot::Mutex;
 use smallvec::SmallVec;

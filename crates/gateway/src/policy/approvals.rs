@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use mcpool::internal::random_id;
-use mcpool_store::{Page, Ruling, Store, StoreError, StoredApproval, now_ms};
+use mcpool_store::internal::{Page, Ruling, StoredApproval, now_ms};
+use mcpool_store::{Store, StoreError};
 use mcpool_wire::json;
 use serde::Serialize;
 use serde_json::value::RawValue;

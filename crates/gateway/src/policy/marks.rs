@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use mcpool::internal::Visitor;
-use mcpool_store::{HeldMarks, Store, StoreError};
+use mcpool_store::internal::HeldMarks;
+use mcpool_store::{Store, StoreError};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use mcpool::internal::{Caller, Consent, Proposal, Question, printable};
 use mcpool::{Failure, FailureKind};
-use mcpool_store::Ruling;
+use mcpool_store::internal::Ruling;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Message, Method};
 use tokio::time::{Instant, timeout_at};
@@ -155,7 +155,7 @@ impl Flow<'_> {
             .maybe("result", facts.result.map(|result| json::quote(result.text())))
             .text("rule", &ask.id.1)
             .text("reason", &ask.reason)
-            .integer("created_at", mcpool_store::now_ms())
+            .integer("created_at", mcpool_store::internal::now_ms())
             .finish();
         if request.len() > MAX_REVIEWED_BYTES {
             return Err(self.stopped(

@@ -6,7 +6,7 @@ use mcpool::internal::process_exists;
 use sqlx::{SqliteConnection, query, query_as, query_scalar};
 
 use crate::StoreError;
-pub(super) use crate::now_ms as now;
+pub(super) use crate::durable::now_ms as now;
 
 pub(super) const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 /// Every change of a server's config or credential leaves an entry behind.

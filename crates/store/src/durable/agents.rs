@@ -27,6 +27,7 @@ impl StoredAgent {
     pub const TOPIC: &str = "agent";
 }
 
+#[doc(hidden)]
 impl Store {
     /// The agent of this name.
     pub async fn agent(&self, id: &str) -> Result<Option<StoredAgent>> {

@@ -40,6 +40,7 @@ fn place(id: &str) -> String {
     format!("approval/{id}")
 }
 
+#[doc(hidden)]
 impl Store {
     /// Adds an approval, which is listed for as long as `owner` shows that it is alive.
     pub async fn add_approval(

@@ -37,6 +37,7 @@ pub enum Walk {
     Backward(i64),
 }
 
+#[doc(hidden)]
 impl Store {
     /// Adds a batch unless one of this `id` is there, and removes those whose time is up.
     pub async fn add_audit_batch(&self, id: &str, records: String, keep: Retention) -> Result<()> {

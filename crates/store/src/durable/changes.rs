@@ -41,6 +41,7 @@ pub(super) fn announce_everything() -> impl Iterator<Item = Sql> {
     [sql("UPDATE change_counter SET latest = latest + 1")].into_iter().chain(announce("", ""))
 }
 
+#[doc(hidden)]
 impl Store {
     /// Watches for entries in the log.
     pub fn watch_changes(&self) -> Watch {

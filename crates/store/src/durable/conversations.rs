@@ -24,6 +24,7 @@ impl Conversation {
     }
 }
 
+#[doc(hidden)]
 impl Store {
     /// Whether a conversation has neither ended nor expired. `None` if nothing is known of it.
     pub async fn goes_on(&self, conversation: &Conversation) -> Result<Option<bool>> {

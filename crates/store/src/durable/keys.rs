@@ -30,6 +30,7 @@ impl StoredKey {
     pub const TOPIC: &str = "key";
 }
 
+#[doc(hidden)]
 impl Store {
     /// Adds a key. With `needs_agent`, only if its agent is in the store; says whether it did.
     pub async fn add_key(

@@ -32,6 +32,7 @@ pub struct HeldMarks<'a> {
     _turn: MutexGuard<'a, ()>,
 }
 
+#[doc(hidden)]
 impl Store {
     /// The marks of one of an agent's sessions or principals, as they were saved.
     pub async fn marks(&self, agent: &str, holder: &str) -> Result<Option<String>> {

@@ -143,6 +143,7 @@ impl Store {
     }
 
     /// Whether anything may have been written, by any process. It opens nothing.
+    #[doc(hidden)]
     pub fn exists(&self) -> bool {
         match &self.0.database {
             Database::Sqlite(file) => file.exists(),

@@ -16,6 +16,7 @@ pub struct StoredNode {
     pub beat: i64,
 }
 
+#[doc(hidden)]
 impl Store {
     /// Says that a node lives. One that is not listed joins, with a new term.
     pub async fn beat(&self, node: &str, address: &str) -> Result<()> {

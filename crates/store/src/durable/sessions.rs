@@ -30,6 +30,7 @@ impl StoredSession {
     pub const TOPIC: &str = "session";
 }
 
+#[doc(hidden)]
 impl Store {
     /// Adds a session. With `needs_agent`, only if its agent is in the store; says whether it did.
     pub async fn add_session(

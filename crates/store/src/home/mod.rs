@@ -28,6 +28,7 @@ pub enum HomeError {
     Unknown,
     /// A variable does not have the form that it needs.
     #[error("{name} must be {form}; correct it, or unset it to use a generated one")]
+    #[non_exhaustive]
     Variable {
         /// The variable.
         name: &'static str,
@@ -40,6 +41,7 @@ pub enum HomeError {
          (what depends on the old one then stops working)",
         path.display()
     )]
+    #[non_exhaustive]
     Damaged {
         /// The file.
         path: PathBuf,
@@ -48,6 +50,7 @@ pub enum HomeError {
     },
     /// A file cannot be read or written.
     #[error("cannot use {}: {error}; set MCPOOL_HOME to a writable folder", path.display())]
+    #[non_exhaustive]
     Io {
         /// The file.
         path: PathBuf,
@@ -101,11 +104,13 @@ impl Home {
     }
 
     /// The folders that the home consists of.
+    #[doc(hidden)]
     pub fn folders(&self) -> [&Path; 2] {
         [&self.config, &self.state]
     }
 
     /// The package caches of sandboxed servers.
+    #[doc(hidden)]
     pub fn sandbox_dir(&self) -> PathBuf {
         self.state.join("sandboxes")
     }
@@ -116,16 +121,19 @@ impl Home {
     }
 
     /// The variables that configs may refer to, as `NAME=value` lines.
+    #[doc(hidden)]
     pub fn secrets_file(&self) -> PathBuf {
         self.config.join(".env")
     }
 
     /// The folder of all that mcpool writes by itself.
+    #[doc(hidden)]
     pub fn state_dir(&self) -> PathBuf {
         self.state.clone()
     }
 
     /// The folder of the servers' logs.
+    #[doc(hidden)]
     pub fn log_dir(&self) -> PathBuf {
         self.state.join("logs")
     }
@@ -157,6 +165,7 @@ impl Home {
     }
 
     /// The token that opens the daemon's socket. It is generated on first use.
+    #[doc(hidden)]
     pub fn daemon_token(&self) -> Result<String, HomeError> {
         self.credential("", None, "daemon-token", TOKEN_FORM, parse_token)
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use mcpool::internal::Whereabouts;
 use mcpool::{Agent, Error, Provider, ServerState, ServerStatus, Toolset};
-use mcpool_store::{Page, Store};
+use mcpool_store::Store;
+use mcpool_store::internal::Page;
 use serde::Serialize;
 
 /// The usual rule of thumb for English and JSON.

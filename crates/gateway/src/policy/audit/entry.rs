@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use mcpool::internal::Passage;
 use mcpool::{Failure, FailureKind};
-use mcpool_store::{StoreError, now_ms};
+use mcpool_store::StoreError;
+use mcpool_store::internal::now_ms;
 use mcpool_wire::json::{self, Object};
 use serde::Serialize;
 use serde_json::value::RawValue;

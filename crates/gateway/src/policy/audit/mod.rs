@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed, O
 use std::time::Duration;
 
 use mcpool::internal::random_id;
-use mcpool_store::{Store, StoreError, now_ms};
+use mcpool_store::internal::now_ms;
+use mcpool_store::{Store, StoreError};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 

@@ -1,7 +1,8 @@
 //! Reading the audit trail.
 
 use mcpool::internal::Globs;
-use mcpool_store::{AuditBatch, StoreError, Walk};
+use mcpool_store::StoreError;
+use mcpool_store::internal::{AuditBatch, Walk};
 use mcpool_wire::json;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mcpool::internal::Fields;
 use mcpool::{Config, Diagnostic};
-use mcpool_store::Retention;
+use mcpool_store::internal::Retention;
 
 const KEYS: &[&str] = &["enabled", "arguments", "retention", "max_bytes", "buffer", "on_overload"];
 

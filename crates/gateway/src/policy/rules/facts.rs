@@ -163,7 +163,7 @@ impl<'a> Facts<'a> {
                     ("size", integer(result.json.len() as i64)),
                 ])
             }
-            Variable::Now => integer(mcpool_store::now_ms() / 1000),
+            Variable::Now => integer(mcpool_store::internal::now_ms() / 1000),
         })
     }
 }
