@@ -219,6 +219,16 @@ impl Credential {
         }
     }
 
+    /// Teaches the redactor what is stored, without putting it to use. A listing from the cache is
+    /// quoted before any connection is made.
+    pub async fn learn_stored(&self) {
+        if matches!(self.auth(), Auth::Secret(_) | Auth::OAuth(_))
+            && let Ok(Some(grant)) = self.account.load().await
+        {
+            self.remember(&[grant.token]);
+        }
+    }
+
     pub fn redactor(&self) -> Option<Arc<Redactor>> {
         self.redactor.load_full()
     }
@@ -323,16 +333,20 @@ impl Credential {
         }
     }
 
-    /// The caller holds `renewing`.
-    fn adopt(&self, shown: Shown, may_announce: bool) -> Arc<Shown> {
-        if !shown.secrets.is_empty() {
+    fn remember(&self, new: &[String]) {
+        if !new.is_empty() {
             let mut secrets = self.secrets.lock();
-            secrets.retain(|secret| !shown.secrets.contains(secret));
+            secrets.retain(|secret| !new.contains(secret));
             secrets.truncate(REMEMBERED_SECRETS);
-            secrets.splice(..0, shown.secrets.iter().cloned());
+            secrets.splice(..0, new.iter().cloned());
             let all = [self.account.config.secrets(), secrets.clone()].concat();
             self.redactor.store(Some(Arc::new(Redactor::new(all))));
         }
+    }
+
+    /// The caller holds `renewing`.
+    fn adopt(&self, shown: Shown, may_announce: bool) -> Arc<Shown> {
+        self.remember(&shown.secrets);
         let shown = Arc::new(shown);
         let before = self.shown.swap(Some(shown.clone()));
         self.is_empty

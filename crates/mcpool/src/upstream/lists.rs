@@ -167,6 +167,9 @@ impl Core {
                 let value = CacheSeal::of(&self.config).open(value)?;
                 Listing::from_cache(value.into(), self.services.limits.json_depth)
             }) {
+                if let Some(credential) = &self.credential {
+                    Box::pin(credential.learn_stored()).await;
+                }
                 self.install(&mut *self.screen.turn.lock().await, listing, Sighting::Recalled)
                     .await;
                 self.release_claim().await;
