@@ -1,5 +1,6 @@
 //! These run on SQLite, or on the Postgres server whose URL is in `MCPOOL_TEST_POSTGRES`.
 
+mod nodes;
 mod scratch;
 mod secrets;
 mod server;
