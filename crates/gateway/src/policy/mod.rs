@@ -237,7 +237,8 @@ impl SessionPolicy {
 /// Whether the gateway named this session as one that any node may serve. The name of one that stays
 /// on its node has `conn_` in front.
 fn can_roam(id: &str) -> bool {
-    id.len() == 32 && id.bytes().all(|it| it.is_ascii_hexdigit())
+    // With no early exit, since a branch on each random digit is mispredicted.
+    id.len() == 32 && id.bytes().fold(true, |all, it| all & it.is_ascii_hexdigit())
 }
 
 /// The id of a legacy MCP session lets its holder act in it, so only its start is shown. A
