@@ -108,8 +108,12 @@ def doomed(tmp_path: Path, database: Postgres) -> Iterator[Cluster]:
 
 @pytest.mark.parametrize(
     "client",
-    [Client("typescript1", "legacy"), Client("typescript2", "modern")]
-    + [Client("python2", "legacy"), Client("python2", "modern")],
+    [
+        Client("typescript1", "legacy"),
+        Client("typescript2", "modern"),
+        Client("python2", "legacy"),
+        Client("python2", "modern"),
+    ],
     ids=str,
 )
 def test_an_official_client_gets_questions_and_an_approval(client: Client, nodes: Cluster) -> None:
@@ -117,11 +121,8 @@ def test_an_official_client_gets_questions_and_an_approval(client: Client, nodes
     calls: dict[str, Json] = {ASKS: {}, "new__elicit": {}, "old__echo": {"message": str(client)}}
     with ThreadPoolExecutor() as threads:
         run = threads.submit(client.run, nodes.balancer, calls, door)
-        while not (waiting := admin(url, "GET", "/v1/approvals")["approvals"]):
+        while not (waiting := admin(nodes.nodes[0].url, "GET", "/v1/approvals")["approvals"]):
             assert not run.done(), run.result()
-            # Whole rounds, so that nginx's turn for the client's next request stays as it was.
-            for _ in nodes.nodes[1:]:
-                http.get(f"{url}/healthz")
             time.sleep(0.05)
         admin(url, "POST", f"/v1/approvals/{waiting[0]['id']}", {"decision": "approve"})
         report = run.result()
@@ -229,9 +230,7 @@ def test_changing_nodes_does_not_shed_a_label(nodes: Cluster, era: str) -> None:
     client = client.greet(a) if era == "legacy" else client
     text(client.call(b, "book__write", {"entry": "before"}))
     text(client.call(a, "book__whose"))
-    assert [failure(client.call(it, "book__write", {"entry": "x"})) for it in (b, c)] == 2 * [
-        "denied"
-    ]
+    assert {failure(client.call(it, "book__write", {"entry": "x"})) for it in (b, c)} == {"denied"}
 
 
 def test_a_sessions_own_process_runs_on_one_node(nodes: Cluster) -> None:
