@@ -25,8 +25,6 @@ const BADGE_PLACE: &str = "node";
 pub(crate) struct Cluster {
     pub roster: Arc<Roster>,
     pub owners: Owners,
-    /// Its sealed id, which says whose a `requestState` is.
-    pub badge: String,
     store: Store,
     beating: AbortOnDropHandle<()>,
 }
@@ -39,7 +37,6 @@ impl Cluster {
         roster.beat().await?;
         tracing::info!("this is the node {id}, which other nodes reach at {address}");
         Ok(Self {
-            badge: store.seal(BADGE_PLACE, id)?,
             owners: Owners::default(),
             store: store.clone(),
             beating: AbortOnDropHandle::new(tokio::spawn(roster.clone().keep_beating())),
@@ -55,6 +52,12 @@ impl Cluster {
 
     pub fn id(&self) -> &Arc<str> {
         &self.roster.own_id
+    }
+
+    /// Its sealed id, which says whose a `requestState` is. It is sealed each time, as the key may
+    /// have been rotated.
+    pub fn badge(&self) -> Option<String> {
+        self.store.seal(BADGE_PLACE, self.id()).ok()
     }
 
     /// The id in a badge of this cluster's.

@@ -20,6 +20,7 @@ use super::tickets::Ticket;
 use super::{Exchange, Outcome, Response};
 use crate::auth::Counted;
 use crate::binding::Binding;
+use crate::cluster::Cluster;
 
 type Ending = Result<Reply, Failure>;
 
@@ -251,8 +252,13 @@ impl Exchange<'_> {
     }
 
     fn issue(self, ticket: Ticket, route: &Route) -> Result<String, RpcError> {
-        let badge = self.shared.cluster.get().map(|cluster| &*cluster.badge);
-        self.shared.tickets.issue(ticket, &self.binding(route), route.question_life(), badge)
+        let badge = self.shared.cluster.get().and_then(Cluster::badge);
+        self.shared.tickets.issue(
+            ticket,
+            &self.binding(route),
+            route.question_life(),
+            badge.as_deref(),
+        )
     }
 
     fn attachment(self) -> Attachment {
