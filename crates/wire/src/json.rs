@@ -5,14 +5,14 @@
 use std::borrow::Cow;
 
 use crate::WireError;
-use crate::scan::{Scanner, plain_run};
+use crate::scan::{Scanner, is_blank, plain_run};
 
 /// Checks that `raw` is exactly one value, nested at most `depth` deep.
 pub fn validate(raw: &[u8], depth: usize) -> Result<(), WireError> {
     simdutf8::basic::from_utf8(raw).map_err(|_| WireError::Encoding)?;
     let mut scanner = Scanner::new(raw, depth);
     scanner.value(0)?;
-    match raw[scanner.at..].trim_ascii().is_empty() {
+    match is_blank(&raw[scanner.at..]) {
         true => Ok(()),
         false => Err(WireError::Syntax(scanner.at)),
     }

@@ -48,7 +48,7 @@ impl Message {
     /// Reads exactly one message.
     pub fn parse(bytes: Bytes, max_depth: usize) -> Result<Self, WireError> {
         let (message, end) = Self::parse_prefix(&bytes, max_depth)?;
-        match bytes[end..].trim_ascii().is_empty() {
+        match crate::scan::is_blank(&bytes[end..]) {
             true => Ok(message),
             false => Err(WireError::Syntax(end)),
         }

@@ -241,3 +241,8 @@ fn plain_blocks(bytes: &[u8]) -> usize {
     };
     bytes.as_chunks::<BLOCK>().0.iter().take_while(is_plain).count() * BLOCK
 }
+
+/// Whether it is all white space as JSON has it. Rust's also takes in the form feed.
+pub(crate) fn is_blank(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'))
+}

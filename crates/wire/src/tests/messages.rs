@@ -27,6 +27,18 @@ fn validation_agrees_with_serde_json_on_damaged_text() {
 }
 
 #[test]
+fn only_the_white_space_of_json_may_surround_a_value() {
+    for byte in 0..=127u8 {
+        let (value, pad) = (r#"{"id":1,"result":{}}"#, char::from(byte));
+        for text in [format!("{value}{pad}"), format!("{pad}{value}")] {
+            let is_json = b" \t\n\r".contains(&byte);
+            assert_eq!(json::validate(text.as_bytes(), 128).is_ok(), is_json, "{text:?}");
+            assert_eq!(parse(&text).is_ok(), is_json, "{text:?}");
+        }
+    }
+}
+
+#[test]
 fn an_edit_changes_only_what_it_names() {
     let mut rng = Rng::with_seed(2);
     for _ in 0..2_000 {
