@@ -10,7 +10,7 @@ const INTERVAL: Duration = Duration::from_secs(2);
 const PARTS: usize = 5;
 /// What is sampled, and how far its median may rise by chance beyond a tenth.
 const VITALS: [(&str, usize); 3] =
-    [("resident KiB that grew", 0), ("descriptors that grew", 2), ("processes that grew", 1)];
+    [("resident KiB above flat", 0), ("descriptors above flat", 2), ("processes above flat", 1)];
 
 /// Resident KiB, descriptors and descendants, at each moment.
 #[derive(Debug, Default)]
