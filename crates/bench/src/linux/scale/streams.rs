@@ -1,12 +1,15 @@
 //! Many standing streams.
 
 use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
 use nix::sys::signal::{Signal, kill};
 use serde_json::Value;
 
 use super::super::echo::{Era, RESOURCE};
 use super::super::process::{descriptors, until_ok};
 use super::Trial;
+
+const AT_ONCE: usize = 100;
 
 pub async fn open_tell_and_close(
     trial: &Trial,
@@ -16,8 +19,9 @@ pub async fn open_tell_and_close(
 ) -> Result<()> {
     let idle = descriptors(trial.gateway.pid())?;
     let mut streams = Vec::new();
-    for _ in 0..count {
-        streams.push(trial.client(era).await?.listen(RESOURCE).await?);
+    while streams.len() < count {
+        let open = async |_| trial.client(era).await?.listen(RESOURCE).await;
+        streams.extend(try_join_all((streams.len()..count).take(AT_ONCE).map(open)).await?);
     }
     config["tool_prefix"] = "renamed_".into();
     std::fs::write(trial.home.path().join("bench.json"), config.to_string())?;
