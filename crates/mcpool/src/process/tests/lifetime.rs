@@ -124,6 +124,35 @@ mod linux {
         until_gone(&stray).await;
     }
 
+    /// Enough children that the next ones start without a fork.
+    async fn crowd(spawner: &Spawner) -> Vec<(Child, Stdin, Stdout)> {
+        futures_util::future::join_all((0..32).map(|_| shell(spawner, "exec cat"))).await
+    }
+
+    #[tokio::test]
+    async fn a_child_among_many_is_started_and_stopped_like_any_other() {
+        let spawner = Spawner::new(None);
+        let _crowd = crowd(&spawner).await;
+        let (child, _, mut stdout) = shell(&spawner, STUBBORN).await;
+        let (pid, grandchild) = (Pid::from_raw(child.pid() as i32), line(&mut stdout).await);
+        let group = rustix::process::getpgid(pid).ok();
+        assert!(group != pid && group != Some(rustix::process::getpgrp()));
+        child.stop().await;
+        until_gone(&grandchild).await;
+
+        let leaving = "exec setsid sh -c 'sleep 120 & echo $!'";
+        let (_child, _stdin, mut stdout) = shell(&spawner, leaving).await;
+        until_gone(&line(&mut stdout).await).await;
+
+        let folder = tempfile::tempdir().unwrap();
+        let script = folder.path().join("script").display().to_string();
+        let write = format!("echo 'exit 7' > {script}; chmod +x {script}");
+        assert!(shell(&spawner, &write).await.0.exited().await.is_success());
+        let (child, ..) = spawner.spawn("", &launch(&script, &[]), Arc::default()).await.unwrap();
+        let alone = Spawner::new(None).spawn("", &launch(&script, &[]), Arc::default()).await;
+        assert_eq!(child.exited().await, alone.unwrap().0.exited().await);
+    }
+
     /// Runs itself as the host, which is then killed.
     #[tokio::test]
     async fn no_child_outlives_a_killed_host() {
@@ -138,8 +167,11 @@ mod linux {
             })
             .await;
             let (second, ..) = shell(&spawner, "exec sleep 120").await;
-            let watchdog = watchdog_of(std::process::id()).unwrap();
-            println!("\nstarted {} {grandchild} {} {watchdog}", first.pid(), second.pid());
+            let _crowd = crowd(&spawner).await;
+            let (_late, _stdin, mut stdout) = shell(&spawner, STUBBORN).await;
+            let (late, watchdog) =
+                (line(&mut stdout).await, watchdog_of(std::process::id()).unwrap());
+            println!("\nstarted {} {grandchild} {} {late} {watchdog}", first.pid(), second.pid());
             return tokio::time::sleep(Duration::from_secs(120)).await;
         }
 

@@ -20,6 +20,11 @@ impl Tree {
         Self { groups: vec![(group, entry)] }
     }
 
+    /// For a child that joined a group. It leads none, but may yet found one under its own id.
+    pub(super) fn joined(child: (Pid, Entry), group: (Pid, Entry)) -> Self {
+        Self { groups: vec![child, group] }
+    }
+
     /// Adds the groups that descendants have made for themselves, as browser drivers do. They can
     /// be traced only while their parents live, and only on Linux.
     pub(crate) fn find_strays(&mut self) {

@@ -4,6 +4,7 @@
 //! there are children. Its command line does not name mcpool, so a kill by name spares it.
 
 use std::io::{self, PipeReader, PipeWriter, Write};
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -20,6 +21,10 @@ const SCRIPT: &str = include_str!("watchdog.sh");
 
 /// Keeps a shell that cannot run the script from being restarted in a tight loop.
 const RESTART_DELAY: Duration = Duration::from_millis(100);
+
+/// A fork costs as much as the process is large, so forks alone would start a large pool in
+/// quadratic time. Below this many groups, one fork is cheaper than the two spawns that avoid it.
+const MANY_GROUPS: usize = 32;
 
 #[derive(Clone)]
 pub(crate) struct Warden(Arc<Shared>);
@@ -87,6 +92,14 @@ impl Warden {
     /// Blocks until the program is loaded.
     pub(crate) fn spawn(&self, mut command: Command) -> io::Result<(Child, Tree)> {
         let entry = self.reserve();
+        // On a failure the other way is tried: only it runs a script that has no `#!` line.
+        if cfg!(target_os = "linux")
+            && entry.slot >= MANY_GROUPS
+            && let Ok((child, pid, group)) = self.spawn_without_fork(&mut command, &entry)
+        {
+            let own = entry.another(pid);
+            return Ok((child, Tree::joined((pid, own), (group, entry))));
+        }
         command.process_group(0);
         if let Some(link) = self.link() {
             let slot = entry.slot;
@@ -104,6 +117,29 @@ impl Warden {
         let group = child.id().and_then(as_pid).ok_or(io::ErrorKind::Other)?;
         self.0.table.lock().set(entry.slot, Some(group));
         Ok((child, Tree::new(group, entry)))
+    }
+
+    /// The child cannot announce itself without a fork, so it joins a group that the watchdog knows
+    /// already. A shell that waits for its input to end founds that group, and is then dismissed.
+    fn spawn_without_fork(
+        &self,
+        command: &mut Command,
+        entry: &Entry,
+    ) -> io::Result<(Child, Pid, Pid)> {
+        self.link();
+        let mut founder = std::process::Command::new("/bin/sh");
+        founder.args(["-c", "read _"]).env_clear().process_group(0);
+        let mut founder =
+            founder.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let started = as_pid(founder.id()).ok_or(io::ErrorKind::Other.into()).and_then(|group| {
+            self.0.table.lock().set(entry.slot, Some(group));
+            let child = command.process_group(group.as_raw_nonzero().get()).spawn()?;
+            let pid = child.id().and_then(as_pid).ok_or(io::ErrorKind::Other)?;
+            Ok((child, pid, group))
+        });
+        let _ = founder.kill();
+        let _ = founder.wait();
+        started
     }
 
     fn reserve(&self) -> Entry {
