@@ -63,6 +63,6 @@ fn the_librarys_imports_run_downwards() {
 #[test]
 fn the_gateways_imports_run_downwards() {
     let layers =
-        ["binding telemetry tls", "policy", "auth", "dashboard mcp", "api cluster", "http stdio"];
+        ["binding telemetry tls", "policy", "auth", "cluster dashboard mcp", "api", "http stdio"];
     assert_eq!(upward_imports("crates/gateway/src", &layers, &["Error", "Shared"]), [""; 0]);
 }
