@@ -31,15 +31,34 @@ documented! {
 
 impl Schema for ServerStatus {
     fn schema() -> Value {
-        super::schema::object(
-            "ServerStatus",
-            vec![
-                ("agent", "The agent.", String::schema(), true),
-                ("name", "The server.", String::schema(), true),
-                ("state", "What it is doing.", String::schema(), true),
-                ("error", "Why it is down.", Option::<String>::schema(), false),
-            ],
-        )
+        let (text, maybe_text) = (String::schema, Option::<String>::schema);
+        let (count, maybe_count) = (u64::schema, Option::<u64>::schema);
+        let (texts, object) = (Vec::<String>::schema, || json!({"type": "object"}));
+        let fields = [
+            ("agent", "The agent.", text()),
+            ("name", "The server.", text()),
+            ("user", "The user whose own copy of the server this is.", maybe_text()),
+            ("state", "What it is doing.", text()),
+            ("error", "Why it is down.", maybe_text()),
+            ("last_error", "Its latest failure, even if it has recovered.", maybe_text()),
+            ("needs_login", "Whether it is down for want of credentials.", bool::schema()),
+            ("transport", "`stdio`, `http` or `sse`.", maybe_text()),
+            ("era", "`legacy` or `modern`, once known.", maybe_text()),
+            ("tools", "How many tools it exposes.", count()),
+            ("pid", "Its process.", maybe_count()),
+            ("restarts", "Connections made after the first.", count()),
+            ("breaker", "`closed`, `open` or `half_open`.", text()),
+            ("next_retry_ms", "The time until it is next tried.", maybe_count()),
+            ("calls_in_flight", "Calls that run, or wait for their turn.", count()),
+            ("warnings", "What was withheld from its lists, repaired or cut short.", texts()),
+            ("stray_lines", "How often it sent text that was no message.", count()),
+            ("withheld", "The tools that `pin` withholds.", texts()),
+            ("findings", "Text that looks meant to steer the model.", Vec::<Value>::schema()),
+            ("sampling", "Counts of its requests for a model.", object()),
+            ("elicitation", "Counts of its questions to the user.", object()),
+        ];
+        let fields = fields.map(|(name, description, schema)| (name, description, schema, true));
+        super::schema::object("ServerStatus", fields.into())
     }
 }
 

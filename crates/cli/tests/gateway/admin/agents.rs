@@ -184,3 +184,14 @@ async fn deleting_an_agent_ends_all_that_was_its_own() {
     put_agent(&gateway, "shop", json!({})).await;
     assert_eq!([session.knock(&gateway).await, key.knock(&gateway).await], [401, 401]);
 }
+
+#[tokio::test]
+async fn the_openapi_document_names_every_field_of_a_status() {
+    let gateway = serve(only(&Server::stdio(Script::legacy()), json!({}))).await;
+    let names = |object: &Value| Vec::from_iter(object.as_object().unwrap().keys().cloned());
+    let document = ok(&gateway, "GET", "/openapi.json", NO_BODY).await;
+    let answer = &document["paths"]["/v1/status"]["get"]["responses"]["200"]["content"];
+    let row = &answer["application/json"]["schema"]["properties"]["servers"]["items"];
+    let status = ok(&gateway, "GET", "/v1/status", NO_BODY).await;
+    assert_eq!(names(&row["properties"]), names(&status["servers"][0]));
+}

@@ -146,3 +146,15 @@ async fn rules_see_the_user_and_the_claims() {
         assert_eq!(server.ledger().runs(team), runs);
     }
 }
+
+#[tokio::test]
+async fn only_the_chosen_claim_names_the_agent() {
+    let signer = Signer::new("ES256", "k");
+    let issuer = Issuer::new(&[&signer]).await;
+    let gateway = serve(issuer.auth(json!({"agent_claim": "tenant"}))).await;
+    put_agent(&gateway, "shop", json!({})).await;
+    for (claims, status) in [(json!({"tenant": "shop"}), 200), (json!({"agent": "shop"}), 403)] {
+        let token = signer.token(&issuer.claims(claims));
+        assert_eq!(knock(&gateway, "/v1/agents/shop/mcp", &token).await, status);
+    }
+}
