@@ -120,7 +120,7 @@ impl<'a> Scanner<'a> {
     /// Skips to the end of a string, and says whether it holds escapes.
     #[inline]
     fn string_rest(&mut self) -> Scanned<bool> {
-        let mut escaped = false;
+        let (mut escaped, mut scalar_until) = (false, 0);
         loop {
             self.at += plain_run(self.rest());
             match self.bytes.get(self.at) {
@@ -130,7 +130,12 @@ impl<'a> Scanner<'a> {
                 }
                 Some(b'\\') => {
                     escaped = true;
-                    self.escape()?;
+                    if self.at < scalar_until {
+                        self.escape()?;
+                    } else {
+                        self.at += simply_escaped_run(self.rest());
+                        scalar_until = self.at + BLOCK;
+                    }
                 }
                 _ => return Err(self.unexpected()),
             }
@@ -210,6 +215,23 @@ const BLOCK: usize = 64;
 #[inline]
 fn is_special(byte: u8) -> bool {
     (byte == b'"') | (byte == b'\\') | (byte < b' ')
+}
+
+/// Given a string's text from a backslash on, a length that holds only whole escapes of the
+/// common kinds. None of those ends in a backslash, so each byte is judged by the one before it.
+fn simply_escaped_run(bytes: &[u8]) -> usize {
+    let is_odd = |before: u8, byte: u8| {
+        let is_common = (byte == b'"') | (byte == b'n') | (byte == b't') | (byte == b'r');
+        let is_escaped = before == b'\\';
+        (is_escaped & !is_common) | (!is_escaped & ((byte == b'"') | (byte < b' ')))
+    };
+    let (befores, _) = bytes.as_chunks::<BLOCK>();
+    let (blocks, _) = bytes.get(1..).unwrap_or_default().as_chunks::<BLOCK>();
+    let is_simple = |(befores, block): &(&[u8; BLOCK], &[u8; BLOCK])| {
+        !befores.iter().zip(*block).fold(false, |any, (before, byte)| any | is_odd(*before, *byte))
+    };
+    let length = befores.iter().zip(blocks).take_while(is_simple).count() * BLOCK;
+    length - usize::from(bytes[..length].ends_with(b"\\"))
 }
 
 /// The length of the prefix that has no quote, backslash or control character.

@@ -27,6 +27,26 @@ fn validation_agrees_with_serde_json_on_damaged_text() {
 }
 
 #[test]
+fn a_long_string_of_escapes_ends_where_serde_json_says() {
+    let mut rng = Rng::with_seed(2);
+    let common = ["x", "xxxxxxx", "n", "\\n", "\\t", "\\\"", "é"];
+    let rare = ["\\\\", "\\u00e9", "\\/", "\\", "\\x", "\\u12", "\"", "\",\"", "\n"];
+    let mut refused = 0;
+    for _ in 0..10_000 {
+        let pieces = (0..rng.usize(..200)).map(|_| match rng.u8(..100) {
+            0 => rare[rng.usize(..rare.len())],
+            _ => common[rng.usize(..common.len())],
+        });
+        let text = format!("[\"{}\"]", pieces.collect::<String>());
+        let theirs = serde_json::from_str::<Vec<String>>(&text).ok().map(|it| it.len());
+        let ours = json::validate(text.as_bytes(), 8).ok();
+        assert_eq!(ours.map(|()| json::elements(text.as_bytes()).count()), theirs, "{text}");
+        refused += usize::from(theirs.is_none());
+    }
+    assert!((1_000..9_000).contains(&refused));
+}
+
+#[test]
 fn only_the_white_space_of_json_may_surround_a_value() {
     for byte in 0..=127u8 {
         let (value, pad) = (r#"{"id":1,"result":{}}"#, char::from(byte));
