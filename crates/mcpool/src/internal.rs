@@ -17,6 +17,8 @@ pub use crate::process::{
 pub use crate::random::random_id;
 pub use crate::redact::{Redactor, printable};
 pub use crate::toolset::{Checker, Presented};
-pub use crate::transport::{Direct, DirectError, DirectResponse, HttpClient, HttpError};
+pub use crate::transport::{
+    Direct, DirectError, DirectResponse, HttpClient, HttpError, Joining, gather_writes,
+};
 pub use crate::upstream::{IMPLEMENTATION, Item, ListKind, Reply, TASKS_EXTENSION};
 pub use crate::webhook::Webhook;

@@ -73,9 +73,9 @@ pub const WORKLOADS: &[Workload] = &[
     },
     plain("latency-legacy", Load::Latency, Era::Legacy, 1.5),
     plain("latency-modern", Load::Latency, Era::Modern, 1.5),
-    plain("large-legacy", Load::Large(Tool::Blob), Era::Legacy, 2.0),
-    plain("large-modern", Load::Large(Tool::Blob), Era::Modern, 2.0),
-    plain("large-escaped", Load::Large(Tool::Text), Era::Legacy, 2.0),
+    plain("large-legacy", Load::Large(Tool::Blob), Era::Legacy, 1.5),
+    plain("large-modern", Load::Large(Tool::Blob), Era::Modern, 1.5),
+    plain("large-escaped", Load::Large(Tool::Text), Era::Legacy, 1.5),
     plain("list-legacy", Load::List, Era::Legacy, 1.0),
     plain("list-modern", Load::List, Era::Modern, 1.0),
 ];

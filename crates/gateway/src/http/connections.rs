@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use hyper::body::{Body, Frame, SizeHint};
@@ -44,6 +45,18 @@ pub(super) struct Activity {
 impl Activity {
     pub fn is_between_requests(&self) -> bool {
         self.answering.load(Relaxed) == 0 && self.arriving.load(Relaxed) == 0
+    }
+
+    /// Resolves once nothing has happened for between one and two times `limit`.
+    pub async fn idle_for(&self, limit: Duration) {
+        let look = || (self.begun.load(Relaxed), self.written.load(Relaxed));
+        loop {
+            let before = look();
+            tokio::time::sleep(limit).await;
+            if look() == before && self.is_between_requests() && self.is_waiting() {
+                return;
+            }
+        }
     }
 
     /// Whether closing it loses no call that has begun.
@@ -191,5 +204,28 @@ impl<B: Body + Unpin> Body for Marked<B> {
 
     fn size_hint(&self) -> SizeHint {
         self.body.size_hint()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_is_idle_no_sooner_than_a_whole_limit_after_its_last_response() {
+        let (place, limit) = (Connections::new(1).admit().unwrap(), Duration::from_millis(10));
+        let request = place.begin();
+        let answering = async {
+            tokio::time::sleep(limit * 5 / 2).await;
+            place.activity.written.fetch_add(1, Relaxed);
+            drop(request);
+            tokio::time::Instant::now()
+        };
+        let idle = async {
+            place.activity.idle_for(limit).await;
+            tokio::time::Instant::now()
+        };
+        let (idle, answered) = tokio::join!(idle, answering);
+        assert!(idle >= answered + limit);
     }
 }

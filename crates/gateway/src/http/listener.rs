@@ -11,6 +11,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use mcpool::internal::Joining;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -127,6 +128,7 @@ impl Server {
             handshake = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)) => handshake,
             () = draining.cancelled() => return,
             () = place.displaced() => return,
+            () = place.activity.idle_for(IDLE_TIMEOUT) => return,
         };
         match handshake {
             Ok(Ok(stream)) if chose_http2(&stream) => self.serve_http2(stream, place).await,
@@ -148,10 +150,14 @@ impl Server {
             let (mark, request) = (place.begin(), request.map(|body| place.receive(body)));
             async move { Ok::<_, Infallible>(server.answer(request).await.map(|it| mark.on(it))) }
         });
-        let stream =
-            Impatient::new(stream, place.activity.clone(), self.shared.pool.limits().stall);
+        let stream = Impatient::new(
+            Joining(stream),
+            place.activity.clone(),
+            self.shared.pool.limits().stall,
+        );
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).writev(true);
+        // hyper would set a timer for each request.
+        builder.header_read_timeout(None).writev(true);
         builder.max_buf_size(HEADER_BYTES as usize);
         let mut connection =
             pin!(builder.serve_connection(TokioIo::new(stream.with_heads()), service));

@@ -18,6 +18,7 @@ mod streamable;
 use std::sync::Arc;
 
 use http::{Method, Request, StatusCode};
+use mcpool::internal::gather_writes;
 use percent_encoding::percent_decode_str;
 use tower_service::Service;
 
@@ -56,6 +57,7 @@ impl Server {
         if let Some(origin) = page {
             guard::share_with(origin, &mut response);
         }
+        gather_writes().await;
         response
     }
 

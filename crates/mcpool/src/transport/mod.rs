@@ -12,7 +12,9 @@ use mcpool_wire::headers::Param;
 use mcpool_wire::{Frame, Message, Method, Version};
 
 pub(crate) use fault::{Cause, Delivery, Fault};
-pub use http::{Direct, DirectError, DirectResponse, HttpClient, HttpError};
+pub use http::{
+    Direct, DirectError, DirectResponse, HttpClient, HttpError, Joining, gather_writes,
+};
 pub(crate) use http::{
     HttpLink, JsonApi, Network, TlsSettings, Zone, is_loopback, knock, read_key,
 };

@@ -15,6 +15,7 @@ mod streams;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod writes;
 mod zone;
 
 use std::sync::{Arc, OnceLock, Weak};
@@ -39,6 +40,7 @@ use self::incoming::{EVENT_STREAM, Events, JsonBody};
 pub(crate) use self::keys::read_key;
 pub(crate) use self::network::{Network, is_loopback};
 pub(crate) use self::tls::TlsSettings;
+pub use self::writes::{Joining, gather_writes};
 pub(crate) use self::zone::Zone;
 use super::{Cause, Fault, Labels, Receiver};
 use crate::config::{Remote, ServerConfig};
