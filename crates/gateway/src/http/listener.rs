@@ -128,7 +128,6 @@ impl Server {
             handshake = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)) => handshake,
             () = draining.cancelled() => return,
             () = place.displaced() => return,
-            () = place.activity.idle_for(IDLE_TIMEOUT) => return,
         };
         match handshake {
             Ok(Ok(stream)) if chose_http2(&stream) => self.serve_http2(stream, place).await,
@@ -166,6 +165,7 @@ impl Server {
             _ = &mut connection => return,
             () = draining.cancelled() => connection.as_mut().graceful_shutdown(),
             () = place.displaced() => return,
+            () = place.activity.idle_for(IDLE_TIMEOUT) => return,
         }
         let _ = connection.await;
     }
