@@ -5,5 +5,5 @@
 struct Readme;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/guides/rust-library.md")]
 struct Library;

@@ -61,14 +61,14 @@ def test_the_readme_config_lists_and_calls(env: dict[str, str], tmp_path: Path) 
 
 
 def test_servers_are_added_and_removed(env: dict[str, str]) -> None:
-    [script] = [block for block in blocks("docs/import.md", "sh") if "mcpool add" in block]
+    [script] = [block for block in blocks("docs/guides/import.md", "sh") if "mcpool add" in block]
     shell(script, env)
     assert set(json.loads(shell("mcpool config show --json", env))["mcp_servers"]) == {"docs", "db"}
 
 
 def test_the_admin_api_opens_a_session(env: dict[str, str], tmp_path: Path) -> None:
     with serve(tmp_path, {}) as gateway:
-        script = blocks("docs/api.md", "sh")[0].replace("localhost:7411", gateway.url)
+        script = blocks("docs/reference/admin-api.md", "sh")[0].replace("localhost:7411", gateway.url)
         answers = shell(script, env | {"MCPOOL_ADMIN_TOKEN": ADMIN_TOKEN})
     agent, end = json.JSONDecoder().raw_decode(answers)
     session = json.loads(answers[end:])

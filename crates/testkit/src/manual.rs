@@ -23,13 +23,20 @@ impl Page {
         Self { name: name.to_owned(), text: text.replace("\r\n", "\n") }
     }
 
-    /// Those in the root and in `docs`.
+    /// Every page in the root of the checkout, and in `docs` at any depth.
     pub fn all() -> Vec<Self> {
-        let names = ["", "docs/"].into_iter().flat_map(|folder| {
-            let files = fs::read_dir(checkout().join(folder)).expect(folder).flatten();
-            files.map(move |file| format!("{folder}{}", file.file_name().display()))
-        });
-        names.filter(|name| name.ends_with(".md")).map(|name| Self::named(&name)).collect()
+        let (mut pages, mut folders) = (Vec::new(), vec![String::new()]);
+        while let Some(folder) = folders.pop() {
+            for file in fs::read_dir(checkout().join(&folder)).expect(&folder).flatten() {
+                let name = format!("{folder}{}", file.file_name().display());
+                if name.ends_with(".md") {
+                    pages.push(Self::named(&name));
+                } else if name.split('/').next() == Some("docs") && file.path().is_dir() {
+                    folders.push(format!("{name}/"));
+                }
+            }
+        }
+        pages
     }
 
     /// The text of each fenced block in this language.

@@ -43,7 +43,7 @@ fn every_command_in_prose_exists_with_its_flags() {
 
 #[test]
 fn the_page_of_commands_has_every_command() {
-    let spans = Page::named("docs/commands.md").spans();
+    let spans = Page::named("docs/reference/cli.md").spans();
     for command in Args::command().get_subcommands().filter(|command| !command.is_hide_set()) {
         let name = command.get_name();
         assert!(spans.iter().any(|span| span.split(' ').next() == Some(name)), "{name}");

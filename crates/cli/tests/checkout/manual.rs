@@ -31,7 +31,7 @@ async fn every_config_passes_the_check() {
 
 #[test]
 fn the_limits_shown_are_all_the_defaults() {
-    let page = Page::named("docs/limits.md");
+    let page = Page::named("docs/reference/limits.md");
     let shown = page.blocks("yaml")[0];
     assert_eq!(Config::parse(shown).unwrap().limits(), &Limits::default());
     for key in Config::default().show()["limits"].as_object().unwrap().keys() {

@@ -1,4 +1,4 @@
-//! Runs the examples of `docs/policy.md`: each command against the rules before it.
+//! Runs the examples of `docs/reference/policy.md`: each command against the rules before it.
 
 use mcpool_testkit::manual::{Page, words};
 
@@ -6,7 +6,7 @@ use super::*;
 
 #[tokio::test]
 async fn the_recipes_say_what_happens() {
-    let page = Page::named("docs/policy.md").text;
+    let page = Page::named("docs/reference/policy.md").text;
     let servers = ["git", "fs", "web", "mail", "db", "shop"]
         .map(|name| (name, json!({"command": "never-started"})));
     let (home, mut commands) = (home(json!({})), 0);

@@ -231,7 +231,7 @@ impl Survey {
             (name, _) if name.starts_with(char::is_alphabetic) && !exists(call) => {
                 return Err((
                     format!("there is no function `{name}`"),
-                    "docs/policy.md lists the functions".into(),
+                    "docs/reference/policy.md lists the functions".into(),
                 ));
             }
             _ => {}
