@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use mcpool::{Config, ConfigError, Pool};
-use mcpool_gateway::policy::Policy;
+use mcpool_policy::Policy;
 use mcpool_store::{CacheFile, Home, Store};
 
 use crate::args::Options;

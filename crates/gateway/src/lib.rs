@@ -10,12 +10,10 @@
 
 mod api;
 mod auth;
-mod binding;
 mod cluster;
 mod dashboard;
 mod http;
 mod mcp;
-pub mod policy;
 mod stdio;
 mod telemetry;
 mod tls;
@@ -32,6 +30,9 @@ use std::sync::{Arc, Once};
 
 use mcpool::internal::Budget;
 use mcpool::{Agent, ConfigError, Pool};
+/// Rules on calls and results, approvals, and the audit trail.
+pub use mcpool_policy as policy;
+use mcpool_policy::Policy;
 use mcpool_store::{Store, StoreError};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
@@ -41,7 +42,6 @@ use tokio_util::sync::CancellationToken;
 use crate::auth::Authenticator;
 use crate::cluster::Cluster;
 use crate::mcp::{Sessions, Tasks, Tickets};
-use crate::policy::Policy;
 pub use crate::telemetry::Otlp;
 use crate::telemetry::Telemetry;
 pub use crate::tls::Tls;
@@ -246,9 +246,10 @@ impl Gateway {
     async fn serve_on(&self, listener: TcpListener, tls: Option<Tls>) -> Result<(), Error> {
         let scheme = if tls.is_some() { "https" } else { "http" };
         let own_url = format!("{scheme}://{}", listener.local_addr()?);
-        self.0
-            .policy
-            .set_base_url(self.0.auth.settings.load().public_url.clone().unwrap_or(own_url));
+        mcpool_policy::internal::set_base_url(
+            &self.0.policy,
+            self.0.auth.settings.load().public_url.clone().unwrap_or(own_url),
+        );
         let joined = self.join(&listener, scheme).await?;
         self.check_listener(&listener).await?;
         let is_loopback = is_loopback(&listener)?;

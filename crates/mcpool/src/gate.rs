@@ -1,4 +1,4 @@
-//! The place of policy on the way to a server. The rules themselves live in `mcpool-gateway`.
+//! The place of policy on the way to a server. The rules themselves live in `mcpool-policy`.
 
 use std::any::Any;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! `mcpool approvals`. It works on the store, so it reaches the calls of `serve`, `stdio` and `call`.
 
 use mcpool::internal::printable;
-use mcpool_gateway::policy::{Approval, Approvals};
+use mcpool_policy::{Approval, Approvals};
 use mcpool_store::internal::now_ms;
 use mcpool_wire::json;
 use serde::Serialize;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::Method;
 use mcpool::internal::{Fields, Node, printable};
-use mcpool_gateway::policy::{Audit, AuditQuery};
+use mcpool_policy::{Audit, AuditQuery};
 use mcpool_store::internal::now_ms;
 use mcpool_wire::json;
 use serde_json::value::RawValue;

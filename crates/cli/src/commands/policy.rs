@@ -3,7 +3,8 @@
 use http::Method;
 use mcpool::internal::printable;
 use mcpool::{AgentSpec, Config, Pool};
-use mcpool_gateway::policy::{Explainer, Explanation, Holder, Policy, Sample};
+use mcpool_policy::internal::{Explainer, Explanation, Sample};
+use mcpool_policy::{Holder, Policy};
 use mcpool_wire::json;
 
 use super::call::{arguments, find};

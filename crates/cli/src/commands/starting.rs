@@ -65,7 +65,7 @@ async fn through(relay: Config, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Ou
 fn uses_marks(context: &Context) -> Outcome<bool> {
     let (config, agent) = (context.read_config()?, context.agent_name());
     let Some(spec) = config.agent(agent) else { return Ok(false) };
-    Ok(mcpool_gateway::policy::Explainer::new(&config, agent, spec)?.uses_marks())
+    Ok(mcpool_policy::internal::Explainer::new(&config, agent, spec)?.uses_marks())
 }
 
 async fn run(pool: Pool, agent: Agent, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {

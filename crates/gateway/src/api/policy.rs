@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::response::IntoResponse;
 use http::{Method, StatusCode, header};
+use mcpool_policy::{Approval, AuditPage, AuditQuery, Holder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -13,7 +14,6 @@ use super::extract::Listing;
 use super::schema::object;
 use super::{Answer, Body, Operation, Params, Problem, Schema, documented};
 use crate::Shared;
-use crate::policy::{Approval, AuditPage, AuditQuery, Holder};
 
 /// The longest `reason` or `approver`.
 const TEXT_BYTES: usize = 1024;

@@ -6,6 +6,8 @@ use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use http::{Method, StatusCode};
 use mcpool::internal::random_id;
+use mcpool_policy::Holder;
+use mcpool_policy::internal::SessionPolicy;
 use mcpool_store::internal::{StoredSession, now_ms};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -15,7 +17,6 @@ use super::{Answer, BaseUrl, Body, Issued, Operation, Params, Problem, documente
 use crate::Shared;
 use crate::auth;
 use crate::auth::tokens::{self, IssueError, SESSION_PREFIX};
-use crate::policy::{Holder, SessionPolicy};
 
 documented! {
     #[derive(Deserialize)]

@@ -2,6 +2,7 @@
 
 use http::{HeaderMap, StatusCode, header};
 use mcpool::AgentSpec;
+use mcpool_policy::internal::Rules;
 use mcpool_store::internal::StoredAgent;
 use mcpool_wire::json;
 use serde_json::{Value, json};
@@ -10,7 +11,6 @@ use super::extract::{BODY_BYTES, too_large};
 use super::mask::{self, Place};
 use super::problem::without_line;
 use super::{Answer, Problem, Schema};
-use crate::policy::Rules;
 use crate::{Shared, auth};
 
 pub(super) const SERVERS: &str = "mcp_servers";

@@ -6,9 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use bytes::Bytes;
 use mcpool::internal::Identity;
 use mcpool::{Agent, Failure, FailureKind};
+use mcpool_policy::internal::SessionPolicy;
 use tokio_util::sync::CancellationToken;
-
-use crate::policy::SessionPolicy;
 
 /// What a caller showed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

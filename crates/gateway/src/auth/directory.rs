@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use dashmap::DashMap;
+use mcpool_policy::internal::SessionPolicy;
 use mcpool_store::internal::{StoredKey, StoredSession, now_ms};
 use serde_json::Value;
 
@@ -12,7 +13,6 @@ use super::access::{Access, Credential, Life, Principal};
 use super::jwt::Bearer;
 use super::tokens::Digest;
 use crate::Shared;
-use crate::policy::SessionPolicy;
 
 /// A JWT is checked again this often, in case the issuer has withdrawn its key.
 const JWT_RECHECK_MS: i64 = 60_000;

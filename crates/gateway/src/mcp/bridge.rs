@@ -9,6 +9,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use mcpool::internal::{Answer, Caller, Client, Question, Reply, Route};
 use mcpool::{Failure, FailureKind};
+use mcpool_policy::internal::CallDigest;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Key, Message, Method, RpcError, code};
 use parking_lot::Mutex;
@@ -19,7 +20,6 @@ use super::line::{Attachment, forward};
 use super::tickets::Ticket;
 use super::{Exchange, Outcome, Response};
 use crate::auth::Counted;
-use crate::binding::Binding;
 use crate::cluster::Cluster;
 
 type Ending = Result<Reply, Failure>;
@@ -265,7 +265,7 @@ impl Exchange<'_> {
         Attachment { outlet: self.outlet.clone(), token: self.request.share(Key::ProgressToken) }
     }
 
-    fn binding(self, route: &Route) -> Binding {
+    fn binding(self, route: &Route) -> CallDigest {
         let (agent, session) =
             (&self.access.agent, self.access.agent.session().unwrap_or_default());
         let names = [
@@ -276,6 +276,6 @@ impl Exchange<'_> {
             route.server(),
             route.name(),
         ];
-        Binding::new(&names, self.request.get(Key::Arguments).unwrap_or(b"{}"))
+        CallDigest::new(&names, self.request.get(Key::Arguments).unwrap_or(b"{}"))
     }
 }

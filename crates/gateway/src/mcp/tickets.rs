@@ -7,13 +7,13 @@ use std::time::Duration;
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use mcpool_policy::internal::CallDigest;
 use mcpool_wire::{RpcError, code};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::bridge::Parked;
-use crate::binding::Binding;
 
 /// Bounds the memory of spent tickets to some tens of MiB.
 const MAX_SPENT: usize = 1 << 20;
@@ -31,11 +31,9 @@ pub(super) enum Ticket {
     Parked(Parked),
 }
 
-impl Binding {
-    fn with(&self, badge: Option<&str>) -> Aad<Vec<u8>> {
-        let badge = badge.map(|badge| format!("{badge}{BADGE_END}")).unwrap_or_default();
-        Aad::from([&self.digest()[..], badge.as_bytes()].concat())
-    }
+fn aad(call: &CallDigest, badge: Option<&str>) -> Aad<Vec<u8>> {
+    let badge = badge.map(|badge| format!("{badge}{BADGE_END}")).unwrap_or_default();
+    Aad::from([&call.digest()[..], badge.as_bytes()].concat())
 }
 
 /// The badge of the node that issued a `requestState`.
@@ -70,7 +68,7 @@ impl Tickets {
     pub(super) fn issue(
         &self,
         ticket: Ticket,
-        binding: &Binding,
+        binding: &CallDigest,
         life: Duration,
         badge: Option<&str>,
     ) -> Result<String, RpcError> {
@@ -78,7 +76,7 @@ impl Tickets {
         if let Ticket::Relayed(state) = &ticket {
             sealed.extend_from_slice(state);
         }
-        let nonce = self.key.seal_in_place_append_tag(binding.with(badge), &mut sealed);
+        let nonce = self.key.seal_in_place_append_tag(aad(binding, badge), &mut sealed);
         let serial = *nonce
             .map_err(|_| {
                 RpcError::new(code::INTERNAL_ERROR, "The request's state could not be sealed.")
@@ -97,12 +95,12 @@ impl Tickets {
         Ok(state)
     }
 
-    pub(super) fn is_for(&self, state: &str, binding: &Binding) -> bool {
+    pub(super) fn is_for(&self, state: &str, binding: &CallDigest) -> bool {
         self.open(state, binding).is_some()
     }
 
     /// A ticket that is shown for the wrong call is not used up.
-    pub(super) fn redeem(&self, state: &str, binding: &Binding) -> Result<Ticket, RpcError> {
+    pub(super) fn redeem(&self, state: &str, binding: &CallDigest) -> Result<Ticket, RpcError> {
         let refused = |why: &str| {
             RpcError::invalid_params(format!(
                 "The requestState {why}. Make the call again without it."
@@ -133,7 +131,7 @@ impl Tickets {
             .map_or(Ok(Ticket::Relayed(state)), |_| Err(refused("was already used")))
     }
 
-    fn open(&self, state: &str, binding: &Binding) -> Option<(Serial, u64, Vec<u8>)> {
+    fn open(&self, state: &str, binding: &CallDigest) -> Option<(Serial, u64, Vec<u8>)> {
         let mut bytes =
             URL_SAFE_NO_PAD.decode(state.split_once(BADGE_END).map_or(state, |it| it.1)).ok()?;
         let (serial, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
@@ -141,7 +139,7 @@ impl Tickets {
             .key
             .open_in_place(
                 Nonce::assume_unique_for_key(*serial),
-                binding.with(badge_in(state)),
+                aad(binding, badge_in(state)),
                 sealed,
             )
             .ok()?;

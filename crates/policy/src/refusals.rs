@@ -41,7 +41,7 @@ impl Flow<'_> {
     }
 
     pub fn store_failed(&self, error: &dyn std::fmt::Display) -> Failure {
-        tracing::error!("a call is stopped, as the store failed: {error}");
+        tracing::error!(target: crate::log_target::REFUSALS, "a call is stopped, as the store failed: {error}");
         self.stopped(FailureKind::Unavailable, "the rules need the gateway's store, which failed")
     }
 }

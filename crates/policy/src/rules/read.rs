@@ -45,7 +45,7 @@ impl Rule {
 
 impl Rules {
     /// Compiles an agent's own `policies`.
-    pub(crate) fn of_agent(spec: &AgentSpec) -> Result<Self, ConfigError> {
+    pub fn of_agent(spec: &AgentSpec) -> Result<Self, ConfigError> {
         let Some(list) = spec.section("policies") else { return Ok(Self::default()) };
         let items = list.items().ok_or_else(|| {
             list.error("`policies` must be a list").help("start each rule with `- `")

@@ -174,7 +174,7 @@ impl Flow<'_> {
                 Err(self.deny(rule, Some(&*reason).filter(|it| !it.is_empty()).or(fallback)))
             }
             Err(error) => {
-                tracing::warn!(
+                tracing::warn!(target: crate::log_target::CHECKS,
                     "the rule `{rule}` failed, so a call is denied: {}",
                     printable(&error.to_string())
                 );

@@ -4,9 +4,10 @@ use aws_lc_rs::digest::{Context, SHA256};
 use mcpool_wire::json;
 
 /// The digest of who calls what, with which arguments.
-pub(crate) struct Binding(aws_lc_rs::digest::Digest);
+pub struct Binding(aws_lc_rs::digest::Digest);
 
 impl Binding {
+    /// Digests the names that identify a call, and its arguments.
     pub fn new(names: &[&str], arguments: &[u8]) -> Self {
         let mut context = Context::new(&SHA256);
         names.iter().for_each(|name| feed(&mut context, b'"', name.as_bytes()));
@@ -14,6 +15,7 @@ impl Binding {
         Self(context.finish())
     }
 
+    /// The SHA-256 digest.
     pub fn digest(&self) -> [u8; 32] {
         std::array::from_fn(|at| self.0.as_ref()[at])
     }

@@ -90,7 +90,7 @@ impl Audit {
                 let _ = inner.queue.send(line);
             }
             None if inner.lost.fetch_add(1, SeqCst) == 0 => {
-                tracing::error!(
+                tracing::error!(target: crate::log_target::AUDIT,
                     "audit records are being lost: the store does not keep up, and audit.buffer is full"
                 );
             }
@@ -115,7 +115,7 @@ impl Inner {
             if self.is_scheduled.swap(true, SeqCst) {
                 return;
             }
-            tracing::error!("audit records cannot be written, and are kept in memory: {error}");
+            tracing::error!(target: crate::log_target::AUDIT, "audit records cannot be written, and are kept in memory: {error}");
             tokio::time::sleep(RETRY_WAIT).await;
         }
     }

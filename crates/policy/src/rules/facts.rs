@@ -6,10 +6,10 @@ use mcpool_wire::json;
 use super::arguments::{Boxed, Reader, flag, integer, list, map, text};
 use super::expression::Read;
 use super::{Level, Returned, Subject};
-use crate::policy::marks::Marks;
+use crate::marks::Marks;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::policy) enum Variable {
+pub(crate) enum Variable {
     Kind,
     Name,
     Tool,
@@ -64,7 +64,7 @@ impl Variable {
 
 /// One call, as far as it has got.
 #[derive(Clone, Copy)]
-pub(in crate::policy) struct Facts<'a> {
+pub(crate) struct Facts<'a> {
     pub subject: &'a Subject<'a>,
     pub agent: &'a str,
     pub visitor: &'a Visitor,
@@ -77,7 +77,7 @@ pub(in crate::policy) struct Facts<'a> {
 }
 
 /// A caller without a credential is `local`.
-pub(in crate::policy) fn principal_of(visitor: &Visitor) -> &str {
+pub(crate) fn principal_of(visitor: &Visitor) -> &str {
     visitor.identity.as_ref().map_or("local", |identity| &identity.principal)
 }
 
@@ -130,7 +130,7 @@ impl<'a> Facts<'a> {
             Variable::Trusted => flag(subject.is_trusted),
             Variable::Annotations => annotations(subject.definition.unwrap_or_default())?,
             Variable::Agent => text(self.agent),
-            Variable::Session => text(crate::policy::shown_session(visitor).unwrap_or_default()),
+            Variable::Session => text(crate::shown_session(visitor).unwrap_or_default()),
             Variable::Principal => {
                 let claims = visitor.identity.as_ref().and_then(|it| it.claims.as_deref());
                 let claims = wants("claims").then(|| lenient(true, claims)).transpose()?;

@@ -187,7 +187,7 @@ impl Waiting<'_> {
             if renewed_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, is_due).is_ok()
                 && let Err(error) = store.renew_approvals(self.owner, now + ALIVE_FOR_MS).await
             {
-                tracing::warn!("approvals cannot be decided: {error}");
+                tracing::warn!(target: crate::log_target::APPROVALS, "approvals cannot be decided: {error}");
             }
             if let Ok(Some(ruling)) = store.ruling(&self.id).await {
                 return ruling;

@@ -5,7 +5,7 @@
 //!
 //! ```no_run
 //! use mcpool::{BoxError, async_trait};
-//! use mcpool_gateway::policy::{Call, Check, Decision, Policy};
+//! use mcpool_policy::{Call, Check, Decision, Policy};
 //!
 //! struct NoProduction;
 //!
@@ -27,16 +27,19 @@
 
 mod approvals;
 mod audit;
+mod binding;
 mod checks;
 mod explain;
 mod flow;
 mod gate;
+mod log_target;
 mod marks;
 mod rates;
 mod refusals;
 mod rounds;
 mod rules;
 mod screen;
+mod session;
 #[cfg(test)]
 mod tests;
 mod waiting;
@@ -45,25 +48,37 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use mcpool::internal::{Engine, Fields, Gate, Node, Visitor};
+use mcpool::internal::{Engine, Gate, Visitor};
 use mcpool::{AgentSpec, Config, ConfigError, Diagnostic, Pool};
 use mcpool_store::{Store, StoreError};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::approvals::{Approval, Approvals};
 pub use self::audit::{Audit, AuditPage, AuditQuery};
 pub use self::checks::{Call, Check, Decision};
-#[doc(hidden)]
-pub use self::explain::{Explainer, Explanation, Sample};
 use self::gate::{AgentGate, Top};
 pub use self::marks::Holder;
 use self::marks::Sheets;
 use self::rates::Rates;
 use self::rounds::Rounds;
-pub(crate) use self::rules::Rules;
+use self::rules::Rules;
+use self::session::SessionPolicy;
+
+/// What the gateway and the `mcpool` command need. Not part of the public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::binding::Binding as CallDigest;
+    pub use crate::explain::{Explainer, Explanation, Sample};
+    pub use crate::rules::Rules;
+    pub use crate::session::SessionPolicy;
+
+    /// Tells a policy the URL at which the gateway is reached, for links to approvals.
+    pub fn set_base_url(policy: &crate::Policy, url: String) {
+        let _ = policy.0.base_url.set(url);
+    }
+}
 
 const DEFAULT_AGENT: &str = "default";
 /// Calls end at once when their servers have stopped, unless a webhook or a check holds them.
@@ -203,34 +218,6 @@ impl Policy {
             let _ = tokio::time::timeout(CLOSE_WAIT, tasks.wait()).await;
         }
         self.0.audit.flush().await
-    }
-
-    pub(crate) fn set_base_url(&self, url: String) {
-        let _ = self.0.base_url.set(url);
-    }
-}
-
-/// What a session that was made through the API brings with it.
-#[derive(Default)]
-pub(crate) struct SessionPolicy {
-    rules: Rules,
-    labels: Vec<String>,
-}
-
-impl SessionPolicy {
-    /// Compiles `{policies, labels}`.
-    pub(crate) fn from_json(settings: &Value) -> Result<Self, ConfigError> {
-        let spec = AgentSpec::from_json(&json!({ "policies": settings["policies"] }))?;
-        let labels = match &settings["labels"] {
-            Value::Null => None,
-            labels => Fields::new(
-                &Node::from_json(&json!({ "labels": labels }))?,
-                "a session",
-                &["labels"],
-            )?
-            .texts("labels")?,
-        };
-        Ok(Self { rules: Rules::of_agent(&spec)?, labels: labels.unwrap_or_default() })
     }
 }
 

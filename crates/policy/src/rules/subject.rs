@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 use smallvec::{SmallVec, smallvec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::policy) enum Kind {
+pub(crate) enum Kind {
     Tool,
     Prompt,
     Resource,
@@ -18,7 +18,7 @@ impl Kind {
     }
 }
 
-pub(in crate::policy) struct Subject<'a> {
+pub(crate) struct Subject<'a> {
     pub kind: Kind,
     pub server: &'a str,
     pub is_trusted: bool,

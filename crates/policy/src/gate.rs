@@ -63,7 +63,7 @@ impl AgentGate {
         let fault = top.as_ref().err().or(own.as_ref().err());
         let is_broken = fault
             .inspect(|fault| {
-                tracing::error!(agent, "every call is denied: {}", fault.diagnostic().summary())
+                tracing::error!(target: crate::log_target::RULE_FAULTS, agent, "every call is denied: {}", fault.diagnostic().summary())
             })
             .is_some();
         let (top, own) = (top.unwrap_or_default(), own.unwrap_or_default());
@@ -97,7 +97,7 @@ impl AgentGate {
         {
             let globs = Globs::new(rule.tool_patterns().to_vec());
             if !names.iter().any(|name| globs.matches(name)) {
-                tracing::warn!(
+                tracing::warn!(target: crate::log_target::RULE_FAULTS,
                     "the rule `{}` matches no tool of the agent {}; rules name a tool as <server>__<its own name>",
                     rule.name,
                     printable(&self.agent)

@@ -10,7 +10,7 @@ const KEYS: &[&str] = &["enabled", "arguments", "retention", "max_bytes", "buffe
 
 /// Which calls are recorded.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::policy) enum Scope {
+pub(crate) enum Scope {
     All,
     /// Those of a caller with a credential, of an agent with rules, or to an untrusted server.
     Governed,
@@ -18,7 +18,7 @@ pub(in crate::policy) enum Scope {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::policy) struct Settings {
+pub(crate) struct Settings {
     pub scope: Scope,
     pub arguments: bool,
     pub retention: Retention,

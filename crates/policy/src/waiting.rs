@@ -174,7 +174,7 @@ impl Flow<'_> {
         let opened = core.approvals.open(facts.agent, &request, ask.timeout).await;
         let mut waiting = opened.map_err(|error| self.store_failed(&error))?;
         let (id, tool) = (waiting.id().to_owned(), printable(facts.subject.full_name()));
-        tracing::warn!("a call to {tool} waits for approval: mcpool approvals approve {id}");
+        tracing::warn!(target: crate::log_target::APPROVAL_WAITS, "a call to {tool} waits for approval: mcpool approvals approve {id}");
         let message =
             format!("Waiting for an operator to approve {tool} (approval {id}). {}", ask.reason);
 

@@ -17,7 +17,7 @@ const STRUCTURAL: &[&str] = &[
 ];
 
 /// What a call gave back.
-pub(in crate::policy) struct Returned<'a> {
+pub(crate) struct Returned<'a> {
     /// The result or the error.
     pub json: &'a [u8],
     pub is_error: bool,
@@ -76,7 +76,7 @@ impl<'a> Returned<'a> {
 }
 
 /// `raw` without what the redactions match, or `None` if they match nothing.
-pub(in crate::policy) fn redact(raw: &[u8], redactions: &[&Redaction]) -> Option<Vec<u8>> {
+pub(crate) fn redact(raw: &[u8], redactions: &[&Redaction]) -> Option<Vec<u8>> {
     change_texts(raw, false, &mut |original, _| {
         let mut changed: Option<String> = None;
         for Redaction { patterns, replacement } in redactions {

@@ -8,15 +8,15 @@ use smallvec::SmallVec;
 use super::arguments::{to_json, with_member};
 use super::subject::Fit;
 use super::{Action, Facts, Kind, Level, Phase, Rewrite, Rule, Rules, Subject, Variable};
-use crate::policy::marks::Marks;
+use crate::marks::Marks;
 
 /// The rules over one caller, by level.
 #[derive(Clone, Copy)]
-pub(in crate::policy) struct Levels<'r>(pub [Option<&'r Rules>; 3]);
+pub(crate) struct Levels<'r>(pub [Option<&'r Rules>; 3]);
 
 /// A rule that is about a call.
 #[derive(Clone, Copy)]
-pub(in crate::policy) struct Placed<'r> {
+pub(crate) struct Placed<'r> {
     pub level: Level,
     pub rule: &'r Rule,
     fit: Fit,
@@ -24,7 +24,7 @@ pub(in crate::policy) struct Placed<'r> {
     held: Option<bool>,
 }
 
-pub(in crate::policy) struct Denial<'r> {
+pub(crate) struct Denial<'r> {
     pub by: Placed<'r>,
     /// Set if the rule denies because it could not be evaluated.
     pub fault: Option<String>,
@@ -128,7 +128,7 @@ impl<'r> Levels<'r> {
 }
 
 /// The rules that are about one subject, highest level first.
-pub(in crate::policy) struct Candidates<'r>(List<'r>);
+pub(crate) struct Candidates<'r>(List<'r>);
 
 impl<'r> Candidates<'r> {
     pub fn all(&self) -> &[Placed<'r>] {

@@ -1,5 +1,7 @@
 use mcpool::{BoxError, FailureKind, async_trait};
+use serde_json::json;
 
+use super::internal::{Explainer, Explanation, Sample};
 use super::*;
 
 fn fault(rule: &str) -> String {

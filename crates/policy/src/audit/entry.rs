@@ -13,9 +13,9 @@ use serde_json::value::RawValue;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Scope;
-use crate::policy::gate::AgentGate;
-use crate::policy::rules::{Action, Kind, Redaction, Subject, principal_of, redact};
-use crate::policy::shown_session;
+use crate::gate::AgentGate;
+use crate::rules::{Action, Kind, Redaction, Subject, principal_of, redact};
+use crate::shown_session;
 
 /// Larger arguments are recorded by their size alone.
 const ARGUMENT_BYTES: usize = 16 * 1024;
@@ -56,7 +56,7 @@ struct Record<'a> {
 }
 
 /// It is queued on drop, so that a cancelled call is recorded too.
-pub(in crate::policy) struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     gate: &'a AgentGate,
     passage: Passage<'a>,
     subject: &'a Subject<'a>,

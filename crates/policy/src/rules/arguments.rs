@@ -157,7 +157,7 @@ fn number<'a>(digits: &str) -> Result<Boxed<'a>, String> {
 }
 
 /// For arguments that a person or another program will read whole.
-pub(in crate::policy) fn check_unambiguous(raw: &[u8]) -> Result<(), String> {
+pub(crate) fn check_unambiguous(raw: &[u8]) -> Result<(), String> {
     let mut seen = HashSet::<String>::new();
     for (key, value) in json::members(raw) {
         let key = json::text(key).unwrap_or_default();

@@ -184,7 +184,7 @@ impl Rule {
 
 /// The rules of one level, in the order written.
 #[derive(Default)]
-pub(crate) struct Rules(Vec<Rule>);
+pub struct Rules(Vec<Rule>);
 
 impl Rules {
     pub(super) fn all(&self) -> &[Rule] {
