@@ -68,7 +68,8 @@ def test_servers_are_added_and_removed(env: dict[str, str]) -> None:
 
 def test_the_admin_api_opens_a_session(env: dict[str, str], tmp_path: Path) -> None:
     with serve(tmp_path, {}) as gateway:
-        script = blocks("docs/reference/admin-api.md", "sh")[0].replace("localhost:7411", gateway.url)
+        script = blocks("docs/reference/admin-api.md", "sh")[0]
+        script = script.replace("localhost:7411", gateway.url)
         answers = shell(script, env | {"MCPOOL_ADMIN_TOKEN": ADMIN_TOKEN})
     agent, end = json.JSONDecoder().raw_decode(answers)
     session = json.loads(answers[end:])
