@@ -6,11 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use mcpool_wire::{Message, json};
 
+use crate::base::provider::Provider;
+use crate::base::redact::{Redactor, printable};
+use crate::base::tool_result::{ToolResult, to_value};
 use crate::config::{Config, DEFAULT_AGENT, Globs, Source, export, parse_dotenv};
-use crate::provider::Provider;
-use crate::redact::{Redactor, printable};
-use crate::tool::{ToolResult, to_value};
-use crate::toolset::{Checker, Renderer, repair};
+use crate::llm::{Checker, Renderer, repair};
 
 /// Any bytes are a config or an error that can be shown. Nothing is started.
 pub fn config(bytes: &[u8]) {

@@ -13,51 +13,40 @@
 //! # Ok(()) }
 //! ```
 
+mod base;
 pub mod blocking;
-mod budget;
-mod cache;
 mod caller;
 mod catalog;
 mod config;
-mod consent;
 mod credentials;
-mod error;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod gate;
-mod guard;
-mod handlers;
 #[doc(hidden)]
 pub mod internal;
-mod packages;
+mod llm;
+mod net;
 mod pool;
 mod process;
-mod provider;
-mod random;
-mod redact;
-mod services;
-mod text;
-mod tool;
+mod screening;
+mod shared_io;
 mod toolset;
 mod transport;
 mod upstream;
-mod webhook;
 
-/// For the traits that a host implements.
+/// The attribute that implementations of this crate's traits need.
 pub use async_trait::async_trait;
-pub use cache::CatalogCache;
+pub use base::error::{BoxError, Error, Failure, FailureKind};
+pub use base::provider::{Provider, UnknownProvider};
+pub use base::tool_result::ToolResult;
+pub use caller::{
+    Approver, CallContext, Elicitation, Elicited, Elicitor, Handlers, Roots, Sampler,
+};
+pub use catalog::Tool;
 pub use config::{AgentSpec, Config, ConfigError, Diagnostic, Limits, ServerConfig};
 pub use credentials::{Login, LoginError, LoginOptions, LoginStep, TokenStore};
-pub use error::{BoxError, Error, Failure, FailureKind};
-pub use guard::{Finding, PinChange, PinKey, PinStore};
-pub use handlers::{
-    Approver, CallContext, Elicitation, Elicited, Elicitor, Handlers, OpenAiSampler, Roots, Sampler,
-};
+pub use llm::{Image, OpenAiSampler, Rendered, Renderer};
 pub use pool::{Agent, Event, Events, Pool, PoolBuilder};
-pub use provider::{Provider, UnknownProvider};
-pub use tool::{Tool, ToolResult};
-pub use toolset::{
-    Changes, Image, Rendered, Renderer, SavedToolset, Toolset, ToolsetBuilder, Withheld,
-};
-pub use upstream::{ElicitationCounts, SamplingCounts, ServerState, ServerStatus};
+pub use screening::{Finding, PinChange, PinKey, PinStore};
+pub use toolset::{Changes, SavedToolset, Toolset, ToolsetBuilder, Withheld};
+pub use upstream::{CatalogCache, ElicitationCounts, SamplingCounts, ServerState, ServerStatus};

@@ -1,9 +1,14 @@
 //! An immutable snapshot of the tools, prompts and resources that an agent sees.
 
 mod merge;
+mod model_tools;
 mod names;
 mod narrow;
+mod presentation;
+pub(crate) mod search;
+mod tool;
 mod uris;
+mod utility;
 
 #[cfg(test)]
 mod tests;
@@ -15,10 +20,13 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use mcpool_wire::{Era, json};
 
-use self::names::Candidate;
+use self::model_tools::Offer;
+pub(crate) use self::model_tools::{Candidate, Spec, Target, free_name};
+use self::names::NameRequest;
 pub(crate) use self::names::{Naming, short_hash};
-use crate::config::ServerConfig;
-use crate::toolset::{Exposure, Offer};
+pub use self::tool::Tool;
+pub(crate) use self::utility::Utility;
+use crate::config::{Exposure, ServerConfig};
 use crate::upstream::{Item, ListKind, Listing};
 
 /// Where a tool names the page that shows its results.
@@ -118,7 +126,7 @@ impl Catalog {
             let mut section = Section::default();
             if let ListKind::Tools | ListKind::Prompts = kind {
                 let candidates: Vec<_> = items()
-                    .map(|(at, item)| Candidate::new(&sources[at].config, &item.key))
+                    .map(|(at, item)| NameRequest::new(&sources[at].config, &item.key))
                     .collect();
                 items()
                     .zip(naming.assign(&candidates))

@@ -19,13 +19,13 @@ pub(crate) struct Naming {
     pub max_len: usize,
 }
 
-pub(super) struct Candidate<'a> {
+pub(super) struct NameRequest<'a> {
     pub server: &'a str,
     pub prefix: &'a str,
     pub own: &'a str,
 }
 
-impl<'a> Candidate<'a> {
+impl<'a> NameRequest<'a> {
     pub fn new(config: &'a ServerConfig, own: &'a str) -> Self {
         Self { server: &config.name, prefix: config.name_prefix(), own }
     }
@@ -60,7 +60,7 @@ impl Naming {
     }
 
     /// One name for each candidate, in their order.
-    pub(super) fn assign(&self, candidates: &[Candidate<'_>]) -> Vec<String> {
+    pub(super) fn assign(&self, candidates: &[NameRequest<'_>]) -> Vec<String> {
         let spelled: Vec<String> =
             candidates.iter().map(|it| self.spell(it.prefix, it.own)).collect();
         // Of rivals for a name, a prefixed one beats a bare one, so that a bare server cannot take
@@ -85,7 +85,7 @@ impl Naming {
         for at in losers {
             let stem =
                 &spelled[at][..spelled[at].len().min(self.max_len.saturating_sub(SUFFIX_LEN))];
-            let Candidate { server, own, .. } = candidates[at];
+            let NameRequest { server, own, .. } = candidates[at];
             let mut tries = (0u64..)
                 .map(|salt| format!("{stem}_{}", short_hash(&format!("{server}\0{own}\0{salt}"))));
             names[at] = tries

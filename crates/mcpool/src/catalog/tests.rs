@@ -1,11 +1,11 @@
 use std::collections::{BTreeMap, HashSet};
 
-use super::names::{Candidate, Naming};
+use super::names::{NameRequest, Naming};
 use super::uris;
 
 fn names(tool_prefix: &str, tools: &[(&str, &str, &str)]) -> Vec<String> {
     let candidates: Vec<_> =
-        tools.iter().map(|&(server, prefix, own)| Candidate { server, prefix, own }).collect();
+        tools.iter().map(|&(server, prefix, own)| NameRequest { server, prefix, own }).collect();
     Naming { tool_prefix: tool_prefix.to_owned(), max_len: 64 }.assign(&candidates)
 }
 

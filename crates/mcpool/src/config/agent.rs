@@ -14,7 +14,7 @@ use super::sampler::SamplerConfig;
 use super::table::{Table, Warnings};
 use super::variables::Scope;
 use super::{ConfigError, Diagnostic, ServerConfig, entry};
-use crate::provider::Provider;
+use crate::base::provider::Provider;
 
 /// Longer names are mistakes, and would bloat every log line and metric.
 const MAX_NAME: usize = 256;

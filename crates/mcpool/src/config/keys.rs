@@ -30,7 +30,7 @@ pub(super) enum Shape {
 
 use Shape::*;
 
-use crate::provider::Provider;
+use crate::base::provider::Provider;
 
 const fn key(name: &'static str, shape: Shape, doc: &'static str) -> Key {
     Key { name, shape, doc }

@@ -13,6 +13,7 @@ mod document;
 mod dotenv;
 mod entry;
 mod export;
+mod exposure;
 mod fields;
 mod foreign;
 mod globs;
@@ -47,6 +48,7 @@ pub use document::{Encoding, Format, Node, Source, parse as parse_document};
 #[cfg(any(test, fuzzing))]
 pub(crate) use dotenv::parse as parse_dotenv;
 pub use export::{Export, ExportedServer, export};
+pub(crate) use exposure::Exposure;
 pub use fields::Fields;
 pub use globs::Globs;
 pub(crate) use guards::{OnFailure, OsvSettings, Sandbox};

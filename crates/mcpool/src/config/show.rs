@@ -71,7 +71,7 @@ impl AgentSpec {
             (
                 "schema_dialect",
                 self.schema_dialect
-                    .map(|it| it.map_or("none", crate::provider::Provider::name).into()),
+                    .map(|it| it.map_or("none", crate::base::provider::Provider::name).into()),
             ),
             ("sampler", self.sampler.as_ref().map(|sampler| sampler.show())),
             ("timeout", self.timeout.map(seconds)),

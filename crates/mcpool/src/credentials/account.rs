@@ -10,9 +10,9 @@ use serde_json::json;
 
 use super::oauth::Issuer;
 use super::{LoginError, Vault, digest, random_id};
+use crate::base::redact::{Redactor, printable};
 use crate::config::{Auth, DEFAULT_AGENT, Endpoint, Flow, ServerConfig, Share};
-use crate::redact::{Redactor, printable};
-use crate::services::Services;
+use crate::shared_io::SharedIo;
 
 /// How much of another party's words is quoted.
 const QUOTED_CHARS: usize = 400;
@@ -63,7 +63,8 @@ pub(crate) struct Owner {
 }
 
 pub(crate) struct Account {
-    pub(super) services: Arc<Services>,
+    pub(super) io: Arc<SharedIo>,
+    vault: Arc<Vault>,
     /// With variables expanded.
     pub(super) config: Arc<ServerConfig>,
     pub(super) owner: Owner,
@@ -76,7 +77,8 @@ pub(crate) struct Account {
 
 impl Account {
     pub fn new(
-        services: &Arc<Services>,
+        io: &Arc<SharedIo>,
+        vault: &Arc<Vault>,
         config: Arc<ServerConfig>,
         agent: &str,
         user: Option<&str>,
@@ -104,7 +106,8 @@ impl Account {
             user: user.map(Into::into),
         };
         Arc::new(Self {
-            services: services.clone(),
+            io: io.clone(),
+            vault: vault.clone(),
             config,
             owner,
             key,
@@ -114,7 +117,7 @@ impl Account {
     }
 
     pub(super) fn vault(&self) -> &Vault {
-        &self.services.vault
+        &self.vault
     }
 
     /// Whether a person has something to do for it.
@@ -189,7 +192,7 @@ impl Account {
         &self,
         work: impl Future<Output = Result<T, LoginError>> + Send + 'static,
     ) -> Result<T, LoginError> {
-        let outcome = self.services.errands.spawn(work).await;
+        let outcome = self.io.tasks.spawn(work).await;
         outcome.unwrap_or_else(|_| Err(LoginError::Store("the pool is shutting down".to_owned())))
     }
 

@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 use tokio::io::AsyncReadExt;
 
 use super::{Account, Shown, millis, now_ms, random_id};
+use crate::base::redact::Redactor;
 use crate::config::{Endpoint, Launch, Placement};
-use crate::redact::Redactor;
-use crate::transport::Cause;
+use crate::net::Cause;
 
 const OUTPUT_BYTES: u64 = 64 * 1024;
 /// Where the cloud providers' programs put the token in their JSON.
@@ -38,7 +38,7 @@ pub(super) async fn run(
         .extend(facts.into_iter().filter_map(|(name, value)| Some((name.into(), value?.clone()))));
 
     let redactor = Arc::new(Redactor::new(account.config.secrets()));
-    let spawned = account.services.spawner.spawn_unlogged(&launch, redactor).await;
+    let spawned = account.io.spawner.spawn_unlogged(&launch, redactor).await;
     let (child, stdin, stdout) = spawned.map_err(|error| match error.is_permanent() {
         true => Cause::Misconfigured(failed(&format!("did not start: {error}"))),
         false => Cause::Unreachable(failed(&format!("did not start: {error}"))),

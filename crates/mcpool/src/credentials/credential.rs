@@ -13,9 +13,9 @@ use tokio::time::Instant;
 use super::account::Grant;
 use super::oauth::Challenge;
 use super::{Account, LoginError, command, now_ms};
+use crate::base::redact::Redactor;
 use crate::config::{Auth, Flow, Launch, Placement};
-use crate::redact::Redactor;
-use crate::transport::Cause;
+use crate::net::Cause;
 
 /// After a brand-new token was refused too, how long no other is fetched for a refusal.
 const FUTILE: Duration = Duration::from_secs(30);

@@ -1,6 +1,6 @@
 //! Why a login, a logout or the renewal of a token failed.
 
-use crate::transport::{Cause, HttpError};
+use crate::net::{Cause, HttpError};
 
 /// Why a login or a logout failed. It holds no secret, and whatever login there was still stands.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -8,7 +8,7 @@ use crate::transport::{Cause, HttpError};
 pub enum LoginError {
     /// The agent or the server does not exist.
     #[error(transparent)]
-    Pool(#[from] crate::error::Error),
+    Pool(#[from] crate::base::error::Error),
     /// The server's settings have to change first.
     #[error("{0}")]
     Settings(String),

@@ -13,7 +13,7 @@ use url::{Host, Url};
 use super::LoginError;
 use super::oauth::{Pending, Redirect};
 use crate::config::OAuth;
-use crate::transport::is_loopback;
+use crate::net::is_loopback;
 
 /// Browsers send every cookie of `localhost`, whatever the port.
 const HEAD_BYTES: usize = 64 * 1024;

@@ -35,7 +35,7 @@ fn millis(duration: std::time::Duration) -> u64 {
 }
 
 fn random_id() -> Result<String, LoginError> {
-    crate::random::random_id()
+    crate::base::random::random_id()
         .map_err(|_| LoginError::Settings("the system has no random numbers".to_owned()))
 }
 

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::error::BoxError;
+use crate::base::error::BoxError;
 
 /// Keeps tokens, stored secrets, client registrations and logins that are under way.
 ///

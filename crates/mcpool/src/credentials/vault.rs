@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Credential, LoginError, TokenStore, random_id};
-use crate::error::BoxError;
-use crate::redact::printable;
+use crate::base::error::BoxError;
+use crate::base::redact::printable;
 
 /// Outlasts a request to the token endpoint and the write after it. It is also how long the
 /// others wait for a holder that was killed.

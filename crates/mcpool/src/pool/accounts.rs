@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{Agent, Pool};
+use crate::base::error::Error;
 use crate::config::ServerEntry;
 use crate::credentials::{Account, Login, LoginError, LoginOptions, Owner, Vault};
-use crate::error::Error;
 
 /// What a one-time link is for.
 #[derive(Debug)]
@@ -54,7 +54,7 @@ impl Pool {
     }
 
     pub(crate) fn vault(&self) -> &Vault {
-        &self.0.services.vault
+        &self.0.registry.vault
     }
 }
 
@@ -107,6 +107,6 @@ impl Agent {
         };
         let user = self.scope.user.as_deref();
         let config = resolved.map_err(LoginError::Settings)?.identifying(self.name(), user);
-        Ok(Account::new(&self.shared.services, Arc::new(config), self.name(), user))
+        Ok(self.shared.registry.account(Arc::new(config), self.name(), user))
     }
 }

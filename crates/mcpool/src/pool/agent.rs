@@ -12,18 +12,17 @@ use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use super::Shared;
+use super::interceptor::Identity;
 use super::listeners::Listeners;
 use super::plan::Plan;
 use super::registry::Scope;
 use super::route::Route;
 use super::view::{View, idle_status};
-use crate::caller::{Caller, Client};
-use crate::config::{AgentSpec, Share};
-use crate::error::{Error, Failure, FailureKind};
-use crate::gate::Identity;
-use crate::handlers::Handlers;
-use crate::tool::{Tool, ToolResult};
-use crate::toolset::Exposure;
+use crate::base::error::{Error, Failure, FailureKind};
+use crate::base::tool_result::ToolResult;
+use crate::caller::{Caller, Client, Handlers};
+use crate::catalog::Tool;
+use crate::config::{AgentSpec, Exposure, Share};
 use crate::upstream::{ListKind, ServerStatus};
 
 pub(super) struct AgentCore {
@@ -173,7 +172,7 @@ impl Agent {
     }
 
     pub(crate) fn json_depth(&self) -> usize {
-        self.shared.services.limits.json_depth
+        self.shared.registry.deps.io.limits.json_depth
     }
 
     /// The session that this handle is for.
@@ -235,7 +234,7 @@ impl Agent {
         arguments: &[u8],
         caller: &dyn Caller,
     ) -> Result<ToolResult, Error> {
-        let bounds = self.shared.services.bounds();
+        let bounds = self.shared.registry.deps.io.bounds();
         let arguments = if arguments == b"null" { b"{}" } else { arguments.trim_ascii() };
         if arguments.len() > bounds.bytes {
             return Err(Failure::new(

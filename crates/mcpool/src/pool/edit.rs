@@ -2,8 +2,8 @@
 
 use super::Pool;
 use super::agent::Agent;
+use crate::base::error::Error;
 use crate::config::{AgentSpec, ServerConfig};
-use crate::error::Error;
 
 impl Agent {
     /// Adds a server, in place of any of the same name. For an agent of the config, this lasts

@@ -13,10 +13,10 @@ use super::followed::Followed;
 use super::registry::Scope;
 use super::route::Route;
 use super::view::View;
+use crate::base::error::Failure;
 use crate::caller::Caller;
 use crate::catalog::Catalog;
 use crate::config::Share;
-use crate::error::Failure;
 use crate::upstream::{Audience, ListKind, Watcher};
 
 /// Lets changes of several servers become one notification.

@@ -5,14 +5,18 @@ mod agent;
 mod edit;
 mod events;
 mod eviction;
+mod fallback_sampler;
 mod followed;
+mod interceptor;
 mod links;
 mod listeners;
+mod local_caller;
 mod lookup;
 mod passage;
 mod pins;
 mod place;
 mod plan;
+mod presentation;
 mod probe;
 mod registry;
 mod route;
@@ -33,27 +37,27 @@ pub use self::agent::Agent;
 use self::agent::AgentCore;
 pub use self::events::{Event, Events};
 use self::eviction::WarmAgents;
+pub use self::interceptor::Engine;
+pub use self::interceptor::{Gate, Identity, Origin, Passage, Visitor};
 pub use self::listeners::{Listener, Watch};
 use self::plan::Plan;
+pub use self::presentation::Presented;
 pub use self::probe::Whereabouts;
 use self::registry::{Registry, Scope};
 pub use self::route::Route;
-use crate::cache::{CatalogCache, MemoryCache};
+use crate::base::error::Error;
 use crate::config::{AgentSpec, Config, Limits};
-use crate::credentials::{MemoryTokens, TokenStore};
-use crate::error::Error;
-use crate::gate::{self, Engine};
-use crate::guard::{PinStore, Pins};
-use crate::process::Grounds;
-use crate::services::Services;
-use crate::upstream::{ServerStatus, Upstream};
+use crate::credentials::{MemoryTokens, TokenStore, Vault};
+use crate::process::{Grounds, Spawner};
+use crate::screening::{MemoryPins, PinStore, Pins};
+use crate::shared_io::SharedIo;
+use crate::upstream::{CatalogCache, MemoryCache, ServerStatus, Upstream, UpstreamDependencies};
 
 /// How long shutdown waits for last errands, such as a write to the cache.
 const ERRANDS_WAIT: Duration = Duration::from_secs(5);
 
 struct Shared {
     config: ArcSwap<Config>,
-    services: Arc<Services>,
     registry: Registry,
     log_dir: Option<PathBuf>,
     engine: Mutex<Option<Arc<dyn Engine>>>,
@@ -77,7 +81,7 @@ pub struct PoolBuilder {
     cache: Arc<dyn CatalogCache>,
     tokens: Arc<dyn TokenStore>,
     log_dir: Option<PathBuf>,
-    pins: Option<Pins>,
+    pins: Pins,
     grounds: Grounds,
 }
 
@@ -100,7 +104,7 @@ impl PoolBuilder {
     /// Where pinned definitions are kept. The default lives in memory, so it notices only the
     /// changes that come while this process runs.
     pub fn pins(self, store: impl PinStore) -> Self {
-        Self { pins: Some(Pins(Arc::new(store))), ..self }
+        Self { pins: Pins(Arc::new(store)), ..self }
     }
 
     /// Where sandboxed servers keep their packages. By default they are deleted with the pool.
@@ -117,19 +121,14 @@ impl PoolBuilder {
 
     /// The pool.
     pub fn build(self) -> Pool {
-        let mut services = Services::new(
-            self.config.limits().clone(),
-            self.cache,
-            self.tokens,
-            self.log_dir.clone(),
-        );
-        services.spawner.grounds = self.grounds;
-        services.pins = self.pins.unwrap_or(services.pins);
+        let mut spawner = Spawner::new(self.log_dir.clone());
+        spawner.grounds = self.grounds;
+        let io = Arc::new(SharedIo::new(self.config.limits().clone(), spawner));
+        let deps = Arc::new(UpstreamDependencies::new(io, self.cache, self.pins));
         let pool = Pool(Arc::new(Shared {
             config: ArcSwap::default(),
             log_dir: self.log_dir,
-            services: Arc::new(services),
-            registry: Registry::default(),
+            registry: Registry::new(deps, Vault::new(self.tokens)),
             engine: Mutex::default(),
             agents: RwLock::default(),
             warm: Mutex::default(),
@@ -153,7 +152,7 @@ impl Pool {
             cache: Arc::new(MemoryCache::default()),
             tokens: Arc::new(MemoryTokens::default()),
             log_dir: None,
-            pins: None,
+            pins: Pins(Arc::new(MemoryPins::default())),
             grounds: Grounds::default(),
         }
     }
@@ -212,8 +211,8 @@ impl Pool {
     /// The caller holds `changing`.
     fn apply(&self, config: Arc<Config>) {
         self.0.config.store(config.clone());
-        self.0.services.osv.configure(config.settings().osv.clone());
-        *self.0.services.spawner.grounds.config_files.lock() = config.files().to_vec();
+        self.0.registry.deps.osv.configure(config.settings().osv.clone());
+        *self.0.registry.deps.io.spawner.grounds.config_files.lock() = config.files().to_vec();
         // Held until the end, so that a shared server that moves between agents runs on.
         let _leases = self.0.registry.all();
         for name in config.agent_names() {
@@ -235,7 +234,7 @@ impl Pool {
 
     /// The limits in force.
     pub fn limits(&self) -> &Limits {
-        &self.0.services.limits
+        &self.0.registry.deps.io.limits
     }
 
     /// Where the servers' stderr is logged.
@@ -279,10 +278,10 @@ impl Pool {
         let upstreams = self.0.registry.all();
         self.all_agents().iter().for_each(|agent| self.remove(agent));
         self.stop(&upstreams, drain).await;
-        let services = &self.0.services;
-        services.errands.close();
-        let _ = tokio::time::timeout(ERRANDS_WAIT, services.errands.wait()).await;
-        services.spawner.drained().await;
+        let io = &self.0.registry.deps.io;
+        io.tasks.close();
+        let _ = tokio::time::timeout(ERRANDS_WAIT, io.tasks.wait()).await;
+        io.spawner.drained().await;
     }
 
     async fn stop(&self, upstreams: &[Arc<Upstream>], drain: Duration) {
@@ -303,7 +302,7 @@ impl Pool {
         core.state.lock().put = put;
         let gate = match self.engine() {
             Some(engine) => Some(engine.gate(config, name, spec)),
-            None => gate::without_engine(config, spec),
+            None => interceptor::without_engine(config, spec),
         };
         core.replan(&self.0, Arc::new(Plan::new(spec, config, gate)));
         self.0.agents.write().insert(name.to_owned(), core);

@@ -8,15 +8,14 @@ use mcpool_wire::json::Object;
 use mcpool_wire::{Key, Message, Method};
 
 use super::agent::Agent;
+use super::interceptor::{Gate, Identity, Origin, Passage, Visitor};
 use super::plan::Plan;
 use super::route::Route;
 use super::view::View;
-use crate::caller::Caller;
+use crate::base::error::{Failure, FailureKind};
+use crate::caller::{Caller, Proposal, require_consent};
 use crate::catalog::Catalog;
 use crate::config::{ServerConfig, Trust};
-use crate::consent::{self, Proposal};
-use crate::error::{Failure, FailureKind};
-use crate::gate::{Gate, Identity, Origin, Passage, Visitor};
 use crate::upstream::Reply;
 
 /// Bounds what each of many tasks keeps of the call that made it.
@@ -46,7 +45,7 @@ impl Guard {
                     };
                     let (server, name, reason) =
                         (route.server(), route.name(), Proposal::UNTRUSTED);
-                    consent::require(
+                    require_consent(
                         caller,
                         Proposal { server, name, arguments, reason, has_run: false },
                     )

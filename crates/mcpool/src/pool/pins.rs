@@ -3,20 +3,20 @@
 use futures_util::future::join_all;
 
 use super::Pool;
-use crate::error::BoxError;
-use crate::guard::PinChange;
+use crate::base::error::BoxError;
+use crate::screening::PinChange;
 
 impl Pool {
     /// The definitions that wait for a person, of every pool that shares this one's
     /// [`PinStore`](crate::PinStore). It starts no server.
     pub async fn pin_changes(&self) -> Result<Vec<PinChange>, BoxError> {
-        self.0.services.pins.changes().await
+        self.0.registry.deps.pins.changes().await
     }
 
     /// Accepts the changes with these [ids](PinChange::id), and gives those that were still
     /// pending. This pool serves them once this returns, and others within a second.
     pub async fn accept_pins(&self, ids: &[&str]) -> Result<Vec<PinChange>, BoxError> {
-        let accepted = self.0.services.pins.accept(ids).await?;
+        let accepted = self.0.registry.deps.pins.accept(ids).await?;
         join_all(self.0.registry.all().iter().map(|upstream| upstream.reread_pins())).await;
         Ok(accepted)
     }

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use super::interceptor::Gate;
 use crate::catalog::Naming;
-use crate::config::{AgentSpec, Config, DEFAULT_AGENT, Expose, ServerEntry, Share};
-use crate::gate::Gate;
-use crate::handlers::OpenAiSampler;
-use crate::toolset::Exposure;
+use crate::config::{AgentSpec, Config, DEFAULT_AGENT, Expose, Exposure, ServerEntry, Share};
+use crate::llm::OpenAiSampler;
 
 pub(super) struct Plan {
     pub servers: Vec<ServerEntry>,

@@ -7,9 +7,9 @@ use futures_util::future::join_all;
 use super::agent::Agent;
 use super::registry::Scope;
 use super::{Pool, PoolBuilder};
+use crate::base::error::Error;
+use crate::catalog::Tool;
 use crate::config::{DEFAULT_AGENT, Endpoint, RemoteTransport, ServerConfig, ServerEntry};
-use crate::error::Error;
-use crate::tool::Tool;
 use crate::upstream::ServerState;
 
 /// The paths that the SDKs serve their two transports on.
@@ -39,7 +39,8 @@ impl Pool {
         scope: Scope,
         server: ServerConfig,
     ) -> Result<Vec<Tool>, Error> {
-        let (name, grounds) = (server.name.clone(), self.0.services.spawner.grounds.clone());
+        let (name, grounds) =
+            (server.name.clone(), self.0.registry.deps.io.spawner.grounds.clone());
         let config = self.config().with_only(server);
         let spec = config.agent(DEFAULT_AGENT).cloned().unwrap_or_default();
         let builder = Pool::builder(config);

@@ -8,10 +8,9 @@ use parking_lot::Mutex;
 
 use super::place::Place;
 use crate::config::{ServerConfig, Share};
-use crate::credentials::{Account, Credential};
-use crate::guard::ALL_AGENTS;
-use crate::services::Services;
-use crate::upstream::Upstream;
+use crate::credentials::{Account, Credential, Vault};
+use crate::screening::ALL_AGENTS;
+use crate::upstream::{Upstream, UpstreamDependencies};
 
 pub(super) type UpstreamKey = [u8; 32];
 
@@ -35,8 +34,11 @@ impl Scope {
 }
 
 /// It holds no lease: an upstream lives as long as a view or a call holds one.
-#[derive(Default)]
-pub(super) struct Registry(Mutex<HashMap<UpstreamKey, Weak<Upstream>>>);
+pub(super) struct Registry {
+    pub deps: Arc<UpstreamDependencies>,
+    pub vault: Arc<Vault>,
+    upstreams: Mutex<HashMap<UpstreamKey, Weak<Upstream>>>,
+}
 
 pub(super) struct Lease {
     pub key: UpstreamKey,
@@ -46,14 +48,22 @@ pub(super) struct Lease {
 }
 
 impl Registry {
-    /// `resolved` has its variables expanded, so its credentials are part of the key.
-    pub fn lease(
+    pub fn new(deps: Arc<UpstreamDependencies>, vault: Vault) -> Self {
+        Self { deps, vault: Arc::new(vault), upstreams: Mutex::default() }
+    }
+
+    /// The stored login that `agent` and `user` have at a server.
+    pub fn account(
         &self,
-        services: &Arc<Services>,
+        config: Arc<ServerConfig>,
         agent: &str,
-        scope: &Scope,
-        resolved: ServerConfig,
-    ) -> Lease {
+        user: Option<&str>,
+    ) -> Arc<Account> {
+        Account::new(&self.deps.io, &self.vault, config, agent, user)
+    }
+
+    /// `resolved` has its variables expanded, so its credentials are part of the key.
+    pub fn lease(&self, agent: &str, scope: &Scope, resolved: ServerConfig) -> Lease {
         let scope = scope.narrowed(resolved.share);
         let owner = (resolved.share != Share::All).then_some((agent, &*resolved.name));
         // Pins go by name, so a pinned server is shared only under one name.
@@ -62,7 +72,7 @@ impl Registry {
             [owner.map(|owner| owner.0), owner.map(|owner| owner.1), scope.user.as_deref()];
         let key =
             digest(resolved.fingerprint(), sharers.into_iter().chain([scope.session.as_deref()]));
-        let mut known = self.0.lock();
+        let mut known = self.upstreams.lock();
         if let Some(upstream) =
             known.get(&key).and_then(Weak::upgrade).filter(|upstream| !upstream.is_stopped())
         {
@@ -72,9 +82,9 @@ impl Registry {
         let label = format!("{agent}/{}", resolved.name);
         let config = Arc::new(resolved.identifying(agent, scope.user.as_deref()));
         let credential =
-            Credential::new(Account::new(services, config.clone(), agent, scope.user.as_deref()));
+            Credential::new(self.account(config.clone(), agent, scope.user.as_deref()));
         let upstream =
-            Arc::new(Upstream::new(config, credential, label, cache_key, services.clone()));
+            Arc::new(Upstream::new(config, credential, label, cache_key, self.deps.clone()));
         if known.len() == known.capacity() {
             known.retain(|_, upstream| upstream.strong_count() > 0);
         }
@@ -83,7 +93,7 @@ impl Registry {
     }
 
     pub fn all(&self) -> Vec<Arc<Upstream>> {
-        self.0.lock().values().filter_map(Weak::upgrade).collect()
+        self.upstreams.lock().values().filter_map(Weak::upgrade).collect()
     }
 }
 

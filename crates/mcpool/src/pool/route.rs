@@ -7,14 +7,14 @@ use mcpool_wire::{Kind, Message};
 use tokio::time::{Instant, timeout_at};
 
 use super::agent::Agent;
+use super::fallback_sampler::Sponsored;
+use super::interceptor::Origin;
 use super::passage::Guard;
 use super::view::{Seat, View};
+use crate::base::error::{Error, Failure, FailureKind};
 use crate::caller::Caller;
 use crate::catalog::Catalog;
 use crate::config::{ServerConfig, ServerEntry};
-use crate::error::{Error, Failure, FailureKind};
-use crate::gate::Origin;
-use crate::handlers::Sponsored;
 use crate::upstream::{Awaited, Call, Item, ListKind, Reply, Watcher};
 
 /// How long a question may stay open where the server's settings say nothing.

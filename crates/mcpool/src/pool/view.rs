@@ -81,7 +81,7 @@ impl View {
             };
             match config.enabled.then(resolve) {
                 Some(Ok(resolved)) => {
-                    let lease = shared.registry.lease(&shared.services, agent, &scope, resolved);
+                    let lease = shared.registry.lease(agent, &scope, resolved);
                     fresh.extend(lease.is_new.then(|| lease.upstream.clone()));
                     seats.push(Arc::new(Seat {
                         config: config.clone(),

@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
 use super::platform;
-use crate::redact::{Redactor, printable, shorten, without_colours};
+use crate::base::redact::{Redactor, printable, shorten, without_colours};
 
 /// A log this large becomes `<name>.log.1`, in place of the previous one.
 pub(super) const ROTATE_BYTES: u64 = 1024 * 1024;

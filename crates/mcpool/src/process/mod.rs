@@ -4,6 +4,7 @@ mod child;
 mod command;
 mod log;
 mod output;
+pub(crate) mod packages;
 mod pipe;
 mod platform;
 mod sandbox;
@@ -29,8 +30,8 @@ use self::platform::Warden;
 pub use self::platform::{create_private_dir, private_file, process_exists, run_as_init};
 pub(crate) use self::sandbox::Grounds;
 use self::sandbox::SandboxError;
+use crate::base::redact::Redactor;
 use crate::config::Launch;
-use crate::redact::Redactor;
 
 /// Each start holds a thread until the program is loaded; more would only add threads.
 const STARTS_AT_ONCE: usize = 4;

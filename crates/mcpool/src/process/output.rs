@@ -10,7 +10,7 @@ use tokio::process::ChildStderr;
 use tokio_util::sync::CancellationToken;
 
 use super::log::ServerLog;
-use crate::redact::{Redactor, printable, shorten, without_colours};
+use crate::base::redact::{Redactor, printable, shorten, without_colours};
 
 /// Node prints some ten lines of stack after the message that matters.
 const TAIL_LINES: usize = 16;

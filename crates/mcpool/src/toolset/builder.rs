@@ -3,9 +3,11 @@
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
+use super::Toolset;
 use super::slots::{SavedToolset, Slots, Stale};
-use super::{Provider, Renderer, Toolset};
-use crate::error::Error;
+use crate::base::error::Error;
+use crate::base::provider::Provider;
+use crate::llm::Renderer;
 use crate::pool::Agent;
 
 #[derive(Clone, Debug)]

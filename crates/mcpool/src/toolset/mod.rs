@@ -1,13 +1,7 @@
 //! An agent's tools for a model API: their definitions, and the running of the model's calls.
 
 mod builder;
-mod offer;
-mod presentation;
-mod provider;
-mod render;
 mod run;
-mod schema;
-mod search;
 mod slots;
 mod utility;
 
@@ -17,19 +11,11 @@ use serde_json::Value;
 
 use self::builder::Options;
 pub use self::builder::ToolsetBuilder;
-pub(crate) use self::offer::{Exposure, Offer};
-pub use self::presentation::Presented;
-pub(crate) use self::provider::Sent;
-pub(crate) use self::render::Source;
-pub use self::render::{Image, Rendered, Renderer};
-pub use self::schema::Checker;
-pub(crate) use self::schema::{Repaired, repair};
-
 pub use self::slots::{Changes, SavedToolset, Withheld};
 use self::slots::{Slots, Stale};
-use crate::error::Error;
+use crate::base::error::Error;
+use crate::base::task::off_runtime;
 use crate::pool::Agent;
-use crate::provider::Provider;
 use crate::upstream::ListKind;
 
 /// One conversation's view of an agent's tools, in the shapes of one model API.
@@ -110,13 +96,4 @@ impl fmt::Debug for Toolset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.names()).finish()
     }
-}
-
-/// For work that grows with a catalog or a result.
-async fn off_runtime<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| Error::InvalidRequest(error.to_string()))
 }

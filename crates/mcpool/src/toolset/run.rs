@@ -6,17 +6,15 @@ use futures_util::future::{Either, join_all};
 use mcpool_wire::json;
 use serde_json::Value;
 
-use super::offer::Target;
-use super::provider::{ModelCall, Sent};
-use super::render::{Rendered, Source};
-use super::schema::Checker;
+use super::Toolset;
 use super::slots::Slot;
-use super::utility::Utility;
-use super::{Toolset, off_runtime, search};
-use crate::catalog::Catalog;
-use crate::error::Error;
-use crate::redact::shorten;
-use crate::tool::to_value;
+use super::utility::run_utility;
+use crate::base::error::Error;
+use crate::base::redact::shorten;
+use crate::base::task::off_runtime;
+use crate::base::tool_result::to_value;
+use crate::catalog::{Catalog, Target, Utility, search};
+use crate::llm::{Checker, ModelCall, Rendered, Sent, Source};
 use crate::upstream::ListKind;
 
 /// A call that is ready to run.
@@ -150,7 +148,8 @@ impl Toolset {
             Target::Utility { server, utility } => {
                 check(job, utility.definition(server).1).await?;
                 let result =
-                    utility.run(&self.agent, server, &to_value(&job.arguments), id).await?;
+                    run_utility(*utility, &self.agent, server, &to_value(&job.arguments), id)
+                        .await?;
                 (
                     Either::Right(result),
                     Source { read_tool: self.read_tool(server), ..Source::default() },

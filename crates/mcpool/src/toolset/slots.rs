@@ -6,12 +6,11 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Provider;
 use super::builder::Options;
-use super::offer::{Candidate, Spec, Target, free_name};
-use super::schema::{Checker, Undo, repair};
-use super::search::fixed_tools;
-use crate::catalog::Catalog;
+use crate::base::provider::Provider;
+use crate::catalog::search::fixed_tools;
+use crate::catalog::{Candidate, Catalog, Spec, Target, free_name};
+use crate::llm::{Checker, Undo, repair};
 
 /// What a refresh did, by the names that the model sees.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

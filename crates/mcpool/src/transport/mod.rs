@@ -1,9 +1,7 @@
 //! Carrying messages to and from one server.
 
-mod fault;
 mod http;
-mod outbox;
-mod pipe;
+mod stdio;
 
 use std::sync::{Arc, Weak};
 
@@ -11,14 +9,9 @@ use mcpool_wire::framing::Parsed;
 use mcpool_wire::headers::Param;
 use mcpool_wire::{Frame, Message, Method, Version};
 
-pub(crate) use fault::{Cause, Delivery, Fault};
-pub use http::{
-    Direct, DirectError, DirectResponse, HttpClient, HttpError, Joining, gather_writes,
-};
-pub(crate) use http::{
-    HttpLink, JsonApi, Network, TlsSettings, Zone, is_loopback, knock, read_key,
-};
-pub(crate) use pipe::Pipe;
+pub(crate) use self::http::HttpLink;
+pub(crate) use self::stdio::Pipe;
+use crate::net::{Cause, Fault};
 
 /// Takes what a link reads. No method may wait: the reader serves every call.
 pub(crate) trait Receiver: Send + Sync {

@@ -11,10 +11,10 @@ use super::listing::{Item, ListKind};
 use super::questions::{Continuation, Round};
 use super::turns::Turn;
 use super::{Core, Upstream};
+use crate::base::error::{Failure, FailureKind};
 use crate::caller::Caller;
 use crate::config::Trust;
-use crate::error::{Failure, FailureKind};
-use crate::transport::{Cause, Delivery, Fault};
+use crate::net::{Cause, Delivery, Fault};
 
 /// The most times that a modern server may come back with more questions.
 const MAX_ROUNDS: u32 = 10;

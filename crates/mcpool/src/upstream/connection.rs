@@ -18,7 +18,8 @@ use super::Core;
 use super::subscriptions::Subscriptions;
 use super::table::{Event, Owner, Table};
 use crate::caller::{Answer, ClientId};
-use crate::transport::{Cause, Delivery, Fault, Labels, Link, Receiver};
+use crate::net::{Cause, Delivery, Fault};
+use crate::transport::{Labels, Link, Receiver};
 
 /// mcpool's name and version, as MCP states them.
 pub const IMPLEMENTATION: &str =

@@ -14,7 +14,7 @@ use super::Core;
 use super::connection::Connection;
 use super::handshake::Handshake;
 use super::supervisor::Phase;
-use crate::transport::{Cause, Delivery};
+use crate::net::{Cause, Delivery};
 
 /// How long new calls are held back for a child that is past its lifetime, and how often.
 const RECYCLE_HOLD: Duration = Duration::from_secs(1);

@@ -16,7 +16,8 @@ use super::connection::{Connection, IMPLEMENTATION, Step};
 use super::questions::Continuation;
 use super::table::Owner;
 use crate::caller::{Answer, ClientId, Question};
-use crate::transport::{Cause, Fault, Labels};
+use crate::net::{Cause, Fault};
+use crate::transport::Labels;
 
 /// A server that ignores `logging/setLevel` delays one call by this much.
 const SET_LEVEL_WAIT: Duration = Duration::from_secs(1);

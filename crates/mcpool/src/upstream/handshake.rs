@@ -12,7 +12,8 @@ use tokio::time::timeout;
 use super::Core;
 use super::connection::{Connection, IMPLEMENTATION, Terms};
 use crate::config::{Endpoint, Protocol, RemoteTransport};
-use crate::transport::{Cause, Fault, HttpLink, Labels, Link, Pipe};
+use crate::net::{Cause, Fault};
+use crate::transport::{HttpLink, Labels, Link, Pipe};
 
 /// What worked last time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,11 +94,11 @@ impl<'a> Handshake<'a> {
                     Some(credential) => credential.equip(launch).await?,
                     None => launch.clone(),
                 };
-                Link::Pipe(Pipe::open(&core.services, &core.label, &launch, core.redactor()).await?)
+                Link::Pipe(Pipe::open(&core.deps.io, &core.label, &launch, core.redactor()).await?)
             }
             Endpoint::Remote(remote) => Link::Http(
                 HttpLink::open(
-                    &core.services,
+                    &core.deps.io,
                     &core.config,
                     remote,
                     core.credential.clone(),

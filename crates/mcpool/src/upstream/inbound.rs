@@ -16,7 +16,8 @@ use super::table::{Unclaimed, Users};
 use super::{Audience, Core};
 use crate::caller::{Answer, ClientId, Question};
 use crate::config::Share;
-use crate::transport::{Cause, Receiver};
+use crate::net::Cause;
+use crate::transport::Receiver;
 
 const LOGGED_CHARS: usize = 2000;
 const REMEMBERED_ELICITATIONS: usize = 256;
@@ -156,7 +157,7 @@ impl Connection {
         if let Some(pipe) = self.link.pipe() {
             pipe.note(&format!("[{}] {text}", level.map_or("stdout", LogLevel::name)));
         }
-        let (server, text) = (&host.label, crate::redact::printable(&text));
+        let (server, text) = (&host.label, crate::base::redact::printable(&text));
         match level.unwrap_or(LogLevel::Info) {
             LogLevel::Debug => tracing::debug!(target: "mcpool::server", server, "{text}"),
             LogLevel::Info | LogLevel::Notice => {

@@ -18,10 +18,10 @@ use super::screen::Known;
 use super::sealed::CacheSeal;
 use super::supervisor::Phase;
 use super::{Awaited, Core};
+use crate::base::error::Failure;
 use crate::config::Share;
-use crate::error::Failure;
-use crate::guard::Sighting;
-use crate::transport::Cause;
+use crate::net::Cause;
+use crate::screening::Sighting;
 
 /// Lets a burst of change notifications become one fetch.
 const COALESCE: Duration = Duration::from_millis(20);
@@ -73,7 +73,7 @@ impl Core {
         if !is_declared && !is_careless {
             return Ok(List::default());
         }
-        let limits = &self.services.limits;
+        let limits = &self.deps.io.limits;
         let (mut entries, mut cursors, mut cursor) = (Vec::new(), HashSet::new(), None::<Bytes>);
         let (mut ttl, mut is_private, mut bytes) = (None::<Duration>, false, 0);
         let cut_short = loop {
@@ -146,9 +146,9 @@ impl Core {
         if let Some(key) = self.cache_key.clone() {
             let seal = || CacheSeal::of(&self.config).seal(listing.to_cache());
             let (core, value) = (self.clone(), (!is_personal).then(seal).flatten());
-            self.services.errands.spawn(async move {
+            self.deps.io.tasks.spawn(async move {
                 if let Some(value) = value {
-                    core.with_cache(core.services.cache.save(&key, &value)).await;
+                    core.with_cache(core.deps.cache.save(&key, &value)).await;
                 }
                 core.release_claim().await;
             });
@@ -159,13 +159,13 @@ impl Core {
     /// Fills a lazy server's listing from the cache. If another process is listing the server now,
     /// waits for that. Says whether the server can stay asleep.
     pub(super) async fn load_cached(&self, key: &str) -> bool {
-        let (cache, lease) = (&self.services.cache, self.config.connect_timeout);
+        let (cache, lease) = (&self.deps.cache, self.config.connect_timeout);
         let (give_up, mut is_ours) = (Instant::now() + lease, false);
         loop {
             let cached = self.with_cache(cache.load(key)).await.flatten();
             if let Some(listing) = cached.and_then(|value| {
                 let value = CacheSeal::of(&self.config).open(value)?;
-                Listing::from_cache(value.into(), self.services.limits.json_depth)
+                Listing::from_cache(value.into(), self.deps.io.limits.json_depth)
             }) {
                 if let Some(credential) = &self.credential {
                     Box::pin(credential.learn_stored()).await;
@@ -191,15 +191,15 @@ impl Core {
         if let Some(key) =
             self.cache_key.as_ref().filter(|_| self.holds_claim.swap(false, Ordering::Relaxed))
         {
-            self.with_cache(self.services.cache.release(key)).await;
+            self.with_cache(self.deps.cache.release(key)).await;
         }
     }
 
     async fn with_cache<T>(
         &self,
-        work: impl Future<Output = Result<T, crate::error::BoxError>>,
+        work: impl Future<Output = Result<T, crate::base::error::BoxError>>,
     ) -> Option<T> {
-        let (mut work, answers) = (std::pin::pin!(work), &self.services.cache_answers);
+        let (mut work, answers) = (std::pin::pin!(work), &self.deps.cache_answers);
         let outcome = loop {
             let before = answers.load(Ordering::Relaxed);
             match timeout(CACHE_LIMIT, &mut work).await {

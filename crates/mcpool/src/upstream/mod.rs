@@ -1,9 +1,11 @@
 //! One supervised connection to a server.
 
 mod breaker;
+mod cache;
 mod call;
 mod connection;
 mod counts;
+mod dependencies;
 mod driver;
 mod exchange;
 mod handshake;
@@ -36,23 +38,25 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+pub use self::cache::CatalogCache;
+pub(crate) use self::cache::MemoryCache;
 pub(crate) use self::call::Call;
 pub use self::call::Reply;
 pub use self::connection::IMPLEMENTATION;
 pub(crate) use self::counts::TOKENS_KEY;
 pub use self::counts::{ElicitationCounts, SamplingCounts};
+pub(crate) use self::dependencies::UpstreamDependencies;
 pub(crate) use self::listing::Listing;
 pub use self::listing::{Item, ListKind};
 pub use self::questions::TASKS_EXTENSION;
 use self::state::State;
 pub use self::status::{ServerState, ServerStatus};
+use crate::base::error::Failure;
+use crate::base::redact::{Redactor, printable};
 use crate::caller::{Caller, ClientId};
 use crate::config::ServerConfig;
 use crate::credentials::Credential;
-use crate::error::Failure;
-use crate::redact::{Redactor, printable};
-use crate::services::Services;
-use crate::transport::Cause;
+use crate::net::Cause;
 
 /// How many requests for roots one server may have open outside a call.
 const ROOTS_TURNS: usize = 4;
@@ -103,7 +107,7 @@ pub(crate) struct Core {
     /// It lacks the credential's secrets; `redactor()` has them too.
     config_redactor: Arc<Redactor>,
     credential: Option<Arc<Credential>>,
-    services: Arc<Services>,
+    deps: Arc<UpstreamDependencies>,
     /// Set for a lazy server.
     cache_key: Option<String>,
     holds_claim: AtomicBool,
@@ -125,12 +129,12 @@ pub(crate) struct Core {
 }
 
 impl Core {
-    fn new(config: Arc<ServerConfig>, label: String, services: Arc<Services>) -> Self {
+    fn new(config: Arc<ServerConfig>, label: String, deps: Arc<UpstreamDependencies>) -> Self {
         Self {
             screen: screen::Screen::new(&config, &label),
             label,
             config_redactor: Arc::new(Redactor::new(config.secrets())),
-            services,
+            deps,
             credential: None,
             cache_key: None,
             holds_claim: AtomicBool::new(false),
@@ -287,16 +291,16 @@ impl Upstream {
         credential: Option<Arc<Credential>>,
         label: String,
         cache_key: Option<String>,
-        services: Arc<Services>,
+        deps: Arc<UpstreamDependencies>,
     ) -> Self {
         Self {
-            core: Arc::new(Core { cache_key, credential, ..Core::new(config, label, services) }),
+            core: Arc::new(Core { cache_key, credential, ..Core::new(config, label, deps) }),
             spares: Mutex::default(),
         }
     }
 
     pub fn start(&self, runtime: &Handle) {
-        self.core.services.errands.spawn_on(self.core.clone().drive(), runtime);
+        self.core.deps.io.tasks.spawn_on(self.core.clone().drive(), runtime);
     }
 
     /// Tears the connection down, or wakes a parked server, at no cost in retries.

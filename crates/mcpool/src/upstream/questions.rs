@@ -12,9 +12,9 @@ use tokio::time::{Instant, timeout};
 
 use super::Core;
 use super::call::Call;
+use crate::base::error::{Failure, FailureKind};
 use crate::caller::{Answer, Caller, Client, Question};
 use crate::config::Sampling;
-use crate::error::{Failure, FailureKind};
 
 /// The extension by which a modern client takes tasks.
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";

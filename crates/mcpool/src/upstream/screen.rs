@@ -9,10 +9,10 @@ use tokio::sync::Notify;
 
 use super::Core;
 use super::listing::{ListKind, Listing};
+use crate::base::error::{Failure, FailureKind};
 use crate::config::{Endpoint, ServerConfig, Share};
-use crate::error::{Failure, FailureKind};
-use crate::guard::{ALL_AGENTS, Definition, Finding, PinKey, Record, Refusal, Sighting, scan};
-use crate::transport::Cause;
+use crate::net::Cause;
+use crate::screening::{ALL_AGENTS, Definition, Finding, PinKey, Record, Refusal, Sighting, scan};
 
 /// How soon an acceptance by another process is noticed.
 const PIN_POLL: Duration = Duration::from_millis(500);
@@ -84,14 +84,14 @@ impl Core {
     /// What comes before a child is started.
     pub(super) async fn clear_for_start(&self) -> Result<(), Cause> {
         let Endpoint::Stdio(launch) = &self.config.endpoint else { return Ok(()) };
-        let doubts = self.services.osv.check(launch).await.map_err(|refusal| match refusal {
+        let doubts = self.deps.osv.check(launch).await.map_err(|refusal| match refusal {
             Refusal::Malware { .. } => Cause::Misconfigured(refusal.to_string()),
             Refusal::Unsure(_) => Cause::Unreachable(refusal.to_string()),
         })?;
         let doubts: Vec<_> = doubts.iter().map(|doubt| self.presentable(doubt)).collect();
         doubts.iter().for_each(|doubt| tracing::warn!(server = self.label, "{doubt}"));
         *self.screen.doubts.lock() = doubts;
-        let (spawner, limit) = (&self.services.spawner, self.config.connect_timeout);
+        let (spawner, limit) = (&self.deps.io.spawner, self.config.connect_timeout);
         Ok(spawner.fetch_packages(&self.label, launch, self.redactor(), limit).await?)
     }
 
@@ -147,7 +147,7 @@ impl Core {
         let instructions = offered.instructions.as_deref().map(json::quote);
         let definitions: BTreeMap<String, _> =
             tools.chain(instructions.map(|raw| define(INSTRUCTIONS, &raw))).collect();
-        let failure = match self.services.pins.observe(key, &definitions, sighting).await {
+        let failure = match self.deps.pins.observe(key, &definitions, sighting).await {
             Ok((revision, record)) => {
                 *known = Known { revision, record: Some(Box::new(record)) };
                 None
@@ -189,7 +189,7 @@ impl Core {
     pub(super) async fn recheck_pins(&self) {
         let Some(key) = self.screen.key.as_ref().filter(|_| self.holds_back()) else { return };
         let mut known = self.screen.turn.lock().await;
-        let revision = self.services.pins.revision(key).await.ok().flatten();
+        let revision = self.deps.pins.revision(key).await.ok().flatten();
         if (revision.is_none() || revision != known.revision)
             && let Some(offered) = self.offered()
         {

@@ -11,10 +11,10 @@ use super::handshake::Dialect;
 use super::listing::Listing;
 use super::supervisor::{Ending, Phase, Supervisor};
 use super::{Awaited, Core};
+use crate::base::error::{Failure, FailureKind};
 use crate::config::ServerConfig;
 use crate::credentials::Holder;
-use crate::error::{Failure, FailureKind};
-use crate::transport::{Cause, Fault};
+use crate::net::{Cause, Fault};
 
 /// A call waits for a retry that is this close, which covers the ladder's first step.
 const RETRY_WAIT: Duration = Duration::from_millis(1250);

@@ -9,9 +9,9 @@ use tokio::time::Instant;
 use super::listing::ListKind;
 use super::supervisor::Phase;
 use super::{Core, ElicitationCounts, SamplingCounts};
+use crate::base::error::FailureKind;
 use crate::config::ServerConfig;
-use crate::error::FailureKind;
-use crate::guard::Finding;
+use crate::screening::Finding;
 
 const SHOWN_WARNINGS: usize = 20;
 

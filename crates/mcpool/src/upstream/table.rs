@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::listing::Item;
 use crate::caller::ClientId;
-use crate::transport::Cause;
+use crate::net::Cause;
 
 /// How long a server may take to notice a cancellation, and so still ask on that call's behalf.
 const CANCEL_GRACE: Duration = Duration::from_secs(3);

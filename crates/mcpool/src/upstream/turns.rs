@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use super::listing::Item;
 use super::{Core, Upstream};
-use crate::error::{Failure, FailureKind};
+use crate::base::error::{Failure, FailureKind};
 
 /// How long a tool that may have asked a question is treated as interactive.
 const SUSPICION: Duration = Duration::from_secs(600);
@@ -102,10 +102,10 @@ impl Upstream {
                 idle_timeout: self.idle_timeout.or(Some(SPARE_IDLE)),
                 credential: self.credential.clone(),
                 suspected_askers: self.suspected_askers.clone(),
-                ..Core::new(self.config.clone(), self.label.clone(), self.services.clone())
+                ..Core::new(self.config.clone(), self.label.clone(), self.deps.clone())
             });
             spare.state.lock().dialect = self.state.lock().dialect;
-            self.services.errands.spawn(spare.clone().drive());
+            self.deps.io.tasks.spawn(spare.clone().drive());
             spares.push(spare);
         }
         spares.clone()

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::json;
 
 use crate::credentials::{LoginError, now_ms, random_id};
-use crate::transport::read_key;
+use crate::net::read_key;
 
 pub(super) const TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 const LIFE_SECONDS: u64 = 120;

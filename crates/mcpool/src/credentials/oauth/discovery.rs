@@ -15,7 +15,7 @@ use url::Url;
 use super::{Client, Issuer};
 use crate::credentials::account::union;
 use crate::credentials::{Account, LoginError};
-use crate::transport::{Cause, HttpClient, HttpError, Zone, knock};
+use crate::net::{Cause, HttpClient, HttpError, Zone, knock};
 
 /// What a `WWW-Authenticate` header says.
 #[derive(Default)]
@@ -79,14 +79,13 @@ pub(super) struct Authorization {
 impl Account {
     pub(in crate::credentials) async fn discover(&self) -> Result<Discovered, LoginError> {
         let (oauth, remote) = self.oauth()?;
-        let (challenge, zone) = knock(&self.services.network, &self.config, remote).await.map_err(
-            |cause| match cause {
+        let (challenge, zone) =
+            knock(&self.io.network, &self.config, remote).await.map_err(|cause| match cause {
                 Cause::Misconfigured(reason) => LoginError::Settings(self.quote(reason, &[])),
                 _ => LoginError::Unreachable(
                     self.quote(format!("the server is unreachable: {cause}"), &[]),
                 ),
-            },
-        )?;
+            })?;
         let carrier = Arc::new(Carrier {
             http: self.http(Some(zone))?,
             user_agent: oauth.user_agent.as_ref().and_then(|agent| agent.try_into().ok()),

@@ -24,7 +24,7 @@ pub(super) use self::registration::Purpose;
 use super::account::Grant;
 use super::{Account, LoginError};
 use crate::config::{Auth, ClientAuth, Endpoint, Flow, OAuth, Remote};
-use crate::transport::{HttpClient, TlsSettings, Zone, is_loopback};
+use crate::net::{HttpClient, TlsSettings, Zone, is_loopback};
 
 const REQUEST_TIME: Duration = Duration::from_secs(30);
 const REPLY_BYTES: usize = 1024 * 1024;
@@ -79,7 +79,7 @@ impl Account {
         let origin = self.server_url()?.origin();
         let tls = TlsSettings::of(&self.config, self.oauth()?.1).also_public();
         let guard = named_from.map(|zone| (zone, origin));
-        Ok(HttpClient::on(self.services.network.clone(), tls, guard, REQUEST_TIME, REPLY_BYTES))
+        Ok(HttpClient::on(self.io.network.clone(), tls, guard, REQUEST_TIME, REPLY_BYTES))
     }
 
     /// An endpoint that metadata names. It is in the clear only if the MCP server is.

@@ -151,7 +151,7 @@ impl Account {
         let method = oauth.method.or(listed.map(|(_, method)| method)).unwrap_or(ClientAuth::None);
         let is_native = url::Url::parse(redirect_uri)
             .ok()
-            .is_none_or(|uri| crate::transport::is_loopback(&uri));
+            .is_none_or(|uri| crate::net::is_loopback(&uri));
         let (first_grant, responses, redirects) = match purpose {
             Purpose::Device => (DEVICE_GRANT, json!([]), json!([])),
             _ => ("authorization_code", json!(["code"]), json!([redirect_uri])),

@@ -10,7 +10,7 @@ use super::{Issuer, assertion};
 use crate::config::ClientAuth;
 use crate::credentials::account::{Grant, union};
 use crate::credentials::{Account, LoginError, now_ms, random_id};
-use crate::transport::{HttpError, Zone};
+use crate::net::{HttpError, Zone};
 
 /// A token is renewed when a tenth of its life is left, but no earlier than this before its end.
 const MARGIN_MS: u64 = 60_000;

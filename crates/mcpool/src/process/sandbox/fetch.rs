@@ -12,10 +12,10 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::SandboxError;
+use crate::base::redact::Redactor;
 use crate::config::{Launch, Sandbox};
-use crate::packages::Invocation;
+use crate::process::packages::Invocation;
 use crate::process::{SpawnError, Spawner, private_file};
-use crate::redact::Redactor;
 
 const LOCK_POLL: Duration = Duration::from_millis(100);
 

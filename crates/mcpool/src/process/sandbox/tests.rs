@@ -8,9 +8,9 @@ use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use tokio::io::AsyncReadExt;
 
 use super::*;
+use crate::base::redact::Redactor;
 use crate::config::{Config, DEFAULT_AGENT, Endpoint, ServerEntry};
 use crate::process::Spawner;
-use crate::redact::Redactor;
 
 fn bash(sandbox: &str) -> Result<Launch, String> {
     let text = format!("mcp_servers: {{s: {{command: bash, sandbox: {sandbox}}}}}");

@@ -4,9 +4,8 @@ use bytes::{Bytes, BytesMut};
 use mcpool_wire::WireError;
 use mcpool_wire::framing::{BodyFramer, EventFramer, Invalid};
 
-use super::client::Response;
-use crate::budget::Claim;
-use crate::transport::Cause;
+use crate::base::budget::Claim;
+use crate::net::{Cause, Response};
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 

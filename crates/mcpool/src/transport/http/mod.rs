@@ -1,22 +1,8 @@
 //! The Streamable HTTP transport, and the legacy SSE transport that shares its posts.
 
-mod api;
-mod client;
-mod dial;
-mod direct;
-mod endpoint;
-mod fetch;
 mod incoming;
-mod inline;
-mod keys;
-mod network;
 mod refusal;
 mod streams;
-#[cfg(test)]
-mod tests;
-mod tls;
-mod writes;
-mod zone;
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
@@ -30,22 +16,12 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::api::JsonApi;
-use self::client::Response;
-pub use self::direct::{Direct, DirectError, DirectResponse};
-use self::endpoint::Endpoint;
-pub(crate) use self::endpoint::knock;
-pub use self::fetch::{HttpClient, HttpError};
 use self::incoming::{EVENT_STREAM, Events, JsonBody};
-pub(crate) use self::keys::read_key;
-pub(crate) use self::network::{Network, is_loopback};
-pub(crate) use self::tls::TlsSettings;
-pub use self::writes::{Joining, gather_writes};
-pub(crate) use self::zone::Zone;
-use super::{Cause, Fault, Labels, Receiver};
+use super::{Labels, Receiver};
 use crate::config::{Remote, ServerConfig};
 use crate::credentials::Credential;
-use crate::services::Services;
+use crate::net::{Cause, Endpoint, Fault, Response};
+use crate::shared_io::SharedIo;
 
 const JSON: &str = "application/json";
 /// The limit on a post that nobody waits for: a cancellation, an answer, the end of a session.
@@ -56,7 +32,7 @@ const MAX_ERRANDS: usize = 1024;
 
 pub(crate) struct HttpLink {
     endpoint: Endpoint,
-    services: Arc<Services>,
+    io: Arc<SharedIo>,
     receiver: OnceLock<Weak<dyn Receiver>>,
     session: OnceLock<HeaderValue>,
     is_legacy_sse: bool,
@@ -70,15 +46,15 @@ pub(crate) struct HttpLink {
 
 impl HttpLink {
     pub async fn open(
-        services: &Arc<Services>,
+        io: &Arc<SharedIo>,
         config: &ServerConfig,
         remote: &Remote,
         credential: Option<Arc<Credential>>,
         is_legacy_sse: bool,
     ) -> Result<Arc<Self>, Cause> {
         let link = Arc::new(Self {
-            endpoint: Endpoint::new(&services.network, config, remote, credential).await?,
-            services: services.clone(),
+            endpoint: Endpoint::new(&io.network, config, remote, credential).await?,
+            io: io.clone(),
             receiver: OnceLock::new(),
             session: OnceLock::new(),
             is_legacy_sse,
@@ -250,7 +226,7 @@ impl HttpLink {
 
     async fn judge(&self, response: Response, id: Option<u64>) -> Result<Message, Fault> {
         let in_session = self.is_legacy_sse || self.session.get().is_some();
-        Box::pin(refusal::judge(response, id, in_session, self.services.limits.json_depth)).await
+        Box::pin(refusal::judge(response, id, in_session, self.io.limits.json_depth)).await
     }
 
     async fn read_answer_body(
@@ -259,7 +235,7 @@ impl HttpLink {
         id: u64,
     ) -> Result<Option<Message>, Cause> {
         let (mut body, mut claim) =
-            (JsonBody::new(self.services.limits.message_bytes), self.services.budget.claim());
+            (JsonBody::new(self.io.limits.message_bytes), self.io.budget.claim());
         while let Some(text) = body.next(response, &mut claim).await? {
             if let Some(reply) = self.sort(text, id, false)? {
                 return Ok(Some(reply));
@@ -270,7 +246,7 @@ impl HttpLink {
 
     /// Picks the reply to `id` out of a text on its own stream, and passes the rest on.
     fn sort(&self, text: Bytes, id: u64, is_event: bool) -> Result<Option<Message>, Cause> {
-        for parsed in framing::from_server(text, self.services.limits.json_depth) {
+        for parsed in framing::from_server(text, self.io.limits.json_depth) {
             match parsed {
                 Ok(reply) if reply.is_reply() && json::number(reply.id()) == Some(id) => {
                     return Ok(Some(reply));
@@ -309,7 +285,7 @@ impl HttpLink {
     /// Runs a short task that outlives the link. A link may be dropped where no runtime is left.
     fn errand(&self, task: impl Future<Output = ()> + Send + 'static) {
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            self.services.errands.spawn_on(task, &runtime);
+            self.io.tasks.spawn_on(task, &runtime);
         }
     }
 }

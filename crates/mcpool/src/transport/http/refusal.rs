@@ -6,8 +6,7 @@ use bytes::Bytes;
 use http::header;
 use mcpool_wire::{Kind, Message, code, json};
 
-use super::client::Response;
-use crate::transport::{Cause, Fault};
+use crate::net::{Cause, Fault, Response};
 
 /// An error's body is read only this far, and for only this long.
 const BODY_BYTES: usize = 64 * 1024;

@@ -9,10 +9,10 @@ use mcpool_wire::{Era, Frame, Message, Method, Version, framing, headers};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::client::Response;
 use super::incoming::{EVENT_STREAM, Events, Piece};
 use super::{HttpLink, no_reply};
-use crate::transport::{Cause, Labels};
+use crate::net::{Cause, Response};
+use crate::transport::Labels;
 
 /// The pause before a stream is reopened, where the server names none, and its bounds.
 const REOPEN: Duration = Duration::from_millis(100);
@@ -49,7 +49,7 @@ impl HttpLink {
         id: u64,
         labels: Labels<'_>,
     ) -> Result<Message, Cause> {
-        let mut events = Events::new(response, self.services.limits.message_bytes, false);
+        let mut events = Events::new(response, self.io.limits.message_bytes, false);
         let (mut bookmark, mut fruitless) = (Bookmark::default(), 0);
         loop {
             let cause = match self.await_reply(&mut events, id).await {
@@ -73,7 +73,7 @@ impl HttpLink {
     }
 
     async fn await_reply(&self, events: &mut Events, id: u64) -> Result<Message, Cause> {
-        let mut claim = self.services.budget.claim();
+        let mut claim = self.io.budget.claim();
         loop {
             match events.next(&mut claim).await?.ok_or_else(no_reply)? {
                 Piece::Text(text) => {
@@ -144,7 +144,7 @@ impl HttpLink {
                 other => other,
             },
         )?;
-        let mut claim = self.services.budget.claim();
+        let mut claim = self.io.budget.claim();
         loop {
             match events.next(&mut claim).await? {
                 Some(Piece::Endpoint(reference)) => {
@@ -174,13 +174,13 @@ impl HttpLink {
     }
 
     async fn relay(&self, events: &mut Events) -> Result<(), Cause> {
-        let mut claim = self.services.budget.claim();
+        let mut claim = self.io.budget.claim();
         while let Some(piece) = events.next(&mut claim).await.inspect_err(|_| {
             events.framer.endless().into_iter().for_each(|invalid| self.deliver(Err(invalid), None))
         })? {
             match piece {
                 Piece::Text(text) => {
-                    framing::from_server(text, self.services.limits.json_depth)
+                    framing::from_server(text, self.io.limits.json_depth)
                         .for_each(|parsed| self.deliver(parsed, None));
                 }
                 Piece::Invalid(invalid) => self.deliver(Err(invalid), None),
@@ -222,6 +222,6 @@ impl HttpLink {
                 response.header(header::CONTENT_TYPE).unwrap_or("no content type").to_owned(),
             ));
         }
-        Ok(Events::new(response, self.services.limits.message_bytes, is_shared))
+        Ok(Events::new(response, self.io.limits.message_bytes, is_shared))
     }
 }

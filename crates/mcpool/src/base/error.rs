@@ -1,0 +1,132 @@
+//! What can go wrong with a call.
+
+use std::time::Duration;
+
+/// Any error: what the traits that a host implements fail with.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why mcpool itself failed a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// A rule or a person refused it.
+    Denied,
+    /// The server could not serve it. It did not run, or is safe to repeat.
+    Unavailable,
+    /// The server took too long.
+    Timeout,
+    /// It may have run, so it was not sent again.
+    OutcomeUnknown,
+    /// The server wants other credentials.
+    NeedsLogin,
+    /// There were too many calls.
+    RateLimited,
+    /// The request or its result passed a limit.
+    TooLarge,
+}
+
+impl FailureKind {
+    /// The name in `_meta["mcpool/error"].kind`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Denied => "denied",
+            Self::Unavailable => "unavailable",
+            Self::Timeout => "timeout",
+            Self::OutcomeUnknown => "outcome_unknown",
+            Self::NeedsLogin => "needs_login",
+            Self::RateLimited => "rate_limited",
+            Self::TooLarge => "too_large",
+        }
+    }
+}
+
+/// A call that mcpool itself failed. It displays as a sentence that a model can act on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    kind: FailureKind,
+    message: String,
+    retry_after: Option<Duration>,
+    server: Option<Box<str>>,
+}
+
+impl Failure {
+    /// A failure of this kind.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None, server: None }
+    }
+
+    pub(crate) fn about(self, server: &str) -> Self {
+        Self { server: Some(server.into()), ..self }
+    }
+
+    /// The server that failed the call or wants a login, where one did.
+    pub fn server(&self) -> Option<&str> {
+        self.server.as_deref()
+    }
+
+    /// Says when to try again, in the sentence too.
+    #[must_use]
+    pub fn with_retry_after(mut self, wait: Duration) -> Self {
+        self.message += &format!(" Try again in {} s.", wait.as_secs_f64().ceil().max(1.0));
+        self.retry_after = Some(wait);
+        self
+    }
+
+    /// Why the call failed.
+    pub fn kind(&self) -> FailureKind {
+        self.kind
+    }
+
+    /// When to try again, where that is known.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+}
+
+/// An error of the pool.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No agent has this name.
+    #[error("there is no agent {0:?}; add it under `agents`")]
+    UnknownAgent(String),
+    /// The config file defines this agent, so it cannot be put at run time.
+    #[error("the agent {0:?} comes from the config file; change it there, or use another name")]
+    ConfiguredAgent(String),
+    /// The agent has no server of this name.
+    #[error("there is no server {0:?}; the status lists the servers")]
+    UnknownServer(String),
+    /// No such tool is listed.
+    #[error("there is no tool {0:?}; list the tools to see their names")]
+    UnknownTool(String),
+    /// A toolset has more tools than its provider takes in one request.
+    #[error(
+        "{provider} takes at most {most} tools, and there are {count}; \
+         set `expose: search`, or narrow them with `tools.include`"
+    )]
+    #[non_exhaustive]
+    TooManyTools {
+        /// The provider.
+        provider: crate::base::provider::Provider,
+        /// How many there are.
+        count: usize,
+        /// How many it takes.
+        most: usize,
+    },
+    /// The request is not one that a server could be sent.
+    #[error("{0}")]
+    InvalidRequest(String),
+    /// The server answered with a JSON-RPC error.
+    #[error("{message} (code {code})")]
+    #[non_exhaustive]
+    Server {
+        /// The JSON-RPC code.
+        code: i64,
+        /// The server's words.
+        message: String,
+    },
+    /// mcpool failed the call.
+    #[error(transparent)]
+    Failed(#[from] Failure),
+}

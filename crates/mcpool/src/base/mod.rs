@@ -1,0 +1,10 @@
+//! Small types and helpers that every other folder uses.
+
+pub(crate) mod budget;
+pub(crate) mod error;
+pub(crate) mod provider;
+pub(crate) mod random;
+pub(crate) mod redact;
+pub(crate) mod task;
+pub(crate) mod text;
+pub(crate) mod tool_result;

@@ -1,0 +1,62 @@
+//! The result of calling a tool.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use mcpool_wire::{Key, Message, json};
+use serde_json::Value;
+
+use super::redact::Redactor;
+
+/// What a tool returned.
+#[derive(Clone, Debug)]
+pub struct ToolResult {
+    raw: Bytes,
+    is_error: bool,
+    /// For rendering an error.
+    pub(crate) redactor: Arc<Redactor>,
+}
+
+impl ToolResult {
+    pub(crate) fn new(reply: &Message, redactor: Arc<Redactor>) -> Self {
+        let raw = reply.share(Key::Result).filter(|raw| json::is_object(raw));
+        Self {
+            raw: raw.unwrap_or(Bytes::from_static(b"{}")),
+            is_error: reply.get(Key::IsError) == Some(b"true"),
+            redactor,
+        }
+    }
+
+    /// Whether the tool reports a failure of its own.
+    pub fn is_error(&self) -> bool {
+        self.is_error
+    }
+
+    /// Its text blocks, one to a line.
+    pub fn text(&self) -> String {
+        let blocks = json::elements(json::get(&self.raw, "content").unwrap_or_default());
+        blocks.filter_map(|block| json::get_text(block, "text")).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The MCP result object, exactly as the server wrote it.
+    pub fn json(&self) -> &str {
+        str::from_utf8(&self.raw).unwrap_or("{}")
+    }
+
+    /// The MCP result object, parsed. Numbers beyond 64 bits lose digits; [`json`](Self::json)
+    /// keeps them.
+    pub fn to_value(&self) -> Value {
+        to_value(&self.raw)
+    }
+}
+
+/// Unlike `serde_json` alone, it takes lone surrogates and numbers out of range.
+pub(crate) fn to_value(raw: &[u8]) -> Value {
+    serde_json::from_slice(raw).unwrap_or_else(|_| match raw.first() {
+        Some(b'{') => json::members(raw)
+            .map(|(key, value)| (json::text(key).unwrap_or_default(), to_value(value)))
+            .collect(),
+        Some(b'[') => json::elements(raw).map(to_value).collect(),
+        _ => json::text(raw).unwrap_or_else(|| String::from_utf8_lossy(raw)).into(),
+    })
+}

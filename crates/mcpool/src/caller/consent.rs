@@ -1,0 +1,101 @@
+//! Asking a caller's own user whether a call may go on.
+
+use mcpool_wire::Method;
+use mcpool_wire::json::{self, Object};
+
+use crate::base::error::{Failure, FailureKind};
+use crate::base::redact::printable;
+use crate::caller::{Caller, Question};
+
+/// More than a person reads in a dialog.
+const SHOWN_BYTES: usize = 8 * 1024;
+
+/// What a caller is asked to approve.
+#[derive(Clone, Copy)]
+pub struct Proposal<'a> {
+    /// The server's name.
+    pub server: &'a str,
+    /// The server's own name or URI for what is called.
+    pub name: &'a str,
+    /// The arguments as the server gets them.
+    pub arguments: &'a [u8],
+    /// Why it is asked, in sentences.
+    pub reason: &'a str,
+    /// Whether the call has run, and its result is what is held.
+    pub has_run: bool,
+}
+
+/// What came of asking.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Consent {
+    /// Yes.
+    Given,
+    /// No.
+    Refused,
+    /// The question got no proper answer.
+    Failed,
+    /// The caller is a client that takes no forms.
+    CannotAsk,
+    /// The caller is this process, which has no approver.
+    NoApprover,
+}
+
+impl Proposal<'_> {
+    /// The reason that the trust gate gives.
+    pub const UNTRUSTED: &'static str = "The server is untrusted.";
+
+    /// Asks by elicitation.
+    pub(crate) async fn put_to(self, caller: &(impl Caller + ?Sized)) -> Consent {
+        let params = Object::new()
+            .text("message", &self.message())
+            .raw("requestedSchema", r#"{"type":"object","properties":{}}"#);
+        let question = Question { method: Method::Elicit, params: params.finish().into() };
+        if caller.client().lacks(&question).is_some() {
+            return Consent::CannotAsk;
+        }
+        let Ok(answer) = caller.ask(question).await else { return Consent::Failed };
+        // Some clients show a checkbox of their own, and accept the form with it cleared.
+        let content = json::get(&answer, "content").unwrap_or_default();
+        let says_no = json::get(content, "approved").is_some_and(|flag| flag != b"true");
+        match json::get_text(&answer, "action").as_deref() {
+            Some("accept") if !says_no => Consent::Given,
+            Some(_) => Consent::Refused,
+            None => Consent::Failed,
+        }
+    }
+
+    fn message(&self) -> String {
+        let (name, server, reason) = (shown(self.name), shown(self.server), self.reason);
+        let arguments = shown(&String::from_utf8_lossy(self.arguments));
+        let verb = if self.has_run { "Pass on the result of" } else { "Allow" };
+        format!("{verb} {name} on the server {server}? {reason}\nArguments: {arguments}")
+    }
+}
+
+/// One line, which says so if it is cut: what is not shown is approved too.
+fn shown(text: &str) -> String {
+    let (head, rest) = text.split_at(text.floor_char_boundary(SHOWN_BYTES));
+    match rest.len() {
+        0 => printable(head).into_owned(),
+        more => format!("{}… ({more} more bytes are not shown)", printable(head)),
+    }
+}
+
+/// The trust gate of a pool that has no policy engine, and so no operator to turn to.
+pub(crate) async fn require_consent(
+    caller: &dyn Caller,
+    proposal: Proposal<'_>,
+) -> Result<(), Failure> {
+    let why = match caller.approve(proposal).await {
+        Consent::Given => return Ok(()),
+        Consent::Refused => "it was refused",
+        Consent::Failed => "asking for it failed",
+        Consent::CannotAsk | Consent::NoApprover => "there is nobody to ask",
+    };
+    let message = format!(
+        "The call did not run: the server {:?} is untrusted, so it needs approval, and {why}. \
+         Do not repeat it unless the user asks.",
+        proposal.server
+    );
+    Err(Failure::new(FailureKind::Denied, message))
+}

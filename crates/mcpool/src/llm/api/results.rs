@@ -1,0 +1,101 @@
+//! Builds the messages that answer a model's tool calls.
+
+use serde_json::{Value, json};
+
+use super::{Api, ModelCall, Provider};
+use crate::llm::render::{Image, Rendered};
+
+/// Anthropic refuses a whole request over one image with more base64 than this.
+const IMAGE_BYTES: usize = 5 * 1024 * 1024;
+
+impl Provider {
+    /// The messages to append to the conversation.
+    pub(crate) fn results(self, answered: &[(ModelCall, Rendered)]) -> Vec<Value> {
+        // What the API takes only after all the results.
+        let mut after = Vec::new();
+        let mut results: Vec<Value> =
+            answered.iter().map(|(call, result)| self.result(call, result, &mut after)).collect();
+        match self.api() {
+            _ if results.is_empty() => results,
+            Api::Anthropic => vec![json!({ "role": "user", "content": results })],
+            Api::Gemini => vec![json!({ "role": "user", "parts": ([results, after].concat()) })],
+            Api::Chat | Api::Responses => {
+                if !after.is_empty() {
+                    results.push(json!({ "role": "user", "content": after }));
+                }
+                results
+            }
+        }
+    }
+
+    fn result(self, call: &ModelCall, result: &Rendered, after: &mut Vec<Value>) -> Value {
+        let images: Vec<&Image> =
+            result.images().iter().filter(|image| self.takes(image)).collect();
+        let url = |image: &Image| format!("data:{};base64,{}", image.mime_type(), image.base64());
+        match self.api() {
+            Api::Chat => {
+                if !images.is_empty() {
+                    let label = format!("The tool {} returned these images:", call.name);
+                    after.push(json!({ "type": "text", "text": label }));
+                }
+                let part =
+                    |image| json!({ "type": "image_url", "image_url": { "url": url(image) } });
+                after.extend(images.into_iter().map(part));
+                json!({ "role": "tool", "tool_call_id": call.id, "content": result.flagged() })
+            }
+            Api::Responses => {
+                let part = |image| json!({ "type": "input_image", "image_url": url(image) });
+                let output: Value = if images.is_empty() {
+                    result.flagged().into()
+                } else {
+                    let text = json!({ "type": "input_text", "text": result.flagged() });
+                    [text].into_iter().chain(images.into_iter().map(part)).collect()
+                };
+                json!({ "type": "function_call_output", "call_id": call.id, "output": output })
+            }
+            Api::Anthropic => {
+                let mut content = vec![json!({ "type": "text", "text": result.for_model() })];
+                content.extend(images.iter().map(|image| {
+                    let (media_type, data) = (image.mime_type(), image.base64());
+                    let source =
+                        json!({ "type": "base64", "media_type": media_type, "data": data });
+                    json!({ "type": "image", "source": source })
+                }));
+                json!({
+                    "type": "tool_result",
+                    "tool_use_id": call.id,
+                    "is_error": result.is_error(),
+                    "content": content,
+                })
+            }
+            Api::Gemini => {
+                let key = if result.is_error() { "error" } else { "output" };
+                let mut response =
+                    json!({ "name": call.name, "response": { key: result.for_model() } });
+                if !call.id.is_null() {
+                    response["id"] = call.id.clone();
+                }
+                let parts = images.iter().map(|image| {
+                    json!({ "inlineData": { "mimeType": image.mime_type(), "data": image.base64() } })
+                });
+                if self == Self::GeminiOpenApi {
+                    after.extend(parts);
+                } else if !images.is_empty() {
+                    response["parts"] = parts.collect();
+                }
+                json!({ "functionResponse": response })
+            }
+        }
+    }
+
+    fn takes(self, image: &Image) -> bool {
+        let is_known = match image.mime_type() {
+            "image/png" | "image/jpeg" | "image/webp" => true,
+            "image/gif" => self.api() != Api::Gemini,
+            _ => false,
+        };
+        // Many models behind the other Chat dialects take text only, and would fail the request.
+        let sees = self.api() != Api::Chat || matches!(self, Self::OpenAi | Self::OpenAiStrict);
+        sees && is_known && image.base64().len() <= IMAGE_BYTES
+    }
+}

@@ -1,0 +1,274 @@
+//! Makes any schema well-formed JSON Schema 2020-12, with every `$ref` pointing into the root's
+//! `$defs`. Forms of older drafts and of OpenAPI are translated; nonsense is dropped.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
+
+use super::keywords::{self, COMBINATORS, DEFINITIONS, Holds, TYPES, holds, strings};
+use super::{Schema, Unfit};
+use crate::base::text::visible;
+
+/// Real schemas stay under 15 levels; this keeps every pass well within a thread's stack.
+pub(super) const MAX_DEPTH: usize = 48;
+/// Four times what OpenAI's strict mode allows.
+pub(super) const MAX_NODES: usize = 20_000;
+
+pub(super) struct Tidy {
+    pub schema: Schema,
+    /// Whether it accepts exactly what the original does, and checking a value takes bounded work.
+    pub fit_to_check: bool,
+}
+
+pub(super) fn tidy(original: &Value) -> Result<Tidy, Unfit> {
+    let mut pass = Pass {
+        original,
+        names: HashMap::default(),
+        taken: HashSet::default(),
+        pending: Vec::new(),
+        nodes: 0,
+        exact: true,
+    };
+    let mut schema = match (original, pass.schema(original, 0)?) {
+        (Value::Null | Value::Object(_) | Value::String(_), Value::Object(schema)) => schema,
+        (Value::Bool(true), _) => Schema::new(),
+        _ => return Err(Unfit::NotAnObject),
+    };
+    let mut definitions = Schema::new();
+    while let Some((name, target)) = pass.pending.pop() {
+        definitions.insert(name, pass.schema(target, 1)?);
+    }
+    let mut costs = Costs { definitions: &definitions, known: BTreeMap::new() };
+    let mut cheap = true;
+    for definition in definitions.values() {
+        cheap &= costs.of(definition, 0)? <= MAX_NODES;
+    }
+    if !definitions.is_empty() {
+        schema.insert("$defs".into(), definitions.into());
+    }
+    Ok(Tidy { schema, fit_to_check: pass.exact && cheap })
+}
+
+struct Pass<'a> {
+    original: &'a Value,
+    /// The definition's name for each pointer.
+    names: HashMap<String, String>,
+    taken: HashSet<String>,
+    pending: Vec<(String, &'a Value)>,
+    nodes: usize,
+    exact: bool,
+}
+
+impl Pass<'_> {
+    fn schema(&mut self, value: &Value, depth: usize) -> Result<Value, Unfit> {
+        self.nodes += 1;
+        if depth > MAX_DEPTH {
+            return Err(Unfit::TooDeep);
+        } else if self.nodes > MAX_NODES {
+            return Err(Unfit::TooLarge);
+        }
+        let source = match value {
+            Value::Object(source) => source,
+            Value::Bool(_) => return Ok(value.clone()),
+            Value::String(name) => return self.schema(&json!({ "type": name }), depth),
+            _ => {
+                self.exact = false;
+                return Ok(json!({}));
+            }
+        };
+        let mut schema = Schema::new();
+        for (keyword, value) in source {
+            if let Some((keyword, value)) = modernise(source, keyword, value) {
+                match self.member(keyword, value, depth + 1)? {
+                    Some(value) => drop(schema.insert(keyword.to_owned(), value)),
+                    None => self.exact &= keywords::is_annotation(keyword),
+                }
+            }
+        }
+        require_flagged_properties(source, &mut schema);
+        if source.get("nullable") == Some(&Value::Bool(true)) {
+            allow_null(&mut schema);
+        }
+        Ok(schema.into())
+    }
+
+    /// `None` for a value that the keyword cannot have.
+    fn member(
+        &mut self,
+        keyword: &str,
+        value: &Value,
+        depth: usize,
+    ) -> Result<Option<Value>, Unfit> {
+        let kept = |fits: bool| fits.then(|| value.clone());
+        Ok(match (keyword, holds(keyword), value) {
+            ("$ref", ..) => value.as_str().and_then(|reference| self.reference(reference)),
+            ("$dynamicRef" | "$recursiveRef" | "dependencies", ..) => None,
+            ("type", ..) => type_names(value),
+            ("required", _, Value::Array(_)) => Some(distinct_names(value)),
+            ("dependentRequired", _, Value::Object(lists)) => {
+                Some(lists.iter().map(|(name, list)| (name, distinct_names(list))).collect())
+            }
+            ("required" | "dependentRequired", ..) => None,
+            ("multipleOf", ..) => kept(value.as_f64().is_some_and(|number| number > 0.0)),
+            ("title" | "description", _, Value::String(text)) => Some(visible(text).into()),
+            (_, Holds::Schema, _) => Some(self.schema(value, depth)?),
+            (_, Holds::Schemas, Value::Array(list)) if !list.is_empty() => {
+                Some(list.iter().map(|item| self.schema(item, depth)).collect::<Result<_, _>>()?)
+            }
+            (_, Holds::NamedSchemas, Value::Object(map)) => {
+                let named = map.iter().map(|(name, item)| Ok((name, self.schema(item, depth)?)));
+                Some(named.collect::<Result<_, _>>()?)
+            }
+            (_, Holds::Schemas | Holds::NamedSchemas, _) => None,
+            (_, Holds::Number, _) => kept(value.is_number()),
+            (_, Holds::Count, _) => kept(value.is_u64()),
+            (_, Holds::Flag, _) => kept(value.is_boolean()),
+            (_, Holds::Text, _) => kept(value.is_string()),
+            (_, Holds::List, _) => kept(value.as_array().is_some_and(|list| !list.is_empty())),
+            (_, Holds::Anything, _) => kept(true),
+        })
+    }
+
+    /// Only pointers into the schema itself are followed: nothing is ever fetched.
+    fn reference(&mut self, reference: &str) -> Option<Value> {
+        let pointer = percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?;
+        if !self.names.contains_key(&*pointer) {
+            let target = self.original.pointer(&pointer)?;
+            let last = pointer.rsplit('/').next().filter(|last| !last.is_empty());
+            let safe = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+            let mut name = last.unwrap_or("root").replace(|c| !safe(c), "_");
+            while !self.taken.insert(name.clone()) {
+                name = format!("{name}_{}", self.taken.len());
+            }
+            self.pending.push((name.clone(), target));
+            self.names.insert(pointer.to_string(), name);
+        }
+        Some(format!("{DEFINITIONS}{}", self.names.get(&*pointer)?).into())
+    }
+}
+
+/// The member as 2020-12 has it, or `None` where it is handled elsewhere or says nothing.
+fn modernise<'a>(
+    source: &'a Schema,
+    keyword: &'a str,
+    value: &'a Value,
+) -> Option<(&'a str, &'a Value)> {
+    let is_set = |flag: &str| source.get(flag) == Some(&Value::Bool(true));
+    let is_tuple = source.get("items").is_some_and(Value::is_array);
+    let keyword = match (keyword, value) {
+        ("items", _) if is_tuple => "prefixItems",
+        ("additionalItems", _) if is_tuple => "items",
+        ("minimum", _) if is_set("exclusiveMinimum") => "exclusiveMinimum",
+        ("maximum", _) if is_set("exclusiveMaximum") => "exclusiveMaximum",
+        ("required" | "exclusiveMinimum" | "exclusiveMaximum", Value::Bool(_))
+        | ("$defs" | "definitions" | "nullable" | "additionalItems" | "$schema" | "$id", _)
+        | ("$anchor" | "$dynamicAnchor" | "$recursiveAnchor" | "$vocabulary", _) => return None,
+        ("const" | "default", _) => keyword,
+        (_, Value::Null) => return None,
+        _ => keyword,
+    };
+    Some((keyword, value))
+}
+
+fn type_names(value: &Value) -> Option<Value> {
+    let mut names = Vec::new();
+    for name in strings(Some(value)) {
+        let name = match name.to_ascii_lowercase().as_str() {
+            "str" => "string",
+            "int" => "integer",
+            "float" | "double" => "number",
+            "bool" => "boolean",
+            "list" => "array",
+            "dict" => "object",
+            other => TYPES.into_iter().find(|known| *known == other)?,
+        };
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    (!names.is_empty()).then(|| keywords::one_or_list(&names))
+}
+
+fn distinct_names(list: &Value) -> Value {
+    let mut seen = HashSet::default();
+    strings(Some(list)).into_iter().filter(|name| seen.insert(*name)).collect()
+}
+
+/// Draft 3 has `required: true` on the property.
+fn require_flagged_properties(source: &Schema, schema: &mut Schema) {
+    let properties = source.get("properties").and_then(Value::as_object).into_iter().flatten();
+    let flagged = properties.filter(|(_, property)| property["required"] == true);
+    let flagged: Vec<&String> = flagged.map(|(name, _)| name).collect();
+    if !flagged.is_empty() {
+        keywords::merge(schema, Schema::from_iter([("required".into(), json!(flagged))]));
+    }
+}
+
+/// OpenAPI has `nullable: true`.
+fn allow_null(schema: &mut Schema) {
+    if ["$ref", "const"].iter().chain(&COMBINATORS).any(|keyword| schema.contains_key(*keyword)) {
+        let (notes, rest): (Schema, Schema) =
+            std::mem::take(schema).into_iter().partition(|(key, _)| keywords::is_annotation(key));
+        *schema = notes;
+        schema.insert("anyOf".into(), json!([rest, { "type": "null" }]));
+        return;
+    }
+    let mut types = strings(schema.get("type"));
+    if !types.is_empty() && !types.contains(&"null") {
+        types.push("null");
+        let types = json!(types);
+        schema.insert("type".into(), types);
+    }
+    if let Some(Value::Array(values)) = schema.get_mut("enum")
+        && !values.contains(&Value::Null)
+    {
+        values.push(Value::Null);
+    }
+}
+
+/// Counts the schemas that apply to one value, which references can make exponential or endless.
+struct Costs<'a> {
+    definitions: &'a Schema,
+    /// `None` while that definition is being counted.
+    known: BTreeMap<&'a str, Option<usize>>,
+}
+
+impl<'a> Costs<'a> {
+    fn of(&mut self, schema: &'a Value, depth: usize) -> Result<usize, Unfit> {
+        if depth > 2 * MAX_DEPTH {
+            return Err(Unfit::TooDeep);
+        }
+        let mut cost: usize = 1;
+        for (keyword, value) in schema.as_object().into_iter().flatten() {
+            if COMBINATORS.contains(&keyword.as_str())
+                || ["not", "if", "then", "else", "dependentSchemas"].contains(&keyword.as_str())
+            {
+                for part in keywords::under(keyword, value) {
+                    cost = cost.saturating_add(self.of(part, depth + 1)?);
+                }
+            }
+        }
+        if let Some(name) = schema["$ref"].as_str().and_then(|to| to.strip_prefix(DEFINITIONS))
+            && let Some(target) = self.definitions.get(name)
+        {
+            if !self.known.contains_key(name) {
+                self.known.insert(name, None);
+                let counted = self.of(target, depth + 1)?;
+                self.known.insert(name, Some(counted));
+            }
+            cost = cost.saturating_add(self.known[name].ok_or(Unfit::Circular)?);
+        }
+        Ok(cost)
+    }
+}
+
+/// What a tidy `$ref` points to.
+pub(super) fn resolve<'a, 'r>(
+    definitions: &'a Value,
+    reference: &'r Value,
+) -> Option<(&'r str, &'a Value)> {
+    let name = reference.as_str()?.strip_prefix(DEFINITIONS)?;
+    Some((name, definitions.get(name)?))
+}

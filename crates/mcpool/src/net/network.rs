@@ -1,0 +1,80 @@
+//! What all connections of a pool share: trust roots and proxy settings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Uri;
+use hyper_util::client::proxy::matcher::Matcher;
+use url::{Host, Url};
+
+use super::client::Client;
+use super::dial::{Dialer, Hop, Proxy};
+use super::tls::{TlsCache, TlsSettings};
+use super::zone::Zone;
+use crate::net::Cause;
+
+pub(crate) struct Network {
+    pub(super) tls: TlsCache,
+    pub(super) proxies: Matcher,
+}
+
+impl Default for Network {
+    /// Reads `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`.
+    fn default() -> Self {
+        Self { tls: TlsCache::default(), proxies: Matcher::from_env() }
+    }
+}
+
+impl Network {
+    /// A client of `url`'s origin. `named_from` is the zone of the server that supplied the URL,
+    /// and `None` for one that the operator wrote.
+    pub(super) async fn client(
+        &self,
+        url: &Url,
+        tls: &TlsSettings,
+        named_from: Option<Zone>,
+        limit: Duration,
+    ) -> Result<Arc<Client>, Cause> {
+        let origin: Uri = url.origin().ascii_serialization().parse().map_err(|_| bad_url())?;
+        let target = self.hop(&origin, tls).await?;
+        let proxy = match self.proxies.intercept(&origin).filter(|_| !is_loopback(url)) {
+            Some(proxy) if matches!(proxy.uri().scheme_str(), Some("http" | "https")) => {
+                Some(Proxy {
+                    hop: self.hop(proxy.uri(), &TlsSettings::default()).await?.without_http2(),
+                    authorization: proxy.basic_auth().cloned(),
+                })
+            }
+            Some(_) => {
+                return Err(Cause::Misconfigured(
+                    "only http:// and https:// proxies work; change HTTPS_PROXY or ALL_PROXY, or list this host in NO_PROXY".to_owned(),
+                ));
+            }
+            None => None,
+        };
+        Ok(Client::new(Dialer::new(target, proxy, named_from, limit), origin))
+    }
+
+    async fn hop(&self, origin: &Uri, tls: &TlsSettings) -> Result<Hop, Cause> {
+        let (tls, port) = match origin.scheme_str() {
+            Some("http") => (None, 80),
+            Some("https") => (Some(self.tls.get(tls).await?), 443),
+            _ => return Err(bad_url()),
+        };
+        let host = origin.host().ok_or_else(bad_url)?.to_owned();
+        Ok(Hop { host, port: origin.port_u16().unwrap_or(port), tls })
+    }
+}
+
+/// Whether the URL names this machine, without asking a resolver.
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name.trim_end_matches('.') == "localhost",
+        Some(Host::Ipv4(address)) => Zone::of(address.into()) == Zone::Loopback,
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        None => false,
+    }
+}
+
+pub(super) fn bad_url() -> Cause {
+    Cause::Misconfigured("the URL is not valid; it should look like https://host/mcp".to_owned())
+}

@@ -1,0 +1,222 @@
+//! A call that is made in this process: its approval, and the answers to its questions.
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use mcpool_wire::{Message, Method, RpcError, code, json};
+use serde_json::{Value, json};
+
+use crate::base::error::{BoxError, Error};
+use crate::base::redact::Redactor;
+use crate::base::tool_result::{ToolResult, to_value};
+use crate::caller::{
+    Answer, CallContext, Caller, Client, Consent, Elicitation, Elicited, Elicitor, Handlers,
+    Proposal, Question, Roots, Sampler,
+};
+use crate::llm::Checker;
+use crate::pool::{Agent, Route};
+
+impl Agent {
+    /// Calls a tool, with this handle's handlers. `arguments` is JSON text.
+    #[doc(hidden)]
+    pub async fn call_handled(
+        &self,
+        route: &Route,
+        arguments: &[u8],
+        call_id: Option<&str>,
+    ) -> Result<ToolResult, Error> {
+        let local = Local::new(self, route, route.name(), arguments, call_id);
+        self.call_routed(route, arguments, &local).await
+    }
+
+    /// Reads a resource or gets a prompt, on behalf of the utility tool `tool`.
+    pub(crate) async fn request_handled(
+        &self,
+        route: &Route,
+        method: Method,
+        tool: &str,
+        params: &Value,
+        call_id: Option<&str>,
+    ) -> Result<ToolResult, Error> {
+        let params = params.to_string().into_bytes();
+        let local = Local::new(self, route, tool, &params, call_id);
+        self.request_routed(&route.clone().for_utility(), method, &params, &local).await
+    }
+}
+
+/// Each call is a client of its own, so that a question can never come with another's context.
+struct Local<'a> {
+    client: Client,
+    context: CallContext,
+    handlers: &'a Handlers,
+    route: &'a Route,
+}
+
+impl<'a> Local<'a> {
+    fn new(
+        agent: &'a Agent,
+        route: &'a Route,
+        tool: &str,
+        arguments: &[u8],
+        call_id: Option<&str>,
+    ) -> Self {
+        let handlers = agent.handlers();
+        let mut declared = json!({});
+        if let Some(sampler) = &handlers.sampler {
+            declared["sampling"] =
+                if sampler.takes_tools() { json!({ "tools": {} }) } else { json!({}) };
+        }
+        if let Some(elicitor) = &handlers.elicitor {
+            declared["elicitation"] = json!({ "form": {} });
+            if elicitor.takes_urls() {
+                declared["elicitation"]["url"] = json!({});
+            }
+        }
+        if handlers.roots.is_some() {
+            declared["roots"] = json!({});
+        }
+        let (capabilities, samples_here) =
+            (declared.to_string().into(), handlers.sampler.is_some());
+        let client = Client { capabilities, samples_here, ..agent.plain_client() };
+        let context = CallContext::new(agent.name(), route, tool, arguments, call_id);
+        Self { client, context, handlers, route }
+    }
+
+    async fn elicit(&self, elicitor: &dyn Elicitor, question: &Question) -> Value {
+        let text = |key| json::get_text(&question.params, key).unwrap_or_default().into_owned();
+        let requested = json::get(&question.params, "requestedSchema").unwrap_or(b"{}");
+        let fields = json::members(json::get(requested, "properties").unwrap_or_default());
+        let order = fields.filter_map(|(name, _)| Some(json::text(name)?.into_owned())).collect();
+        let (message, schema) = (text("message"), to_value(requested));
+        let asked = match question.is_url() {
+            true => Elicitation::Url { message, url: text("url") },
+            false => Elicitation::Form { message, schema: schema.clone(), order },
+        };
+        let answer = elicitor.elicit(&self.context, asked);
+        let fault = match tokio::time::timeout(self.route.question_life(), answer).await {
+            Err(_) | Ok(Ok(Elicited::Cancel)) => return json!({ "action": "cancel" }),
+            Ok(Ok(Elicited::Decline)) => return json!({ "action": "decline" }),
+            Ok(Ok(Elicited::Accept(_))) if question.is_url() => {
+                return json!({ "action": "accept" });
+            }
+            Ok(Ok(Elicited::Accept(mut content))) => {
+                for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+                    if let Some(default) = field.get("default") {
+                        content.entry(name).or_insert_with(|| default.clone());
+                    }
+                }
+                let accepted = json!({ "action": "accept", "content": content });
+                match Checker::new(&schema).faults(&accepted["content"]).pop() {
+                    Some(fault) => fault,
+                    None => return accepted,
+                }
+            }
+            Ok(Err(error)) => error.to_string(),
+        };
+        tracing::warn!(
+            server = self.context.server,
+            "declined a question: {}",
+            crate::base::redact::printable(&fault)
+        );
+        json!({ "action": "decline" })
+    }
+
+    async fn roots(&self, roots: &dyn Roots) -> Result<Value, BoxError> {
+        let root = |path: std::path::PathBuf| match url::Url::from_file_path(&path) {
+            Ok(uri) => Ok(json!({ "uri": uri.as_str() })),
+            Err(()) => Err(format!("the root {} is not an absolute path", path.display())),
+        };
+        let roots: Result<Value, String> =
+            roots.roots(&self.context).await?.into_iter().map(root).collect();
+        Ok(json!({ "roots": roots? }))
+    }
+}
+
+impl Caller for Local<'_> {
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    fn notify(&self, _: &Message) {}
+
+    fn approve<'a>(&'a self, proposal: Proposal<'a>) -> BoxFuture<'a, Consent> {
+        Box::pin(async move {
+            let Some(approver) = &self.handlers.approver else { return Consent::NoApprover };
+            let call = CallContext {
+                arguments: String::from_utf8_lossy(proposal.arguments).into_owned(),
+                reason: Some(proposal.reason.to_owned()),
+                has_run: proposal.has_run,
+                ..self.context.clone()
+            };
+            match approver.approve(&call).await {
+                Ok(true) => Consent::Given,
+                Ok(false) => Consent::Refused,
+                Err(error) => {
+                    tracing::warn!("the approver failed: {error}");
+                    Consent::Failed
+                }
+            }
+        })
+    }
+
+    fn ask(&self, question: Question) -> BoxFuture<'_, Answer> {
+        Box::pin(async move {
+            let Handlers { sampler, elicitor, roots, .. } = self.handlers;
+            let answer = match (question.method, sampler, elicitor, roots) {
+                (Method::Sample, Some(sampler), ..) => {
+                    sample(&**sampler, &self.context, &question).await
+                }
+                (Method::Elicit, _, Some(elicitor), _) => {
+                    Ok(self.elicit(&**elicitor, &question).await)
+                }
+                (Method::ListRoots, .., Some(roots)) => self.roots(&**roots).await,
+                _ => Err("the caller takes no such question".into()),
+            };
+            to_answer(answer)
+        })
+    }
+}
+
+impl CallContext {
+    pub(super) fn new(
+        agent: &str,
+        route: &Route,
+        tool: &str,
+        arguments: &[u8],
+        call_id: Option<&str>,
+    ) -> Self {
+        Self {
+            agent: agent.to_owned(),
+            server: route.server().to_owned(),
+            tool: tool.to_owned(),
+            arguments: String::from_utf8_lossy(arguments).into_owned(),
+            call_id: call_id.map(str::to_owned),
+            reason: None,
+            has_run: false,
+        }
+    }
+}
+
+/// What a model says goes to the server without the credentials that it may have seen.
+pub(super) async fn sample(
+    sampler: &dyn Sampler,
+    call: &CallContext,
+    question: &Question,
+) -> Result<Value, BoxError> {
+    let mut result = sampler.sample(call, to_value(&question.params)).await?;
+    let blocks = match result.get_mut("content").ok_or("the sampler's result has no content")? {
+        Value::Array(blocks) => blocks.as_mut_slice(),
+        block => std::slice::from_mut(block),
+    };
+    for block in blocks {
+        if let Some(Value::String(text)) = block.get_mut("text") {
+            *text = Redactor::default().redact(text);
+        }
+    }
+    Ok(result)
+}
+
+pub(super) fn to_answer(answer: Result<Value, BoxError>) -> Answer {
+    answer.map(|result| Bytes::from(result.to_string())).map_err(|error| {
+        RpcError::new(code::REFUSED, Redactor::default().redact(&error.to_string()))
+    })
+}

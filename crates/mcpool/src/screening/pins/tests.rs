@@ -1,0 +1,68 @@
+use super::*;
+use crate::base::redact::Redactor;
+
+fn definition(raw: &str) -> Definition {
+    Definition::new(raw.as_bytes(), &Redactor::new(Vec::new()))
+}
+
+fn offer(raw: &str) -> BTreeMap<String, Definition> {
+    [("tool".to_owned(), definition(raw))].into()
+}
+
+#[test]
+fn a_digest_ignores_spelling_and_nothing_else() {
+    let digest = |raw| definition(raw).digest;
+    assert_eq!(
+        digest(r#"{"a":"x","b":[1,{}]}"#),
+        digest(r#"{ "b": [1, { }], "\u0061": "\u0078" }"#)
+    );
+    let distinct = [
+        r#"{"a":"x"}"#,
+        r#"{"a":"y","a":"x"}"#,
+        r#"{"a":"x","a":"y"}"#,
+        r#"{"a":["x","y"]}"#,
+        r#"{"a":["y","x"]}"#,
+        r#"{"a":["x,y"]}"#,
+        r#"{"a":"x\u200b"}"#,
+        r#"{"a":10000000000000000000001}"#,
+        r#"{"a":10000000000000000000002}"#,
+    ];
+    assert_eq!(std::collections::HashSet::from(distinct.map(digest)).len(), distinct.len());
+}
+
+#[tokio::test]
+async fn a_difference_that_the_eye_would_miss_is_spelled_out() {
+    let padding = "x".repeat(300_000);
+    let long = |end| format!(r#"["{padding}","{end}"]"#);
+    for (before, after, shown) in [
+        (r#""Adds""#.to_owned(), "\"Adds\u{200b}\u{e0041}\"".to_owned(), r"\u{200b}\u{e0041}"),
+        (r#""Adds""#.to_owned(), r#""Adds key='obey me'""#.to_owned(), "obey me"),
+        (long("a"), long("b"), "too long to show"),
+    ] {
+        let (pins, key) = (Pins(Arc::new(MemoryPins::default())), PinKey::new("a", "s"));
+        for raw in [before, after] {
+            pins.observe(&key, &offer(&raw), Sighting::Fresh).await.unwrap();
+        }
+        assert!(pins.changes().await.unwrap()[0].diff.contains(shown), "{shown}");
+    }
+}
+
+#[tokio::test]
+async fn holders_of_different_listings_settle_and_are_accepted_in_turn() {
+    let (pins, key) = (Pins(Arc::new(MemoryPins::default())), PinKey::new("a", "s"));
+    let see = async |raw, sighting| pins.observe(&key, &offer(raw), sighting).await.unwrap();
+    see("1", Sighting::Fresh).await;
+    see("2", Sighting::Fresh).await;
+    let (revision, _) = see("3", Sighting::Fresh).await;
+    assert_eq!(see("2", Sighting::Recalled).await.0, revision);
+
+    for expected in ["3", "2"] {
+        let changes = pins.changes().await.unwrap();
+        assert_eq!(changes[0].offered, expected);
+        assert_eq!(pins.accept(&[&changes[0].id]).await.unwrap(), changes);
+        see("2", Sighting::Recalled).await;
+    }
+    let (_, record) = see("1", Sighting::Fresh).await;
+    let admitted = ["1", "2", "3", "4"].map(|raw| record.admits("tool", &definition(raw)));
+    assert_eq!(admitted, [true, true, true, false]);
+}
