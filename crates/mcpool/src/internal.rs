@@ -15,8 +15,8 @@ pub use crate::net::{
     Direct, DirectError, DirectResponse, HttpClient, HttpError, Joining, Webhook, gather_writes,
 };
 pub use crate::pool::{
-    Engine, Gate, Identity, Link, Listener, Origin, Passage, Presented, Route, Visitor, Watch,
-    Whereabouts,
+    CallerContext, EndpointHint, Identity, Interceptor, InterceptorFactory, Link, Listener, Origin,
+    PolicyRequest, Presented, Route, Watch,
 };
 pub use crate::process::{
     create_private_dir, private_file, process_exists, run_as_init, server_log_path,

@@ -52,17 +52,17 @@ impl Call<'_> {
 
     /// The authenticated caller, or `local`.
     pub fn principal(&self) -> &str {
-        principal_of(self.0.visitor)
+        principal_of(self.0.caller_context)
     }
 
     /// The person behind it.
     pub fn user(&self) -> Option<&str> {
-        self.0.visitor.user.as_deref()
+        self.0.caller_context.user.as_deref()
     }
 
     /// Its conversation.
     pub fn session(&self) -> Option<&str> {
-        shown_session(self.0.visitor)
+        shown_session(self.0.caller_context)
     }
 
     /// `tool`, `prompt` or `resource`.

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use mcpool::internal::{Identity, Visitor};
+use mcpool::internal::{CallerContext, Identity};
 use mcpool::{AgentSpec, Config, ConfigError};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -105,7 +105,7 @@ impl Explainer {
             claims: sample.claims.map(|it| it.to_vec().into()),
             stored_session: None,
         };
-        let visitor = Visitor {
+        let caller_context = CallerContext {
             identity: Some(Arc::new(identity)),
             user: sample.user.map(Into::into),
             session: None,
@@ -117,7 +117,7 @@ impl Explainer {
         let facts = Facts {
             arguments: Some(sample.arguments),
             marks: Some(&marks),
-            ..Facts::new(&subject, &self.agent, &visitor)
+            ..Facts::new(&subject, &self.agent, &caller_context)
         };
 
         let mut candidates = self.levels().about(&subject);

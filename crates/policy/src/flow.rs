@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcpool::internal::{Caller, Passage, Proposal, Reply};
+use mcpool::internal::{Caller, PolicyRequest, Proposal, Reply};
 use mcpool::{Failure, FailureKind};
 use mcpool_wire::{Key, Kind as MessageKind, Method, json};
 use smallvec::SmallVec;
@@ -32,7 +32,7 @@ enum Mode {
 
 pub(super) struct Flow<'a> {
     pub gate: &'a AgentGate,
-    pub passage: Passage<'a>,
+    pub passage: PolicyRequest<'a>,
     pub entry: Entry<'a>,
     pub progress: Progress,
     /// Whether what is being judged is the result.
@@ -51,7 +51,7 @@ struct Outstanding<'r> {
 /// The rules that hold, and what they still wait for.
 type Assessment<'r> = (SmallVec<[Placed<'r>; 8]>, Outstanding<'r>);
 
-fn subject_of<'a>(passage: &Passage<'a>) -> Option<(Mode, Subject<'a>, Option<&'a [u8]>)> {
+fn subject_of<'a>(passage: &PolicyRequest<'a>) -> Option<(Mode, Subject<'a>, Option<&'a [u8]>)> {
     let (route, request) = (passage.route, passage.request);
     let kind_of = |method| match method {
         Method::CallTool => Some(Kind::Tool),
@@ -96,7 +96,7 @@ fn unjudgeable() -> Failure {
     )
 }
 
-pub(super) async fn pass(gate: &AgentGate, passage: Passage<'_>) -> Result<Reply, Failure> {
+pub(super) async fn pass(gate: &AgentGate, passage: PolicyRequest<'_>) -> Result<Reply, Failure> {
     let (mode, subject, arguments) = subject_of(&passage).ok_or_else(unjudgeable)?;
     let mut flow = Flow::new(gate, passage, mode, &subject, arguments);
     let outcome = flow.run(&subject, arguments).await;
@@ -114,11 +114,11 @@ pub(super) async fn pass(gate: &AgentGate, passage: Passage<'_>) -> Result<Reply
     outcome
 }
 
-pub(super) async fn admit(gate: &AgentGate, passage: Passage<'_>) -> Result<(), Failure> {
+pub(super) async fn admit(gate: &AgentGate, passage: PolicyRequest<'_>) -> Result<(), Failure> {
     let (mode, subject, arguments) = subject_of(&passage).ok_or_else(unjudgeable)?;
     let mut flow = Flow::new(gate, passage, mode, &subject, arguments);
     let (facts, candidates) =
-        (flow.facts(&subject, arguments), gate.levels(passage.visitor).about(&subject));
+        (flow.facts(&subject, arguments), gate.levels(passage.caller_context).about(&subject));
     let judging = async {
         flow.prepare(&candidates).await?;
         flow.settle(&candidates, &facts).await.map(drop)
@@ -131,7 +131,7 @@ pub(super) async fn admit(gate: &AgentGate, passage: Passage<'_>) -> Result<(), 
 impl<'a> Flow<'a> {
     fn new(
         gate: &'a AgentGate,
-        passage: Passage<'a>,
+        passage: PolicyRequest<'a>,
         mode: Mode,
         subject: &'a Subject<'a>,
         arguments: Option<&'a [u8]>,
@@ -149,9 +149,10 @@ impl<'a> Flow<'a> {
     }
 
     fn facts(&self, subject: &'a Subject<'a>, arguments: Option<&'a [u8]>) -> Facts<'a> {
-        let visitor = self.passage.visitor;
-        let given_labels = session_of(visitor.identity.as_deref()).map_or(&[][..], |it| &it.labels);
-        Facts { arguments, given_labels, ..Facts::new(subject, &self.gate.agent, visitor) }
+        let caller_context = self.passage.caller_context;
+        let given_labels =
+            session_of(caller_context.identity.as_deref()).map_or(&[][..], |it| &it.labels);
+        Facts { arguments, given_labels, ..Facts::new(subject, &self.gate.agent, caller_context) }
     }
 
     async fn run(
@@ -160,8 +161,10 @@ impl<'a> Flow<'a> {
         arguments: Option<&'a [u8]>,
     ) -> Result<Reply, Failure> {
         let (passage, core) = (self.passage, &*self.gate.core);
-        let (facts, mut candidates) =
-            (self.facts(subject, arguments), self.gate.levels(passage.visitor).about(subject));
+        let (facts, mut candidates) = (
+            self.facts(subject, arguments),
+            self.gate.levels(passage.caller_context).about(subject),
+        );
         self.prepare(&candidates).await?;
         if let Some(sheet) = self.sheet.as_ref().filter(|sheet| sheet.is_copy())
             && candidates.all().iter().any(|it| it.rule.rewrites() && it.rule.uses_marks())
@@ -216,7 +219,7 @@ impl<'a> Flow<'a> {
             let opened = Box::pin(core.sheets.open(
                 &core.store,
                 &self.gate.agent,
-                Holder::of(self.passage.visitor),
+                Holder::of(self.passage.caller_context),
             ))
             .await;
             self.sheet = Some(opened.map_err(|error| self.store_failed(&error))?);

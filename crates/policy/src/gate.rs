@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::BoxFuture;
 use mcpool::internal::{
-    Catalog, Entry, Gate, Globs, Identity, ListKind, Passage, Reply, Visitor, printable,
+    CallerContext, Catalog, Entry, Globs, Identity, Interceptor, ListKind, PolicyRequest, Reply,
+    printable,
 };
 use mcpool::{AgentSpec, Config, ConfigError, Diagnostic, Failure};
 
@@ -77,8 +78,8 @@ impl AgentGate {
         }
     }
 
-    pub fn levels<'a>(&'a self, visitor: &'a Visitor) -> Levels<'a> {
-        let session = session_of(visitor.identity.as_deref());
+    pub fn levels<'a>(&'a self, caller_context: &'a CallerContext) -> Levels<'a> {
+        let session = session_of(caller_context.identity.as_deref());
         Levels([Some(&self.top.rules), Some(&self.own), session.map(|session| &session.rules)])
     }
 
@@ -107,8 +108,8 @@ impl AgentGate {
     }
 }
 
-impl Gate for AgentGate {
-    fn concerns(&self, identity: Option<&Identity>) -> bool {
+impl Interceptor for AgentGate {
+    fn applies_to(&self, identity: Option<&Identity>) -> bool {
         let is_audited = match self.top.audit.scope {
             Scope::All => true,
             Scope::Governed => identity.is_some(),
@@ -120,8 +121,12 @@ impl Gate for AgentGate {
             || session_of(identity).is_some_and(|session| !session.rules.is_empty())
     }
 
-    fn narrow(&self, catalog: Arc<Catalog>, visitor: &Visitor) -> Arc<Catalog> {
-        let levels = self.levels(visitor);
+    fn visible_catalog(
+        &self,
+        catalog: Arc<Catalog>,
+        caller_context: &CallerContext,
+    ) -> Arc<Catalog> {
+        let levels = self.levels(caller_context);
         let narrow = |catalog: Arc<Catalog>| {
             self.review(&catalog, levels);
             let shows = |list: ListKind, entry: &Entry| {
@@ -138,8 +143,10 @@ impl Gate for AgentGate {
                     item.key(),
                     Some(item.raw()),
                 );
-                !levels
-                    .hides(&Facts::new(subject, &self.agent, visitor), list == ListKind::Templates)
+                !levels.hides(
+                    &Facts::new(subject, &self.agent, caller_context),
+                    list == ListKind::Templates,
+                )
             };
             catalog.clone().only(shows)
         };
@@ -152,11 +159,17 @@ impl Gate for AgentGate {
         }
     }
 
-    fn pass<'a>(&'a self, passage: Passage<'a>) -> BoxFuture<'a, Result<Reply, Failure>> {
+    fn intercept<'a>(
+        &'a self,
+        passage: PolicyRequest<'a>,
+    ) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(flow::pass(self, passage))
     }
 
-    fn admit<'a>(&'a self, passage: Passage<'a>) -> BoxFuture<'a, Result<(), Failure>> {
+    fn intercept_subscription<'a>(
+        &'a self,
+        passage: PolicyRequest<'a>,
+    ) -> BoxFuture<'a, Result<(), Failure>> {
         Box::pin(flow::admit(self, passage))
     }
 

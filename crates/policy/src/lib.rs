@@ -48,7 +48,7 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use mcpool::internal::{Engine, Gate, Visitor};
+use mcpool::internal::{CallerContext, Interceptor, InterceptorFactory};
 use mcpool::{AgentSpec, Config, ConfigError, Diagnostic, Pool};
 use mcpool_store::{Store, StoreError};
 use parking_lot::Mutex;
@@ -104,8 +104,13 @@ struct Core {
     closing: CancellationToken,
 }
 
-impl Engine for Core {
-    fn gate(self: Arc<Self>, config: &Arc<Config>, agent: &str, spec: &AgentSpec) -> Arc<dyn Gate> {
+impl InterceptorFactory for Core {
+    fn interceptor(
+        self: Arc<Self>,
+        config: &Arc<Config>,
+        agent: &str,
+        spec: &AgentSpec,
+    ) -> Arc<dyn Interceptor> {
         let top = {
             let mut known = self.top.lock();
             known.take_if(|(known, _)| !Arc::ptr_eq(known, config));
@@ -175,7 +180,7 @@ impl Policy {
 
     /// The policy that is attached to a pool.
     pub fn of(pool: &Pool) -> Option<Self> {
-        (pool.engine()? as Arc<dyn Any + Send + Sync>).downcast().ok().map(Self)
+        (pool.interceptor_factory()? as Arc<dyn Any + Send + Sync>).downcast().ok().map(Self)
     }
 
     /// Compiles a config's `policies` and `audit`, and gives the warnings.
@@ -230,11 +235,11 @@ fn can_roam(id: &str) -> bool {
 
 /// The id of a legacy MCP session lets its holder act in it, so only its start is shown. A
 /// principal that stands in for a session is none.
-fn shown_session(visitor: &Visitor) -> Option<&str> {
-    let session = visitor.session.as_deref()?;
-    let is_stored = visitor.identity.as_ref().is_some_and(|it| it.stored_session.is_some());
+fn shown_session(caller_context: &CallerContext) -> Option<&str> {
+    let session = caller_context.session.as_deref()?;
+    let is_stored = caller_context.identity.as_ref().is_some_and(|it| it.stored_session.is_some());
     let random = session.trim_start_matches("conn_");
     let is_secret = !is_stored && can_roam(random);
-    let is_real = is_stored || session != rules::principal_of(visitor);
+    let is_real = is_stored || session != rules::principal_of(caller_context);
     is_real.then(|| if is_secret { &random[..12] } else { session })
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use mcpool::internal::Visitor;
+use mcpool::internal::CallerContext;
 use mcpool_store::internal::HeldMarks;
 use mcpool_store::{Store, StoreError};
 use parking_lot::Mutex;
@@ -83,16 +83,17 @@ pub enum Holder {
 }
 
 impl Holder {
-    pub(super) fn of(visitor: &Visitor) -> Self {
-        let is_stored = visitor.identity.as_ref().is_some_and(|it| it.stored_session.is_some());
-        match visitor
+    pub(super) fn of(caller_context: &CallerContext) -> Self {
+        let is_stored =
+            caller_context.identity.as_ref().is_some_and(|it| it.stored_session.is_some());
+        match caller_context
             .session
             .as_deref()
-            .filter(|session| is_stored || *session != principal_of(visitor))
+            .filter(|session| is_stored || *session != principal_of(caller_context))
         {
             Some(session) if is_stored => Self::Session(session.to_string()),
             Some(session) => Self::Connection(session.to_string()),
-            None => Self::Principal(principal_of(visitor).to_owned()),
+            None => Self::Principal(principal_of(caller_context).to_owned()),
         }
     }
 

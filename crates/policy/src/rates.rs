@@ -24,13 +24,13 @@ pub(super) struct Allowance {
 
 impl Allowance {
     pub fn of(placed: Placed, by: RatedBy, facts: &Facts) -> Self {
-        let visitor = facts.visitor;
+        let caller_context = facts.caller_context;
         let by = if placed.level == Level::Session { RatedBy::Session } else { by };
-        let user = visitor.user.as_deref().filter(|_| by == RatedBy::User);
+        let user = caller_context.user.as_deref().filter(|_| by == RatedBy::User);
         let holder = match by {
-            RatedBy::Session => Some(Holder::of(visitor)),
+            RatedBy::Session => Some(Holder::of(caller_context)),
             RatedBy::Principal | RatedBy::User if user.is_none() => {
-                Some(Holder::Principal(principal_of(visitor).to_owned()))
+                Some(Holder::Principal(principal_of(caller_context).to_owned()))
             }
             _ => None,
         };

@@ -61,14 +61,14 @@ impl Rounds {
 }
 
 fn key(facts: &Facts, message: &Message) -> [u8; 32] {
-    let (visitor, subject) = (facts.visitor, facts.subject);
+    let (caller_context, subject) = (facts.caller_context, facts.subject);
     let state = message.get(Key::RequestState).and_then(json::text).unwrap_or_default();
     let (user, session) = (
-        visitor.user.as_deref().unwrap_or_default(),
-        visitor.session.as_deref().unwrap_or_default(),
+        caller_context.user.as_deref().unwrap_or_default(),
+        caller_context.session.as_deref().unwrap_or_default(),
     );
     let names = [
-        principal_of(visitor),
+        principal_of(caller_context),
         user,
         facts.agent,
         session,

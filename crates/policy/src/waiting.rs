@@ -164,7 +164,7 @@ impl Flow<'_> {
             ));
         }
         let limit = self.gate.top.parked_calls;
-        let Some(_place) = core.approvals.place(principal_of(facts.visitor), limit) else {
+        let Some(_place) = core.approvals.place(principal_of(facts.caller_context), limit) else {
             let why = format!(
                 "{limit} of this caller's calls already wait for approval (limits.parked_calls)"
             );

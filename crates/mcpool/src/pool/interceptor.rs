@@ -27,7 +27,7 @@ pub struct Identity {
 
 /// Whom an [`Agent`](crate::Agent) handle acts for.
 #[derive(Clone, Default)]
-pub struct Visitor {
+pub struct CallerContext {
     /// `None` for a caller in this process, and for one that showed no credential.
     pub identity: Option<Arc<Identity>>,
     /// The person.
@@ -37,24 +37,37 @@ pub struct Visitor {
 }
 
 /// Makes the gates of a pool's agents.
-pub trait Engine: Any + Send + Sync {
+pub trait InterceptorFactory: Any + Send + Sync {
     /// The gate of one agent. It is asked again whenever the config or the spec changes.
-    fn gate(self: Arc<Self>, config: &Arc<Config>, agent: &str, spec: &AgentSpec) -> Arc<dyn Gate>;
+    fn interceptor(
+        self: Arc<Self>,
+        config: &Arc<Config>,
+        agent: &str,
+        spec: &AgentSpec,
+    ) -> Arc<dyn Interceptor>;
 }
 
 /// Stands between one agent's callers and its servers.
-pub trait Gate: Send + Sync {
+pub trait Interceptor: Send + Sync {
     /// Whether this caller's requests must pass. Those that the trust gate holds always do.
-    fn concerns(&self, identity: Option<&Identity>) -> bool;
+    fn applies_to(&self, identity: Option<&Identity>) -> bool;
 
     /// What this caller may know of.
-    fn narrow(&self, catalog: Arc<Catalog>, visitor: &Visitor) -> Arc<Catalog>;
+    fn visible_catalog(
+        &self,
+        catalog: Arc<Catalog>,
+        caller_context: &CallerContext,
+    ) -> Arc<Catalog>;
 
-    /// Judges a request, sends it with [`Passage::forward`], and judges its reply.
-    fn pass<'a>(&'a self, passage: Passage<'a>) -> BoxFuture<'a, Result<Reply, Failure>>;
+    /// Judges a request, sends it with [`PolicyRequest::forward`], and judges its reply.
+    fn intercept<'a>(&'a self, passage: PolicyRequest<'a>)
+    -> BoxFuture<'a, Result<Reply, Failure>>;
 
     /// Judges a subscription, which the caller then makes.
-    fn admit<'a>(&'a self, passage: Passage<'a>) -> BoxFuture<'a, Result<(), Failure>>;
+    fn intercept_subscription<'a>(
+        &'a self,
+        passage: PolicyRequest<'a>,
+    ) -> BoxFuture<'a, Result<(), Failure>>;
 
     /// The session will make no more calls.
     fn end_session(&self, session: &str);
@@ -62,18 +75,18 @@ pub trait Gate: Send + Sync {
 
 /// A request at the gate.
 #[derive(Clone, Copy)]
-pub struct Passage<'a> {
+pub struct PolicyRequest<'a> {
     /// Where it is going.
     pub route: &'a Route,
     /// Whose it is.
-    pub visitor: &'a Visitor,
+    pub caller_context: &'a CallerContext,
     /// What the caller sent.
     pub request: &'a Message,
     /// Who gets its progress and its questions.
     pub caller: &'a dyn Caller,
 }
 
-impl Passage<'_> {
+impl PolicyRequest<'_> {
     /// Sends a request on, past the gate.
     pub async fn forward(&self, request: &Message, caller: &dyn Caller) -> Result<Reply, Failure> {
         self.route.forward(request, caller).await
@@ -93,7 +106,7 @@ pub struct Origin {
 }
 
 /// The gate of an agent in a pool that has no engine.
-pub(crate) fn without_engine(config: &Config, spec: &AgentSpec) -> Option<Arc<dyn Gate>> {
+pub(crate) fn without_engine(config: &Config, spec: &AgentSpec) -> Option<Arc<dyn Interceptor>> {
     let has_rules = |spec: &AgentSpec| {
         spec.section("policies").is_some_and(|rules| rules.items().is_none_or(|it| !it.is_empty()))
     };
@@ -114,20 +127,23 @@ impl Shut {
     }
 }
 
-impl Gate for Shut {
-    fn concerns(&self, _: Option<&Identity>) -> bool {
+impl Interceptor for Shut {
+    fn applies_to(&self, _: Option<&Identity>) -> bool {
         true
     }
 
-    fn narrow(&self, catalog: Arc<Catalog>, _: &Visitor) -> Arc<Catalog> {
+    fn visible_catalog(&self, catalog: Arc<Catalog>, _: &CallerContext) -> Arc<Catalog> {
         catalog
     }
 
-    fn pass<'a>(&'a self, _: Passage<'a>) -> BoxFuture<'a, Result<Reply, Failure>> {
+    fn intercept<'a>(&'a self, _: PolicyRequest<'a>) -> BoxFuture<'a, Result<Reply, Failure>> {
         Self::refuse()
     }
 
-    fn admit<'a>(&'a self, _: Passage<'a>) -> BoxFuture<'a, Result<(), Failure>> {
+    fn intercept_subscription<'a>(
+        &'a self,
+        _: PolicyRequest<'a>,
+    ) -> BoxFuture<'a, Result<(), Failure>> {
         Self::refuse()
     }
 

@@ -37,12 +37,12 @@ pub use self::agent::Agent;
 use self::agent::AgentCore;
 pub use self::events::{Event, Events};
 use self::eviction::WarmAgents;
-pub use self::interceptor::Engine;
-pub use self::interceptor::{Gate, Identity, Origin, Passage, Visitor};
+pub use self::interceptor::InterceptorFactory;
+pub use self::interceptor::{CallerContext, Identity, Interceptor, Origin, PolicyRequest};
 pub use self::listeners::{Listener, Watch};
 use self::plan::Plan;
 pub use self::presentation::Presented;
-pub use self::probe::Whereabouts;
+pub use self::probe::EndpointHint;
 use self::registry::{Registry, Scope};
 pub use self::route::Route;
 use crate::base::error::Error;
@@ -60,7 +60,7 @@ struct Shared {
     config: ArcSwap<Config>,
     registry: Registry,
     log_dir: Option<PathBuf>,
-    engine: Mutex<Option<Arc<dyn Engine>>>,
+    engine: Mutex<Option<Arc<dyn InterceptorFactory>>>,
     agents: RwLock<BTreeMap<String, Arc<AgentCore>>>,
     warm: Mutex<WarmAgents>,
     /// Orders changes of the set of agents, without holding up lookups.
@@ -196,7 +196,7 @@ impl Pool {
 
     /// Puts every agent, now and later, behind the gates of `engine`.
     #[doc(hidden)]
-    pub fn attach(&self, engine: Arc<dyn Engine>) {
+    pub fn attach(&self, engine: Arc<dyn InterceptorFactory>) {
         let _changing = self.0.changing.lock();
         *self.0.engine.lock() = Some(engine);
         self.apply(self.config());
@@ -204,7 +204,7 @@ impl Pool {
 
     /// The engine that is attached.
     #[doc(hidden)]
-    pub fn engine(&self) -> Option<Arc<dyn Engine>> {
+    pub fn interceptor_factory(&self) -> Option<Arc<dyn InterceptorFactory>> {
         self.0.engine.lock().clone()
     }
 
@@ -300,8 +300,8 @@ impl Pool {
         let Some(spec) = spec.as_ref().or_else(|| config.agent(name)) else { return };
         let core = self.agent(name).map_or_else(|_| AgentCore::new(name), |agent| agent.core);
         core.state.lock().put = put;
-        let gate = match self.engine() {
-            Some(engine) => Some(engine.gate(config, name, spec)),
+        let gate = match self.interceptor_factory() {
+            Some(engine) => Some(engine.interceptor(config, name, spec)),
             None => interceptor::without_engine(config, spec),
         };
         core.replan(&self.0, Arc::new(Plan::new(spec, config, gate)));

@@ -8,7 +8,7 @@ use mcpool_wire::json::Object;
 use mcpool_wire::{Key, Message, Method};
 
 use super::agent::Agent;
-use super::interceptor::{Gate, Identity, Origin, Passage, Visitor};
+use super::interceptor::{CallerContext, Identity, Interceptor, Origin, PolicyRequest};
 use super::plan::Plan;
 use super::route::Route;
 use super::view::View;
@@ -24,7 +24,7 @@ const KEPT_ARGUMENT_BYTES: usize = 16 * 1024;
 #[derive(Clone)]
 pub(super) enum Guard {
     /// The gate sees to untrusted servers too, so that nobody is asked about a denied call.
-    Gate(Arc<dyn Gate>, Visitor),
+    Interceptor(Arc<dyn Interceptor>, CallerContext),
     Trust,
 }
 
@@ -36,7 +36,9 @@ impl Guard {
         caller: &'a dyn Caller,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
         match self {
-            Self::Gate(gate, visitor) => gate.pass(Passage { route, visitor, request, caller }),
+            Self::Interceptor(gate, caller_context) => {
+                gate.intercept(PolicyRequest { route, caller_context, request, caller })
+            }
             Self::Trust => Box::pin(async move {
                 if route.needs_consent(request.method()) {
                     let arguments = match route.is_utility {
@@ -105,12 +107,18 @@ impl Route {
     }
 
     pub(super) async fn admit_subscription(&self, caller: &dyn Caller) -> Result<(), Failure> {
-        let Some(Guard::Gate(gate, visitor)) = &self.guard else { return Ok(()) };
+        let Some(Guard::Interceptor(gate, caller_context)) = &self.guard else { return Ok(()) };
         let params = Object::new().text("uri", self.name()).finish();
         let request = Message::from_frame(mcpool_wire::request(b"0", Method::Subscribe, &params));
         let request =
             request.map_err(|error| Failure::new(FailureKind::TooLarge, error.to_string()))?;
-        gate.admit(Passage { route: self, visitor, request: &request, caller }).await
+        gate.intercept_subscription(PolicyRequest {
+            route: self,
+            caller_context,
+            request: &request,
+            caller,
+        })
+        .await
     }
 }
 
@@ -124,16 +132,16 @@ impl Agent {
 
     /// Whom this handle acts for.
     #[doc(hidden)]
-    pub fn visitor(&self) -> Visitor {
+    pub fn caller_context(&self) -> CallerContext {
         let (user, session) = (self.scope.user.clone(), self.scope.session.clone());
-        Visitor { identity: self.identity.clone(), user, session }
+        CallerContext { identity: self.identity.clone(), user, session }
     }
 
     /// The catalog without what policy hides. Routes are looked up in the whole one, so that a
     /// call to a hidden tool is denied with the rule's reason, and audited.
     pub(super) fn sight(&self, view: &View) -> Arc<Catalog> {
-        match view.plan.gate.as_ref().filter(|gate| gate.concerns(self.identity.as_deref())) {
-            Some(gate) => gate.narrow(view.catalog(), &self.visitor()),
+        match view.plan.gate.as_ref().filter(|gate| gate.applies_to(self.identity.as_deref())) {
+            Some(gate) => gate.visible_catalog(view.catalog(), &self.caller_context()),
             None => view.catalog(),
         }
     }
@@ -141,8 +149,8 @@ impl Agent {
     pub(super) fn guard(&self, plan: &Plan, server: &ServerConfig) -> Option<Guard> {
         let is_untrusted = server.trust != Trust::Full;
         match &plan.gate {
-            Some(gate) if is_untrusted || gate.concerns(self.identity.as_deref()) => {
-                Some(Guard::Gate(gate.clone(), self.visitor()))
+            Some(gate) if is_untrusted || gate.applies_to(self.identity.as_deref()) => {
+                Some(Guard::Interceptor(gate.clone(), self.caller_context()))
             }
             _ => is_untrusted.then_some(Guard::Trust),
         }

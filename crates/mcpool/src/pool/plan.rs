@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::interceptor::Gate;
+use super::interceptor::Interceptor;
 use crate::catalog::Naming;
 use crate::config::{AgentSpec, Config, DEFAULT_AGENT, Expose, Exposure, ServerEntry, Share};
 use crate::llm::OpenAiSampler;
@@ -10,7 +10,7 @@ use crate::llm::OpenAiSampler;
 pub(super) struct Plan {
     pub servers: Vec<ServerEntry>,
     pub naming: Naming,
-    pub gate: Option<Arc<dyn Gate>>,
+    pub gate: Option<Arc<dyn Interceptor>>,
     pub exposure: Arc<Exposure>,
     /// For callers that cannot sample.
     pub sampler: Option<OpenAiSampler>,
@@ -19,7 +19,7 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(spec: &AgentSpec, config: &Config, gate: Option<Arc<dyn Gate>>) -> Self {
+    pub fn new(spec: &AgentSpec, config: &Config, gate: Option<Arc<dyn Interceptor>>) -> Self {
         let top = config.agent(DEFAULT_AGENT);
         let borrow = |name: &String| {
             let lent = top.and_then(|top| top.servers.iter().find(|entry| entry.name() == name));

@@ -18,7 +18,7 @@ const SEARCH_TIME: Duration = Duration::from_secs(10);
 
 /// How a remote server that does not answer as configured can be reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Whereabouts {
+pub enum EndpointHint {
     /// At its URL, but not on the transport that the config pins.
     OtherTransport,
     /// When its URL has this ending.
@@ -86,7 +86,7 @@ impl Agent {
 #[doc(hidden)]
 impl Agent {
     /// Looks for a remote server on the other transport, and at the usual paths of its own origin.
-    pub async fn find_endpoint(&self, server: &str) -> Option<Whereabouts> {
+    pub async fn find_endpoint(&self, server: &str) -> Option<EndpointHint> {
         let plan = self.core.state.lock().plan.clone()?;
         let ServerEntry::Valid(config) = plan.servers.iter().find(|it| it.name() == server)? else {
             return None;
@@ -94,10 +94,10 @@ impl Agent {
         let Endpoint::Remote(remote) = &config.endpoint else { return None };
         let base = remote.url.trim_end_matches('/');
         let base = USUAL_PATHS.iter().find_map(|path| base.strip_suffix(path)).unwrap_or(base);
-        let moved = USUAL_PATHS.map(|path| (Whereabouts::Path(path), format!("{base}{path}")));
+        let moved = USUAL_PATHS.map(|path| (EndpointHint::Path(path), format!("{base}{path}")));
         let moved = moved.into_iter().filter(|(_, url)| *url != remote.url && !url.contains('?'));
         let is_pinned = remote.transport != RemoteTransport::Auto;
-        let unpinned = is_pinned.then(|| (Whereabouts::OtherTransport, remote.url.clone()));
+        let unpinned = is_pinned.then(|| (EndpointHint::OtherTransport, remote.url.clone()));
         let tries = unpinned.into_iter().chain(moved).map(async |(found, url)| {
             let (mut config, mut remote) = ((**config).clone(), remote.clone());
             (remote.url, remote.transport) = (url, RemoteTransport::Auto);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use mcpool::internal::Passage;
+use mcpool::internal::PolicyRequest;
 use mcpool::{Failure, FailureKind};
 use mcpool_store::StoreError;
 use mcpool_store::internal::now_ms;
@@ -58,7 +58,7 @@ struct Record<'a> {
 /// It is queued on drop, so that a cancelled call is recorded too.
 pub(crate) struct Entry<'a> {
     gate: &'a AgentGate,
-    passage: Passage<'a>,
+    passage: PolicyRequest<'a>,
     subject: &'a Subject<'a>,
     arguments: Option<Cow<'a, [u8]>>,
     started: Instant,
@@ -74,7 +74,7 @@ pub(crate) struct Entry<'a> {
 impl<'a> Entry<'a> {
     pub fn begin(
         gate: &'a AgentGate,
-        passage: Passage<'a>,
+        passage: PolicyRequest<'a>,
         subject: &'a Subject<'a>,
         arguments: Option<&'a [u8]>,
     ) -> Self {
@@ -138,7 +138,7 @@ impl<'a> Entry<'a> {
     }
 
     fn line(&self, event: &'static str, outcome: &str, approval: Option<&str>) -> Option<String> {
-        let (subject, visitor) = (self.subject, self.passage.visitor);
+        let (subject, caller_context) = (self.subject, self.passage.caller_context);
         // A URI, or a name that was never listed, is the caller's own text.
         let tool = match subject.definition.is_none() || subject.kind == Kind::Resource {
             true => {
@@ -150,10 +150,10 @@ impl<'a> Entry<'a> {
         let record = Record {
             at: now_ms(),
             event,
-            principal: principal_of(visitor),
-            user: visitor.user.as_deref(),
+            principal: principal_of(caller_context),
+            user: caller_context.user.as_deref(),
             agent: &self.gate.agent,
-            session: shown_session(visitor),
+            session: shown_session(caller_context),
             method: self.passage.request.method().name(),
             server: subject.server,
             tool: &tool,
@@ -178,7 +178,7 @@ impl<'a> Entry<'a> {
         if arguments.len() > ARGUMENT_BYTES {
             return json::quote(&format!("({} bytes, too large to record)", arguments.len()));
         }
-        let rules = self.gate.levels(self.passage.visitor).rules();
+        let rules = self.gate.levels(self.passage.caller_context).rules();
         let redactions: Vec<&Redaction> =
             rules.filter_map(|(_, rule)| rule.redaction.as_ref()).collect();
         // As data, so that no key is taken for one of the protocol's.

@@ -1,6 +1,6 @@
 //! What an expression can read.
 
-use mcpool::internal::Visitor;
+use mcpool::internal::CallerContext;
 use mcpool_wire::json;
 
 use super::arguments::{Boxed, Reader, flag, integer, list, map, text};
@@ -67,7 +67,7 @@ impl Variable {
 pub(crate) struct Facts<'a> {
     pub subject: &'a Subject<'a>,
     pub agent: &'a str,
-    pub visitor: &'a Visitor,
+    pub caller_context: &'a CallerContext,
     /// `None` for a task whose call's arguments were too large to keep.
     pub arguments: Option<&'a [u8]>,
     /// The labels that the session was made with.
@@ -77,17 +77,21 @@ pub(crate) struct Facts<'a> {
 }
 
 /// A caller without a credential is `local`.
-pub(crate) fn principal_of(visitor: &Visitor) -> &str {
-    visitor.identity.as_ref().map_or("local", |identity| &identity.principal)
+pub(crate) fn principal_of(caller_context: &CallerContext) -> &str {
+    caller_context.identity.as_ref().map_or("local", |identity| &identity.principal)
 }
 
 impl<'a> Facts<'a> {
     /// What is known of a subject before any call.
-    pub fn new(subject: &'a Subject<'a>, agent: &'a str, visitor: &'a Visitor) -> Self {
+    pub fn new(
+        subject: &'a Subject<'a>,
+        agent: &'a str,
+        caller_context: &'a CallerContext,
+    ) -> Self {
         Self {
             subject,
             agent,
-            visitor,
+            caller_context,
             arguments: None,
             given_labels: &[],
             marks: None,
@@ -117,7 +121,7 @@ impl<'a> Facts<'a> {
         nested: &[String],
         level: Level,
     ) -> Result<Boxed<'a>, String> {
-        let (subject, visitor) = (self.subject, self.visitor);
+        let (subject, caller_context) = (self.subject, self.caller_context);
         let wants = |field: &str| read.is_whole || read.fields.iter().any(|it| it == field);
         let lenient = |wanted: bool, raw: Option<&'a [u8]>| {
             Reader::lenient().value(raw.filter(|_| wanted).unwrap_or(b"{}"), 0)
@@ -130,13 +134,13 @@ impl<'a> Facts<'a> {
             Variable::Trusted => flag(subject.is_trusted),
             Variable::Annotations => annotations(subject.definition.unwrap_or_default())?,
             Variable::Agent => text(self.agent),
-            Variable::Session => text(crate::shown_session(visitor).unwrap_or_default()),
+            Variable::Session => text(crate::shown_session(caller_context).unwrap_or_default()),
             Variable::Principal => {
-                let claims = visitor.identity.as_ref().and_then(|it| it.claims.as_deref());
+                let claims = caller_context.identity.as_ref().and_then(|it| it.claims.as_deref());
                 let claims = wants("claims").then(|| lenient(true, claims)).transpose()?;
                 let names = [
-                    ("id", principal_of(visitor)),
-                    ("user", visitor.user.as_deref().unwrap_or_default()),
+                    ("id", principal_of(caller_context)),
+                    ("user", caller_context.user.as_deref().unwrap_or_default()),
                 ];
                 let names = names.into_iter().filter(|(field, _)| wants(field));
                 map(names

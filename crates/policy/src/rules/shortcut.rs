@@ -144,14 +144,15 @@ fn it_agrees_with_the_library_wherever_it_answers() {
             format!("{it} || args.x"),
         ]
     });
-    let (subject, visitor) = (Subject::new(Kind::Tool, "s", true, "t", None), Default::default());
+    let (subject, caller_context) =
+        (Subject::new(Kind::Tool, "s", true, "t", None), Default::default());
     let mut answered = 0;
     for source in joined {
         let expression = Expression::compile(&source).unwrap();
         for arguments in &samples {
             let facts = Facts {
                 arguments: Some(arguments.as_bytes()),
-                ..Facts::new(&subject, "a", &visitor)
+                ..Facts::new(&subject, "a", &caller_context)
             };
             let Some(holds) = expression.by_shortcut(&facts) else { continue };
             assert_eq!(

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use mcpool::internal::Whereabouts;
+use mcpool::internal::EndpointHint;
 use mcpool::{Agent, Error, Provider, ServerState, ServerStatus, Toolset};
 use mcpool_store::Store;
 use mcpool_store::internal::Page;
@@ -110,10 +110,10 @@ async fn failure(agent: &Agent, status: &ServerStatus, error: &str) -> Finding {
     } else {
         // A site may want a login for its front page, and none for its MCP endpoint.
         match agent.find_endpoint(name).await {
-            Some(Whereabouts::OtherTransport) => {
+            Some(EndpointHint::OtherTransport) => {
                 ("transport", Some("It answers on the other transport. Remove `transport` (or `type`), and mcpool finds the right one.".to_owned()))
             }
-            Some(Whereabouts::Path(end)) => ("url", Some(format!("It answers when `url` ends in {end}. Change it so."))),
+            Some(EndpointHint::Path(end)) => ("url", Some(format!("It answers when `url` ends in {end}. Change it so."))),
             None if status.needs_login => (
                 "login",
                 Some(format!("Put a valid token in `headers`, or set `auth: oauth` and run `mcpool login {name}`.")),

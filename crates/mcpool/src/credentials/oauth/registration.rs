@@ -149,9 +149,8 @@ impl Account {
         let listed =
             preferred.into_iter().find(|(name, _)| found.lists(METHODS, name) == Some(true));
         let method = oauth.method.or(listed.map(|(_, method)| method)).unwrap_or(ClientAuth::None);
-        let is_native = url::Url::parse(redirect_uri)
-            .ok()
-            .is_none_or(|uri| crate::net::is_loopback(&uri));
+        let is_native =
+            url::Url::parse(redirect_uri).ok().is_none_or(|uri| crate::net::is_loopback(&uri));
         let (first_grant, responses, redirects) = match purpose {
             Purpose::Device => (DEVICE_GRANT, json!([]), json!([])),
             _ => ("authorization_code", json!(["code"]), json!([redirect_uri])),
