@@ -9,10 +9,11 @@ pub use crate::config::{
     Encoding, Export, ExportedServer, Fields, Format, Globs, MASK, Node, Source, export,
     is_secret_setting, parse_document, secrets_in_arguments, secrets_in_url,
 };
-pub use crate::credentials::LINK_LIFE;
+pub use crate::credentials::LINK_TTL;
 pub use crate::llm::Checker;
 pub use crate::net::{
-    Direct, DirectError, DirectResponse, HttpClient, HttpError, Joining, Webhook, gather_writes,
+    CoalescingWriter, HttpClient, HttpError, PeerClient, PeerError, PeerResponse, Webhook,
+    yield_before_write,
 };
 pub use crate::pool::{
     CallerContext, EndpointHint, Identity, Interceptor, InterceptorFactory, Link, Listener, Origin,

@@ -40,7 +40,7 @@ impl Target {
     fn agent(&self, agent: &Agent) -> Outcome<Agent> {
         let Some(user) = &self.user else { return Ok(agent.clone()) };
         let agent = agent.for_user(&**user);
-        if !agent.logs_in_alone(&self.server)? {
+        if !agent.has_per_user_login(&self.server)? {
             return Err(CliError::Usage(format!(
                 "users have no login of their own at {:?}; give it `share: user`, or leave out --user",
                 self.server

@@ -82,13 +82,13 @@ async fn follow_link(
         let secret = form.await.ok().and_then(Result::ok).and_then(|form| field(&form, "secret"));
         let secret =
             secret.ok_or_else(|| LoginError::Input("the form has no secret".to_owned()))?;
-        shared.pool.spend_link(&ticket).await?;
+        shared.pool.consume_link(&ticket).await?;
         link.agent.store_secret(&link.server, &secret).await?;
         return Ok(Page::connected().into_response());
     }
     let options = LoginOptions::default().redirect_uri(format!("{base}{CALLBACK}"));
     let login = link.agent.login_with(&link.server, options).await?;
-    shared.pool.spend_link(&ticket).await?;
+    shared.pool.consume_link(&ticket).await?;
     let LoginStep::Visit { url, .. } = login.step() else {
         return Ok(Page::connected().into_response());
     };

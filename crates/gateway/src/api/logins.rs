@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use http::{Method, StatusCode};
-use mcpool::internal::LINK_LIFE;
+use mcpool::internal::LINK_TTL;
 use mcpool::{Agent, LoginError};
 use serde::{Deserialize, Serialize};
 
@@ -87,7 +87,7 @@ fn agent_for(shared: &Shared, agent: &str, server: &str, whose: Whose) -> Answer
     let agent = shared.pool.agent(agent).map_err(LoginError::from)?;
     let Some(user) = whose.user else { return Ok(agent) };
     let agent = agent.for_user(user);
-    match agent.logs_in_alone(server)? {
+    match agent.has_per_user_login(server)? {
         true => Ok(agent),
         false => Err(Problem::new(
             StatusCode::CONFLICT,
@@ -105,7 +105,7 @@ async fn create_link(
     let ticket = agent_for(&shared, &agent, &server, whose)?.link_ticket(&server).await?;
     Ok(Json(LoginLink {
         url: format!("{base}/login/{ticket}"),
-        expires_in: LINK_LIFE.as_secs_f64(),
+        expires_in: LINK_TTL.as_secs_f64(),
     }))
 }
 

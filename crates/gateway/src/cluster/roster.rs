@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use mcpool::internal::Direct;
+use mcpool::internal::PeerClient;
 use mcpool_store::internal::StoredNode;
 use mcpool_store::{Store, StoreError};
 use tokio::sync::Mutex;
@@ -28,7 +28,7 @@ pub(crate) struct Node {
     pub id: String,
     pub term: i64,
     pub address: String,
-    pub link: Direct,
+    pub link: PeerClient,
     /// Cancelled when the term is over.
     pub gone: CancellationToken,
 }
@@ -101,7 +101,8 @@ impl Roster {
         let old = self.nodes.load_full();
         let node = |StoredNode { id, term, address, .. }: &StoredNode| {
             old.iter().find(|node| node.term == *term).cloned().unwrap_or_else(|| {
-                let (link, gone) = (Direct::new(address, CONNECT_LIMIT), CancellationToken::new());
+                let (link, gone) =
+                    (PeerClient::new(address, CONNECT_LIMIT), CancellationToken::new());
                 Arc::new(Node { id: id.clone(), term: *term, address: address.clone(), link, gone })
             })
         };

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use http::StatusCode;
 use http::request::Parts;
-use mcpool::internal::{DirectError, TASKS_EXTENSION};
+use mcpool::internal::{PeerError, TASKS_EXTENSION};
 use mcpool::{Failure, FailureKind};
 use mcpool_store::StoreError;
 use mcpool_store::internal::Conversation;
@@ -126,7 +126,7 @@ impl<'a> Crossing<'a> {
             }
             let reason = match self.send(&owner, self.body.clone(), awaiting).await {
                 Ok(response) => return Ok(Some(response)),
-                Err(DirectError::NotSent(reason)) => reason,
+                Err(PeerError::NotSent(reason)) => reason,
                 Err(error) => return Err(lost(&owner, &error)),
             };
             // Only the store can say that it is dead. To take over sooner could make two owners.
@@ -152,7 +152,7 @@ impl<'a> Crossing<'a> {
         node: &Arc<Node>,
         body: Bytes,
         awaiting: Option<&Awaiting>,
-    ) -> Result<HttpResponse, DirectError> {
+    ) -> Result<HttpResponse, PeerError> {
         Box::pin(Hop::new(self.shared, node, awaiting).send(self.cluster, self.head, body)).await
     }
 }

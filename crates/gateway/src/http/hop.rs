@@ -7,7 +7,7 @@ use bytes::{Bytes, BytesMut};
 use futures_util::stream;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, Request, StatusCode, header};
-use mcpool::internal::{DirectError, DirectResponse};
+use mcpool::internal::{PeerError, PeerResponse};
 use mcpool::{Failure, FailureKind};
 use mcpool_wire::framing;
 use tokio::time::timeout;
@@ -52,7 +52,7 @@ impl Hop {
         cluster: &Cluster,
         head: &Parts,
         body: Bytes,
-    ) -> Result<HttpResponse, DirectError> {
+    ) -> Result<HttpResponse, PeerError> {
         let mut request = Request::new(body);
         *request.method_mut() = head.method.clone();
         *request.uri_mut() = head.uri.path_and_query().cloned().map(Into::into).unwrap_or_default();
@@ -60,14 +60,14 @@ impl Hop {
         *headers = travelling(&head.headers);
         let host = head.uri.authority().and_then(|host| host.as_str().parse().ok());
         headers.extend(host.map(|host| (header::HOST, host)));
-        let unsealed = || DirectError::NotSent("the secret key cannot be used".to_owned());
+        let unsealed = || PeerError::NotSent("the secret key cannot be used".to_owned());
         headers.insert(HOP, cluster.prove_hop(&self.node).ok_or_else(unsealed)?);
 
         let takes_events = super::streamable::takes_events(&head.headers);
         let patience = if takes_events { SILENCE } else { Duration::MAX };
         let answer = self.unless_lost(patience, self.node.link.send(request)).await?;
         if answer.status() == StatusCode::MISDIRECTED_REQUEST {
-            return Err(DirectError::NotSent("another node answers there".to_owned()));
+            return Err(PeerError::NotSent("another node answers there".to_owned()));
         }
         let mut response = HttpResponse::new(Body::Whole(None));
         *response.status_mut() = answer.status();
@@ -81,7 +81,7 @@ impl Hop {
         Ok(response)
     }
 
-    async fn whole(self, mut answer: DirectResponse) -> Result<Body, DirectError> {
+    async fn whole(self, mut answer: PeerResponse) -> Result<Body, PeerError> {
         let text = self.gather(&mut answer, |_| false).await?;
         answer.finish();
         let held = self.shared.budget.hold(text.into()).ok_or_else(over_budget)?;
@@ -89,8 +89,8 @@ impl Hop {
     }
 
     /// Only whole events are passed on, so that a last one of this node's own can follow them.
-    fn stream(self, answer: DirectResponse) -> Body {
-        let next = async |state: Option<(Self, DirectResponse)>| {
+    fn stream(self, answer: PeerResponse) -> Body {
+        let next = async |state: Option<(Self, PeerResponse)>| {
             let (hop, mut answer) = state?;
             match hop.gather(&mut answer, |text| text.ends_with(b"\n\n")).await {
                 Ok(events) if events.is_empty() => {
@@ -110,9 +110,9 @@ impl Hop {
     /// Reads until `is_enough`, or to the end.
     async fn gather(
         &self,
-        answer: &mut DirectResponse,
+        answer: &mut PeerResponse,
         is_enough: fn(&[u8]) -> bool,
-    ) -> Result<Bytes, DirectError> {
+    ) -> Result<Bytes, PeerError> {
         let (mut text, mut claim) = (BytesMut::new(), self.shared.budget.claim());
         while !is_enough(&text)
             && let Some(chunk) = self.unless_lost(SILENCE, answer.chunk()).await?
@@ -128,8 +128,8 @@ impl Hop {
     async fn unless_lost<T>(
         &self,
         patience: Duration,
-        step: impl Future<Output = Result<T, DirectError>>,
-    ) -> Result<T, DirectError> {
+        step: impl Future<Output = Result<T, PeerError>>,
+    ) -> Result<T, PeerError> {
         tokio::select! {
             biased;
             outcome = timeout(patience, step) => outcome.unwrap_or_else(|_| Err(silent())),
@@ -138,12 +138,12 @@ impl Hop {
     }
 }
 
-fn silent() -> DirectError {
-    DirectError::Unknown("it stopped answering".to_owned())
+fn silent() -> PeerError {
+    PeerError::Unknown("it stopped answering".to_owned())
 }
 
-fn over_budget() -> DirectError {
-    DirectError::Unknown("large messages have used up limits.buffered_bytes".to_owned())
+fn over_budget() -> PeerError {
+    PeerError::Unknown("large messages have used up limits.buffered_bytes".to_owned())
 }
 
 fn travelling(headers: &HeaderMap) -> HeaderMap {
@@ -153,7 +153,7 @@ fn travelling(headers: &HeaderMap) -> HeaderMap {
 }
 
 /// Tells the operator which node it was, and gives what the caller is told.
-pub(super) fn lost(node: &Node, error: &DirectError) -> Failure {
+pub(super) fn lost(node: &Node, error: &PeerError) -> Failure {
     tracing::warn!("lost a request to the node {} at {}: {error}", node.id, node.address);
     owner_gone()
 }

@@ -11,7 +11,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use mcpool::internal::Joining;
+use mcpool::internal::CoalescingWriter;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -150,7 +150,7 @@ impl Server {
             async move { Ok::<_, Infallible>(server.answer(request).await.map(|it| mark.on(it))) }
         });
         let stream = Impatient::new(
-            Joining(stream),
+            CoalescingWriter(stream),
             place.activity.clone(),
             self.shared.pool.limits().stall,
         );

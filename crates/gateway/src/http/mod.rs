@@ -18,7 +18,7 @@ mod streamable;
 use std::sync::Arc;
 
 use http::{Method, Request, StatusCode};
-use mcpool::internal::gather_writes;
+use mcpool::internal::yield_before_write;
 use percent_encoding::percent_decode_str;
 use tower_service::Service;
 
@@ -57,7 +57,7 @@ impl Server {
         if let Some(origin) = page {
             guard::share_with(origin, &mut response);
         }
-        gather_writes().await;
+        yield_before_write().await;
         response
     }
 

@@ -7,7 +7,7 @@ use crate::Shared;
 /// Adds a link to a failure that this user can mend by logging in. It goes to the caller alone.
 pub(super) async fn with_link(shared: &Shared, agent: &Agent, failure: Failure) -> Failure {
     let (Some(server), Some(base)) = (failure.server(), own_url(shared)) else { return failure };
-    if agent.logs_in_alone(server) != Ok(true) {
+    if agent.has_per_user_login(server) != Ok(true) {
         return failure;
     }
     let Ok(ticket) = agent.link_ticket(server).await else { return failure };

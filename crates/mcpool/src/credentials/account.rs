@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::oauth::Issuer;
-use super::{LoginError, Vault, digest, random_id};
+use super::{LoginError, LoginStore, digest, random_id};
 use crate::base::redact::{Redactor, printable};
 use crate::config::{Auth, DEFAULT_AGENT, Endpoint, Flow, ServerConfig, Share};
 use crate::shared_io::SharedIo;
@@ -55,7 +55,7 @@ impl Grant {
 
 /// Whose account it is.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Owner {
+pub(crate) struct AccountOwner {
     pub agent: String,
     pub server: String,
     /// Set only if the server is not shared among users.
@@ -64,10 +64,10 @@ pub(crate) struct Owner {
 
 pub(crate) struct Account {
     pub(super) io: Arc<SharedIo>,
-    vault: Arc<Vault>,
+    login_store: Arc<LoginStore>,
     /// With variables expanded.
     pub(super) config: Arc<ServerConfig>,
-    pub(super) owner: Owner,
+    pub(super) owner: AccountOwner,
     pub(super) key: String,
     /// A renewed grant that the store would not take, with the serial of the one it replaces.
     unsaved: Mutex<Option<(String, Box<Grant>)>>,
@@ -78,7 +78,7 @@ pub(crate) struct Account {
 impl Account {
     pub fn new(
         io: &Arc<SharedIo>,
-        vault: &Arc<Vault>,
+        login_store: &Arc<LoginStore>,
         config: Arc<ServerConfig>,
         agent: &str,
         user: Option<&str>,
@@ -100,14 +100,14 @@ impl Account {
             Share::All => format!("/{}", digest(&json!([kind, target]))),
             _ => format!("{agent}/{}", digest(&json!([kind, target, config.name, user]))),
         };
-        let owner = Owner {
+        let owner = AccountOwner {
             agent: agent.to_owned(),
             server: config.name.clone(),
             user: user.map(Into::into),
         };
         Arc::new(Self {
             io: io.clone(),
-            vault: vault.clone(),
+            login_store: login_store.clone(),
             config,
             owner,
             key,
@@ -116,8 +116,8 @@ impl Account {
         })
     }
 
-    pub(super) fn vault(&self) -> &Vault {
-        &self.vault
+    pub(super) fn login_store(&self) -> &LoginStore {
+        &self.login_store
     }
 
     /// Whether a person has something to do for it.
@@ -130,7 +130,7 @@ impl Account {
     }
 
     pub(super) async fn load(&self) -> Result<Option<Grant>, LoginError> {
-        let stored: Option<Grant> = self.vault().load(&self.key).await?;
+        let stored: Option<Grant> = self.login_store().load(&self.key).await?;
         Ok(stored.map(|stored| match &*self.unsaved.lock() {
             Some((replaced, newer)) if *replaced == stored.serial => (**newer).clone(),
             _ => stored,
@@ -142,7 +142,7 @@ impl Account {
     pub(super) async fn save_renewed(&self, replaced: Option<&str>, grant: &Grant) {
         let give_up = tokio::time::Instant::now() + SAVE_PATIENCE;
         loop {
-            match self.vault().save(&self.key, grant, None).await {
+            match self.login_store().save(&self.key, grant, None).await {
                 Ok(()) => return drop(self.unsaved.lock().take()),
                 Err(error) if tokio::time::Instant::now() >= give_up => {
                     break tracing::warn!(
@@ -167,23 +167,23 @@ impl Account {
         let account = self.clone();
         let before = self
             .to_the_end(async move {
-                let (vault, key) = (account.vault(), &account.key);
+                let (login_store, key) = (account.login_store(), &account.key);
                 let change = async {
                     // What cannot be read can still be replaced.
                     let before = account.load().await.ok().flatten();
                     match &grant {
-                        Some(grant) => vault.save(key, grant, None).await?,
+                        Some(grant) => login_store.save(key, grant, None).await?,
                         None => drop((
-                            vault.delete(key).await?,
-                            vault.delete(&account.beside("scopes")).await?,
+                            login_store.delete(key).await?,
+                            login_store.delete(&account.beside("scopes")).await?,
                         )),
                     }
                     Ok(before)
                 };
-                vault.locked(key, change).await
+                login_store.locked(key, change).await
             })
             .await?;
-        self.vault().changed(&self.key).await;
+        self.login_store().changed(&self.key).await;
         Ok(before)
     }
 
@@ -203,7 +203,7 @@ impl Account {
 
     /// The scopes that the server has asked for since the first login.
     pub(super) async fn wanted_scopes(&self) -> Result<Vec<String>, LoginError> {
-        Ok(self.vault().load(&self.beside("scopes")).await?.unwrap_or_default())
+        Ok(self.login_store().load(&self.beside("scopes")).await?.unwrap_or_default())
     }
 
     /// Notes scopes for the next login, which may run in another process. Says whether any is new.
@@ -212,14 +212,14 @@ impl Account {
         let granted = self.load().await?.map(|grant| grant.scopes).unwrap_or_default();
         let wanted = union(known.iter().chain(&granted).map(String::as_str).chain([scope]));
         if wanted != known {
-            self.vault().save(&self.beside("scopes"), &wanted, None).await?;
+            self.login_store().save(&self.beside("scopes"), &wanted, None).await?;
         }
         Ok(wanted != known)
     }
 
     /// What a person should do to log in.
     pub(super) fn advice(&self) -> String {
-        let Owner { agent, server, user } = &self.owner;
+        let AccountOwner { agent, server, user } = &self.owner;
         if !self.takes_login() {
             return "check `auth` and `oauth` in its entry".to_owned();
         }

@@ -25,7 +25,7 @@ const EARLY_RETRY_MS: u64 = 5_000;
 const REMEMBERED_SECRETS: usize = 16;
 
 /// An upstream that uses a credential.
-pub(crate) trait Holder: Send + Sync {
+pub(crate) trait LoginListener: Send + Sync {
     /// Someone logged in or out, so its session and its lists may be another account's.
     fn login_changed(&self);
 }
@@ -106,7 +106,7 @@ pub(crate) struct Credential {
     secrets: Mutex<Vec<String>>,
     /// Of those and the config's, once there are any.
     redactor: ArcSwapOption<Redactor>,
-    holders: Mutex<Vec<Weak<dyn Holder>>>,
+    holders: Mutex<Vec<Weak<dyn LoginListener>>>,
 }
 
 impl Credential {
@@ -127,12 +127,12 @@ impl Credential {
             holders: Mutex::default(),
         });
         if is_stored {
-            credential.account.vault().follow(&credential.account.key, &credential);
+            credential.account.login_store().follow(&credential.account.key, &credential);
         }
         Some(credential)
     }
 
-    pub fn held_by(&self, holder: Weak<dyn Holder>) {
+    pub fn add_listener(&self, holder: Weak<dyn LoginListener>) {
         let mut holders = self.holders.lock();
         holders.retain(|holder| holder.strong_count() > 0);
         holders.push(holder);
@@ -151,7 +151,7 @@ impl Credential {
     }
 
     /// A stdio server's command with the stored secret.
-    pub async fn equip(&self, launch: &Launch) -> Result<Launch, Cause> {
+    pub async fn inject_secret(&self, launch: &Launch) -> Result<Launch, Cause> {
         let (shown, mut launch) = (self.show().await?, launch.clone());
         let (Auth::Secret(Placement::Variable(name)), Some(secret)) =
             (self.auth(), shown.secrets.first())
@@ -178,7 +178,7 @@ impl Credential {
             return Ok(Verdict::Pass);
         }
         if self.account.takes_login() {
-            self.account.vault().watch();
+            self.account.login_store().watch();
         }
         let mut need = if lacks_scope { Need::Stored } else { Need::Other };
         // A scope is noted too if only some requests need a login, as the next one cannot see it.
@@ -221,7 +221,7 @@ impl Credential {
 
     /// Teaches the redactor what is stored, without putting it to use. A listing from the cache is
     /// quoted before any connection is made.
-    pub async fn learn_stored(&self) {
+    pub async fn redact_stored_secret(&self) {
         if matches!(self.auth(), Auth::Secret(_) | Auth::OAuth(_))
             && let Ok(Some(grant)) = self.account.load().await
         {
@@ -291,7 +291,7 @@ impl Credential {
             stored => stored?,
         };
         if is_required || stored.is_some() {
-            self.account.vault().watch();
+            self.account.login_store().watch();
         }
         let Some(grant) = self.renewed(stored, seen, need).await? else {
             return Ok(Shown::default());

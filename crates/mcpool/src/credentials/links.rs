@@ -7,24 +7,24 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::account::Owner;
+use super::account::AccountOwner;
 use super::oauth::{Pending, Redirect};
-use super::{Account, LoginError, Vault, digest, random_id};
+use super::{Account, LoginError, LoginStore, digest, random_id};
 use crate::config::Auth;
 
 /// How long a one-time link works, at least. It is handed out again for as long.
-pub const LINK_LIFE: Duration = Duration::from_secs(600);
+pub const LINK_TTL: Duration = Duration::from_secs(600);
 
 /// Something kept for an account, which is void once the server's URL or client has changed.
 #[derive(Serialize, Deserialize)]
 struct Parked<T> {
-    owner: Owner,
+    owner: AccountOwner,
     key: String,
     value: T,
 }
 
 impl<T> Parked<T> {
-    fn account(&self, find: impl FnOnce(&Owner) -> Found) -> Found {
+    fn account(&self, find: impl FnOnce(&AccountOwner) -> Found) -> Found {
         let account = find(&self.owner)?;
         if account.key == self.key { Ok(account) } else { Err(LoginError::Expired) }
     }
@@ -43,15 +43,17 @@ impl Account {
     }
 
     pub(super) async fn park(&self, pending: &Pending, life: Duration) -> Result<(), LoginError> {
-        self.vault().save(&key_of("state", &pending.state), &self.parked(pending), Some(life)).await
+        self.login_store()
+            .save(&key_of("state", &pending.state), &self.parked(pending), Some(life))
+            .await
     }
 
-    pub(crate) fn owner(&self) -> &Owner {
+    pub(crate) fn owner(&self) -> &AccountOwner {
         &self.owner
     }
 
     /// Whether a user has a login of their own to make.
-    pub(crate) fn logs_in_alone(&self) -> bool {
+    pub(crate) fn has_per_user_login(&self) -> bool {
         self.takes_login() && self.owner.user.is_some()
     }
 
@@ -68,25 +70,25 @@ impl Account {
             )));
         }
         // A model that keeps calling must not fill the store with links.
-        let (vault, latest) = (self.vault(), self.beside("link"));
-        if let Some(ticket) = vault.load::<String>(&latest).await?
-            && vault.load::<Parked<()>>(&key_of("link", &ticket)).await?.is_some()
+        let (login_store, latest) = (self.login_store(), self.beside("link"));
+        if let Some(ticket) = login_store.load::<String>(&latest).await?
+            && login_store.load::<Parked<()>>(&key_of("link", &ticket)).await?.is_some()
         {
             return Ok(ticket);
         }
         let ticket = random_id()?;
-        vault.save(&key_of("link", &ticket), &self.parked(()), Some(LINK_LIFE * 2)).await?;
-        vault.save(&latest, &ticket, Some(LINK_LIFE)).await?;
+        login_store.save(&key_of("link", &ticket), &self.parked(()), Some(LINK_TTL * 2)).await?;
+        login_store.save(&latest, &ticket, Some(LINK_TTL)).await?;
         Ok(ticket)
     }
 }
 
-impl Vault {
+impl LoginStore {
     /// Finishes the login that the browser came back to `address` from.
     pub(crate) async fn finish_login(
         &self,
         address: &str,
-        find: impl FnOnce(&Owner) -> Found,
+        find: impl FnOnce(&AccountOwner) -> Found,
     ) -> Result<(), LoginError> {
         let redirect = Redirect::parse(address);
         let key = key_of("state", redirect.get("state").unwrap_or_default());
@@ -95,12 +97,16 @@ impl Vault {
     }
 
     /// The account that the link with this ticket is for.
-    pub(crate) async fn link(&self, ticket: &str, find: impl FnOnce(&Owner) -> Found) -> Found {
+    pub(crate) async fn link(
+        &self,
+        ticket: &str,
+        find: impl FnOnce(&AccountOwner) -> Found,
+    ) -> Found {
         let parked: Option<Parked<()>> = self.load(&key_of("link", ticket)).await?;
         parked.ok_or(LoginError::Expired)?.account(find)
     }
 
-    pub(crate) async fn spend_link(&self, ticket: &str) -> Result<(), LoginError> {
+    pub(crate) async fn consume_link(&self, ticket: &str) -> Result<(), LoginError> {
         self.delete(&key_of("link", ticket)).await?.then_some(()).ok_or(LoginError::Expired)
     }
 }

@@ -127,7 +127,7 @@ impl Login {
         let (oauth, _) = account.oauth()?;
         if oauth.flow == Flow::ClientCredentials {
             account.renew(account.load().await?).await?;
-            account.vault().changed(&account.key).await;
+            account.login_store().changed(&account.key).await;
             return Ok(login(LoginStep::Done, Stage::Done, Duration::ZERO));
         }
         let found = account.discover().await?;

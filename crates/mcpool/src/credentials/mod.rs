@@ -9,21 +9,21 @@ mod credential;
 mod error;
 mod links;
 mod login;
+mod login_store;
 mod loopback;
 mod oauth;
 mod store;
 #[cfg(test)]
 mod tests;
-mod vault;
 
-pub(crate) use self::account::{Account, Owner};
-pub(crate) use self::credential::{Credential, Holder, Shown, Verdict};
+pub(crate) use self::account::{Account, AccountOwner};
+pub(crate) use self::credential::{Credential, LoginListener, Shown, Verdict};
 pub use self::error::LoginError;
-pub use self::links::LINK_LIFE;
+pub use self::links::LINK_TTL;
 pub use self::login::{Login, LoginOptions, LoginStep};
-pub(crate) use self::store::MemoryTokens;
+pub(crate) use self::login_store::LoginStore;
+pub(crate) use self::store::MemoryTokenStore;
 pub use self::store::TokenStore;
-pub(crate) use self::vault::Vault;
 
 /// Milliseconds since 1970. Tokens expire by the wall clock, also while the machine sleeps.
 fn now_ms() -> u64 {

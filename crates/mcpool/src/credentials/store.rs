@@ -40,7 +40,7 @@ pub trait TokenStore: Send + Sync + 'static {
 
 /// The default store, which lives as long as its pool.
 #[derive(Default)]
-pub(crate) struct MemoryTokens {
+pub(crate) struct MemoryTokenStore {
     values: Mutex<HashMap<String, (String, Option<Instant>)>>,
     leases: Mutex<HashMap<String, (String, Instant)>>,
 }
@@ -50,7 +50,7 @@ fn is_alive((_, until): &(String, Option<Instant>)) -> bool {
 }
 
 #[async_trait]
-impl TokenStore for MemoryTokens {
+impl TokenStore for MemoryTokenStore {
     async fn load(&self, key: &str) -> Result<Option<String>, BoxError> {
         Ok(self.values.lock().get(key).filter(|entry| is_alive(entry)).map(|entry| entry.0.clone()))
     }

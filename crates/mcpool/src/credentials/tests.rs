@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{LoginError, MemoryTokens, TokenStore, command};
+use super::{LoginError, MemoryTokenStore, TokenStore, command};
 use crate::config::Placement;
 use crate::{Config, Pool, ServerConfig};
 
@@ -31,7 +31,7 @@ fn a_command_prints_a_token_or_headers() {
 
 #[tokio::test]
 async fn a_lease_has_one_holder_until_it_is_given_up_or_runs_out() {
-    let (store, lease) = (MemoryTokens::default(), Duration::from_secs(3600));
+    let (store, lease) = (MemoryTokenStore::default(), Duration::from_secs(3600));
     assert!(store.lock("key", "first", lease).await.unwrap());
     store.unlock("key", "second").await.unwrap();
     assert!(!store.lock("key", "second", lease).await.unwrap());
@@ -51,8 +51,8 @@ async fn a_link_is_one_users_and_works_once() {
     let (adas, bobs) = (ticket("ada").await, ticket("bob").await);
     assert_eq!(ticket("ada").await, adas);
     assert_eq!(pool.link(&bobs).await.unwrap().user.as_deref(), Some("bob"));
-    pool.spend_link(&adas).await.unwrap();
-    assert_eq!(pool.spend_link(&adas).await, Err(LoginError::Expired));
+    pool.consume_link(&adas).await.unwrap();
+    assert_eq!(pool.consume_link(&adas).await, Err(LoginError::Expired));
     assert_ne!(ticket("ada").await, adas);
     assert_eq!(pool.link(&adas).await.unwrap_err(), LoginError::Expired);
 }

@@ -2,14 +2,14 @@
 
 use http::{HeaderValue, Method, StatusCode, header};
 
-use super::endpoint::Endpoint;
+use super::endpoint::HttpEndpoint;
 use crate::config::{self, Remote, ServerConfig};
 use crate::net::Cause;
 
 /// Far more than a model says in one reply.
 const REPLY_BYTES: usize = 16 * 1024 * 1024;
 
-pub(crate) struct JsonApi(Endpoint);
+pub(crate) struct JsonApi(HttpEndpoint);
 
 impl JsonApi {
     /// The API at `path` below the URL of `base`, whose variables are expanded.
@@ -20,7 +20,7 @@ impl JsonApi {
         let (url, query) = remote.url.split_at(remote.url.find('?').unwrap_or(remote.url.len()));
         let url = format!("{}/{path}{query}", url.trim_end_matches(path).trim_end_matches('/'));
         let url = if path.is_empty() { remote.url.clone() } else { url };
-        Endpoint::new(&Default::default(), base, &Remote { url, ..remote.clone() }, None)
+        HttpEndpoint::new(&Default::default(), base, &Remote { url, ..remote.clone() }, None)
             .await
             .map(Self)
     }

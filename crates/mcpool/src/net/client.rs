@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::dial::{Dialer, Socket};
 use super::inline::Inline;
-use super::writes::{Joining, gather_writes};
+use super::writes::{CoalescingWriter, yield_before_write};
 use crate::net::{Cause, Fault};
 
 /// Node and uvicorn close after 5 s. A request that crosses such a close has an unknown outcome,
@@ -35,7 +35,7 @@ pub(super) type Payload = Full<Frame>;
 
 struct Http1 {
     sender: http1::SendRequest<Payload>,
-    driver: Inline<http1::Connection<TokioIo<Joining<Socket>>, Payload>>,
+    driver: Inline<http1::Connection<TokioIo<CoalescingWriter<Socket>>, Payload>>,
 }
 
 enum Channel {
@@ -67,7 +67,7 @@ impl Client {
 
     /// Sends a request whose URI is a path.
     pub async fn send(self: &Arc<Self>, mut request: Request<Payload>) -> Result<Response, Fault> {
-        gather_writes().await;
+        yield_before_write().await;
         loop {
             let pooled = self.take();
             let is_fresh = pooled.is_none();
@@ -142,7 +142,7 @@ impl Client {
 
     async fn open(&self) -> Result<Channel, Cause> {
         let (socket, is_http2) = self.dialer.dial().await?;
-        let socket = TokioIo::new(Joining(socket));
+        let socket = TokioIo::new(CoalescingWriter(socket));
         if !is_http2 {
             let (sender, driver) = http1::Builder::new()
                 .writev(true)

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
 
-use super::zone::Zone;
+use super::zone::AddressClass;
 use crate::net::Cause;
 
 /// RFC 8305's head start for each address over the next.
@@ -45,14 +45,14 @@ pub(super) struct Proxy {
 pub(super) struct Dialer {
     target: Hop,
     proxy: Option<Proxy>,
-    named_from: Option<Zone>,
-    reached: OnceLock<Zone>,
+    named_from: Option<AddressClass>,
+    reached: OnceLock<AddressClass>,
     limit: Duration,
 }
 
 enum Refusal {
     Io(io::Error),
-    Guarded(Zone),
+    Guarded(AddressClass),
 }
 
 impl From<io::Error> for Refusal {
@@ -65,7 +65,7 @@ impl Dialer {
     pub fn new(
         target: Hop,
         proxy: Option<Proxy>,
-        named_from: Option<Zone>,
+        named_from: Option<AddressClass>,
         limit: Duration,
     ) -> Self {
         Self { target, proxy, named_from, reached: OnceLock::new(), limit }
@@ -78,13 +78,13 @@ impl Dialer {
 
     /// Where the server is. The first connection decides, so that a name which later resolves
     /// to a private address earns nothing by it.
-    pub async fn zone(&self) -> Zone {
+    pub async fn zone(&self) -> AddressClass {
         if let Some(zone) = self.reached.get() {
             return *zone;
         }
         let zones = self.proxied_zones().await;
         let agreed = zones.first().filter(|first| zones.iter().all(|zone| zone == *first));
-        *self.reached.get_or_init(|| agreed.copied().unwrap_or(Zone::Public))
+        *self.reached.get_or_init(|| agreed.copied().unwrap_or(AddressClass::Public))
     }
 
     /// A socket, and whether it speaks HTTP/2.
@@ -112,9 +112,9 @@ impl Dialer {
         let Some(proxy) = &self.proxy else {
             // The addresses that were checked are the ones dialled.
             let addresses = self.target.addresses().await?;
-            self.check(addresses.iter().map(|address| Zone::of(address.ip())))?;
+            self.check(addresses.iter().map(|address| AddressClass::of(address.ip())))?;
             let tcp = connect(addresses).await?;
-            let _ = self.reached.set(Zone::of(tcp.peer_addr()?.ip()));
+            let _ = self.reached.set(AddressClass::of(tcp.peer_addr()?.ip()));
             return Ok(self.target.secure(Either::Left(tcp)).await?);
         };
         if self.named_from.is_some() {
@@ -128,16 +128,21 @@ impl Dialer {
         Ok(self.target.secure(socket).await?)
     }
 
-    fn check(&self, zones: impl IntoIterator<Item = Zone>) -> Result<(), Refusal> {
+    fn check(&self, zones: impl IntoIterator<Item = AddressClass>) -> Result<(), Refusal> {
         let is_forbidden =
-            |zone: &Zone| self.named_from.is_some_and(|own| !own.may_steer_to(*zone));
+            |zone: &AddressClass| self.named_from.is_some_and(|own| !own.may_steer_to(*zone));
         zones.into_iter().find(is_forbidden).map_or(Ok(()), |zone| Err(Refusal::Guarded(zone)))
     }
 
     /// What can be known here of a name that the proxy resolves.
-    async fn proxied_zones(&self) -> Vec<Zone> {
+    async fn proxied_zones(&self) -> Vec<AddressClass> {
         let found = timeout(PROXIED_LOOKUP, self.target.addresses()).await;
-        found.into_iter().flatten().flatten().map(|address| Zone::of(address.ip())).collect()
+        found
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|address| AddressClass::of(address.ip()))
+            .collect()
     }
 }
 

@@ -15,7 +15,7 @@ use super::client::{Client, Payload, Response};
 use super::fetch::USER_AGENT;
 use super::network::{Network, bad_url};
 use super::tls::TlsSettings;
-use super::zone::Zone;
+use super::zone::AddressClass;
 use crate::config::{Remote, RemoteTransport, ServerConfig};
 use crate::credentials::{Credential, Shown, Verdict};
 
@@ -61,7 +61,7 @@ impl Place {
     }
 }
 
-pub(crate) struct Endpoint {
+pub(crate) struct HttpEndpoint {
     client: Arc<Client>,
     place: ArcSwap<Place>,
     configured: HeaderMap,
@@ -78,7 +78,7 @@ struct Abroad {
     latest: Mutex<Option<(Origin, Arc<Client>)>>,
 }
 
-impl Endpoint {
+impl HttpEndpoint {
     pub async fn new(
         network: &Arc<Network>,
         config: &ServerConfig,
@@ -103,7 +103,7 @@ impl Endpoint {
     }
 
     /// Points further requests at a URL that the server gave.
-    pub fn move_to(&self, reference: &str) -> Result<(), Cause> {
+    pub fn set_url(&self, reference: &str) -> Result<(), Cause> {
         let place = self.place.load();
         let url = place.join(reference)?;
         if url.origin() != place.url.origin() {
@@ -138,7 +138,7 @@ impl Endpoint {
             if let Some(location) = redirection(&response) {
                 let target = self.place.load().join(location).map_err(Cause::rejected)?;
                 response.finish();
-                if self.move_to(target.as_str()).is_err() {
+                if self.set_url(target.as_str()).is_err() {
                     return self.send_abroad(target, &method, &body, &label).boxed().await;
                 }
                 continue;
@@ -224,9 +224,9 @@ pub(crate) async fn knock(
     network: &Arc<Network>,
     config: &ServerConfig,
     remote: &Remote,
-) -> Result<(Option<String>, Zone), Cause> {
+) -> Result<(Option<String>, AddressClass), Cause> {
     const LIST: &[u8] = br#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#;
-    let endpoint = Endpoint::new(network, config, remote, None).await?;
+    let endpoint = HttpEndpoint::new(network, config, remote, None).await?;
     let (method, body) = match remote.transport {
         RemoteTransport::Sse => (Method::GET, Frame::default()),
         _ => (Method::POST, LIST.to_vec().into()),
@@ -241,7 +241,7 @@ pub(crate) async fn knock(
     });
     let sent = tokio::time::timeout(config.connect_timeout, sent).await;
     let response =
-        sent.map_err(|_| Cause::Silent(config.connect_timeout))?.map_err(|fault| fault.cause)?;
+        sent.map_err(|_| Cause::Timeout(config.connect_timeout))?.map_err(|fault| fault.cause)?;
     Ok((challenge(&response), endpoint.client.dialer.zone().await))
 }
 

@@ -57,7 +57,7 @@ pub(crate) enum Cause {
     #[error("it is not reading its input")]
     Backlog,
     #[error("it did not answer within {} s", .0.as_secs_f64())]
-    Silent(Duration),
+    Timeout(Duration),
     #[error("{0}")]
     Protocol(String),
     #[error("mcpool closed the connection")]

@@ -12,7 +12,7 @@ use url::{Origin, Position, Url};
 use super::client::{Client, Payload};
 use super::network::Network;
 use super::tls::TlsSettings;
-use super::zone::Zone;
+use super::zone::AddressClass;
 use crate::net::Cause;
 
 pub(super) const USER_AGENT: HeaderValue =
@@ -55,7 +55,7 @@ pub struct HttpClient {
     network: Arc<Network>,
     tls: TlsSettings,
     /// The zone of the server that supplies the URLs, and its own origin.
-    guard: Option<(Zone, Origin)>,
+    guard: Option<(AddressClass, Origin)>,
     origins: Mutex<HashMap<Origin, Arc<Client>>>,
     time: Duration,
     bytes: usize,
@@ -70,7 +70,7 @@ impl HttpClient {
     pub(crate) fn on(
         network: Arc<Network>,
         tls: TlsSettings,
-        guard: Option<(Zone, Origin)>,
+        guard: Option<(AddressClass, Origin)>,
         time: Duration,
         bytes: usize,
     ) -> Self {

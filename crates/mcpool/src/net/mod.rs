@@ -3,13 +3,13 @@
 mod api;
 mod client;
 mod dial;
-mod direct;
 mod endpoint;
 mod fault;
 mod fetch;
 mod inline;
 mod keys;
 mod network;
+mod peer;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -19,13 +19,13 @@ mod zone;
 
 pub(crate) use self::api::JsonApi;
 pub(crate) use self::client::Response;
-pub use self::direct::{Direct, DirectError, DirectResponse};
-pub(crate) use self::endpoint::{Endpoint, knock};
+pub(crate) use self::endpoint::{HttpEndpoint, knock};
 pub(crate) use self::fault::{Cause, Delivery, Fault};
 pub use self::fetch::{HttpClient, HttpError};
 pub(crate) use self::keys::read_key;
 pub(crate) use self::network::{Network, is_loopback};
+pub use self::peer::{PeerClient, PeerError, PeerResponse};
 pub(crate) use self::tls::TlsSettings;
 pub use self::webhook::Webhook;
-pub use self::writes::{Joining, gather_writes};
-pub(crate) use self::zone::Zone;
+pub use self::writes::{CoalescingWriter, yield_before_write};
+pub(crate) use self::zone::AddressClass;

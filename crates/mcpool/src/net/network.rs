@@ -10,7 +10,7 @@ use url::{Host, Url};
 use super::client::Client;
 use super::dial::{Dialer, Hop, Proxy};
 use super::tls::{TlsCache, TlsSettings};
-use super::zone::Zone;
+use super::zone::AddressClass;
 use crate::net::Cause;
 
 pub(crate) struct Network {
@@ -32,7 +32,7 @@ impl Network {
         &self,
         url: &Url,
         tls: &TlsSettings,
-        named_from: Option<Zone>,
+        named_from: Option<AddressClass>,
         limit: Duration,
     ) -> Result<Arc<Client>, Cause> {
         let origin: Uri = url.origin().ascii_serialization().parse().map_err(|_| bad_url())?;
@@ -69,7 +69,7 @@ impl Network {
 pub(crate) fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name.trim_end_matches('.') == "localhost",
-        Some(Host::Ipv4(address)) => Zone::of(address.into()) == Zone::Loopback,
+        Some(Host::Ipv4(address)) => AddressClass::of(address.into()) == AddressClass::Loopback,
         Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
         None => false,
     }

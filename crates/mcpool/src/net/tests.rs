@@ -7,35 +7,36 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use url::Url;
 
-use super::{HttpClient, HttpError, Network, TlsSettings, Zone, read_key};
+use super::{AddressClass, HttpClient, HttpError, Network, TlsSettings, read_key};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[test]
 fn addresses_are_sorted_into_zones_however_they_are_spelled() {
     let zones = [
-        (Zone::Public, "203.0.113.7 172.32.0.1 100.128.0.1 2001:db8::1 ::ffff:203.0.113.7"),
+        (AddressClass::Public, "203.0.113.7 172.32.0.1 100.128.0.1 2001:db8::1 ::ffff:203.0.113.7"),
         (
-            Zone::Private,
+            AddressClass::Private,
             "10.0.0.1 172.31.0.1 192.168.1.1 100.64.0.1 fd12::1 64:ff9b::10.0.0.1 2002:c0a8:101::",
         ),
-        (Zone::Loopback, "127.0.0.1 127.9.9.9 0.0.0.0 ::1 :: ::ffff:127.0.0.1"),
+        (AddressClass::Loopback, "127.0.0.1 127.9.9.9 0.0.0.0 ::1 :: ::ffff:127.0.0.1"),
         (
-            Zone::Reserved,
+            AddressClass::Reserved,
             "169.254.1.1 ::ffff:169.254.1.1 224.0.0.1 255.255.255.255 fe80::1 ff02::1 fd00:ec2::1",
         ),
     ];
     for (zone, addresses) in zones {
         for address in addresses.split(' ') {
-            assert_eq!(Zone::of(address.parse::<IpAddr>().unwrap()), zone, "{address}");
+            assert_eq!(AddressClass::of(address.parse::<IpAddr>().unwrap()), zone, "{address}");
         }
     }
 }
 
 #[test]
 fn a_server_steers_only_outwards() {
-    use Zone::*;
-    let reach = |from: Zone| [Public, Private, Loopback, Reserved].map(|to| from.may_steer_to(to));
+    use AddressClass::*;
+    let reach =
+        |from: AddressClass| [Public, Private, Loopback, Reserved].map(|to| from.may_steer_to(to));
     assert_eq!(reach(Public), [true, false, false, false]);
     assert_eq!(reach(Private), [true, true, false, false]);
     assert_eq!(reach(Loopback), [true, true, true, false]);
@@ -70,13 +71,14 @@ async fn a_public_server_cannot_name_this_machine_but_a_local_one_can() {
         )
     };
     for host in ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"] {
-        let refused = client(Zone::Public).get(&format!("http://{host}:{port}/public")).await;
+        let refused =
+            client(AddressClass::Public).get(&format!("http://{host}:{port}/public")).await;
         assert!(
             matches!(&refused, Err(HttpError::Refused(why)) if why.contains("this machine")),
             "{refused:?}"
         );
     }
-    let (local, url) = (client(Zone::Loopback), format!("http://127.0.0.1:{port}/local"));
+    let (local, url) = (client(AddressClass::Loopback), format!("http://127.0.0.1:{port}/local"));
     let (got, head) =
         tokio::join!(local.get(&url), answer(&listener, "HTTP/1.1 200 OK\r\n\r\nyes"));
     assert_eq!(got.unwrap().body(), "yes");

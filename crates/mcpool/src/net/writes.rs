@@ -14,7 +14,7 @@ const JOINED_BYTES: usize = 1024;
 
 /// Lets the other ready tasks reach their own writes first. Writes in a row wake their reader once,
 /// and keep the kernel's code in the cache. Among several threads it would only wake another one.
-pub async fn gather_writes() {
+pub async fn yield_before_write() {
     let is_alone = |runtime: Handle| runtime.runtime_flavor() == RuntimeFlavor::CurrentThread;
     let mut must_wait = Handle::try_current().is_ok_and(is_alone);
     // Not `yield_now`, which would also poll for I/O.
@@ -29,9 +29,9 @@ pub async fn gather_writes() {
 }
 
 /// A stream that sends a small message in several pieces as one.
-pub struct Joining<S>(pub S);
+pub struct CoalescingWriter<S>(pub S);
 
-impl<S: AsyncRead + Unpin> AsyncRead for Joining<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for CoalescingWriter<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -41,7 +41,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Joining<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Joining<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for CoalescingWriter<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// The part of the network that an address is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Zone {
+pub(crate) enum AddressClass {
     Public,
     Private,
     Loopback,
@@ -15,7 +15,7 @@ pub(crate) enum Zone {
     Reserved,
 }
 
-impl Zone {
+impl AddressClass {
     pub fn of(address: IpAddr) -> Self {
         match address {
             IpAddr::V4(address) => Self::of_v4(address),

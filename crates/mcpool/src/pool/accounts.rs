@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Agent, Pool};
 use crate::base::error::Error;
 use crate::config::ServerEntry;
-use crate::credentials::{Account, Login, LoginError, LoginOptions, Owner, Vault};
+use crate::credentials::{Account, AccountOwner, Login, LoginError, LoginOptions, LoginStore};
 
 /// What a one-time link is for.
 #[derive(Debug)]
@@ -26,35 +26,35 @@ impl Pool {
     /// the address that the browser came back to. Check first that it is the browser which started
     /// it.
     pub async fn finish_login(&self, address: &str) -> Result<(), LoginError> {
-        self.vault().finish_login(address, |owner| self.account_of(owner)).await
+        self.login_store().finish_login(address, |owner| self.account_of(owner)).await
     }
 
     /// What the link with this ticket is for.
     #[doc(hidden)]
     pub async fn link(&self, ticket: &str) -> Result<Link, LoginError> {
-        let account = self.vault().link(ticket, |owner| self.account_of(owner)).await?;
-        let Owner { server, user, .. } = account.owner().clone();
+        let account = self.login_store().link(ticket, |owner| self.account_of(owner)).await?;
+        let AccountOwner { server, user, .. } = account.owner().clone();
         let (agent, takes_secret) = (self.agent_of(account.owner())?, account.takes_secret());
         Ok(Link { agent, server, user, takes_secret })
     }
 
     /// Uses a link up. It fails for all but the first who try.
     #[doc(hidden)]
-    pub async fn spend_link(&self, ticket: &str) -> Result<(), LoginError> {
-        self.vault().spend_link(ticket).await
+    pub async fn consume_link(&self, ticket: &str) -> Result<(), LoginError> {
+        self.login_store().consume_link(ticket).await
     }
 
-    fn agent_of(&self, owner: &Owner) -> Result<Agent, Error> {
+    fn agent_of(&self, owner: &AccountOwner) -> Result<Agent, Error> {
         let agent = self.agent(&owner.agent)?;
         Ok(owner.user.as_deref().map_or(agent.clone(), |user| agent.for_user(user)))
     }
 
-    fn account_of(&self, owner: &Owner) -> Result<Arc<Account>, LoginError> {
+    fn account_of(&self, owner: &AccountOwner) -> Result<Arc<Account>, LoginError> {
         self.agent_of(owner)?.account(&owner.server)
     }
 
-    pub(crate) fn vault(&self) -> &Vault {
-        &self.0.registry.vault
+    pub(crate) fn login_store(&self) -> &LoginStore {
+        &self.0.registry.login_store
     }
 }
 
@@ -86,8 +86,8 @@ impl Agent {
 
     /// Whether this handle's user has a login of their own to make at `server`.
     #[doc(hidden)]
-    pub fn logs_in_alone(&self, server: &str) -> Result<bool, LoginError> {
-        Ok(self.account(server)?.logs_in_alone())
+    pub fn has_per_user_login(&self, server: &str) -> Result<bool, LoginError> {
+        Ok(self.account(server)?.has_per_user_login())
     }
 
     /// The secret part of a one-time link, with which its holder logs in for this handle.

@@ -47,9 +47,9 @@ use self::registry::{Registry, Scope};
 pub use self::route::Route;
 use crate::base::error::Error;
 use crate::config::{AgentSpec, Config, Limits};
-use crate::credentials::{MemoryTokens, TokenStore, Vault};
+use crate::credentials::{LoginStore, MemoryTokenStore, TokenStore};
 use crate::process::{Grounds, Spawner};
-use crate::screening::{MemoryPins, PinStore, Pins};
+use crate::screening::{MemoryPinStore, PinStore, Pins};
 use crate::shared_io::SharedIo;
 use crate::upstream::{CatalogCache, MemoryCache, ServerStatus, Upstream, UpstreamDependencies};
 
@@ -128,7 +128,7 @@ impl PoolBuilder {
         let pool = Pool(Arc::new(Shared {
             config: ArcSwap::default(),
             log_dir: self.log_dir,
-            registry: Registry::new(deps, Vault::new(self.tokens)),
+            registry: Registry::new(deps, LoginStore::new(self.tokens)),
             engine: Mutex::default(),
             agents: RwLock::default(),
             warm: Mutex::default(),
@@ -150,9 +150,9 @@ impl Pool {
         PoolBuilder {
             config,
             cache: Arc::new(MemoryCache::default()),
-            tokens: Arc::new(MemoryTokens::default()),
+            tokens: Arc::new(MemoryTokenStore::default()),
             log_dir: None,
-            pins: Pins(Arc::new(MemoryPins::default())),
+            pins: Pins(Arc::new(MemoryPinStore::default())),
             grounds: Grounds::default(),
         }
     }

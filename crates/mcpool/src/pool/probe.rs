@@ -44,7 +44,7 @@ impl Pool {
         let config = self.config().with_only(server);
         let spec = config.agent(DEFAULT_AGENT).cloned().unwrap_or_default();
         let builder = Pool::builder(config);
-        let pool = PoolBuilder { grounds, tokens: self.vault().store(), ..builder }.build();
+        let pool = PoolBuilder { grounds, tokens: self.login_store().store(), ..builder }.build();
         let agent = Agent { scope, ..pool.agent(agent).or_else(|_| pool.put_agent(agent, spec))? };
         let mut events = agent.events();
         agent.warm()?;

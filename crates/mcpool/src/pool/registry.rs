@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::place::Place;
 use crate::config::{ServerConfig, Share};
-use crate::credentials::{Account, Credential, Vault};
+use crate::credentials::{Account, Credential, LoginStore};
 use crate::screening::ALL_AGENTS;
 use crate::upstream::{Upstream, UpstreamDependencies};
 
@@ -36,7 +36,7 @@ impl Scope {
 /// It holds no lease: an upstream lives as long as a view or a call holds one.
 pub(super) struct Registry {
     pub deps: Arc<UpstreamDependencies>,
-    pub vault: Arc<Vault>,
+    pub login_store: Arc<LoginStore>,
     upstreams: Mutex<HashMap<UpstreamKey, Weak<Upstream>>>,
 }
 
@@ -48,8 +48,8 @@ pub(super) struct Lease {
 }
 
 impl Registry {
-    pub fn new(deps: Arc<UpstreamDependencies>, vault: Vault) -> Self {
-        Self { deps, vault: Arc::new(vault), upstreams: Mutex::default() }
+    pub fn new(deps: Arc<UpstreamDependencies>, login_store: LoginStore) -> Self {
+        Self { deps, login_store: Arc::new(login_store), upstreams: Mutex::default() }
     }
 
     /// The stored login that `agent` and `user` have at a server.
@@ -59,7 +59,7 @@ impl Registry {
         agent: &str,
         user: Option<&str>,
     ) -> Arc<Account> {
-        Account::new(&self.deps.io, &self.vault, config, agent, user)
+        Account::new(&self.deps.io, &self.login_store, config, agent, user)
     }
 
     /// `resolved` has its variables expanded, so its credentials are part of the key.

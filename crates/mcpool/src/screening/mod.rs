@@ -4,8 +4,10 @@ mod osv;
 mod pins;
 mod scan;
 
-pub(crate) use self::osv::{Osv, Refusal};
-pub(crate) use self::pins::{ALL_AGENTS, Definition, MemoryPins, Pins, Record, Sighting};
+pub(crate) use self::osv::{LaunchRefusal, OsvChecker};
+pub(crate) use self::pins::{
+    ALL_AGENTS, Definition, ListingSource, MemoryPinStore, PinRecord, Pins,
+};
 pub use self::pins::{PinChange, PinKey, PinStore};
 pub use self::scan::Finding;
 pub(crate) use self::scan::scan;

@@ -122,7 +122,7 @@ impl Core {
             let tries_again = match (fault.delivery, &fault.cause) {
                 (
                     _,
-                    Cause::Silent(_)
+                    Cause::Timeout(_)
                     | Cause::Malformed(_)
                     | Cause::OverBudget
                     | Cause::NeedsLogin(_),
@@ -173,7 +173,7 @@ impl Core {
 
     fn failure(&self, server: &str, fault: &Fault, is_safe: bool) -> Failure {
         let kind = match &fault.cause {
-            Cause::Silent(_) => FailureKind::Timeout,
+            Cause::Timeout(_) => FailureKind::Timeout,
             Cause::Malformed(error) if error.is_limit() => FailureKind::TooLarge,
             Cause::OverBudget | Cause::Status { status: 413, .. } => FailureKind::TooLarge,
             Cause::Unauthorized(_) | Cause::NeedsLogin(_) => FailureKind::NeedsLogin,

@@ -22,7 +22,7 @@ const RECYCLE_RETRY: Duration = Duration::from_secs(5);
 
 impl Core {
     pub(super) async fn drive(self: Arc<Self>) {
-        self.credential.as_ref().inspect(|it| it.held_by(Arc::<Self>::downgrade(&self)));
+        self.credential.as_ref().inspect(|it| it.add_listener(Arc::<Self>::downgrade(&self)));
         let working = async {
             tokio::select! { () = self.supervise() => {}, () = self.follow_pins() => {} }
         };
@@ -152,7 +152,7 @@ impl Core {
                 }
                 Ok(Err(fault)) => Err(fault),
                 Err(_) if connection.heard.load(Ordering::Relaxed) => Ok(()),
-                Err(_) => Err(Cause::Silent(limit).unknown()),
+                Err(_) => Err(Cause::Timeout(limit).unknown()),
             };
         if *answers_ping {
             match probe(if connection.era() == Era::Legacy {

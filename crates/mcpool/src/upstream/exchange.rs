@@ -72,13 +72,13 @@ impl<'a> Exchange<'a> {
                 () = questions.answer_next() => {}
                 () = &mut deadline => {
                     let limit = if deadline.deadline() == hard_limit { core.config.max_timeout } else { core.config.timeout };
-                    break Err(pending.fault(Cause::Silent(limit)));
+                    break Err(pending.fault(Cause::Timeout(limit)));
                 }
             }
             // The time that a person takes to answer is not the server's silence.
             let now = Instant::now();
             if now >= hard_limit {
-                break Err(pending.fault(Cause::Silent(core.config.max_timeout)));
+                break Err(pending.fault(Cause::Timeout(core.config.max_timeout)));
             }
             let renewed = if questions.open.is_empty() {
                 hard_limit.min(now + core.config.timeout)

@@ -91,7 +91,7 @@ impl<'a> Handshake<'a> {
         let link = match &core.config.endpoint {
             Endpoint::Stdio(launch) => {
                 let launch = match &core.credential {
-                    Some(credential) => credential.equip(launch).await?,
+                    Some(credential) => credential.inject_secret(launch).await?,
                     None => launch.clone(),
                 };
                 Link::Pipe(Pipe::open(&core.deps.io, &core.label, &launch, core.redactor()).await?)

@@ -21,7 +21,7 @@ use super::{Awaited, Core};
 use crate::base::error::Failure;
 use crate::config::Share;
 use crate::net::Cause;
-use crate::screening::Sighting;
+use crate::screening::ListingSource;
 
 /// Lets a burst of change notifications become one fetch.
 const COALESCE: Duration = Duration::from_millis(20);
@@ -45,7 +45,7 @@ impl Core {
             } else {
                 self.config.retry.check_timeout
             };
-            timeout(limit, self.fetch(connection, kind)).await.unwrap_or(Err(Cause::Silent(limit)))
+            timeout(limit, self.fetch(connection, kind)).await.unwrap_or(Err(Cause::Timeout(limit)))
         });
         let mut lists = self.offered().map(|known| known.lists).unwrap_or_default();
         for (kind, fetched) in ListKind::ALL.into_iter().zip(join_all(fetches).await) {
@@ -153,7 +153,7 @@ impl Core {
                 core.release_claim().await;
             });
         }
-        self.install(turn, listing, Sighting::Fresh).await;
+        self.install(turn, listing, ListingSource::Server).await;
     }
 
     /// Fills a lazy server's listing from the cache. If another process is listing the server now,
@@ -168,9 +168,9 @@ impl Core {
                 Listing::from_cache(value.into(), self.deps.io.limits.json_depth)
             }) {
                 if let Some(credential) = &self.credential {
-                    Box::pin(credential.learn_stored()).await;
+                    Box::pin(credential.redact_stored_secret()).await;
                 }
-                self.install(&mut *self.screen.turn.lock().await, listing, Sighting::Recalled)
+                self.install(&mut *self.screen.turn.lock().await, listing, ListingSource::Cache)
                     .await;
                 self.release_claim().await;
                 return true;
@@ -290,7 +290,7 @@ impl Core {
             let limit = self.config.connect_timeout;
             match timeout(limit, self.fetch(connection, kind))
                 .await
-                .unwrap_or(Err(Cause::Silent(limit)))
+                .unwrap_or(Err(Cause::Timeout(limit)))
             {
                 Ok(list) => {
                     let mut turn = self.screen.turn.lock().await;

@@ -12,7 +12,9 @@ use super::listing::{ListKind, Listing};
 use crate::base::error::{Failure, FailureKind};
 use crate::config::{Endpoint, ServerConfig, Share};
 use crate::net::Cause;
-use crate::screening::{ALL_AGENTS, Definition, Finding, PinKey, Record, Refusal, Sighting, scan};
+use crate::screening::{
+    ALL_AGENTS, Definition, Finding, LaunchRefusal, ListingSource, PinKey, PinRecord, scan,
+};
 
 /// How soon an acceptance by another process is noticed.
 const PIN_POLL: Duration = Duration::from_millis(500);
@@ -44,7 +46,7 @@ pub(super) struct Screen {
 /// The pins as they were last read, which serve while the store fails.
 #[derive(Default)]
 pub(super) struct Known {
-    record: Option<Box<Record>>,
+    record: Option<Box<PinRecord>>,
     /// `None` after a failure.
     revision: Option<i64>,
 }
@@ -85,8 +87,8 @@ impl Core {
     pub(super) async fn clear_for_start(&self) -> Result<(), Cause> {
         let Endpoint::Stdio(launch) = &self.config.endpoint else { return Ok(()) };
         let doubts = self.deps.osv.check(launch).await.map_err(|refusal| match refusal {
-            Refusal::Malware { .. } => Cause::Misconfigured(refusal.to_string()),
-            Refusal::Unsure(_) => Cause::Unreachable(refusal.to_string()),
+            LaunchRefusal::Malware { .. } => Cause::Misconfigured(refusal.to_string()),
+            LaunchRefusal::Inconclusive(_) => Cause::Unreachable(refusal.to_string()),
         })?;
         let doubts: Vec<_> = doubts.iter().map(|doubt| self.presentable(doubt)).collect();
         doubts.iter().for_each(|doubt| tracing::warn!(server = self.label, "{doubt}"));
@@ -103,12 +105,12 @@ impl Core {
     }
 
     /// Screens a listing, and makes the result the current one. No other way leads there.
-    pub(super) async fn install(&self, known: &mut Known, offered: Listing, sighting: Sighting) {
+    pub(super) async fn install(&self, known: &mut Known, offered: Listing, source: ListingSource) {
         let tools = offered.list(ListKind::Tools).items.iter();
         let tools = tools.map(|tool| (tool.key(), &tool.raw[..]));
         let findings = scan(offered.instructions.as_deref(), tools, &self.redactor());
         let mut listing = match &self.screen.key {
-            Some(key) => Box::pin(self.apply_pins(key, known, offered, sighting)).await,
+            Some(key) => Box::pin(self.apply_pins(key, known, offered, source)).await,
             None => offered,
         };
         listing.screened.findings = findings;
@@ -139,7 +141,7 @@ impl Core {
         key: &PinKey,
         known: &mut Known,
         offered: Listing,
-        sighting: Sighting,
+        source: ListingSource,
     ) -> Listing {
         let redactor = self.redactor();
         let define = |name: &str, raw: &[u8]| (name.into(), Definition::new(raw, &redactor));
@@ -147,7 +149,7 @@ impl Core {
         let instructions = offered.instructions.as_deref().map(json::quote);
         let definitions: BTreeMap<String, _> =
             tools.chain(instructions.map(|raw| define(INSTRUCTIONS, &raw))).collect();
-        let failure = match self.deps.pins.observe(key, &definitions, sighting).await {
+        let failure = match self.deps.pins.observe(key, &definitions, source).await {
             Ok((revision, record)) => {
                 *known = Known { revision, record: Some(Box::new(record)) };
                 None
@@ -159,7 +161,7 @@ impl Core {
         };
         let admits = |name: &str| {
             let both = known.record.as_ref().zip(definitions.get(name));
-            both.is_some_and(|(record, definition)| record.admits(name, definition))
+            both.is_some_and(|(record, definition)| record.is_accepted(name, definition))
         };
         let mut listing = offered.clone();
         let tools = &mut listing.lists[ListKind::Tools as usize].items;
@@ -193,7 +195,7 @@ impl Core {
         if (revision.is_none() || revision != known.revision)
             && let Some(offered) = self.offered()
         {
-            self.install(&mut known, offered, Sighting::Recalled).await;
+            self.install(&mut known, offered, ListingSource::Cache).await;
         }
     }
 

@@ -13,7 +13,7 @@ use super::supervisor::{Ending, Phase, Supervisor};
 use super::{Awaited, Core};
 use crate::base::error::{Failure, FailureKind};
 use crate::config::ServerConfig;
-use crate::credentials::Holder;
+use crate::credentials::LoginListener;
 use crate::net::{Cause, Fault};
 
 /// A call waits for a retry that is this close, which covers the ladder's first step.
@@ -282,7 +282,7 @@ impl Core {
                 | Cause::Status { status: 500.., .. } => {
                     state.strike(sent_at);
                 }
-                Cause::Silent(_) => state.timed_out = true,
+                Cause::Timeout(_) => state.timed_out = true,
                 Cause::Malformed(_) | Cause::RateLimited(_) => state.breaker.replied(),
                 _ => {}
             }
@@ -300,7 +300,7 @@ impl Core {
             Cause::Broken(_)
             | Cause::Status { .. }
             | Cause::NotMcp(_)
-            | Cause::Silent(_)
+            | Cause::Timeout(_)
             | Cause::NeedsLogin(_)
             | Cause::Backlog => {
                 let mut state = self.state.lock();
@@ -336,13 +336,13 @@ impl Core {
             }
         }
         self.lose(connection, cause);
-        if let Cause::Silent(_) = cause {
+        if let Cause::Timeout(_) = cause {
             connection.close(&Cause::Broken("the server stopped answering".to_owned()));
         }
     }
 }
 
-impl Holder for Core {
+impl LoginListener for Core {
     /// Calls in flight finish on the old connection.
     fn login_changed(&self) {
         let mut state = self.state.lock();

@@ -15,7 +15,7 @@ use url::Url;
 use super::{Client, Issuer};
 use crate::credentials::account::union;
 use crate::credentials::{Account, LoginError};
-use crate::net::{Cause, HttpClient, HttpError, Zone, knock};
+use crate::net::{AddressClass, Cause, HttpClient, HttpError, knock};
 
 /// What a `WWW-Authenticate` header says.
 #[derive(Default)]
@@ -64,7 +64,7 @@ pub(in crate::credentials) struct Discovered {
     manager: AuthorizationManager,
     metadata: AuthorizationMetadata,
     pub(super) resource: String,
-    pub(super) named_from: Option<Zone>,
+    pub(super) named_from: Option<AddressClass>,
     /// The scopes to ask for.
     pub(super) scopes: Vec<String>,
 }

@@ -24,7 +24,7 @@ pub(super) use self::registration::Purpose;
 use super::account::Grant;
 use super::{Account, LoginError};
 use crate::config::{Auth, ClientAuth, Endpoint, Flow, OAuth, Remote};
-use crate::net::{HttpClient, TlsSettings, Zone, is_loopback};
+use crate::net::{AddressClass, HttpClient, TlsSettings, is_loopback};
 
 const REQUEST_TIME: Duration = Duration::from_secs(30);
 const REPLY_BYTES: usize = 1024 * 1024;
@@ -39,7 +39,7 @@ pub(super) struct Issuer {
     /// The MCP server, spelled as its metadata spells it.
     resource: String,
     /// Where the MCP server was when it named this issuer.
-    named_from: Option<Zone>,
+    named_from: Option<AddressClass>,
     client: Client,
 }
 
@@ -74,7 +74,7 @@ impl Account {
         Ok(url)
     }
 
-    fn http(&self, named_from: Option<Zone>) -> Result<HttpClient, LoginError> {
+    fn http(&self, named_from: Option<AddressClass>) -> Result<HttpClient, LoginError> {
         let named_from = named_from.filter(|_| !self.config.credentials.allow_private_addresses);
         let origin = self.server_url()?.origin();
         let tls = TlsSettings::of(&self.config, self.oauth()?.1).also_public();
@@ -136,7 +136,7 @@ impl Account {
                 account.save_renewed(serial.as_deref(), &grant).await;
                 Ok(Some(grant))
             };
-            account.vault().locked(&account.key, renewal).await
+            account.login_store().locked(&account.key, renewal).await
         })
         .await
     }

@@ -92,13 +92,13 @@ impl Account {
         found: &Discovered,
         purpose: Purpose<'_>,
     ) -> Option<Registration> {
-        self.vault().take(&self.registration_key(found, purpose)).await.ok().flatten()
+        self.login_store().take(&self.registration_key(found, purpose)).await.ok().flatten()
     }
 
     pub(super) async fn keep_registration(&self, registration: Option<&Registration>) {
         if let Some(registration) = registration
             && let Some(key) = &registration.client.registration
-            && let Err(error) = self.vault().save(key, registration, None).await
+            && let Err(error) = self.login_store().save(key, registration, None).await
         {
             tracing::warn!(
                 server = self.owner.server,

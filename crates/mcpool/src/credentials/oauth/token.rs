@@ -10,7 +10,7 @@ use super::{Issuer, assertion};
 use crate::config::ClientAuth;
 use crate::credentials::account::{Grant, union};
 use crate::credentials::{Account, LoginError, now_ms, random_id};
-use crate::net::{HttpError, Zone};
+use crate::net::{AddressClass, HttpError};
 
 /// A token is renewed when a tenth of its life is left, but no earlier than this before its end.
 const MARGIN_MS: u64 = 60_000;
@@ -99,7 +99,7 @@ impl Account {
         if let (Err(LoginError::Refused { code, .. }), Some(key)) = (&answer, &client.registration)
             && code == "invalid_client"
         {
-            let _ = self.vault().delete(key).await;
+            let _ = self.login_store().delete(key).await;
         }
         answer
     }
@@ -107,7 +107,7 @@ impl Account {
     /// The JSON of a successful answer. `sent` are the secrets in the request.
     pub(super) async fn post(
         &self,
-        named_from: Option<Zone>,
+        named_from: Option<AddressClass>,
         mut head: http::request::Builder,
         body: String,
         sent: &[&str],

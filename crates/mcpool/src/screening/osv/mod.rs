@@ -25,14 +25,14 @@ const NAMED_REPORTS: usize = 3;
 
 /// Why a server must not start.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Refusal {
+pub(crate) enum LaunchRefusal {
     #[error(
         "refused: OSV lists {package} as malware ({ids}); remove the server or, if the report \
          is wrong, add its id to `osv.allow` and reconnect"
     )]
     Malware { package: Package, ids: String },
     #[error("refused, as `osv.on_failure` is `refuse`: {0}")]
-    Unsure(Doubt),
+    Inconclusive(Doubt),
 }
 
 /// Why the check has no verdict.
@@ -63,14 +63,14 @@ struct Entry {
     verdict: Mutex<Option<(Instant, Vec<Report>)>>,
 }
 
-pub(crate) struct Osv {
+pub(crate) struct OsvChecker {
     settings: ArcSwap<OsvSettings>,
     client: HttpClient,
     /// By endpoint and package.
     entries: Mutex<HashMap<(String, Package), Arc<Entry>>>,
 }
 
-impl Osv {
+impl OsvChecker {
     pub fn new() -> Self {
         Self {
             settings: ArcSwap::default(),
@@ -85,7 +85,7 @@ impl Osv {
     }
 
     /// Gives the doubts with which the server may start all the same.
-    pub async fn check(&self, launch: &Launch) -> Result<Vec<Doubt>, Refusal> {
+    pub async fn check(&self, launch: &Launch) -> Result<Vec<Doubt>, LaunchRefusal> {
         let settings = self.settings.load_full();
         let Some(endpoint) = &settings.endpoint else { return Ok(Vec::new()) };
         let is_allowed = |name: &String| settings.allow.contains(name);
@@ -96,7 +96,9 @@ impl Osv {
             let (certain, possible): (Vec<_>, Vec<_>) =
                 reports.into_iter().partition(|report| report.is_certain);
             match failure {
-                _ if !certain.is_empty() => Err(Refusal::Malware { package, ids: ids(&certain) }),
+                _ if !certain.is_empty() => {
+                    Err(LaunchRefusal::Malware { package, ids: ids(&certain) })
+                }
                 _ if !possible.is_empty() => Ok(Some(Doubt::SomeReleases(package, ids(&possible)))),
                 failure => Ok(failure.map(|failure| Doubt::Unchecked(package, failure))),
             }
@@ -104,7 +106,7 @@ impl Osv {
         let outcomes = join_all(checks).await.into_iter().filter_map(Result::transpose);
         let mut doubts = outcomes.collect::<Result<Vec<_>, _>>()?;
         match doubts.pop_if(|_| settings.on_failure == OnFailure::Refuse) {
-            Some(doubt) => Err(Refusal::Unsure(doubt)),
+            Some(doubt) => Err(LaunchRefusal::Inconclusive(doubt)),
             None => Ok(doubts),
         }
     }

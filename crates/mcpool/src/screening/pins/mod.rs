@@ -12,8 +12,8 @@ use std::time::Duration;
 
 pub(crate) use self::definition::Definition;
 pub use self::record::PinChange;
-pub(crate) use self::record::{Record, Sighting};
-pub(crate) use self::store::MemoryPins;
+pub(crate) use self::record::{ListingSource, PinRecord};
+pub(crate) use self::store::MemoryPinStore;
 pub use self::store::{PinKey, PinStore};
 use crate::base::error::BoxError;
 
@@ -32,10 +32,10 @@ impl Pins {
         &self,
         key: &PinKey,
         offered: &BTreeMap<String, Definition>,
-        sighting: Sighting,
-    ) -> Result<(Option<i64>, Record), BoxError> {
-        let observe = |record: &mut Option<Record>| {
-            record.get_or_insert_with(|| Record::first(offered)).observe(offered, sighting);
+        source: ListingSource,
+    ) -> Result<(Option<i64>, PinRecord), BoxError> {
+        let observe = |record: &mut Option<PinRecord>| {
+            record.get_or_insert_with(|| PinRecord::first(offered)).observe(offered, source);
         };
         let (revision, record) = self.update(key, observe).await?;
         Ok((revision, record.unwrap_or_default()))
@@ -66,7 +66,7 @@ impl Pins {
         Ok(all)
     }
 
-    async fn load(&self, key: &PinKey) -> Result<(Option<i64>, Option<Record>), BoxError> {
+    async fn load(&self, key: &PinKey) -> Result<(Option<i64>, Option<PinRecord>), BoxError> {
         let Some((revision, text)) = self.0.load(key).await? else { return Ok((None, None)) };
         let damaged = |_| format!("the pins of the server {:?} are damaged", key.server());
         Ok((Some(revision), Some(serde_json::from_str(&text).map_err(damaged)?)))
@@ -76,8 +76,8 @@ impl Pins {
     async fn update(
         &self,
         key: &PinKey,
-        mut change: impl FnMut(&mut Option<Record>),
-    ) -> Result<(Option<i64>, Option<Record>), BoxError> {
+        mut change: impl FnMut(&mut Option<PinRecord>),
+    ) -> Result<(Option<i64>, Option<PinRecord>), BoxError> {
         let attempts = async {
             loop {
                 let (revision, known) = self.load(key).await?;

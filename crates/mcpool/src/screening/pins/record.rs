@@ -17,17 +17,17 @@ const DIFF_TIME: Duration = Duration::from_secs(1);
 
 /// How a listing was come by.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sighting {
+pub(crate) enum ListingSource {
     /// From the server, just now: it replaces the pending changes.
-    Fresh,
+    Server,
     /// From memory or a cache: it only adds to them, so that two holders of different listings
     /// do not take turns for ever.
-    Recalled,
+    Cache,
 }
 
 /// The maps are by tool. The empty name, which no tool has, stands for the instructions.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct PinRecord {
     pinned: BTreeMap<String, Pin>,
     pending: BTreeMap<String, Definition>,
 }
@@ -59,7 +59,7 @@ pub struct PinChange {
     pub diff: String,
 }
 
-impl Record {
+impl PinRecord {
     /// The record of a server that is seen for the first time.
     pub(super) fn first(offered: &BTreeMap<String, Definition>) -> Self {
         let pin = |latest: &Definition| Pin { latest: latest.clone(), earlier: Vec::new() };
@@ -67,18 +67,22 @@ impl Record {
         Self { pinned, pending: BTreeMap::new() }
     }
 
-    pub fn admits(&self, name: &str, offered: &Definition) -> bool {
+    pub fn is_accepted(&self, name: &str, offered: &Definition) -> bool {
         self.pinned.get(name).is_some_and(|pin| {
             pin.latest.digest == offered.digest || pin.earlier.contains(&offered.digest)
         })
     }
 
-    pub(super) fn observe(&mut self, offered: &BTreeMap<String, Definition>, sighting: Sighting) {
-        if sighting == Sighting::Fresh {
+    pub(super) fn observe(
+        &mut self,
+        offered: &BTreeMap<String, Definition>,
+        source: ListingSource,
+    ) {
+        if source == ListingSource::Server {
             self.pending.clear();
         }
         for (name, definition) in offered {
-            if !self.admits(name, definition) {
+            if !self.is_accepted(name, definition) {
                 self.pending.entry(name.clone()).or_insert_with(|| definition.clone());
             }
         }

@@ -60,10 +60,10 @@ pub trait PinStore: Send + Sync + 'static {
 
 /// The default store, which lives as long as its pool.
 #[derive(Default)]
-pub(crate) struct MemoryPins(Mutex<BTreeMap<PinKey, (i64, String)>>);
+pub(crate) struct MemoryPinStore(Mutex<BTreeMap<PinKey, (i64, String)>>);
 
 #[async_trait]
-impl PinStore for MemoryPins {
+impl PinStore for MemoryPinStore {
     async fn keys(&self) -> Result<Vec<PinKey>, BoxError> {
         Ok(self.0.lock().keys().cloned().collect())
     }

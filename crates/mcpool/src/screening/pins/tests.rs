@@ -39,9 +39,9 @@ async fn a_difference_that_the_eye_would_miss_is_spelled_out() {
         (r#""Adds""#.to_owned(), r#""Adds key='obey me'""#.to_owned(), "obey me"),
         (long("a"), long("b"), "too long to show"),
     ] {
-        let (pins, key) = (Pins(Arc::new(MemoryPins::default())), PinKey::new("a", "s"));
+        let (pins, key) = (Pins(Arc::new(MemoryPinStore::default())), PinKey::new("a", "s"));
         for raw in [before, after] {
-            pins.observe(&key, &offer(&raw), Sighting::Fresh).await.unwrap();
+            pins.observe(&key, &offer(&raw), ListingSource::Server).await.unwrap();
         }
         assert!(pins.changes().await.unwrap()[0].diff.contains(shown), "{shown}");
     }
@@ -49,20 +49,20 @@ async fn a_difference_that_the_eye_would_miss_is_spelled_out() {
 
 #[tokio::test]
 async fn holders_of_different_listings_settle_and_are_accepted_in_turn() {
-    let (pins, key) = (Pins(Arc::new(MemoryPins::default())), PinKey::new("a", "s"));
-    let see = async |raw, sighting| pins.observe(&key, &offer(raw), sighting).await.unwrap();
-    see("1", Sighting::Fresh).await;
-    see("2", Sighting::Fresh).await;
-    let (revision, _) = see("3", Sighting::Fresh).await;
-    assert_eq!(see("2", Sighting::Recalled).await.0, revision);
+    let (pins, key) = (Pins(Arc::new(MemoryPinStore::default())), PinKey::new("a", "s"));
+    let see = async |raw, source| pins.observe(&key, &offer(raw), source).await.unwrap();
+    see("1", ListingSource::Server).await;
+    see("2", ListingSource::Server).await;
+    let (revision, _) = see("3", ListingSource::Server).await;
+    assert_eq!(see("2", ListingSource::Cache).await.0, revision);
 
     for expected in ["3", "2"] {
         let changes = pins.changes().await.unwrap();
         assert_eq!(changes[0].offered, expected);
         assert_eq!(pins.accept(&[&changes[0].id]).await.unwrap(), changes);
-        see("2", Sighting::Recalled).await;
+        see("2", ListingSource::Cache).await;
     }
-    let (_, record) = see("1", Sighting::Fresh).await;
-    let admitted = ["1", "2", "3", "4"].map(|raw| record.admits("tool", &definition(raw)));
+    let (_, record) = see("1", ListingSource::Server).await;
+    let admitted = ["1", "2", "3", "4"].map(|raw| record.is_accepted("tool", &definition(raw)));
     assert_eq!(admitted, [true, true, true, false]);
 }

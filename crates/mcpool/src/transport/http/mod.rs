@@ -20,7 +20,7 @@ use self::incoming::{EVENT_STREAM, Events, JsonBody};
 use super::{Labels, Receiver};
 use crate::config::{Remote, ServerConfig};
 use crate::credentials::Credential;
-use crate::net::{Cause, Endpoint, Fault, Response};
+use crate::net::{Cause, Fault, HttpEndpoint, Response};
 use crate::shared_io::SharedIo;
 
 const JSON: &str = "application/json";
@@ -31,7 +31,7 @@ const FAREWELL_LIMIT: Duration = Duration::from_secs(1);
 const MAX_ERRANDS: usize = 1024;
 
 pub(crate) struct HttpLink {
-    endpoint: Endpoint,
+    endpoint: HttpEndpoint,
     io: Arc<SharedIo>,
     receiver: OnceLock<Weak<dyn Receiver>>,
     session: OnceLock<HeaderValue>,
@@ -53,7 +53,7 @@ impl HttpLink {
         is_legacy_sse: bool,
     ) -> Result<Arc<Self>, Cause> {
         let link = Arc::new(Self {
-            endpoint: Endpoint::new(&io.network, config, remote, credential).await?,
+            endpoint: HttpEndpoint::new(&io.network, config, remote, credential).await?,
             io: io.clone(),
             receiver: OnceLock::new(),
             session: OnceLock::new(),

@@ -148,7 +148,7 @@ impl HttpLink {
         loop {
             match events.next(&mut claim).await? {
                 Some(Piece::Endpoint(reference)) => {
-                    self.endpoint.move_to(&String::from_utf8_lossy(&reference))?;
+                    self.endpoint.set_url(&String::from_utf8_lossy(&reference))?;
                     return Ok(events);
                 }
                 Some(_) => {}

@@ -21,7 +21,7 @@ const LOCK_POLL: Duration = Duration::from_millis(50);
 
 type Followers = Mutex<HashMap<String, Vec<Weak<Credential>>>>;
 
-pub(crate) struct Vault {
+pub(crate) struct LoginStore {
     store: Arc<dyn TokenStore>,
     followers: Arc<Followers>,
     watching: OnceLock<AbortOnDropHandle<()>>,
@@ -31,7 +31,7 @@ fn failed(error: BoxError) -> LoginError {
     LoginError::Store(printable(&error.to_string()).into_owned())
 }
 
-impl Vault {
+impl LoginStore {
     pub fn new(store: Arc<dyn TokenStore>) -> Self {
         Self { store, followers: Arc::default(), watching: OnceLock::new() }
     }

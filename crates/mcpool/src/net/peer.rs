@@ -16,7 +16,7 @@ use crate::net::{Cause, Delivery};
 
 /// Why a request got no whole response.
 #[derive(Debug, thiserror::Error)]
-pub enum DirectError {
+pub enum PeerError {
     /// The other end cannot have seen it.
     #[error("{0}")]
     NotSent(String),
@@ -39,13 +39,13 @@ impl Direct {
     }
 
     /// Sends a request whose URI is a path.
-    pub async fn send(&self, request: Request<Bytes>) -> Result<DirectResponse, DirectError> {
+    pub async fn send(&self, request: Request<Bytes>) -> Result<PeerResponse, PeerError> {
         let client = self.client.get_or_try_init(|| self.open()).await;
-        let client = client.map_err(|cause| DirectError::NotSent(cause.to_string()))?;
+        let client = client.map_err(|cause| PeerError::NotSent(cause.to_string()))?;
         let sent = client.send(request.map(|body| Payload::new(body.into()))).await;
-        sent.map(DirectResponse).map_err(|fault| match fault.delivery {
-            Delivery::NotSent => DirectError::NotSent(fault.cause.to_string()),
-            Delivery::Rejected | Delivery::Unknown => DirectError::Unknown(fault.cause.to_string()),
+        sent.map(PeerResponse).map_err(|fault| match fault.delivery {
+            Delivery::NotSent => PeerError::NotSent(fault.cause.to_string()),
+            Delivery::Rejected | Delivery::Unknown => PeerError::Unknown(fault.cause.to_string()),
         })
     }
 
@@ -57,9 +57,9 @@ impl Direct {
 }
 
 /// Dropping it closes its stream.
-pub struct DirectResponse(Response);
+pub struct PeerResponse(Response);
 
-impl DirectResponse {
+impl PeerResponse {
     /// Its status.
     pub fn status(&self) -> StatusCode {
         self.0.status
@@ -71,8 +71,8 @@ impl DirectResponse {
     }
 
     /// The next part of its body.
-    pub async fn chunk(&mut self) -> Result<Option<Bytes>, DirectError> {
-        self.0.chunk().await.map_err(|cause| DirectError::Unknown(cause.to_string()))
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, PeerError> {
+        self.0.chunk().await.map_err(|cause| PeerError::Unknown(cause.to_string()))
     }
 
     /// Keeps the connection for another request.
