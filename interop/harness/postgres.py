@@ -78,6 +78,11 @@ class Postgres:
         """The rows, one on each line, with `|` between their columns."""
         return self._run("psql", "-XAtq", "-c", statement, url or self.url).strip()
 
+    def dump(self, url: str) -> str:
+        """A database as SQL that `query` can run, without comments or psql's own commands."""
+        lines = self._run("pg_dump", "--inserts", "--no-owner", "--no-privileges", url).splitlines()
+        return "".join(f"{line}\n" for line in lines if line and not line.startswith(("--", "\\")))
+
     def configure(self, **settings: object) -> None:
         """The settings hold from the next start."""
         with (self._data / "postgresql.conf").open("a") as file:

@@ -1,18 +1,21 @@
-//! The store as version 0.1.0 wrote it, which every later version must open whole. The file in
-//! `tests/stores` is never written again: a new schema adds one of its own.
+//! The SQLite store that version 0.1.0 wrote, with rows in every table. Every later version must
+//! open it, rotate its key and copy it into Postgres.
 //!
-//! Its gateway was killed while a call waited for approval. One row each was then added by hand to
-//! `token_leases`, `nodes` and `conversations`, so that no table is empty.
+//! `interop/released/stores.py` says what is in the store, and `scripts/interop released` compares
+//! every record with the release's own reading of it.
 
 use std::path::Path;
 
 use crate::shared_store::{Database, NEW_KEY, ok};
 use crate::support::*;
 
-/// The credentials that go with the file. They open nothing else.
+const STORE: &[u8] = include_bytes!("../../../compat/releases/0.1.0/store.db");
+const CONTENTS: &str = include_str!("../../../compat/releases/0.1.0/sqlite.json");
+
+/// A credential that goes with the store. It opens nothing else.
 fn credential(name: &str) -> String {
-    let all: Value = serde_json::from_str(include_str!("../stores/0.1.0.json")).unwrap();
-    all[name].as_str().unwrap().to_owned()
+    let contents: Value = serde_json::from_str(CONTENTS).unwrap();
+    contents["credentials"][name].as_str().unwrap().to_owned()
 }
 
 fn old_home() -> Home {
@@ -20,7 +23,7 @@ fn old_home() -> Home {
     let programs = Path::new(BINARY).parent().unwrap().display();
     let path = format!("{programs}:{}", std::env::var("PATH").unwrap());
     let home = home(json!({})).with_env("PATH", &path);
-    std::fs::write(home.path().join("store.db"), include_bytes!("../stores/0.1.0.db")).unwrap();
+    std::fs::write(home.path().join("store.db"), STORE).unwrap();
     std::fs::write(home.path().join("secret-key"), credential("secret_key")).unwrap();
     home
 }
@@ -70,8 +73,8 @@ async fn it_opens_with_a_new_key_alone_after_a_rotation() {
     let home = old_home();
     let file = home.path().join("secret-key");
     std::fs::write(&file, format!("{NEW_KEY},{}", credential("secret_key"))).unwrap();
-    // An agent, a session, a login, a server's pins and a waiting call.
-    assert_eq!(home.run(&["store", "rotate", "--json"]).await.json(), json!({"secrets": 5}));
+    // An agent, a session, two logins, two login links, a server's pins and a waiting call.
+    assert_eq!(home.run(&["store", "rotate", "--json"]).await.json(), json!({"secrets": 8}));
     std::fs::write(&file, NEW_KEY).unwrap();
     assert_whole(&home).await;
 }
