@@ -5,7 +5,7 @@
 use std::process::Stdio;
 
 use mcpool_testkit::http::Http;
-use mcpool_testkit::{Home, Model, Script, Server, within};
+use mcpool_testkit::{Home, MockApi, Script, Server, within};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -21,7 +21,7 @@ fn initialize() -> String {
 
 #[tokio::test]
 async fn the_agent_corrects_a_call_and_answers_from_its_result() {
-    let model = Model::new(|request| {
+    let model = MockApi::new(|request| {
         let last = request["messages"].as_array().unwrap().last().unwrap();
         let call = |arguments: &str| {
             let function = json!({"name": "s__echo", "arguments": arguments});
@@ -32,7 +32,7 @@ async fn the_agent_corrects_a_call_and_answers_from_its_result() {
             refusal if refusal.starts_with("Error:") => call(r#"{"text": "forty-two"}"#),
             result => json!({"content": format!("It is {}.", result.lines().next().unwrap())}),
         };
-        Model::reply(request, message)
+        MockApi::reply(request, message)
     })
     .await;
     let server = Server::stdio(Script::legacy());

@@ -47,13 +47,13 @@ fn daemons(home: &Home) -> Vec<u32> {
 }
 
 async fn daemon(home: &Home, number: usize) -> u32 {
-    eventually("a daemon", async || daemons(home).get(number).copied()).await
+    until("a daemon", || daemons(home), |pids| pids.len() > number).await[number]
 }
 
 async fn kill_daemon(home: &Home, number: usize) {
     let pid = daemon(home, number).await;
     process::signal(pid, Signal::KILL);
-    until("the daemon to die", || !process::is_alive(pid)).await;
+    process::wait_for_exit(&[pid]).await;
 }
 
 #[tokio::test]
@@ -130,14 +130,18 @@ async fn servers_follow_their_last_client_and_then_sleep_until_they_are_called()
     let (one, two) = (editor(&home, "shop", &[]).await, editor(&home, "shop", &[]).await);
     let pid = one.echo("s__echo", "a").await;
     assert_eq!(one.close_input().await, Some(0));
-    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+    // Another project's editor leaves later, so its server's exit shows that `linger` has passed.
+    let control = editor(&home, "blog", &[]).await;
+    let control_pid = control.echo("s__echo", "control").await;
+    assert_eq!(control.close_input().await, Some(0));
+    process::wait_for_exit(&[control_pid]).await;
     assert_eq!(two.echo("s__echo", "b").await, pid);
     assert_eq!(two.close_input().await, Some(0));
-    server.is_gone().await;
+    server.wait_for_exit().await;
 
     let again = editor(&home, "shop", &[]).await;
     assert_eq!(again.tools().await.len(), 3);
-    assert_eq!(server.ledger().launches().len(), 1);
+    assert_eq!(server.ledger().launches().len(), 2);
     assert_ne!(again.echo("s__echo", "c").await, pid);
     assert_eq!(daemons(&home).len(), 1);
 }
@@ -148,14 +152,14 @@ async fn the_daemon_exits_when_idle_and_when_its_home_goes() {
     idle.configure(json!({"daemon": {"idle_exit": 0.2}}));
     editor(&idle, "shop", &[]).await.close_input().await;
     let pid = daemon(&idle, 0).await;
-    until("the idle daemon to exit", || !process::is_alive(pid)).await;
+    process::wait_for_exit(&[pid]).await;
     assert!(files(&idle.path().join("daemons"), "sock").is_empty());
 
     let doomed = home(json!({}));
     editor(&doomed, "shop", &[]).await.close_input().await;
     let pid = daemon(&doomed, 0).await;
     drop(doomed);
-    until("the homeless daemon to exit", || !process::is_alive(pid)).await;
+    process::wait_for_exit(&[pid]).await;
 }
 
 #[tokio::test]
@@ -168,16 +172,16 @@ async fn a_dead_daemon_comes_back_unnoticed_and_no_call_runs_twice() {
         let call = busy.start_call("s__echo", plan("once", [Step::gate("never")]));
         let steps = json!({STEPS_KEY: [Step::gate("later")]});
         let read = busy.start("resources/read", json!({"uri": "test://doc", "_meta": steps}));
-        until("both to arrive", || {
-            let ledger = server.ledger();
-            ledger.received("tools/call").len() == 2
-                && !ledger.received("resources/read").is_empty()
-        })
-        .await;
+        server
+            .wait_for("both to arrive", |ledger| {
+                ledger.received("tools/call").len() == 2
+                    && !ledger.received("resources/read").is_empty()
+            })
+            .await;
         kill_daemon(&home, 0).await;
 
         assert_eq!(call.reply().await.failure(), Some("outcome_unknown"), "{era:?}");
-        until("the old server to go", || !process::is_alive(first)).await;
+        process::wait_for_exit(&[first]).await;
         server.open("later");
         assert!(read.reply().await.result()["contents"].is_array());
         let second = idle.echo("s__echo", "after").await;
@@ -197,9 +201,9 @@ async fn subscriptions_outlive_the_daemon() {
         let _stream = client.listen(&["test://doc"]).await;
         kill_daemon(&home, 0).await;
         let subscriptions = || server.ledger().received("resources/subscribe").len();
-        until("a second subscription", || subscriptions() == 2).await;
+        until("a second subscription", subscriptions, |&count| count == 2).await;
         client.echo("s__echo", "after").await;
-        let acknowledged = client.heard("notifications/subscriptions/acknowledged").len();
+        let acknowledged = client.received("notifications/subscriptions/acknowledged").len();
         assert_eq!(acknowledged, usize::from(era == Era::Modern));
     }
 }
@@ -210,19 +214,19 @@ async fn an_answer_to_a_dead_daemons_question_answers_no_other() {
     let home = home(json!({"s": server.entry()}));
     let client = home.stdio(options(Era::Legacy).silent()).await;
     let lost = client.start_call("s__ask", plan("lost", [Step::elicit("first?")]));
-    client.hears("elicitation/create", 1).await;
+    client.wait_for_messages("elicitation/create", 1).await;
     kill_daemon(&home, 0).await;
     assert_eq!(lost.reply().await.failure(), Some("outcome_unknown"));
 
     let call = client.start_call("s__ask", plan("kept", [Step::elicit("second?")]));
-    let questions = client.hears("elicitation/create", 2).await;
+    let questions = client.wait_for_messages("elicitation/create", 2).await;
     assert_eq!(
-        client.heard("notifications/cancelled")[0]["params"]["requestId"],
+        client.received("notifications/cancelled")[0]["params"]["requestId"],
         questions[0]["id"]
     );
     for (question, action) in questions.iter().zip(["accept", "decline"]) {
         client
-            .tell(json!({"jsonrpc": "2.0", "id": question["id"], "result": {"action": action}}))
+            .send(json!({"jsonrpc": "2.0", "id": question["id"], "result": {"action": action}}))
             .await;
     }
     call.reply().await;

@@ -10,11 +10,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::client::Link;
+use crate::client::ClientTransport;
 use crate::http::Http;
 use crate::process::{self, Signal};
-use crate::{Client, ClientOptions, Era, Message, Via, eventually, until, within};
+use crate::{Client, ClientOptions, Era, Message, Via, eventually, retry, until, within_observing};
 
 /// The admin token of every gateway that the harness starts.
 pub const ADMIN_TOKEN: &str = "admin-token-of-the-test-harness-0123456789";
@@ -22,12 +23,12 @@ pub const ADMIN_TOKEN: &str = "admin-token-of-the-test-harness-0123456789";
 /// A temporary `MCPOOL_HOME` with a config file. If the test fails, what mcpool said is printed.
 #[derive(Clone)]
 pub struct Home {
-    folder: Arc<Folder>,
+    folder: Arc<HomeDir>,
     binary: PathBuf,
     env: Vec<(String, String)>,
 }
 
-struct Folder {
+struct HomeDir {
     dir: TempDir,
     launches: AtomicU32,
 }
@@ -56,7 +57,7 @@ impl Home {
     /// A home whose config is `config`: a JSON value, or the text of a YAML file.
     pub fn new(binary: impl Into<PathBuf>, config: impl ToString) -> Self {
         let dir = tempfile::Builder::new().prefix("mcpool-").tempdir().expect("a folder");
-        let folder = Arc::new(Folder { dir, launches: AtomicU32::new(0) });
+        let folder = Arc::new(HomeDir { dir, launches: AtomicU32::new(0) });
         let home = Self { folder, binary: binary.into(), env: Vec::new() };
         home.configure(config);
         home
@@ -112,14 +113,17 @@ impl Home {
     /// Runs a command to its end.
     pub async fn output(command: Command) -> Output {
         let mut command = tokio::process::Command::from(command);
-        let output = within("mcpool to exit", command.kill_on_drop(true).output()).await;
-        let output = output.expect("mcpool to start");
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Output {
-            code: output.status.code(),
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
-        }
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        let mut child = command.spawn().expect("mcpool to start");
+        let (stdout, stderr) = (Mutex::default(), Mutex::default());
+        let exit = async {
+            let reading =
+                (capture(child.stdout.take(), &stdout), capture(child.stderr.take(), &stderr));
+            tokio::join!(child.wait(), reading.0, reading.1).0.expect("an exit status")
+        };
+        let text = |bytes: &Mutex<Vec<u8>>| String::from_utf8_lossy(&bytes.lock()).into_owned();
+        let output = |code| Output { code, stdout: text(&stdout), stderr: text(&stderr) };
+        output(within_observing("mcpool to exit", exit, || output(None)).await.code())
     }
 
     /// Starts `mcpool serve`, and waits until it listens.
@@ -132,13 +136,11 @@ impl Home {
         let (log, file) = self.new_log();
         let mut command = self.command(&[&["serve"], args].concat());
         let child = command.stdout(Stdio::null()).stderr(file).spawn().expect("mcpool to start");
-        let child = Running(Mutex::new(child));
-        let address = eventually("mcpool to listen", async || {
+        let child = KillOnDrop(Mutex::new(child));
+        let address = retry("mcpool to listen", async || {
             assert_eq!(child.status(), None, "mcpool exited");
-            let said = fs::read_to_string(&log).ok()?;
-            let (address, _) = said.split_once("listening on ")?.1.split_once('\n')?;
-            let port = address.trim().rsplit(':').next()?.parse().expect("a port");
-            Some(SocketAddr::from(([127, 0, 0, 1], port)))
+            let stderr = fs::read_to_string(&log).unwrap_or_default();
+            listening_address(&stderr).ok_or(stderr)
         })
         .await;
         Gateway { child, address, log, home: self.clone() }
@@ -157,7 +159,7 @@ impl Home {
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(self.new_log().1);
         let child = command.kill_on_drop(true).spawn().expect("mcpool to start");
-        Client::new(options, Link::stdio(child).at(self.clone())).greet().await
+        Client::new(options, ClientTransport::stdio(child).at(self.clone())).initialize().await
     }
 
     fn new_log(&self) -> (PathBuf, File) {
@@ -167,13 +169,28 @@ impl Home {
     }
 }
 
-impl Folder {
+/// Reads a pipe to its end into `bytes`, which can be inspected meanwhile.
+async fn capture(pipe: Option<impl AsyncRead + Unpin>, bytes: &Mutex<Vec<u8>>) {
+    let (mut pipe, mut chunk) = (pipe.expect("a pipe"), vec![0; 1 << 16]);
+    while let Ok(count @ 1..) = pipe.read(&mut chunk).await {
+        bytes.lock().extend_from_slice(&chunk[..count]);
+    }
+}
+
+/// The loopback address with the port that a gateway's log announces, once that line is complete.
+fn listening_address(log: &str) -> Option<SocketAddr> {
+    let (address, _) = log.split_once("listening on ")?.1.split_once('\n')?;
+    let port = address.trim().rsplit(':').next()?.parse().expect("a port");
+    Some(SocketAddr::from(([127, 0, 0, 1], port)))
+}
+
+impl HomeDir {
     fn log(&self, launch: u32) -> PathBuf {
         self.dir.path().join(format!("stderr-{launch}"))
     }
 }
 
-impl Drop for Folder {
+impl Drop for HomeDir {
     fn drop(&mut self) {
         if std::thread::panicking() {
             if let Ok(said) = fs::read_to_string(self.dir.path().join("daemon.log")) {
@@ -188,15 +205,15 @@ impl Drop for Folder {
     }
 }
 
-struct Running(Mutex<Child>);
+struct KillOnDrop(Mutex<Child>);
 
-impl Running {
+impl KillOnDrop {
     fn status(&self) -> Option<ExitStatus> {
         self.0.lock().try_wait().expect("a child")
     }
 }
 
-impl Drop for Running {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         let child = self.0.get_mut();
         let _ = child.kill();
@@ -206,7 +223,7 @@ impl Drop for Running {
 
 /// A running `mcpool serve`. Dropping it kills it.
 pub struct Gateway {
-    child: Running,
+    child: KillOnDrop,
     address: SocketAddr,
     log: PathBuf,
     home: Home,
@@ -238,14 +255,19 @@ impl Gateway {
         String::from_utf8_lossy(&fs::read(&self.log).expect("a log")).into_owned()
     }
 
+    /// Waits until the gateway's stderr contains `text`.
+    pub async fn wait_for_log(&self, text: &str) {
+        until(&format!("{text:?} in the log"), || self.stderr(), |log| log.contains(text)).await;
+    }
+
     /// A client that has shaken hands. One that uses stdio gets its own mcpool in the same home.
     pub async fn client(&self, options: ClientOptions) -> Client {
-        let link = match options.via {
-            Via::Http => Link::http(self.http(), &options),
-            Via::Sse => Link::sse(self.http()).await,
+        let transport = match options.via {
+            Via::Http => ClientTransport::http(self.http(), &options),
+            Via::Sse => ClientTransport::sse(self.http()).await,
             Via::Stdio => return self.home.stdio(options).await,
         };
-        Client::new(options, link).greet().await
+        Client::new(options, transport).initialize().await
     }
 
     /// A legacy client over HTTP.
@@ -256,8 +278,8 @@ impl Gateway {
     /// A modern client over HTTP.
     pub fn modern(&self) -> Client {
         let options = ClientOptions::http(Era::Modern);
-        let link = Link::http(self.http(), &options);
-        Client::new(options, link)
+        let transport = ClientTransport::http(self.http(), &options);
+        Client::new(options, transport)
     }
 
     /// The body of `GET /v1/status`.
@@ -282,11 +304,10 @@ impl Gateway {
     }
 
     /// Waits until a field of a server's status has this value, and returns the row.
-    pub async fn reaches(&self, name: &str, field: &str, value: impl Into<Value>) -> Value {
+    pub async fn wait_for_status(&self, name: &str, field: &str, value: impl Into<Value>) -> Value {
         let value = value.into();
         let what = format!("the {field} of {name} to be {value}");
-        eventually(&what, async || Some(self.server(name).await).filter(|row| row[field] == value))
-            .await
+        eventually(&what, async || self.server(name).await, |row| row[field] == value).await
     }
 
     /// Sends it a signal.
@@ -297,8 +318,9 @@ impl Gateway {
 
     /// Waits for it to exit, and returns the code unless a signal ended it.
     pub async fn exit_code(&self) -> Option<i32> {
-        until("mcpool to exit", || self.child.status().is_some()).await;
-        self.child.status()?.code()
+        retry("mcpool to exit", async || self.child.status().ok_or_else(|| self.stderr()))
+            .await
+            .code()
     }
 
     /// Stops it with `SIGTERM`, and checks that it exits with 0.

@@ -15,7 +15,8 @@ use serde_json::Value;
 use tokio::net::TcpStream;
 
 use crate::script::VERSION_KEY;
-use crate::{Message, within};
+use crate::wait::time_out;
+use crate::{Message, WAIT_LIMIT, within};
 
 /// The connections to one address.
 #[derive(Clone)]
@@ -104,7 +105,9 @@ impl Request {
 
     /// As [`Self::try_send`], but a failure panics.
     pub async fn send(self) -> Response {
-        within("an HTTP response", self.try_send()).await.expect("an HTTP response")
+        let what =
+            format!("the response to {:?} {:?}", self.head.method_ref(), self.head.uri_ref());
+        within(&what, self.try_send()).await.expect("an HTTP response")
     }
 }
 
@@ -150,18 +153,26 @@ impl Response {
 
     /// The JSON body, or the first response in the stream.
     pub async fn reply(mut self) -> Message {
+        let mut skipped = Vec::new();
         let read = async {
             if !self.is_stream() {
-                return Message::new(self.text().await);
+                while self.fill().await.is_some() {}
+                return Message::new(
+                    String::from_utf8(std::mem::take(&mut self.unread)).expect("UTF-8"),
+                );
             }
             loop {
                 let message = self.message().await.expect("a reply before the stream ends");
                 if message.method().is_empty() {
                     return message;
                 }
+                skipped.push(message);
             }
         };
-        within("a reply", read).await
+        let outcome = tokio::time::timeout(WAIT_LIMIT, read).await;
+        outcome.unwrap_or_else(|_| {
+            time_out("a reply", &(self.status, skipped, String::from_utf8_lossy(&self.unread)))
+        })
     }
 
     /// The next event that has data, or `None` at the end of the stream.

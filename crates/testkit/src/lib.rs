@@ -23,31 +23,31 @@
 
 #![cfg(unix)]
 
-mod authority;
 pub mod chaos;
 mod client;
-mod front;
 mod harness;
 pub mod http;
 mod ledger;
 pub mod manual;
 mod message;
-mod model;
+mod mock_api;
+mod oauth;
 pub mod process;
+mod proxy;
 mod script;
 mod server;
 mod wait;
 
-pub use authority::{Authority, Books};
 pub use client::{Client, ClientKind, ClientOptions, Pending, Via};
-pub use front::{Certificates, Front};
 pub use harness::{ADMIN_TOKEN, Gateway, Home, Output};
 pub use ledger::{Event, Launch, Ledger, Received};
 pub use message::{Message, merged};
-pub use model::Model;
+pub use mock_api::MockApi;
+pub use oauth::{OAuthServer, OAuthState};
+pub use proxy::{Certificates, Proxy};
 pub use script::{Era, MODERN_VERSION, Quirk, STEPS_KEY, Script, Step, plan, tool};
 pub use server::{Server, ServerKind, Transport};
-pub use wait::{PATIENCE, eventually, until, within};
+pub use wait::{WAIT_LIMIT, eventually, retry, until, within, within_observing};
 
 #[cfg(test)]
 mod tests;

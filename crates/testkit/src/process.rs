@@ -5,6 +5,8 @@ use std::fs;
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process, test_kill_process};
 
+use crate::until;
+
 fn to_pid(pid: u32) -> Pid {
     i32::try_from(pid).ok().and_then(Pid::from_raw).expect("a process id")
 }
@@ -22,6 +24,15 @@ pub fn exists(pid: u32) -> bool {
 /// Whether the process still runs. A zombie does not.
 pub fn is_alive(pid: u32) -> bool {
     status_field(pid, "State:").is_none_or(|state| !state.starts_with(['Z', 'X'])) && exists(pid)
+}
+
+/// Waits until none of these processes runs. A timeout reports the state of each survivor.
+pub async fn wait_for_exit(pids: &[u32]) {
+    let survivors = || {
+        let alive = pids.iter().filter(|&&pid| is_alive(pid));
+        alive.map(|&pid| (pid, status_field(pid, "Name:"), status_field(pid, "State:"))).collect()
+    };
+    until("processes to exit", survivors, Vec::is_empty).await;
 }
 
 /// The children of a process, zombies included. Linux only.

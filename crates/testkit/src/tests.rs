@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::client::Link;
+use crate::client::ClientTransport;
 use crate::http::Http;
 use crate::{Client, ClientOptions, Era, Script, Server, Step, Transport, plan};
 
@@ -15,19 +15,19 @@ async fn connect(server: &Server, era: Era, transport: Transport) -> Client {
         let url = server.url();
         Http::new(url.trim_start_matches("http://").trim_end_matches("/mcp").parse().unwrap())
     };
-    let link = match transport {
+    let client_transport = match transport {
         Transport::Stdio => {
             let entry = server.entry();
             let env: BTreeMap<String, String> =
                 serde_json::from_value(entry["env"].clone()).unwrap();
             let mut command = tokio::process::Command::new(entry["command"].as_str().unwrap());
             command.envs(env).stdin(Stdio::piped()).stdout(Stdio::piped());
-            Link::stdio(command.spawn().unwrap())
+            ClientTransport::stdio(command.spawn().unwrap())
         }
-        Transport::Sse => Link::sse(http()).await,
-        _ => Link::http(http(), &options),
+        Transport::Sse => ClientTransport::sse(http()).await,
+        _ => ClientTransport::http(http(), &options),
     };
-    Client::new(options, link).greet().await
+    Client::new(options, client_transport).initialize().await
 }
 
 #[tokio::test]
@@ -44,7 +44,7 @@ async fn each_server_lists_asks_announces_and_keeps_its_ledger() {
             reply.report()["answers"][1]["content"],
             json!({"answer": "tester answers two"})
         );
-        client.hears("notifications/resources/updated", 1).await;
+        client.wait_for_messages("notifications/resources/updated", 1).await;
         assert_eq!(server.ledger().runs("hello"), if era == Era::Legacy { 1 } else { 3 });
     }
 }

@@ -3,16 +3,16 @@
 use crate::support::*;
 
 fn breaker(open_for: f64) -> Value {
-    merged(hurried(json!({})), json!({"breaker": {"strikes": 3, "open_for": open_for}}))
+    merged(fast_retries(json!({})), json!({"breaker": {"strikes": 3, "open_for": open_for}}))
 }
 
 /// Cuts calls off until the breaker opens.
 async fn trip(gateway: &Gateway) {
-    eventually("the breaker to open", async || {
+    let cut_off = async || {
         gateway.modern().call("s__echo", plan("cut", [Step::Die])).await;
-        (gateway.server("s").await["breaker"] != "closed").then_some(())
-    })
-    .await;
+        gateway.server("s").await
+    };
+    eventually("the breaker to open", cut_off, |row| row["breaker"] != "closed").await;
 }
 
 #[tokio::test]
@@ -41,12 +41,12 @@ async fn timeouts_of_a_live_server_are_no_strikes() {
         merged(breaker(NEVER as f64), json!({"timeout": 0.1, "retry": {"check_timeout": NEVER}}));
     let gateway = serve_one(&server, settings).await;
     let client = gateway.modern();
-    let pid = heals(&client, "s__echo").await;
+    let pid = wait_until_callable(&client, "s__echo").await;
     for _ in 0..4 {
         let reply = client.call("s__echo", plan("slow", [Step::gate("never")])).await;
         assert_eq!(reply.failure(), Some("timeout"), "{reply:?}");
     }
-    assert_eq!(heals(&client, "s__echo").await, pid);
+    assert_eq!(wait_until_callable(&client, "s__echo").await, pid);
 }
 
 #[tokio::test]
@@ -57,10 +57,10 @@ async fn one_death_is_one_strike_however_many_calls_it_cuts() {
     let pid = client.echo("s__echo", "proof").await;
     let calls: Vec<_> =
         (0..8).map(|_| client.start_call("s__echo", plan("held", [Step::gate("never")]))).collect();
-    until("the calls to run", || server.ledger().runs("held") == 8).await;
+    server.wait_for("the calls to run", |ledger| ledger.runs("held") == 8).await;
     process::signal(pid, Signal::KILL);
     join_all(calls.into_iter().map(Pending::reply)).await;
-    heals(&client, "s__echo").await;
+    wait_until_callable(&client, "s__echo").await;
 }
 
 #[tokio::test]
@@ -77,7 +77,7 @@ async fn an_open_breaker_fails_calls_without_sending_them() {
     assert_eq!(server.ledger().runs("refused"), 0);
 
     gateway.home().run(&["reconnect", "s"]).await;
-    heals(&gateway.modern(), "s__echo").await;
+    wait_until_callable(&gateway.modern(), "s__echo").await;
 }
 
 #[tokio::test]
@@ -86,13 +86,13 @@ async fn a_half_open_breaker_lets_one_call_through() {
     let gateway = serve_one(&server, breaker(0.2)).await;
     trip(&gateway).await;
     let client = gateway.modern();
-    let (text, trial) = in_flight(&client, "s__echo", &server, "go").await;
+    let (text, trial) = start_gated_call(&client, "s__echo", &server, "go").await;
     assert_eq!(gateway.server("s").await["breaker"], "half_open");
     assert_eq!(client.call("s__echo", json!({})).await.failure(), Some("unavailable"));
 
     server.open("go");
     assert_eq!(trial.reply().await.text(), text);
-    gateway.reaches("s", "breaker", "closed").await;
+    gateway.wait_for_status("s", "breaker", "closed").await;
 }
 
 #[tokio::test]
@@ -101,8 +101,8 @@ async fn a_cancelled_trial_does_not_jam_the_breaker() {
     let gateway = serve_one(&server, breaker(0.2)).await;
     trip(&gateway).await;
     let client = gateway.modern();
-    in_flight(&client, "s__echo", &server, "never").await.1.hang_up();
-    heals(&client, "s__echo").await;
+    start_gated_call(&client, "s__echo", &server, "never").await.1.hang_up();
+    wait_until_callable(&client, "s__echo").await;
 }
 
 #[tokio::test]
@@ -110,6 +110,6 @@ async fn the_trial_gets_a_new_process() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, breaker(0.5)).await;
     trip(&gateway).await;
-    heals(&gateway.modern(), "s__echo").await;
-    gateway.reaches("s", "breaker", "closed").await;
+    wait_until_callable(&gateway.modern(), "s__echo").await;
+    gateway.wait_for_status("s", "breaker", "closed").await;
 }

@@ -201,24 +201,24 @@ async fn a_list_stops_at_a_repeated_cursor_or_the_page_cap() {
 #[tokio::test]
 async fn the_same_tools_give_the_same_bytes() {
     let servers = [(); 2].map(|()| Server::stdio(Script::legacy().with(Quirk::SlowStart)));
-    let entries = json!({"a": servers[0].entry(), "b": servers[1].entry_with(parking())});
+    let entries = json!({"a": servers[0].entry(), "b": servers[1].entry_with(stay_parked())});
     let home = home(json!({"mcp_servers": entries}));
     let gateway = home.serve().await;
     servers[1].open("start");
-    gateway.reaches("b", "state", "connected").await;
+    gateway.wait_for_status("b", "state", "connected").await;
     servers[0].open("start");
     let client = gateway.modern();
     let first = listed_bytes(&client).await;
 
     servers[0].rewrite(|script| script.tools.reverse());
     process::signal(client.echo("a__echo", "hello").await, Signal::KILL);
-    heals(&client, "a__echo").await;
+    wait_until_callable(&client, "a__echo").await;
     assert_eq!(listed_bytes(&client).await, first, "after a reconnect");
 
     let pid = client.echo("b__echo", "hello").await;
     servers[1].rewrite(|script| script.quirks = vec![Quirk::ExitsAtStart]);
     process::signal(pid, Signal::KILL);
-    gateway.reaches("b", "state", "parked").await;
+    gateway.wait_for_status("b", "state", "parked").await;
     assert_eq!(listed_bytes(&client).await, first, "while a server is down");
 
     servers[1].rewrite(|script| script.quirks.clear());
@@ -235,12 +235,12 @@ async fn a_hung_server_delays_a_list_only_for_the_startup_wait() {
     let gateway = serve(json!({"mcp_servers": servers, "startup_wait": 0.2})).await;
     let client = gateway.legacy().await;
     client.listen(&[]).await;
-    lists(&client, &["fine__echo"]).await;
+    wait_for_tools(&client, &["fine__echo"]).await;
 
-    let earlier = client.heard(TOOLS_CHANGED).len();
+    let earlier = client.received(TOOLS_CHANGED).len();
     hung.open("start");
-    client.hears(TOOLS_CHANGED, earlier + 1).await;
-    lists(&client, &["fine__echo", "hung__late"]).await;
+    client.wait_for_messages(TOOLS_CHANGED, earlier + 1).await;
+    wait_for_tools(&client, &["fine__echo", "hung__late"]).await;
 }
 
 #[tokio::test]
@@ -253,19 +253,17 @@ async fn a_changed_list_reaches_clients_in_every_pairing() {
         let _listen = client.listen(&[]).await;
         for (name, server_era, server) in fleet.iter() {
             if (name, server_era) != ("legacystdio", Era::Legacy) {
-                server.sees(Event::Listening).await;
+                server.wait_for_event(Event::Listening).await;
             }
             server.rewrite(|script| script.tools.push(tool("new").to_string()));
             // The announcement comes in the middle of a call, which must not wait for the re-list.
             let steps = [Step::ListChanged("tools".into())];
             client.call(&format!("{name}__echo"), plan("", steps)).await.text();
         }
-        client.hears(TOOLS_CHANGED, 1).await;
-        eventually("every new tool", async || {
-            let new = client.tools().await.iter().filter(|name| name.ends_with("__new")).count();
-            (new == Server::KINDS.len()).then_some(())
-        })
-        .await;
+        client.wait_for_messages(TOOLS_CHANGED, 1).await;
+        let count_new = |tools: &[String]| tools.iter().filter(|it| it.ends_with("__new")).count();
+        let list = async || client.tools().await;
+        eventually("every new tool", list, |tools| count_new(tools) == Server::KINDS.len()).await;
     }
 }
 
@@ -277,7 +275,7 @@ async fn the_log_names_the_tools_that_came_and_went() {
     client.tools().await;
     server.rewrite(|script| script.tools[1] = tool("new").to_string());
     client.call("s__echo", plan("", [Step::ListChanged("tools".into())])).await.text();
-    until("the log", || gateway.stderr().contains("tools changed: added new; removed old")).await;
+    gateway.wait_for_log("tools changed: added new; removed old").await;
 }
 
 #[tokio::test]
@@ -293,8 +291,8 @@ async fn prompts_and_resources_change_too() {
     });
     let steps = ["prompts", "resources"].map(|list| Step::ListChanged(list.into()));
     client.call("s__echo", plan("", steps)).await.text();
-    client.hears("notifications/prompts/list_changed", 1).await;
-    client.hears("notifications/resources/list_changed", 1).await;
+    client.wait_for_messages("notifications/prompts/list_changed", 1).await;
+    client.wait_for_messages("notifications/resources/list_changed", 1).await;
     assert!(client.list("prompts/list", "prompts").await.is_empty());
     assert_eq!(client.list("resources/list", "resources").await.len(), 1);
 }
@@ -309,12 +307,15 @@ async fn a_storm_of_empty_announcements_is_coalesced_and_not_passed_on() {
     let storm = (0..200).flat_map(|_| [Step::ListChanged("tools".into()), Step::Sleep(1)]);
     let started = std::time::Instant::now();
     client.call("s__echo", plan("storm", storm)).await.text();
-    until("a re-list", || server.ledger().received("tools/list").len() > 1).await;
-    linger(0.3).await;
+    server.wait_for("a re-list", |ledger| ledger.received("tools/list").len() > 1).await;
+    // A real change comes after the storm, so whatever the storm caused has arrived before it.
+    server.rewrite(|script| script.prompts.clear());
+    client.call("s__echo", plan("", [Step::ListChanged("prompts".into())])).await.text();
+    client.wait_for_messages("notifications/prompts/list_changed", 1).await;
 
     let lists = server.ledger().received("tools/list").len() as f64;
     assert!(lists <= 3.0 + 20.0 * started.elapsed().as_secs_f64(), "{lists} lists");
-    assert!(client.heard(TOOLS_CHANGED).is_empty());
+    assert!(client.received(TOOLS_CHANGED).is_empty());
 }
 
 #[tokio::test]
@@ -324,9 +325,9 @@ async fn a_change_is_not_missed_while_the_listening_stream_is_down() {
         let gateway = serve_one(&server, json!({})).await;
         let client = gateway.modern();
         assert_eq!(client.tools().await, ["s__old"]);
-        server.sees(Event::Listening).await;
+        server.wait_for_event(Event::Listening).await;
         server.rewrite(|script| script.tools = vec![tool("new").to_string()]);
-        server.cut();
-        lists(&client, &["s__new"]).await;
+        server.drop_connections();
+        wait_for_tools(&client, &["s__new"]).await;
     }
 }

@@ -33,7 +33,7 @@ async fn a_servers_text_cannot_drive_the_terminal() {
     let escape = "\x1b]0;title\x07\x1b[2J";
     let script = Script::legacy().with_tool(merged(tool("loud"), json!({"description": escape})));
     let server = Server::stdio(script);
-    let gateway = serve_one(&server, parking()).await;
+    let gateway = serve_one(&server, stay_parked()).await;
     server.rewrite(|script| script.quirks.push(Quirk::ExitsAtStart));
     gateway.modern().call("s__echo", plan("", [Step::Stderr(escape.into(), 1), Step::Die])).await;
     server.rewrite(|script| script.quirks.clear());
@@ -191,7 +191,7 @@ async fn reconnect_rebuilds_a_live_server() {
     let gateway = serve_one(&server, json!({})).await;
     let pid = gateway.modern().echo("s__echo", "hello").await;
     assert_eq!(gateway.home().run(&["reconnect", "s"]).await.code, Some(0));
-    until("the old child to end", || !process::is_alive(pid)).await;
+    process::wait_for_exit(&[pid]).await;
     assert_ne!(gateway.modern().echo("s__echo", "hello").await, pid);
 
     let output = gateway.home().run(&["reconnect", "nothing"]).await;
@@ -207,11 +207,8 @@ async fn logs_shows_one_servers_stderr() {
         let steps = [Step::Stderr(format!("words of {name}"), 1)];
         gateway.modern().call(&format!("{name}__echo"), plan("", steps)).await.text();
     }
-    let log = eventually("the line in the log", async || {
-        Some(gateway.home().run(&["logs", "a"]).await.stdout)
-            .filter(|log| log.contains("words of a"))
-    })
-    .await;
+    let read_log = async || gateway.home().run(&["logs", "a"]).await.stdout;
+    let log = eventually("the line in the log", read_log, |log| log.contains("words of a")).await;
     assert!(!log.contains("words of b"));
 }
 
@@ -232,7 +229,7 @@ async fn stdio_answers_what_it_has_read_before_its_input_ended() {
     let call = client.start_call("s__echo", plan("piped", [Step::Sleep(50)]));
     assert_eq!(client.close_input().await, Some(0));
     assert_eq!(call.reply().await.text(), "piped");
-    assert!(client.heard("").is_empty(), "stdout carries only messages");
+    assert!(client.received("").is_empty(), "stdout carries only messages");
 }
 
 #[tokio::test]

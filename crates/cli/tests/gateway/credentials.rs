@@ -15,7 +15,7 @@ async fn call(home: &Home) -> Output {
 #[tokio::test]
 async fn mutual_tls_works_in_each_form_and_a_fault_names_its_setting() {
     let (server, certificates) = (Server::http(Script::modern()), Certificates::generate());
-    let front = Front::mutual_tls(&certificates, address(&server)).await;
+    let front = Proxy::mutual_tls(&certificates, address(&server)).await;
     let [ca, cert, key, both] = ["ca", "cert", "key", "both"].map(|name| certificates.file(name));
     let other_key = Certificates::generate();
     let forms = [
@@ -40,8 +40,8 @@ async fn mutual_tls_works_in_each_form_and_a_fault_names_its_setting() {
 #[tokio::test]
 async fn https_is_tunnelled_through_the_proxy_which_alone_sees_its_password() {
     let (server, certificates) = (Server::http(Script::modern()), Certificates::generate());
-    let front = Front::mutual_tls(&certificates, address(&server)).await;
-    let proxy = Front::proxy(front.address).await;
+    let front = Proxy::mutual_tls(&certificates, address(&server)).await;
+    let proxy = Proxy::http(front.address).await;
     let host = format!("mcp.localhost:{}", front.address.port());
     let entry = json!({
         "url": format!("https://{host}/mcp"),
@@ -51,23 +51,31 @@ async fn https_is_tunnelled_through_the_proxy_which_alone_sees_its_password() {
     let home = home(only(&server, entry))
         .with_env("HTTPS_PROXY", &format!("http://me:pw@{}", proxy.address));
     assert_mentions(&call(&home).await.stdout, "hello");
-    assert!(proxy.heads()[0].starts_with(&format!("CONNECT {host} ")), "{:?}", proxy.heads());
-    assert_mentions(&proxy.heads()[0], "proxy-authorization: Basic bWU6cHc=");
+    assert!(
+        proxy.request_heads()[0].starts_with(&format!("CONNECT {host} ")),
+        "{:?}",
+        proxy.request_heads()
+    );
+    assert_mentions(&proxy.request_heads()[0], "proxy-authorization: Basic bWU6cHc=");
     assert!(server.ledger().arrivals().all(|it| it.header("proxy-authorization").is_none()));
 }
 
 #[tokio::test]
 async fn plain_http_is_forwarded_by_the_proxy_and_loopback_is_not() {
     let server = Server::http(Script::modern());
-    let proxy = Front::proxy(address(&server)).await;
+    let proxy = Proxy::http(address(&server)).await;
     let proxied = |entry| {
         home(only(&server, entry)).with_env("HTTP_PROXY", &format!("http://{}", proxy.address))
     };
     assert_mentions(&call(&proxied(json!({}))).await.stdout, "hello");
-    assert_eq!(proxy.heads(), [""; 0]);
+    assert_eq!(proxy.request_heads(), [""; 0]);
     let url = server.url().replace("127.0.0.1", "mcp.localhost");
     assert_mentions(&call(&proxied(json!({"url": url}))).await.stdout, "hello");
-    assert!(proxy.heads()[0].starts_with(&format!("POST {url} ")), "{:?}", proxy.heads());
+    assert!(
+        proxy.request_heads()[0].starts_with(&format!("POST {url} ")),
+        "{:?}",
+        proxy.request_heads()
+    );
 }
 
 #[tokio::test]
@@ -110,7 +118,7 @@ async fn the_identity_header_names_the_agent_and_yields_to_a_configured_one() {
 
 #[tokio::test]
 async fn a_commands_token_is_cached_until_the_server_refuses_it() {
-    let authority = Authority::start().await;
+    let authority = OAuthServer::start().await;
     let script = "echo ran >> runs; cat \"$TOKEN_FILE\"";
     let entry = json!({"url": authority.url(), "auth": {"command": ["sh", "-c", script]}, "env": {"TOKEN_FILE": "printed"}});
     let home = home(json!({"mcp_servers": {"s": entry}}));
@@ -129,7 +137,7 @@ async fn a_commands_token_is_cached_until_the_server_refuses_it() {
     };
     twenty("first: read").await;
     assert_eq!(runs(), 1);
-    authority.books().expire_tokens();
+    authority.state().expire_tokens();
     print("second");
     twenty("second: read").await;
     assert_eq!(runs(), 2);

@@ -7,13 +7,13 @@ async fn a_write_whose_server_dies_is_not_sent_again() {
     for (era, transport) in Server::KINDS {
         eprintln!("{era:?} over {transport:?}");
         let server = Server::new(transport, Script::new(era));
-        let gateway = serve_one(&server, hurried(json!({}))).await;
+        let gateway = serve_one(&server, fast_retries(json!({}))).await;
         let client = gateway.modern();
         client.echo("s__echo", "proof").await;
 
         let reply = client.call("s__echo", plan("write", [Step::DieOnce])).await;
         assert_eq!(reply.failure(), Some("outcome_unknown"), "{reply:?}");
-        heals(&client, "s__echo").await;
+        wait_until_callable(&client, "s__echo").await;
         assert_eq!(server.ledger().runs("write"), 1);
     }
 }
@@ -47,12 +47,12 @@ async fn a_prompt_whose_server_dies_is_fetched_again() {
 #[tokio::test]
 async fn a_read_that_kills_every_server_is_given_up() {
     let server = Server::stdio(Script::legacy());
-    let gateway = serve_one(&server, hurried(json!({}))).await;
+    let gateway = serve_one(&server, fast_retries(json!({}))).await;
     let client = gateway.modern();
     client.echo("s__echo", "proof").await;
     assert!(client.call("s__peek", plan("poison", [Step::Die])).await.failure().is_some());
     assert!(server.ledger().runs("poison") <= 3);
-    heals(&client, "s__echo").await;
+    wait_until_callable(&client, "s__echo").await;
 }
 
 #[tokio::test]
@@ -77,7 +77,7 @@ async fn calls_in_flight_fail_at_once_when_the_child_dies() {
         let calls: Vec<_> = (0..8)
             .map(|_| client.start_call("s__echo", plan("held", [Step::gate("never")])))
             .collect();
-        until("the calls to run", || server.ledger().runs("held") == 8).await;
+        server.wait_for("the calls to run", |ledger| ledger.runs("held") == 8).await;
         let pid = serde_json::from_value(gateway.server("s").await["pid"].clone()).unwrap();
         process::signal(pid, Signal::KILL);
         for call in calls {
@@ -95,9 +95,9 @@ async fn a_queued_call_survives_the_death_of_the_child() {
     let client = gateway.modern();
     client.echo("s__echo", "proof").await;
     let fatal = client.start_call("s__echo", plan("fatal", [Step::gate("go"), Step::Die]));
-    server.runs("fatal").await;
+    server.wait_for_run("fatal").await;
     let queued = client.start_call("s__echo", json!({"text": "queued"}));
-    linger(0.1).await;
+    gateway.wait_for_status("s", "calls_in_flight", 2).await;
     server.open("go");
     assert_eq!(fatal.reply().await.failure(), Some("outcome_unknown"));
     assert_eq!(queued.reply().await.text(), "queued");
@@ -110,11 +110,11 @@ async fn a_stream_that_ends_without_a_reply_fails_the_call_at_once() {
         eprintln!("{era:?} over {transport:?}");
         let server = Server::new(transport, Script::new(era));
         let gateway =
-            serve_one(&server, merged(hurried(json!({})), json!({"timeout": NEVER}))).await;
+            serve_one(&server, merged(fast_retries(json!({})), json!({"timeout": NEVER}))).await;
         let client = gateway.modern();
         let reply = client.call("s__echo", plan("write", [Step::HangUp])).await;
         assert_eq!(reply.failure(), Some("outcome_unknown"), "{reply:?}");
-        heals(&client, "s__echo").await;
+        wait_until_callable(&client, "s__echo").await;
         assert_eq!(server.ledger().runs("write"), 1);
     }
 }
@@ -126,7 +126,7 @@ async fn a_stream_that_ends_after_an_event_id_is_resumed() {
     let client = gateway.modern();
     let steps = [Step::Progress, Step::Suspend, Step::Progress, Step::Suspend];
     assert_eq!(client.start_call("s__echo", plan("write", steps)).reply().await.text(), "write");
-    assert_eq!(client.heard(PROGRESS).len(), 2);
+    assert_eq!(client.received(PROGRESS).len(), 2);
     assert_eq!(server.ledger().runs("write"), 1);
 }
 
@@ -134,10 +134,10 @@ async fn a_stream_that_ends_after_an_event_id_is_resumed() {
 async fn a_server_error_status_leaves_the_outcome_of_a_write_unknown() {
     for era in Era::ALL {
         let server = Server::http(Script::new(era));
-        let gateway = serve_one(&server, hurried(json!({}))).await;
+        let gateway = serve_one(&server, fast_retries(json!({}))).await;
         let client = gateway.modern();
         for status in [500, 502, 503, 504] {
-            heals(&client, "s__echo").await;
+            wait_until_callable(&client, "s__echo").await;
             let text = status.to_string();
             let reply = client.call("s__echo", plan(&text, [Step::Status(status)])).await;
             assert_eq!(reply.failure(), Some("outcome_unknown"), "{reply:?}");
@@ -153,7 +153,7 @@ async fn an_expired_session_is_renewed_once_for_all_waiters() {
     let client = gateway.legacy().await;
     // A call in flight keeps the old session's listening stream open, so only the calls can tell.
     let _held = client.start_call("s__echo", plan("held", [Step::gate("never")]));
-    server.runs("held").await;
+    server.wait_for_run("held").await;
     server.forget_sessions();
 
     let texts: Vec<_> = (0..16).map(|n| format!("write {n}")).collect();
@@ -167,7 +167,7 @@ async fn an_expired_session_is_renewed_once_for_all_waiters() {
 #[tokio::test]
 async fn a_rejected_call_is_sent_again_only_once() {
     let server = Server::http(Script::legacy());
-    let gateway = serve_one(&server, hurried(json!({}))).await;
+    let gateway = serve_one(&server, fast_retries(json!({}))).await;
     let reply = gateway.modern().call("s__echo", plan("lost", [Step::Status(404)])).await;
     assert!(reply.failure().is_some(), "{reply:?}");
     assert_eq!(server.ledger().runs("lost"), 2);
@@ -176,7 +176,7 @@ async fn a_rejected_call_is_sent_again_only_once() {
 #[tokio::test]
 async fn a_call_that_found_the_port_closed_is_known_not_to_have_run() {
     let server = Server::http(Script::modern());
-    let gateway = serve_one(&server, parking()).await;
+    let gateway = serve_one(&server, stay_parked()).await;
     let client = gateway.modern();
     client.echo("s__echo", "proof").await;
     server.go_down().await;

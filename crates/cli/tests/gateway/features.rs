@@ -10,7 +10,7 @@ fn logging(text: &str) -> Value {
 }
 
 fn levels_heard(client: &Client, text: &str) -> Vec<Value> {
-    let own = client.heard(LOGGED).into_iter().filter(|heard| heard["params"]["data"] == text);
+    let own = client.received(LOGGED).into_iter().filter(|heard| heard["params"]["data"] == text);
     own.map(|heard| heard["params"]["level"].clone()).collect()
 }
 
@@ -66,7 +66,7 @@ async fn a_modern_client_that_names_no_level_gets_no_log_messages() {
     let client = gateway.modern();
     let _listen = client.listen(&[]).await;
     client.call("s__echo", logging("quiet")).await.text();
-    assert!(client.heard(LOGGED).is_empty());
+    assert!(client.received(LOGGED).is_empty());
 
     let junk = json!({"name": "s__echo", "_meta": {LOG_LEVEL: "shouting"}});
     assert_eq!(client.request("tools/call", junk).await.code(), INVALID_PARAMS);
@@ -86,11 +86,11 @@ async fn a_log_message_of_uncertain_origin_reaches_no_stranger() {
             client.request("logging/setLevel", json!({"level": "debug"})).await.result();
         }
         let held = bob.start_call("s__echo", plan("held", [Step::gate("go")]));
-        server.runs("held").await;
+        server.wait_for_run("held").await;
         alice.call("s__echo", logging("of alice")).await.text();
         server.open("go");
         held.reply().await.text();
-        assert!(bob.heard(LOGGED).is_empty());
+        assert!(bob.received(LOGGED).is_empty());
     }
 }
 
@@ -103,7 +103,7 @@ async fn instructions_are_merged() {
     let gateway =
         serve_started(json!({"mcp_servers": {"git": a.entry(), "tracker": b.entry()}})).await;
     for era in Era::ALL {
-        let introduction = gateway.client(ClientOptions::http(era)).await.introduction().await;
+        let introduction = gateway.client(ClientOptions::http(era)).await.handshake_result().await;
         for part in ["git", "Commit often.", "tracker", "Close tickets."] {
             assert_mentions(introduction["instructions"].as_str().unwrap(), part);
         }
@@ -160,7 +160,7 @@ async fn an_app_and_its_ui_resource_work_across_eras() {
         let client = gateway
             .client(ClientOptions::http(era).declaring(json!({"extensions": extensions})))
             .await;
-        let offered = client.introduction().await;
+        let offered = client.handshake_result().await;
         assert!(
             offered["capabilities"]["extensions"]["io.modelcontextprotocol/ui"].is_object(),
             "{offered}"

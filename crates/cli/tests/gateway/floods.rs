@@ -60,7 +60,7 @@ async fn trickle(mut stream: TcpStream) -> String {
     let dripping = async {
         loop {
             let _ = writer.write_all(b"x").await;
-            linger(0.05).await;
+            let_time_pass(0.05).await;
         }
     };
     let ending = async {
@@ -91,7 +91,7 @@ async fn a_client_that_stalls_within_its_request_is_dropped() {
 
     // To pause between requests is no stall.
     idle.write_all(call(&gateway, json!({"text": "after"})).as_bytes()).await.unwrap();
-    server.runs("after").await;
+    server.wait_for_run("after").await;
 }
 
 #[tokio::test]
@@ -111,7 +111,9 @@ async fn a_client_that_never_reads_is_dropped() {
         unread.readable().await.unwrap();
         client.echo("s__echo", "served meanwhile").await;
         // A write is answered with a reset once the gateway has closed its end.
-        until("the client to be dropped", || unread.try_write(b"\n").is_err()).await;
+        until("the client to be dropped", || unread.try_write(b"\n"), Result::is_err)
+            .await
+            .unwrap_err();
         assert!(last_words(unread).await.len() < LARGE);
     }
     // Each reply was given back to the budget, or the next would not have fitted.
@@ -133,7 +135,7 @@ async fn unread_replies_are_capped_by_buffered_bytes() {
     assert_eq!(server.ledger().runs("large"), 1);
     client.echo("s__echo", "small ones pass").await;
     drop(hog);
-    eventually("the budget to be free", async || (!fetch().await.is_failure()).then_some(())).await;
+    eventually("the budget to be free", fetch, |reply| !reply.is_failure()).await;
 }
 
 #[tokio::test]
@@ -147,11 +149,11 @@ async fn large_requests_are_capped_by_buffered_bytes_until_they_are_answered() {
     };
     let reaches = async |status| {
         let what = format!("a large request to get {status}");
-        eventually(&what, async || (post("probe").await.status == status).then_some(())).await;
+        eventually(&what, async || post("probe").await.status, |&found| found == status).await;
     };
 
     let held = client.start_call("s__echo", large("held", vec![Step::gate("go")]));
-    server.runs("held").await;
+    server.wait_for_run("held").await;
     let refused = post("refused").await;
     assert_eq!((refused.status, refused.header("retry-after")), (503, Some("1")));
     assert_mentions(&refused.text().await, "buffered_bytes");
@@ -163,10 +165,13 @@ async fn large_requests_are_capped_by_buffered_bytes_until_they_are_answered() {
     reaches(200).await;
 
     // A probe that crosses the upload may be the one that wins, so the upload is repeated.
-    let stalled = eventually("a stalled upload to hold the budget", async || {
+    let stalled = retry("a stalled upload to hold the budget", async || {
         let stalled = send(&gateway, &(head(MEBIBYTE) + &" ".repeat(700_000))).await;
-        linger(0.1).await;
-        (post("probe").await.status == 503).then_some(stalled)
+        let_time_pass(0.1).await;
+        match post("probe").await.status {
+            503 => Ok(stalled),
+            other => Err(other),
+        }
     })
     .await;
     drop(stalled);
@@ -179,7 +184,7 @@ async fn a_flood_of_stalled_connections_displaces_only_its_own_kind() {
     let (server, gateway) = serve_limited(json!({"stall": NEVER, "connections": CAP})).await;
     let client = gateway.modern();
     let working = client.start_call("s__echo", plan("working", [Step::gate("go")]));
-    server.runs("working").await;
+    server.wait_for_run("working").await;
     let listening = client.listen(&[]).await.unwrap();
     let before = process::descriptors(gateway.pid());
 
@@ -188,7 +193,12 @@ async fn a_flood_of_stalled_connections_displaces_only_its_own_kind() {
         flood.push(send(&gateway, text).await);
     }
     gateway.modern().echo("s__echo", "a newcomer").await;
-    until("the surplus to go", || process::descriptors(gateway.pid()) <= before + CAP).await;
+    until(
+        "the surplus to go",
+        || process::descriptors(gateway.pid()),
+        |&open| open <= before + CAP,
+    )
+    .await;
     assert_eq!(last_words(flood.remove(0)).await, "");
     assert!(!listening.is_answered());
     server.open("go");
@@ -201,7 +211,7 @@ async fn a_connection_past_the_cap_is_told_why_when_all_are_busy() {
     let mut held = Vec::new();
     for text in ["one", "two", "three"] {
         held.push(send(&gateway, &call(&gateway, plan(text, [Step::gate("go")]))).await);
-        server.runs(text).await;
+        server.wait_for_run(text).await;
     }
     let refused = gateway.http().request("GET", "/healthz").send().await;
     assert_eq!((refused.status, refused.header("retry-after")), (503, Some("1")));
@@ -211,5 +221,5 @@ async fn a_connection_past_the_cap_is_told_why_when_all_are_busy() {
     for stream in &mut held {
         assert_eq!(status_line(stream).await, "HTTP/1.1 200");
     }
-    heals(&gateway.modern(), "s__echo").await;
+    wait_until_callable(&gateway.modern(), "s__echo").await;
 }

@@ -13,7 +13,7 @@ async fn works(transport: Transport, era: Era, quirks: &[Quirk]) -> (Server, Gat
         assert_eq!(reply.text(), text);
         assert_eq!(reply.result()["resultType"], "complete");
     }
-    assert_eq!(client.heard(PROGRESS).len(), 2);
+    assert_eq!(client.received(PROGRESS).len(), 2);
     assert_eq!(gateway.server("s").await["restarts"], 0);
     (server, gateway)
 }
@@ -21,11 +21,8 @@ async fn works(transport: Transport, era: Era, quirks: &[Quirk]) -> (Server, Gat
 #[tokio::test]
 async fn a_banner_on_stdout_is_skipped_and_logged() {
     let (_server, gateway) = works(Transport::Stdio, Era::Legacy, &[Quirk::Banner]).await;
-    eventually("the banner in a log", async || {
-        let said = gateway.home().run(&["logs", "s"]).await.stdout + &gateway.stderr();
-        said.contains("Scripted server 1.0 is ready").then_some(())
-    })
-    .await;
+    let logs = async || gateway.home().run(&["logs", "s"]).await.stdout + &gateway.stderr();
+    eventually("the banner", logs, |logs| logs.contains("Scripted server 1.0 is ready")).await;
 }
 
 #[tokio::test]

@@ -19,16 +19,16 @@ async fn thirty_two_clients_with_the_same_ids_share_one_process() {
             let request = merged(client.compose("tools/call", params), json!({"id": 77}));
             calls.push((client.start_raw(json!(77), request.to_string()), client, text));
         }
-        until("all calls to be in flight", || server.ledger().total_runs() == 32).await;
+        server.wait_for("all calls to be in flight", |ledger| ledger.total_runs() == 32).await;
         server.open("go");
 
         for (pending, client, text) in calls {
             assert_eq!(pending.reply().await.text(), text);
             let reports: Vec<_> =
-                client.heard(PROGRESS).iter().map(|r| r["params"].clone()).collect();
+                client.received(PROGRESS).iter().map(|r| r["params"].clone()).collect();
             let own = [1, 2].map(|n| json!({"progressToken": "p", "progress": n, "message": text}));
             assert_eq!(reports, own);
-            assert!(client.heard("").is_empty());
+            assert!(client.received("").is_empty());
         }
         assert_eq!(server.ledger().launches().len(), 1);
     }
@@ -58,7 +58,7 @@ async fn a_client_that_asked_for_no_progress_gets_none() {
     for (era, via) in Client::KINDS {
         let client = gateway.client(ClientOptions::new(era, via)).await;
         assert_eq!(client.call("s__echo", plan("quiet", [Step::Progress])).await.text(), "quiet");
-        assert!(client.heard(PROGRESS).is_empty());
+        assert!(client.received(PROGRESS).is_empty());
     }
 }
 
@@ -72,13 +72,13 @@ async fn a_cancellation_passes_the_queue_and_hits_only_its_own_call() {
     let bobs = bob.start_call("s__echo", plan("bob", [Step::gate("go")]));
     let alices = alice.start_call("s__echo", plan("alice", [Step::gate("never")]));
     assert_eq!(alices.id, bobs.id);
-    until("both calls to run", || server.ledger().total_runs() == 2).await;
+    server.wait_for("both calls to run", |ledger| ledger.total_runs() == 2).await;
     let queued = carol.start_call("s__echo", json!({"text": "carol"}));
-    linger(0.1).await;
+    gateway.wait_for_status("s", "calls_in_flight", 3).await;
     assert_eq!(server.ledger().runs("carol"), 0);
 
     alice.cancel(&alices).await;
-    server.sees(Event::Cancelled("alice".into())).await;
+    server.wait_for_event(Event::Cancelled("alice".into())).await;
     assert_eq!(queued.reply().await.text(), "carol");
     server.open("go");
     assert_eq!(bobs.reply().await.text(), "bob");
@@ -91,7 +91,7 @@ async fn a_call_cancelled_in_the_queue_is_never_sent() {
     // One pipe keeps the call and its cancellation in order.
     let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
     let first = client.start_call("s__echo", plan("first", [Step::gate("go")]));
-    server.runs("first").await;
+    server.wait_for_run("first").await;
     let queued = client.start_call("s__echo", json!({"text": "queued"}));
     client.cancel(&queued).await;
     client.request("ping", json!({})).await.result();
@@ -111,15 +111,15 @@ async fn a_late_reply_is_dropped_and_the_connection_kept() {
         let client = gateway.client(ClientOptions::new(Era::Legacy, Via::Sse)).await;
         let steps = [Step::IgnoreCancel, Step::gate("go"), Step::Progress];
         let pending = client.start_call("s__echo", plan("late", steps));
-        server.runs("late").await;
+        server.wait_for_run("late").await;
         client.cancel(&pending).await;
-        server.sees(Event::Cancelled("late".into())).await;
+        server.wait_for_event(Event::Cancelled("late".into())).await;
         server.open("go");
-        server.sees(Event::Finished("late".into())).await;
+        server.wait_for_event(Event::Finished("late".into())).await;
 
         client.echo("s__echo", "next").await;
         assert!(!pending.is_answered());
-        assert!(client.heard(PROGRESS).is_empty());
+        assert!(client.received(PROGRESS).is_empty());
         assert_eq!(server.ledger().launches().len(), 1);
     }
 }
@@ -136,7 +136,7 @@ async fn replies_and_progress_for_no_call_reach_nobody() {
     ];
     let steps = strays.map(|stray| Step::Emit(stray.into()));
     assert_eq!(client.start_call("s__echo", plan("mine", steps)).reply().await.text(), "mine");
-    assert!(client.heard("").is_empty() && client.heard(PROGRESS).is_empty());
+    assert!(client.received("").is_empty() && client.received(PROGRESS).is_empty());
 }
 
 #[tokio::test]
@@ -146,12 +146,17 @@ async fn a_closed_stream_does_not_cancel_a_legacy_call() {
     let client = gateway.legacy().await;
     for (text, first) in [("streaming", Step::Progress), ("silent", Step::Sleep(0))] {
         let pending = client.start_call("s__echo", plan(text, [first, Step::gate(text)]));
-        server.runs(text).await;
-        linger(0.05).await;
+        server.wait_for_run(text).await;
+        // The first call's progress report shows that its stream is open.
+        client.wait_for_messages(PROGRESS, 1).await;
+        let before = process::descriptors(gateway.pid());
         pending.hang_up();
-        linger(0.2).await;
+        let descriptors = || process::descriptors(gateway.pid());
+        until("the gateway to close the connection", descriptors, |&open| open < before).await;
+        // A cancellation would reach the server before this call, which takes the same pipe.
+        client.echo("s__echo", "after the close").await;
         server.open(text);
-        server.sees(Event::Finished(text.into())).await;
+        server.wait_for_event(Event::Finished(text.into())).await;
     }
 }
 
@@ -162,7 +167,7 @@ async fn a_client_that_reads_nothing_stalls_nobody_else() {
     let deaf = gateway.modern();
     let params = json!({"name": "s__echo", "arguments": plan("flood", [Step::ProgressFlood(10_000)]), "_meta": {"progressToken": 1}});
     let unread = deaf.post(deaf.compose("tools/call", params).to_string()).send().await;
-    server.sees(Event::Finished("flood".into())).await;
+    server.wait_for_event(Event::Finished("flood".into())).await;
 
     gateway.modern().echo("s__echo", "behind the flood").await;
     assert_eq!(unread.reply().await.text(), "flood");

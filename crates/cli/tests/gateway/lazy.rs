@@ -14,7 +14,7 @@ async fn fill_cache(home: &Home, server: &Server) {
     let gateway = home.serve().await;
     assert!(!gateway.modern().tools().await.is_empty());
     gateway.stop().await;
-    server.is_gone().await;
+    server.wait_for_exit().await;
 }
 
 fn databases(dir: &Path) -> Vec<PathBuf> {
@@ -61,8 +61,8 @@ async fn a_stale_catalog_is_refreshed_on_first_use() {
     assert_eq!(sorted(client.tools().await), ["s__echo", "s__old"]);
     let _listen = client.listen(&[]).await;
     client.echo("s__echo", "wake up").await;
-    client.hears(TOOLS_CHANGED, 1).await;
-    lists(&client, &["s__echo", "s__new"]).await;
+    client.wait_for_messages(TOOLS_CHANGED, 1).await;
+    wait_for_tools(&client, &["s__echo", "s__new"]).await;
     gateway.stop().await;
     assert_eq!(sorted(home.serve().await.modern().tools().await), ["s__echo", "s__new"]);
 }
@@ -136,27 +136,33 @@ async fn an_idle_child_is_stopped_and_its_tools_stay_listed() {
     let _listen = client.listen(&[]).await;
     for _ in 0..2 {
         client.echo("s__echo", "hello").await;
-        server.is_gone().await;
-        gateway.reaches("s", "state", "asleep").await;
+        server.wait_for_exit().await;
+        gateway.wait_for_status("s", "state", "asleep").await;
         let launches = server.ledger().launches().len();
         assert_eq!(client.tools().await.len(), 3);
         assert_eq!(server.ledger().launches().len(), launches);
     }
-    assert!(client.heard(TOOLS_CHANGED).is_empty());
+    assert!(client.received(TOOLS_CHANGED).is_empty());
 }
 
 #[tokio::test]
 async fn recycling_waits_for_calls_in_flight() {
     for limit in ["idle_timeout_seconds", "max_lifetime_seconds"] {
         let server = Server::stdio(Script::legacy());
-        let gateway = serve_one(&server, json!({limit: 0.2})).await;
+        let control = Server::stdio(Script::legacy());
+        let [entry, control_entry] =
+            [&server, &control].map(|it| it.entry_with(json!({limit: 0.2})));
+        let gateway = serve(json!({"mcp_servers": {"s": entry, "control": control_entry}})).await;
         let client = gateway.modern();
         let call = client.start_call("s__echo", plan("long", [Step::gate("go")]));
-        server.runs("long").await;
-        linger(0.5).await;
+        server.wait_for_run("long").await;
+        // The second of these processes starts after the call, and lasts the whole limit.
+        for _ in 0..2 {
+            process::wait_for_exit(&[client.echo("control__echo", "").await]).await;
+        }
         server.open("go");
         let pid = call.reply().await.pid();
-        until("the old child to end", || !process::is_alive(pid)).await;
+        process::wait_for_exit(&[pid]).await;
         assert_ne!(client.echo("s__echo", "next").await, pid);
     }
 }

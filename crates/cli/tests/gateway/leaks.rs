@@ -67,11 +67,11 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
     };
     let child = Server::stdio(Script::legacy().with_tool(telling("first")));
     let (tenant, remote) = (Server::stdio(Script::legacy()), Server::http(Script::modern()));
-    let (authority, down) = (Authority::start().await, Server::http(Script::modern()));
+    let (authority, down) = (OAuthServer::start().await, Server::http(Script::modern()));
     down.go_down().await;
-    let webhook = Model::new(|_| (500, json!({"error": secret("webhook")}))).await;
-    let collector = Model::new(|_| (200, json!({}))).await;
-    let model = Model::new(|_| (401, json!({"error": {"message": secret("sampler")}}))).await;
+    let webhook = MockApi::new(|_| (500, json!({"error": secret("webhook")}))).await;
+    let collector = MockApi::new(|_| (200, json!({}))).await;
+    let model = MockApi::new(|_| (401, json!({"error": {"message": secret("sampler")}}))).await;
 
     let with_password = |url: &str| url.replace("://", &format!("://me:{}@", secret("password")));
     let env = json!({
@@ -79,7 +79,7 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
         "E": "${file:planted.txt}", "F": secret("literal"),
     });
     let servers = json!({
-        "child": child.entry_with(merged(hurried(json!({})), json!({
+        "child": child.entry_with(merged(fast_retries(json!({})), json!({
             "env": env,
             "env_file": "planted.env",
             "args": ["--token", secret("argument")],
@@ -97,10 +97,10 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
             "auth": "oauth",
             "oauth": {"client_id": "known", "client_secret": secret("client")},
         },
-        "down": merged(parking(), json!({
+        "down": merged(stay_parked(), json!({
             "url": format!("{}/${{PLANTED_A}}?key={}", with_password(&down.url()), secret("query")),
         })),
-        "certified": merged(parking(), json!({
+        "certified": merged(stay_parked(), json!({
             "url": down.url().replace("http:", "https:"),
             "client_cert": ["absent.pem", "absent.key", secret("passphrase")],
         })),
@@ -150,17 +150,17 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
     // A result is the server's to give, so only the failures are searched.
     let options = ClientOptions::http(Era::Modern).declaring(json!({})).at("/mcp", ADMIN_TOKEN);
     let client = gateway.client(options).await;
-    heals(&client, "child__echo").await;
+    wait_until_callable(&client, "child__echo").await;
     let launch = format!("{:?}", child.ledger().launches().last().unwrap());
     assert!(CHILD.iter().all(|place| launch.contains(&secret(place))), "{launch}");
     client.call("child__echo", plan(&all, [Step::Log("error".into())])).await.text();
     client.call("child__echo", plan("sampled", [Step::sample(json!({}))])).await;
     let remotes = format!("{} {}", secret("header"), secret("command"));
     client.call("remote__echo", plan(&remotes, [])).await.text();
-    let token = authority.books().issued.iter().rfind(|it| it.starts_with("access")).cloned();
+    let token = authority.state().issued.iter().rfind(|it| it.starts_with("access")).cloned();
     let token = token.expect("an access token");
     client.call("s__whoami", json!({"text": token})).await.text();
-    authority.books().expire_tokens();
+    authority.state().expire_tokens();
     child.rewrite(|script| script.tools[3] = telling("second").to_string());
     for (tool, arguments) in [
         ("child__ask", json!({})),
@@ -173,13 +173,11 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
         assert!(reply.failure().is_some(), "{reply:?}");
         seen.add("errors", reply.raw());
     }
-    heals(&client, "child__echo").await;
-    gateway.reaches("child", "withheld", json!(["tell"])).await;
-    eventually("the audit trail", async || {
-        admin(&gateway, "GET", "/v1/audit", Value::Null).await.contains("leak").then_some(())
-    })
-    .await;
-    until("a trace", || !collector.received().is_empty()).await;
+    wait_until_callable(&client, "child__echo").await;
+    gateway.wait_for_status("child", "withheld", json!(["tell"])).await;
+    let audit = async || admin(&gateway, "GET", "/v1/audit", Value::Null).await;
+    eventually("the audit trail", audit, |records| records.contains("leak")).await;
+    until("a trace", || collector.received(), |exports| !exports.is_empty()).await;
     assert!(!webhook.received().is_empty() && !model.received().is_empty());
 
     for path in [
@@ -211,7 +209,7 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
     seen.add_files(home.path());
     collector.received().iter().for_each(|export| seen.add("traces", &export.raw));
 
-    secrets.extend(authority.books().issued.clone());
+    secrets.extend(authority.state().issued.clone());
     assert_eq!(seen.leaks(&secrets), [""; 0]);
     for place in ["errors", "logs child", "/v1/status", "/v1/audit", "/v1/pins"] {
         assert!(seen.0[place].contains("[REDACTED]"), "no secret came near {place}");

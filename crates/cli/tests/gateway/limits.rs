@@ -5,7 +5,7 @@ use crate::support::*;
 const MEBIBYTE: usize = 1 << 20;
 
 async fn serve_limited(server: &Server, limits: Value) -> Gateway {
-    serve(merged(only(server, hurried(json!({}))), json!({"limits": limits}))).await
+    serve(merged(only(server, fast_retries(json!({}))), json!({"limits": limits}))).await
 }
 
 fn nested(depth: usize) -> String {
@@ -136,7 +136,7 @@ async fn depth_is_limited_in_both_directions() {
         assert_mentions(&send(100_000).await["error"].to_string(), "json_depth");
 
         let bystander = client.start_call("s__echo", plan("bystander", [Step::gate("go")]));
-        server.runs("bystander").await;
+        server.wait_for_run("bystander").await;
         let reply = client.call("s__echo", plan("deep", [Step::Result(nested(100_000))])).await;
         assert!(reply.is_failure());
         assert_mentions(reply.raw(), "json_depth");
@@ -153,7 +153,7 @@ async fn an_oversized_reply_fails_only_its_call() {
         let gateway = serve_limited(&server, json!({"message_bytes": MEBIBYTE})).await;
         let client = gateway.modern();
         let bystander = client.start_call("s__echo", plan("bystander", [Step::gate("go")]));
-        server.runs("bystander").await;
+        server.wait_for_run("bystander").await;
 
         let reply = client.call("s__peek", plan("huge", [Step::Fill(2 * MEBIBYTE)])).await;
         assert_eq!(reply.failure(), Some("too_large"), "{reply:?}");
@@ -187,7 +187,7 @@ async fn an_endless_reply_is_cut_off_in_bounded_memory() {
 
         let reply = client.call("s__echo", plan("endless", [Step::Endless])).await;
         assert_eq!(reply.failure(), Some("too_large"), "{reply:?}");
-        heals(&client, "s__echo").await;
+        wait_until_callable(&client, "s__echo").await;
         let growth = process::peak_memory(gateway.pid()) - before;
         assert!(growth < 48 * MEBIBYTE, "memory grew by {growth} bytes");
     }
@@ -221,13 +221,13 @@ async fn calls_in_flight_are_capped() {
     let client = gateway.modern();
     let held: Vec<_> =
         (0..3).map(|_| client.start_call("s__echo", plan("held", [Step::gate("go")]))).collect();
-    until("the cap to be reached", || server.ledger().runs("held") == 3).await;
+    server.wait_for("the cap to be reached", |ledger| ledger.runs("held") == 3).await;
 
     let refused = gateway.legacy().await.call("s__echo", json!({"text": "one more"})).await;
     assert_eq!(refused.failure(), Some("rate_limited"), "{refused:?}");
     server.open("go");
     join_all(held.into_iter().map(Pending::reply)).await;
-    heals(&client, "s__echo").await;
+    wait_until_callable(&client, "s__echo").await;
     assert_eq!(server.ledger().runs("one more"), 0);
 }
 
@@ -237,9 +237,9 @@ async fn a_full_server_queues_calls_for_a_bounded_time() {
     let gateway =
         serve_one(&server, json!({"max_concurrent_calls": 1, "queue_timeout": 0.2})).await;
     let client = gateway.modern();
-    gateway.reaches("s", "state", "connected").await;
+    gateway.wait_for_status("s", "state", "connected").await;
     let held = client.start_call("s__echo", plan("held", [Step::gate("go")]));
-    server.runs("held").await;
+    server.wait_for_run("held").await;
 
     let refused = client.call("s__echo", json!({"text": "queued"})).await;
     assert!(matches!(refused.failure(), Some("rate_limited" | "unavailable")), "{refused:?}");

@@ -47,21 +47,21 @@ impl Login {
     }
 }
 
-pub async fn log_in(home: &Home, authority: &Authority, account: &str) {
+pub async fn log_in(home: &Home, authority: &OAuthServer, account: &str) {
     let mut login = Login::start(home, &[]);
     let back = authority.consent(&login.page().await, account).await;
-    assert_eq!(Authority::browse("GET", &back).send().await.status, 200);
+    assert_eq!(OAuthServer::browse("GET", &back).send().await.status, 200);
     assert_eq!(login.end("").await.0, Some(0));
 }
 
-pub fn protected(authority: &Authority, settings: Value) -> Home {
+pub fn protected(authority: &OAuthServer, settings: Value) -> Home {
     home(
         json!({"mcp_servers": {"s": merged(json!({"url": authority.url(), "auth": "oauth"}), settings)}}),
     )
 }
 
-async fn logged_in() -> (Authority, Home) {
-    let authority = Authority::start().await;
+async fn logged_in() -> (OAuthServer, Home) {
+    let authority = OAuthServer::start().await;
     let home = protected(&authority, json!({}));
     log_in(&home, &authority, "ada").await;
     (authority, home)
@@ -77,7 +77,7 @@ pub fn said(reply: &Message) -> &str {
 }
 
 async fn becomes(client: &Client, expected: &str) {
-    eventually(expected, async || said(&whoami(client).await).contains(expected).then_some(()))
+    eventually(expected, async || whoami(client).await, |reply| said(reply).contains(expected))
         .await;
 }
 
@@ -97,53 +97,57 @@ fn assert_nowhere(folder: &Path, secrets: &[String]) {
 #[tokio::test]
 async fn a_running_gateway_follows_a_login_another_account_and_a_logout() {
     for auth in [json!("oauth"), Value::Null] {
-        let authority = Authority::start().await;
+        let authority = OAuthServer::start().await;
         let home = protected(&authority, json!({"auth": auth}));
         let gateway = home.serve().await;
         let client = gateway.modern();
         let refused = whoami(&client).await;
         assert_eq!(refused.failure(), Some("needs_login"));
         assert_mentions(said(&refused), "`mcpool login s`");
-        gateway.reaches("s", "needs_login", true).await;
-        assert_eq!(authority.books().registrations, 0, "only a person starts a login");
+        gateway.wait_for_status("s", "needs_login", true).await;
+        assert_eq!(authority.state().registrations, 0, "only a person starts a login");
 
         log_in(&home, &authority, "ada").await;
-        gateway.reaches("s", "state", "connected").await;
+        gateway.wait_for_status("s", "state", "connected").await;
         assert_eq!(whoami(&client).await.text(), "ada: read");
         log_in(&home, &authority, "bob").await;
-        lists(&client, &["s__whoami", "s__write", "s__leak", "s__of_bob"]).await;
+        wait_for_tools(&client, &["s__whoami", "s__write", "s__leak", "s__of_bob"]).await;
 
         assert_eq!(home.run(&["logout", "s"]).await.code, Some(0));
         becomes(&client, "needs a login").await;
-        assert_eq!(authority.books().revoked.len(), 1);
+        assert_eq!(authority.state().revoked.len(), 1);
     }
 }
 
 #[tokio::test]
 async fn the_browser_is_opened_on_the_page() {
-    let authority = Authority::start().await;
+    let authority = OAuthServer::start().await;
     let home = protected(&authority, json!({}));
     let browser = install(&home, "browser", r#"echo "$1" >"$0.opened""#);
     let mut login = Login::start(&home.clone().with_env("BROWSER", browser.to_str().unwrap()), &[]);
     let (page, opened) = (login.page().await, browser.with_extension("opened"));
-    until("the browser", || std::fs::read_to_string(&opened).is_ok_and(|it| it.trim() == page))
-        .await;
+    until(
+        "the browser",
+        || std::fs::read_to_string(&opened).unwrap_or_default(),
+        |it| it.trim() == page,
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn only_the_issuer_that_is_named_is_accepted() {
-    let (authority, other) = (Authority::start().await, Authority::start().await);
+    let (authority, other) = (OAuthServer::start().await, OAuthServer::start().await);
     let naming =
-        |issuer: &Authority| protected(&authority, json!({"oauth": {"issuer": issuer.origin()}}));
+        |issuer: &OAuthServer| protected(&authority, json!({"oauth": {"issuer": issuer.origin()}}));
     let output = naming(&other).run(&["login", "s"]).await;
-    assert_eq!((output.code, authority.books().registrations), (Some(1), 0), "{output:?}");
+    assert_eq!((output.code, authority.state().registrations), (Some(1), 0), "{output:?}");
     assert_mentions(&output.stderr, "issuer");
     log_in(&naming(&authority), &authority, "ada").await;
 }
 
 #[tokio::test]
 async fn a_token_url_takes_the_place_of_discovery() {
-    let (authority, server) = (Authority::start().await, Server::http(Script::modern()));
+    let (authority, server) = (OAuthServer::start().await, Server::http(Script::modern()));
     let oauth = json!({
         "flow": "client_credentials",
         "client_id": "robot",
@@ -156,18 +160,18 @@ async fn a_token_url_takes_the_place_of_discovery() {
     let home = home(only(&server, json!({"auth": "oauth", "oauth": oauth})));
     let output = home.run(&["call", "s__echo", "text=hello"]).await;
     assert_eq!(output.code, Some(0), "{output:?}");
-    let issued = format!("Bearer {}", authority.books().issued[0]);
+    let issued = format!("Bearer {}", authority.state().issued[0]);
     assert_eq!(server.ledger().last("tools/call").header("authorization"), Some(&*issued));
 }
 
 #[tokio::test]
 async fn a_redirect_can_be_pasted_and_a_strangers_is_ignored() {
-    let authority = Authority::start().await;
+    let authority = OAuthServer::start().await;
     let home = protected(&authority, json!({}));
     let mut login = Login::start(&home, &["--no-browser"]);
     let back = authority.consent(&login.page().await, "ada").await;
     let forged = back.replace("state=", "state=x");
-    assert_eq!(Authority::browse("GET", &forged).send().await.status, 404);
+    assert_eq!(OAuthServer::browse("GET", &forged).send().await.status, 404);
     let (code, said) = login.end(&format!("{forged}\n{back}\n")).await;
     assert_eq!(code, Some(0), "{said}");
     assert_mentions(&said, "does not belong to this login");
@@ -194,35 +198,40 @@ async fn a_hundred_calls_from_three_processes_cause_one_refresh() {
     let clients: Vec<_> = gateways.iter().map(Gateway::modern).collect();
     for round in 1..=3 {
         join_all(clients.iter().map(|client| becomes(client, "ada"))).await;
-        let refusals = authority.books().refusals;
-        authority.books().expire_tokens();
+        let refusals = authority.state().unauthorized_requests;
+        authority.state().expire_tokens();
         // The answer is held back until every call has been refused, so that all of them race.
         authority.hold(true);
         let calls: Vec<_> =
             (0..100).map(|call| clients[call % 3].start_call("s__whoami", json!({}))).collect();
-        until("every call to be refused", || authority.books().refusals >= refusals + 100).await;
+        until(
+            "every call to be refused",
+            || authority.state().unauthorized_requests,
+            |&count| count >= refusals + 100,
+        )
+        .await;
         authority.hold(false);
         for call in calls {
             assert_eq!(call.reply().await.text(), "ada: read");
         }
-        assert_eq!(authority.books().refreshes(), round);
+        assert_eq!(authority.state().refreshes(), round);
     }
 }
 
 #[tokio::test]
 async fn a_token_is_renewed_before_it_is_refused_and_a_lasting_refresh_token_is_kept() {
-    let authority = Authority::start().await;
-    authority.books().token_life = Some(0.001);
-    authority.books().keeps_refresh_token = true;
+    let authority = OAuthServer::start().await;
+    authority.state().token_lifetime = Some(0.001);
+    authority.state().keeps_refresh_token = true;
     let home = protected(&authority, json!({}));
     log_in(&home, &authority, "ada").await;
-    let refusals = authority.books().refusals;
+    let refusals = authority.state().unauthorized_requests;
     for _ in 0..2 {
         assert_mentions(&home.run(&["call", "s__whoami"]).await.stdout, "ada: read");
     }
-    let books = authority.books();
-    assert!(books.refreshes() >= 2);
-    assert_eq!(books.refusals, refusals);
+    let state = authority.state();
+    assert!(state.refreshes() >= 2);
+    assert_eq!(state.unauthorized_requests, refusals);
 }
 
 #[tokio::test]
@@ -231,41 +240,41 @@ async fn a_refresh_outlives_the_call_that_began_it() {
     let gateway = home.serve().await;
     let client = gateway.modern();
     becomes(&client, "ada").await;
-    authority.books().expire_tokens();
+    authority.state().expire_tokens();
     authority.hold(true);
     let call = client.start_call("s__whoami", json!({}));
-    until("the refresh", || authority.books().refreshes() == 1).await;
+    until("the refresh", || authority.state().refreshes(), |&count| count == 1).await;
     call.hang_up();
-    gateway.reaches("s", "calls_in_flight", 0).await;
+    gateway.wait_for_status("s", "calls_in_flight", 0).await;
     authority.hold(false);
     assert_eq!(whoami(&client).await.text(), "ada: read");
-    assert_eq!(authority.books().refreshes(), 1);
+    assert_eq!(authority.state().refreshes(), 1);
 }
 
 #[tokio::test]
 async fn an_outage_of_the_issuer_heals_and_a_dead_refresh_token_asks_for_a_login() {
-    let authority = Authority::start().await;
-    let home = protected(&authority, hurried(json!({})));
+    let authority = OAuthServer::start().await;
+    let home = protected(&authority, fast_retries(json!({})));
     log_in(&home, &authority, "ada").await;
     let gateway = home.serve().await;
     let client = gateway.modern();
     becomes(&client, "ada").await;
-    authority.books().is_down = true;
-    authority.books().expire_tokens();
+    authority.state().is_down = true;
+    authority.state().expire_tokens();
     assert_eq!(whoami(&client).await.failure(), Some("unavailable"));
-    authority.books().is_down = false;
+    authority.state().is_down = false;
     becomes(&client, "ada").await;
 
-    authority.books().expire_refresh_tokens();
-    authority.books().expire_tokens();
-    let refreshes = authority.books().refreshes();
+    authority.state().expire_refresh_tokens();
+    authority.state().expire_tokens();
+    let refreshes = authority.state().refreshes();
     for _ in 0..3 {
         let refused = whoami(&client).await;
         assert_eq!(refused.failure(), Some("needs_login"));
-        assert!(authority.books().issued.iter().all(|token| !refused.raw().contains(token)));
+        assert!(authority.state().issued.iter().all(|token| !refused.raw().contains(token)));
     }
-    assert_eq!(authority.books().refreshes(), refreshes + 1);
-    assert_nowhere(home.path(), &authority.books().issued);
+    assert_eq!(authority.state().refreshes(), refreshes + 1);
+    assert_nowhere(home.path(), &authority.state().issued);
 }
 
 #[tokio::test]
@@ -299,7 +308,7 @@ async fn a_login_belongs_to_its_url_and_its_agent() {
 
 #[tokio::test]
 async fn client_credentials_need_no_person() {
-    let authority = Authority::start().await;
+    let authority = OAuthServer::start().await;
     let machine = |secret| {
         let oauth =
             json!({"flow": "client_credentials", "client_id": "robot", "client_secret": secret});
@@ -308,7 +317,7 @@ async fn client_credentials_need_no_person() {
     let gateway = machine("the-machine-knows").serve().await;
     let client = gateway.modern();
     assert_eq!(whoami(&client).await.text(), "robot: read");
-    authority.books().expire_tokens();
+    authority.state().expire_tokens();
     assert_eq!(client.call("s__write", json!({})).await.text(), "robot: read write");
 
     let output = machine("a-wrong-guess").run(&["login", "s"]).await;
@@ -318,7 +327,7 @@ async fn client_credentials_need_no_person() {
 
 #[tokio::test]
 async fn tokens_are_in_no_error_status_log_or_file() {
-    let authority = Authority::start().await;
+    let authority = OAuthServer::start().await;
     let home = protected(&authority, json!({})).with_env("MCPOOL_LOG", "trace");
     log_in(&home, &authority, "ada").await;
     let gateway = home.serve().await;
@@ -329,7 +338,7 @@ async fn tokens_are_in_no_error_status_log_or_file() {
         [leaked.raw(), gateway.status().await.raw()].concat(),
     )
     .unwrap();
-    assert_nowhere(home.path(), &authority.books().issued);
+    assert_nowhere(home.path(), &authority.state().issued);
 }
 
 #[tokio::test]
@@ -343,15 +352,12 @@ async fn a_stdio_server_gets_its_stored_secret_and_restarts_for_a_new_one() {
     let secrets = ["first-of-two", "second-of-two"].map(String::from);
     for secret in &secrets {
         assert_eq!(Login::start(&home, &[]).end(secret).await.0, Some(0));
-        until("a process with the secret", || {
-            server
-                .ledger()
-                .launches()
-                .last()
-                .is_some_and(|launch| launch.env["API_PASS"] == *secret)
-        })
-        .await;
-        heals(&client, "s__echo").await;
+        server
+            .wait_for("a process with the secret", |ledger| {
+                ledger.launches().last().is_some_and(|launch| launch.env["API_PASS"] == *secret)
+            })
+            .await;
+        wait_until_callable(&client, "s__echo").await;
     }
     assert_nowhere(home.path(), &secrets);
 }

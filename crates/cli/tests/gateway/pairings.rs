@@ -39,17 +39,17 @@ async fn tools_prompts_and_resources_work_in_every_pairing() {
 #[tokio::test]
 async fn progress_and_cancellation_work_in_every_pairing() {
     Fleet::each_pairing(json!({}), async |client, name, server, text| {
-        let earlier = client.heard(PROGRESS).len();
+        let earlier = client.received(PROGRESS).len();
         let steps = [Step::Progress, Step::Progress, Step::gate("never")];
         let pending = client.start_call(&format!("{name}__echo"), plan(text, steps));
-        let reports = client.hears(PROGRESS, earlier + 2).await;
+        let reports = client.wait_for_messages(PROGRESS, earlier + 2).await;
         for (report, count) in reports[earlier..].iter().zip(1..) {
             let expected = json!({"progressToken": pending.id, "progress": count, "message": text});
             assert_eq!(report["params"], expected);
         }
 
         client.cancel(&pending).await;
-        server.sees(Event::Cancelled(text.to_owned())).await;
+        server.wait_for_event(Event::Cancelled(text.to_owned())).await;
         client.echo(&format!("{name}__echo"), "still here").await;
         assert_eq!(server.ledger().runs(text), 1);
     })
@@ -73,7 +73,7 @@ async fn each_legacy_revision_is_spoken_on_both_sides() {
     let gateway = serve(json!({"mcp_servers": Value::from_iter(entries)})).await;
     for revision in revisions {
         let client = gateway.client(ClientOptions::http(Era::Legacy).speaking(revision)).await;
-        assert_eq!(client.introduction().await["protocolVersion"], revision);
+        assert_eq!(client.handshake_result().await["protocolVersion"], revision);
         for n in 0..servers.len() {
             client.echo(&format!("s{n}__echo"), revision).await;
         }
@@ -90,7 +90,7 @@ async fn a_tls_server_is_reached_over_one_http2_connection() {
 
     let calls: Vec<_> =
         (0..16).map(|_| client.start_call("s__echo", plan("many", [Step::gate("go")]))).collect();
-    until("all calls to run at once", || server.ledger().runs("many") == 16).await;
+    server.wait_for("all calls to run at once", |ledger| ledger.runs("many") == 16).await;
     server.open("go");
     for call in calls {
         assert_eq!(call.reply().await.text(), "many");
@@ -104,12 +104,12 @@ async fn a_certificate_of_another_authority_is_refused() {
     let server = Server::new(Transport::Tls, Script::modern());
     let stranger = Server::new(Transport::Tls, Script::modern());
     let gateway = serve(json!({"mcp_servers": {
-        "wrong": merged(stranger.entry_with(parking()), json!({"url": server.url()})),
+        "wrong": merged(stranger.entry_with(stay_parked()), json!({"url": server.url()})),
         "unchecked": {"url": stranger.url(), "ssl_verify": false},
     }}))
     .await;
     gateway.modern().echo("unchecked__echo", "hello").await;
-    let row = gateway.reaches("wrong", "state", "parked").await;
+    let row = gateway.wait_for_status("wrong", "state", "parked").await;
     assert_mentions(&row["error"].to_string(), "certificate");
     assert_eq!(server.ledger().arrivals().count(), 0);
 }

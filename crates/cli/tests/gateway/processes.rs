@@ -16,7 +16,7 @@ async fn sigterm_ends_a_stubborn_grandchild_by_degrees() {
     gateway.modern().echo("s__echo", "hello").await;
     assert_eq!(server.ledger().alive().len(), 2);
     gateway.stop().await;
-    server.is_gone().await;
+    server.wait_for_exit().await;
     assert_eq!(server.ledger().count(&Event::InputClosed), 1);
     assert!(server.ledger().count(&Event::Terminated) >= 1);
 }
@@ -30,9 +30,9 @@ async fn sigkill_leaves_no_process_behind() {
     let children = process::children(gateway.pid());
 
     gateway.signal(Signal::KILL);
-    stubborn.is_gone().await;
-    frozen.is_gone().await;
-    until("the watchdog to end", || !children.iter().any(|&pid| process::is_alive(pid))).await;
+    stubborn.wait_for_exit().await;
+    frozen.wait_for_exit().await;
+    process::wait_for_exit(&children).await;
 }
 
 #[tokio::test]
@@ -42,7 +42,7 @@ async fn the_end_of_a_stdio_client_ends_its_servers() {
     let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
     client.echo("s__echo", "hello").await;
     assert_eq!(client.close_input().await, Some(0));
-    server.is_gone().await;
+    server.wait_for_exit().await;
 }
 
 #[tokio::test]
@@ -55,14 +55,14 @@ async fn a_dead_launcher_takes_its_server_along() {
     assert_ne!(launcher, grandchild);
 
     process::signal(launcher, Signal::KILL);
-    until("the orphan to end", || !process::is_alive(grandchild)).await;
-    heals(&client, "s__echo").await;
+    process::wait_for_exit(&[grandchild]).await;
+    wait_until_callable(&client, "s__echo").await;
 }
 
 #[tokio::test]
 async fn a_well_behaved_child_is_stopped_without_a_signal() {
     // On a loaded machine a child may miss its half second.
-    eventually("a stop by closing the input alone", async || {
+    retry("a stop by closing the input alone", async || {
         let server = Server::stdio(Script::legacy());
         let gateway = serve_one(&server, json!({})).await;
         let pid = gateway.modern().echo("s__echo", "hello").await;
@@ -71,7 +71,7 @@ async fn a_well_behaved_child_is_stopped_without_a_signal() {
         assert!(!process::exists(pid), "mcpool exited before it had reaped its child");
         let ledger = server.ledger();
         let ending = [Event::InputClosed, Event::Terminated].map(|event| ledger.count(&event));
-        (ending == [1, 0]).then_some(())
+        if ending == [1, 0] { Ok(()) } else { Err(ledger) }
     })
     .await;
 }
@@ -93,13 +93,11 @@ async fn sigterm_lets_calls_in_flight_finish() {
             listen,
         ));
     }
-    until("the calls to run", || server.ledger().runs("slow") == 3).await;
+    server.wait_for("the calls to run", |ledger| ledger.runs("slow") == 3).await;
 
     gateway.signal(Signal::TERM);
-    eventually("new calls to be refused", async || {
-        gateway.modern().call("s__echo", json!({})).await.is_failure().then_some(())
-    })
-    .await;
+    let call = async || gateway.modern().call("s__echo", json!({})).await;
+    eventually("new calls to be refused", call, Message::is_failure).await;
     server.open("go");
     let mut clients = Vec::new();
     for (call, client, listen) in calls {
@@ -107,7 +105,7 @@ async fn sigterm_lets_calls_in_flight_finish() {
         clients.push((client, listen));
     }
     assert_eq!(gateway.exit_code().await, Some(0));
-    server.is_gone().await;
+    server.wait_for_exit().await;
 }
 
 #[tokio::test]
@@ -116,34 +114,35 @@ async fn the_drain_is_bounded() {
     let gateway = serve(merged(only(&server, json!({})), json!({"limits": {"drain": 0.2}}))).await;
     let client = gateway.modern();
     let stuck = client.start_call("s__echo", plan("stuck", [Step::gate("never")]));
-    server.runs("stuck").await;
+    server.wait_for_run("stuck").await;
     gateway.stop().await;
     assert!(stuck.reply().await.is_failure());
-    server.is_gone().await;
+    server.wait_for_exit().await;
 }
 
 #[tokio::test]
 async fn a_server_that_never_answers_leaks_nothing() {
     let server = Server::stdio(Script::legacy().with(Quirk::SlowStart));
-    let settings =
-        merged(parking(), json!({"connect_timeout": 0.1, "retry": {"first_connect_retries": 1}}));
+    let settings = merged(
+        stay_parked(),
+        json!({"connect_timeout": 0.1, "retry": {"first_connect_retries": 1}}),
+    );
     let gateway = serve_one(&server, settings).await;
     let mut counts = Vec::new();
     for _ in 0..2 {
-        let row = gateway.reaches("s", "state", "parked").await;
+        let row = gateway.wait_for_status("s", "state", "parked").await;
         assert_mentions(&row["error"].to_string(), "connect_timeout");
-        server.is_gone().await;
+        server.wait_for_exit().await;
         let pid = gateway.pid();
         if let Some(&(descriptors, children)) = counts.first() {
-            until("the counts to be flat", || {
-                process::descriptors(pid) <= descriptors && process::children(pid).len() <= children
-            })
-            .await;
+            let count = || (process::descriptors(pid), process::children(pid).len());
+            until("the counts to be flat", count, |now| now.0 <= descriptors && now.1 <= children)
+                .await;
         } else {
             counts.push((process::descriptors(pid), process::children(pid).len()));
             let launches = server.ledger().launches().len();
             gateway.home().run(&["reconnect", "s"]).await;
-            until("another attempt", || server.ledger().launches().len() > launches).await;
+            server.wait_for("another attempt", |ledger| ledger.launches().len() > launches).await;
         }
     }
 }
@@ -151,28 +150,33 @@ async fn a_server_that_never_answers_leaks_nothing() {
 #[tokio::test]
 async fn many_crashes_leave_no_zombie_and_no_descriptor() {
     let server = Server::stdio(Script::modern());
-    let gateway = serve_one(&server, hurried(json!({}))).await;
+    let gateway = serve_one(&server, fast_retries(json!({}))).await;
     let client = gateway.modern();
-    let mut pid = heals(&client, "s__echo").await;
+    let mut pid = wait_until_callable(&client, "s__echo").await;
     let descriptors = process::descriptors(gateway.pid());
     let children = process::children(gateway.pid()).len();
     for _ in 0..20 {
         process::signal(pid, Signal::KILL);
-        until("the child to be reaped", || !process::exists(pid)).await;
-        pid = heals(&client, "s__echo").await;
+        until("the child to be reaped", || process::exists(pid), |exists| !exists).await;
+        pid = wait_until_callable(&client, "s__echo").await;
     }
     // The client may have opened a second connection.
-    until("descriptors to be closed", || process::descriptors(gateway.pid()) <= descriptors + 2)
-        .await;
+    until(
+        "descriptors to be closed",
+        || process::descriptors(gateway.pid()),
+        |&open| open <= descriptors + 2,
+    )
+    .await;
     assert_eq!(process::children(gateway.pid()).len(), children);
 }
 
 #[tokio::test]
 async fn a_crash_at_start_shows_its_status_and_last_words() {
     let server = Server::stdio(Script::legacy().with(Quirk::ExitsAtStart));
-    let gateway = serve_one(&server, merged(parking(), json!({"connect_timeout": NEVER}))).await;
+    let gateway =
+        serve_one(&server, merged(stay_parked(), json!({"connect_timeout": NEVER}))).await;
     assert!(gateway.modern().tools().await.is_empty());
-    let error = gateway.reaches("s", "state", "parked").await["error"].to_string();
+    let error = gateway.wait_for_status("s", "state", "parked").await["error"].to_string();
     assert_mentions(&error, "the disk is on fire");
     assert_mentions(&error, "3");
 }
@@ -192,8 +196,9 @@ async fn a_cold_server_is_started_once_for_all_who_wait() {
     let client = gateway.client(ClientOptions::http(Era::Modern).of_agent("cold")).await;
     let calls: Vec<_> =
         (0..16).map(|_| client.start_call("s__echo", json!({"text": "first"}))).collect();
-    until("the server to start", || !server.ledger().launches().is_empty()).await;
-    linger(0.1).await;
+    server.wait_for("the server to start", |ledger| !ledger.launches().is_empty()).await;
+    // The calls wait for the catalog, where no status counts them.
+    let_time_pass(0.1).await;
     server.open("start");
     for call in calls {
         assert_eq!(call.reply().await.text(), "first");
@@ -212,13 +217,13 @@ async fn a_missing_command_harms_only_its_own_server() {
     }}))
     .await;
     gateway.modern().echo("fine__echo", "hello").await;
-    let row = gateway.reaches("absent", "state", "parked").await;
+    let row = gateway.wait_for_status("absent", "state", "parked").await;
     assert_mentions(&row["error"].to_string(), "no-such-command-anywhere");
     assert_mentions(
-        &gateway.reaches("muddled", "state", "invalid").await["error"].to_string(),
+        &gateway.wait_for_status("muddled", "state", "invalid").await["error"].to_string(),
         "command",
     );
-    gateway.reaches("off", "state", "disabled").await;
+    gateway.wait_for_status("off", "state", "disabled").await;
     assert_eq!(fine.ledger().launches().len(), 1);
 }
 
@@ -252,5 +257,5 @@ async fn sigterm_ends_a_stdio_gateway_whose_input_is_still_open() {
     let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
     client.echo("s__echo", "hello").await;
     assert_eq!(client.terminate().await, Some(0));
-    server.is_gone().await;
+    server.wait_for_exit().await;
 }

@@ -49,7 +49,10 @@ async fn questions_work_in_every_pairing() {
         assert_eq!(answers[0]["content"]["answer"], "tester answers one", "{reply:?}");
         assert_eq!(answers[1]["content"]["text"], "tester says hello", "{reply:?}");
         assert_eq!(answers[2], json!({"action": "accept"}), "{reply:?}");
-        assert_eq!(client.heard(SAMPLE).pop().unwrap()["params"]["tools"], json!([tool("lookup")]));
+        assert_eq!(
+            client.received(SAMPLE).pop().unwrap()["params"]["tools"],
+            json!([tool("lookup")])
+        );
         if name.starts_with("legacy") {
             assert_eq!(server.ledger().runs(text), 1, "a parked call was sent again");
         }
@@ -59,7 +62,8 @@ async fn questions_work_in_every_pairing() {
             ("resources/read", json!({"uri": format!("test://{name}/doc")})),
         ];
         for (method, params) in requests {
-            let reply = client.converse(method, with_steps(params, [Step::elicit(method)])).await;
+            let reply =
+                client.request_answering(method, with_steps(params, [Step::elicit(method)])).await;
             assert_eq!(answer(&reply)["content"]["answer"], format!("tester answers {method}"));
         }
     })
@@ -73,14 +77,14 @@ async fn a_legacy_client_gets_the_elicitation_id_that_its_revision_requires() {
     let client = gateway.legacy().await;
     let params = json!({"mode": "url", "message": "Sign in", "url": "https://login.example/"});
     client.call("s__ask", plan("", [Step::Ask(ELICIT.into(), params)])).await.text();
-    assert!(client.heard(ELICIT)[0]["params"]["elicitationId"].is_string());
+    assert!(client.received(ELICIT)[0]["params"]["elicitationId"].is_string());
 }
 
 #[tokio::test]
 async fn a_question_on_the_listening_stream_reaches_the_only_caller() {
     let server = Server::http(Script::legacy().with(Quirk::AsksOnListeningStream));
     let gateway = serve_one(&server, json!({})).await;
-    server.sees(Event::Listening).await;
+    server.wait_for_event(Event::Listening).await;
     for era in Era::ALL {
         let client = gateway.client(ClientOptions::http(era)).await;
         let reply = client.call("s__ask", plan("", [Step::elicit("who?")])).await;
@@ -98,7 +102,7 @@ async fn questions_on_their_own_streams_need_no_turns() {
         assert_eq!(answer(&reply)["content"]["answer"], format!("{name} answers {name}"));
     });
     let release = async {
-        until("all calls to run", || server.ledger().total_runs() == 50).await;
+        server.wait_for("all calls to run", |ledger| ledger.total_runs() == 50).await;
         server.open("go");
     };
     tokio::join!(join_all(calls), release);
@@ -120,7 +124,9 @@ async fn fifty_clients_on_one_legacy_process_never_see_each_others_questions() {
         }))
         .await;
         for (name, client) in &clients {
-            assert!(client.heard(ELICIT).iter().all(|asked| asked["params"]["message"] == *name));
+            assert!(
+                client.received(ELICIT).iter().all(|asked| asked["params"]["message"] == *name)
+            );
             assert_eq!(server.ledger().runs(name), 1);
         }
         assert_eq!(server.ledger().launches().len(), 1);
@@ -133,13 +139,13 @@ async fn an_ambiguous_question_is_refused_and_the_tool_then_takes_turns() {
     let gateway = serve_one(&server, json!({"queue_timeout": NEVER})).await;
     let (alice, bob) = (gateway.legacy().await, gateway.legacy().await);
     let held = bob.start_call("s__echo", plan("held", [Step::gate("go")]));
-    server.runs("held").await;
+    server.wait_for_run("held").await;
     let reply = alice.call("s__ask", plan("first", [Step::elicit("whose?")])).await;
     assert_mentions(&answer(&reply)["error"].to_string(), "interactive");
-    assert!(alice.heard(ELICIT).is_empty() && bob.heard(ELICIT).is_empty());
+    assert!(alice.received(ELICIT).is_empty() && bob.received(ELICIT).is_empty());
 
     let again = alice.start_call("s__ask", plan("second", [Step::elicit("mine")]));
-    linger(0.2).await;
+    gateway.wait_for_status("s", "calls_in_flight", 2).await;
     assert_eq!(server.ledger().runs("second"), 0);
     server.open("go");
     held.reply().await.text();
@@ -151,25 +157,26 @@ async fn the_question_of_a_cancelled_call_reaches_no_other_client() {
     /// How long mcpool remembers a cancelled call. An attempt that took longer shows nothing.
     const LATELY: Duration = Duration::from_secs(3);
     for interactive in [false, true] {
-        let (answer, overheard) = eventually("a question soon after a cancellation", async || {
+        let (answer, overheard) = retry("a question soon after a cancellation", async || {
             let server = Server::stdio(Script::legacy());
             let gateway = serve_one(&server, json!({"interactive": interactive})).await;
             let (alice, bob) = (gateway.legacy().await, gateway.legacy().await);
             let steps = [Step::IgnoreCancel, Step::gate("ask"), Step::elicit("private")];
             let cancelled = alice.start_call("s__ask", plan("cancelled", steps));
-            server.runs("cancelled").await;
+            server.wait_for_run("cancelled").await;
             let since = std::time::Instant::now();
             alice.cancel(&cancelled).await;
-            server.sees(Event::Cancelled("cancelled".into())).await;
+            server.wait_for_event(Event::Cancelled("cancelled".into())).await;
             let bobs = bob.start_call("s__echo", plan("bob", [Step::gate("go")]));
-            linger(0.2).await;
-
+            server.wait_for_run("bob").await;
             server.open("ask");
-            server.sees(Event::Finished("cancelled".into())).await;
-            let was_soon = since.elapsed() < LATELY;
+            server.wait_for_event(Event::Finished("cancelled".into())).await;
+            let took = since.elapsed();
             server.open("go");
             bobs.reply().await.text();
-            was_soon.then(|| (server.ledger().answers().remove(0), bob.heard(ELICIT)))
+            (took < LATELY)
+                .then(|| (server.ledger().answers().remove(0), bob.received(ELICIT)))
+                .ok_or(took)
         })
         .await;
         assert!(answer.code().is_some() && overheard.is_empty(), "{answer:?}");
@@ -182,9 +189,9 @@ async fn only_the_client_that_was_asked_can_answer() {
     let gateway = serve_one(&server, json!({})).await;
     let alice = gateway.client(ClientOptions::http(Era::Legacy).silent()).await;
     let call = alice.start_call("s__ask", plan("", [Step::elicit("sure?")]));
-    let id = &alice.hears(ELICIT, 1).await[0]["id"];
-    gateway.legacy().await.tell(json!({"id": id, "result": {"action": "accept"}})).await;
-    alice.tell(json!({"id": id, "error": {"code": -1, "message": "no"}})).await;
+    let id = &alice.wait_for_messages(ELICIT, 1).await[0]["id"];
+    gateway.legacy().await.send(json!({"id": id, "result": {"action": "accept"}})).await;
+    alice.send(json!({"id": id, "error": {"code": -1, "message": "no"}})).await;
     assert_eq!(answer(&call.reply().await)["error"], json!({"code": -1, "message": "no"}));
 }
 
@@ -196,10 +203,10 @@ async fn an_interactive_call_holds_its_process_and_others_overflow_to_a_spare() 
         let settings =
             json!({"interactive": ["ask"], "max_processes": max_processes, "queue_timeout": wait});
         let gateway = serve_one(&server, settings).await;
-        gateway.reaches("s", "state", "connected").await;
+        gateway.wait_for_status("s", "state", "connected").await;
         let alice = gateway.legacy().await;
         let held = alice.start_call("s__ask", plan("held", [Step::gate("go")]));
-        server.runs("held").await;
+        server.wait_for_run("held").await;
 
         let other = gateway.modern().call("s__echo", json!({"text": "other"})).await;
         server.open("go");
@@ -230,7 +237,9 @@ async fn a_client_is_never_asked_what_it_did_not_declare() {
             let reply = client.call("s__ask", plan("", [step])).await;
             assert!(was_refused(&reply), "{capabilities}: {reply:?}");
             assert!(
-                [ELICIT, SAMPLE, "roots/list"].iter().all(|method| client.heard(method).is_empty())
+                [ELICIT, SAMPLE, "roots/list"]
+                    .iter()
+                    .all(|method| client.received(method).is_empty())
             );
         }
     })
@@ -252,7 +261,7 @@ async fn the_operator_can_turn_questions_off() {
         each_era_pairing(settings, async |gateway, era, _| {
             let client = gateway.client(ClientOptions::http(era)).await;
             assert!(was_refused(&client.call("s__peek", plan("", [step.clone()])).await));
-            assert!(client.heard(ELICIT).is_empty() && client.heard(SAMPLE).is_empty());
+            assert!(client.received(ELICIT).is_empty() && client.received(SAMPLE).is_empty());
         })
         .await;
     }
@@ -266,7 +275,7 @@ async fn sampling_limits_apply_only_where_the_operator_sets_them() {
         for _ in 0..12 {
             assert!(!was_refused(&client.call("s__ask", greedy()).await));
         }
-        assert_eq!(client.heard(SAMPLE)[0]["params"]["maxTokens"], 100_000);
+        assert_eq!(client.received(SAMPLE)[0]["params"]["maxTokens"], 100_000);
     })
     .await;
     let limits = json!({"sampling": {"max_tokens_cap": 50, "max_rpm": 2}});
@@ -275,7 +284,7 @@ async fn sampling_limits_apply_only_where_the_operator_sets_them() {
         for refused in [false, false, true] {
             assert_eq!(was_refused(&client.call("s__ask", greedy()).await), refused);
         }
-        assert_eq!(client.heard(SAMPLE)[0]["params"]["maxTokens"], 50);
+        assert_eq!(client.received(SAMPLE)[0]["params"]["maxTokens"], 50);
     })
     .await;
 }
@@ -299,7 +308,7 @@ async fn a_modern_server_gets_ten_rounds_with_a_legacy_client() {
         let client = gateway.legacy().await;
         let reply = client.call("s__ask", plan("", vec![Step::elicit("more?"); rounds])).await;
         assert_eq!(!reply.is_failure(), works, "{reply:?}");
-        assert_eq!(client.heard(ELICIT).len(), 10);
+        assert_eq!(client.received(ELICIT).len(), 10);
     }
 }
 

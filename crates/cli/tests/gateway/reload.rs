@@ -23,13 +23,13 @@ async fn only_changed_servers_restart() {
         "changed": changed.entry_with(json!({"args": ["--new"]})),
         "kept": kept.entry(),
     }})));
-    client.hears(TOOLS_CHANGED, 1).await;
-    lists(&client, &["added__echo", "changed__echo", "kept__echo"]).await;
+    client.wait_for_messages(TOOLS_CHANGED, 1).await;
+    wait_for_tools(&client, &["added__echo", "changed__echo", "kept__echo"]).await;
     assert_eq!(client.echo("kept__echo", "hello").await, kept_pid);
     assert_ne!(client.echo("changed__echo", "hello").await, old_pid);
     assert_eq!(client.call("removed__echo", json!({})).await.code(), INVALID_PARAMS);
-    removed.is_gone().await;
-    until("the replaced child to end", || !process::is_alive(old_pid)).await;
+    removed.wait_for_exit().await;
+    process::wait_for_exit(&[old_pid]).await;
 }
 
 #[tokio::test]
@@ -40,7 +40,7 @@ async fn a_new_filter_or_prefix_needs_no_restart() {
     let pid = client.echo("s__echo", "hello").await;
     let settings = json!({"prefix": "p", "tools": {"include": ["echo"]}});
     gateway.home().configure(config(only(&server, settings)));
-    lists(&client, &["p__echo"]).await;
+    wait_for_tools(&client, &["p__echo"]).await;
     assert_eq!(client.echo("p__echo", "hello").await, pid);
 }
 
@@ -51,26 +51,24 @@ async fn a_replaced_server_finishes_its_calls() {
     let client = gateway.modern();
     let old_pid = client.echo("s__echo", "hello").await;
     let call = client.start_call("s__echo", plan("long", [Step::gate("go")]));
-    server.runs("long").await;
+    server.wait_for_run("long").await;
 
     gateway.home().configure(config(only(&server, json!({"args": ["--new"]}))));
-    eventually("the new process", async || {
-        (client.echo("s__echo", "meanwhile").await != old_pid).then_some(())
-    })
-    .await;
+    let serving_pid = async || client.echo("s__echo", "meanwhile").await;
+    eventually("the new process", serving_pid, |&pid| pid != old_pid).await;
     server.open("go");
     assert_eq!(call.reply().await.pid(), old_pid);
-    until("the replaced child to end", || !process::is_alive(old_pid)).await;
+    process::wait_for_exit(&[old_pid]).await;
 }
 
 #[tokio::test]
 async fn a_start_that_is_superseded_is_shut_down() {
     let (slow, other) = (Server::stdio(Script::legacy().with(Quirk::SlowStart)), plain());
     let gateway = serve_one(&slow, json!({"connect_timeout": NEVER})).await;
-    until("the start", || !slow.ledger().launches().is_empty()).await;
+    slow.wait_for("the start", |ledger| !ledger.launches().is_empty()).await;
     gateway.home().configure(config(only(&other, json!({}))));
-    slow.is_gone().await;
-    heals(&gateway.modern(), "s__echo").await;
+    slow.wait_for_exit().await;
+    wait_until_callable(&gateway.modern(), "s__echo").await;
     assert_eq!(other.ledger().launches().len(), 1);
 }
 
@@ -82,16 +80,18 @@ async fn a_broken_file_leaves_the_running_config_in_place() {
     let pid = client.echo("s__echo", "hello").await;
 
     gateway.home().configure("mcp_servers:\n  s: {command: [unclosed\n");
-    until("the complaint", || gateway.stderr().contains("under-test.yaml:")).await;
+    gateway.wait_for_log("under-test.yaml:").await;
     assert_eq!(client.echo("s__echo", "hello").await, pid);
 
+    let refusals = |log: &String| log.matches("the running config stays").count();
+    let earlier = refusals(&gateway.stderr());
     std::fs::remove_file(gateway.home().config_file()).unwrap();
     gateway.signal(Signal::HUP);
-    linger(0.3).await;
+    until("a second refusal", || gateway.stderr(), |log| refusals(log) > earlier).await;
     assert_eq!(client.echo("s__echo", "hello").await, pid);
 
     gateway.home().configure(config(json!({"mcp_servers": {"t": server.entry()}})));
-    lists(&client, &["t__echo"]).await;
+    wait_for_tools(&client, &["t__echo"]).await;
 }
 
 #[tokio::test]
@@ -106,11 +106,11 @@ async fn sighup_reads_variables_again() {
 
     std::fs::write(&secrets, "TOKEN=second-token\n").unwrap();
     gateway.signal(Signal::HUP);
-    eventually("the new token", async || {
+    let token = async || {
         gateway.modern().echo("s__echo", "hello").await;
-        (server.ledger().launches().pop()?.env["KEY"] == "second-token").then_some(())
-    })
-    .await;
+        server.ledger().launches().pop().unwrap().env["KEY"].clone()
+    };
+    eventually("the new token", token, |token| token == "second-token").await;
 }
 
 #[tokio::test]
@@ -120,6 +120,6 @@ async fn a_stdio_gateway_reloads_too() {
     let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
     assert!(client.tools().await.is_empty());
     home.configure(config(only(&server, json!({}))));
-    client.hears(TOOLS_CHANGED, 1).await;
-    lists(&client, &["s__echo"]).await;
+    client.wait_for_messages(TOOLS_CHANGED, 1).await;
+    wait_for_tools(&client, &["s__echo"]).await;
 }

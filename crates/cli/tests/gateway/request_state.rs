@@ -127,7 +127,7 @@ async fn a_parked_call_whose_server_dies_is_not_sent_again() {
     let pid = client.echo("s__echo", "proof").await;
     let retry = park(&client, asking("write")).await;
     process::signal(pid, Signal::KILL);
-    gateway.reaches("s", "restarts", 1).await;
+    gateway.wait_for_status("s", "restarts", 1).await;
     assert!(client.request("tools/call", retry).await.is_failure());
     assert_eq!(server.ledger().runs("write"), 1);
 }

@@ -17,10 +17,11 @@ fn followers(server: &Server, uri: &str) -> usize {
 
 /// Has the server announce updates until `client` hears of one.
 async fn hears_an_update(client: &Client, tool: &str, uri: &str) -> Message {
-    let earlier = client.heard(UPDATED).len();
-    eventually("an update", async || {
+    let earlier = client.received(UPDATED).len();
+    retry("an update", async || {
         client.call(tool, update(uri)).await;
-        client.heard(UPDATED).into_iter().skip(earlier).find(|heard| heard["params"]["uri"] == uri)
+        let updates = client.received(UPDATED).split_off(earlier);
+        updates.iter().find(|it| it["params"]["uri"] == uri).cloned().ok_or(updates)
     })
     .await
 }
@@ -92,7 +93,7 @@ async fn a_uri_that_two_servers_offer_is_readable_from_each() {
         let follower = gateway.legacy().await;
         follower.listen(&[uri.as_str().unwrap()]).await;
         follower.call(&tool, update(DOC)).await.text();
-        assert_eq!(&follower.hears(UPDATED, 1).await[0]["params"]["uri"], uri);
+        assert_eq!(&follower.wait_for_messages(UPDATED, 1).await[0]["params"]["uri"], uri);
     }
 }
 
@@ -140,15 +141,15 @@ async fn subscribers_share_one_subscription_until_the_last_one_leaves() {
         legacy.listen(&[DOC]).await;
         let listen = modern.listen(&[DOC]).await.unwrap();
         hears_an_update(&legacy, "s__echo", DOC).await;
-        modern.hears(UPDATED, 1).await;
+        modern.wait_for_messages(UPDATED, 1).await;
         assert_eq!(server.ledger().count(&Event::Subscribed(DOC.into())), 1);
 
         legacy.request("resources/unsubscribe", json!({"uri": DOC})).await.result();
         hears_an_update(&modern, "s__echo", DOC).await;
         assert_eq!(followers(&server, DOC), 1);
         modern.cancel(&listen).await;
-        until("the subscription to end", || followers(&server, DOC) == 0).await;
-        assert!(bystander.heard(UPDATED).is_empty());
+        until("the subscription to end", || followers(&server, DOC), |&count| count == 0).await;
+        assert!(bystander.received(UPDATED).is_empty());
     }
 }
 
@@ -157,7 +158,7 @@ async fn a_subscription_is_restored_after_a_reconnect() {
     for (era, transport) in Server::KINDS {
         eprintln!("{era:?} over {transport:?}");
         let server = Server::new(transport, Script::new(era).with_resource(DOC));
-        let gateway = serve_one(&server, hurried(json!({}))).await;
+        let gateway = serve_one(&server, fast_retries(json!({}))).await;
         let client = gateway.legacy().await;
         client.listen(&[DOC]).await;
         hears_an_update(&client, "s__echo", DOC).await;
@@ -169,7 +170,10 @@ async fn a_subscription_is_restored_after_a_reconnect() {
             server.come_up();
         }
         // Nobody calls: the subscription alone must bring the connection back.
-        until("a new subscription", || server.ledger().count(&Event::Subscribed(DOC.into())) >= 2)
+        server
+            .wait_for("a new subscription", |ledger| {
+                ledger.count(&Event::Subscribed(DOC.into())) >= 2
+            })
             .await;
         hears_an_update(&client, "s__echo", DOC).await;
     }
@@ -178,14 +182,18 @@ async fn a_subscription_is_restored_after_a_reconnect() {
 #[tokio::test]
 async fn a_subscription_keeps_an_idle_server_awake() {
     let server = Server::stdio(Script::legacy().with_resource(DOC));
-    let gateway = serve_one(&server, json!({"idle_timeout_seconds": 0.2})).await;
+    let control = Server::stdio(Script::legacy());
+    let [entry, control_entry] =
+        [&server, &control].map(|it| it.entry_with(json!({"idle_timeout_seconds": 0.2})));
+    let gateway = serve(json!({"mcp_servers": {"s": entry, "control": control_entry}})).await;
     let client = gateway.legacy().await;
     client.listen(&[DOC]).await;
     let pid = client.echo("s__echo", "hello").await;
-    linger(0.6).await;
+    // The control server is used later, so its exit shows that the idle timeout has passed.
+    process::wait_for_exit(&[client.echo("control__echo", "").await]).await;
     assert_eq!(client.echo("s__echo", "hello").await, pid);
     client.http("DELETE").send().await;
-    server.is_gone().await;
+    server.wait_for_exit().await;
 }
 
 #[tokio::test]
@@ -206,15 +214,20 @@ async fn a_listen_stream_carries_only_what_was_asked_for() {
     wide.tools().await;
     let filter = json!({"promptsListChanged": true});
     let _narrow = narrow.start("subscriptions/listen", json!({"notifications": filter}));
-    let acknowledged = narrow.hears("notifications/subscriptions/acknowledged", 1).await;
+    let acknowledged =
+        narrow.wait_for_messages("notifications/subscriptions/acknowledged", 1).await;
     assert_eq!(acknowledged[0]["params"]["notifications"], filter);
     let _wide = wide.listen(&[]).await;
 
     server.rewrite(|script| script.tools.clear());
     wide.call("s__echo", plan("", [Step::ListChanged("tools".into())])).await;
-    wide.hears(TOOLS_CHANGED, 1).await;
-    linger(0.1).await;
-    assert!(narrow.heard(TOOLS_CHANGED).is_empty());
+    wide.wait_for_messages(TOOLS_CHANGED, 1).await;
+    // The narrow stream is in order, so a wrong notification would come before this right one.
+    server.rewrite(|script| script.prompts.clear());
+    let params = with_steps(json!({"name": "s__greet"}), [Step::ListChanged("prompts".into())]);
+    wide.request("prompts/get", params).await.result();
+    narrow.wait_for_messages("notifications/prompts/list_changed", 1).await;
+    assert!(narrow.received(TOOLS_CHANGED).is_empty());
 }
 
 #[tokio::test]
@@ -228,7 +241,10 @@ async fn a_subscription_follows_its_server_through_a_reload() {
         gateway
             .home()
             .configure(config(only(&server, json!({"lazy": lazy, "connect_timeout": 99}))));
-        until("a new subscription", || server.ledger().count(&Event::Subscribed(DOC.into())) == 2)
+        server
+            .wait_for("a new subscription", |ledger| {
+                ledger.count(&Event::Subscribed(DOC.into())) == 2
+            })
             .await;
         hears_an_update(&client, "s__echo", DOC).await;
     }

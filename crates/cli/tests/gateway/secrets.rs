@@ -53,7 +53,7 @@ async fn an_unset_variable_fails_its_server_by_name() {
     let gateway = serve(json!({"mcp_servers": servers})).await;
     gateway.modern().echo("fine__echo", "hello").await;
     assert_mentions(
-        &gateway.reaches("needy", "state", "invalid").await["error"].to_string(),
+        &gateway.wait_for_status("needy", "state", "invalid").await["error"].to_string(),
         "NOT_SET",
     );
     assert!(needy.ledger().launches().is_empty());
@@ -66,9 +66,9 @@ async fn a_secret_shows_in_no_error_status_log_or_file() {
     let down = Server::http(Script::legacy());
     down.go_down().await;
     let home = home(json!({"mcp_servers": {
-        "child": child.entry_with(merged(parking(), json!({"lazy": true, "env": {"KEY": "${TOKEN}"}}))),
+        "child": child.entry_with(merged(stay_parked(), json!({"lazy": true, "env": {"KEY": "${TOKEN}"}}))),
         "remote": remote.entry_with(json!({"headers": {"Authorization": "Bearer ${TOKEN}"}})),
-        "down": merged(parking(), json!({"url": format!("{}/${{TOKEN}}?k=${{TOKEN}}", down.url())})),
+        "down": merged(stay_parked(), json!({"url": format!("{}/${{TOKEN}}?k=${{TOKEN}}", down.url())})),
         "absent": {"command": "no-such-command", "args": ["${TOKEN}"]},
     }}))
     .with_env("TOKEN", SECRET)
@@ -78,7 +78,7 @@ async fn a_secret_shows_in_no_error_status_log_or_file() {
     let reply = gateway.modern().call("child__echo", plan("", steps)).await;
     assert!(reply.failure().is_some() && !reply.raw().contains(SECRET), "{reply:?}");
     for name in ["remote", "down", "absent"] {
-        gateway.reaches(name, "state", "parked").await;
+        gateway.wait_for_status(name, "state", "parked").await;
     }
     assert_eq!(
         remote.ledger().arrivals().next().unwrap().header("authorization"),

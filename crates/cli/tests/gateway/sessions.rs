@@ -77,7 +77,7 @@ async fn an_ended_session_releases_its_process() {
 
     deleted.http("DELETE").send().await;
     drop(dropped);
-    until("their processes to end", || !pids.iter().any(|&pid| process::is_alive(pid))).await;
+    process::wait_for_exit(&pids).await;
     assert_eq!(kept.echo("s__echo", "").await, kept_pid);
 }
 
@@ -91,11 +91,11 @@ async fn an_abandoned_session_expires_but_a_busy_one_does_not() {
     listening.listen(&[]).await;
     let busy = gateway.legacy().await;
     let call = busy.start_call("s__echo", plan("long", [Step::gate("go")]));
-    server.runs("long").await;
+    server.wait_for_run("long").await;
     let abandoned = gateway.legacy().await;
     let pid = abandoned.echo("s__echo", "hello").await;
 
-    until("the abandoned session's process to end", || !process::is_alive(pid)).await;
+    process::wait_for_exit(&[pid]).await;
     assert!(!is_known(&abandoned).await);
     assert!(is_known(&listening).await);
     server.open("go");
@@ -134,7 +134,7 @@ async fn a_second_listening_stream_replaces_the_first() {
     server.rewrite(|script| script.tools.push(tool("new").to_string()));
     let reply = client.call("s__echo", plan("", [Step::ListChanged("tools".into())])).await;
     assert_eq!(reply.pid(), pid);
-    client.hears(TOOLS_CHANGED, 1).await;
+    client.wait_for_messages(TOOLS_CHANGED, 1).await;
 }
 
 #[tokio::test]
@@ -153,7 +153,7 @@ async fn a_broken_stream_is_resumed_from_its_last_event() {
     };
     drop(stream);
     server.open("go");
-    server.sees(Event::Finished("write".into())).await;
+    server.wait_for_event(Event::Finished("write".into())).await;
 
     let stranger = gateway.legacy().await;
     let stolen = stranger.http("GET").header("last-event-id", &last).send().await;
@@ -179,10 +179,8 @@ async fn a_legacy_sse_client_that_skips_the_handshake_gets_an_answer() {
     let reply = stream.reply().await;
     assert!(!reply.is_failure() || reply.raw().contains("initialize"), "{reply:?}");
 
-    eventually("the session to end with its stream", async || {
-        (http.post(&path, PING).send().await.status == 404).then_some(())
-    })
-    .await;
+    let ping = async || http.post(&path, PING).send().await.status;
+    eventually("the session to end with its stream", ping, |&status| status == 404).await;
 }
 
 #[tokio::test]

@@ -72,7 +72,7 @@ async fn what_one_node_makes_the_other_serves_until_it_is_revoked() {
         client.echo("s__echo", "known").await;
         ok(&one, "DELETE", &format!("{kind}/{}", pass["id"].as_str().unwrap()), Value::Null).await;
         // A slow machine cannot fail this: a node that is behind makes its callers wait.
-        linger(1.0).await;
+        let_time_pass(1.0).await;
         let list = client.compose("tools/list", json!({})).to_string();
         assert_eq!(client.post(list).send().await.status, 401, "{kind}");
     }
@@ -139,9 +139,9 @@ async fn an_approval_is_given_on_any_node_and_once() {
     let (_, nodes) = under(&server, json!([{"tools": "s__echo", "action": "ask"}])).await;
     let client = nodes[0].client(ClientOptions::http(Era::Modern).declaring(json!({}))).await;
     let call = client.start_call("s__echo", text("once"));
-    let path = eventually("the approval", async || {
+    let path = retry("the approval", async || {
         let listed = ok(&nodes[1], "GET", "/v1/approvals", Value::Null).await;
-        Some(format!("/v1/approvals/{}", listed["approvals"][0]["id"].as_str()?))
+        listed["approvals"][0]["id"].as_str().map(|id| format!("/v1/approvals/{id}")).ok_or(listed)
     })
     .await;
     let approve =
@@ -157,27 +157,32 @@ async fn an_approval_is_given_on_any_node_and_once() {
 #[tokio::test]
 #[ignore = "needs MCPOOL_TEST_POSTGRES"]
 async fn a_token_is_refreshed_once_for_all_nodes() {
-    let (authority, database) = (Authority::start().await, Database::new().await);
+    let (authority, database) = (OAuthServer::start().await, Database::new().await);
     let homes = [(); 2].map(|()| database.joined(protected(&authority, json!({})), &[KEY]));
     let nodes = join_all(homes.iter().map(Home::serve)).await;
     let clients: Vec<_> = nodes.iter().map(Gateway::modern).collect();
     log_in(&homes[0], &authority, "ada").await;
     for round in 1..=3 {
         for client in &clients {
-            let works = async || !client.call("s__whoami", json!({})).await.is_failure();
-            eventually("the login", async || works().await.then_some(())).await;
+            let call = async || client.call("s__whoami", json!({})).await;
+            eventually("the login", call, |reply| !reply.is_failure()).await;
         }
-        let refusals = authority.books().refusals;
-        authority.books().expire_tokens();
+        let refusals = authority.state().unauthorized_requests;
+        authority.state().expire_tokens();
         authority.hold(true);
         let calls: Vec<_> =
             (0..20).map(|call| clients[call % 2].start_call("s__whoami", json!({}))).collect();
-        until("every call to be refused", || authority.books().refusals >= refusals + 20).await;
+        until(
+            "every call to be refused",
+            || authority.state().unauthorized_requests,
+            |&count| count >= refusals + 20,
+        )
+        .await;
         authority.hold(false);
         for call in calls {
             assert_eq!(call.reply().await.text(), "ada: read");
         }
-        assert_eq!(authority.books().refreshes(), round);
+        assert_eq!(authority.state().refreshes(), round);
     }
 }
 

@@ -75,10 +75,14 @@ async fn servers_of_the_same_name_share_no_catalog_and_no_breaker() {
 #[tokio::test]
 async fn an_agent_starts_on_demand_and_the_status_starts_nothing() {
     let server = Server::stdio(Script::legacy());
-    let gateway = serve(json!({"agents": {"a": only(&server, json!({}))}})).await;
+    let control = Server::stdio(Script::legacy());
+    let agents =
+        json!({"a": only(&server, json!({})), "b": {"mcp_servers": {"t": control.entry()}}});
+    let gateway = serve(json!({"agents": agents})).await;
     gateway.status().await;
     assert_eq!(gateway.home().run(&["status"]).await.code, Some(0));
-    linger(0.2).await;
+    // A start that the status had caused would be ahead of this one.
+    client_of(&gateway, "b").await.echo("t__echo", "control").await;
     assert!(server.ledger().launches().is_empty());
 
     client_of(&gateway, "a").await.echo("s__echo", "hello").await;
@@ -98,12 +102,12 @@ async fn the_least_recently_used_idle_agent_is_evicted() {
         );
     }
     let busy = clients[0].start_call("s__echo", plan("busy", [Step::gate("go")]));
-    servers[0].runs("busy").await;
+    servers[0].wait_for_run("busy").await;
     for client in &clients[1..] {
         client.echo("s__echo", "hello").await;
     }
 
-    servers[1].is_gone().await;
+    servers[1].wait_for_exit().await;
     assert_eq!(servers[3].ledger().alive().len(), 1);
     servers[0].open("go");
     assert_eq!(busy.reply().await.text(), "busy");
@@ -119,6 +123,6 @@ async fn a_session_outlives_the_eviction_of_its_agent() {
     for _ in 0..2 {
         a.echo("s__echo", "hello").await;
         b.echo("s__echo", "hello").await;
-        servers[0].is_gone().await;
+        servers[0].wait_for_exit().await;
     }
 }

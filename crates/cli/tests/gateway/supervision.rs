@@ -15,7 +15,7 @@ async fn a_killed_server_is_back_without_a_delay() {
         for restarts in 1..=3 {
             let pid = client.echo("s__echo", "proof").await;
             process::signal(pid, Signal::KILL);
-            let row = gateway.reaches("s", "restarts", restarts).await;
+            let row = gateway.wait_for_status("s", "restarts", restarts).await;
             assert_ne!(row["pid"], pid);
         }
         let pid = client.echo("s__echo", "proof").await;
@@ -26,14 +26,14 @@ async fn a_killed_server_is_back_without_a_delay() {
 #[tokio::test]
 async fn the_first_connect_is_retried_then_parked_until_reconnect() {
     let server = Server::stdio(Script::legacy().with(Quirk::ExitsAtStart));
-    let gateway = serve_one(&server, merged(parking(), json!({"protocol": "legacy"}))).await;
-    let row = gateway.reaches("s", "state", "parked").await;
+    let gateway = serve_one(&server, merged(stay_parked(), json!({"protocol": "legacy"}))).await;
+    let row = gateway.wait_for_status("s", "state", "parked").await;
     assert!(row["next_retry_ms"].as_u64().is_some_and(|ms| ms > 60_000), "{row}");
     assert_eq!(server.ledger().launches().len(), 4);
 
     server.rewrite(|script| script.quirks.clear());
     assert_eq!(gateway.home().run(&["reconnect", "s"]).await.code, Some(0));
-    let row = gateway.reaches("s", "state", "connected").await;
+    let row = gateway.wait_for_status("s", "state", "connected").await;
     assert_eq!(row["error"], Value::Null);
     gateway.modern().echo("s__echo", "hello").await;
 }
@@ -41,18 +41,18 @@ async fn the_first_connect_is_retried_then_parked_until_reconnect() {
 #[tokio::test]
 async fn a_parked_server_probes_itself() {
     let server = Server::stdio(Script::legacy().with(Quirk::ExitsAtStart));
-    let gateway = serve_one(&server, hurried(json!({}))).await;
-    gateway.reaches("s", "state", "parked").await;
+    let gateway = serve_one(&server, fast_retries(json!({}))).await;
+    gateway.wait_for_status("s", "state", "parked").await;
     server.rewrite(|script| script.quirks.clear());
-    gateway.reaches("s", "state", "connected").await;
+    gateway.wait_for_status("s", "state", "connected").await;
     gateway.modern().echo("s__echo", "hello").await;
 }
 
 #[tokio::test]
 async fn a_server_that_dies_after_each_handshake_is_parked() {
     let server = Server::stdio(Script::legacy().with(Quirk::Flaps));
-    let gateway = serve_one(&server, merged(parking(), json!({"protocol": "legacy"}))).await;
-    gateway.reaches("s", "state", "parked").await;
+    let gateway = serve_one(&server, merged(stay_parked(), json!({"protocol": "legacy"}))).await;
+    gateway.wait_for_status("s", "state", "parked").await;
     let launches = server.ledger().launches().len();
     assert!(launches <= 1 + 3 + 5, "{launches} launches");
 }
@@ -66,7 +66,7 @@ async fn calls_to_a_server_that_is_down_fail_fast_and_cause_no_restart_storm() {
     let pid = client.echo("s__echo", "proof").await;
     server.rewrite(|script| script.quirks.push(Quirk::ExitsAtStart));
     process::signal(pid, Signal::KILL);
-    until("the restart to fail", || server.ledger().launches().len() == 2).await;
+    server.wait_for("the restart to fail", |ledger| ledger.launches().len() == 2).await;
 
     for reply in join_all((0..50).map(|_| client.call("s__echo", json!({})))).await {
         assert_eq!(reply.failure(), Some("unavailable"), "{reply:?}");
@@ -79,20 +79,23 @@ async fn calls_to_a_server_that_is_down_fail_fast_and_cause_no_restart_storm() {
 #[tokio::test]
 async fn a_requested_reconnect_costs_no_retry() {
     let server = Server::stdio(Script::legacy());
-    let gateway = serve_one(&server, merged(parking(), json!({"retry": {"max_retries": 1}}))).await;
-    let mut pid = gateway.reaches("s", "state", "connected").await["pid"].clone();
+    let gateway =
+        serve_one(&server, merged(stay_parked(), json!({"retry": {"max_retries": 1}}))).await;
+    let mut pid = gateway.wait_for_status("s", "state", "connected").await["pid"].clone();
     for _ in 0..4 {
         let path = "/v1/agents/default/mcp-servers/s/reconnect";
         let response = gateway.http().post(path, "").bearer(ADMIN_TOKEN).send().await;
         assert!((200..300).contains(&response.status), "{}", response.status);
-        pid = eventually("a new process", async || {
+        pid = retry("a new process", async || {
             let row = gateway.server("s").await;
             assert_ne!(row["state"], "parked");
-            (row["state"] == "connected" && row["pid"] != pid).then(|| row["pid"].clone())
+            (row["state"] == "connected" && row["pid"] != pid)
+                .then(|| row["pid"].clone())
+                .ok_or(row)
         })
         .await;
     }
-    until("the old processes to end", || server.ledger().alive().len() == 1).await;
+    server.wait_for("the old processes to end", |ledger| ledger.alive().len() == 1).await;
 }
 
 #[tokio::test]
@@ -101,7 +104,7 @@ async fn a_refused_credential_parks_at_once() {
         let server = Server::http(Script::legacy().with(Quirk::Refuses(status)));
         let retry = json!({"backoff_base_s": NEVER, "backoff_max_s": NEVER});
         let gateway = serve_one(&server, json!({"retry": retry})).await;
-        let row = gateway.reaches("s", "state", "parked").await;
+        let row = gateway.wait_for_status("s", "state", "parked").await;
         assert_mentions(&row["error"].to_string(), &status.to_string());
     }
 }
@@ -109,14 +112,14 @@ async fn a_refused_credential_parks_at_once() {
 #[tokio::test]
 async fn a_proven_connection_gets_one_grace_reconnect_after_a_401() {
     let server = Server::http(Script::legacy());
-    let gateway = serve_one(&server, parking()).await;
+    let gateway = serve_one(&server, stay_parked()).await;
     let client = gateway.modern();
     client.echo("s__echo", "proof").await;
     server.rewrite(|script| script.quirks.push(Quirk::Refuses(401)));
 
     let reply = client.call("s__echo", json!({"text": "refused"})).await;
     assert!(matches!(reply.failure(), Some("needs_login" | "unavailable")), "{reply:?}");
-    gateway.reaches("s", "state", "parked").await;
+    gateway.wait_for_status("s", "state", "parked").await;
     assert_eq!(server.ledger().received("initialize").len(), 2);
 }
 
@@ -125,7 +128,7 @@ async fn a_web_page_is_not_an_mcp_endpoint() {
     let server = Server::http(Script::legacy().with(Quirk::WebPage));
     let retry = json!({"backoff_base_s": NEVER, "backoff_max_s": NEVER});
     let gateway = serve_one(&server, json!({"retry": retry})).await;
-    let row = gateway.reaches("s", "state", "parked").await;
+    let row = gateway.wait_for_status("s", "state", "parked").await;
     assert_mentions(&row["error"].to_string(), "not an MCP endpoint");
 }
 
@@ -135,12 +138,12 @@ async fn an_http_server_that_was_down_is_used_again() {
         eprintln!("{era:?} over {transport:?}");
         let server = Server::new(transport, Script::new(era));
         server.go_down().await;
-        let gateway = serve_one(&server, hurried(json!({}))).await;
+        let gateway = serve_one(&server, fast_retries(json!({}))).await;
         let client = gateway.modern();
-        gateway.reaches("s", "state", "parked").await;
+        gateway.wait_for_status("s", "state", "parked").await;
         for _ in 0..2 {
             server.come_up();
-            heals(&client, "s__echo").await;
+            wait_until_callable(&client, "s__echo").await;
             server.go_down().await;
             assert!(client.call("s__echo", json!({})).await.failure().is_some());
         }
@@ -153,23 +156,23 @@ async fn a_new_legacy_sse_stream_gets_a_new_handshake() {
     let gateway = serve_one(&server, json!({})).await;
     let client = gateway.modern();
     client.echo("s__echo", "before").await;
-    server.cut();
-    until("a second handshake", || server.ledger().received("initialize").len() == 2).await;
+    server.drop_connections();
+    server.wait_for("a second handshake", |ledger| ledger.received("initialize").len() == 2).await;
     client.echo("s__echo", "after").await;
 }
 
 #[tokio::test]
 async fn a_frozen_child_is_replaced_after_a_timeout() {
     let server = Server::stdio(Script::legacy());
-    let settings = merged(hurried(json!({"check_timeout": 0.2})), json!({"timeout": 0.3}));
+    let settings = merged(fast_retries(json!({"check_timeout": 0.2})), json!({"timeout": 0.3}));
     let gateway = serve_one(&server, settings).await;
     let client = gateway.modern();
-    let pid = heals(&client, "s__echo").await;
+    let pid = wait_until_callable(&client, "s__echo").await;
     let _frozen = Frozen::new(pid);
 
     assert_eq!(client.call("s__echo", json!({})).await.failure(), Some("timeout"));
-    assert_ne!(heals(&client, "s__echo").await, pid);
-    until("the frozen child to be killed", || !process::is_alive(pid)).await;
+    assert_ne!(wait_until_callable(&client, "s__echo").await, pid);
+    process::wait_for_exit(&[pid]).await;
 }
 
 /// The scenarios that need real idle time share one wait.
@@ -189,11 +192,12 @@ async fn keepalive_finds_a_frozen_child() {
     let server = Server::stdio(Script::legacy());
     let retry = json!({"keepalive_timeout": 0.5, "check_timeout": 0.5});
     let gateway =
-        serve_one(&server, merged(hurried(retry), json!({"keepalive_interval": KEEPALIVE}))).await;
+        serve_one(&server, merged(fast_retries(retry), json!({"keepalive_interval": KEEPALIVE})))
+            .await;
     let pid = gateway.modern().echo("s__echo", "proof").await;
     let _frozen = Frozen::new(pid);
-    until("the frozen child to be killed", || !process::is_alive(pid)).await;
-    gateway.reaches("s", "state", "connected").await;
+    process::wait_for_exit(&[pid]).await;
+    gateway.wait_for_status("s", "state", "connected").await;
 }
 
 async fn an_odd_answer_to_ping_causes_no_restart(script: Script) {
@@ -202,7 +206,7 @@ async fn an_odd_answer_to_ping_causes_no_restart(script: Script) {
     let gateway = serve_one(&server, settings).await;
     let pid = gateway.modern().echo("s__echo", "proof").await;
     let earlier = server.ledger().arrivals().count();
-    until("two checks", || server.ledger().arrivals().count() >= earlier + 2).await;
+    server.wait_for("two checks", |ledger| ledger.arrivals().count() >= earlier + 2).await;
     assert_eq!(gateway.modern().echo("s__echo", "again").await, pid);
 }
 
@@ -211,7 +215,7 @@ async fn an_idle_child_outlives_the_runtimes_idle_threads() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, json!({})).await;
     let pid = gateway.modern().echo("s__echo", "proof").await;
-    linger(12.0).await;
+    let_time_pass(12.0).await;
     assert_eq!(gateway.modern().echo("s__echo", "again").await, pid);
 }
 
@@ -253,5 +257,5 @@ async fn a_server_that_floods_announcements_and_questions_harms_only_itself() {
     let call = client.start_call("noisy__echo", plan("flood", flood));
     gateway.modern().echo("quiet__echo", "unharmed").await;
     assert_eq!(call.reply().await.text(), "flood");
-    assert!(client.heard(ELICIT).len() <= 64, "open questions are not capped");
+    assert!(client.received(ELICIT).len() <= 64, "open questions are not capped");
 }

@@ -48,7 +48,7 @@ pub async fn serve_one(server: &Server, settings: Value) -> Gateway {
 }
 
 /// Server settings that run the ladders in milliseconds, with `retry` laid over them.
-pub fn hurried(retry: Value) -> Value {
+pub fn fast_retries(retry: Value) -> Value {
     let quick = json!({
         "backoff_base_s": 0.01,
         "backoff_max_s": 0.05,
@@ -61,44 +61,39 @@ pub fn hurried(retry: Value) -> Value {
 }
 
 /// As [`hurried`], but a parked server stays parked.
-pub fn parking() -> Value {
-    hurried(json!({"park_interval": NEVER, "park_interval_max": NEVER}))
+pub fn stay_parked() -> Value {
+    fast_retries(json!({"park_interval": NEVER, "park_interval_max": NEVER}))
 }
 
 /// Calls `tool` until it works, and returns the pid that served it.
-pub async fn heals(client: &Client, tool: &str) -> u32 {
-    eventually(&format!("{tool} to work"), async || {
-        let reply = client.call(tool, json!({"text": "are you there?"})).await;
-        (!reply.is_failure()).then(|| reply.pid())
-    })
-    .await
+pub async fn wait_until_callable(client: &Client, tool: &str) -> u32 {
+    let call = async || client.call(tool, json!({"text": "are you there?"})).await;
+    eventually(&format!("{tool} to work"), call, |reply| !reply.is_failure()).await.pid()
 }
 
 /// Calls `tool` until a call is waiting at `gate`, and returns its text and the call.
-pub async fn in_flight(
+pub async fn start_gated_call(
     client: &Client,
     tool: &str,
     server: &Server,
     gate: &str,
 ) -> (String, Pending) {
     let mut attempts = 0;
-    eventually("a call that reaches the server", async || {
+    retry("a call that reaches the server", async || {
         attempts += 1;
         let text = format!("attempt {attempts}");
         let call = client.start_call(tool, plan(&text, [Step::gate(gate)]));
-        until("the call's fate", || call.is_answered() || server.ledger().runs(&text) > 0).await;
-        (!call.is_answered()).then_some((text, call))
+        server.wait_for("a run or a reply", |it| call.is_answered() || it.runs(&text) > 0).await;
+        if call.is_answered() { Err(call.reply().await) } else { Ok((text, call)) }
     })
     .await
 }
 
 /// Waits until the list of tools is exactly `names`.
-pub async fn lists(client: &Client, names: &[&str]) {
+pub async fn wait_for_tools(client: &Client, names: &[&str]) {
     let what = format!("the tools to be {names:?}");
-    eventually(&what, async || {
-        (sorted(client.tools().await) == sorted(names.to_vec())).then_some(())
-    })
-    .await;
+    let expected = sorted(names.to_vec());
+    eventually(&what, async || sorted(client.tools().await), |tools| *tools == expected).await;
 }
 
 pub fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
@@ -107,7 +102,7 @@ pub fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
 }
 
 /// Gives a wrong thing the time to happen. A slow machine can only make the test pass.
-pub async fn linger(seconds: f64) {
+pub async fn let_time_pass(seconds: f64) {
     tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
 }
 

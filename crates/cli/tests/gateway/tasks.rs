@@ -21,7 +21,7 @@ async fn legacy_tasks_of_two_servers_stay_apart_and_with_their_owner() {
     let gateway = serve_started(json!({"mcp_servers": {"a": a.entry(), "b": b.entry()}})).await;
     let (owner, stranger) = (gateway.legacy().await, gateway.legacy().await);
     assert!(
-        owner.introduction().await["capabilities"]["tasks"]["requests"]["tools"]["call"]
+        owner.handshake_result().await["capabilities"]["tasks"]["requests"]["tools"]["call"]
             .is_object()
     );
     let mut ids = Vec::new();
@@ -57,7 +57,7 @@ async fn a_modern_task_is_usable_only_by_its_owner() {
     let options =
         ClientOptions::http(Era::Modern).declaring(json!({"extensions": {EXTENSION: {}}}));
     let owner = gateway.client(options.clone()).await;
-    assert!(owner.introduction().await["capabilities"]["extensions"][EXTENSION].is_object());
+    assert!(owner.handshake_result().await["capabilities"]["extensions"][EXTENSION].is_object());
     let created = owner.call("s__job", plan("done", [Step::Task])).await;
     assert_eq!(created.result()["resultType"], "task");
     let params = json!({"taskId": created.result()["taskId"]});

@@ -10,12 +10,12 @@ async fn a_silent_call_times_out_is_cancelled_and_is_not_sent_again() {
     let client = gateway.modern();
     join_all(fleet.iter().map(async |(name, _, server)| {
         let tool = format!("{name}__peek");
-        let pid = heals(&client, &tool).await;
-        let (text, call) = in_flight(&client, &tool, server, "never").await;
+        let pid = wait_until_callable(&client, &tool).await;
+        let (text, call) = start_gated_call(&client, &tool, server, "never").await;
         let reply = call.reply().await;
         assert_eq!(reply.failure(), Some("timeout"), "{name}: {reply:?}");
-        server.sees(Event::Cancelled(text.clone())).await;
-        assert_eq!(heals(&client, &tool).await, pid);
+        server.wait_for_event(Event::Cancelled(text.clone())).await;
+        assert_eq!(wait_until_callable(&client, &tool).await, pid);
         assert_eq!(server.ledger().runs(&text), 1);
     }))
     .await;
@@ -25,7 +25,7 @@ async fn a_silent_call_times_out_is_cancelled_and_is_not_sent_again() {
 async fn the_top_level_timeout_binds_servers_that_set_none() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve(merged(only(&server, json!({})), json!({"timeout": 0.2}))).await;
-    gateway.reaches("s", "state", "connected").await;
+    gateway.wait_for_status("s", "state", "connected").await;
     let reply = gateway.modern().call("s__echo", plan("", [Step::gate("never")])).await;
     assert_eq!(reply.failure(), Some("timeout"), "{reply:?}");
 }
@@ -44,12 +44,12 @@ async fn progress_and_open_questions_keep_a_call_alive() {
     let params = json!({"name": "busy__echo", "arguments": plan("long", [Step::ProgressUntil("go".into())])});
     let long = client.start("tools/call", params);
     let asked = client.start_call("asking__ask", plan("asked", [Step::elicit("well?")]));
-    let question = client.hears(ELICIT, 1).await.remove(0);
-    busy.runs("long").await;
-    linger(TIMEOUT + 1.0).await;
+    let question = client.wait_for_messages(ELICIT, 1).await.remove(0);
+    busy.wait_for_run("long").await;
+    let_time_pass(TIMEOUT + 1.0).await;
 
     busy.open("go");
-    client.tell(json!({"id": question["id"], "result": {"action": "decline"}})).await;
+    client.send(json!({"id": question["id"], "result": {"action": "decline"}})).await;
     assert_eq!(long.reply().await.text(), "long");
     assert_eq!(asked.reply().await.text(), "asked");
 }
@@ -58,11 +58,11 @@ async fn progress_and_open_questions_keep_a_call_alive() {
 async fn progress_does_not_move_the_hard_limit() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, json!({"timeout": 0.5, "max_timeout": 1})).await;
-    gateway.reaches("s", "state", "connected").await;
+    gateway.wait_for_status("s", "state", "connected").await;
     let steps = [Step::ProgressUntil("never".into())];
     let reply = gateway.modern().call("s__echo", plan("forever", steps)).await;
     assert_eq!(reply.failure(), Some("timeout"), "{reply:?}");
-    server.sees(Event::Cancelled("forever".into())).await;
+    server.wait_for_event(Event::Cancelled("forever".into())).await;
 }
 
 #[tokio::test]
@@ -70,7 +70,7 @@ async fn a_child_that_reads_nothing_times_out_a_large_call() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, json!({"timeout": 0.3})).await;
     let client = gateway.modern();
-    let _frozen = Frozen::new(heals(&client, "s__echo").await);
+    let _frozen = Frozen::new(wait_until_callable(&client, "s__echo").await);
     let reply = client.call("s__echo", json!({"text": "x".repeat(2 << 20)})).await;
     assert_eq!(reply.failure(), Some("timeout"), "{reply:?}");
 }

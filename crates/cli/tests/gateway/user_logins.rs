@@ -59,33 +59,31 @@ impl User {
 
 #[tokio::test]
 async fn each_user_connects_their_own_account_and_sees_only_its_tools() {
-    let authority = Authority::start().await;
+    let authority = OAuthServer::start().await;
     let home = protected(&authority, json!({"share": "user", "lazy": true}));
     let (gateway, other_process) = (home.serve().await, home.serve().await);
     let (ada, bob) = (User::new(&gateway, "ada").await, User::new(&gateway, "<bob>").await);
     for (user, account, shown) in [(&ada, "ada", "ada"), (&bob, "bob", "&lt;bob&gt;")] {
         assert_eq!(user.ask("tools/list", json!({})).await.result()["tools"], json!([]));
         let link = user.link().await;
-        assert_mentions(&Authority::browse("GET", &link).send().await.text().await, shown);
-        let sent_on = Authority::browse("POST", &link).send().await;
-        assert_eq!(Authority::browse("POST", &link).send().await.status, 410);
+        assert_mentions(&OAuthServer::browse("GET", &link).send().await.text().await, shown);
+        let sent_on = OAuthServer::browse("POST", &link).send().await;
+        assert_eq!(OAuthServer::browse("POST", &link).send().await.status, 410);
 
         let cookie = sent_on.header("set-cookie").unwrap().split(';').next().unwrap();
         let back = authority.consent(sent_on.header("location").unwrap(), account).await;
         let back =
             back.replace(&gateway.address().to_string(), &other_process.address().to_string());
-        assert_eq!(Authority::browse("GET", &back).send().await.status, 400, "another browser");
+        assert_eq!(OAuthServer::browse("GET", &back).send().await.status, 400, "another browser");
         for status in [200, 410] {
             assert_eq!(
-                Authority::browse("GET", &back).header("cookie", cookie).send().await.status,
+                OAuthServer::browse("GET", &back).header("cookie", cookie).send().await.status,
                 status
             );
         }
         let expected = format!("{account}: read");
-        eventually(&expected, async || {
-            (said(&user.call("s__whoami").await) == expected).then_some(())
-        })
-        .await;
+        let call = async || user.call("s__whoami").await;
+        eventually(&expected, call, |reply| said(reply) == expected).await;
         let ticket = link.rsplit('/').next().unwrap();
         assert!(
             !gateway.stderr().contains(ticket) && !gateway.status().await.raw().contains(ticket)
@@ -93,7 +91,7 @@ async fn each_user_connects_their_own_account_and_sees_only_its_tools() {
     }
     let listed = ada.ask("tools/list", json!({})).await;
     assert!(listed.raw().contains("s__of_ada") && !listed.raw().contains("s__of_bob"));
-    assert_eq!(authority.books().registrations, 1);
+    assert_eq!(authority.state().registrations, 1);
     assert_eq!(gateway.modern().call("s__whoami", json!({})).await.failure(), Some("needs_login"));
 
     let logout = gateway.http().request("DELETE", &format!("{LOGIN}?user=ada")).bearer(ADMIN_TOKEN);
@@ -104,7 +102,7 @@ async fn each_user_connects_their_own_account_and_sees_only_its_tools() {
 
 #[tokio::test]
 async fn each_user_has_their_own_secret_from_the_page_or_the_api() {
-    let authority = Authority::start().await;
+    let authority = OAuthServer::start().await;
     let gateway = protected(&authority, json!({"share": "user", "auth": "secret"})).serve().await;
     let (ada, bob) = (User::new(&gateway, "ada").await, User::new(&gateway, "bob").await);
     let link = ada.link().await;
@@ -135,7 +133,7 @@ async fn each_user_has_their_own_secret_from_the_page_or_the_api() {
 
 #[tokio::test]
 async fn a_user_gets_no_link_to_a_login_that_all_share() {
-    let authority = Authority::start().await;
+    let authority = OAuthServer::start().await;
     let gateway = protected(&authority, json!({})).serve().await;
     let refused = User::new(&gateway, "ada").await.call("s__whoami").await;
     assert_eq!(refused.failure(), Some("needs_login"));

@@ -5,7 +5,7 @@
 
 mod dashboard;
 mod doctor;
-mod served;
+mod running_gateway;
 mod telemetry;
 
 use mcpool_testkit::{Home, merged};

@@ -1,5 +1,5 @@
 use mcpool_testkit::{
-    ADMIN_TOKEN, Gateway, Model, Quirk, Script, Server, Step, eventually, plan, until,
+    ADMIN_TOKEN, Gateway, MockApi, Quirk, Script, Server, Step, eventually, plan, until,
 };
 use serde_json::{Value, json};
 
@@ -22,7 +22,7 @@ async fn each_call_is_counted_once_under_its_outcome() {
     client.call("s__t", plan("tool", [failed])).await;
     client.call("s__t", plan("rpc", [Step::Error(-32000)])).await;
     let held = client.start_call("s__t", plan("held", [Step::gate("never")]));
-    server.runs("held").await;
+    server.wait_for_run("held").await;
     client.cancel(&held).await;
     client.call("s__t", plan("dies", [Step::Die])).await;
 
@@ -31,9 +31,12 @@ async fn each_call_is_counted_once_under_its_outcome() {
             "mcpool_calls_total{{agent=\"default\",server=\"s\",outcome=\"{outcome}\"}} {count}\n"
         )
     };
-    let text = eventually("the cancelled call to be counted", async || {
-        Some(metrics(&gateway).await).filter(|text| text.contains(&line("cancelled", 1)))
-    })
+    let is_counted = |text: &String| text.contains(&line("cancelled", 1));
+    let text = eventually(
+        "the cancelled call to be counted",
+        async || metrics(&gateway).await,
+        is_counted,
+    )
     .await;
     for (outcome, count) in
         [("ok", 2), ("tool_error", 1), ("protocol_error", 1), ("outcome_unknown", 1), ("denied", 0)]
@@ -46,7 +49,7 @@ async fn each_call_is_counted_once_under_its_outcome() {
 
 #[tokio::test]
 async fn a_span_stands_between_the_callers_and_the_servers() {
-    let collector = Model::new(|_| (200, json!({}))).await;
+    let collector = MockApi::new(|_| (200, json!({}))).await;
     let server = Server::stdio(Script::modern().offering(["t"]));
     let gateway = home(json!({"mcp_servers": {"s": server.entry()}}))
         .with_env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", collector.url())
@@ -82,15 +85,13 @@ async fn a_span_stands_between_the_callers_and_the_servers() {
 
 #[tokio::test]
 async fn a_failing_collector_costs_only_spans() {
-    let collector = Model::new(|_| (503, json!({}))).await;
+    let collector = MockApi::new(|_| (503, json!({}))).await;
     let server = Server::stdio(Script::legacy().offering(["t"]));
     let home = home(json!({"mcp_servers": {"s": server.entry()}}));
     let gateway = home.with_env("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url()).serve().await;
     gateway.legacy().await.echo("s__t", "served").await;
-    eventually("the span to be given up", async || {
-        metrics(&gateway).await.contains("mcpool_spans_dropped_total 1\n").then_some(())
-    })
-    .await;
+    let is_dropped = |text: &String| text.contains("mcpool_spans_dropped_total 1\n");
+    eventually("the span to be dropped", async || metrics(&gateway).await, is_dropped).await;
 }
 
 #[tokio::test]
@@ -105,5 +106,5 @@ async fn the_log_is_json_on_request() {
                 && entry["message"].is_string()
         })
     };
-    until("a warning in JSON", || gateway.stderr().lines().any(is_warning)).await;
+    until("a warning in JSON", || gateway.stderr(), |log| log.lines().any(is_warning)).await;
 }

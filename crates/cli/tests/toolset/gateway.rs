@@ -1,4 +1,4 @@
-use mcpool_testkit::{ClientOptions, Era, Model, Step, eventually, plan};
+use mcpool_testkit::{ClientOptions, Era, MockApi, Step, eventually, plan};
 
 use super::*;
 
@@ -25,7 +25,7 @@ async fn search_mode_lists_two_tools_and_reaches_all_that_are_not_hidden() {
 
         let asking = json!({ "name": "s__ask", "arguments": plan("", [Step::elicit("Sure?")]) });
         let reply = client
-            .converse("tools/call", json!({ "name": "call_tool", "arguments": asking }))
+            .request_answering("tools/call", json!({ "name": "call_tool", "arguments": asking }))
             .await;
         assert_eq!(reply.report()["answers"][0]["action"], "accept");
 
@@ -50,14 +50,11 @@ async fn search_mode_announces_only_changes_of_its_own_list() {
         server.rewrite(|script| script.tools.push(tool(name).to_string()));
         client.call("s__echo", plan("", [Step::ListChanged("tools".into())])).await;
         let search = async || client.call("search_tools", json!({ "query": name })).await;
-        eventually(name, async || {
-            search().await.text().contains(&format!("s__{name}")).then_some(())
-        })
-        .await;
+        eventually(name, search, |found| found.text().contains(&format!("s__{name}"))).await;
     }
-    client.hears("notifications/tools/list_changed", 1).await;
+    client.wait_for_messages("notifications/tools/list_changed", 1).await;
     assert_eq!(client.tools().await, ["search_tools", "call_tool", "s__listed"]);
-    assert_eq!(client.heard("notifications/tools/list_changed").len(), 1);
+    assert_eq!(client.received("notifications/tools/list_changed").len(), 1);
 }
 
 #[tokio::test]
@@ -78,7 +75,7 @@ async fn a_dialect_repairs_one_agents_schemas_and_undoes_the_repairs() {
 
 #[tokio::test]
 async fn the_sampler_serves_only_clients_that_cannot_sample() {
-    let model = Model::saying("from the sampler").await;
+    let model = MockApi::saying("from the sampler").await;
     for kind in Era::ALL {
         let server = Server::stdio(Script::new(kind));
         let settings = json!({ "sampler": { "url": model.url(), "model": "m" } });
@@ -88,7 +85,7 @@ async fn the_sampler_serves_only_clients_that_cannot_sample() {
                 let client = gateway.client(ClientOptions::http(era).declaring(declared)).await;
                 let call =
                     json!({ "name": "s__ask", "arguments": plan("", [Step::sample(json!({}))]) });
-                let reply = client.converse("tools/call", call).await;
+                let reply = client.request_answering("tools/call", call).await;
                 let said = reply.report()["answers"][0]["content"]["text"].as_str().unwrap();
                 assert_eq!(said == "from the sampler", is_lent, "{kind:?}, {era:?}");
             }

@@ -11,10 +11,7 @@ async fn toolset(agent: &Agent) -> Toolset {
 async fn offer(server: &Server, tools: &mut Toolset, offered: &[Value]) -> Changes {
     server.rewrite(|script| script.tools = offered.iter().map(Value::to_string).collect());
     told(tools, "s__kept", plan("", [Step::ListChanged("tools".into())])).await;
-    eventually("a change", async || {
-        Some(tools.refresh().await.unwrap()).filter(|it| !it.is_empty())
-    })
-    .await
+    eventually("a change", async || tools.refresh().await.unwrap(), |it| !it.is_empty()).await
 }
 
 #[tokio::test]
@@ -41,7 +38,7 @@ async fn a_restored_toolset_is_the_same_even_while_its_server_is_down() {
     let server = Server::http(Script::legacy().offering(["kept"]));
     let servers = json!({ "s": server.entry() });
     let mut tools = toolset(&agent(servers.clone())).await;
-    server.sees(mcpool_testkit::Event::Listening).await;
+    server.wait_for_event(mcpool_testkit::Event::Listening).await;
     offer(&server, &mut tools, &[tool("added"), tool("kept")]).await;
     let saved: SavedToolset = serde_json::from_value(json!(tools.save())).unwrap();
     let resume =
@@ -65,7 +62,7 @@ async fn servers_come_and_go_at_run_time_while_the_others_run_on() {
     assert_eq!(tools.refresh().await.unwrap().added, ["a__t"]);
     assert_eq!(names(&tools), ["z__t", "a__t"]);
     agent.remove_server("a").unwrap();
-    second.is_gone().await;
+    second.wait_for_exit().await;
     assert!(told(&tools, "a__t", json!({})).await.starts_with("Error: "));
     assert_eq!(tools.refresh().await.unwrap().removed, ["a__t"]);
     assert!(agent.remove_server("a").is_err());

@@ -1,10 +1,19 @@
 use mcpool::{AgentSpec, Event, Events, Provider, ServerState, blocking};
-use mcpool_testkit::{Quirk, Script, Server, Step, plan, within};
+use mcpool_testkit::{Quirk, Script, Server, Step, plan, within, within_observing};
 
 use super::*;
 
 async fn until(events: &mut Events, is_it: impl Fn(&Event) -> bool) {
-    within("an event", async { while !is_it(&events.recv().await.unwrap()) {} }).await;
+    let skipped = std::cell::RefCell::new(Vec::new());
+    let receive = async {
+        loop {
+            match events.recv().await.unwrap() {
+                event if is_it(&event) => return,
+                other => skipped.borrow_mut().push(other),
+            }
+        }
+    };
+    within_observing("an event", receive, || skipped.take()).await;
 }
 
 #[tokio::test]

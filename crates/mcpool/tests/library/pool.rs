@@ -1,6 +1,6 @@
 use futures_util::future::join_all;
 use mcpool::{AgentSpec, Error, FailureKind};
-use mcpool_testkit::{Script, Server, Step, plan, process, until};
+use mcpool_testkit::{Script, Server, Step, plan, process};
 
 use super::*;
 
@@ -28,7 +28,7 @@ async fn a_changed_spec_restarts_only_what_changed() {
     put(json!(["--new"]));
     assert_eq!(pid(&agent, "kept").await, before[0]);
     assert_ne!(pid(&agent, "changed").await, before[1]);
-    until("the replaced child to end", || !process::is_alive(before[1])).await;
+    process::wait_for_exit(&[before[1]]).await;
     pool.shutdown().await;
     assert!(kept.ledger().alive().is_empty() && changed.ledger().alive().is_empty());
 }
@@ -79,7 +79,7 @@ async fn each_user_and_each_session_gets_its_own_process_where_the_scope_says_so
     assert!(of_session[0] != of_session[1] && of_session[1] != of_session[2]);
 
     callers[0].end_session();
-    until("the session's child to end", || !process::is_alive(of_session[0])).await;
+    process::wait_for_exit(&[of_session[0]]).await;
     assert_eq!(pid(&callers[1], "user").await, of_user[0]);
 }
 
@@ -94,7 +94,7 @@ async fn shutting_an_agent_down_lets_its_calls_finish_and_spares_what_others_sha
     assert_eq!(pid(&b, "shared").await, shared_pid);
 
     let shutdown = async {
-        own.runs("slow").await;
+        own.wait_for_run("slow").await;
         tokio::join!(pool.shutdown_agent("a"), async { own.open("go") });
     };
     let (result, ()) =
@@ -113,6 +113,6 @@ async fn two_pools_share_nothing_and_a_dropped_one_stops_its_servers() {
     let pids = [pid(&first, "s").await, pid(&second, "s").await];
     assert_ne!(pids[0], pids[1]);
     drop(first);
-    until("the dropped pool's child to end", || !process::is_alive(pids[0])).await;
+    process::wait_for_exit(&[pids[0]]).await;
     assert_eq!(pid(&second, "s").await, pids[1]);
 }

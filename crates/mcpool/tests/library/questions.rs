@@ -5,7 +5,7 @@ use mcpool::{
     Approver, BoxError, CallContext, Elicitation, Elicited, Elicitor, Handlers, OpenAiSampler,
     Provider, Roots,
 };
-use mcpool_testkit::{Era, Model, Script, Server, Step, plan, tool};
+use mcpool_testkit::{Era, MockApi, Script, Server, Step, plan, tool};
 
 use super::*;
 
@@ -52,7 +52,7 @@ async fn answers(agent: &Agent, steps: impl IntoIterator<Item = Step>) -> Value 
         .unwrap_or_default()
 }
 
-fn sampling(agent: Agent, model: &Model) -> Agent {
+fn sampling(agent: Agent, model: &MockApi) -> Agent {
     let sampler = OpenAiSampler::new(model.url(), Some("the-api-key"), "own").unwrap();
     agent.with_handlers(Handlers::new().sampler(sampler))
 }
@@ -120,7 +120,7 @@ async fn an_untrusted_server_runs_only_what_is_approved_or_read_only() {
 async fn sampling_that_this_process_pays_for_has_default_limits() {
     for era in Era::ALL {
         let (server, model) =
-            (Server::stdio(Script::new(era)), Model::saying("use sk-abc123").await);
+            (Server::stdio(Script::new(era)), MockApi::saying("use sk-abc123").await);
         let agent = sampling(agent(json!({ "s": server.entry() })), &model);
         let greedy = Step::sample(json!({ "maxTokens": 1_000_000, "systemPrompt": "Be brief" }));
         for round in 0..11 {
@@ -142,9 +142,9 @@ async fn sampling_that_this_process_pays_for_has_default_limits() {
 
 #[tokio::test]
 async fn sampling_carries_tools_their_uses_and_their_results() {
-    let model = Model::new(|request| {
+    let model = MockApi::new(|request| {
         let name = request["tools"][0]["function"]["name"].as_str().unwrap();
-        Model::reply(request, calling([(name, json!({ "text": "x" })), (name, json!("{cut"))]))
+        MockApi::reply(request, calling([(name, json!({ "text": "x" })), (name, json!("{cut"))]))
     })
     .await;
     let server = Server::stdio(Script::legacy());
@@ -174,13 +174,13 @@ async fn sampling_carries_tools_their_uses_and_their_results() {
 
 #[tokio::test]
 async fn the_sampler_mends_a_refused_request_and_keeps_the_endpoints_words_to_itself() {
-    let model = Model::new(|request| match request["model"].as_str().unwrap() {
+    let model = MockApi::new(|request| match request["model"].as_str().unwrap() {
         "unknown" => (404, json!({})),
         "forbidden" => (401, json!({ "error": { "message": "account 1234" } })),
         _ if request.get("max_tokens").is_some() => {
             (400, json!({ "error": { "param": "max_tokens" } }))
         }
-        _ => Model::reply(request, json!({ "content": "hi" })),
+        _ => MockApi::reply(request, json!({ "content": "hi" })),
     })
     .await;
     let server = Server::stdio(Script::legacy());
@@ -195,7 +195,7 @@ async fn the_sampler_mends_a_refused_request_and_keeps_the_endpoints_words_to_it
 
 #[tokio::test]
 async fn the_configs_sampler_serves_a_caller_without_one() {
-    let (server, model) = (Server::stdio(Script::modern()), Model::saying("hi").await);
+    let (server, model) = (Server::stdio(Script::modern()), MockApi::saying("hi").await);
     let sampler = json!({ "url": model.url(), "model": "own", "headers": { "Authorization": "Bearer ${KEY}" } });
     let settings = json!({ "mcp_servers": { "s": server.entry() }, "sampler": sampler, "secrets": { "KEY": "k3y" } });
     let config = config(settings);

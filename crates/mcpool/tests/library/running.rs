@@ -87,7 +87,7 @@ async fn calls_overlap_only_where_the_server_allows_it() {
         ("narrow__echo", plan("d", [])),
     ]);
     let (results, ()) = tokio::join!(tools.run(&reply), async {
-        wide.sees(Event::Finished("b".into())).await;
+        wide.wait_for_event(Event::Finished("b".into())).await;
         assert_eq!(narrow.ledger().total_runs(), 0);
         wide.open("go");
     });
@@ -104,9 +104,9 @@ async fn dropping_a_run_cancels_its_call() {
     let tools = agent(json!({ "s": server.entry() })).toolset(Provider::OpenAi).await.unwrap();
     tokio::select! {
         said = told(&tools, "s__echo", plan("slow", [Step::gate("never")])) => panic!("{said}"),
-        () = server.runs("slow") => {}
+        () = server.wait_for_run("slow") => {}
     }
-    server.sees(Event::Cancelled("slow".into())).await;
+    server.wait_for_event(Event::Cancelled("slow".into())).await;
 }
 
 #[tokio::test]

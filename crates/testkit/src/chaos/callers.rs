@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use tokio::time::{sleep, timeout};
 
-use super::{Clock, Target};
-use crate::{Client, ClientKind, ClientOptions, Era, Gateway, Message, PATIENCE, Step, Via, plan};
+use super::{CallClock, Target};
+use crate::{
+    Client, ClientKind, ClientOptions, Era, Gateway, Message, Step, Via, WAIT_LIMIT, plan,
+};
 
 /// In a soak, a client leaves after this many calls and a new one comes.
-const CALLS_PER_VISIT: usize = 25;
+const CALLS_PER_CLIENT: usize = 25;
 
 /// How one call ended, as its client saw it.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +27,7 @@ pub enum Outcome {
     NeverReturned,
 }
 
-pub struct Record {
+pub struct CallRecord {
     /// Unique in the run.
     pub text: String,
     pub is_write: bool,
@@ -33,8 +35,8 @@ pub struct Record {
     pub took: Duration,
 }
 
-pub struct Log {
-    pub calls: Vec<Record>,
+pub struct CallerLog {
+    pub calls: Vec<CallRecord>,
     /// Replies that no call waited for, and progress reports of other clients' calls.
     pub strays: usize,
 }
@@ -56,14 +58,14 @@ impl<'a> Caller<'a> {
         mut self,
         calls: impl Iterator<Item = usize>,
         targets: &[Target],
-        clock: &Clock,
-    ) -> Log {
+        clock: &CallClock,
+    ) -> CallerLog {
         let (mut records, mut strays) = (Vec::new(), 0);
         for (made, call) in calls.enumerate() {
             clock.start(call).await;
-            if clock.span.is_some() && (made + self.number + 1).is_multiple_of(CALLS_PER_VISIT) {
+            if clock.span.is_some() && (made + self.number + 1).is_multiple_of(CALLS_PER_CLIENT) {
                 strays += self.strays();
-                self.come_anew().await;
+                self.reconnect().await;
             }
             let target = &targets[self.rng.usize(..targets.len())];
             let record = self.call(target, format!("{}/{call}", self.number)).await;
@@ -73,10 +75,10 @@ impl<'a> Caller<'a> {
             }
             records.push(record);
         }
-        Log { calls: records, strays: strays + self.strays() }
+        CallerLog { calls: records, strays: strays + self.strays() }
     }
 
-    async fn come_anew(&mut self) {
+    async fn reconnect(&mut self) {
         let (era, via) = kind_of(self.number);
         if (era, via) == (Era::Legacy, Via::Http) {
             assert_eq!(self.client.http("DELETE").send().await.status, 200);
@@ -86,14 +88,14 @@ impl<'a> Caller<'a> {
 
     fn strays(&self) -> usize {
         let own = format!("{}/", self.number);
-        let reports = self.client.heard("notifications/progress");
+        let reports = self.client.received("notifications/progress");
         let foreign = reports.iter().filter(|report| {
             !report["params"]["message"].as_str().is_some_and(|text| text.starts_with(&own))
         });
-        foreign.count() + self.client.heard("").len()
+        foreign.count() + self.client.received("").len()
     }
 
-    async fn call(&mut self, target: &Target, text: String) -> Record {
+    async fn call(&mut self, target: &Target, text: String) -> CallRecord {
         let is_write = self.rng.u8(..4) != 0;
         let cancels = self.rng.u8(..100) == 0;
         let mut steps = Vec::new();
@@ -108,12 +110,12 @@ impl<'a> Caller<'a> {
             self.client.cancel(&pending).await;
             Outcome::Cancelled
         } else {
-            match timeout(PATIENCE, pending.unbounded_reply()).await {
-                Ok(reply) => judge(&reply, target, &text),
+            match timeout(WAIT_LIMIT, pending.unbounded_reply()).await {
+                Ok(reply) => classify(&reply, target, &text),
                 Err(_) => Outcome::NeverReturned,
             }
         };
-        Record { text, is_write, outcome, took: began.elapsed() }
+        CallRecord { text, is_write, outcome, took: began.elapsed() }
     }
 }
 
@@ -121,7 +123,7 @@ fn kind_of(number: usize) -> ClientKind {
     [(Era::Modern, Via::Http), (Era::Legacy, Via::Http), (Era::Legacy, Via::Sse)][number % 3]
 }
 
-fn judge(reply: &Message, target: &Target, text: &str) -> Outcome {
+fn classify(reply: &Message, target: &Target, text: &str) -> Outcome {
     if let Some(kind) = reply.failure() {
         Outcome::Failed(kind.to_owned())
     } else if reply.is_null() {

@@ -7,7 +7,7 @@
 mod callers;
 mod report;
 mod targets;
-mod vitals;
+mod usage;
 
 use std::cell::Cell;
 use std::path::Path;
@@ -19,8 +19,8 @@ use serde_json::{Value, json};
 use self::callers::Caller;
 pub use self::report::Report;
 use self::targets::Target;
-use self::vitals::Vitals;
-use crate::{Gateway, Home, PATIENCE, eventually, process};
+use self::usage::ResourceUsage;
+use crate::{Gateway, Home, WAIT_LIMIT, eventually, process, retry};
 
 /// The size of a run.
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -45,56 +45,57 @@ pub async fn run(binary: &Path, settings: Settings) -> Report {
     let targets = Target::all();
     let gateway = Home::new(binary, config(&targets)).serve().await;
     // What the gateway opens once, such as its watchdog, is no leak: count after a first round.
-    all_serve(&gateway, &targets).await;
+    wait_until_all_serve(&gateway, &targets).await;
     remove_servers(&gateway, &targets).await;
     let baseline = settled_descriptors(&gateway).await;
     gateway.home().configure(config(&targets));
-    all_serve(&gateway, &targets).await;
+    wait_until_all_serve(&gateway, &targets).await;
 
     let mut seeds = fastrand::Rng::with_seed(settings.seed);
     let began = Instant::now();
     let span = settings.minutes.map(|minutes| minutes * Duration::from_secs(60));
-    let clock = Clock { started: Cell::new(0), end: settings.calls, began, span };
-    let saboteurs = join_all(targets.iter().map(|target| target.sabotage(seeds.fork(), &clock)));
+    let clock = CallClock { started: Cell::new(0), end: settings.calls, began, span };
+    let injectors =
+        join_all(targets.iter().map(|target| target.inject_faults(seeds.fork(), &clock)));
     let callers = join_all((0..settings.clients).map(|number| {
         let calls = (number..settings.calls).step_by(settings.clients);
         let (rng, gateway, targets, clock) = (seeds.fork(), &gateway, &targets, &clock);
         async move { Caller::new(gateway, number, rng).await.run(calls, targets, clock).await }
     }));
-    let mut vitals = Vitals::default();
+    let mut usage = ResourceUsage::default();
     let (faults, logs) = tokio::select! {
-        ended = async { tokio::join!(saboteurs, callers) } => ended,
-        never = vitals.follow(gateway.pid()), if span.is_some() => never,
+        ended = async { tokio::join!(injectors, callers) } => ended,
+        never = usage.sample_forever(gateway.pid()), if span.is_some() => never,
     };
     let took = began.elapsed();
 
-    all_serve(&gateway, &targets).await;
+    wait_until_all_serve(&gateway, &targets).await;
     let surplus = || targets.iter().map(Target::surplus_processes).sum();
-    let mut processes = remainder(surplus).await;
+    let mut processes = leftover(surplus).await;
     remove_servers(&gateway, &targets).await;
     let descriptors =
-        remainder(|| process::descriptors(gateway.pid()).saturating_sub(baseline)).await;
+        leftover(|| process::descriptors(gateway.pid()).saturating_sub(baseline)).await;
     let children = process::children(gateway.pid());
-    processes += remainder(|| children.iter().filter(|&&pid| is_zombie(pid)).count()).await;
+    processes += leftover(|| children.iter().filter(|&&pid| is_zombie(pid)).count()).await;
     let peak_memory = process::peak_memory(gateway.pid());
     let panics = gateway.stderr().matches("panicked").count();
     gateway.stop().await;
-    processes += remainder(|| children.iter().filter(|&&pid| process::is_alive(pid)).count()).await;
+    processes += leftover(|| children.iter().filter(|&&pid| process::is_alive(pid)).count()).await;
     processes += targets.iter().map(|target| target.server.ledger().alive().len()).sum::<usize>();
 
     let mut report = Report::new(settings, took, peak_memory, faults.concat());
     report.audit(&targets, &logs);
-    report.violated("processes left over", processes);
-    report.violated("descriptors left over", descriptors);
-    report.violated("panics", panics);
+    report.add_violation("processes left over", processes);
+    report.add_violation("descriptors left over", descriptors);
+    report.add_violation("panics", panics);
     if span.is_some() {
-        report.soaked(vitals);
+        report.add_usage(usage);
     }
     report
 }
 
 /// Time, measured in calls, so that a slow machine gets as many faults as a fast one.
-struct Clock {
+struct CallClock {
     started: Cell<usize>,
     end: usize,
     began: Instant,
@@ -102,7 +103,7 @@ struct Clock {
     span: Option<Duration>,
 }
 
-impl Clock {
+impl CallClock {
     /// Waits until the call with this number is due, and counts it.
     async fn start(&self, call: usize) {
         if let Some(span) = self.span {
@@ -118,36 +119,35 @@ fn config(targets: &[Target]) -> Value {
     json!({"mcp_servers": Value::from_iter(entries)})
 }
 
-async fn all_serve(gateway: &Gateway, targets: &[Target]) {
+async fn wait_until_all_serve(gateway: &Gateway, targets: &[Target]) {
     let client = gateway.modern();
     for target in targets {
-        eventually(&format!("{} to heal", target.name), async || {
-            let reply = client.call(&format!("{}__peek", target.name), json!({})).await;
-            (!reply.is_failure()).then(|| target.pid.set(Some(reply.pid())))
-        })
-        .await;
+        let call = async || client.call(&format!("{}__peek", target.name), json!({})).await;
+        let what = format!("{} to recover", target.name);
+        target.pid.set(Some(eventually(&what, call, |reply| !reply.is_failure()).await.pid()));
     }
 }
 
 async fn remove_servers(gateway: &Gateway, targets: &[Target]) {
     gateway.home().configure(config(&[]));
     let client = gateway.modern();
-    eventually("the reload", async || client.tools().await.is_empty().then_some(())).await;
-    remainder(|| targets.iter().map(|target| target.server.ledger().alive().len()).sum()).await;
+    eventually("the reload", async || client.tools().await, Vec::is_empty).await;
+    leftover(|| targets.iter().map(|target| target.server.ledger().alive().len()).sum()).await;
 }
 
 async fn settled_descriptors(gateway: &Gateway) -> usize {
-    eventually("the descriptors to settle", async || {
+    retry("the descriptors to settle", async || {
         let before = process::descriptors(gateway.pid());
         tokio::time::sleep(Duration::from_millis(300)).await;
-        (process::descriptors(gateway.pid()) == before).then_some(before)
+        let after = process::descriptors(gateway.pid());
+        if after == before { Ok(after) } else { Err((before, after)) }
     })
     .await
 }
 
 /// What `count` still gives once it has had ample time to reach zero.
-async fn remainder(count: impl Fn() -> usize) -> usize {
-    let deadline = Instant::now() + PATIENCE;
+async fn leftover(count: impl Fn() -> usize) -> usize {
+    let deadline = Instant::now() + WAIT_LIMIT;
     loop {
         let left = count();
         if left == 0 || Instant::now() > deadline {

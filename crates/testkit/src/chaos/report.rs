@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::time::Duration;
 
-use super::callers::{Log, Outcome, Record};
-use super::vitals::Vitals;
+use super::callers::{CallRecord, CallerLog, Outcome};
+use super::usage::ResourceUsage;
 use super::{Settings, Target};
 use crate::Event;
 
@@ -19,7 +19,7 @@ pub struct Report {
     faults: BTreeMap<&'static str, usize>,
     outcomes: BTreeMap<String, usize>,
     violations: Vec<(&'static str, usize)>,
-    vitals: Option<Vitals>,
+    usage: Option<ResourceUsage>,
 }
 
 fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
@@ -43,20 +43,20 @@ impl Report {
             faults: tally(faults),
             outcomes: BTreeMap::new(),
             violations: Vec::new(),
-            vitals: None,
+            usage: None,
         }
     }
 
-    pub(super) fn violated(&mut self, promise: &'static str, times: usize) {
+    pub(super) fn add_violation(&mut self, promise: &'static str, times: usize) {
         self.violations.push((promise, times));
     }
 
-    pub(super) fn soaked(&mut self, vitals: Vitals) {
-        self.violations.extend(vitals.growth());
-        self.vitals = Some(vitals);
+    pub(super) fn add_usage(&mut self, usage: ResourceUsage) {
+        self.violations.extend(usage.growth());
+        self.usage = Some(usage);
     }
 
-    pub(super) fn audit(&mut self, targets: &[Target], logs: &[Log]) {
+    pub(super) fn audit(&mut self, targets: &[Target], logs: &[CallerLog]) {
         let mut runs = HashMap::<String, usize>::new();
         for target in targets {
             for event in target.server.ledger().events() {
@@ -66,8 +66,9 @@ impl Report {
             }
         }
         let calls = || logs.iter().flat_map(|log| &log.calls);
-        let runs = |call: &Record| runs.get(&call.text).copied().unwrap_or_default();
-        let count = |wrong: &dyn Fn(&Record) -> bool| calls().filter(|call| wrong(call)).count();
+        let runs = |call: &CallRecord| runs.get(&call.text).copied().unwrap_or_default();
+        let count =
+            |wrong: &dyn Fn(&CallRecord) -> bool| calls().filter(|call| wrong(call)).count();
 
         self.slowest = calls().map(|call| call.took).max().unwrap_or_default();
         self.outcomes = tally(calls().map(|call| match &call.outcome {
@@ -99,8 +100,8 @@ impl Report {
 
     /// Whether no promise was broken, in a run that had both faults and answers.
     pub fn is_clean(&self) -> bool {
-        let was_a_trial = !self.faults.is_empty() && self.outcomes.contains_key("answered");
-        was_a_trial && self.violations.iter().all(|(_, times)| *times == 0)
+        let is_meaningful = !self.faults.is_empty() && self.outcomes.contains_key("answered");
+        is_meaningful && self.violations.iter().all(|(_, times)| *times == 0)
     }
 }
 
@@ -120,6 +121,6 @@ impl fmt::Display for Report {
         for (promise, times) in &self.violations {
             writeln!(f, "| **{promise}** | {times} |")?;
         }
-        self.vitals.iter().try_for_each(|vitals| write!(f, "\n{vitals}"))
+        self.usage.iter().try_for_each(|usage| write!(f, "\n{usage}"))
     }
 }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::Clock;
+use super::CallClock;
 use crate::process::{self, Frozen, Signal};
 use crate::{Era, Quirk, Script, Server, Transport};
 
@@ -70,7 +70,7 @@ impl Target {
     }
 
     /// Harms the server again and again, until the calls end. Returns the name of each fault.
-    pub async fn sabotage(&self, mut rng: Rng, clock: &Clock) -> Vec<&'static str> {
+    pub async fn inject_faults(&self, mut rng: Rng, clock: &CallClock) -> Vec<&'static str> {
         let mut faults = Vec::new();
         loop {
             let due = clock.started.get() + rng.usize(CALLS_BETWEEN_FAULTS);
@@ -85,13 +85,13 @@ impl Target {
                 _ => Duration::from_millis(rng.u64(5..100)),
             };
             faults.extend(match self.transport {
-                Transport::Stdio => self.harm_child(rng.u8(..4), lasting).await,
-                _ => Some(self.harm_remote(rng.u8(..4), lasting).await),
+                Transport::Stdio => self.fault_child(rng.u8(..4), lasting).await,
+                _ => Some(self.fault_remote(rng.u8(..4), lasting).await),
             });
         }
     }
 
-    async fn harm_child(&self, choice: u8, lasting: Duration) -> Option<&'static str> {
+    async fn fault_child(&self, choice: u8, lasting: Duration) -> Option<&'static str> {
         let pid = self.pid.take().filter(|&pid| self.server.owns(pid))?;
         if choice == 0 {
             let _frozen = Frozen::new(pid);
@@ -102,7 +102,7 @@ impl Target {
         Some("killed")
     }
 
-    async fn harm_remote(&self, choice: u8, lasting: Duration) -> &'static str {
+    async fn fault_remote(&self, choice: u8, lasting: Duration) -> &'static str {
         match choice {
             0 => {
                 self.server.set_frozen(true);
@@ -121,7 +121,7 @@ impl Target {
                 "made to forget its sessions"
             }
             _ => {
-                self.server.cut();
+                self.server.drop_connections();
                 "cut off"
             }
         }

@@ -1,33 +1,33 @@
 //! A raw MCP client: both eras, over HTTP, legacy SSE and stdio.
 
-mod link;
 mod options;
+mod transport;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
-pub(crate) use self::link::Link;
 pub use self::options::{ClientKind, ClientOptions, Via};
+pub(crate) use self::transport::ClientTransport;
 use crate::http::Request;
 use crate::script::{CAPABILITIES_KEY, VERSION_KEY};
-use crate::{Era, Message, merged, until, within};
+use crate::{Era, Message, merged, until, within, within_observing};
 
 /// A client. Its ids count from 1, so that all clients use the same ones.
-pub struct Client(Arc<Shared>);
+pub struct Client(Arc<ClientState>);
 
-struct Shared {
+struct ClientState {
     options: ClientOptions,
-    link: Link,
+    transport: ClientTransport,
     next_id: AtomicU64,
     waiting: Mutex<HashMap<String, oneshot::Sender<Message>>>,
-    heard: Mutex<Vec<Message>>,
-    introduction: Mutex<Value>,
+    received: Mutex<Vec<Message>>,
+    initialize_result: Mutex<Value>,
 }
 
 /// A request that awaits its reply.
@@ -37,12 +37,16 @@ pub struct Pending {
     reply: oneshot::Receiver<Message>,
     /// The task that holds its HTTP exchange.
     exchange: Option<AbortHandle>,
+    /// The client that sent the request, whose messages a timeout reports.
+    client: Weak<ClientState>,
 }
 
 impl Pending {
     /// The reply. If the transport ends first, the message is the reason, in plain text.
     pub async fn reply(self) -> Message {
-        within(&format!("the reply to request {}", self.id), self.unbounded_reply()).await
+        let (what, client) = (format!("the reply to request {}", self.id), self.client.clone());
+        let other_messages = || client.upgrade().map(|client| client.received.lock().clone());
+        within_observing(&what, self.unbounded_reply(), other_messages).await
     }
 
     pub(crate) async fn unbounded_reply(self) -> Message {
@@ -70,21 +74,21 @@ impl Client {
         (Era::Modern, Via::Stdio),
     ];
 
-    pub(crate) fn new(options: ClientOptions, link: Link) -> Self {
-        let shared = Arc::new(Shared {
+    pub(crate) fn new(options: ClientOptions, transport: ClientTransport) -> Self {
+        let shared = Arc::new(ClientState {
             options,
-            link,
+            transport,
             next_id: AtomicU64::new(1),
             waiting: Mutex::default(),
-            heard: Mutex::default(),
-            introduction: Mutex::default(),
+            received: Mutex::default(),
+            initialize_result: Mutex::default(),
         });
         shared.start_reading();
         Self(shared)
     }
 
     /// Shakes hands, if the era has a handshake.
-    pub(crate) async fn greet(self) -> Self {
+    pub(crate) async fn initialize(self) -> Self {
         let options = &self.0.options;
         if options.era == Era::Legacy {
             let params = json!({
@@ -93,7 +97,7 @@ impl Client {
                 "clientInfo": {"name": options.name, "version": "1"},
             });
             let reply = self.request("initialize", params).await;
-            *self.0.introduction.lock() = reply.result().clone();
+            *self.0.initialize_result.lock() = reply.result().clone();
             self.notify("notifications/initialized", json!({})).await;
         }
         self
@@ -105,9 +109,9 @@ impl Client {
     }
 
     /// The gateway's result for `initialize` or `server/discover`.
-    pub async fn introduction(&self) -> Value {
+    pub async fn handshake_result(&self) -> Value {
         match self.era() {
-            Era::Legacy => self.0.introduction.lock().clone(),
+            Era::Legacy => self.0.initialize_result.lock().clone(),
             Era::Modern => self.request("server/discover", json!({})).await.result().clone(),
         }
     }
@@ -140,7 +144,12 @@ impl Client {
         let (sender, reply) = oneshot::channel();
         self.0.waiting.lock().insert(id.to_string(), sender);
         let exchange = self.0.send(Message::new(text), Some(id.to_string()));
-        Pending { id, reply, exchange: exchange.map(|task| task.abort_handle()) }
+        Pending {
+            id,
+            reply,
+            exchange: exchange.map(|task| task.abort_handle()),
+            client: Arc::downgrade(&self.0),
+        }
     }
 
     /// Sends a request.
@@ -162,7 +171,7 @@ impl Client {
     }
 
     /// A request, retried with answers for as long as input is required.
-    pub async fn converse(&self, method: &str, params: Value) -> Message {
+    pub async fn request_answering(&self, method: &str, params: Value) -> Message {
         let mut reply = self.request(method, params.clone()).await;
         while reply["result"]["resultType"] == "input_required" {
             assert_eq!(self.era(), Era::Modern, "a legacy client cannot read {reply:?}");
@@ -175,7 +184,7 @@ impl Client {
     pub fn answer_all(&self, reply: &Message) -> Value {
         let mut retry = json!({"inputResponses": {}});
         for (key, question) in reply.result()["inputRequests"].as_object().into_iter().flatten() {
-            self.0.heard.lock().push(Message::new(question.to_string()));
+            self.0.received.lock().push(Message::new(question.to_string()));
             retry["inputResponses"][key] = self.0.answer(question);
         }
         if let Some(state) = reply.result().get("requestState") {
@@ -186,7 +195,7 @@ impl Client {
 
     /// Calls a tool, and answers its questions.
     pub async fn call(&self, tool: &str, arguments: Value) -> Message {
-        self.converse("tools/call", json!({"name": tool, "arguments": arguments})).await
+        self.request_answering("tools/call", json!({"name": tool, "arguments": arguments})).await
     }
 
     /// Calls a tool of a scripted server, checks that its text comes back, and returns its pid.
@@ -216,7 +225,7 @@ impl Client {
     }
 
     /// Sends a message that has no reply. Over HTTP, waits until it is accepted.
-    pub async fn tell(&self, message: Value) {
+    pub async fn send(&self, message: Value) {
         let message = Message::new(merged(json!({"jsonrpc": "2.0"}), message).to_string());
         if let Some(exchange) = self.0.send(message, None) {
             within("a message to be accepted", exchange).await.expect("an exchange");
@@ -225,7 +234,7 @@ impl Client {
 
     /// Sends a notification.
     pub async fn notify(&self, method: &str, params: Value) {
-        self.tell(json!({"method": method, "params": params})).await;
+        self.send(json!({"method": method, "params": params})).await;
     }
 
     /// Cancels a request in the way of the era and the transport.
@@ -254,22 +263,30 @@ impl Client {
             "resourceSubscriptions": uris,
         });
         let acknowledged = "notifications/subscriptions/acknowledged";
-        let earlier = self.heard(acknowledged).len();
+        let earlier = self.received(acknowledged).len();
         let pending = self.start("subscriptions/listen", json!({"notifications": filter}));
-        self.hears(acknowledged, earlier + 1).await;
+        self.wait_for_messages(acknowledged, earlier + 1).await;
         Some(pending)
     }
 
     /// The notifications and questions so far that have this method. The method `""` gives the
     /// replies that nobody waited for.
-    pub fn heard(&self, method: &str) -> Vec<Message> {
-        self.0.heard.lock().iter().filter(|heard| heard.method() == method).cloned().collect()
+    pub fn received(&self, method: &str) -> Vec<Message> {
+        self.0
+            .received
+            .lock()
+            .iter()
+            .filter(|received| received.method() == method)
+            .cloned()
+            .collect()
     }
 
     /// Waits until `count` messages with this method have come, and returns all of them.
-    pub async fn hears(&self, method: &str, count: usize) -> Vec<Message> {
-        until(&format!("{count} of {method}"), || self.heard(method).len() >= count).await;
-        self.heard(method)
+    pub async fn wait_for_messages(&self, method: &str, count: usize) -> Vec<Message> {
+        let is_enough =
+            |all: &Vec<Message>| all.iter().filter(|it| it.method() == method).count() >= count;
+        until(&format!("{count} of {method}"), || self.0.received.lock().clone(), is_enough).await;
+        self.received(method)
     }
 
     /// An HTTP request to the client's endpoint, with its session and its credential.
@@ -285,22 +302,22 @@ impl Client {
 
     /// Ends the input of its `mcpool stdio`, and returns the exit code.
     pub async fn close_input(&self) -> Option<i32> {
-        self.0.link.end(None).await
+        self.0.transport.end(None).await
     }
 
     /// Sends its `mcpool stdio` a `SIGTERM`, and returns the exit code.
     pub async fn terminate(&self) -> Option<i32> {
-        self.0.link.end(Some(crate::process::Signal::TERM)).await
+        self.0.transport.end(Some(crate::process::Signal::TERM)).await
     }
 }
 
 impl Drop for Client {
     fn drop(&mut self) {
-        self.0.link.close();
+        self.0.transport.close();
     }
 }
 
-impl Shared {
+impl ClientState {
     fn deliver(self: &Arc<Self>, message: Message) {
         if message.method().is_empty()
             && let Some(waiter) = self.waiting.lock().remove(&message["id"].to_string())
@@ -311,7 +328,7 @@ impl Shared {
         let answer = (message.is_request() && self.options.answers).then(
             || json!({"jsonrpc": "2.0", "id": message["id"], "result": self.answer(&message)}),
         );
-        self.heard.lock().push(message);
+        self.received.lock().push(message);
         if let Some(answer) = answer {
             self.send(Message::new(answer.to_string()), None);
         }

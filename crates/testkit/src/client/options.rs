@@ -34,7 +34,7 @@ pub struct ClientOptions {
     /// The agent that it uses, with the admin token.
     pub agent: Option<String>,
     /// Its path and its token, in place of those that `agent` implies.
-    pub door: Option<(String, String)>,
+    pub endpoint: Option<(String, String)>,
     /// Whether it answers legacy questions by itself.
     pub answers: bool,
 }
@@ -53,7 +53,7 @@ impl ClientOptions {
                 "roots": {"listChanged": true},
             }),
             agent: None,
-            door: None,
+            endpoint: None,
             answers: true,
         }
     }
@@ -80,7 +80,7 @@ impl ClientOptions {
 
     /// Sets the path and the token.
     pub fn at(self, path: &str, token: &str) -> Self {
-        Self { door: Some((path.to_owned(), token.to_owned())), ..self }
+        Self { endpoint: Some((path.to_owned(), token.to_owned())), ..self }
     }
 
     /// Sets the revision.

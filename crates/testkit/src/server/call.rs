@@ -8,15 +8,15 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::brain::{Brain, Frame, Out, Peer, error, send};
 use super::lists;
+use super::protocol::{Frame, FrameSender, MockProtocol, Peer, error, send};
 use crate::{Era, Event, Message, Quirk, STEPS_KEY, Step, merged};
 
 pub struct Call<'a> {
-    brain: &'a Brain,
+    protocol: &'a MockProtocol,
     peer: &'a Peer,
     request: &'a Message,
-    out: &'a Out,
+    out: &'a FrameSender,
     text: String,
     progress: u64,
     /// The answers to this call's questions, in order.
@@ -25,7 +25,12 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(brain: &'a Brain, peer: &'a Peer, request: &'a Message, out: &'a Out) -> Self {
+    pub fn new(
+        protocol: &'a MockProtocol,
+        peer: &'a Peer,
+        request: &'a Message,
+        out: &'a FrameSender,
+    ) -> Self {
         let params = &request["params"];
         let text = params["arguments"]["text"].as_str().or(params["uri"].as_str());
         // A modern call starts over at each retry, with its earlier answers in the state.
@@ -33,7 +38,7 @@ impl<'a> Call<'a> {
         let mut answers: Vec<Value> = serde_json::from_str(state).unwrap_or_default();
         answers.extend(params["inputResponses"].get(format!("q{}", answers.len())).cloned());
         let text = text.unwrap_or_default().to_owned();
-        Self { brain, peer, request, out, text, progress: 0, answers, questions: 0 }
+        Self { protocol, peer, request, out, text, progress: 0, answers, questions: 0 }
     }
 
     pub async fn run(mut self, cancelled: impl Future) {
@@ -41,23 +46,23 @@ impl<'a> Call<'a> {
         let steps = params["arguments"].get("steps").unwrap_or(&params["_meta"][STEPS_KEY]);
         let steps: Vec<Step> = serde_json::from_value(steps.clone()).unwrap_or_default();
         let goes_on = steps.iter().any(|step| matches!(step, Step::IgnoreCancel));
-        let (brain, out) = (self.brain, self.out);
+        let (protocol, out) = (self.protocol, self.out);
         let text = self.text[..self.text.floor_char_boundary(1024)].to_owned();
-        brain.ledger.record(Event::Ran(text.clone()));
+        protocol.ledger.record(Event::Ran(text.clone()));
 
         let mut work = pin!(async {
             for step in steps {
-                if let Break(frame) = self.take(step).await {
+                if let Break(frame) = self.run_step(step).await {
                     return frame;
                 }
             }
-            self.conclusion()
+            self.default_result()
         });
         let frame = tokio::select! {
             biased;
             frame = &mut work => frame,
             _ = cancelled => {
-                brain.ledger.record(Event::Cancelled(text.clone()));
+                protocol.ledger.record(Event::Cancelled(text.clone()));
                 if !goes_on {
                     return;
                 }
@@ -65,22 +70,22 @@ impl<'a> Call<'a> {
             }
         };
         let _ = out.send(match frame {
-            Frame::Reply(reply) if brain.script().has(Quirk::Batches) => {
+            Frame::Reply(reply) if protocol.script().has(Quirk::Batches) => {
                 Frame::Reply(format!("[{reply}]"))
             }
             frame => frame,
         });
-        brain.ledger.record(Event::Finished(text));
+        protocol.ledger.record(Event::Finished(text));
     }
 
-    async fn take(&mut self, step: Step) -> ControlFlow<Frame> {
+    async fn run_step(&mut self, step: Step) -> ControlFlow<Frame> {
         let id = &self.request["id"];
         match step {
             Step::Sleep(ms) => tokio::time::sleep(Duration::from_millis(ms)).await,
-            Step::Gate(gate) => self.brain.pass(&gate).await,
+            Step::Gate(gate) => self.protocol.wait_at_gate(&gate).await,
             Step::Progress => self.report_progress(self.text.clone()),
             Step::ProgressUntil(gate) => {
-                while !self.brain.is_open(&gate) {
+                while !self.protocol.is_open(&gate) {
                     self.report_progress(self.text.clone());
                     tokio::time::sleep(Duration::from_millis(20)).await;
                 }
@@ -90,8 +95,8 @@ impl<'a> Call<'a> {
             }
             Step::Ask(method, params) => return self.ask(&method, params).await,
             Step::Log(level) => self.log(&level),
-            Step::ListChanged(list) => self.brain.announce_change(&list),
-            Step::Updated(uri) => self.brain.announce_update(&uri),
+            Step::ListChanged(list) => self.protocol.announce_change(&list),
+            Step::Updated(uri) => self.protocol.announce_update(&uri),
             Step::Stderr(line, times) => eprint!("{}", format!("{line}\n").repeat(times)),
             Step::Emit(text) => drop(self.out.send(Frame::Message(text))),
             Step::Suspend => drop(self.out.send(Frame::Suspend)),
@@ -118,7 +123,7 @@ impl<'a> Call<'a> {
             Step::Die => return Break(Frame::Die),
             Step::DieOnce => {
                 if File::create_new(
-                    self.brain.dir.join(format!("died-{}", self.text.replace('/', "-"))),
+                    self.protocol.dir.join(format!("died-{}", self.text.replace('/', "-"))),
                 )
                 .is_ok()
                 {
@@ -130,7 +135,7 @@ impl<'a> Call<'a> {
     }
 
     fn reply(&self, result: impl ToString) -> Frame {
-        Frame::Reply(self.brain.reply(&self.request["id"], &result.to_string()))
+        Frame::Reply(self.protocol.reply(&self.request["id"], &result.to_string()))
     }
 
     fn report_progress(&mut self, message: String) {
@@ -144,14 +149,14 @@ impl<'a> Call<'a> {
 
     fn log(&self, level: &str) {
         let asked = self.request["params"]["_meta"].get("io.modelcontextprotocol/logLevel");
-        if self.brain.script().era == Era::Legacy || asked.is_some() {
+        if self.protocol.script().era == Era::Legacy || asked.is_some() {
             let params = json!({"level": level, "data": self.text});
             send(self.out, json!({"method": "notifications/message", "params": params}));
         }
     }
 
     async fn ask(&mut self, method: &str, params: Value) -> ControlFlow<Frame> {
-        let script = self.brain.script();
+        let script = self.protocol.script();
         let key = format!("q{}", self.questions);
         self.questions += 1;
         if script.era == Era::Modern {
@@ -181,8 +186,8 @@ impl<'a> Call<'a> {
     }
 
     fn start_task(&self) -> Frame {
-        let era = self.brain.script().era;
-        let mut tasks = self.brain.tasks.lock();
+        let era = self.protocol.script().era;
+        let mut tasks = self.protocol.tasks.lock();
         let id = format!("task-{}", tasks.len());
         let task = lists::task(era, &id, "working");
         tasks.insert(id, self.text.clone());
@@ -193,8 +198,8 @@ impl<'a> Call<'a> {
     }
 
     /// The ordinary result: the text, and a report of who served it and what was answered.
-    fn conclusion(&self) -> Frame {
-        let script = self.brain.script();
+    fn default_result(&self) -> Frame {
+        let script = self.protocol.script();
         let params = &self.request["params"];
         let report = json!({
             "server": script.name,

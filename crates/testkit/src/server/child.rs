@@ -6,13 +6,14 @@
 use std::io::{self, BufRead, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, exit};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, thread};
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use super::brain::{Brain, Frame};
+use super::protocol::{Frame, MockProtocol};
 use crate::{Event, Launch, Message, Quirk, Received, process};
 
 pub const FOLDER_VARIABLE: &str = "SCRIPTED_SERVER";
@@ -49,10 +50,10 @@ fn watch_owner(dir: PathBuf) {
 }
 
 async fn serve(dir: &Path) {
-    let brain = Brain::new(dir);
-    let script = brain.script();
+    let protocol = MockProtocol::new(dir);
+    let script = protocol.script();
     if script.has(Quirk::Launcher) && env::var_os(FORKED_VARIABLE).is_none() {
-        brain.ledger.record(Event::Launcher(std::process::id()));
+        protocol.ledger.record(Event::Launcher(std::process::id()));
         let mut server = Command::new(env::current_exe().expect("this executable"));
         server.env(FORKED_VARIABLE, "1").status().expect("the real server");
         return;
@@ -60,7 +61,7 @@ async fn serve(dir: &Path) {
     let mut terminate = signal(SignalKind::terminate()).expect("a signal handler");
     // Before `main`, Rust has not yet set SIGPIPE aside.
     let _pipe = signal(SignalKind::pipe()).expect("a signal handler");
-    brain.ledger.record(Event::Started(Launch {
+    protocol.ledger.record(Event::Started(Launch {
         pid: std::process::id(),
         args: env::args().skip(1).collect(),
         env: env::vars().collect(),
@@ -80,25 +81,24 @@ async fn serve(dir: &Path) {
     let (out, frames) = mpsc::unbounded_channel();
     let ending = if script.has(Quirk::CrLf) { "\r\n" } else { "\n" };
     thread::spawn(move || write_frames(frames, ending));
-    let peer = brain.new_peer("stdio".to_owned(), Some(out.clone()));
+    let peer = protocol.new_peer("stdio".to_owned(), Some(out.clone()));
     let stubborn = script.has(Quirk::Stubborn);
     let read = async {
+        let mut lines = read_lines(protocol.clone());
         if script.has(Quirk::SlowStart) {
-            brain.pass("start").await;
+            protocol.wait_at_gate("start").await;
         }
-        let mut lines = read_lines();
         while let Some(line) = lines.recv().await {
-            brain.ledger.record(Event::Received(Received::new(&line)));
-            brain.receive(&peer, Message::new(line), out.clone());
+            protocol.receive(&peer, Message::new(line), out.clone());
         }
-        brain.ledger.record(Event::InputClosed);
+        protocol.ledger.record(Event::InputClosed);
         if stubborn {
             std::future::pending::<()>().await;
         }
     };
     let terminated = async {
         while terminate.recv().await.is_some() {
-            brain.ledger.record(Event::Terminated);
+            protocol.ledger.record(Event::Terminated);
             if !stubborn {
                 return;
             }
@@ -110,10 +110,14 @@ async fn serve(dir: &Path) {
     }
 }
 
-fn read_lines() -> mpsc::UnboundedReceiver<String> {
+/// The lines of stdin. Each is recorded on arrival, even while a slow start delays its handling.
+fn read_lines(protocol: Arc<MockProtocol>) -> mpsc::UnboundedReceiver<String> {
     let (sender, lines) = mpsc::unbounded_channel();
     thread::spawn(move || {
-        io::stdin().lock().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        io::stdin().lock().lines().map_while(Result::ok).try_for_each(|line| {
+            protocol.ledger.record(Event::Received(Received::new(&line)));
+            sender.send(line)
+        })
     });
     lines
 }

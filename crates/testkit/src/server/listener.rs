@@ -12,11 +12,11 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
-use super::web::Site;
+use super::http_service::HttpService;
 use crate::Event;
 
 pub struct Listener {
-    site: Arc<Site>,
+    service: Arc<HttpService>,
     tls: Option<TlsAcceptor>,
     /// Bound but never listening: while the server is down, its port refuses connections and no
     /// other test can take it.
@@ -26,10 +26,10 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn new(site: Arc<Site>, tls: Option<TlsAcceptor>) -> Self {
+    pub fn new(service: Arc<HttpService>, tls: Option<TlsAcceptor>) -> Self {
         let reservation = bind((Ipv4Addr::LOCALHOST, 0).into()).expect("a port");
         let listener = Self {
-            site,
+            service,
             tls,
             reservation,
             accepting: Mutex::default(),
@@ -39,8 +39,8 @@ impl Listener {
         listener
     }
 
-    pub fn site(&self) -> &Site {
-        &self.site
+    pub fn service(&self) -> &HttpService {
+        &self.service
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -49,7 +49,8 @@ impl Listener {
 
     pub fn start(&self) {
         let socket = bind(self.address()).and_then(|socket| socket.listen(1024)).expect("a port");
-        let accept = accept(socket, self.site.clone(), self.tls.clone(), self.connections.clone());
+        let accept =
+            accept(socket, self.service.clone(), self.tls.clone(), self.connections.clone());
         let earlier = self.accepting.lock().replace(tokio::spawn(accept));
         assert!(earlier.is_none(), "the server is up already");
     }
@@ -62,10 +63,10 @@ impl Listener {
         }
         let mut connections = std::mem::take(&mut *self.connections.lock());
         connections.shutdown().await;
-        self.site.forget_sessions();
+        self.service.forget_sessions();
     }
 
-    pub fn cut(&self) {
+    pub fn drop_connections(&self) {
         self.connections.lock().abort_all();
     }
 }
@@ -75,7 +76,7 @@ impl Drop for Listener {
         if let Some(accepting) = self.accepting.get_mut() {
             accepting.abort();
         }
-        self.cut();
+        self.drop_connections();
     }
 }
 
@@ -88,22 +89,22 @@ fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
 
 async fn accept(
     socket: TcpListener,
-    site: Arc<Site>,
+    service: Arc<HttpService>,
     tls: Option<TlsAcceptor>,
     connections: Arc<Mutex<JoinSet<()>>>,
 ) {
     loop {
         let Ok((stream, _)) = socket.accept().await else { continue };
-        site.brain.ledger.record(Event::Connected);
+        service.protocol.ledger.record(Event::Connected);
         let mut connections = connections.lock();
         while connections.try_join_next().is_some() {}
-        connections.spawn(serve(stream, site.clone(), tls.clone()));
+        connections.spawn(serve(stream, service.clone(), tls.clone()));
     }
 }
 
-async fn serve(stream: TcpStream, site: Arc<Site>, tls: Option<TlsAcceptor>) {
+async fn serve(stream: TcpStream, service: Arc<HttpService>, tls: Option<TlsAcceptor>) {
     let _ = stream.set_nodelay(true);
-    let service = service_fn(move |request| site.clone().handle(request));
+    let service = service_fn(move |request| service.clone().handle(request));
     let _ = match tls {
         None => http1::Builder::new().serve_connection(TokioIo::new(stream), service).await,
         Some(tls) => {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{Era, Quirk, Script, merged, tool};
 
 /// The result of `initialize` or `server/discover`.
-pub fn introduction(script: &Script) -> Value {
+pub fn handshake_result(script: &Script) -> Value {
     let mut capabilities = json!({
         "tools": {"listChanged": true},
         "prompts": {"listChanged": true},

@@ -1,13 +1,13 @@
 //! A scripted MCP server, as a test holds it.
 
-mod brain;
 mod call;
 mod child;
+mod http_service;
 mod listener;
 mod lists;
+mod protocol;
 mod streams;
 mod tls;
-mod web;
 
 use std::fs;
 use std::path::Path;
@@ -16,9 +16,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use self::brain::Brain;
+use self::http_service::HttpService;
 use self::listener::Listener;
-use self::web::Site;
+use self::protocol::MockProtocol;
 use crate::{Era, Event, Ledger, Script, merged, until};
 
 /// How a server is reached.
@@ -67,9 +67,9 @@ impl Server {
         let dir = tempfile::Builder::new().prefix("scripted-").tempdir().expect("a folder");
         write_script(dir.path(), &script);
         let listener = (transport != Transport::Stdio).then(|| {
-            let site = Site::new(Brain::new(dir.path()), transport);
+            let service = HttpService::new(MockProtocol::new(dir.path()), transport);
             let tls = (transport == Transport::Tls).then(|| tls::acceptor(dir.path()));
-            Listener::new(Arc::new(site), tls)
+            Listener::new(Arc::new(service), tls)
         });
         Self { listener, transport, dir }
     }
@@ -119,18 +119,23 @@ impl Server {
     }
 
     /// Waits until the ledger holds `event`.
-    pub async fn sees(&self, event: Event) {
-        until(&format!("the server to see {event:?}"), || self.ledger().count(&event) > 0).await;
+    pub async fn wait_for_event(&self, event: Event) {
+        self.wait_for(&format!("{event:?}"), |ledger| ledger.count(&event) > 0).await;
+    }
+
+    /// Waits until `accept` takes the ledger. A timeout reports the ledger's events.
+    pub async fn wait_for(&self, what: &str, accept: impl Fn(&Ledger) -> bool) {
+        until(what, || self.ledger(), accept).await;
     }
 
     /// Waits until the call with this text runs.
-    pub async fn runs(&self, text: &str) {
-        self.sees(Event::Ran(text.to_owned())).await;
+    pub async fn wait_for_run(&self, text: &str) {
+        self.wait_for_event(Event::Ran(text.to_owned())).await;
     }
 
     /// Waits until none of the server's processes is left.
-    pub async fn is_gone(&self) {
-        until("the server's processes to end", || self.ledger().alive().is_empty()).await;
+    pub async fn wait_for_exit(&self) {
+        until("the server's processes to end", || self.ledger().alive(), Vec::is_empty).await;
     }
 
     /// Whether `pid` is one of this server's running processes. Linux only.
@@ -141,7 +146,7 @@ impl Server {
 
     /// Opens a gate, for good.
     pub fn open(&self, gate: &str) {
-        fs::write(brain::gate_file(self.dir.path(), gate), "").expect("a gate");
+        fs::write(protocol::gate_file(self.dir.path(), gate), "").expect("a gate");
     }
 
     /// Changes the script. A running child notices at the next list request.
@@ -150,18 +155,18 @@ impl Server {
         change(&mut script);
         write_script(self.dir.path(), &script);
         if let Some(listener) = &self.listener {
-            listener.site().brain.reload();
+            listener.service().protocol.reload();
         }
     }
 
     /// Makes an HTTP server forget its sessions.
     pub fn forget_sessions(&self) {
-        self.listener().site().forget_sessions();
+        self.listener().service().forget_sessions();
     }
 
     /// Cuts every connection of an HTTP server.
-    pub fn cut(&self) {
-        self.listener().cut();
+    pub fn drop_connections(&self) {
+        self.listener().drop_connections();
     }
 
     /// Makes an HTTP server refuse connections and lose its state, as if it were killed.
@@ -176,7 +181,7 @@ impl Server {
 
     /// Makes an HTTP server leave new requests unanswered, or take them up again.
     pub fn set_frozen(&self, frozen: bool) {
-        self.listener().site().frozen.send_replace(frozen);
+        self.listener().service().frozen.send_replace(frozen);
     }
 
     fn listener(&self) -> &Listener {

@@ -11,8 +11,8 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::brain::Frame;
-use super::web::Site;
+use super::http_service::HttpService;
+use super::protocol::Frame;
 use crate::Quirk;
 
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
@@ -30,7 +30,7 @@ pub fn endless(start: String) -> Body {
 
 /// Turns frames into events.
 pub struct Events {
-    site: Arc<Site>,
+    service: Arc<HttpService>,
     frames: Option<UnboundedReceiver<Frame>>,
     chunks: VecDeque<io::Result<Bytes>>,
     /// Whether the stream belongs to one request.
@@ -39,11 +39,15 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn new(site: &Arc<Site>, frames: UnboundedReceiver<Frame>, ends_at_reply: bool) -> Self {
-        let script = site.brain.script();
+    pub fn new(
+        service: &Arc<HttpService>,
+        frames: UnboundedReceiver<Frame>,
+        ends_at_reply: bool,
+    ) -> Self {
+        let script = service.protocol.script();
         let lingers = script.has(Quirk::LeavesStreamsOpen) || script.has(Quirk::JsonLines);
         let mut events = Self {
-            site: site.clone(),
+            service: service.clone(),
             frames: Some(frames),
             chunks: VecDeque::new(),
             ends_at_reply: ends_at_reply && !lingers,
@@ -56,7 +60,7 @@ impl Events {
     }
 
     pub fn write(&mut self, text: &str) {
-        let script = self.site.brain.script();
+        let script = self.service.protocol.script();
         let text = match (script.has(Quirk::CrLf), script.has(Quirk::Cr)) {
             (true, _) => text.replace('\n', "\r\n"),
             (_, true) => text.replace('\n', "\r"),
@@ -74,7 +78,7 @@ impl Events {
         let ends = self.ends_at_reply && matches!(frame, Frame::Reply(_));
         match frame {
             Frame::Message(text) | Frame::Reply(text) => {
-                if self.site.brain.script().has(Quirk::JsonLines) {
+                if self.service.protocol.script().has(Quirk::JsonLines) {
                     self.write(&format!("{text}\n"));
                 } else {
                     self.write(&format!(
@@ -88,7 +92,7 @@ impl Events {
                 self.endless = true;
             }
             Frame::Suspend => {
-                let id = self.site.suspend(self.frames.take().expect("a live stream"));
+                let id = self.service.suspend(self.frames.take().expect("a live stream"));
                 self.write(&format!("id: {id}\nretry: 10\ndata:\n\n"));
             }
             Frame::HangUp | Frame::Status(_) => self.frames = None,
@@ -100,7 +104,7 @@ impl Events {
     }
 
     async fn next(&mut self) -> Option<io::Result<Bytes>> {
-        let script = self.site.brain.script();
+        let script = self.service.protocol.script();
         loop {
             if let Some(chunk) = self.chunks.pop_front() {
                 if script.has(Quirk::SplitsLineEnds) {

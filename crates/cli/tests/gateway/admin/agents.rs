@@ -24,7 +24,7 @@ async fn a_changed_spec_restarts_only_what_changed() {
     assert_eq!(gateway.admin("PUT", SHOP, spec("two")).await.0, 200);
     assert_eq!(client.echo("kept__echo", "b").await, before.0);
     assert_ne!(client.echo("changed__echo", "b").await, before.1);
-    until("the old process to go", || !process::is_alive(before.1)).await;
+    process::wait_for_exit(&[before.1]).await;
 }
 
 #[tokio::test]
@@ -72,14 +72,14 @@ async fn servers_are_added_and_removed_one_at_a_time() {
     let (all, entry) = ("/v1/agents/shop/mcp-servers", server.entry_with(json!({"name": "s"})));
     assert_eq!(gateway.admin("POST", all, entry.clone()).await.0, 201);
     assert_eq!(gateway.admin("POST", all, entry).await.0, 409);
-    client.hears(TOOLS_CHANGED, 1).await;
+    client.wait_for_messages(TOOLS_CHANGED, 1).await;
     client.echo("s__echo", "a").await;
 
     let one = "/v1/agents/shop/mcp-servers/s";
     assert_eq!(gateway.admin("DELETE", one, NO_BODY).await.0, 204);
     assert_eq!(gateway.admin("DELETE", one, NO_BODY).await.0, 404);
     assert!(client.tools().await.is_empty());
-    server.is_gone().await;
+    server.wait_for_exit().await;
 }
 
 #[tokio::test]
@@ -172,13 +172,13 @@ async fn deleting_an_agent_ends_all_that_was_its_own() {
         [standing_stream(&gateway, &session).await.1, standing_stream(&gateway, &key).await.1];
     let client = shop(&gateway).await;
     let listening = client.listen(&[]).await.unwrap();
-    let (_, call) = in_flight(&client, "s__echo", &server, "never").await;
+    let (_, call) = start_gated_call(&client, "s__echo", &server, "never").await;
 
     assert_eq!(gateway.admin("DELETE", SHOP, NO_BODY).await.0, 204);
     join_all(streams.map(ends)).await;
     assert!(listening.reply().await.is_failure());
     assert_eq!(call.reply().await.failure(), Some("outcome_unknown"));
-    server.is_gone().await;
+    server.wait_for_exit().await;
     assert_eq!(gateway.status().await["servers"], json!([]));
 
     put_agent(&gateway, "shop", json!({})).await;

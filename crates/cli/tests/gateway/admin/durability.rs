@@ -48,10 +48,10 @@ async fn gateways_on_one_home_follow_each_other() {
 
     put_agent(&first, "shop", only(&server, json!({}))).await;
     let client = session.client(&second, Era::Modern).await;
-    eventually("the new server", async || client.tools().await.pop()).await;
+    eventually("the new server", async || client.tools().await, |tools| !tools.is_empty()).await;
     ok(&first, "DELETE", "/v1/agents/shop", NO_BODY).await;
     ends(stream).await;
-    server.is_gone().await;
+    server.wait_for_exit().await;
     assert_eq!(session.knock(&second).await, 401);
 }
 
@@ -109,11 +109,8 @@ async fn a_store_that_fails_later_closes_the_gateway_until_it_is_mended() {
     let gateway = serve(json!({})).await;
     let file = gateway.home().path().join("store.db");
     let becomes = async |status: u16| {
-        eventually(&format!("the status {status}"), async || {
-            let found = gateway.http().request("GET", "/mcp").send().await.status;
-            (found == status).then_some(())
-        })
-        .await;
+        let get = async || gateway.http().request("GET", "/mcp").send().await.status;
+        eventually(&format!("the status {status}"), get, |&found| found == status).await;
         gateway.http().request("GET", "/readyz").send().await.status
     };
     let draft = file.with_extension("draft");

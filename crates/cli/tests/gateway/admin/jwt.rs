@@ -64,7 +64,8 @@ async fn keys_are_followed_through_an_outage_and_a_rotation() {
     assert_mentions(&gateway.stderr(), "cannot fetch the keys");
     for signer in [&old, &new] {
         issuer.publish(&[signer]);
-        eventually("the key to count", async || (status(signer).await == 200).then_some(())).await;
+        eventually("the key to be accepted", async || status(signer).await, |&code| code == 200)
+            .await;
     }
     issuer.publish(&[]);
     assert_eq!([status(&old).await, status(&new).await], [401, 200]);

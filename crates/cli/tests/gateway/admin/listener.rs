@@ -120,7 +120,7 @@ async fn an_http2_client_that_grants_no_window_is_dropped() {
         }
         let unread = sender.send_request(request).await.unwrap();
         assert_eq!(unread.status(), 200);
-        until("the connection to be dropped", || sender.is_closed()).await;
+        until("the connection to be dropped", || sender.is_closed(), |&is_closed| is_closed).await;
     }
     assert!(post(&gateway, &trusted, "h2", "/mcp", greeting()).await["result"].is_object());
 }

@@ -1,7 +1,7 @@
 //! The admin API, and who may call what.
 
 mod agents;
-mod doors;
+mod authorization;
 mod durability;
 mod issuer;
 mod jwt;
@@ -89,5 +89,11 @@ async fn standing_stream(gateway: &Gateway, pass: &Pass) -> (String, http::Respo
 }
 
 async fn ends(mut stream: http::Response) {
-    within("the stream to end", async { while stream.event().await.is_some() {} }).await;
+    let events = std::cell::RefCell::new(Vec::new());
+    let drain = async {
+        while let Some(event) = stream.event().await {
+            events.borrow_mut().push(event);
+        }
+    };
+    within_observing("the stream to end", drain, || events.take()).await;
 }

@@ -48,7 +48,7 @@ async fn deleting_a_session_closes_its_streams_and_stops_its_servers() {
     assert_eq!(gateway.admin("GET", &path, NO_BODY).await.0, 404);
     ends(stream).await;
     assert!(listening.reply().await.is_failure());
-    until("its server to go", || !process::is_alive(pids.0)).await;
+    process::wait_for_exit(&[pids.0]).await;
     assert_eq!(other.echo("s__echo", "b").await, pids.1);
 }
 
@@ -78,7 +78,7 @@ async fn an_idle_session_lets_go_of_its_servers_and_goes_on() {
         .client(&gateway, Era::Modern)
         .await;
     let pid = client.echo("s__echo", "a").await;
-    until("its server to go", || !process::is_alive(pid)).await;
+    process::wait_for_exit(&[pid]).await;
     assert_ne!(client.echo("s__echo", "b").await, pid);
 }
 

@@ -22,7 +22,10 @@ async fn an_operator_decides_each_call_once() {
             [&approval["tool"], &approval["rule"], &approval["arguments"]["text"]],
             ["s__echo", "careful", &text]
         );
-        assert_mentions(client.hears(PROGRESS, 1).await[0].raw(), approval["id"].as_str().unwrap());
+        assert_mentions(
+            client.wait_for_messages(PROGRESS, 1).await[0].raw(),
+            approval["id"].as_str().unwrap(),
+        );
         let second = client.start_call("s__echo", json!({"text": text}));
         let other =
             waiting(&gateway, 2).await.into_iter().find(|it| it["id"] != approval["id"]).unwrap();
@@ -92,7 +95,7 @@ async fn nothing_that_a_caller_sends_approves_for_the_operator() {
         assert_eq!(sender.request("tools/call", params).await.code(), INVALID_PARAMS);
     }
     let retried = client.start("tools/call", merged(call("mine"), retry.clone()));
-    linger(0.3).await;
+    let_time_pass(0.3).await;
     assert!(!retried.is_answered() && server.ledger().total_runs() == 0);
     decide(&gateway, &approval, "approve").await;
     assert_eq!(retried.reply().await.text(), "mine");
@@ -103,7 +106,7 @@ async fn nothing_that_a_caller_sends_approves_for_the_operator() {
 
     let legacy = gateway.legacy().await;
     let pending = legacy.start_call("s__echo", json!({"text": "accepted"}));
-    assert_eq!(legacy.hears(ELICIT, 1).await[0]["params"]["mode"], "url");
+    assert_eq!(legacy.wait_for_messages(ELICIT, 1).await[0]["params"]["mode"], "url");
     decide(&gateway, &waiting(&gateway, 1).await[0], "deny").await;
     assert_denied(&pending.reply().await);
     assert_eq!(server.ledger().total_runs(), 1);
@@ -121,7 +124,7 @@ async fn a_caller_is_asked_in_either_era_and_once_for_all_rounds() {
                 .call("s__echo", plan("rounds", [Step::elicit("one"), Step::elicit("two")]))
                 .await;
             assert_eq!(reply.report()["answers"].as_array().map(Vec::len), Some(2), "{reply:?}");
-            let heard = client.heard(ELICIT);
+            let heard = client.received(ELICIT);
             assert_eq!(heard.len(), 3);
             ["echo", "It writes.", "rounds"]
                 .iter()
@@ -186,10 +189,8 @@ async fn the_command_decides_for_a_process_without_an_admin_api() {
     let home = home(under(&server, asking(json!({}))));
     let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
     let pending = client.start("tools/call", call("line\n\u{1b}[2J"));
-    let listed = eventually("an approval", async || {
-        Some(home.run(&["approvals"]).await.stdout).filter(|it| !it.is_empty())
-    })
-    .await;
+    let list = async || home.run(&["approvals"]).await.stdout;
+    let listed = eventually("an approval", list, |listed| !listed.is_empty()).await;
     assert!(listed.contains(r#"{"text":"line\n\u001b[2J"}"#), "{listed}");
     home.run(&["approvals", "approve", listed.split(' ').next().unwrap()]).await;
     assert!(!pending.reply().await.is_failure());
@@ -215,9 +216,9 @@ async fn an_untrusted_server_gets_no_write_and_no_start_without_approval() {
 
     for client in [gateway.legacy().await, gateway.modern()] {
         client.echo("s__peek", "reads").await;
-        assert!(client.heard(ELICIT).is_empty());
+        assert!(client.received(ELICIT).is_empty());
         client.echo("s__echo", "approved").await;
-        assert_mentions(client.heard(ELICIT)[0].raw(), "untrusted");
+        assert_mentions(client.received(ELICIT)[0].raw(), "untrusted");
     }
 }
 

@@ -18,13 +18,11 @@ async fn every_ending_is_recorded_and_can_be_filtered() {
     client.call("s__ask", json!({})).await;
     client.call("s__peek", plan("x", [Step::Error(-1)])).await;
     let pending = client.start_call("s__echo", plan("held", [Step::gate("never")]));
-    server.runs("held").await;
+    server.wait_for_run("held").await;
     client.cancel(&pending).await;
 
-    let all = eventually("four records", async || {
-        Some(records(&gateway, "").await).filter(|it| it.len() == 4)
-    })
-    .await;
+    let all =
+        eventually("four records", async || records(&gateway, "").await, |it| it.len() == 4).await;
     assert_eq!(fields(&all, "outcome"), ["ok", "denied", "error", "cancelled"]);
     assert_eq!(fields(&all, "decision"), ["allow", "deny", "allow", "allow"]);
     assert_eq!(fields(&all, "rule"), ["-", "shut", "-", "-"]);
@@ -97,7 +95,7 @@ async fn a_decision_is_on_disk_before_its_call_runs() {
     let _pending = client.start_call("s__echo", plan("held", [Step::gate("never")]));
     let approval = waiting(&gateway, 1).await.remove(0);
     decide(&gateway, &approval, "approve").await;
-    server.runs("held").await;
+    server.wait_for_run("held").await;
     drop(gateway);
     let record = &home.run(&["audit", "--json"]).await.json()["records"][0];
     assert_eq!(
@@ -115,7 +113,7 @@ async fn overload_is_never_silent() {
         let audit = json!({"audit": {"buffer": 1, "on_overload": on_overload}});
         let gateway = serve(merged(only(&server, json!({})), audit)).await;
         let (client, mut made, mut refused) = (gateway.modern(), 0, 0);
-        let (all, lost) = eventually("the buffer to fill", async || {
+        let (all, lost) = retry("the buffer to fill", async || {
             for _ in 0..CALLS {
                 refused += usize::from(
                     client.call("s__echo", json!({"text": on_overload})).await.failure()
@@ -125,14 +123,15 @@ async fn overload_is_never_silent() {
             made += CALLS;
             let all = records(&gateway, "limit=1000").await;
             let lost: u64 = all.iter().filter_map(|record| record["lost"].as_u64()).sum();
-            (lost > 0).then_some((all, lost as usize))
+            if lost > 0 {
+                Ok((all, lost as usize))
+            } else {
+                Err(format!("{made} calls, none lost"))
+            }
         })
         .await;
         assert_eq!(fields(&all, "event").iter().filter(|it| **it == "call").count() + lost, made);
-        until("the loss to be logged", || {
-            gateway.stderr().contains("audit records are being lost")
-        })
-        .await;
+        gateway.wait_for_log("audit records are being lost").await;
         let recorded = fields(&all, "outcome").iter().filter(|it| **it == "ok").count();
         assert_eq!(
             (refused > 0, server.ledger().runs(on_overload) == recorded),
@@ -152,10 +151,7 @@ async fn old_records_go_by_age_and_by_size() {
     let gateway =
         serve(merged(only(&server, json!({})), json!({"audit": {"retention": 0.2}}))).await;
     gateway.modern().echo("s__echo", "x").await;
-    eventually("the record to expire", async || {
-        records(&gateway, "").await.is_empty().then_some(())
-    })
-    .await;
+    eventually("the record to expire", async || records(&gateway, "").await, Vec::is_empty).await;
 }
 
 #[tokio::test]

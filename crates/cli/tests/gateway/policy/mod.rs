@@ -32,11 +32,11 @@ async fn admin(gateway: &Gateway, method: &str, path: &str, body: Option<Value>)
 
 /// Waits until exactly this many calls wait for an operator.
 async fn waiting(gateway: &Gateway, count: usize) -> Vec<Value> {
-    eventually(&format!("{count} approvals"), async || {
+    let list = async || {
         let listed = admin(gateway, "GET", "/v1/approvals", None).await.1;
-        listed["approvals"].as_array().filter(|all| all.len() == count).cloned()
-    })
-    .await
+        listed["approvals"].as_array().unwrap_or_else(|| panic!("{listed:?}")).clone()
+    };
+    eventually(&format!("{count} approvals"), list, |all| all.len() == count).await
 }
 
 async fn decide(gateway: &Gateway, approval: &Value, decision: &str) -> u16 {

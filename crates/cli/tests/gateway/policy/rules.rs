@@ -44,12 +44,12 @@ async fn a_reload_changes_the_rules_and_a_faulty_one_keeps_them() {
     gateway
         .home()
         .configure(config(under(&server, json!([{"tools": "s__echo", "action": "deny"}]))));
-    client.hears(TOOLS_CHANGED, 1).await;
+    client.wait_for_messages(TOOLS_CHANGED, 1).await;
     assert_eq!(sorted(client.tools().await), ["s__ask", "s__peek"]);
     assert_eq!(client.echo("s__peek", "same process").await, pid);
 
     gateway.home().configure(config(under(&server, json!([{"when": "arg.x", "action": "allow"}]))));
-    until("the fault to be logged", || gateway.stderr().contains("no variable `arg`")).await;
+    gateway.wait_for_log("no variable `arg`").await;
     assert_denied(&client.call("s__echo", text("after")).await);
     assert_eq!(gateway.home().run(&["config", "check"]).await.code, Some(2));
 }
@@ -103,19 +103,22 @@ async fn redaction_covers_all_that_a_call_says() {
         let reply = client.start_call("s__echo", plan("at 123456789", steps)).reply().await;
         assert_eq!(reply.text(), "a [REDACTED]0");
         assert_mentions(reply.raw(), r#"{"type":"[REDACTED]","[REDACTED]":["[REDACTED]",1.10]}"#);
-        assert_eq!(client.hears(PROGRESS, 1).await[0]["params"]["message"], "at [REDACTED]");
+        assert_eq!(
+            client.wait_for_messages(PROGRESS, 1).await[0]["params"]["message"],
+            "at [REDACTED]"
+        );
 
         if client.era() == Era::Legacy {
             client.listen(&[]).await;
             client.request("logging/setLevel", json!({"level": "info"})).await;
             client.call("s__echo", plan("log 123456789", [Step::Log("error".to_owned())])).await;
-            let logged = client.hears("notifications/message", 1).await;
+            let logged = client.wait_for_messages("notifications/message", 1).await;
             assert_eq!(logged[0]["params"]["data"], "log [REDACTED]");
         }
         let failed = client.call("s__echo", plan("no 123456789", [Step::Error(-32000)])).await;
         assert_eq!(failed["error"]["message"], "no [REDACTED]");
         client.call("s__ask", plan("asks", [Step::elicit("is it 123456789")])).await;
-        assert_eq!(client.heard(ELICIT)[0]["params"]["message"], "is it [REDACTED]");
+        assert_eq!(client.received(ELICIT)[0]["params"]["message"], "is it [REDACTED]");
     }
 }
 

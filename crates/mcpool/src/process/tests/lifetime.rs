@@ -12,7 +12,7 @@ fn is_running(pid: u32) -> bool {
 }
 
 async fn until_gone(pid: &str) {
-    until("the process is gone", || !is_running(pid.parse().unwrap())).await;
+    mcpool_testkit::process::wait_for_exit(&[pid.parse().unwrap()]).await;
 }
 
 #[tokio::test]
@@ -162,8 +162,9 @@ mod linux {
             let grandchild = line(&mut stdout).await;
             let old = watchdog_of(std::process::id()).unwrap();
             send(old, Signal::KILL);
-            until("a new watchdog runs", || {
-                watchdog_of(std::process::id()).is_some_and(|new| new != old)
+            let watchdog = || watchdog_of(std::process::id());
+            mcpool_testkit::until("a new watchdog", watchdog, |new| {
+                new.is_some_and(|new| new != old)
             })
             .await;
             let (second, ..) = shell(&spawner, "exec sleep 120").await;

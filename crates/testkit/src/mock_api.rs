@@ -17,13 +17,13 @@ use tokio::task::JoinSet;
 use crate::Received;
 
 /// A model API on loopback. It runs on the current Tokio runtime until it is dropped.
-pub struct Model {
+pub struct MockApi {
     url: String,
     received: Arc<Mutex<Vec<Received>>>,
     _server: JoinSet<()>,
 }
 
-impl Model {
+impl MockApi {
     /// Answers the body of each request with a status and a body.
     pub async fn new(answer: impl Fn(&Value) -> (u16, Value) + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");

@@ -1,6 +1,6 @@
 //! `tools` and `call` beside a running gateway.
 
-use mcpool_testkit::{Home, Script, Server, until};
+use mcpool_testkit::{Home, Script, Server};
 use serde_json::json;
 
 use crate::home;
@@ -65,7 +65,7 @@ async fn they_use_no_gateway_that_runs_another_config_or_takes_another_token() {
     home.configure(config("renamed"));
     let call = ["call", "renamed__echo", "text=c"];
     starts_its_own(home.command(&call)).await;
-    until("the reload", || gateway.stderr().contains("reloaded the config")).await;
+    gateway.wait_for_log("reloaded the config").await;
     assert!(!starts_its_own(home.command(&call)).await);
 }
 

@@ -9,36 +9,36 @@ use tokio::process::Child;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinHandle};
 
-use super::{ClientOptions, Shared};
+use super::{ClientOptions, ClientState};
 use crate::http::{Http, Request, Response, mirrored_headers};
 use crate::process::{self, Signal};
 use crate::{ADMIN_TOKEN, Era, Home, Message, until, within};
 
-pub struct Link {
-    way: Way,
+pub struct ClientTransport {
+    channel: Channel,
     tasks: Mutex<Vec<AbortHandle>>,
     /// Kept for as long as a child uses it.
     _home: Option<Home>,
 }
 
-enum Way {
+enum Channel {
     Http { http: Http, path: String, session: Mutex<Option<String>> },
     Sse { http: Http, path: String, stream: Mutex<Option<Box<Response>>> },
     Stdio { child: Mutex<Box<Child>>, input: Mutex<Option<mpsc::UnboundedSender<String>>> },
 }
 
-impl Link {
-    fn new(way: Way) -> Self {
-        Self { way, tasks: Mutex::default(), _home: None }
+impl ClientTransport {
+    fn new(channel: Channel) -> Self {
+        Self { channel, tasks: Mutex::default(), _home: None }
     }
 
     pub fn http(http: Http, options: &ClientOptions) -> Self {
-        let path = match (&options.door, &options.agent) {
+        let path = match (&options.endpoint, &options.agent) {
             (Some((path, _)), _) => path.clone(),
             (None, Some(agent)) => format!("/v1/agents/{agent}/mcp"),
             (None, None) => "/mcp".to_owned(),
         };
-        Self::new(Way::Http { http, path, session: Mutex::default() })
+        Self::new(Channel::Http { http, path, session: Mutex::default() })
     }
 
     pub async fn sse(http: Http) -> Self {
@@ -51,7 +51,7 @@ impl Link {
                 break event.data;
             }
         };
-        Self::new(Way::Sse { http, path, stream: Mutex::new(Some(Box::new(stream))) })
+        Self::new(Channel::Sse { http, path, stream: Mutex::new(Some(Box::new(stream))) })
     }
 
     pub fn stdio(mut child: Child) -> Self {
@@ -62,7 +62,10 @@ impl Link {
                 let _ = stdin.write_all((line + "\n").as_bytes()).await;
             }
         });
-        Self::new(Way::Stdio { child: Mutex::new(Box::new(child)), input: Mutex::new(Some(input)) })
+        Self::new(Channel::Stdio {
+            child: Mutex::new(Box::new(child)),
+            input: Mutex::new(Some(input)),
+        })
     }
 
     pub fn at(self, home: Home) -> Self {
@@ -79,41 +82,40 @@ impl Link {
 
     /// Ends `mcpool stdio` with a signal, or else by closing its input.
     pub async fn end(&self, signal: Option<Signal>) -> Option<i32> {
-        let Way::Stdio { child, input } = &self.way else { panic!("not a stdio client") };
+        let Channel::Stdio { child, input } = &self.channel else { panic!("not a stdio client") };
         match signal {
             Some(signal) => process::signal(child.lock().id().expect("a live child"), signal),
             None => drop(input.lock().take()),
         }
         let status = || child.lock().try_wait().expect("a child");
-        until("mcpool stdio to exit", || status().is_some()).await;
-        status()?.code()
+        until("the exit status of mcpool stdio", status, Option::is_some).await?.code()
     }
 
     /// Drops every connection without a farewell, as a crashed client would.
     pub fn close(&self) {
         self.tasks.lock().drain(..).for_each(|task| task.abort());
-        if let Way::Stdio { child, .. } = &self.way {
+        if let Channel::Stdio { child, .. } = &self.channel {
             let _ = child.lock().start_kill();
         }
     }
 }
 
-impl Shared {
+impl ClientState {
     /// Reads the one stream that carries everything, where there is one.
     pub(super) fn start_reading(self: &Arc<Self>) {
         let client = self.clone();
-        match &self.link.way {
-            Way::Http { .. } => {}
-            Way::Sse { stream, .. } => {
+        match &self.transport.channel {
+            Channel::Http { .. } => {}
+            Channel::Sse { stream, .. } => {
                 let mut stream = stream.lock().take().expect("a stream");
-                self.link.spawn(async move {
+                self.transport.spawn(async move {
                     client.read_stream(&mut stream).await;
                     client.waiting.lock().clear();
                 });
             }
-            Way::Stdio { child, .. } => {
+            Channel::Stdio { child, .. } => {
                 let stdout = child.lock().stdout.take().expect("a piped output");
-                self.link.spawn(async move {
+                self.transport.spawn(async move {
                     let mut lines = BufReader::with_capacity(1 << 16, stdout).lines();
                     while let Ok(Some(line)) = lines.next_line().await {
                         client.deliver(Message::new(line));
@@ -131,12 +133,12 @@ impl Shared {
     }
 
     pub(super) async fn open_listening_stream(self: &Arc<Self>) {
-        if let Way::Http { .. } = self.link.way {
+        if let Channel::Http { .. } = self.transport.channel {
             let mut stream =
                 self.bodiless("GET").header("accept", "text/event-stream").send().await;
             assert_eq!(stream.status, 200, "the listening stream");
             let client = self.clone();
-            self.link.spawn(async move { client.read_stream(&mut stream).await });
+            self.transport.spawn(async move { client.read_stream(&mut stream).await });
         }
     }
 
@@ -146,13 +148,13 @@ impl Shared {
         message: Message,
         awaited: Option<String>,
     ) -> Option<JoinHandle<()>> {
-        if let Way::Stdio { input, .. } = &self.link.way {
+        if let Channel::Stdio { input, .. } = &self.transport.channel {
             let _ = input.lock().as_ref().expect("an open input").send(message.raw().to_owned());
             return None;
         }
         let request = self.post(&message, message.raw().to_owned());
         let client = self.clone();
-        Some(self.link.spawn(async move {
+        Some(self.transport.spawn(async move {
             if let Some(instead) = client.exchange(request).await
                 && let Some(waiter) = awaited.and_then(|id| client.waiting.lock().remove(&id))
             {
@@ -168,9 +170,9 @@ impl Shared {
             Ok(response) => response,
             Err(error) => return Some(format!("the request failed: {error}")),
         };
-        match (&self.link.way, response.header("mcp-session-id")) {
-            (Way::Sse { .. }, _) if response.status == 202 => return None,
-            (Way::Http { session, .. }, Some(id)) => *session.lock() = Some(id.to_owned()),
+        match (&self.transport.channel, response.header("mcp-session-id")) {
+            (Channel::Sse { .. }, _) if response.status == 202 => return None,
+            (Channel::Http { session, .. }, Some(id)) => *session.lock() = Some(id.to_owned()),
             _ => {}
         }
         if response.is_stream() {
@@ -187,14 +189,14 @@ impl Shared {
     }
 
     fn endpoint(&self) -> (&Http, &str) {
-        match &self.link.way {
-            Way::Http { http, path, .. } | Way::Sse { http, path, .. } => (http, path),
-            Way::Stdio { .. } => panic!("not an HTTP client"),
+        match &self.transport.channel {
+            Channel::Http { http, path, .. } | Channel::Sse { http, path, .. } => (http, path),
+            Channel::Stdio { .. } => panic!("not an HTTP client"),
         }
     }
 
     fn identify(&self, mut request: Request) -> Request {
-        if let Way::Http { session, .. } = &self.link.way
+        if let Channel::Http { session, .. } = &self.transport.channel
             && let Some(id) = &*session.lock()
         {
             request = request.header("mcp-session-id", id);
@@ -203,7 +205,7 @@ impl Shared {
                 request = request.header("mcp-protocol-version", &self.options.version);
             }
         }
-        match &self.options.door {
+        match &self.options.endpoint {
             Some((_, token)) => request.bearer(token),
             None if self.options.agent.is_some() => request.bearer(ADMIN_TOKEN),
             None => request,

@@ -23,7 +23,7 @@ use url::{Url, form_urlencoded};
 
 use crate::http::Http;
 
-type Fields = HashMap<String, String>;
+type Form = HashMap<String, String>;
 type Response = http::Response<Full<Bytes>>;
 
 /// Who consented, and to what.
@@ -35,9 +35,9 @@ struct Consent {
 
 /// What an [`Authority`] has seen, and how it behaves.
 #[derive(Default)]
-pub struct Books {
+pub struct OAuthState {
     /// `expires_in` of the tokens that it issues.
-    pub token_life: Option<f64>,
+    pub token_lifetime: Option<f64>,
     /// Whether a refresh token stays valid and is not sent again. Otherwise it works once.
     pub keeps_refresh_token: bool,
     /// Whether the token endpoint answers 503.
@@ -45,19 +45,19 @@ pub struct Books {
     /// The client registrations.
     pub registrations: usize,
     /// The forms posted to the token endpoint.
-    pub token_requests: Vec<Fields>,
+    pub token_requests: Vec<Form>,
     /// Every token that it has issued.
     pub issued: Vec<String>,
     /// The tokens that it was asked to revoke.
     pub revoked: Vec<String>,
     /// The MCP requests that it answered with 401.
-    pub refusals: usize,
-    codes: HashMap<String, (Consent, Fields)>,
+    pub unauthorized_requests: usize,
+    codes: HashMap<String, (Consent, Form)>,
     access: HashMap<String, Consent>,
     refresh: HashMap<String, Consent>,
 }
 
-impl Books {
+impl OAuthState {
     /// The requests to refresh a token, good or bad.
     pub fn refreshes(&self) -> usize {
         self.token_requests.iter().filter(|form| form["grant_type"] == "refresh_token").count()
@@ -80,62 +80,65 @@ impl Books {
     }
 }
 
-struct Site {
+struct OAuthService {
     origin: String,
-    books: Mutex<Books>,
+    state: Mutex<OAuthState>,
     is_held: watch::Sender<bool>,
 }
 
 /// Its tools are `whoami`, `write` (which needs that scope), `leak` (which fails, quoting the
 /// token) and `of_<account>`.
-pub struct Authority {
-    site: Arc<Site>,
+pub struct OAuthServer {
+    shared: Arc<OAuthService>,
     _accepting: AbortOnDropHandle<()>,
 }
 
-impl Authority {
+impl OAuthServer {
     /// Starts one.
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
         let origin = format!("http://{}", listener.local_addr().expect("an address"));
-        let site =
-            Arc::new(Site { origin, books: Mutex::default(), is_held: watch::Sender::new(false) });
-        let serving = site.clone();
+        let shared = Arc::new(OAuthService {
+            origin,
+            state: Mutex::default(),
+            is_held: watch::Sender::new(false),
+        });
+        let serving = shared.clone();
         let accepting = tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
-                let site = serving.clone();
-                let service = service_fn(move |request| site.clone().handle(request));
+                let shared = serving.clone();
+                let service = service_fn(move |request| shared.clone().handle(request));
                 tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
             }
         });
-        Self { site, _accepting: AbortOnDropHandle::new(accepting) }
+        Self { shared, _accepting: AbortOnDropHandle::new(accepting) }
     }
 
     /// The origin, which is also the `resource` that it publishes.
     pub fn origin(&self) -> &str {
-        &self.site.origin
+        &self.shared.origin
     }
 
     /// The MCP endpoint.
     pub fn url(&self) -> String {
-        format!("{}/mcp", self.site.origin)
+        format!("{}/mcp", self.shared.origin)
     }
 
     /// Its state. Let go of it before the next `await`.
-    pub fn books(&self) -> MutexGuard<'_, Books> {
-        self.site.books.lock()
+    pub fn state(&self) -> MutexGuard<'_, OAuthState> {
+        self.shared.state.lock()
     }
 
     /// While held, the token endpoint acts on a request but does not answer.
     pub fn hold(&self, is_held: bool) {
-        self.site.is_held.send_replace(is_held);
+        self.shared.is_held.send_replace(is_held);
     }
 
     /// Makes a token that the MCP server takes as `account`'s.
     pub fn personal_token(&self, account: &str) -> String {
-        let mut books = self.books();
-        let token = books.issue("personal");
-        books
+        let mut state = self.state();
+        let token = state.issue("personal");
+        state
             .access
             .insert(token.clone(), Consent { account: account.into(), scope: "read".into() });
         token
@@ -165,11 +168,11 @@ fn with_header(mut response: Response, name: &'static str, value: &str) -> Respo
     response
 }
 
-fn fields(text: &[u8]) -> Fields {
+fn parse_form(text: &[u8]) -> Form {
     form_urlencoded::parse(text).into_owned().collect()
 }
 
-impl Site {
+impl OAuthService {
     async fn handle(
         self: Arc<Self>,
         request: http::Request<Incoming>,
@@ -193,19 +196,19 @@ impl Site {
                 }),
             ),
             (_, "/register") => {
-                self.books.lock().registrations += 1;
+                self.state.lock().registrations += 1;
                 answer(201, json!({"client_id": "registered"}))
             }
             (_, "/authorize") => {
-                self.authorize(fields(head.uri.query().unwrap_or_default().as_bytes()))
+                self.authorize(parse_form(head.uri.query().unwrap_or_default().as_bytes()))
             }
             (_, "/token") => {
-                let response = self.token(fields(&body));
+                let response = self.token(parse_form(&body));
                 let _ = self.is_held.subscribe().wait_for(|is_held| !is_held).await;
                 response
             }
             (_, "/revoke") => {
-                self.books.lock().revoked.extend(fields(&body).remove("token"));
+                self.state.lock().revoked.extend(parse_form(&body).remove("token"));
                 answer(200, json!({}))
             }
             ("POST", "/mcp") => {
@@ -217,25 +220,25 @@ impl Site {
         })
     }
 
-    fn authorize(&self, query: Fields) -> Response {
-        let mut books = self.books.lock();
-        let code = books.issue("code");
+    fn authorize(&self, query: Form) -> Response {
+        let mut state = self.state.lock();
+        let code = state.issue("code");
         let mut back = Url::parse(&query["redirect_uri"]).expect("a redirect URI");
         back.query_pairs_mut().append_pair("code", &code).append_pair("state", &query["state"]);
         let consent = Consent { account: query["account"].clone(), scope: query["scope"].clone() };
-        books.codes.insert(code, (consent, query));
+        state.codes.insert(code, (consent, query));
         with_header(answer(302, json!({})), "location", back.as_str())
     }
 
-    fn token(&self, form: Fields) -> Response {
-        let mut books = self.books.lock();
-        books.token_requests.push(form.clone());
-        if books.is_down {
+    fn token(&self, form: Form) -> Response {
+        let mut state = self.state.lock();
+        state.token_requests.push(form.clone());
+        if state.is_down {
             return answer(503, json!({}));
         }
         let consent = match &*form["grant_type"] {
             "authorization_code" => {
-                books.codes.remove(&form["code"]).and_then(|(consent, asked)| {
+                state.codes.remove(&form["code"]).and_then(|(consent, asked)| {
                     let proof =
                         URL_SAFE_NO_PAD.encode(digest(&SHA256, form["code_verifier"].as_bytes()));
                     (proof == asked["code_challenge"]
@@ -243,10 +246,10 @@ impl Site {
                         .then_some(consent)
                 })
             }
-            "refresh_token" if books.keeps_refresh_token => {
-                books.refresh.get(&form["refresh_token"]).cloned()
+            "refresh_token" if state.keeps_refresh_token => {
+                state.refresh.get(&form["refresh_token"]).cloned()
             }
-            "refresh_token" => books.refresh.remove(&form["refresh_token"]),
+            "refresh_token" => state.refresh.remove(&form["refresh_token"]),
             _ => (form.get("client_secret").map(String::as_str) == Some("the-machine-knows")).then(
                 || Consent { account: form["client_id"].clone(), scope: form["scope"].clone() },
             ),
@@ -255,24 +258,23 @@ impl Site {
             let echoed = format!("nothing is known of {:?}", form.values().collect::<Vec<_>>());
             return answer(400, json!({"error": "invalid_grant", "error_description": echoed}));
         };
-        let token = books.issue("access");
-        books.access.insert(token.clone(), consent.clone());
-        let mut granted =
-            json!({"access_token": token, "token_type": "Bearer", "expires_in": books.token_life});
+        let token = state.issue("access");
+        state.access.insert(token.clone(), consent.clone());
+        let mut granted = json!({"access_token": token, "token_type": "Bearer", "expires_in": state.token_lifetime});
         if form["grant_type"] == "authorization_code"
-            || (form["grant_type"] == "refresh_token" && !books.keeps_refresh_token)
+            || (form["grant_type"] == "refresh_token" && !state.keeps_refresh_token)
         {
-            let token = books.issue("refresh");
-            books.refresh.insert(token.clone(), consent);
+            let token = state.issue("refresh");
+            state.refresh.insert(token.clone(), consent);
             granted["refresh_token"] = token.into();
         }
         answer(200, granted)
     }
 
     fn serve(&self, token: &str, request: &Value) -> Response {
-        let mut books = self.books.lock();
-        let Some(Consent { account, scope }) = books.access.get(token) else {
-            books.refusals += 1;
+        let mut state = self.state.lock();
+        let Some(Consent { account, scope }) = state.access.get(token) else {
+            state.unauthorized_requests += 1;
             let metadata = format!("{}/.well-known/oauth-protected-resource", self.origin);
             let challenge = format!(r#"Bearer resource_metadata="{metadata}", scope="read""#);
             return with_header(answer(401, json!({})), "www-authenticate", &challenge);

@@ -30,9 +30,9 @@ pub enum Frame {
     Die,
 }
 
-pub type Out = mpsc::UnboundedSender<Frame>;
+pub type FrameSender = mpsc::UnboundedSender<Frame>;
 
-pub fn send(out: &Out, message: Value) {
+pub fn send(out: &FrameSender, message: Value) {
     let _ = out.send(Frame::Message(merged(json!({"jsonrpc": "2.0"}), message).to_string()));
 }
 
@@ -55,21 +55,21 @@ pub struct Peer {
 pub struct PeerState {
     initialized: bool,
     /// Where a legacy server sends what belongs to no request.
-    pub listening: Option<Out>,
-    followed: HashSet<String>,
-    listens: Vec<Listen>,
+    pub listening: Option<FrameSender>,
+    subscribed: HashSet<String>,
+    listens: Vec<ListenStream>,
     /// Dropping a sender cancels the request with that id.
     running: HashMap<String, oneshot::Sender<()>>,
     pub questions: HashMap<String, oneshot::Sender<Message>>,
 }
 
-struct Listen {
+struct ListenStream {
     id: Value,
     filter: Value,
-    out: Out,
+    out: FrameSender,
 }
 
-pub struct Brain {
+pub struct MockProtocol {
     pub dir: PathBuf,
     pub ledger: Writer,
     script: Mutex<Arc<Script>>,
@@ -78,7 +78,7 @@ pub struct Brain {
     pub tasks: Mutex<HashMap<String, String>>,
 }
 
-impl Brain {
+impl MockProtocol {
     pub fn new(dir: &Path) -> Arc<Self> {
         Arc::new(Self {
             dir: dir.to_owned(),
@@ -99,7 +99,7 @@ impl Brain {
         }
     }
 
-    pub fn new_peer(&self, name: String, listening: Option<Out>) -> Arc<Peer> {
+    pub fn new_peer(&self, name: String, listening: Option<FrameSender>) -> Arc<Peer> {
         let state = Mutex::new(PeerState { listening, ..PeerState::default() });
         let peer = Arc::new(Peer { name, state });
         let mut peers = self.peers.lock();
@@ -112,16 +112,16 @@ impl Brain {
         gate_file(&self.dir, gate).exists()
     }
 
-    pub async fn pass(&self, gate: &str) {
+    pub async fn wait_at_gate(&self, gate: &str) {
         while !self.is_open(gate) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     }
 
     /// Handles one message. Whatever belongs to it goes to `out`.
-    pub fn receive(self: &Arc<Self>, peer: &Arc<Peer>, message: Message, out: Out) {
+    pub fn receive(self: &Arc<Self>, peer: &Arc<Peer>, message: Message, out: FrameSender) {
         if message.is_request() {
-            if let Some(reply) = self.refusal(peer, &message) {
+            if let Some(reply) = self.era_violation(peer, &message) {
                 let _ = out.send(Frame::Reply(reply));
             } else {
                 self.serve(peer, message, out);
@@ -135,7 +135,7 @@ impl Brain {
     }
 
     /// Holds the gateway to the rules of the server's era.
-    fn refusal(&self, peer: &Peer, request: &Message) -> Option<String> {
+    fn era_violation(&self, peer: &Peer, request: &Message) -> Option<String> {
         let script = self.script();
         let meta = &request["params"]["_meta"];
         let (code, why) = match (script.era, request.method()) {
@@ -152,7 +152,7 @@ impl Brain {
         Some(error(&request["id"], code, why))
     }
 
-    fn serve(self: &Arc<Self>, peer: &Arc<Peer>, request: Message, out: Out) {
+    fn serve(self: &Arc<Self>, peer: &Arc<Peer>, request: Message, out: FrameSender) {
         let script = self.script();
         let id = &request["id"];
         let reply = match (script.era, request.method()) {
@@ -198,17 +198,17 @@ impl Brain {
         let result = match (script.era, request.method()) {
             (Era::Legacy, "initialize") => {
                 peer.state.lock().initialized = true;
-                lists::introduction(&script)
+                lists::handshake_result(&script)
             }
-            (Era::Modern, "server/discover") => lists::introduction(&script),
+            (Era::Modern, "server/discover") => lists::handshake_result(&script),
             (_, "ping" | "logging/setLevel") => json!({}),
             (_, "resources/subscribe") => {
-                peer.state.lock().followed.insert(uri.clone());
+                peer.state.lock().subscribed.insert(uri.clone());
                 self.ledger.record(Event::Subscribed(uri));
                 json!({})
             }
             (_, "resources/unsubscribe") => {
-                peer.state.lock().followed.remove(&uri);
+                peer.state.lock().subscribed.remove(&uri);
                 self.ledger.record(Event::Unsubscribed(uri));
                 json!({})
             }
@@ -250,31 +250,31 @@ impl Brain {
     }
 
     /// Runs a request that lasts and can be cancelled.
-    fn spawn(self: &Arc<Self>, peer: &Arc<Peer>, request: Message, out: Out) {
+    fn spawn(self: &Arc<Self>, peer: &Arc<Peer>, request: Message, out: FrameSender) {
         let key = request["id"].to_string();
         let (running, cancel) = oneshot::channel();
         if peer.state.lock().running.insert(key.clone(), running).is_some() {
             let _ = out.send(Frame::Reply(error(&request["id"], -32600, "that id is in use")));
             return;
         }
-        let (brain, peer) = (self.clone(), peer.clone());
+        let (protocol, peer) = (self.clone(), peer.clone());
         tokio::spawn(async move {
             let cancelled = async {
                 tokio::select! {
                     _ = cancel => {}
-                    () = out.closed(), if brain.script().era == Era::Modern => {}
+                    () = out.closed(), if protocol.script().era == Era::Modern => {}
                 }
             };
             if request.method() == "subscriptions/listen" {
-                brain.listen(&peer, &request, &out, cancelled).await;
+                protocol.listen(&peer, &request, &out, cancelled).await;
             } else {
-                Call::new(&brain, &peer, &request, &out).run(cancelled).await;
+                Call::new(&protocol, &peer, &request, &out).run(cancelled).await;
             }
             peer.state.lock().running.remove(&key);
         });
     }
 
-    async fn listen(&self, peer: &Peer, request: &Message, out: &Out, end: impl Future) {
+    async fn listen(&self, peer: &Peer, request: &Message, out: &FrameSender, end: impl Future) {
         let id = match &request["id"] {
             Value::Number(id) if self.script().has(Quirk::QuotesSubscriptionIds) => {
                 json!(id.to_string())
@@ -286,7 +286,7 @@ impl Brain {
             serde_json::from_value(filter["resourceSubscriptions"].clone()).unwrap_or_default();
         let params = json!({"_meta": {SUBSCRIPTION_KEY: id}, "notifications": filter});
         send(out, json!({"method": "notifications/subscriptions/acknowledged", "params": params}));
-        peer.state.lock().listens.push(Listen { id: id.clone(), filter, out: out.clone() });
+        peer.state.lock().listens.push(ListenStream { id: id.clone(), filter, out: out.clone() });
         self.ledger.record(Event::Listening);
         uris.iter().for_each(|uri| self.ledger.record(Event::Subscribed(uri.clone())));
         end.await;
@@ -306,7 +306,7 @@ impl Brain {
         let wanted = |filter: &Value| {
             filter["resourceSubscriptions"].as_array().is_some_and(|all| all.contains(&json!(uri)))
         };
-        self.announce(&notification, |peer| peer.followed.contains(uri), wanted);
+        self.announce(&notification, |peer| peer.subscribed.contains(uri), wanted);
     }
 
     fn announce(

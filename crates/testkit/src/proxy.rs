@@ -66,47 +66,47 @@ fn mutual_acceptor(dir: &Path) -> Result<TlsAcceptor, Box<dyn std::error::Error>
 }
 
 /// A loopback port whose connections all lead to one other.
-pub struct Front {
+pub struct Proxy {
     /// Where it listens.
     pub address: SocketAddr,
-    heads: Arc<Mutex<Vec<String>>>,
+    request_heads: Arc<Mutex<Vec<String>>>,
     _accepting: AbortOnDropHandle<()>,
 }
 
-impl Front {
+impl Proxy {
     /// Takes TLS from clients with a certificate of this CA.
     pub async fn mutual_tls(certificates: &Certificates, target: SocketAddr) -> Self {
         Self::start(Some(certificates.acceptor.clone()), target).await
     }
 
     /// An HTTP proxy that takes every host to mean `target`.
-    pub async fn proxy(target: SocketAddr) -> Self {
+    pub async fn http(target: SocketAddr) -> Self {
         Self::start(None, target).await
     }
 
     /// The head of the first request on each of a proxy's connections.
-    pub fn heads(&self) -> Vec<String> {
-        self.heads.lock().clone()
+    pub fn request_heads(&self) -> Vec<String> {
+        self.request_heads.lock().clone()
     }
 
     async fn start(tls: Option<TlsAcceptor>, target: SocketAddr) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
-        let (address, heads) = (listener.local_addr().expect("an address"), Arc::default());
-        let seen = Arc::clone(&heads);
+        let (address, request_heads) = (listener.local_addr().expect("an address"), Arc::default());
+        let seen = Arc::clone(&request_heads);
         let accepting = tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
-                tokio::spawn(pass_on(socket, tls.clone(), target, Arc::clone(&seen)));
+                tokio::spawn(forward(socket, tls.clone(), target, Arc::clone(&seen)));
             }
         });
-        Self { address, heads, _accepting: AbortOnDropHandle::new(accepting) }
+        Self { address, request_heads, _accepting: AbortOnDropHandle::new(accepting) }
     }
 }
 
-async fn pass_on(
+async fn forward(
     mut client: TcpStream,
     tls: Option<TlsAcceptor>,
     target: SocketAddr,
-    heads: Arc<Mutex<Vec<String>>>,
+    request_heads: Arc<Mutex<Vec<String>>>,
 ) -> io::Result<(u64, u64)> {
     let mut server = TcpStream::connect(target).await?;
     if let Some(tls) = tls {
@@ -116,7 +116,7 @@ async fn pass_on(
     while !head.ends_with(b"\r\n\r\n") {
         head.push(client.read_u8().await?);
     }
-    heads.lock().push(String::from_utf8_lossy(&head).into_owned());
+    request_heads.lock().push(String::from_utf8_lossy(&head).into_owned());
     match head.starts_with(b"CONNECT ") {
         true => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?,
         false => server.write_all(&head).await?,

@@ -13,7 +13,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::sync::watch;
 
 use super::Transport;
-use super::brain::{Brain, Frame, Peer, error};
+use super::protocol::{Frame, MockProtocol, Peer, error};
 use super::streams::{Body, Events, endless, whole};
 use crate::http::mirrored_headers;
 use crate::{Era, Event, Message, Quirk, Received};
@@ -22,8 +22,8 @@ type Response = http::Response<Body>;
 
 const JSON: &str = "application/json";
 
-pub struct Site {
-    pub brain: Arc<Brain>,
+pub struct HttpService {
+    pub protocol: Arc<MockProtocol>,
     pub frozen: watch::Sender<bool>,
     transport: Transport,
     sessions: Mutex<HashMap<String, Arc<Peer>>>,
@@ -40,10 +40,10 @@ fn bare(status: u16) -> Response {
     http::Response::builder().status(status).body(whole("")).expect("a response")
 }
 
-impl Site {
-    pub fn new(brain: Arc<Brain>, transport: Transport) -> Self {
+impl HttpService {
+    pub fn new(protocol: Arc<MockProtocol>, transport: Transport) -> Self {
         Self {
-            brain,
+            protocol,
             frozen: watch::Sender::new(false),
             transport,
             sessions: Mutex::default(),
@@ -68,7 +68,7 @@ impl Site {
     }
 
     fn new_session(&self) -> Arc<Peer> {
-        let peer = self.brain.new_peer(self.new_id("session"), None);
+        let peer = self.protocol.new_peer(self.new_id("session"), None);
         self.sessions.lock().insert(peer.name.clone(), peer.clone());
         peer
     }
@@ -78,7 +78,7 @@ impl Site {
     }
 
     fn stream(&self, events: Events) -> Response {
-        let lines = self.brain.script().has(Quirk::JsonLines);
+        let lines = self.protocol.script().has(Quirk::JsonLines);
         respond(200, if lines { JSON } else { "text/event-stream" }, events.into_body())
     }
 
@@ -93,10 +93,10 @@ impl Site {
             let value = String::from_utf8_lossy(value.as_bytes()).into_owned();
             received.headers.insert(name.to_string(), value);
         }
-        self.brain.ledger.record(Event::Received(received.clone()));
+        self.protocol.ledger.record(Event::Received(received.clone()));
 
         let _ = self.frozen.subscribe().wait_for(|frozen| !frozen).await;
-        let script = self.brain.script();
+        let script = self.protocol.script();
         if let Some(target) = &script.redirect {
             let mut response = bare(307);
             response.headers_mut().insert("location", target.parse().expect("a header"));
@@ -104,7 +104,7 @@ impl Site {
         }
         for quirk in &script.quirks {
             match quirk {
-                Quirk::SlowStart => self.brain.pass("start").await,
+                Quirk::SlowStart => self.protocol.wait_at_gate("start").await,
                 Quirk::WebPage => return Ok(respond(200, "text/html", whole("<h1>Welcome</h1>"))),
                 Quirk::Refuses(status) => return Ok(bare(*status)),
                 _ => {}
@@ -131,7 +131,7 @@ impl Site {
     fn listen(self: &Arc<Self>, peer: &Peer) -> Events {
         let (out, frames) = mpsc::unbounded_channel();
         peer.state.lock().listening = Some(out);
-        self.brain.ledger.record(Event::Listening);
+        self.protocol.ledger.record(Event::Listening);
         Events::new(self, frames, false)
     }
 
@@ -146,7 +146,7 @@ impl Site {
         let Some(peer) = self.session(session) else { return bare(404) };
         let out = peer.state.lock().listening.clone();
         let Some(out) = out.filter(|out| !out.is_closed()) else { return bare(404) };
-        self.brain.receive(&peer, message, out);
+        self.protocol.receive(&peer, message, out);
         bare(202)
     }
 
@@ -172,7 +172,7 @@ impl Site {
             response.headers_mut().insert("mcp-session-id", peer.name.parse().expect("a header"));
             return Ok(response);
         }
-        let script = self.brain.script();
+        let script = self.protocol.script();
         let refuse = |why| Ok(respond(400, JSON, whole(error(&message["id"], -32000, why))));
         let Some(id) = received.header("mcp-session-id") else {
             let status = script.quirks.iter().find_map(|quirk| match quirk {
@@ -203,12 +203,12 @@ impl Site {
         {
             return Ok(respond(400, JSON, whole(error(&message["id"], -32020, name))));
         }
-        self.exchange(&self.brain.new_peer(String::new(), None), message).await
+        self.exchange(&self.protocol.new_peer(String::new(), None), message).await
     }
 
     /// The headers that the called tool's top-level `x-mcp-header` marks ask for.
     fn parameter_headers(&self, call: &Message) -> Vec<(String, String)> {
-        let script = self.brain.script();
+        let script = self.protocol.script();
         let marked = script.tools.iter().filter(|tool| tool.contains("x-mcp-header"));
         let mut tools = marked.map(Message::new);
         let Some(tool) = tools.find(|tool| tool["name"] == call["params"]["name"]) else {
@@ -228,10 +228,10 @@ impl Site {
         peer: &Arc<Peer>,
         message: Message,
     ) -> io::Result<Response> {
-        let script = self.brain.script();
+        let script = self.protocol.script();
         let is_request = message.is_request();
         let (out, mut frames) = mpsc::unbounded_channel();
-        self.brain.receive(peer, message, out);
+        self.protocol.receive(peer, message, out);
         if !is_request {
             return Ok(bare(if script.has(Quirk::OkForNotifications) { 200 } else { 202 }));
         }

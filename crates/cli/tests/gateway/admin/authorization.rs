@@ -189,6 +189,6 @@ async fn without_auth_only_the_plain_endpoint_is_open_until_a_reload_sets_it() {
     assert_eq!(knock(&gateway, "/mcp", "junk").await, 401);
 
     gateway.home().configure(config(json!({"auth": {}})));
-    eventually("the door to close", async || (stranger("/mcp").await == 401).then_some(())).await;
+    eventually("a 401", async || stranger("/mcp").await, |&status| status == 401).await;
     assert_eq!(session.knock(&gateway).await, 200);
 }
