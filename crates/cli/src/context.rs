@@ -7,9 +7,22 @@ use mcpool::{Config, ConfigError, Pool};
 use mcpool_policy::Policy;
 use mcpool_store::{CacheFile, Home, Store};
 
-use crate::args::Options;
 use crate::error::{CliError, Outcome};
 use crate::output::note;
+
+// The flags that every command takes. clap would show a doc comment here as the program's help.
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// A config file; repeat it to combine several [default: your own, in the mcpool home]
+    #[arg(long, short, global = true, value_name = "FILE")]
+    pub config: Vec<PathBuf>,
+    /// The agent to act for [default: the top level of the config]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub agent: Option<String>,
+    /// Print results as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
 
 pub struct Context {
     pub home: Home,

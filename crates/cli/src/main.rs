@@ -1,27 +1,26 @@
 //! The `mcpool` command.
 
-mod args;
 mod browser;
 mod commands;
+mod config_edit;
 mod context;
 #[cfg(unix)]
 mod daemon;
 mod demo;
 mod error;
+mod gateway_client;
 mod logging;
 mod output;
-mod relay;
 mod reload;
-mod running;
+mod serving;
 mod system;
 mod terminal;
-mod upkeep;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::args::{Args, Command};
+use crate::commands::{Cli, Command};
 use crate::context::Context;
 use crate::error::Outcome;
 
@@ -32,13 +31,13 @@ fn main() -> ExitCode {
     if let Some(code) = mcpool::internal::run_as_init() {
         std::process::exit(code);
     }
-    match run(Args::parse()) {
+    match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => error.report(),
     }
 }
 
-fn run(Args { options, command }: Args) -> Outcome {
+fn run(Cli { options, command }: Cli) -> Outcome {
     if let Command::DemoServer = command {
         return demo::serve();
     }
@@ -49,7 +48,7 @@ fn run(Args { options, command }: Args) -> Outcome {
     {
         return outcome;
     }
-    let _logging = logging::start(&command);
+    let _logging = logging::start(command.is_gateway());
     let runtime = system::runtime(matches!(command, Command::Serve(_)))?;
     let outcome = runtime.block_on(commands::run(&context, command));
     // A read of stdin cannot be interrupted, so it is not waited for.

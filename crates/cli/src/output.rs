@@ -24,7 +24,7 @@ pub fn note(text: impl Display) {
 }
 
 /// A server's text, with its lines and tabs but nothing that drives a terminal.
-pub fn harmless(text: &str) -> String {
+pub fn sanitize(text: &str) -> String {
     let line = |line: &str| line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
     text.lines().map(line).collect::<Vec<_>>().join("\n")
 }

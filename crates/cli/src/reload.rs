@@ -14,50 +14,50 @@ use crate::system::Signals;
 
 const POLL: Duration = Duration::from_millis(500);
 /// A file is read only once it has stayed the same for this long, since saving takes steps.
-const SETTLE: Duration = Duration::from_millis(100);
+const DEBOUNCE: Duration = Duration::from_millis(100);
 
-type Stamps = Vec<Option<(u64, Option<SystemTime>)>>;
+type FileStamps = Vec<Option<(u64, Option<SystemTime>)>>;
 
 pub struct Reloader<'a> {
     context: &'a Context,
     signals: Signals,
     paths: Vec<PathBuf>,
-    loaded: Stamps,
-    fault: Option<String>,
+    loaded: FileStamps,
+    last_error: Option<String>,
     /// That of the running config.
-    edition: String,
-    edition_file: Option<PathBuf>,
+    fingerprint: String,
+    fingerprint_file: Option<PathBuf>,
 }
 
 impl<'a> Reloader<'a> {
     /// It is made before the config is first read, so that no change is missed.
     pub fn new(context: &'a Context) -> std::io::Result<Self> {
-        let paths = sources(context);
+        let paths = watched_paths(context);
         Ok(Self {
             context,
             signals: Signals::to_reload()?,
-            loaded: stamps(&paths),
+            loaded: file_stamps(&paths),
             paths,
-            fault: None,
-            edition: edition(context),
-            edition_file: None,
+            last_error: None,
+            fingerprint: config_fingerprint(context),
+            fingerprint_file: None,
         })
     }
 
     /// Keeps the [`edition`] of the running config in this file, for the other commands.
-    pub fn publishing(self, edition_file: Option<PathBuf>) -> Self {
-        let reloader = Self { edition_file, ..self };
+    pub fn with_fingerprint_file(self, fingerprint_file: Option<PathBuf>) -> Self {
+        let reloader = Self { fingerprint_file, ..self };
         reloader.publish();
         reloader
     }
 
     /// Without the file, the other commands start servers of their own.
     fn publish(&self) {
-        let _ = self.edition_file.as_ref().map(|file| std::fs::write(file, &self.edition));
+        let _ = self.fingerprint_file.as_ref().map(|file| std::fs::write(file, &self.fingerprint));
     }
 
     /// Runs for ever.
-    pub async fn follow(mut self, pool: &Pool) {
+    pub async fn run(mut self, pool: &Pool) {
         loop {
             self.next(pool).await;
         }
@@ -75,8 +75,8 @@ impl<'a> Reloader<'a> {
 
     /// Applies a change that polling has not seen yet, and says whether there was one.
     #[cfg(unix)]
-    pub fn catch_up(&mut self, pool: &Pool) -> bool {
-        let has_changed = stamps(&self.paths) != self.loaded;
+    pub fn reload_if_changed(&mut self, pool: &Pool) -> bool {
+        let has_changed = file_stamps(&self.paths) != self.loaded;
         if has_changed {
             self.apply(pool);
         }
@@ -85,17 +85,17 @@ impl<'a> Reloader<'a> {
 
     /// Why the files as they are now were refused.
     #[cfg(unix)]
-    pub fn fault(&self) -> Option<String> {
-        self.fault.clone()
+    pub fn last_error(&self) -> Option<String> {
+        self.last_error.clone()
     }
 
     fn apply(&mut self, pool: &Pool) {
-        self.loaded = stamps(&self.paths);
-        let edition = edition(self.context);
-        self.fault = self.reload(pool).err();
-        match &self.fault {
+        self.loaded = file_stamps(&self.paths);
+        let fingerprint = config_fingerprint(self.context);
+        self.last_error = self.reload(pool).err();
+        match &self.last_error {
             None => {
-                self.edition = edition;
+                self.fingerprint = fingerprint;
                 self.publish();
                 tracing::info!("reloaded the config");
             }
@@ -109,7 +109,7 @@ impl<'a> Reloader<'a> {
     fn watch_also(&mut self, files: &[PathBuf]) {
         let more: Vec<_> =
             files.iter().filter(|file| !self.paths.contains(file)).cloned().collect();
-        self.loaded.extend(stamps(&more));
+        self.loaded.extend(file_stamps(&more));
         self.paths.extend(more);
     }
 
@@ -155,31 +155,31 @@ impl<'a> Reloader<'a> {
 }
 
 /// The same for two processes that read the same files, in the same state, over the same store.
-pub fn edition(context: &Context) -> String {
-    let files = sources(context).into_iter().map(|path| path.canonicalize().unwrap_or(path));
+pub fn config_fingerprint(context: &Context) -> String {
+    let files = watched_paths(context).into_iter().map(|path| path.canonicalize().unwrap_or(path));
     let files: Vec<_> = files.collect();
     let settings = ["MCPOOL_STORE", "MCPOOL_SAFE_MODE"].map(std::env::var_os);
     let mut hasher = DefaultHasher::new();
-    (stamps(&files), files, settings).hash(&mut hasher);
+    (file_stamps(&files), files, settings).hash(&mut hasher);
     format!("{:016x}", hasher.finish())
 }
 
-fn sources(context: &Context) -> Vec<PathBuf> {
+fn watched_paths(context: &Context) -> Vec<PathBuf> {
     [context.config_paths(), vec![context.home.secrets_file()]].concat()
 }
 
-async fn changed(paths: &[PathBuf], loaded: &Stamps) {
+async fn changed(paths: &[PathBuf], loaded: &FileStamps) {
     let mut seen = loaded.clone();
     loop {
-        tokio::time::sleep(if seen == *loaded { POLL } else { SETTLE }).await;
-        let before = std::mem::replace(&mut seen, stamps(paths));
+        tokio::time::sleep(if seen == *loaded { POLL } else { DEBOUNCE }).await;
+        let before = std::mem::replace(&mut seen, file_stamps(paths));
         if seen == before && seen != *loaded {
             return;
         }
     }
 }
 
-fn stamps(paths: &[PathBuf]) -> Stamps {
+fn file_stamps(paths: &[PathBuf]) -> FileStamps {
     paths
         .iter()
         .map(|path| path.metadata().ok().map(|file| (file.len(), file.modified().ok())))

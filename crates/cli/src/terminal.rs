@@ -8,19 +8,19 @@ use mcpool::{Approver, BoxError, CallContext, Elicitation, Elicited, Elicitor, a
 use serde_json::{Map, Value};
 use tokio::sync::{Mutex, mpsc};
 
-use crate::output::{harmless, note};
+use crate::output::{note, sanitize};
 
 #[derive(Clone)]
 pub struct Terminal {
     can_ask: bool,
     approves_all: bool,
     /// Held for a whole dialogue, since a server may ask several things at once.
-    input: Arc<Mutex<Input>>,
+    input: Arc<Mutex<StdinLines>>,
 }
 
 /// The lines of stdin, which is not touched until there is a question.
 #[derive(Default)]
-struct Input(Option<mpsc::Receiver<String>>);
+struct StdinLines(Option<mpsc::Receiver<String>>);
 
 impl Terminal {
     pub fn new(reads_any_stdin: bool, approves_all: bool) -> Self {
@@ -29,7 +29,7 @@ impl Terminal {
     }
 }
 
-impl Input {
+impl StdinLines {
     /// `None` at the end of input.
     async fn line(&mut self, prompt: &str) -> Option<String> {
         let _ = write!(io::stderr(), "{prompt} ");
@@ -113,7 +113,7 @@ impl Elicitor for Terminal {
         let (Elicitation::Form { message, .. } | Elicitation::Url { message, .. }) = &asked else {
             return Ok(Elicited::Decline);
         };
-        note(format_args!("The server {:?} asks: {}", call.server, harmless(message)));
+        note(format_args!("The server {:?} asks: {}", call.server, sanitize(message)));
         if !self.can_ask {
             note("There is no terminal to answer at; --ask reads answers from stdin.");
             return Ok(Elicited::Cancel);

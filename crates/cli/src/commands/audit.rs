@@ -11,8 +11,8 @@ use serde_json::value::RawValue;
 
 use crate::context::Context;
 use crate::error::Outcome;
+use crate::gateway_client::AdminClient;
 use crate::output::{note, print, print_json};
-use crate::running::Running;
 
 const FOLLOW_POLL: Duration = Duration::from_millis(250);
 
@@ -64,8 +64,8 @@ fn age(text: &str) -> Result<Duration, String> {
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
     // A read makes the gateway write what it has queued. Without it, that shows a moment later.
-    if let Ok(Some(running)) = Running::find(&context.home) {
-        let _ = running.request(Method::GET, "/v1/audit?limit=1", None).await;
+    if let Ok(Some(gateway)) = AdminClient::find(&context.home) {
+        let _ = gateway.request(Method::GET, "/v1/audit?limit=1", None).await;
     }
     let (audit, mut query) = (Audit::new(context.store()?), AuditQuery::default());
     (query.agent, query.tool, query.rule) = (context.options.agent.clone(), args.tool, args.rule);

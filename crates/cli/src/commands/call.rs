@@ -6,11 +6,11 @@ use mcpool::internal::{ListKind, Presented, Route};
 use mcpool::{Agent, Handlers, Renderer};
 use mcpool_wire::json::{self, Object};
 
-use super::starting::{wait_for_servers, with_calling_agent};
-use super::status::report_trouble;
+use super::agent::{wait_for_servers, with_calling_agent};
+use super::status::report_problems;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
-use crate::output::{harmless, print};
+use crate::output::{print, sanitize};
 use crate::terminal::Terminal;
 
 /// Only the call's own limit should refuse a value for its depth.
@@ -47,14 +47,14 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
         let (route, arguments) = match prepare(&agent, &args).await? {
             Prepared::Call(route, arguments) => (route, arguments),
             Prepared::Answered { text, is_error: true } => {
-                return Err(CliError::Usage(harmless(&text)));
+                return Err(CliError::Usage(sanitize(&text)));
             }
             Prepared::Answered { text, .. } if context.options.json => {
                 return Ok(print(
                     serde_json::json!({"content": [{"type": "text", "text": text}]}),
                 )?);
             }
-            Prepared::Answered { text, .. } => return Ok(print(harmless(&text))?),
+            Prepared::Answered { text, .. } => return Ok(print(sanitize(&text))?),
         };
         let result = match agent.call_handled(&route, &arguments, None).await {
             Err(mcpool::Error::Server { message, .. })
@@ -66,7 +66,7 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
         };
         match context.options.json {
             true => print(result.json())?,
-            false => print(harmless(renderer.render(&result).text()))?,
+            false => print(sanitize(renderer.render(&result).text()))?,
         }
         if result.is_error() { Err(CliError::Reported) } else { Ok(()) }
     })
@@ -110,20 +110,20 @@ pub(super) async fn find(agent: &Agent, tool: &str) -> Outcome<Route> {
 }
 
 async fn unknown(agent: &Agent, tool: &str) -> CliError {
-    report_trouble(&agent.status());
+    report_problems(&agent.status());
     let tools = agent.list_tools().await;
-    let likeness = |known: &mcpool::Tool| {
+    let similarity = |known: &mcpool::Tool| {
         let unprefixed = known.exposed_name().rsplit("__").next().unwrap_or_default();
         strsim::jaro_winkler(known.exposed_name(), tool).max(strsim::jaro_winkler(unprefixed, tool))
     };
     let nearest = tools
         .iter()
-        .filter(|known| likeness(known) > 0.8)
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let mend = nearest.map_or("`mcpool tools` lists them".to_owned(), |nearest| {
+        .filter(|known| similarity(known) > 0.8)
+        .max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
+    let hint = nearest.map_or("`mcpool tools` lists them".to_owned(), |nearest| {
         format!("did you mean {}?", nearest.exposed_name())
     });
-    CliError::Usage(format!("there is no tool {tool:?}; {mend}"))
+    CliError::Usage(format!("there is no tool {tool:?}; {hint}"))
 }
 
 /// Values stay text from end to end, so that a long number keeps its digits.

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
-use crate::output::{harmless, note, print, print_json};
+use crate::output::{note, print, print_json, sanitize};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -28,7 +28,7 @@ pub fn run(context: &Context, command: Command) -> Outcome {
 fn show(context: &Context) -> Outcome {
     let shown = context.load_config()?.show();
     match shown.as_object().filter(|_| !context.options.json) {
-        Some(map) => Ok(print(harmless(&crate::upkeep::yaml_block(map, "", "  ")))?),
+        Some(map) => Ok(print(sanitize(&crate::config_edit::yaml_block(map, "", "  ")))?),
         None => Ok(print_json(&shown)?),
     }
 }

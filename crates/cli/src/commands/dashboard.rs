@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::error::Outcome;
+use crate::gateway_client::AdminClient;
 use crate::output::{note, print, print_json};
-use crate::running::Running;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,9 +16,9 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
-    let gateway = Running::require(&context.home)?;
+    let gateway = AdminClient::require(&context.home)?;
     let answer = gateway.request(Method::POST, "/dashboard/codes", None).await?;
-    let code = crate::running::segment(answer["code"].as_str().unwrap_or_default());
+    let code = crate::gateway_client::path_segment(answer["code"].as_str().unwrap_or_default());
     // A fragment is not sent to servers, so the code is in no log.
     let url = format!("{}/#code={code}", gateway.origin());
     if context.options.json {

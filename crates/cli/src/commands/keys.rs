@@ -10,8 +10,8 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
+use crate::gateway_client::AdminClient;
 use crate::output::{note, print, print_json, print_table};
-use crate::running::Running;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -69,7 +69,7 @@ async fn create(context: &Context, store: &Store, new: NewKey) -> Outcome {
             other => CliError::Usage(other.to_string()),
         })?;
     if is_first {
-        let_gateways_notice(context).await;
+        wait_for_gateways(context).await;
     }
     if context.options.json {
         let mut shown = json!(Key::from(key));
@@ -123,8 +123,8 @@ async fn revoke(context: &Context, store: &Store, id: &str) -> Outcome {
 }
 
 /// The first key closes `/mcp`, which should hold by the time that the command ends.
-async fn let_gateways_notice(context: &Context) {
-    if Running::find(&context.home).is_ok_and(|running| running.is_some()) {
+async fn wait_for_gateways(context: &Context) {
+    if AdminClient::find(&context.home).is_ok_and(|gateway| gateway.is_some()) {
         tokio::time::sleep(LEASE).await;
     }
 }

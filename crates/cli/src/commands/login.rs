@@ -7,7 +7,7 @@ use mcpool::internal::printable;
 use mcpool::{Agent, Login, LoginError, LoginOptions, LoginStep};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
-use super::starting::with_agent;
+use super::agent::with_agent;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
 use crate::output::note;
@@ -16,7 +16,7 @@ use crate::output::note;
 const INPUT_BYTES: u64 = 1024 * 1024;
 
 #[derive(clap::Args)]
-pub struct Target {
+pub struct LoginTarget {
     /// The server's name
     server: String,
     /// Act for one user of a server with `share: user`
@@ -27,7 +27,7 @@ pub struct Target {
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    target: LoginTarget,
     /// Enter a code on another device
     #[arg(long)]
     device: bool,
@@ -36,7 +36,7 @@ pub struct Args {
     no_browser: bool,
 }
 
-impl Target {
+impl LoginTarget {
     fn agent(&self, agent: &Agent) -> Outcome<Agent> {
         let Some(user) = &self.user else { return Ok(agent.clone()) };
         let agent = agent.for_user(&**user);
@@ -75,7 +75,7 @@ pub async fn login(context: &Context, args: Args) -> Outcome {
                 }
                 tokio::select! {
                     outcome = login.wait() => outcome?,
-                    outcome = take_pasted(&login) => outcome?,
+                    outcome = finish_from_stdin(&login) => outcome?,
                 }
             }
             LoginStep::EnterCode { url, code, .. } => {
@@ -91,7 +91,7 @@ pub async fn login(context: &Context, args: Args) -> Outcome {
     .await
 }
 
-pub async fn logout(context: &Context, target: Target) -> Outcome {
+pub async fn logout(context: &Context, target: LoginTarget) -> Outcome {
     with_agent(context, async |agent| {
         let server = printable(&target.server);
         match target.agent(agent)?.logout(&target.server).await? {
@@ -104,7 +104,7 @@ pub async fn logout(context: &Context, target: Target) -> Outcome {
 }
 
 /// A wrong paste may be tried again. Without input, only the browser can end the login.
-async fn take_pasted(login: &Login) -> Result<(), LoginError> {
+async fn finish_from_stdin(login: &Login) -> Result<(), LoginError> {
     let mut lines = BufReader::new(tokio::io::stdin().take(INPUT_BYTES)).lines();
     while let Ok(Some(line)) = lines.next_line().await {
         match login.finish(&line).await {

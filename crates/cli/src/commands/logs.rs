@@ -9,7 +9,7 @@ use mcpool::internal::server_log_path;
 
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
-use crate::output::{harmless, print, print_json};
+use crate::output::{print, print_json, sanitize};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -37,28 +37,28 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         )));
     }
     let mut offset = 0;
-    let text = read_on(&path.with_added_extension("1"), &mut 0).unwrap_or_default()
-        + &read_on(&path, &mut offset)?;
+    let text = read_from(&path.with_added_extension("1"), &mut 0).unwrap_or_default()
+        + &read_from(&path, &mut offset)?;
     let lines: Vec<_> = text.lines().collect();
     let lines = &lines[lines.len().saturating_sub(args.lines)..];
     if context.options.json {
         return Ok(print_json(&serde_json::json!({"lines": lines}))?);
     }
-    lines.iter().try_for_each(|line| print(harmless(line)))?;
+    lines.iter().try_for_each(|line| print(sanitize(line)))?;
     if !args.follow {
         return Ok(());
     }
     loop {
         tokio::time::sleep(POLL).await;
-        read_on(&path, &mut offset)
+        read_from(&path, &mut offset)
             .unwrap_or_default()
             .lines()
-            .try_for_each(|line| print(harmless(line)))?;
+            .try_for_each(|line| print(sanitize(line)))?;
     }
 }
 
 /// The text from `offset` on. A file that has shrunk was rotated, and is read from its start.
-fn read_on(path: &Path, offset: &mut u64) -> io::Result<String> {
+fn read_from(path: &Path, offset: &mut u64) -> io::Result<String> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
     if file.metadata()?.len() < *offset {
         *offset = 0;

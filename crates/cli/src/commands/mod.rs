@@ -1,28 +1,129 @@
 //! One module for each command.
 
-pub mod approvals;
-pub mod audit;
-pub mod call;
+mod agent;
+mod approvals;
+mod audit;
+mod call;
 mod completions;
-pub mod config;
-pub mod dashboard;
-pub mod doctor;
-pub mod keys;
-pub mod login;
-pub mod logs;
-pub mod pins;
-pub mod policy;
-pub mod serve;
-mod served;
-mod starting;
+mod config;
+mod dashboard;
+mod doctor;
+mod keys;
+mod login;
+mod logs;
+mod pins;
+mod policy;
+mod serve;
 mod status;
-pub mod store;
-pub mod tools;
+mod store;
+mod tools;
 
-use crate::args::Command;
-use crate::context::Context;
+#[cfg(all(test, unix))]
+mod tests;
+
+use clap::{Parser, Subcommand};
+
+use crate::config_edit::{self, EditTarget};
+use crate::context::{Context, Options};
 use crate::error::{CliError, Outcome};
-use crate::upkeep::Target;
+
+/// Many MCP servers, kept healthy, behind one endpoint.
+#[derive(Parser)]
+#[command(name = "mcpool", version, after_help = "Start with: mcpool serve --demo")]
+pub struct Cli {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the gateway over HTTP
+    Serve(serve::Args),
+    /// Run the gateway on stdin and stdout, for a client that launches a command
+    Stdio {
+        /// Run the servers in this process, instead of sharing them through the daemon
+        #[arg(long)]
+        no_daemon: bool,
+    },
+    /// The daemon behind `stdio`, which starts it when it is needed
+    #[cfg(unix)]
+    #[command(hide = true)]
+    Daemon {
+        #[arg(long)]
+        address: String,
+    },
+    /// List the tools
+    Tools(tools::Args),
+    /// Call one tool
+    Call(call::Args),
+    /// Show what the running gateway's servers are doing
+    Status,
+    /// Start every server, and say how to mend what is wrong
+    Doctor(doctor::Args),
+    /// Open the running gateway's dashboard, signed in
+    Dashboard(dashboard::Args),
+    /// Wake a parked server of the running gateway, or rebuild a live one
+    Reconnect {
+        /// The server's name
+        server: String,
+    },
+    /// Log in to a server, or store its secret
+    Login(login::Args),
+    /// Forget the login to a server
+    Logout(login::LoginTarget),
+    /// Show what a server wrote to stderr
+    Logs(logs::Args),
+    /// List or decide the calls that wait for an operator
+    Approvals(approvals::Args),
+    /// Show or follow the audit trail
+    Audit(Box<audit::Args>),
+    /// Try the rules on a sample call, or clear labels and counters
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Show how pinned servers' tools have changed, or accept the changes
+    Pins {
+        #[command(subcommand)]
+        command: Option<pins::Command>,
+    },
+    /// Make, list and revoke API keys
+    Keys {
+        #[command(subcommand)]
+        command: Option<keys::Command>,
+    },
+    /// Copy the store into Postgres, or rotate its secret key
+    #[command(subcommand)]
+    Store(store::Command),
+    /// Show or check the config
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Copy other programs' servers into the config
+    Import(config_edit::Import),
+    /// Add a server to the config
+    Add(config_edit::Add),
+    /// Remove a server from the config
+    Remove(config_edit::Remove),
+    /// Print a script that completes mcpool's commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// The server behind `serve --demo`
+    #[command(hide = true)]
+    DemoServer,
+}
+
+impl Command {
+    pub fn is_gateway(&self) -> bool {
+        match self {
+            Self::Serve(_) | Self::Stdio { .. } => true,
+            #[cfg(unix)]
+            Self::Daemon { .. } => true,
+            _ => false,
+        }
+    }
+}
 
 pub async fn run(context: &Context, command: Command) -> Outcome {
     match command {
@@ -47,11 +148,11 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
         Command::Store(command) => store::run(context, command).await,
         Command::Config(command) => config::run(context, command),
         Command::Import(args) => {
-            let is_complete = args.run(&Target::of(context)?, context.options.json)?;
+            let is_complete = args.run(&EditTarget::of(context)?, context.options.json)?;
             if is_complete { Ok(()) } else { Err(CliError::Reported) }
         }
-        Command::Add(args) => Ok(args.run(&Target::of(context)?)?),
-        Command::Remove(args) => Ok(args.run(&Target::of(context)?)?),
+        Command::Add(args) => Ok(args.run(&EditTarget::of(context)?)?),
+        Command::Remove(args) => Ok(args.run(&EditTarget::of(context)?)?),
         Command::Completions { shell } => completions::print(shell),
         Command::DemoServer => crate::demo::serve(),
     }

@@ -10,8 +10,8 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
+use crate::gateway_client::AdminClient;
 use crate::output::{note, print, print_json};
-use crate::running::Running;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -49,7 +49,7 @@ pub async fn run(context: &Context, command: Option<Command>) -> Outcome {
     let accepted = pool.accept_pins(&ids).await.map_err(failed)?;
     // Any gateway notices within a second. A request to accept, though there is nothing left
     // to, makes this one look now.
-    if let (Ok(Some(gateway)), Some(id)) = (Running::find(&context.home), ids.first()) {
+    if let (Ok(Some(gateway)), Some(id)) = (AdminClient::find(&context.home), ids.first()) {
         let _ = gateway.request(Method::POST, &format!("/v1/pins/{id}/accept"), None).await;
     }
     match (context.options.json, server) {

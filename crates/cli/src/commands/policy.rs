@@ -7,12 +7,12 @@ use mcpool_policy::internal::{Explainer, Explanation, Sample};
 use mcpool_policy::{Holder, Policy};
 use mcpool_wire::json;
 
+use super::agent::with_agent;
 use super::call::{arguments, find};
-use super::starting::with_agent;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
+use crate::gateway_client::{AdminClient, path_segment};
 use crate::output::{note, print, print_json, print_table};
-use crate::running::{Running, segment};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -176,15 +176,15 @@ fn explain(context: &Context, args: &Test, explainer: &Explainer, subject: Sampl
 
 fn show(explanation: &Explanation, given: &str) -> Outcome {
     let Explanation { decision, rule, reason, approver, .. } = explanation;
-    let mut verdict = (*decision).to_owned();
-    verdict.extend(approver.map(|approver| format!(" the {approver}")));
-    verdict.extend((explanation.phase == "result").then_some(" on the result"));
-    verdict += &rule
+    let mut headline = (*decision).to_owned();
+    headline.extend(approver.map(|approver| format!(" the {approver}")));
+    headline.extend((explanation.phase == "result").then_some(" on the result"));
+    headline += &rule
         .as_ref()
         .map_or(": no rule objects".to_owned(), |rule| format!(", by the rule {rule}"));
-    verdict.extend(reason.as_ref().map(|reason| format!(": {reason}")));
+    headline.extend(reason.as_ref().map(|reason| format!(": {reason}")));
     let lines = [
-        Some(verdict),
+        Some(headline),
         (!explanation.listed)
             .then(|| "It is not listed, since no call to it could pass.".to_owned()),
         explanation
@@ -211,10 +211,11 @@ async fn reset(context: &Context, principal: String, session: Option<String>) ->
     let agent = context.agent_name();
     let (key, id) =
         session.as_ref().map_or(("principal", &principal), |session| ("session", session));
-    match Running::find(&context.home)? {
-        Some(running) => {
-            let path = format!("/v1/agents/{}/labels?{key}={}", segment(agent), segment(id));
-            running.request(Method::DELETE, &path, None).await?;
+    match AdminClient::find(&context.home)? {
+        Some(gateway) => {
+            let path =
+                format!("/v1/agents/{}/labels?{key}={}", path_segment(agent), path_segment(id));
+            gateway.request(Method::DELETE, &path, None).await?;
         }
         None => {
             let holder =

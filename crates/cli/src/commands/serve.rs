@@ -1,19 +1,17 @@
 //! `mcpool serve` and `mcpool stdio`.
 
-use std::future::pending;
 use std::path::PathBuf;
-use std::pin::pin;
 
-use mcpool::Pool;
 use mcpool_gateway::{Gateway, GatewayBuilder, Otlp, Tls};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
-use crate::context::{Context, close_audit};
+use crate::context::Context;
 use crate::demo;
 use crate::error::{CliError, Outcome};
+use crate::gateway_client::Registration;
 use crate::output::note;
 use crate::reload::Reloader;
-use crate::running::Note;
+use crate::serving::{gateway_with_admin_api, run_until_stopped};
 use crate::system::Signals;
 
 /// Room for a burst of clients that connect at once; the kernel caps it.
@@ -41,11 +39,7 @@ pub struct Args {
 pub async fn over_http(context: &Context, args: Args) -> Outcome {
     let (signals, reloader) = (Signals::to_stop()?, Reloader::new(context)?);
     let pool = context.pool(if args.demo { demo::config()? } else { context.load_config()? })?;
-    let gateway = Gateway::builder(pool.clone())
-        .agent(context.agent_name())
-        .admin_token(context.home.admin_token()?)
-        .traces(Otlp::from_env()?)
-        .store(context.store()?);
+    let gateway = gateway_with_admin_api(context, &pool)?.agent(context.agent_name());
     let gateway = args.advertise.into_iter().fold(gateway, GatewayBuilder::advertise).build()?;
     let tls = args.tls_cert.zip(args.tls_key).map(|(cert, key)| Tls::from_pem_files(cert, key));
     let (tls, listener) = (tls.transpose()?, listen(&args.listen).await?);
@@ -54,12 +48,15 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
     let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
     // The other commands speak plain HTTP on loopback, so they may need a port of their own.
     let is_plain = tls.is_none() && address.ip().is_loopback();
-    let side = if is_plain { None } else { Some(listen("127.0.0.1:0").await?) };
-    let left = Note::leave(&context.home, side.as_ref().unwrap_or(&listener).local_addr()?);
-    let left = left
+    let admin_listener = if is_plain { None } else { Some(listen("127.0.0.1:0").await?) };
+    let registration = Registration::create(
+        &context.home,
+        admin_listener.as_ref().unwrap_or(&listener).local_addr()?,
+    );
+    let registration = registration
         .inspect_err(|error| tracing::warn!("`mcpool status` will not find this gateway: {error}"));
-    let edition_file = left.as_ref().ok().map(Note::edition_file);
-    let reloader = (!args.demo).then(|| reloader.publishing(edition_file));
+    let fingerprint_file = registration.as_ref().ok().map(Registration::fingerprint_file);
+    let reloader = (!args.demo).then(|| reloader.with_fingerprint_file(fingerprint_file));
     pool.agent(context.agent_name())?.warm()?;
     note(format_args!("listening on {url}"));
     if args.demo {
@@ -71,12 +68,12 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
             None => gateway.serve(listener).await,
         }
     };
-    let side = async {
-        let Some(side) = side else { return Ok(()) };
-        gateway.serve(side).await
+    let admin_listener = async {
+        let Some(admin_listener) = admin_listener else { return Ok(()) };
+        gateway.serve(admin_listener).await
     };
-    let serving = async { Ok(tokio::try_join!(main, side).map(drop)?) };
-    run(&gateway, &pool, signals, reloader, serving).await
+    let serving = async { Ok(tokio::try_join!(main, admin_listener).map(drop)?) };
+    run_until_stopped(&gateway, &pool, signals, reloader, serving).await
 }
 
 pub async fn over_stdio(context: &Context) -> Outcome {
@@ -90,52 +87,7 @@ pub async fn over_stdio(context: &Context) -> Outcome {
         gateway.serve_stdio(tokio::io::stdin(), tokio::io::stdout()).await;
         Ok(())
     };
-    run(&gateway, &pool, signals, Some(reloader), serving).await
-}
-
-/// The daemon's pool and gateway. Its servers wait for clients to say where they run.
-#[cfg(unix)]
-pub async fn for_daemon(context: &Context) -> Outcome<(Pool, Gateway)> {
-    let pool = context.pool(context.load_config()?)?;
-    let gateway = Gateway::builder(pool.clone())
-        .admin_token(context.home.admin_token()?)
-        .traces(Otlp::from_env()?)
-        .store(context.store()?)
-        .private()
-        .build()?;
-    Ok((pool, gateway))
-}
-
-/// The first signal lets calls in flight finish; a second one does not.
-async fn run(
-    gateway: &Gateway,
-    pool: &Pool,
-    mut signals: Signals,
-    reloader: Option<Reloader<'_>>,
-    serving: impl Future<Output = Outcome>,
-) -> Outcome {
-    let mut serving = pin!(async {
-        let outcome = serving.await;
-        // Calls have had their time; what still runs is cut off.
-        pool.shutdown_now().await;
-        outcome.and(close_audit(pool).await)
-    });
-    let reloading = async {
-        match reloader {
-            Some(reloader) => reloader.follow(pool).await,
-            None => pending().await,
-        }
-    };
-    tokio::select! {
-        outcome = &mut serving => return outcome,
-        () = reloading => {}
-        () = signals.next() => tracing::info!("stopping, after the calls in flight"),
-    }
-    gateway.shutdown();
-    tokio::select! {
-        outcome = serving => outcome,
-        () = signals.next() => Err(CliError::Failed("stopped without waiting for the calls in flight".to_owned())),
-    }
+    run_until_stopped(&gateway, &pool, signals, Some(reloader), serving).await
 }
 
 async fn listen(address: &str) -> Outcome<TcpListener> {

@@ -6,12 +6,12 @@ use mcpool::internal::printable;
 
 use crate::context::Context;
 use crate::error::Outcome;
+use crate::gateway_client::{AdminClient, path_segment};
 use crate::output::{note, print_json, print_table};
-use crate::running::{Running, segment};
 
 pub async fn show(context: &Context) -> Outcome {
     let mut answer =
-        Running::require(&context.home)?.request(Method::GET, "/v1/status", None).await?;
+        AdminClient::require(&context.home)?.request(Method::GET, "/v1/status", None).await?;
     if let (Some(agent), Some(servers)) = (&context.options.agent, answer["servers"].as_array_mut())
     {
         servers.retain(|server| server["agent"] == **agent);
@@ -51,12 +51,12 @@ pub async fn show(context: &Context) -> Outcome {
         ],
         servers.iter().map(row),
     )?;
-    report_trouble(&servers);
+    report_problems(&servers);
     Ok(())
 }
 
 /// Says in full why each server is down, and what was withheld from its lists.
-pub fn report_trouble(servers: &[ServerStatus]) {
+pub fn report_problems(servers: &[ServerStatus]) {
     for server in servers {
         let name = printable(&server.name);
         server
@@ -76,10 +76,10 @@ pub fn report_trouble(servers: &[ServerStatus]) {
 pub async fn reconnect(context: &Context, server: &str) -> Outcome {
     let path = format!(
         "/v1/agents/{}/mcp-servers/{}/reconnect",
-        segment(context.agent_name()),
-        segment(server)
+        path_segment(context.agent_name()),
+        path_segment(server)
     );
-    let answer = Running::require(&context.home)?.request(Method::POST, &path, None).await?;
+    let answer = AdminClient::require(&context.home)?.request(Method::POST, &path, None).await?;
     match context.options.json {
         true => print_json(&answer)?,
         false => note(format_args!(

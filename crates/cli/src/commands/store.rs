@@ -23,8 +23,8 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
     let store = context.store()?;
     let (result, sentence) = match command {
         Command::Copy { .. } if !store.is_shared() => {
-            let mend = "a copy goes into Postgres; set MCPOOL_STORE to its postgres:// URL";
-            return Err(CliError::Usage(mend.to_owned()));
+            let hint = "a copy goes into Postgres; set MCPOOL_STORE to its postgres:// URL";
+            return Err(CliError::Usage(hint.to_owned()));
         }
         Command::Copy { file } => {
             let file = file.unwrap_or_else(|| context.home.store_file());

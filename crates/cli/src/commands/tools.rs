@@ -9,11 +9,11 @@ use mcpool::{Agent, Provider, ServerState, ServerStatus};
 use mcpool_wire::{Era, json};
 use tokio::time::timeout;
 
-use super::served::Served;
-use super::starting::{wait_for_servers, with_agent, with_listing_agent};
-use super::status::report_trouble;
+use super::agent::{wait_for_servers, with_agent, with_listing_agent};
+use super::status::report_problems;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
+use crate::gateway_client::RemoteAgent;
 use crate::output::{note, print, print_json, print_table};
 
 #[derive(clap::Args)]
@@ -40,12 +40,12 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     // A gateway gives only what its clients are listed.
     if args.format.is_none()
         && (as_json || !is_searching(context)?)
-        && let Some(served) = Served::find(context).await?
+        && let Some(remote) = RemoteAgent::find(context).await?
     {
-        served.announce();
-        let listed = served.tools().await?;
+        remote.announce();
+        let listed = remote.tools().await?;
         show(json::elements(&listed), as_json)?;
-        return conclude(json::elements(&listed).next().is_some(), &served.status().await?);
+        return report_outcome(json::elements(&listed).next().is_some(), &remote.status().await?);
     }
     with_listing_agent(context, own).await
 }
@@ -68,7 +68,7 @@ async fn list(agent: &Agent, format: Option<Provider>, as_json: bool) -> Outcome
     } else {
         show(tools.iter().map(|tool| tool.json().as_bytes()), false)?;
     }
-    conclude(!tools.is_empty(), &agent.status())
+    report_outcome(!tools.is_empty(), &agent.status())
 }
 
 /// Prints MCP tool objects.
@@ -90,8 +90,8 @@ fn show<'a>(tools: impl Iterator<Item = &'a [u8]>, as_json: bool) -> io::Result<
 }
 
 /// It fails only if servers are down and there was nothing to show.
-fn conclude(has_tools: bool, servers: &[ServerStatus]) -> Outcome {
-    report_trouble(servers);
+fn report_outcome(has_tools: bool, servers: &[ServerStatus]) -> Outcome {
+    report_problems(servers);
     let is_late = |server: &ServerStatus| server.state == ServerState::Connecting;
     for late in servers.iter().filter(|server| is_late(server)) {
         note(format_args!(

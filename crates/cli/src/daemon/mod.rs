@@ -3,10 +3,10 @@
 //! On the socket, a client sends a [`Hello`] and gets a [`Welcome`], each a line of JSON. After
 //! that the socket carries MCP in the stdio framing.
 
-mod as_server;
-mod attach;
-mod ledger;
-mod rendezvous;
+mod connector;
+mod proxy_config;
+mod relay;
+mod replay;
 mod server;
 
 use std::collections::BTreeMap;
@@ -14,9 +14,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::as_server::as_server;
-pub use self::attach::attach;
-pub use self::rendezvous::is_running;
+pub use self::connector::is_running;
+pub use self::proxy_config::proxy_config;
+pub use self::relay::attach;
 pub use self::server::serve;
 
 /// A daemon of a later version must still read this: see `Rendezvous::start`.

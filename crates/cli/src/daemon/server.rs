@@ -11,13 +11,13 @@ use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep, timeout};
 
-use super::rendezvous::Address;
+use super::connector::DaemonFiles;
 use super::{Hello, Welcome};
-use crate::commands::serve;
 use crate::context::{Context, close_audit};
 use crate::error::Outcome;
+use crate::gateway_client::Registration;
 use crate::reload::Reloader;
-use crate::running::Note;
+use crate::serving::gateway_with_admin_api;
 use crate::system::Signals;
 
 /// Larger than the environment that any system lets a process have.
@@ -36,18 +36,20 @@ struct Daemon {
 pub async fn serve(context: &Context, name: &str) -> Outcome {
     // A signal to the editor's process group is not for the daemon.
     let _ = rustix::process::setsid();
-    let address = Address::new(&context.home, name);
-    let Some(claim) = address.claim()? else { return Ok(()) };
+    let files = DaemonFiles::new(&context.home, name);
+    let Some(claim) = files.claim()? else { return Ok(()) };
     let (mut signals, mut reloader) = (Signals::to_stop()?, Reloader::new(context)?);
-    let (pool, gateway) = serve::for_daemon(context).await?;
+    // No server starts yet: each waits for a client to say in which environment it runs.
+    let pool = context.pool(context.load_config()?)?;
+    let gateway = gateway_with_admin_api(context, &pool)?.private().build()?;
     let daemon = Arc::new(Daemon { pool, gateway, token: context.home.daemon_token()? });
 
     // For `mcpool status`, the dashboard and the like.
     let admin = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let note = Note::leave_for_daemon(&context.home, admin.local_addr()?)?;
+    let registration = Registration::create_for_daemon(&context.home, admin.local_addr()?)?;
     let gateway = daemon.gateway.clone();
     let admin = tokio::spawn(async move { gateway.serve(admin).await });
-    let listener = UnixListener::from_std(address.listen()?)?;
+    let listener = UnixListener::from_std(files.listen()?)?;
     tracing::info!(pid = std::process::id(), "the daemon has started");
 
     let (mut clients, mut ticks) = (JoinSet::new(), interval(TICK));
@@ -61,10 +63,10 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
             () = reloader.next(&daemon.pool) => is_outdated = true,
             accepted = listener.accept() => {
                 // A client must get the config that the user has just saved.
-                is_outdated |= reloader.catch_up(&daemon.pool);
+                is_outdated |= reloader.reload_if_changed(&daemon.pool);
                 match accepted {
                     Ok(_) if is_outdated && clients.is_empty() && idle_since.is_some() => break,
-                    Ok((socket, _)) => drop(clients.spawn(daemon.clone().serve(socket, reloader.fault()))),
+                    Ok((socket, _)) => drop(clients.spawn(daemon.clone().serve(socket, reloader.last_error()))),
                     Err(error) => {
                         tracing::warn!("cannot accept a client: {error}");
                         sleep(TICK).await;
@@ -74,21 +76,21 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
             Some(_) = clients.join_next() => idle_since = Some(Instant::now()),
             _ = ticks.tick(), if clients.is_empty() => {
                 // Each tick restarts the reloader's own, slower poll.
-                is_outdated |= reloader.catch_up(&daemon.pool);
+                is_outdated |= reloader.reload_if_changed(&daemon.pool);
                 let is_due = match idle_since {
                     Some(since) => is_outdated || since.elapsed() >= daemon.pool.config().daemon().idle_exit,
                     None => started.elapsed() >= FIRST_CLIENT_WAIT,
                 };
                 // Without its socket, as when the home was deleted, no client can come.
-                if is_due || !address.file("sock").exists() {
+                if is_due || !files.file("sock").exists() {
                     break;
                 }
             }
         }
     }
     // The next daemon may start while this one's calls finish.
-    let _ = std::fs::remove_file(address.file("sock"));
-    drop((listener, note, claim));
+    let _ = std::fs::remove_file(files.file("sock"));
+    drop((listener, registration, claim));
     tracing::info!(pid = std::process::id(), "the daemon is stopping");
     daemon.gateway.shutdown();
     let finishing = async { while clients.join_next().await.is_some() {} };
@@ -129,9 +131,9 @@ impl Daemon {
             Err(reason) => Welcome::Refused(reason.clone()),
         };
         let welcome = serde_json::to_string(&welcome).unwrap_or_default() + "\n";
-        let is_there = output.write_all(welcome.as_bytes()).await.is_ok();
+        let is_connected = output.write_all(welcome.as_bytes()).await.is_ok();
         let Ok((agent, _)) = admitted else { return };
-        if is_there {
+        if is_connected {
             self.gateway.serve_stdio_as(&agent, input, output).await;
         }
         tokio::spawn(async move {

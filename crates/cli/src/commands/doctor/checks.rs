@@ -14,7 +14,7 @@ const BYTES_PER_TOKEN: usize = 4;
 /// A tenth of a common context window.
 const MANY_TOKENS: usize = 20_000;
 
-const DISTRUST: &str = "If the text is not honest, remove the server or exclude the tool.";
+const POISONED_FIX: &str = "If the text is not honest, remove the server or exclude the tool.";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -30,12 +30,13 @@ pub struct Finding {
     pub kind: &'static str,
     pub problem: String,
     /// `None` where the problem's own words give the mend.
-    pub mend: Option<String>,
+    #[serde(rename = "mend")]
+    pub fix: Option<String>,
 }
 
 impl Finding {
-    fn warning(kind: &'static str, problem: String, mend: &str) -> Self {
-        Self { level: Level::Warning, kind, problem, mend: Some(mend.to_owned()) }
+    fn warning(kind: &'static str, problem: String, fix: &str) -> Self {
+        Self { level: Level::Warning, kind, problem, fix: Some(fix.to_owned()) }
     }
 }
 
@@ -79,9 +80,10 @@ pub async fn server(agent: &Agent, status: ServerStatus, took: Duration, slow: f
             estimated_tokens = bytes.div_ceil(BYTES_PER_TOKEN);
         }
     }
-    let warning = |problem| Finding { level: Level::Warning, kind: "notice", problem, mend: None };
+    let warning = |problem| Finding { level: Level::Warning, kind: "notice", problem, fix: None };
     findings.extend(status.warnings.into_iter().map(warning));
-    let suspicious = |it: &mcpool::Finding| Finding::warning("poisoned", it.to_string(), DISTRUST);
+    let suspicious =
+        |it: &mcpool::Finding| Finding::warning("poisoned", it.to_string(), POISONED_FIX);
     findings.extend(status.findings.iter().map(suspicious));
     Report {
         name: status.name,
@@ -97,7 +99,7 @@ pub async fn server(agent: &Agent, status: ServerStatus, took: Duration, slow: f
 
 async fn failure(agent: &Agent, status: &ServerStatus, error: &str) -> Finding {
     let name = &status.name;
-    let (kind, mend) = if status.state == ServerState::Invalid {
+    let (kind, fix) = if status.state == ServerState::Invalid {
         ("config", None)
     } else if status.transport.as_deref() == Some("stdio") {
         let was_started = status.state != ServerState::Parked;
@@ -121,17 +123,17 @@ async fn failure(agent: &Agent, status: &ServerStatus, error: &str) -> Finding {
             None => ("unreachable", Some("Check `url`, and that the server is running and can be reached from here.".to_owned())),
         }
     };
-    Finding { level: Level::Error, kind, problem: error.to_owned(), mend }
+    Finding { level: Level::Error, kind, problem: error.to_owned(), fix }
 }
 
 fn slow_start(status: &ServerStatus, took: Duration) -> Finding {
-    let mend = match status.transport.as_deref() {
+    let fix = match status.transport.as_deref() {
         Some("stdio") => {
             "If `npx` or `uvx` fetches it at each start, install it or pin its version. With `lazy: true` its tools list without waiting."
         }
         _ => "With `lazy: true` its tools list without waiting.",
     };
-    Finding::warning("slow_start", format!("It took {:.1} s to start.", took.as_secs_f64()), mend)
+    Finding::warning("slow_start", format!("It took {:.1} s to start.", took.as_secs_f64()), fix)
 }
 
 async fn toolset(agent: &Agent, server: &str, provider: Provider) -> Result<Toolset, Error> {
@@ -165,12 +167,12 @@ async fn refused_schemas(agent: &Agent, server: &str) -> Vec<Finding> {
 /// What would stop a gateway from starting on the store.
 pub async fn store(store: &Store) -> Option<Finding> {
     let error = store.agents(Page { after: "", limit: 1 }).await.err()?;
-    Some(Finding { level: Level::Error, kind: "store", problem: error.to_string(), mend: None })
+    Some(Finding { level: Level::Error, kind: "store", problem: error.to_string(), fix: None })
 }
 
 /// What is wrong with all the servers' tools together.
 pub async fn overall(agent: &Agent, servers: &[Report]) -> Vec<Finding> {
-    const MEND: &str = "Set `expose: search`, or narrow the servers with `tools.include`.";
+    const FIX: &str = "Set `expose: search`, or narrow the servers with `tools.include`.";
     let mut findings = Vec::new();
     let mut caps = BTreeMap::<_, Vec<_>>::new();
     for &provider in Provider::ALL {
@@ -180,14 +182,14 @@ pub async fn overall(agent: &Agent, servers: &[Report]) -> Vec<Finding> {
     }
     for (most, providers) in caps {
         let problem = format!("That is over the {most} tools taken by {}.", providers.join(", "));
-        findings.push(Finding::warning("too_many_tools", problem, MEND));
+        findings.push(Finding::warning("too_many_tools", problem, FIX));
     }
     if servers.iter().map(|server| server.estimated_tokens).sum::<usize>() > MANY_TOKENS
         && let Ok(offered) = agent.toolset(Provider::Anthropic).await
         && offered.definitions().to_string().len() > MANY_TOKENS * BYTES_PER_TOKEN
     {
         let problem = format!("The tools' definitions cost over {MANY_TOKENS} tokens.");
-        findings.push(Finding::warning("many_tokens", problem, MEND));
+        findings.push(Finding::warning("many_tokens", problem, FIX));
     }
     findings
 }

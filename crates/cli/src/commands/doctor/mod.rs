@@ -13,14 +13,14 @@ use mcpool::{Agent, ServerState, ServerStatus};
 use serde_json::json;
 
 use self::checks::{Finding, Level, Report};
-use super::starting::with_agent;
+use super::agent::with_agent;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
 use crate::output::{print, print_json};
 
 const TICK: Duration = Duration::from_millis(20);
 /// A woken server that still seems asleep after this has connected and gone idle again.
-const WAKING: Duration = Duration::from_secs(10);
+const WAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,7 +66,7 @@ async fn first_attempts(agent: &Agent) -> Outcome<BTreeMap<String, (ServerStatus
                         let _ = agent.reconnect(&server.name);
                         Instant::now()
                     });
-                    since.elapsed() < WAKING
+                    since.elapsed() < WAKE_TIMEOUT
                 }
                 _ => false,
             };
@@ -140,5 +140,5 @@ fn summary(server: &Report) -> String {
 fn show_finding(finding: &Finding, indent: &str) -> std::io::Result<()> {
     print(format_args!("{indent}{}", printable(&finding.problem)))?;
     let arrow = style("→").cyan();
-    finding.mend.iter().try_for_each(|it| print(format_args!("{indent}{arrow} {}", printable(it))))
+    finding.fix.iter().try_for_each(|it| print(format_args!("{indent}{arrow} {}", printable(it))))
 }

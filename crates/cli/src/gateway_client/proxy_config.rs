@@ -11,7 +11,7 @@ use crate::error::Outcome;
 const NEVER: &str = "365d";
 
 /// `entry` says how to reach it.
-pub fn config(context: &Context, name: &str, mut entry: Value) -> Outcome<Config> {
+pub fn build(context: &Context, name: &str, mut entry: Value) -> Outcome<Config> {
     let shown = context.read_config()?.show();
     entry["prefix"] = json!("");
     entry["protocol"] = json!("modern");
@@ -24,6 +24,6 @@ pub fn config(context: &Context, name: &str, mut entry: Value) -> Outcome<Config
 }
 
 /// Text in which nothing expands.
-pub fn literal(text: &str) -> String {
+pub fn escape_variables(text: &str) -> String {
     text.replace("${", "$${")
 }

@@ -17,7 +17,7 @@ use super::{Hello, Welcome};
 use crate::context::Context;
 
 /// How long a daemon may take to start, or to answer a greeting, on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(3);
 /// The shortest `sun_path` among the platforms.
 const MAX_SOCKET_PATH: usize = 100;
@@ -25,12 +25,12 @@ const MAX_SOCKET_PATH: usize = 100;
 const MAX_LOG_BYTES: u64 = 4 << 20;
 
 /// The files of one daemon.
-pub struct Address {
+pub struct DaemonFiles {
     folder: PathBuf,
     name: String,
 }
 
-impl Address {
+impl DaemonFiles {
     pub fn new(home: &Home, name: &str) -> Self {
         Self { folder: home.state_dir().join("daemons"), name: name.to_owned() }
     }
@@ -80,9 +80,9 @@ impl Address {
 }
 
 /// All that a client needs to reach its daemon, or to start it again.
-pub struct Rendezvous {
+pub struct Connector {
     home: Home,
-    address: Address,
+    files: DaemonFiles,
     program: PathBuf,
     configs: Vec<PathBuf>,
     /// Set if the config means something else in each directory.
@@ -91,7 +91,7 @@ pub struct Rendezvous {
     directory: PathBuf,
 }
 
-impl Rendezvous {
+impl Connector {
     /// `None` if only this process could serve this client.
     pub fn of(context: &Context) -> Option<Self> {
         let configs = context.options.config.iter().map(|path| std::path::absolute(path).ok());
@@ -115,7 +115,7 @@ impl Rendezvous {
             .hash(&mut hasher);
         Some(Self {
             home: context.home.clone(),
-            address: Address::new(&context.home, &format!("{:016x}", hasher.finish())),
+            files: DaemonFiles::new(&context.home, &format!("{:016x}", hasher.finish())),
             program: std::env::current_exe().ok()?,
             configs,
             project,
@@ -129,11 +129,11 @@ impl Rendezvous {
     }
 
     /// Greets the daemon, which is started if need be.
-    pub(super) fn meet(&self) -> io::Result<(BufReader<UnixStream>, Welcome)> {
-        let deadline = Instant::now() + PATIENCE;
+    pub(super) fn connect(&self) -> io::Result<(BufReader<UnixStream>, Welcome)> {
+        let deadline = Instant::now() + CONNECT_TIMEOUT;
         loop {
-            let socket = self.address.connect().or_else(|_| self.start(deadline))?;
-            match self.greet(socket) {
+            let socket = self.files.connect().or_else(|_| self.start(deadline))?;
+            match self.handshake(socket) {
                 // The daemon was just leaving.
                 Err(error) if is_hang_up(&error) && Instant::now() < deadline => {
                     std::thread::sleep(POLL);
@@ -143,14 +143,14 @@ impl Rendezvous {
         }
     }
 
-    fn greet(&self, mut socket: UnixStream) -> io::Result<(BufReader<UnixStream>, Welcome)> {
+    fn handshake(&self, mut socket: UnixStream) -> io::Result<(BufReader<UnixStream>, Welcome)> {
         let hello = Hello {
             token: self.home.daemon_token().map_err(io::Error::other)?,
             agent: self.agent.clone(),
             directory: self.directory.clone(),
             variables: super::variables(),
         };
-        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
         socket.write_all((serde_json::to_string(&hello)? + "\n").as_bytes())?;
         let (mut reader, mut line) = (BufReader::new(socket), String::new());
         reader.read_line(&mut line)?;
@@ -163,10 +163,10 @@ impl Rendezvous {
     /// After an upgrade, the program that an old client starts is the new one. It is told the
     /// address, so the two meet all the same.
     fn start(&self, deadline: Instant) -> io::Result<UnixStream> {
-        let turn = self.address.lock_file("start")?;
+        let start_lock = self.files.lock_file("start")?;
         let mut child: Option<Child> = None;
         loop {
-            let error = match self.address.connect() {
+            let error = match self.files.connect() {
                 Ok(socket) => {
                     child.map(|mut child| std::thread::spawn(move || child.wait()));
                     return Ok(socket);
@@ -186,8 +186,8 @@ impl Rendezvous {
                     )));
                 }
                 // One that exits at once found the address still held.
-                _ if !matches!(turn.try_lock(), Err(TryLockError::WouldBlock)) => {
-                    child = self.address.connect().is_err().then(|| self.spawn()).transpose()?;
+                _ if !matches!(start_lock.try_lock(), Err(TryLockError::WouldBlock)) => {
+                    child = self.files.connect().is_err().then(|| self.spawn()).transpose()?;
                 }
                 _ => {}
             }
@@ -202,7 +202,7 @@ impl Rendezvous {
         }
         let log = OpenOptions::new().create(true).append(true).mode(0o600).open(log)?;
         let mut command = Command::new(&self.program);
-        command.args(["daemon", "--address", &self.address.name]);
+        command.args(["daemon", "--address", &self.files.name]);
         command.envs(super::variables()).env_remove(super::CLIENT_VARIABLES);
         for config in &self.configs {
             command.arg("--config").arg(config);
@@ -224,5 +224,5 @@ fn is_hang_up(error: &io::Error) -> bool {
 
 /// Whether a daemon serves this command's config.
 pub fn is_running(context: &Context) -> bool {
-    Rendezvous::of(context).is_some_and(|place| place.address.connect().is_ok())
+    Connector::of(context).is_some_and(|connector| connector.files.connect().is_ok())
 }

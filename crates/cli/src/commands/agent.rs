@@ -6,9 +6,9 @@ use indicatif::ProgressBar;
 use mcpool::internal::printable;
 use mcpool::{Agent, Config, Pool, ServerState};
 
-use super::served::Served;
 use crate::context::{Context, close_audit};
 use crate::error::{CliError, Outcome};
+use crate::gateway_client::RemoteAgent;
 use crate::system::Signals;
 
 const TICK: Duration = Duration::from_millis(20);
@@ -17,7 +17,7 @@ const TICK: Duration = Duration::from_millis(20);
 pub async fn with_agent(context: &Context, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {
     let pool = context.pool(context.load_config()?)?;
     let agent = pool.agent(context.agent_name())?;
-    run(pool, agent, work).await
+    run_and_shut_down(pool, agent, work).await
 }
 
 /// As [`with_agent`], but beside a daemon servers list from its cache instead of starting again.
@@ -41,34 +41,38 @@ pub async fn with_calling_agent(
     may_share: bool,
     work: impl AsyncFnOnce(&Agent) -> Outcome,
 ) -> Outcome {
-    if !may_share || uses_marks(context)? {
+    if !may_share || uses_rule_state(context)? {
         return with_agent(context, work).await;
     }
-    if let Some(served) = Served::find(context).await? {
-        served.announce();
-        return through(served.as_server(context)?, work).await;
+    if let Some(remote) = RemoteAgent::find(context).await? {
+        remote.announce();
+        return with_proxy_agent(remote.proxy_config(context)?, work).await;
     }
     #[cfg(unix)]
     if crate::daemon::is_running(context) {
-        return through(crate::daemon::as_server(context)?, work).await;
+        return with_proxy_agent(crate::daemon::proxy_config(context)?, work).await;
     }
     with_agent(context, work).await
 }
 
-async fn through(relay: Config, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {
-    let pool = Pool::new(relay);
+async fn with_proxy_agent(config: Config, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {
+    let pool = Pool::new(config);
     let agent = pool.agent("default")?;
-    run(pool, agent, work).await
+    run_and_shut_down(pool, agent, work).await
 }
 
 /// In another process the call would not be the principal `local`'s, and so not see its labels.
-fn uses_marks(context: &Context) -> Outcome<bool> {
+fn uses_rule_state(context: &Context) -> Outcome<bool> {
     let (config, agent) = (context.read_config()?, context.agent_name());
     let Some(spec) = config.agent(agent) else { return Ok(false) };
     Ok(mcpool_policy::internal::Explainer::new(&config, agent, spec)?.uses_marks())
 }
 
-async fn run(pool: Pool, agent: Agent, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {
+async fn run_and_shut_down(
+    pool: Pool,
+    agent: Agent,
+    work: impl AsyncFnOnce(&Agent) -> Outcome,
+) -> Outcome {
     let mut signals = Signals::to_stop()?;
     let outcome = tokio::select! {
         outcome = work(&agent) => outcome,

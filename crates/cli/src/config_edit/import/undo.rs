@@ -7,29 +7,33 @@ use mcpool_store::Home;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::upkeep::UpkeepError;
-use crate::upkeep::file::{self, ConfigFile};
+use crate::config_edit::EditError;
+use crate::config_edit::file::{self, ConfigFile};
 
 const RECORD: &str = "record.json";
 
 /// An edited file that is not yet saved.
-pub struct Change {
+pub struct FileChange {
     pub file: ConfigFile,
-    pub added: Vec<Slot>,
-    pub removed: Vec<Slot>,
+    pub added: Vec<EntryRecord>,
+    pub removed: Vec<EntryRecord>,
 }
 
 /// An entry, and where in its file it belongs.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Slot {
+pub struct EntryRecord {
     root: Vec<String>,
     name: String,
     entry: Value,
 }
 
-impl Slot {
-    pub fn new(root: &[&str], name: &str, entry: Value) -> Slot {
-        Slot { root: root.iter().map(|key| (*key).to_owned()).collect(), name: name.into(), entry }
+impl EntryRecord {
+    pub fn new(root: &[&str], name: &str, entry: Value) -> EntryRecord {
+        EntryRecord {
+            root: root.iter().map(|key| (*key).to_owned()).collect(),
+            name: name.into(),
+            entry,
+        }
     }
 
     fn root(&self) -> Vec<&str> {
@@ -42,13 +46,13 @@ impl Slot {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved {
+struct FileRecord {
     path: PathBuf,
     /// The names of the copies in the backup folder. A file that was new has no `before`.
     before: Option<String>,
     after: String,
-    added: Vec<Slot>,
-    removed: Vec<Slot>,
+    added: Vec<EntryRecord>,
+    removed: Vec<EntryRecord>,
 }
 
 /// The numbered backup folders, oldest first.
@@ -63,17 +67,17 @@ fn backups(home: &Home) -> Vec<(u64, PathBuf)> {
 
 /// Writes the backup and its record, so that an import cut short can be undone too. Returns the
 /// folder.
-pub fn back_up(home: &Home, changes: &[Change]) -> Result<PathBuf, UpkeepError> {
+pub fn back_up(home: &Home, changes: &[FileChange]) -> Result<PathBuf, EditError> {
     let number = backups(home).last().map_or(1, |(last, _)| last.saturating_add(1));
     let folder = home.state_dir().join("imports").join(number.to_string());
     let mut record = Vec::new();
-    for (index, Change { file, added, removed }) in changes.iter().enumerate() {
+    for (index, FileChange { file, added, removed }) in changes.iter().enumerate() {
         let copy = |stage: &str, bytes: &[u8]| {
             let own = file.path().file_name().unwrap_or_default().to_string_lossy();
             let name = format!("{index}-{stage}-{own}");
             file::write(&folder.join(&name), bytes).map(|()| name)
         };
-        record.push(Saved {
+        record.push(FileRecord {
             path: file.path().to_owned(),
             before: file.original().map(|bytes| copy("before", bytes)).transpose()?,
             after: copy("after", &file.bytes())?,
@@ -83,7 +87,7 @@ pub fn back_up(home: &Home, changes: &[Change]) -> Result<PathBuf, UpkeepError> 
     }
     let path = folder.join(RECORD);
     let text =
-        serde_json::to_vec(&record).map_err(|it| UpkeepError::io("write", &path)(it.into()))?;
+        serde_json::to_vec(&record).map_err(|it| EditError::io("write", &path)(it.into()))?;
     file::write(&path, &text)?;
     Ok(folder)
 }
@@ -97,31 +101,32 @@ pub struct Restored {
 }
 
 /// Takes back the latest import that has not been undone. Returns its backup folder too.
-pub fn undo(home: &Home, dry_run: bool) -> Result<(Vec<Restored>, PathBuf), UpkeepError> {
+pub fn undo(home: &Home, dry_run: bool) -> Result<(Vec<Restored>, PathBuf), EditError> {
     let latest = backups(home).into_iter().rfind(|(_, folder)| folder.join(RECORD).exists());
-    let (_, folder) = latest.ok_or(UpkeepError::Refused("there is no import to undo".into()))?;
+    let (_, folder) = latest.ok_or(EditError::Refused("there is no import to undo".into()))?;
     let path = folder.join(RECORD);
-    let record: Vec<Saved> = serde_json::from_slice(&required(&path)?)
-        .map_err(|error| UpkeepError::io("read", &path)(error.into()))?;
+    let record: Vec<FileRecord> = serde_json::from_slice(&required(&path)?)
+        .map_err(|error| EditError::io("read", &path)(error.into()))?;
     // The programs get their servers back before mcpool loses them.
     let restored = record.iter().rev().map(|saved| {
         Ok(Restored { path: saved.path.clone(), exactly: restore(saved, &folder, dry_run)? })
     });
-    let restored = restored.collect::<Result<Vec<_>, UpkeepError>>()?;
+    let restored = restored.collect::<Result<Vec<_>, EditError>>()?;
     if !dry_run {
         // Where a file was edited back, the backup alone has the comments inside its entries.
-        let is_spent = restored.iter().all(|file| file.exactly);
-        let removed = if is_spent { fs::remove_dir_all(&folder) } else { fs::remove_file(&path) };
-        removed.map_err(UpkeepError::io("remove", &path))?;
+        let is_obsolete = restored.iter().all(|file| file.exactly);
+        let removed =
+            if is_obsolete { fs::remove_dir_all(&folder) } else { fs::remove_file(&path) };
+        removed.map_err(EditError::io("remove", &path))?;
     }
     Ok((restored, folder))
 }
 
-fn required(path: &Path) -> Result<Vec<u8>, UpkeepError> {
-    fs::read(path).map_err(UpkeepError::io("read", path))
+fn required(path: &Path) -> Result<Vec<u8>, EditError> {
+    fs::read(path).map_err(EditError::io("read", path))
 }
 
-fn restore(saved: &Saved, folder: &Path, dry_run: bool) -> Result<bool, UpkeepError> {
+fn restore(saved: &FileRecord, folder: &Path, dry_run: bool) -> Result<bool, EditError> {
     let before = saved.before.as_ref().map(|name| required(&folder.join(name))).transpose()?;
     let current = file::read(&saved.path)?;
     if current == before {
@@ -131,7 +136,7 @@ fn restore(saved: &Saved, folder: &Path, dry_run: bool) -> Result<bool, UpkeepEr
         match before {
             _ if dry_run => {}
             Some(bytes) => file::write(&saved.path, &bytes)?,
-            None => fs::remove_file(&saved.path).map_err(UpkeepError::io("remove", &saved.path))?,
+            None => fs::remove_file(&saved.path).map_err(EditError::io("remove", &saved.path))?,
         }
         return Ok(true);
     }

@@ -16,27 +16,27 @@ use mcpool_wire::{Kind, RpcError, json};
 use parking_lot::Mutex;
 
 use super::Welcome;
-use super::ledger::{Ledger, Outgoing, flat};
-use super::rendezvous::Rendezvous;
+use super::connector::Connector;
+use super::replay::{Outgoing, ReplayState, into_bytes};
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
 use crate::output::note;
 use crate::system::Signals;
 
 /// How long a daemon that will not start again is retried: long enough to mend a config.
-const REVIVAL: Duration = Duration::from_secs(30);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The least time between two daemons, so that one which dies at once causes no storm.
-const RETRY: Duration = Duration::from_millis(250);
+const RETRY_DELAY: Duration = Duration::from_millis(250);
 
 struct Relay {
     /// Held while writing, which may block, so the reading side takes it only to reconnect.
-    link: Mutex<Link>,
-    ledger: Mutex<Ledger>,
+    link: Mutex<DaemonLink>,
+    replay: Mutex<ReplayState>,
     message_bytes: usize,
     json_depth: usize,
 }
 
-struct Link {
+struct DaemonLink {
     socket: UnixStream,
     /// What no daemon has had yet, or is safe to send again.
     queue: VecDeque<Outgoing>,
@@ -47,29 +47,33 @@ struct Link {
 /// Serves this process's client through the daemon. `None` if that cannot be, in which case
 /// nothing has been read from the client.
 pub fn attach(context: &Context) -> Option<Outcome> {
-    let rendezvous = Rendezvous::of(context)?;
-    let met = rendezvous.meet();
-    let met = met.inspect_err(|error| note(format_args!("running without the daemon: {error}")));
-    Some(match met.ok()? {
+    let connector = Connector::of(context)?;
+    let connected = connector.connect();
+    let connected =
+        connected.inspect_err(|error| note(format_args!("running without the daemon: {error}")));
+    Some(match connected.ok()? {
         (_, Welcome::Refused(reason)) => Err(CliError::Usage(reason)),
         (reader, Welcome::Accepted { message_bytes, json_depth, notes }) => {
             notes.iter().for_each(note);
-            run(rendezvous, reader, message_bytes, json_depth)
+            run(connector, reader, message_bytes, json_depth)
         }
     })
 }
 
 fn run(
-    rendezvous: Rendezvous,
+    connector: Connector,
     reader: BufReader<UnixStream>,
     message_bytes: usize,
     json_depth: usize,
 ) -> Outcome {
-    let link =
-        Link { socket: reader.get_ref().try_clone()?, queue: VecDeque::new(), is_closed: false };
+    let link = DaemonLink {
+        socket: reader.get_ref().try_clone()?,
+        queue: VecDeque::new(),
+        is_closed: false,
+    };
     let relay = Arc::new(Relay {
         link: Mutex::new(link),
-        ledger: Mutex::default(),
+        replay: Mutex::default(),
         message_bytes,
         json_depth,
     });
@@ -77,12 +81,13 @@ fn run(
         // The daemon follows the config by itself, so a request to reload needs nothing.
         let (mut signals, _reloads) = (Signals::to_stop()?, Signals::to_reload()?);
         let (done, mut ended) = tokio::sync::oneshot::channel();
-        relay.in_thread(Relay::carry_input)?;
-        relay.in_thread(move |relay| drop(done.send(relay.carry_output(&rendezvous, reader))))?;
+        relay.spawn_thread(Relay::forward_input)?;
+        relay
+            .spawn_thread(move |relay| drop(done.send(relay.forward_output(&connector, reader))))?;
         for _ in 0..2 {
             tokio::select! {
                 outcome = &mut ended => return outcome.unwrap_or(Err(CliError::Reported)),
-                () = signals.next() => relay.in_thread(|relay| relay.close())?,
+                () = signals.next() => relay.spawn_thread(|relay| relay.close())?,
             }
         }
         Err(CliError::Failed("stopped without waiting for the calls in flight".to_owned()))
@@ -90,7 +95,7 @@ fn run(
 }
 
 impl Relay {
-    fn in_thread(
+    fn spawn_thread(
         self: &Arc<Self>,
         work: impl FnOnce(&Arc<Self>) + Send + 'static,
     ) -> io::Result<()> {
@@ -98,7 +103,7 @@ impl Relay {
         thread::Builder::new().spawn(move || work(&relay)).map(drop)
     }
 
-    fn carry_input(self: &Arc<Self>) {
+    fn forward_input(self: &Arc<Self>) {
         let (mut framer, mut input) = (StdioFramer::new(self.message_bytes), io::stdin().lock());
         let mut chunk = [0; 16 * 1024];
         loop {
@@ -126,8 +131,9 @@ impl Relay {
     /// server is not left waiting.
     fn refuse(&self, invalid: &Invalid) -> Option<Bytes> {
         let id = invalid.id.as_deref();
-        let refusal = flat(RpcError::from(invalid.error.clone()).reply(id.unwrap_or(b"null")));
-        let _ = tell_editor(&refusal);
+        let refusal =
+            into_bytes(RpcError::from(invalid.error.clone()).reply(id.unwrap_or(b"null")));
+        let _ = write_to_editor(&refusal);
         (id.is_some() && !invalid.is_request).then_some(refusal)
     }
 
@@ -145,7 +151,7 @@ impl Relay {
         self.flush(&mut link);
     }
 
-    fn flush(&self, link: &mut Link) {
+    fn flush(&self, link: &mut DaemonLink) {
         while let Some(Outgoing { text, sends }) = link.queue.front().cloned() {
             let (items, is_batch) = match framing::from_client(text.clone(), self.json_depth) {
                 Packet::Single(item) => (vec![item], false),
@@ -154,9 +160,9 @@ impl Relay {
             let mut parts = Vec::new();
             for item in &items {
                 parts.extend(match item {
-                    Ok(message) => self.ledger.lock().sending(message, sends),
+                    Ok(message) => self.replay.lock().on_editor_message(message, sends),
                     // The daemon words the error, as one of the batch's replies.
-                    Err(invalid) if is_batch => Some(stand_in(invalid)),
+                    Err(invalid) if is_batch => Some(placeholder_request(invalid)),
                     Err(invalid) => {
                         link.queue
                             .extend(self.refuse(invalid).map(|text| Outgoing { text, sends }));
@@ -169,9 +175,9 @@ impl Relay {
                 _ if is_batch => Some(json::array(parts).into()),
                 _ => parts.pop(),
             };
-            if line.is_some_and(|line| !deliver(&mut link.socket, &line)) {
+            if line.is_some_and(|line| !write_to_daemon(&mut link.socket, &line)) {
                 let requests = items.iter().flatten().filter(|it| it.kind() == Kind::Request);
-                requests.for_each(|request| self.ledger.lock().withdraw(request));
+                requests.for_each(|request| self.replay.lock().withdraw(request));
                 return;
             }
             link.queue.pop_front();
@@ -181,46 +187,46 @@ impl Relay {
         }
     }
 
-    fn carry_output(
+    fn forward_output(
         self: &Arc<Self>,
-        rendezvous: &Rendezvous,
+        connector: &Connector,
         mut reader: BufReader<UnixStream>,
     ) -> Outcome {
         loop {
             let attached = Instant::now();
             while let Some(line) = next_line(&mut reader) {
-                let text = self.ledger.lock().receiving(line);
-                text.map_or(Ok(()), |text| tell_editor(&text))?;
+                let text = self.replay.lock().on_daemon_message(line);
+                text.map_or(Ok(()), |text| write_to_editor(&text))?;
             }
             // This frees a writer that is stuck on the old socket.
             let _ = reader.get_ref().shutdown(Shutdown::Both);
             let mut link = self.link.lock();
             let is_wanted = !link.is_closed || !link.queue.is_empty();
-            let (news, resend) = self.ledger.lock().recover(is_wanted);
-            news.iter().try_for_each(|text| tell_editor(text))?;
+            let (for_editor, resend) = self.replay.lock().recover(is_wanted);
+            for_editor.iter().try_for_each(|text| write_to_editor(text))?;
             if !is_wanted {
                 return Ok(());
             }
-            thread::sleep(RETRY.saturating_sub(attached.elapsed()));
-            reader = revive(rendezvous)?;
+            thread::sleep(RETRY_DELAY.saturating_sub(attached.elapsed()));
+            reader = reconnect(connector)?;
             link.socket = reader.get_ref().try_clone()?;
             resend.into_iter().rev().for_each(|message| link.queue.push_front(message));
             // Writing here could wait for the daemon while it waits for this thread to read.
-            self.in_thread(|relay| relay.flush(&mut relay.link.lock()))?;
+            self.spawn_thread(|relay| relay.flush(&mut relay.link.lock()))?;
         }
     }
 }
 
 /// An invalid request with the id of `invalid`, and none of its text.
-fn stand_in(invalid: &Invalid) -> Bytes {
+fn placeholder_request(invalid: &Invalid) -> Bytes {
     let id = invalid.id.as_ref().filter(|_| invalid.is_request);
     json::Object::new().maybe("id", id).raw("method", "0").finish().into()
 }
 
-fn revive(rendezvous: &Rendezvous) -> Outcome<BufReader<UnixStream>> {
-    let deadline = Instant::now() + REVIVAL;
+fn reconnect(connector: &Connector) -> Outcome<BufReader<UnixStream>> {
+    let deadline = Instant::now() + RECONNECT_TIMEOUT;
     loop {
-        let reason = match rendezvous.meet() {
+        let reason = match connector.connect() {
             Ok((reader, Welcome::Accepted { .. })) => return Ok(reader),
             Ok((_, Welcome::Refused(reason))) => reason,
             Err(error) => error.to_string(),
@@ -228,12 +234,12 @@ fn revive(rendezvous: &Rendezvous) -> Outcome<BufReader<UnixStream>> {
         if Instant::now() > deadline {
             return Err(CliError::Failed(format!("the daemon stopped and is not back: {reason}")));
         }
-        thread::sleep(4 * RETRY);
+        thread::sleep(4 * RETRY_DELAY);
     }
 }
 
 /// Whether the daemon may have the message. It cannot run one whose text was cut short.
-fn deliver(socket: &mut UnixStream, text: &[u8]) -> bool {
+fn write_to_daemon(socket: &mut UnixStream, text: &[u8]) -> bool {
     socket.write_all(text).inspect(|()| drop(socket.write_all(b"\n"))).is_ok()
 }
 
@@ -244,7 +250,7 @@ fn next_line(reader: &mut BufReader<UnixStream>) -> Option<Vec<u8>> {
     (line.pop()? == b'\n').then_some(line)
 }
 
-fn tell_editor(text: &[u8]) -> io::Result<()> {
+fn write_to_editor(text: &[u8]) -> io::Result<()> {
     let mut output = io::stdout().lock();
     output.write_all(text)?;
     output.write_all(b"\n")

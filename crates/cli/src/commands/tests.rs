@@ -20,7 +20,7 @@ fn every_command_line_in_a_block_parses() {
     for page in Page::all() {
         let script = [page.blocks("sh"), page.blocks("console")].concat().concat();
         for command in script.replace("\\\n", " ").lines().filter_map(command_in) {
-            let error = Args::try_parse_from(&command).err();
+            let error = Cli::try_parse_from(&command).err();
             assert!(error.is_none(), "{}: {command:?}: {error:?}", page.name);
             parsed += 1;
         }
@@ -34,7 +34,7 @@ fn every_command_in_prose_exists_with_its_flags() {
     use ErrorKind::*;
     for page in Page::all() {
         for command in page.spans().iter().filter_map(|span| command_in(span)) {
-            let kind = Args::try_parse_from(&command).err().map(|error| error.kind());
+            let kind = Cli::try_parse_from(&command).err().map(|error| error.kind());
             let is_unknown = matches!(kind, Some(UnknownArgument | InvalidSubcommand));
             assert!(!is_unknown || command[1] == "COMMAND", "{}: {command:?}", page.name);
         }
@@ -44,7 +44,7 @@ fn every_command_in_prose_exists_with_its_flags() {
 #[test]
 fn the_page_of_commands_has_every_command() {
     let spans = Page::named("docs/reference/cli.md").spans();
-    for command in Args::command().get_subcommands().filter(|command| !command.is_hide_set()) {
+    for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
         let name = command.get_name();
         assert!(spans.iter().any(|span| span.split(' ').next() == Some(name)), "{name}");
     }

@@ -15,12 +15,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::file::{self, ConfigFile};
-use super::{Target, UpkeepError, say};
+use super::{EditError, EditTarget, print_line};
 use locations::Location;
-use merge::Entry;
-use point::{Launcher, Moved};
-use report::{FileReport, Outcome, Report, ServerReport};
-use undo::{Change, Slot};
+use merge::ServerEntry;
+use point::{Launcher, MovedServers};
+use report::{FileReport, Report, ServerOutcome, ServerReport};
+use undo::{EntryRecord, FileChange};
 
 #[derive(clap::Args)]
 pub struct Import {
@@ -43,13 +43,13 @@ pub struct Import {
 
 impl Import {
     /// Returns whether every file that was found could be read, and pointed if that was asked.
-    pub fn run(self, target: &Target, as_json: bool) -> Result<bool, UpkeepError> {
+    pub fn run(self, target: &EditTarget, as_json: bool) -> Result<bool, EditError> {
         let _lock = (!self.dry_run).then(|| file::lock(&target.home)).transpose()?;
         if self.undo {
-            return self.take_back(target, as_json).map(|()| true);
+            return self.run_undo(target, as_json).map(|()| true);
         }
         let config = ConfigFile::open(&target.path)?;
-        let mut servers = Servers::of(target, &config)?;
+        let mut servers = ImportPlan::of(target, &config)?;
         let mut report =
             Report { config: target.path.clone(), dry_run: self.dry_run, ..Report::default() };
         let mut pointed = Vec::new();
@@ -62,10 +62,10 @@ impl Import {
                 error: None,
                 commands: Vec::new(),
             };
-            match servers.take_in(&location, &mut found.servers) {
+            match servers.read_file(&location, &mut found.servers) {
                 Ok((file, moved)) if self.point && !moved.names.is_empty() => {
                     let launcher = Launcher::new(target);
-                    if file.is_off_limits() {
+                    if file.is_claude_code_state() {
                         found.commands = launcher.claude_commands(&moved);
                     } else {
                         match point::point(file, &moved, &launcher) {
@@ -96,8 +96,8 @@ impl Import {
     }
 
     /// Each file once, however many links lead to it, and never the config itself.
-    fn locations(&self, target: &Target) -> Result<Vec<Location>, UpkeepError> {
-        let real = |path: &Path| path.canonicalize().map_err(UpkeepError::io("read", path));
+    fn locations(&self, target: &EditTarget) -> Result<Vec<Location>, EditError> {
+        let real = |path: &Path| path.canonicalize().map_err(EditError::io("read", path));
         let mut locations = locations::user_files();
         if !self.files.is_empty() {
             let named = |path: &PathBuf| {
@@ -110,7 +110,7 @@ impl Import {
                     path: std::path::absolute(path).unwrap_or(real_path),
                 })
             };
-            locations = self.files.iter().map(named).collect::<Result<_, UpkeepError>>()?;
+            locations = self.files.iter().map(named).collect::<Result<_, EditError>>()?;
         }
         let mut seen: HashSet<_> = real(&target.path).into_iter().collect();
         locations.retain(|location| real(&location.path).is_ok_and(|path| seen.insert(path)));
@@ -119,11 +119,11 @@ impl Import {
 
     fn extend_config(
         &self,
-        target: &Target,
+        target: &EditTarget,
         mut config: ConfigFile,
-        servers: Servers,
+        servers: ImportPlan,
         report: &mut Report,
-    ) -> Result<Option<Change>, UpkeepError> {
+    ) -> Result<Option<FileChange>, EditError> {
         let secrets = std::fs::read_to_string(target.home.secrets_file()).unwrap_or_default();
         let is_set = |name: &String| {
             let names = secrets.lines().filter_map(|line| line.split_once('=').map(|it| it.0));
@@ -141,21 +141,21 @@ impl Import {
             target.insert(&mut config, &name, entry)?;
             let root = target.servers_path(&config);
             let written = config.root().find(&root).and_then(|servers| servers.get(&name));
-            added.extend(written.map(|entry| Slot::new(&root, &name, entry.to_json())));
+            added.extend(written.map(|entry| EntryRecord::new(&root, &name, entry.to_json())));
             report.added.push(name);
         }
-        Ok((!added.is_empty()).then_some(Change { file: config, added, removed: Vec::new() }))
+        Ok((!added.is_empty()).then_some(FileChange { file: config, added, removed: Vec::new() }))
     }
 
     /// mcpool's config comes first: no program loses a server before mcpool has it. Each of the
     /// `pointed` has the position of its file in the report.
     fn save(
         &self,
-        target: &Target,
-        own: Option<Change>,
-        pointed: Vec<(usize, Change)>,
+        target: &EditTarget,
+        own: Option<FileChange>,
+        pointed: Vec<(usize, FileChange)>,
         report: &mut Report,
-    ) -> Result<(), UpkeepError> {
+    ) -> Result<(), EditError> {
         let all = own.map(|own| (None, own)).into_iter();
         let all = all.chain(pointed.into_iter().map(|(position, it)| (Some(position), it)));
         let (positions, changes): (Vec<_>, Vec<_>) = all.unzip();
@@ -175,7 +175,7 @@ impl Import {
         Ok(())
     }
 
-    fn take_back(&self, target: &Target, as_json: bool) -> Result<(), UpkeepError> {
+    fn run_undo(&self, target: &EditTarget, as_json: bool) -> Result<(), EditError> {
         let (restored, backup) = undo::undo(&target.home, self.dry_run)?;
         if as_json {
             print_json(&json!({"dry_run": self.dry_run, "restored": restored}));
@@ -184,61 +184,61 @@ impl Import {
         let verb = if self.dry_run { "Would restore" } else { "Restored" };
         for file in &restored {
             let how = if file.exactly { "" } else { ", keeping the changes made since" };
-            say(&format!("{verb} {}{how}", file.path.display()));
+            print_line(&format!("{verb} {}{how}", file.path.display()));
         }
         if restored.iter().any(|file| !file.exactly) {
-            say(&format!("The originals stay in {}", backup.display()));
+            print_line(&format!("The originals stay in {}", backup.display()));
         }
         Ok(())
     }
 }
 
 /// The servers that the config has, and those that it will gain.
-struct Servers {
-    present: Vec<(String, Entry)>,
+struct ImportPlan {
+    present: Vec<(String, ServerEntry)>,
     new: Vec<(String, ExportedServer)>,
     /// In lower case, since names that differ only in case confuse people and models alike.
     taken: HashSet<String>,
 }
 
-impl Servers {
-    fn of(target: &Target, config: &ConfigFile) -> Result<Servers, UpkeepError> {
+impl ImportPlan {
+    fn of(target: &EditTarget, config: &ConfigFile) -> Result<ImportPlan, EditError> {
         let servers = target.servers(config)?.servers;
         let taken = servers.iter().map(|(name, _)| name.to_lowercase()).collect();
         let usable = servers.into_iter().filter_map(|(name, it)| Some((name, it.ok()?.entry)));
-        Ok(Servers { present: usable.collect(), new: Vec::new(), taken })
+        Ok(ImportPlan { present: usable.collect(), new: Vec::new(), taken })
     }
 
-    fn take_in(
+    fn read_file(
         &mut self,
         location: &Location,
         reports: &mut Vec<ServerReport>,
-    ) -> Result<(ConfigFile, Moved), UpkeepError> {
+    ) -> Result<(ConfigFile, MovedServers), EditError> {
         let file = ConfigFile::open(&location.path)?;
         let found = export(file.source(), "default")?;
         if file.root().get("policies").is_some() {
             let path = location.path.display();
-            return Err(UpkeepError::Refused(format!(
+            return Err(EditError::Refused(format!(
                 "{path} has policies, which an import would leave behind; pass it as --config"
             )));
         }
         for warning in found.warnings.iter().filter(|_| !found.servers.is_empty()) {
             let _ = writeln!(io::stderr(), "warning: {}", warning.summary());
         }
-        let mut moved = Moved::default();
+        let mut moved = MovedServers::default();
         for (name, server) in found.servers {
             let outcome = match server {
-                Err(reason) => Outcome::Skipped { reason },
+                Err(reason) => ServerOutcome::Skipped { reason },
                 Ok(server) if merge::is_mcpool(&name, &server.entry) => {
                     moved.has_mcpool = true;
-                    Outcome::Skipped { reason: "it is mcpool itself".into() }
+                    ServerOutcome::Skipped { reason: "it is mcpool itself".into() }
                 }
                 Ok(server) => {
                     moved.timeouts.extend(server.entry.get("timeout").and_then(Value::as_f64));
-                    self.place(&name, server, &location.label)
+                    self.add_server(&name, server, &location.label)
                 }
             };
-            if !matches!(outcome, Outcome::Skipped { .. }) {
+            if !matches!(outcome, ServerOutcome::Skipped { .. }) {
                 moved.names.push(name.clone());
             }
             reports.push(ServerReport { name, outcome });
@@ -246,8 +246,8 @@ impl Servers {
         Ok((file, moved))
     }
 
-    fn place(&mut self, name: &str, server: ExportedServer, program: &str) -> Outcome {
-        let is_same = |entry: &Entry| merge::is_same_server(entry, &server.entry);
+    fn add_server(&mut self, name: &str, server: ExportedServer, program: &str) -> ServerOutcome {
+        let is_same = |entry: &ServerEntry| merge::is_same_server(entry, &server.entry);
         if let Some((own, entry)) = self.present.iter().find(|(_, entry)| is_same(entry)) {
             let (mut merged, mut alone) = (entry.clone(), entry.clone());
             merge::merge(&mut merged, &server.entry);
@@ -256,17 +256,17 @@ impl Servers {
                 .iter()
                 .find(|key| merged.get(**key) != alone.get(**key))
             {
-                Some(key) => Outcome::Skipped {
+                Some(key) => ServerOutcome::Skipped {
                     reason: format!(
                         "the config has it as {own}, with another `{key}`; make them agree"
                     ),
                 },
-                None => Outcome::Present { server: own.clone() },
+                None => ServerOutcome::Present { server: own.clone() },
             };
         }
         if let Some((own, first)) = self.new.iter_mut().find(|(_, it)| is_same(&it.entry)) {
             merge::merge(&mut first.entry, &server.entry);
-            return Outcome::Merged { server: own.clone() };
+            return ServerOutcome::Merged { server: own.clone() };
         }
         let suffix = program.trim_start_matches('.').to_lowercase().replace([' ', '.'], "-");
         let mut free = name.to_owned();
@@ -277,15 +277,15 @@ impl Servers {
             free =
                 if attempt == 1 { format!("{name}-{suffix}") } else { format!("{name}-{attempt}") };
         }
-        let outcome = Outcome::Added { server: free.clone(), runs: server.summary.clone() };
+        let outcome = ServerOutcome::Added { server: free.clone(), runs: server.summary.clone() };
         self.new.push((free, server));
         outcome
     }
 }
 
-fn one_line(error: &UpkeepError) -> String {
+fn one_line(error: &EditError) -> String {
     match error {
-        UpkeepError::Config(error) => error.diagnostic().summary(),
+        EditError::Config(error) => error.diagnostic().summary(),
         other => other.to_string(),
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::upkeep::say;
+use crate::config_edit::print_line;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -39,12 +39,12 @@ pub struct FileReport {
 pub struct ServerReport {
     pub name: String,
     #[serde(flatten)]
-    pub outcome: Outcome,
+    pub outcome: ServerOutcome,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
-pub enum Outcome {
+pub enum ServerOutcome {
     Added {
         server: String,
         runs: String,
@@ -66,51 +66,53 @@ impl Report {
     pub fn print(&self, options: &super::Import, secrets_file: &std::path::Path) {
         let did = |done: &'static str, would: &'static str| if self.dry_run { would } else { done };
         for file in &self.files {
-            say(&format!("{}  {}", file.program, file.path.display()));
+            print_line(&format!("{}  {}", file.program, file.path.display()));
             let width = file.servers.iter().map(|it| it.name.chars().count()).max().unwrap_or(0);
             for ServerReport { name, outcome } in &file.servers {
                 let (mark, text) = match outcome {
-                    Outcome::Added { server, runs } if server == name => ('+', runs.clone()),
-                    Outcome::Added { server, runs } => ('+', format!("{runs} (as {server})")),
-                    Outcome::Merged { server } => ('=', format!("merged into {server}")),
-                    Outcome::Present { server } => ('=', format!("in the config as {server}")),
-                    Outcome::Skipped { reason } => ('-', format!("skipped: {reason}")),
+                    ServerOutcome::Added { server, runs } if server == name => ('+', runs.clone()),
+                    ServerOutcome::Added { server, runs } => ('+', format!("{runs} (as {server})")),
+                    ServerOutcome::Merged { server } => ('=', format!("merged into {server}")),
+                    ServerOutcome::Present { server } => {
+                        ('=', format!("in the config as {server}"))
+                    }
+                    ServerOutcome::Skipped { reason } => ('-', format!("skipped: {reason}")),
                 };
-                say(&format!("  {mark} {name:width$}  {text}", width = width.min(32)));
+                print_line(&format!("  {mark} {name:width$}  {text}", width = width.min(32)));
             }
             if file.pointed {
-                say(did("  now runs mcpool; restart it", "  would run mcpool"));
+                print_line(did("  now runs mcpool; restart it", "  would run mcpool"));
             }
             if let Some(error) = &file.error {
-                say(&format!("  left as it is: {error}"));
+                print_line(&format!("  left as it is: {error}"));
             }
             if !file.commands.is_empty() {
-                say("  only Claude Code writes this file; to point it at mcpool, run:");
-                file.commands.iter().for_each(|command| say(&format!("    {command}")));
+                print_line("  only Claude Code writes this file; to point it at mcpool, run:");
+                file.commands.iter().for_each(|command| print_line(&format!("    {command}")));
             }
-            say("");
+            print_line("");
         }
         let (count, config) = (self.added.len(), self.config.display());
         match count {
             0 if self.files.is_empty() => {
-                say("Found no servers. Name a file, or use `mcpool add`.")
+                print_line("Found no servers. Name a file, or use `mcpool add`.")
             }
-            0 => say(&format!("Nothing to add to {config}")),
-            1 => say(&format!("{} 1 server to {config}", did("Added", "Would add"))),
-            _ => say(&format!("{} {count} servers to {config}", did("Added", "Would add"))),
+            0 => print_line(&format!("Nothing to add to {config}")),
+            1 => print_line(&format!("{} 1 server to {config}", did("Added", "Would add"))),
+            _ => print_line(&format!("{} {count} servers to {config}", did("Added", "Would add"))),
         }
         if let Some(backup) = &self.backup {
-            say(&format!(
+            print_line(&format!(
                 "The backup is in {}; `mcpool import --undo` goes back.",
                 backup.display()
             ));
         }
         if !self.variables.is_empty() {
             let names = self.variables.iter().cloned().collect::<Vec<_>>().join(", ");
-            say(&format!("Set these in {}: {names}", secrets_file.display()));
+            print_line(&format!("Set these in {}: {names}", secrets_file.display()));
         }
         if !self.shareable.is_empty() && !options.share_all {
-            say(&format!(
+            print_line(&format!(
                 "These name no path, so one copy might serve every project: {}. For that, set \
                  `share: all` on them, or import with --share-all.",
                 self.shareable.join(", ")
@@ -118,13 +120,13 @@ impl Report {
         }
         if !self.project_files.is_empty() {
             let files = self.project_files.join(" ");
-            say(&format!(
+            print_line(&format!(
                 "This project has files of its own. If you trust them: mcpool import {files}"
             ));
         }
-        let has_servers = |it: &ServerReport| !matches!(it.outcome, Outcome::Skipped { .. });
+        let has_servers = |it: &ServerReport| !matches!(it.outcome, ServerOutcome::Skipped { .. });
         if !options.point && self.files.iter().flat_map(|file| &file.servers).any(has_servers) {
-            say("To have these programs use mcpool, run this again with --point.");
+            print_line("To have these programs use mcpool, run this again with --point.");
         }
     }
 }

@@ -9,7 +9,7 @@ use mcpool::internal::{Encoding, Node, Source, create_private_dir, parse_documen
 use mcpool_store::Home;
 use serde_json::Value;
 
-use super::{UpkeepError, edit};
+use super::{EditError, splice};
 
 /// More than a config may hold, so that decoding refuses the file and says why.
 const READ_LIMIT: u64 = 33 << 20;
@@ -25,7 +25,7 @@ pub struct ConfigFile {
 
 impl ConfigFile {
     /// A missing file opens as an empty one.
-    pub fn open(path: &Path) -> Result<ConfigFile, UpkeepError> {
+    pub fn open(path: &Path) -> Result<ConfigFile, EditError> {
         let original = read(path)?;
         let source = Source::decode(Some(path), original.as_deref().unwrap_or_default())?;
         let root = parse_document(&source)?;
@@ -54,51 +54,51 @@ impl ConfigFile {
     }
 
     /// Claude Code keeps its login in this file and rewrites it as it runs.
-    pub fn is_off_limits(&self) -> bool {
+    pub fn is_claude_code_state(&self) -> bool {
         self.path.to_string_lossy().ends_with(".claude.json")
     }
 
     /// Adds `name` to the map under the keys `path`, making that map if need be.
-    pub fn insert(&mut self, path: &[&str], name: &str, value: Value) -> Result<(), UpkeepError> {
-        let edited = edit::insert(&self.root, path, name, value);
-        self.root = edited.ok_or_else(|| UpkeepError::Layout(self.path.clone()))?;
+    pub fn insert(&mut self, path: &[&str], name: &str, value: Value) -> Result<(), EditError> {
+        let edited = splice::insert(&self.root, path, name, value);
+        self.root = edited.ok_or_else(|| EditError::Layout(self.path.clone()))?;
         Ok(())
     }
 
     /// Removes `name` from the map under the keys `path`.
-    pub fn remove(&mut self, path: &[&str], name: &str) -> Result<(), UpkeepError> {
-        let edited = edit::remove(&self.root, path, name);
-        self.root = edited.ok_or_else(|| UpkeepError::Layout(self.path.clone()))?;
+    pub fn remove(&mut self, path: &[&str], name: &str) -> Result<(), EditError> {
+        let edited = splice::remove(&self.root, path, name);
+        self.root = edited.ok_or_else(|| EditError::Layout(self.path.clone()))?;
         Ok(())
     }
 
-    pub fn save(&self) -> Result<(), UpkeepError> {
-        if self.is_off_limits() {
+    pub fn save(&self) -> Result<(), EditError> {
+        if self.is_claude_code_state() {
             let path = self.path.display();
-            return Err(UpkeepError::Refused(format!(
+            return Err(EditError::Refused(format!(
                 "only Claude Code writes {path}; use `claude mcp`"
             )));
         }
         if read(&self.path)? != self.original {
-            return Err(UpkeepError::Changed(self.path.clone()));
+            return Err(EditError::Changed(self.path.clone()));
         }
         write(&self.path, &self.bytes())
     }
 }
 
 /// The file's bytes, or `None` if it does not exist.
-pub fn read(path: &Path) -> Result<Option<Vec<u8>>, UpkeepError> {
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>, EditError> {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(READ_LIMIT).read_to_end(&mut bytes)) {
         Ok(_) => Ok(Some(bytes)),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(UpkeepError::io("read", path)(error)),
+        Err(error) => Err(EditError::io("read", path)(error)),
     }
 }
 
 /// Replaces the file in one step. It keeps its permissions, and a link to it stays a link. A new
 /// file is for its owner alone.
-pub fn write(path: &Path, bytes: &[u8]) -> Result<(), UpkeepError> {
+pub fn write(path: &Path, bytes: &[u8]) -> Result<(), EditError> {
     let real = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let replace = || {
         let folder = real.parent().ok_or(ErrorKind::InvalidInput)?;
@@ -117,16 +117,16 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<(), UpkeepError> {
         temporary.persist(&real)?;
         Ok(())
     };
-    replace().map_err(UpkeepError::io("write", path))
+    replace().map_err(EditError::io("write", path))
 }
 
 /// Makes this user's other editing commands wait until the result is dropped.
-pub fn lock(home: &Home) -> Result<File, UpkeepError> {
+pub fn lock(home: &Home) -> Result<File, EditError> {
     let path = home.state_dir().join("edit.lock");
     let lock = || {
         create_private_dir(&home.state_dir())?;
         let file = File::create(&path)?;
         file.lock().map(|()| file)
     };
-    lock().map_err(UpkeepError::io("lock", &path))
+    lock().map_err(EditError::io("lock", &path))
 }

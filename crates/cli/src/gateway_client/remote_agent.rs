@@ -8,30 +8,32 @@ use mcpool::{Config, ServerStatus};
 use mcpool_wire::Version;
 use serde_json::json;
 
+use super::admin::{AdminClient, path_segment};
+use super::proxy_config;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
 use crate::output::note;
-use crate::running::{Running, segment};
-use crate::{relay, reload};
+use crate::reload;
 
 /// The gateway bounds the wait, by `startup_wait`.
 const LIST_WAIT: Duration = Duration::from_secs(3600);
 
-pub struct Served {
-    gateway: Running,
+pub struct RemoteAgent {
+    gateway: AdminClient,
     agent: String,
 }
 
-impl Served {
+impl RemoteAgent {
     /// The gateway must run this command's config as it is now, unless the command has none. It
     /// must also take the admin token and know the agent.
     pub async fn find(context: &Context) -> Outcome<Option<Self>> {
-        let edition = context.has_config().then(|| reload::edition(context));
-        let Some(gateway) = Running::serving(&context.home, edition.as_deref())? else {
+        let fingerprint = context.has_config().then(|| reload::config_fingerprint(context));
+        let Some(gateway) = AdminClient::find_serving(&context.home, fingerprint.as_deref())?
+        else {
             return Ok(None);
         };
-        let served = Self { gateway, agent: segment(context.agent_name()).to_string() };
-        Ok(served.status().await.is_ok().then_some(served))
+        let remote = Self { gateway, agent: path_segment(context.agent_name()).to_string() };
+        Ok(remote.status().await.is_ok().then_some(remote))
     }
 
     /// Its directory, its variables and the caller's name are not this command's, so it says so.
@@ -66,14 +68,14 @@ impl Served {
         Ok(reply.slice_ref(tools.ok_or_else(unlisted)?))
     }
 
-    pub fn as_server(&self, context: &Context) -> Outcome<Config> {
+    pub fn proxy_config(&self, context: &Context) -> Outcome<Config> {
         let entry = json!({
             "url": self.gateway.origin() + &self.path(),
-            "headers": {"Authorization": relay::literal(&self.gateway.authorization())},
+            "headers": {"Authorization": proxy_config::escape_variables(&self.gateway.authorization())},
             "transport": "http",
             "skip_preflight": true,
         });
-        relay::config(context, "gateway", entry)
+        proxy_config::build(context, "gateway", entry)
     }
 
     fn path(&self) -> String {

@@ -7,7 +7,7 @@ use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Frame, Key, Kind, Message, Method, RpcError, code};
 
 /// The id of the requests that set a session up again. Their replies go no further.
-const OWN_ID: &[u8] = b"\"mcpool-reattach\"";
+const REPLAY_ID: &[u8] = b"\"mcpool-reattach\"";
 /// A request that was under way at this many deaths may be their cause.
 const MAX_SENDS: u8 = 3;
 
@@ -19,7 +19,7 @@ pub struct Outgoing {
     pub sends: u8,
 }
 
-struct Pending {
+struct PendingRequest {
     id: Vec<u8>,
     method: Method,
     is_modern: bool,
@@ -30,8 +30,8 @@ struct Pending {
 }
 
 #[derive(Default)]
-pub struct Ledger {
-    pending: Vec<Pending>,
+pub struct ReplayState {
+    pending: Vec<PendingRequest>,
     initialize: Option<Message>,
     log_level: Option<Message>,
     subscriptions: BTreeMap<String, Message>,
@@ -44,12 +44,12 @@ pub struct Ledger {
     open_questions: Vec<u64>,
 }
 
-impl Ledger {
+impl ReplayState {
     /// Notes a message of the editor's. Returns the text to send, if any.
-    pub fn sending(&mut self, message: &Message, sends: u8) -> Option<Bytes> {
+    pub fn on_editor_message(&mut self, message: &Message, sends: u8) -> Option<Bytes> {
         match (message.kind(), message.method()) {
-            (Kind::Request, _) if message.id() == OWN_ID => {}
-            (Kind::Request, method) => self.pending.push(Pending {
+            (Kind::Request, _) if message.id() == REPLAY_ID => {}
+            (Kind::Request, method) => self.pending.push(PendingRequest {
                 id: message.id().to_vec(),
                 method,
                 is_modern: message.get(Key::ProtocolVersion).is_some()
@@ -59,11 +59,11 @@ impl Ledger {
                 sends: sends + 1,
             }),
             _ if message.is_reply() => {
-                let id = self.answering(message.id())?;
-                return Some(flat(message.edit().set(Key::Id, id.as_bytes()).finish()));
+                let id = self.on_answer(message.id())?;
+                return Some(into_bytes(message.edit().set(Key::Id, id.as_bytes()).finish()));
             }
             (_, Method::Cancelled) => {
-                drop(self.settle(message.get(Key::RequestId).unwrap_or_default()))
+                drop(self.remove_pending(message.get(Key::RequestId).unwrap_or_default()))
             }
             _ => {}
         }
@@ -71,7 +71,7 @@ impl Ledger {
     }
 
     /// The daemon's own id of the question that the editor knows as `id`, unless that daemon died.
-    pub fn answering(&mut self, id: &[u8]) -> Option<String> {
+    pub fn on_answer(&mut self, id: &[u8]) -> Option<String> {
         let id: u64 = json::number(id)?;
         self.open_questions.retain(|open| *open != id);
         id.checked_sub(self.question_base).filter(|own| *own > 0).map(|own| own.to_string())
@@ -85,15 +85,15 @@ impl Ledger {
     }
 
     /// Notes a message of the daemon's. Returns the text for the editor, if any.
-    pub fn receiving(&mut self, text: Vec<u8>) -> Option<Vec<u8>> {
+    pub fn on_daemon_message(&mut self, text: Vec<u8>) -> Option<Vec<u8>> {
         if text.starts_with(b"[") {
-            json::elements(&text).for_each(|reply| self.replied(reply));
+            json::elements(&text).for_each(|reply| self.on_reply(reply));
             return Some(text);
         }
         let id = json::get(&text, "id");
         let Some(method) = json::get_text(&text, "method") else {
-            self.replied(&text);
-            return (id != Some(OWN_ID)).then_some(text);
+            self.on_reply(&text);
+            return (id != Some(REPLAY_ID)).then_some(text);
         };
         let (path, own): (&[&str], _) = match (id, Method::parse(&method)) {
             (Some(id), _) => (&["id"], id),
@@ -115,13 +115,13 @@ impl Ledger {
         Some(json::with_path(&text, path, Some(shown.to_string().as_bytes())))
     }
 
-    fn settle(&mut self, id: &[u8]) -> Option<Pending> {
+    fn remove_pending(&mut self, id: &[u8]) -> Option<PendingRequest> {
         self.acknowledged.retain(|stream| stream != id);
         Some(self.pending.remove(self.pending.iter().position(|it| it.id == id)?))
     }
 
-    fn replied(&mut self, reply: &[u8]) {
-        let settled = json::get(reply, "id").and_then(|id| self.settle(id));
+    fn on_reply(&mut self, reply: &[u8]) {
+        let settled = json::get(reply, "id").and_then(|id| self.remove_pending(id));
         let Some(request) = settled.and_then(|pending| pending.request) else { return };
         let uri = || request.text(Key::Uri).unwrap_or_default().into_owned();
         let worked = || json::get(reply, "result").is_some();
@@ -142,12 +142,12 @@ impl Ledger {
         self.question_base = self.last_question;
         let withdrawal = |id| {
             let params = Object::new().integer("requestId", id).finish();
-            flat(mcpool_wire::notification(Method::Cancelled, Some(&params)))
+            into_bytes(mcpool_wire::notification(Method::Cancelled, Some(&params)))
         };
-        let mut news: Vec<_> = self.open_questions.drain(..).map(withdrawal).collect();
+        let mut for_editor: Vec<_> = self.open_questions.drain(..).map(withdrawal).collect();
         let session =
             self.initialize.iter().chain(&self.log_level).chain(self.subscriptions.values());
-        let again = |request: &Message| flat(request.edit().set(Key::Id, OWN_ID).finish());
+        let again = |request: &Message| into_bytes(request.edit().set(Key::Id, REPLAY_ID).finish());
         let mut resend: Vec<_> = session.map(|it| Outgoing { text: again(it), sends: 0 }).collect();
         for pending in self.pending.drain(..) {
             // A standing stream is under way at every death.
@@ -156,14 +156,14 @@ impl Ledger {
                 Some(request) if has_successor && sends < MAX_SENDS => {
                     resend.push(Outgoing { text: request.bytes().clone(), sends });
                 }
-                _ => news.push(flat(pending.failure())),
+                _ => for_editor.push(into_bytes(pending.failure())),
             }
         }
-        (news, resend)
+        (for_editor, resend)
     }
 }
 
-impl Pending {
+impl PendingRequest {
     fn failure(&self) -> Frame {
         let (kind, sentence) = match self.request {
             Some(_) => ("unavailable", "mcpool's daemon stopped before it answered. Try again."),
@@ -211,6 +211,6 @@ fn is_repeatable(method: Method) -> bool {
     )
 }
 
-pub fn flat(mut frame: Frame) -> Bytes {
+pub fn into_bytes(mut frame: Frame) -> Bytes {
     frame.copy_to_bytes(frame.remaining())
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use mcpool::internal::Globs;
 use serde_json::{Map, Value, json};
 
-pub type Entry = Map<String, Value>;
+pub type ServerEntry = Map<String, Value>;
 
 /// The keys that say which server this is, and who it takes us for.
 const IDENTITY: &[&str] = &[
@@ -21,12 +21,12 @@ const IDENTITY: &[&str] = &[
     "sandbox",
 ];
 
-pub fn is_same_server(one: &Entry, other: &Entry) -> bool {
+pub fn is_same_server(one: &ServerEntry, other: &ServerEntry) -> bool {
     IDENTITY.iter().all(|key| one.get(*key) == other.get(*key))
 }
 
 /// Folds `other` into `entry`: on if either is, with the longer timeouts and the stricter limits.
-pub fn merge(entry: &mut Entry, other: &Entry) {
+pub fn merge(entry: &mut ServerEntry, other: &ServerEntry) {
     let is_off = entry.contains_key("enabled") && other.contains_key("enabled");
     for (key, value) in other {
         let own = entry.entry(key).or_insert_with(|| value.clone());
@@ -82,14 +82,14 @@ fn stricter_filter(one: &Value, other: &Value) -> Value {
     merged
 }
 
-fn words(entry: &Entry) -> impl Iterator<Item = &str> {
+fn words(entry: &ServerEntry) -> impl Iterator<Item = &str> {
     let parts = ["command", "args"].into_iter().filter_map(|key| entry.get(key));
     let words = parts.flat_map(|part| part.as_array().map_or(std::slice::from_ref(part), |it| it));
     words.filter_map(Value::as_str)
 }
 
 /// Whether the entry leads back to mcpool, directly or through a wrapper such as `cmd /c`.
-pub fn is_mcpool(name: &str, entry: &Entry) -> bool {
+pub fn is_mcpool(name: &str, entry: &ServerEntry) -> bool {
     let own = std::env::current_exe().unwrap_or_default();
     let names_it = |word: &str| {
         let file = word.rsplit(['/', '\\']).next().unwrap_or(word).to_lowercase();
@@ -108,7 +108,7 @@ pub fn is_mcpool(name: &str, entry: &Entry) -> bool {
 }
 
 /// Whether this is a local server that names no path, and so may not care where it runs.
-pub fn is_shareable(entry: &Entry) -> bool {
+pub fn is_shareable(entry: &ServerEntry) -> bool {
     let is_path = |word: &str| {
         let value = word.rsplit('=').next().unwrap_or(word);
         let is_package = value.starts_with('@') || value.contains("://");

@@ -1,20 +1,20 @@
 //! The commands that change config files: `add`, `remove` and `import`.
 
 mod add;
-mod edit;
 mod file;
 mod import;
+mod splice;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub use add::{Add, Remove};
-pub use edit::yaml_block;
 pub use import::Import;
 use mcpool::internal::{Export, export, printable};
 use mcpool::{ConfigError, Diagnostic};
 use mcpool_store::Home;
 use serde_json::{Map, Value};
+pub use splice::yaml_block;
 
 use crate::context::Context;
 use crate::error::CliError;
@@ -22,7 +22,7 @@ use file::ConfigFile;
 
 /// Why a file was left as it was.
 #[derive(Debug, thiserror::Error)]
-pub enum UpkeepError {
+pub enum EditError {
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error("cannot {action} {}: {source}", path.display())]
@@ -35,50 +35,50 @@ pub enum UpkeepError {
     Refused(String),
 }
 
-impl From<Diagnostic> for UpkeepError {
-    fn from(diagnostic: Diagnostic) -> UpkeepError {
-        UpkeepError::Config(diagnostic.into())
+impl From<Diagnostic> for EditError {
+    fn from(diagnostic: Diagnostic) -> EditError {
+        EditError::Config(diagnostic.into())
     }
 }
 
-impl From<UpkeepError> for CliError {
-    fn from(error: UpkeepError) -> CliError {
+impl From<EditError> for CliError {
+    fn from(error: EditError) -> CliError {
         match error {
-            UpkeepError::Changed(_) => CliError::Failed(error.to_string()),
+            EditError::Changed(_) => CliError::Failed(error.to_string()),
             _ => CliError::Usage(error.to_string()),
         }
     }
 }
 
-impl UpkeepError {
-    fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> UpkeepError {
+impl EditError {
+    fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> EditError {
         let path = path.to_owned();
-        move |source| UpkeepError::Io { action, path, source }
+        move |source| EditError::Io { action, path, source }
     }
 }
 
 /// The config and the agent that a command changes.
-pub struct Target {
+pub struct EditTarget {
     home: Home,
     path: PathBuf,
     agent: String,
 }
 
-impl Target {
+impl EditTarget {
     /// The one file named with `--config`, or else the user's own config.
-    pub fn of(context: &Context) -> Result<Target, UpkeepError> {
+    pub fn of(context: &Context) -> Result<EditTarget, EditError> {
         let [path] = &context.config_paths()[..] else {
-            return Err(UpkeepError::Refused("give one --config, the file to change".into()));
+            return Err(EditError::Refused("give one --config, the file to change".into()));
         };
-        let path = std::path::absolute(path).map_err(UpkeepError::io("find", path))?;
-        Ok(Target { home: context.home.clone(), path, agent: context.agent_name().to_owned() })
+        let path = std::path::absolute(path).map_err(EditError::io("find", path))?;
+        Ok(EditTarget { home: context.home.clone(), path, agent: context.agent_name().to_owned() })
     }
 
     fn is_default_agent(&self) -> bool {
         self.agent == "default"
     }
 
-    fn servers(&self, file: &ConfigFile) -> Result<Export, UpkeepError> {
+    fn servers(&self, file: &ConfigFile) -> Result<Export, EditError> {
         Ok(export(file.source(), &self.agent)?)
     }
 
@@ -98,11 +98,11 @@ impl Target {
         file: &mut ConfigFile,
         name: &str,
         mut entry: Map<String, Value>,
-    ) -> Result<(), UpkeepError> {
+    ) -> Result<(), EditError> {
         let path = self.servers_path(file);
         let before = self.servers(file)?.servers.len();
         if self.is_default_agent() && before > 0 && file.root().find(&path).is_none() {
-            return Err(UpkeepError::Refused(format!(
+            return Err(EditError::Refused(format!(
                 "{} keeps its servers in another program's way; run `mcpool import` on it first",
                 self.path.display()
             )));
@@ -116,15 +116,13 @@ impl Target {
         file.insert(&path, name, entry.into())?;
         match self.servers(file)?.servers.into_iter().find(|(own, _)| own == name) {
             Some((_, Ok(_))) => Ok(()),
-            Some((_, Err(reason))) => {
-                Err(UpkeepError::Refused(format!("server `{name}`: {reason}")))
-            }
-            None => Err(UpkeepError::Layout(self.path.clone())),
+            Some((_, Err(reason))) => Err(EditError::Refused(format!("server `{name}`: {reason}"))),
+            None => Err(EditError::Layout(self.path.clone())),
         }
     }
 }
 
 /// Prints a line of the result. The files are already written, so a closed pipe is no failure.
-fn say(line: &str) {
+fn print_line(line: &str) {
     let _ = writeln!(io::stdout(), "{}", printable(line));
 }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::file::{self, ConfigFile};
-use super::{Target, UpkeepError, say};
+use super::{EditError, EditTarget, print_line};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -36,7 +36,7 @@ pub struct Remove {
 }
 
 impl Add {
-    pub fn run(self, target: &Target) -> Result<(), UpkeepError> {
+    pub fn run(self, target: &EditTarget) -> Result<(), EditError> {
         let entry = self.entry()?;
         let name = &self.name;
         let _lock = file::lock(&target.home)?;
@@ -45,7 +45,7 @@ impl Add {
             if !self.replace {
                 let taken =
                     format!("there is a server `{name}` already; add --replace, or rename it");
-                return Err(UpkeepError::Refused(taken));
+                return Err(EditError::Refused(taken));
             }
             file.remove(&target.servers_path(&file), name)?;
         }
@@ -60,12 +60,12 @@ impl Add {
             return Err(warning.clone().into());
         }
         file.save()?;
-        say(&format!("Added {name} to {}", target.path.display()));
+        print_line(&format!("Added {name} to {}", target.path.display()));
         Ok(())
     }
 
-    fn entry(&self) -> Result<Map<String, Value>, UpkeepError> {
-        let refused = |message: &str| Err(UpkeepError::Refused(message.to_owned()));
+    fn entry(&self) -> Result<Map<String, Value>, EditError> {
+        let refused = |message: &str| Err(EditError::Refused(message.to_owned()));
         let mut entry = Map::new();
         match &self.endpoint[..] {
             [url, rest @ ..] if is_url(url) => {
@@ -104,7 +104,7 @@ impl Add {
 }
 
 impl Remove {
-    pub fn run(self, target: &Target) -> Result<(), UpkeepError> {
+    pub fn run(self, target: &EditTarget) -> Result<(), EditError> {
         let name = &self.name;
         let _lock = file::lock(&target.home)?;
         let mut file = ConfigFile::open(&target.path)?;
@@ -113,7 +113,7 @@ impl Remove {
         if !names.contains(&name.as_str()) {
             let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
             let path = target.path.display();
-            return Err(UpkeepError::Refused(format!(
+            return Err(EditError::Refused(format!(
                 "{path} has no server `{name}`; it has {known}"
             )));
         }
@@ -122,14 +122,14 @@ impl Remove {
             let Some(list) = spec.get("servers") else { continue };
             let borrowed = list.items().unwrap_or(std::slice::from_ref(list));
             if borrowed.iter().any(|item| item.text() == Some(name)) {
-                return Err(UpkeepError::Refused(format!(
+                return Err(EditError::Refused(format!(
                     "the agent `{agent}` uses `{name}`; take it out of that agent's `servers` first"
                 )));
             }
         }
         file.remove(&target.servers_path(&file), name)?;
         file.save()?;
-        say(&format!("Removed {name} from {}", target.path.display()));
+        print_line(&format!("Removed {name} from {}", target.path.display()));
         Ok(())
     }
 }

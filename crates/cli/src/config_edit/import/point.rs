@@ -3,9 +3,9 @@
 use mcpool::internal::Node;
 use serde_json::{Value, json};
 
-use super::undo::{Change, Slot};
-use crate::upkeep::file::ConfigFile;
-use crate::upkeep::{Target, UpkeepError};
+use super::undo::{EntryRecord, FileChange};
+use crate::config_edit::file::ConfigFile;
+use crate::config_edit::{EditError, EditTarget};
 
 const NAME: &str = "mcpool";
 /// What mcpool allows a call to a server that sets no `timeout`.
@@ -24,7 +24,7 @@ const ROOTS: &[&[&str]] = &[
 
 /// What an import takes from one file.
 #[derive(Default)]
-pub struct Moved {
+pub struct MovedServers {
     /// The servers that mcpool now has.
     pub names: Vec<String>,
     /// Whether the file has an entry for mcpool already.
@@ -42,7 +42,7 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    pub fn new(target: &Target) -> Launcher {
+    pub fn new(target: &EditTarget) -> Launcher {
         // Desktop programs rarely have the shell's PATH. A link on it outlives an upgrade, while
         // the file that it leads to may not.
         let own = std::env::current_exe().unwrap_or_else(|_| NAME.into());
@@ -87,7 +87,7 @@ impl Launcher {
     }
 
     /// The commands with which Claude Code makes the change itself.
-    pub fn claude_commands(&self, moved: &Moved) -> Vec<String> {
+    pub fn claude_commands(&self, moved: &MovedServers) -> Vec<String> {
         let env = self
             .home
             .iter()
@@ -115,18 +115,18 @@ fn quote(word: &str) -> String {
 /// Takes the `moved` servers out of `file`, and adds mcpool unless it is there.
 pub fn point(
     mut file: ConfigFile,
-    moved: &Moved,
+    moved: &MovedServers,
     launcher: &Launcher,
-) -> Result<Change, UpkeepError> {
+) -> Result<FileChange, EditError> {
     let top = file.root().clone();
     let locate = |name: &String| {
         let found = ROOTS.iter().find_map(|root| Some((*root, top.find(root)?.get(name)?)));
-        found.ok_or_else(|| UpkeepError::Layout(file.path().to_owned()))
+        found.ok_or_else(|| EditError::Layout(file.path().to_owned()))
     };
     let located = moved.names.iter().map(locate).collect::<Result<Vec<_>, _>>()?;
     let allowed = top.find(&["mcp", "allowed"]).and_then(Node::items);
     if allowed.is_some_and(|names| names.iter().all(|name| name.text() != Some(NAME))) {
-        return Err(UpkeepError::Refused(format!("add \"{NAME}\" to `mcp.allowed` in it first")));
+        return Err(EditError::Refused(format!("add \"{NAME}\" to `mcp.allowed` in it first")));
     }
     let mut added = Vec::new();
     if let Some((root, sibling)) = located.first().filter(|_| !moved.has_mcpool) {
@@ -141,12 +141,12 @@ pub fn point(
             }
         }
         file.insert(root, NAME, entry.clone())?;
-        added.push(Slot::new(root, NAME, entry));
+        added.push(EntryRecord::new(root, NAME, entry));
     }
     let mut removed = Vec::new();
     for (name, (root, server)) in moved.names.iter().zip(located) {
         file.remove(root, name)?;
-        removed.push(Slot::new(root, name, server.to_json()));
+        removed.push(EntryRecord::new(root, name, server.to_json()));
     }
-    Ok(Change { file, added, removed })
+    Ok(FileChange { file, added, removed })
 }
