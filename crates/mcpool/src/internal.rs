@@ -22,4 +22,4 @@ pub use crate::pool::{
 pub use crate::process::{
     create_private_dir, private_file, process_exists, run_as_init, server_log_path,
 };
-pub use crate::upstream::{IMPLEMENTATION, Item, ListKind, Reply, TASKS_EXTENSION};
+pub use crate::upstream::{IMPLEMENTATION, ListKind, ListedItem, Reply, TASKS_EXTENSION};

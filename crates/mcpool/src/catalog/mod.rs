@@ -27,7 +27,7 @@ pub(crate) use self::names::{Naming, short_hash};
 pub use self::tool::Tool;
 pub(crate) use self::utility::Utility;
 use crate::config::{Exposure, ServerConfig};
-use crate::upstream::{Item, ListKind, Listing};
+use crate::upstream::{ListKind, ListedItem, Listing};
 
 /// Where a tool names the page that shows its results.
 const UI_LINKS: [&[&str]; 2] = [&["_meta", "ui", "resourceUri"], &["_meta", "ui/resourceUri"]];
@@ -40,7 +40,7 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    fn items(&self, kind: ListKind) -> impl Iterator<Item = &Arc<Item>> {
+    fn items(&self, kind: ListKind) -> impl Iterator<Item = &Arc<ListedItem>> {
         let all = self.listing.iter().flat_map(move |listing| &listing.list(kind).items);
         all.filter(move |item| self.config.exposes(kind, &item.key))
     }
@@ -70,7 +70,7 @@ impl ServerConfig {
 pub struct Entry {
     pub(crate) name: Arc<str>,
     pub(crate) source: usize,
-    pub(crate) item: Arc<Item>,
+    pub(crate) item: Arc<ListedItem>,
 }
 
 impl Entry {
@@ -80,7 +80,7 @@ impl Entry {
     }
 
     /// What the server listed.
-    pub fn item(&self) -> &Arc<Item> {
+    pub fn item(&self) -> &Arc<ListedItem> {
         &self.item
     }
 }
@@ -95,7 +95,7 @@ struct Section {
 }
 
 impl Section {
-    fn add(&mut self, name: &str, source: usize, item: &Arc<Item>) {
+    fn add(&mut self, name: &str, source: usize, item: &Arc<ListedItem>) {
         let name = Arc::<str>::from(name);
         self.index.insert(name.clone(), self.entries.len());
         self.entries.push(Entry { name, source, item: item.clone() });

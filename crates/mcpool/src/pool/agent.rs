@@ -272,7 +272,7 @@ impl Agent {
                 let error = mcpool_wire::RpcError::of(&reply);
                 Err(Error::Server {
                     code: error.code,
-                    message: route.seat.upstream.presentable(&error.message),
+                    message: route.seat.upstream.sanitize(&error.message),
                 })
             }
         }
@@ -304,7 +304,7 @@ impl Agent {
             return self.route_to(server, "").map(drop);
         }
         for (key, upstream) in after {
-            if before.contains_key(&key) { upstream.reconnect() } else { upstream.demand() }
+            if before.contains_key(&key) { upstream.reconnect() } else { upstream.wake() }
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 
 use super::agent::Agent;
 use crate::catalog::Catalog;
-use crate::upstream::{Item, ListKind, ServerStatus};
+use crate::upstream::{ListKind, ListedItem, ServerStatus};
 
 /// A change in an agent.
 #[derive(Clone, Debug)]
@@ -127,7 +127,7 @@ impl Heard {
 }
 
 fn difference(before: Option<&Catalog>, now: &Catalog) -> Option<Event> {
-    fn tools(catalog: Option<&Catalog>) -> BTreeMap<&str, &Arc<Item>> {
+    fn tools(catalog: Option<&Catalog>) -> BTreeMap<&str, &Arc<ListedItem>> {
         let entries = catalog.into_iter().flat_map(|catalog| catalog.entries(ListKind::Tools));
         entries.map(|entry| (entry.name(), entry.item())).collect()
     }

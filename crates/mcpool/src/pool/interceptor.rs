@@ -12,7 +12,7 @@ use crate::caller::Caller;
 use crate::catalog::Catalog;
 use crate::config::{AgentSpec, Config, DEFAULT_AGENT};
 use crate::pool::Route;
-use crate::upstream::{Item, Reply};
+use crate::upstream::{ListedItem, Reply};
 
 /// Who has authenticated.
 #[derive(Clone, Default)]
@@ -100,7 +100,7 @@ pub struct Origin {
     /// The server's own name or URI for what was called.
     pub name: String,
     /// What the server listed.
-    pub item: Option<Arc<Item>>,
+    pub item: Option<Arc<ListedItem>>,
     /// `None` if they were too large to keep.
     pub arguments: Option<Bytes>,
 }

@@ -17,7 +17,7 @@ use crate::base::error::Failure;
 use crate::caller::Caller;
 use crate::catalog::Catalog;
 use crate::config::Share;
-use crate::upstream::{Audience, ListKind, Watcher};
+use crate::upstream::{ListKind, Recipients, Watcher};
 
 /// Lets changes of several servers become one notification.
 const COALESCE: Duration = Duration::from_millis(20);
@@ -94,13 +94,21 @@ impl Listeners {
         }
     }
 
-    pub fn announce(&self, view: &View, server: &str, message: &Message, audience: &Audience) {
+    pub fn forward_notification(
+        &self,
+        view: &View,
+        server: &str,
+        message: &Message,
+        recipients: &Recipients,
+    ) {
         for listening in self.of(view) {
             let client = listening.listener.client();
-            match audience {
-                Audience::Client(id) if client.id == *id => listening.listener.notify(message),
-                Audience::User(user) if client.user == *user => listening.listener.notify(message),
-                Audience::Subscribers => listening.resource_updated(server, message),
+            match recipients {
+                Recipients::Client(id) if client.id == *id => listening.listener.notify(message),
+                Recipients::User(user) if client.user == *user => {
+                    listening.listener.notify(message)
+                }
+                Recipients::Subscribers => listening.resource_updated(server, message),
                 _ => {}
             }
         }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::view::{Seat, View};
 use crate::catalog::{Catalog, Naming};
-use crate::upstream::{Item, ListKind};
+use crate::upstream::{ListKind, ListedItem};
 
 /// What a server is taken to add to a catalog that has not been built yet.
 const USUAL_ITEMS: usize = 64;
@@ -61,7 +61,7 @@ impl View {
     }
 
     /// The seat and the item behind the exposed name of a tool or prompt.
-    pub fn find(&self, kind: ListKind, name: &str) -> Option<(usize, Arc<Item>)> {
+    pub fn find(&self, kind: ListKind, name: &str) -> Option<(usize, Arc<ListedItem>)> {
         let within = |catalog: &Catalog| {
             catalog.find(kind, name).map(|entry| (entry.source, entry.item.clone()))
         };

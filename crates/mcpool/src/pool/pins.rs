@@ -17,7 +17,7 @@ impl Pool {
     /// pending. This pool serves them once this returns, and others within a second.
     pub async fn accept_pins(&self, ids: &[&str]) -> Result<Vec<PinChange>, BoxError> {
         let accepted = self.0.registry.deps.pins.accept(ids).await?;
-        join_all(self.0.registry.all().iter().map(|upstream| upstream.reread_pins())).await;
+        join_all(self.0.registry.all().iter().map(|upstream| upstream.recheck_pins())).await;
         Ok(accepted)
     }
 }

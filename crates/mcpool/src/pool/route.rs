@@ -15,14 +15,14 @@ use crate::base::error::{Error, Failure, FailureKind};
 use crate::caller::Caller;
 use crate::catalog::Catalog;
 use crate::config::{ServerConfig, ServerEntry};
-use crate::upstream::{Awaited, Call, Item, ListKind, Reply, Watcher};
+use crate::upstream::{Call, ListKind, ListedItem, PendingLists, Reply, Watcher};
 
 /// How long a question may stay open where the server's settings say nothing.
 const QUESTION_LIFE: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
 enum Target {
-    Listed(Arc<Item>),
+    Listed(Arc<ListedItem>),
     Unlisted(String),
 }
 
@@ -63,7 +63,7 @@ impl Route {
     }
 
     /// What the server listed, unless the name is forwarded unlisted.
-    pub fn item(&self) -> Option<&Arc<Item>> {
+    pub fn item(&self) -> Option<&Arc<ListedItem>> {
         match &self.target {
             Target::Listed(item) => Some(item),
             Target::Unlisted(_) => None,
@@ -136,7 +136,7 @@ impl Agent {
         loop {
             let view = self.view()?;
             if let Some(kind) = fresh {
-                view.seats.iter().for_each(|seat| seat.upstream.freshen(kind));
+                view.seats.iter().for_each(|seat| seat.upstream.refresh_if_stale(kind));
             }
             view.settle().await;
             if !view.is_retired() {
@@ -176,7 +176,7 @@ impl Agent {
         if !seat.config.exposes(kind, name) {
             return Err(Error::UnknownTool(name.to_owned()));
         }
-        let listing = seat.upstream.listing_with(server, kind, name).await?;
+        let listing = seat.upstream.listing_for(server, kind, name).await?;
         if kind == ListKind::Tools {
             listing.check_pin(server, name)?;
         }
@@ -241,13 +241,13 @@ impl Agent {
             let view = self.view()?;
             let changed = view.changed.notified();
             let seats = if view.is_settled() { Vec::new() } else { seats(&view) };
-            let awaited = seats.into_iter().map(|at| (at, view.seats[at].upstream.awaited()));
+            let awaited = seats.into_iter().map(|at| (at, view.seats[at].upstream.pending_lists()));
             let (awaited, found) = (awaited.collect::<Vec<_>>(), find(&view));
             let deadlines =
                 awaited.into_iter().filter(|(at, _)| could_have(&view, *at, found.as_ref()));
             let deadlines = deadlines.filter_map(|(_, awaited)| match (awaited, &found) {
-                (Awaited::Refresh { .. }, Some(_)) => None,
-                (Awaited::FirstAttempt { .. }, None) => {
+                (PendingLists::Refresh { .. }, Some(_)) => None,
+                (PendingLists::FirstAttempt { .. }, None) => {
                     Some(*started.get_or_insert_with(Instant::now) + view.startup_wait)
                 }
                 _ => view.patience_ends(awaited),
@@ -282,7 +282,7 @@ fn unlisted(agent: &Agent, view: &View, kind: ListKind, name: &str) -> Result<Ro
         .iter()
         .find(|seat| fits(seat.config.name_prefix()) && seat.upstream.listing().is_none())
     {
-        seat.upstream.demand();
+        seat.upstream.wake();
         return Err(seat.upstream.unavailable(&seat.config.name).into());
     }
     if let Some(entry) =

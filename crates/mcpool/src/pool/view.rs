@@ -20,7 +20,7 @@ use super::registry::{Scope, UpstreamKey};
 use crate::caller::Caller;
 use crate::catalog::{Catalog, Source};
 use crate::config::{ServerConfig, ServerEntry};
-use crate::upstream::{Audience, Awaited, ServerStatus, Upstream, Watcher};
+use crate::upstream::{PendingLists, Recipients, ServerStatus, Upstream, Watcher};
 
 /// One server in a view. Holding it is a lease on its upstream.
 pub(super) struct Seat {
@@ -124,7 +124,7 @@ impl View {
             seat.upstream.watch(view.this.clone(), at);
         }
         fresh.iter().for_each(|upstream| upstream.start(&view.runtime));
-        view.offer_changed();
+        view.listing_changed();
         view
     }
 
@@ -186,7 +186,7 @@ impl View {
         self.built.store(Some(Arc::new((generation, catalog.clone()))));
         self.detours.store(0, Ordering::Relaxed);
         // Lookups by name look only at their own seats, and leave it to this to see that all is calm.
-        self.awaited();
+        self.pending_lists();
         catalog
     }
 
@@ -196,12 +196,13 @@ impl View {
     }
 
     /// The seats whose offers are about to change.
-    fn awaited(&self) -> Vec<usize> {
+    fn pending_lists(&self) -> Vec<usize> {
         if self.is_settled() {
             return Vec::new();
         }
         let generation = self.generation.load(Ordering::Acquire);
-        let is_awaited = |at: &usize| self.seats[*at].upstream.awaited() != Awaited::No;
+        let is_awaited =
+            |at: &usize| self.seats[*at].upstream.pending_lists() != PendingLists::None;
         let awaited: Vec<_> = (0..self.seats.len()).filter(is_awaited).collect();
         if awaited.is_empty() {
             self.settled.store(generation, Ordering::Release);
@@ -211,11 +212,11 @@ impl View {
 
     /// When a list stops waiting for a server. It counts from the server's start, so that one
     /// which hangs delays only the first lists.
-    pub fn patience_ends(&self, awaited: Awaited) -> Option<Instant> {
+    pub fn patience_ends(&self, awaited: PendingLists) -> Option<Instant> {
         match awaited {
-            Awaited::No => None,
-            Awaited::FirstAttempt { since } => Some(since + self.startup_wait),
-            Awaited::Refresh { until } => Some(until),
+            PendingLists::None => None,
+            PendingLists::FirstAttempt { since } => Some(since + self.startup_wait),
+            PendingLists::Refresh { until } => Some(until),
         }
     }
 
@@ -224,10 +225,10 @@ impl View {
         let mut has_waited = true;
         while std::mem::take(&mut has_waited) {
             // One at a time, so that a change costs a look at one seat rather than at all.
-            for at in self.awaited() {
+            for at in self.pending_lists() {
                 loop {
                     let changed = self.changed.notified();
-                    let until = self.patience_ends(self.seats[at].upstream.awaited());
+                    let until = self.patience_ends(self.seats[at].upstream.pending_lists());
                     match until.filter(|until| Instant::now() < *until && !self.is_retired()) {
                         Some(until) => drop(timeout_at(until, changed).await),
                         None => break,
@@ -270,7 +271,7 @@ impl Watcher for View {
         self.is_retired.load(Ordering::Acquire)
     }
 
-    fn offer_changed(&self) {
+    fn listing_changed(&self) {
         self.generation.fetch_add(1, Ordering::AcqRel);
         self.changed.notify_waiters();
         self.announce_changes();
@@ -285,8 +286,13 @@ impl Watcher for View {
         self.listeners.subscribed_uris(self, &self.seats[seat].config.name)
     }
 
-    fn announce(&self, seat: usize, message: &Message, audience: &Audience) {
-        self.listeners.announce(self, &self.seats[seat].config.name, message, audience);
+    fn forward_notification(&self, seat: usize, message: &Message, recipients: &Recipients) {
+        self.listeners.forward_notification(
+            self,
+            &self.seats[seat].config.name,
+            message,
+            recipients,
+        );
     }
 
     fn session_client(&self) -> Option<Arc<dyn Caller>> {

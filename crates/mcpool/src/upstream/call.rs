@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::connection::Connection;
 use super::exchange::Exchange;
-use super::listing::{Item, ListKind};
+use super::listing::{ListKind, ListedItem};
 use super::questions::{Continuation, Round};
 use super::turns::Turn;
 use super::{Core, Upstream};
@@ -29,7 +29,7 @@ pub(crate) struct Call<'a> {
     pub server: &'a str,
     /// The server's own name, URI or task id for what the request names.
     pub name: Option<&'a str>,
-    pub tool: Option<&'a Arc<Item>>,
+    pub tool: Option<&'a Arc<ListedItem>>,
     pub caller: &'a dyn Caller,
 }
 
@@ -146,12 +146,12 @@ impl Core {
 
     /// The tool's definition now, if it differs from the one that the caller saw.
     /// Every call of a tool comes through here, so this is where a pin stops it.
-    fn current_tool(&self, call: Call<'_>) -> Result<Option<Arc<Item>>, Failure> {
+    fn current_tool(&self, call: Call<'_>) -> Result<Option<Arc<ListedItem>>, Failure> {
         let name = call.name.filter(|_| call.request.method() == Method::CallTool);
         let state = self.state.lock();
         let Some((name, listing)) = name.zip(state.listing.as_ref()) else { return Ok(None) };
         listing.check_pin(call.server, name)?;
-        let is_new = |now: &&Arc<Item>| call.tool.is_none_or(|seen| !Arc::ptr_eq(seen, now));
+        let is_new = |now: &&Arc<ListedItem>| call.tool.is_none_or(|seen| !Arc::ptr_eq(seen, now));
         Ok(listing.list(ListKind::Tools).find(name).filter(is_new).cloned())
     }
 
@@ -192,7 +192,7 @@ impl Core {
             kind,
             format!(
                 "The call to the server {server:?} failed: {}. {advice}",
-                self.presentable(&fault.cause)
+                self.sanitize(&fault.cause)
             ),
         )
         .about(server);

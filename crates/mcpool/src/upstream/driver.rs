@@ -41,7 +41,7 @@ impl Core {
         // It may replace an upstream that had subscribers.
         match is_cached && self.subscribed_uris().is_empty() {
             true => self.stop_awaiting(),
-            false => self.state.lock().supervisor.demand(Instant::now()),
+            false => self.state.lock().supervisor.wake(Instant::now()),
         }
         loop {
             let (phase, next_attempt) = {
@@ -201,7 +201,7 @@ impl Core {
             {
                 self.recycle(connection, |_| true);
                 if !self.subscribed_uris().is_empty() {
-                    self.demand();
+                    self.wake();
                 }
                 return;
             }

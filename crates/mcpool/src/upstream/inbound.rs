@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 use super::connection::Connection;
 use super::listing::ListKind;
 use super::table::{Unclaimed, Users};
-use super::{Audience, Core};
+use super::{Core, Recipients};
 use crate::caller::{Answer, ClientId, Question};
 use crate::config::Share;
 use crate::net::Cause;
@@ -103,7 +103,7 @@ impl Connection {
             Method::ToolsChanged => host.mark_stale(self, ListKind::Tools),
             Method::PromptsChanged => host.mark_stale(self, ListKind::Prompts),
             Method::ResourcesChanged => host.mark_stale(self, ListKind::Resources),
-            Method::ResourceUpdated => host.announce(message, &Audience::Subscribers),
+            Method::ResourceUpdated => host.forward_notification(message, &Recipients::Subscribers),
             Method::Cancelled => self.table.lock().offer_to_calls(message),
             Method::ElicitationComplete => {
                 let id = json::get_text(message.body(), "elicitationId").unwrap_or_default();
@@ -116,7 +116,7 @@ impl Connection {
                 if !deliver(stream_of)
                     && let Some(client) = sent_to
                 {
-                    host.announce(message, &Audience::Client(client));
+                    host.forward_notification(message, &Recipients::Client(client));
                 }
             }
             Method::Log => self.on_log(host, message, stream_of),
@@ -131,7 +131,7 @@ impl Connection {
         self.log(LogLevel::of(message), &(logger.unwrap_or_default() + &text));
 
         let mut table = self.table.lock();
-        let audience = match (stream_of, table.users().clone()) {
+        let recipients = match (stream_of, table.users().clone()) {
             (Some(id), _) => {
                 table.deliver(id, message);
                 return;
@@ -142,12 +142,12 @@ impl Connection {
                     table.deliver(id, message);
                     return;
                 }
-                (Err(Unclaimed::NoCall), Users::One(user)) => Audience::User(user),
+                (Err(Unclaimed::NoCall), Users::One(user)) => Recipients::User(user),
                 _ => return,
             },
         };
         drop(table);
-        host.announce(message, &audience);
+        host.forward_notification(message, &recipients);
     }
 
     /// Tells the operator, in the server's own log where it has one.

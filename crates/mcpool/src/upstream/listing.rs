@@ -82,7 +82,7 @@ impl ListKind {
 
 /// One tool, prompt, resource or template.
 #[derive(Debug, PartialEq)]
-pub struct Item {
+pub struct ListedItem {
     pub(crate) key: String,
     pub(crate) raw: Bytes,
     pub(crate) read_only: bool,
@@ -90,7 +90,7 @@ pub struct Item {
     pub(crate) mirrored: Vec<Param>,
 }
 
-impl Item {
+impl ListedItem {
     /// The server's own name or URI for it.
     pub fn key(&self) -> &str {
         &self.key
@@ -181,7 +181,7 @@ fn repair_input_schema(schema: &[u8]) -> Option<Option<Vec<u8>>> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct List {
     /// Sorted by key, since a server may list in another order each time.
-    pub items: Vec<Arc<Item>>,
+    pub items: Vec<Arc<ListedItem>>,
     /// What was withheld, repaired or cut short.
     pub notes: Vec<String>,
     pub ttl: Option<Duration>,
@@ -192,7 +192,7 @@ impl List {
     pub fn new(kind: ListKind, entries: Vec<Bytes>, needs_headers: bool) -> Self {
         let mut list = Self::default();
         for raw in entries {
-            match Item::new(kind, raw, needs_headers, &mut list.notes) {
+            match ListedItem::new(kind, raw, needs_headers, &mut list.notes) {
                 Ok(item) => list.items.push(Arc::new(item)),
                 Err(note) => list.notes.push(note),
             }
@@ -202,7 +202,7 @@ impl List {
         list
     }
 
-    pub fn find(&self, key: &str) -> Option<&Arc<Item>> {
+    pub fn find(&self, key: &str) -> Option<&Arc<ListedItem>> {
         self.items
             .binary_search_by(|item| item.key.as_str().cmp(key))
             .ok()

@@ -17,7 +17,7 @@ use super::listing::{List, ListKind, Listing};
 use super::screen::Known;
 use super::sealed::CacheSeal;
 use super::supervisor::Phase;
-use super::{Awaited, Core};
+use super::{Core, PendingLists};
 use crate::base::error::Failure;
 use crate::config::Share;
 use crate::net::Cause;
@@ -136,7 +136,7 @@ impl Core {
                 known.as_ref().is_none_or(|known| !known.list(kind).notes.contains(note))
             };
             for note in listing.list(kind).notes.iter().take(LOGGED_NOTES).filter(is_new) {
-                tracing::warn!(server = self.label, "{}", self.presentable(note));
+                tracing::warn!(server = self.label, "{}", self.sanitize(note));
             }
         }
         // What a server shows to one session only must not be shown to the next.
@@ -226,20 +226,20 @@ impl Core {
         let (mut state, now) = (self.state.lock(), Instant::now());
         // A server that never stops changing must not slow every client's list.
         let is_calm = state.relist_debt < now + RELIST_INTERVAL * (RELIST_BURST - 2);
-        if is_calm && state.is_current(connection) && state.awaited == Awaited::No {
-            state.awaited = Awaited::Refresh { until: now + REFRESH_WAIT };
+        if is_calm && state.is_current(connection) && state.awaited == PendingLists::None {
+            state.awaited = PendingLists::Refresh { until: now + REFRESH_WAIT };
             drop(state);
-            self.offer_changed();
+            self.listing_changed();
         }
     }
 
     /// A client is listing: wakes a parked server that has cooled down, and fetches the list again
     /// if it may have changed and the server would not say so.
-    pub(crate) fn freshen(&self, kind: ListKind) {
+    pub(crate) fn refresh_if_stale(&self, kind: ListKind) {
         let state = self.state.lock();
         if let Phase::Parked { .. } = state.supervisor.phase() {
             drop(state);
-            return self.demand();
+            return self.wake();
         }
         let (Some(connection), Some(listing)) = (&state.connection, &state.listing) else { return };
         // Legacy tools and prompts are taken as fixed; resources often come and go unannounced.
@@ -303,7 +303,7 @@ impl Core {
                         server = self.label,
                         "cannot list {}: {}",
                         kind.field(),
-                        self.presentable(&cause)
+                        self.sanitize(&cause)
                     );
                     self.disturbed(connection, &cause);
                     failed |= kind.bit();
@@ -314,7 +314,7 @@ impl Core {
     }
 
     /// The listing, after any fetch under way that might bring `name`.
-    pub(crate) async fn listing_with(
+    pub(crate) async fn listing_for(
         &self,
         server: &str,
         kind: ListKind,
@@ -322,12 +322,12 @@ impl Core {
     ) -> Result<Arc<Listing>, Failure> {
         loop {
             let changed = self.changed.notified();
-            match (self.awaited(), self.listing()) {
+            match (self.pending_lists(), self.listing()) {
                 (_, Some(listing)) if listing.list(kind).find(name).is_some() => {
                     return Ok(listing);
                 }
-                (Awaited::FirstAttempt { .. }, _) => changed.await,
-                (Awaited::Refresh { until }, _) if Instant::now() < until => {
+                (PendingLists::FirstAttempt { .. }, _) => changed.await,
+                (PendingLists::Refresh { until }, _) if Instant::now() < until => {
                     drop(tokio::time::timeout_at(until, changed).await)
                 }
                 (_, Some(listing)) => return Ok(listing),

@@ -47,7 +47,7 @@ pub(crate) use self::counts::TOKENS_KEY;
 pub use self::counts::{ElicitationCounts, SamplingCounts};
 pub(crate) use self::dependencies::UpstreamDependencies;
 pub(crate) use self::listing::Listing;
-pub use self::listing::{Item, ListKind};
+pub use self::listing::{ListKind, ListedItem};
 pub use self::questions::TASKS_EXTENSION;
 use self::state::State;
 pub use self::status::{ServerState, ServerStatus};
@@ -63,14 +63,14 @@ const ROOTS_TURNS: usize = 4;
 
 /// Why a list should wait for this server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Awaited {
+pub(crate) enum PendingLists {
     No,
     FirstAttempt { since: Instant },
     Refresh { until: Instant },
 }
 
 /// Who may hear a notification that belongs to no call.
-pub(crate) enum Audience {
+pub(crate) enum Recipients {
     /// Those who subscribed to its resource.
     Subscribers,
     Client(ClientId),
@@ -82,11 +82,11 @@ pub(crate) enum Audience {
 pub(crate) trait Watcher: Send + Sync {
     fn is_retired(&self) -> bool;
     /// The listing changed, or whether it is awaited.
-    fn offer_changed(&self);
+    fn listing_changed(&self);
     /// Its status may have changed.
     fn state_changed(&self);
     fn subscribed_uris(&self, seat: usize) -> Vec<String>;
-    fn announce(&self, seat: usize, message: &Message, audience: &Audience);
+    fn forward_notification(&self, seat: usize, message: &Message, recipients: &Recipients);
     /// The client that the view's session belongs to.
     fn session_client(&self) -> Option<Arc<dyn Caller>>;
 }
@@ -157,7 +157,7 @@ impl Core {
         self.state.lock().listing.clone()
     }
 
-    pub fn awaited(&self) -> Awaited {
+    pub fn pending_lists(&self) -> PendingLists {
         self.state.lock().awaited
     }
 
@@ -185,8 +185,8 @@ impl Core {
         !self.watchers().is_empty()
     }
 
-    fn offer_changed(&self) {
-        self.watchers().iter().for_each(|(watcher, _)| watcher.offer_changed());
+    fn listing_changed(&self) {
+        self.watchers().iter().for_each(|(watcher, _)| watcher.listing_changed());
     }
 
     fn state_changed(&self) {
@@ -199,17 +199,19 @@ impl Core {
     }
 
     fn stop_awaiting(&self) {
-        if std::mem::replace(&mut self.state.lock().awaited, Awaited::No) != Awaited::No {
-            self.offer_changed();
+        if std::mem::replace(&mut self.state.lock().awaited, PendingLists::None)
+            != PendingLists::None
+        {
+            self.listing_changed();
         }
         self.changed.notify_waiters();
         self.state_changed();
     }
 
-    fn announce(&self, message: &Message, audience: &Audience) {
+    fn forward_notification(&self, message: &Message, recipients: &Recipients) {
         self.watchers()
             .iter()
-            .for_each(|(watcher, seat)| watcher.announce(*seat, message, audience));
+            .for_each(|(watcher, seat)| watcher.forward_notification(*seat, message, recipients));
     }
 
     fn subscribed_uris(&self) -> BTreeSet<String> {
@@ -221,7 +223,7 @@ impl Core {
     }
 
     /// Text from or about the server, safe to show.
-    pub fn presentable(&self, text: &dyn Display) -> String {
+    pub fn sanitize(&self, text: &dyn Display) -> String {
         printable(&self.redactor().redact(&text.to_string())).into_owned()
     }
 
@@ -310,7 +312,7 @@ impl Upstream {
     }
 
     /// Serves what has been accepted since the pins were last read.
-    pub async fn reread_pins(&self) {
+    pub async fn recheck_pins(&self) {
         for core in self.processes() {
             core.recheck_pins().await;
         }

@@ -188,7 +188,7 @@ impl Core {
             let message = format!(
                 "The server {:?} asked a question that got no answer: {}",
                 call.server,
-                self.presentable(&refusal.message)
+                self.sanitize(&refusal.message)
             );
             Failure::new(FailureKind::Denied, message)
         };

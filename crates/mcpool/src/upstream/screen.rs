@@ -90,7 +90,7 @@ impl Core {
             LaunchRefusal::Malware { .. } => Cause::Misconfigured(refusal.to_string()),
             LaunchRefusal::Inconclusive(_) => Cause::Unreachable(refusal.to_string()),
         })?;
-        let doubts: Vec<_> = doubts.iter().map(|doubt| self.presentable(doubt)).collect();
+        let doubts: Vec<_> = doubts.iter().map(|doubt| self.sanitize(doubt)).collect();
         doubts.iter().for_each(|doubt| tracing::warn!(server = self.label, "{doubt}"));
         *self.screen.doubts.lock() = doubts;
         let (spawner, limit) = (&self.deps.io.spawner, self.config.connect_timeout);
@@ -119,7 +119,7 @@ impl Core {
             return;
         }
         if let Some(change) = before.as_ref().and_then(|it| changed_names(it, &listing)) {
-            tracing::warn!(server = self.label, "{}", self.presentable(&change));
+            tracing::warn!(server = self.label, "{}", self.sanitize(&change));
         }
         let nothing = Screened::default();
         let (old, new) = (before.as_ref().map_or(&nothing, |it| &it.screened), &listing.screened);
@@ -133,7 +133,7 @@ impl Core {
         }
         self.state.lock().listing = Some(Arc::new(listing));
         self.screen.holds_back.notify_one();
-        self.offer_changed();
+        self.listing_changed();
     }
 
     async fn apply_pins(
@@ -175,7 +175,7 @@ impl Core {
                 Some(error) => format!("the pins cannot be read or written: {error}"),
                 None => "`mcpool pins` shows what is new or has changed".to_owned(),
             };
-            let warning = self.presentable(&format_args!("{count} withheld by `pin`; {reason}"));
+            let warning = self.sanitize(&format_args!("{count} withheld by `pin`; {reason}"));
             let offered = Some(Arc::new(offered));
             listing.screened =
                 Screened { offered, withheld, findings: Vec::new(), warning: Some(warning) };

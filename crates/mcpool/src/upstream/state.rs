@@ -10,7 +10,7 @@ use super::connection::Connection;
 use super::handshake::Dialect;
 use super::listing::Listing;
 use super::supervisor::{Ending, Phase, Supervisor};
-use super::{Awaited, Core};
+use super::{Core, PendingLists};
 use crate::base::error::{Failure, FailureKind};
 use crate::config::ServerConfig;
 use crate::credentials::LoginListener;
@@ -30,7 +30,7 @@ pub(super) struct State {
     pub listed_at: Instant,
     /// Moves ahead of the clock with each fetch of a list.
     pub relist_debt: Instant,
-    pub awaited: Awaited,
+    pub awaited: PendingLists,
     /// Redacted, with the kind that a call would fail with.
     pub last_error: Option<(FailureKind, String)>,
     pub connects: u64,
@@ -53,7 +53,7 @@ impl State {
             listing: None,
             listed_at: now,
             relist_debt: now,
-            awaited: Awaited::FirstAttempt { since: now },
+            awaited: PendingLists::FirstAttempt { since: now },
             last_error: None,
             connects: 0,
             failed_attempts: 0,
@@ -129,7 +129,7 @@ impl Core {
                 if state.failed_attempts != failed_attempts {
                     return Err(down(&state, server, now));
                 }
-                state.supervisor.demand(now);
+                state.supervisor.wake(now);
                 let is_doubtful = state.supervisor.failures() > 1;
                 let patience = match state.supervisor.phase() {
                     Phase::Backoff { until } if until > now + RETRY_WAIT => Duration::ZERO,
@@ -152,8 +152,8 @@ impl Core {
         down(&self.state.lock(), server, Instant::now())
     }
 
-    pub(crate) fn demand(&self) {
-        self.state.lock().supervisor.demand(Instant::now());
+    pub(crate) fn wake(&self) {
+        self.state.lock().supervisor.wake(Instant::now());
         self.kick.notify_one();
     }
 
@@ -213,7 +213,7 @@ impl Core {
     }
 
     fn record_failure(&self, state: &mut State, cause: &Cause) {
-        let reason = self.presentable(cause);
+        let reason = self.sanitize(cause);
         state.supervisor.failed(ending(cause), Instant::now());
         match (cause, state.supervisor.phase()) {
             (_, Phase::Stopped) => {}
@@ -348,12 +348,12 @@ impl LoginListener for Core {
         let mut state = self.state.lock();
         match state.supervisor.phase() {
             Phase::Asleep | Phase::Connecting | Phase::Stopped => return,
-            _ => state.awaited = Awaited::FirstAttempt { since: Instant::now() },
+            _ => state.awaited = PendingLists::FirstAttempt { since: Instant::now() },
         }
         state.supervisor.reconnect();
         state.breaker.replied();
         self.retire(state);
-        self.offer_changed();
+        self.listing_changed();
     }
 }
 

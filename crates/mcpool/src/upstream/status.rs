@@ -180,15 +180,12 @@ impl Core {
             calls_in_flight: state.in_flight,
             sampling: counts.sampling,
             elicitation: counts.elicitation,
-            withheld: screened()
-                .flat_map(|it| &it.withheld)
-                .map(|it| self.presentable(it))
-                .collect(),
+            withheld: screened().flat_map(|it| &it.withheld).map(|it| self.sanitize(it)).collect(),
             findings: screened().flat_map(|it| it.findings.clone()).collect(),
             warnings: (doubts.iter().chain(screened().flat_map(|it| &it.warning)))
                 .chain(lists.flat_map(|list| &list.notes))
                 .take(SHOWN_WARNINGS)
-                .map(|note| self.presentable(note))
+                .map(|note| self.sanitize(note))
                 .collect(),
             ..idle
         }

@@ -75,7 +75,7 @@ impl Supervisor {
     }
 
     /// A caller wants the server.
-    pub fn demand(&mut self, now: Instant) {
+    pub fn wake(&mut self, now: Instant) {
         match self.phase {
             Phase::Asleep => self.phase = Phase::Connecting,
             Phase::Parked { cooldown, .. } if cooldown <= now => self.phase = Phase::Connecting,

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use mcpool_wire::{Kind, Message};
 use tokio::time::Instant;
 
-use super::listing::Item;
+use super::listing::ListedItem;
 use crate::caller::ClientId;
 use crate::net::Cause;
 
@@ -24,7 +24,7 @@ const MAILBOX_BYTES: usize = 4 << 20;
 #[derive(Clone)]
 pub(crate) struct Owner {
     pub client: ClientId,
-    pub tool: Option<Arc<Item>>,
+    pub tool: Option<Arc<ListedItem>>,
     /// Whether it holds the upstream alone.
     pub exclusive: bool,
     /// The task that it asks about.
@@ -66,7 +66,7 @@ pub(crate) enum Users {
 pub(crate) enum Unclaimed {
     NoCall,
     /// With the tools of the calls that it might belong to.
-    Ambiguous(Vec<Arc<Item>>),
+    Ambiguous(Vec<Arc<ListedItem>>),
 }
 
 #[derive(Default)]

@@ -19,7 +19,7 @@ fn defaults() -> ServerConfig {
 
 fn started(jitter: bool, now: Instant) -> Supervisor {
     let mut supervisor = Supervisor::new(Retry { jitter, ..defaults().retry }, Rng::with_seed(1));
-    supervisor.demand(now);
+    supervisor.wake(now);
     supervisor
 }
 
@@ -85,7 +85,7 @@ fn no_amount_of_demand_makes_a_restart_storm_and_no_failure_is_final() {
             (started(true, now), now + Duration::from_secs(3600), 0);
         while now < end {
             now += Duration::from_millis(rng.u64(..2000));
-            supervisor.demand(now);
+            supervisor.wake(now);
             if supervisor.phase() == Phase::Connecting {
                 attempts += 1;
                 if rng.bool() {

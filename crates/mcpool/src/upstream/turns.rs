@@ -6,7 +6,7 @@ use std::time::Duration;
 use mcpool_wire::Era;
 use tokio::time::{Instant, timeout};
 
-use super::listing::Item;
+use super::listing::ListedItem;
 use super::{Core, Upstream};
 use crate::base::error::{Failure, FailureKind};
 
@@ -118,7 +118,7 @@ impl Core {
             || self.suspected_askers.lock().get(name).is_some_and(|until| Instant::now() < *until)
     }
 
-    pub(super) fn learn_interactive(&self, tools: &[Arc<Item>]) {
+    pub(super) fn learn_interactive(&self, tools: &[Arc<ListedItem>]) {
         let (mut askers, now) = (self.suspected_askers.lock(), Instant::now());
         askers.retain(|_, until| now < *until);
         askers.extend(tools.iter().map(|tool| (tool.key.clone(), now + SUSPICION)));
