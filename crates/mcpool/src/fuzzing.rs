@@ -9,12 +9,12 @@ use mcpool_wire::{Message, json};
 use crate::base::provider::Provider;
 use crate::base::redact::{Redactor, printable};
 use crate::base::tool_result::{ToolResult, to_value};
-use crate::config::{Config, DEFAULT_AGENT, Globs, Source, export, parse_dotenv};
+use crate::config::{Config, DEFAULT_AGENT, Globs, SourceText, export, parse_dotenv};
 use crate::llm::{Checker, Renderer, repair};
 
 /// Any bytes are a config or an error that can be shown. Nothing is started.
 pub fn config(bytes: &[u8]) {
-    let Ok(source) = Source::decode(None, bytes) else { return };
+    let Ok(source) = SourceText::decode(None, bytes) else { return };
     match Config::parse(source.text()) {
         Ok(config) => {
             assert!(config.show().is_object());
@@ -24,7 +24,7 @@ pub fn config(bytes: &[u8]) {
     }
     // A file's name may promise another syntax than its text has. One is tried, for speed.
     let name = ["a.json", "a.toml", "a.yaml"][bytes.len() % 3];
-    if let Ok(named) = Source::decode(Some(Path::new(name)), bytes)
+    if let Ok(named) = SourceText::decode(Some(Path::new(name)), bytes)
         && let Err(error) = export(&named, DEFAULT_AGENT)
     {
         assert!(!error.to_string().is_empty());

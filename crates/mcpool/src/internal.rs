@@ -6,8 +6,8 @@ pub use crate::base::redact::{Redactor, printable};
 pub use crate::caller::{Answer, Caller, Client, ClientId, Consent, Proposal, Question};
 pub use crate::catalog::{Catalog, Entry};
 pub use crate::config::{
-    Encoding, Export, ExportedServer, Fields, Format, Globs, MASK, Node, Source, export,
-    is_secret_setting, parse_document, secrets_in_arguments, secrets_in_url,
+    ConfigNode, Export, ExportedServer, FileFormat, Globs, MASK, SourceText, StrictMapReader,
+    TextEncoding, export, is_secret_setting, parse_document, secrets_in_arguments, secrets_in_url,
 };
 pub use crate::credentials::LINK_TTL;
 pub use crate::llm::Checker;

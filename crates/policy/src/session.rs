@@ -1,6 +1,6 @@
 //! The rules and labels of a session.
 
-use mcpool::internal::{Fields, Node};
+use mcpool::internal::{ConfigNode, StrictMapReader};
 use mcpool::{AgentSpec, ConfigError};
 use serde_json::{Value, json};
 
@@ -19,8 +19,8 @@ impl SessionPolicy {
         let spec = AgentSpec::from_json(&json!({ "policies": settings["policies"] }))?;
         let labels = match &settings["labels"] {
             Value::Null => None,
-            labels => Fields::new(
-                &Node::from_json(&json!({ "labels": labels }))?,
+            labels => StrictMapReader::new(
+                &ConfigNode::from_json(&json!({ "labels": labels }))?,
                 "a session",
                 &["labels"],
             )?

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::Method;
-use mcpool::internal::{Fields, Node, printable};
+use mcpool::internal::{ConfigNode, StrictMapReader, printable};
 use mcpool_policy::{Audit, AuditQuery};
 use mcpool_store::internal::now_ms;
 use mcpool_wire::json;
@@ -56,8 +56,12 @@ pub struct Args {
 
 fn age(text: &str) -> Result<Duration, String> {
     let read = || {
-        Fields::new(&Node::from_json(&serde_json::json!({"since": text}))?, "", &["since"])?
-            .duration("since")
+        StrictMapReader::new(
+            &ConfigNode::from_json(&serde_json::json!({"since": text}))?,
+            "",
+            &["since"],
+        )?
+        .duration("since")
     };
     read().map(Option::unwrap_or_default).map_err(|fault| fault.summary())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpool::internal::{Fields, Node, printable};
+use mcpool::internal::{ConfigNode, StrictMapReader, printable};
 use mcpool_gateway::internal::{IssueError, Key, LEASE, NewKey};
 use mcpool_store::Store;
 use mcpool_store::internal::{Page, StoredKey, now_ms};
@@ -39,8 +39,8 @@ pub enum Command {
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
     let read = || {
-        let node = Node::from_json(&json!({"life": text})).ok()?;
-        Fields::new(&node, "", &["life"]).ok()?.duration("life").ok()?
+        let node = ConfigNode::from_json(&json!({"life": text})).ok()?;
+        StrictMapReader::new(&node, "", &["life"]).ok()?.duration("life").ok()?
     };
     read().ok_or("write seconds above 0, or a unit: 30m, 12h, 90d")
 }

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcpool::internal::{Encoding, Node, Source, create_private_dir, parse_document};
+use mcpool::internal::{ConfigNode, SourceText, TextEncoding, create_private_dir, parse_document};
 use mcpool_store::Home;
 use serde_json::Value;
 
@@ -19,15 +19,15 @@ pub struct ConfigFile {
     path: PathBuf,
     /// `None` if the file did not exist.
     original: Option<Vec<u8>>,
-    encoding: Encoding,
-    root: Node,
+    encoding: TextEncoding,
+    root: ConfigNode,
 }
 
 impl ConfigFile {
     /// A missing file opens as an empty one.
     pub fn open(path: &Path) -> Result<ConfigFile, EditError> {
         let original = read(path)?;
-        let source = Source::decode(Some(path), original.as_deref().unwrap_or_default())?;
+        let source = SourceText::decode(Some(path), original.as_deref().unwrap_or_default())?;
         let root = parse_document(&source)?;
         Ok(ConfigFile { path: path.to_owned(), original, encoding: source.encoding(), root })
     }
@@ -36,11 +36,11 @@ impl ConfigFile {
         &self.path
     }
 
-    pub fn root(&self) -> &Node {
+    pub fn root(&self) -> &ConfigNode {
         &self.root
     }
 
-    pub fn source(&self) -> &Arc<Source> {
+    pub fn source(&self) -> &Arc<SourceText> {
         self.root.source()
     }
 

@@ -1,6 +1,6 @@
 //! The `auth` section of the config.
 
-use mcpool::internal::{Fields, Node};
+use mcpool::internal::{ConfigNode, StrictMapReader};
 use mcpool::{Config, ConfigError, Diagnostic};
 use url::{Host, Url};
 
@@ -51,7 +51,7 @@ impl Settings {
             return Ok(Self { is_set, ..Self::default() });
         }
         let known = ["public_url", "allowed_hosts", "allowed_origins", "jwt", "metrics_token"];
-        let fields = Fields::new(node, "`auth`", &known)?;
+        let fields = StrictMapReader::new(node, "`auth`", &known)?;
         let public = fields.get("public_url").map(|node| url(node, "public_url")).transpose()?;
         let public_url = public.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
         let mut hosts = items(&fields, "allowed_hosts").map(host).collect::<Result<Vec<_>, _>>()?;
@@ -66,9 +66,9 @@ impl Settings {
 }
 
 impl JwtSettings {
-    fn read(node: &Node, public_url: &Option<String>) -> Result<Self, Diagnostic> {
+    fn read(node: &ConfigNode, public_url: &Option<String>) -> Result<Self, Diagnostic> {
         let known = ["issuer", "audience", "jwks_url", "scopes", "user_claim", "agent_claim"];
-        let fields = Fields::new(node, "`auth.jwt`", &known)?;
+        let fields = StrictMapReader::new(node, "`auth.jwt`", &known)?;
         let issuer = fields.text("issuer")?.ok_or_else(|| {
             node.error("`auth.jwt` has no `issuer`").help("give the `iss` of the tokens")
         })?;
@@ -111,11 +111,11 @@ pub(super) fn is_safe_source(text: &str) -> bool {
 }
 
 /// The items of a list, or the one value that stands for it.
-fn items<'a>(fields: &Fields<'a>, key: &str) -> impl Iterator<Item = &'a Node> {
+fn items<'a>(fields: &StrictMapReader<'a>, key: &str) -> impl Iterator<Item = &'a ConfigNode> {
     fields.get(key).into_iter().flat_map(|node| node.items().unwrap_or(std::slice::from_ref(node)))
 }
 
-fn url(node: &Node, key: &str) -> Result<Url, Diagnostic> {
+fn url(node: &ConfigNode, key: &str) -> Result<Url, Diagnostic> {
     let is_plain = |url: &Url| {
         matches!(url.scheme(), "http" | "https")
             && url.username().is_empty()
@@ -127,7 +127,7 @@ fn url(node: &Node, key: &str) -> Result<Url, Diagnostic> {
     })
 }
 
-fn host(node: &Node) -> Result<String, Diagnostic> {
+fn host(node: &ConfigNode) -> Result<String, Diagnostic> {
     let host = node.text().filter(|text| !text.contains('*')).and_then(|it| Host::parse(it).ok());
     host.map(|host| host.to_string()).ok_or_else(|| {
         node.error("`allowed_hosts` takes names, with no scheme, port or wildcard")
@@ -135,7 +135,7 @@ fn host(node: &Node) -> Result<String, Diagnostic> {
     })
 }
 
-fn origin(node: &Node) -> Result<String, Diagnostic> {
+fn origin(node: &ConfigNode) -> Result<String, Diagnostic> {
     let url = node.text().filter(|text| !text.contains('*')).and_then(|it| Url::parse(it).ok());
     let url = url.filter(|url| url.has_host() && matches!(url.path(), "" | "/"));
     url.map(|url| url[..url::Position::AfterPort].to_owned()).ok_or_else(|| {
@@ -145,7 +145,7 @@ fn origin(node: &Node) -> Result<String, Diagnostic> {
 }
 
 /// A token, or `${NAME}` for one in the environment.
-fn token(node: &Node) -> Result<Digest, Diagnostic> {
+fn token(node: &ConfigNode) -> Result<Digest, Diagnostic> {
     let text = node.text().unwrap_or_default();
     let token = match text.strip_prefix("${").and_then(|name| name.strip_suffix('}')) {
         Some(name) => std::env::var(name).map_err(|_| {
@@ -165,7 +165,7 @@ fn token(node: &Node) -> Result<Digest, Diagnostic> {
     Ok(digest_of(&token))
 }
 
-fn scope(node: &Node) -> Result<String, Diagnostic> {
+fn scope(node: &ConfigNode) -> Result<String, Diagnostic> {
     let fits = |byte: u8| byte.is_ascii_graphic() && !b"\"\\".contains(&byte);
     let scope = node.text().filter(|text| !text.is_empty() && text.bytes().all(fits));
     scope.map(str::to_owned).ok_or_else(|| {

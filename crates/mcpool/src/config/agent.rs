@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::check::{Unknown, check_keys};
-use super::document::{self, Node, Source};
+use super::document::{self, ConfigNode, SourceText};
 use super::foreign::{Dialect, Listed};
 use super::globs::Globs;
 use super::keys;
@@ -42,8 +42,8 @@ pub struct AgentSpec {
     pub(crate) webhooks: Vec<Option<Arc<ServerConfig>>>,
     pub(super) timeout: Option<Duration>,
     /// Where `borrowed` was written.
-    pub(super) borrowed_at: Option<Node>,
-    pub(super) sections: BTreeMap<&'static str, Node>,
+    pub(super) borrowed_at: Option<ConfigNode>,
+    pub(super) sections: BTreeMap<&'static str, ConfigNode>,
     pub(super) diagnostics: Vec<Diagnostic>,
 }
 
@@ -75,15 +75,15 @@ impl AgentSpec {
     /// The spec may come from anyone, so it never expands this process's variables or files: a
     /// `${NAME}` is taken from the spec's own `secrets`, or else stays as written.
     pub fn from_json(spec: &serde_json::Value) -> Result<AgentSpec, ConfigError> {
-        AgentSpec::from_tree(&Node::from_json(spec)?)
+        AgentSpec::from_tree(&ConfigNode::from_json(spec)?)
     }
 
     /// As [`from_json`](AgentSpec::from_json), from YAML or JSON text. Servers keep their order.
     pub fn parse(text: &str) -> Result<AgentSpec, ConfigError> {
-        AgentSpec::from_tree(&document::parse(&Source::decode(None, text.as_bytes())?)?)
+        AgentSpec::from_tree(&document::parse(&SourceText::decode(None, text.as_bytes())?)?)
     }
 
-    fn from_tree(tree: &Node) -> Result<AgentSpec, ConfigError> {
+    fn from_tree(tree: &ConfigNode) -> Result<AgentSpec, ConfigError> {
         let mut spec = AgentSpec::default();
         spec.add_agent(tree, Scope::default())?;
         spec.inherit_timeout(None);
@@ -114,7 +114,7 @@ impl AgentSpec {
 
     /// The value of a key that a feature reads for itself, such as `policies`.
     #[doc(hidden)]
-    pub fn section(&self, key: &str) -> Option<&Node> {
+    pub fn section(&self, key: &str) -> Option<&ConfigNode> {
         self.sections.get(key)
     }
 
@@ -128,7 +128,7 @@ impl AgentSpec {
     }
 
     /// Takes in the map of a named agent.
-    pub(super) fn add_agent(&mut self, map: &Node, scope: Scope) -> Result<(), Diagnostic> {
+    pub(super) fn add_agent(&mut self, map: &ConfigNode, scope: Scope) -> Result<(), Diagnostic> {
         if !map.is_map() && !map.is_null() {
             return Err(map.error("an agent must be a map").help("write `mcp_servers:` under it"));
         }
@@ -150,7 +150,7 @@ impl AgentSpec {
     /// Takes in the keys that agents share with the top level. Returns its servers' variables.
     pub(super) fn add_settings(
         &mut self,
-        map: &Node,
+        map: &ConfigNode,
         mut scope: Scope,
         warnings: &Warnings,
     ) -> Result<Scope, Diagnostic> {
@@ -254,7 +254,7 @@ impl fmt::Debug for AgentSpec {
 
 pub(super) fn read_server(
     name: &str,
-    entry: &Node,
+    entry: &ConfigNode,
     dialect: &Dialect,
     scope: &Arc<Scope>,
     warnings: &Warnings,
@@ -271,7 +271,7 @@ pub(super) fn read_server(
     entry::read(name, written, style, scope, warnings)
 }
 
-pub(super) fn check_name(name: &str, place: &Node) -> Result<(), Diagnostic> {
+pub(super) fn check_name(name: &str, place: &ConfigNode) -> Result<(), Diagnostic> {
     if name.trim().is_empty() || name.len() > MAX_NAME || name.contains(char::is_control) {
         return Err(place
             .error(format!("a name must be 1 to {MAX_NAME} bytes, with no control character"))
@@ -280,7 +280,7 @@ pub(super) fn check_name(name: &str, place: &Node) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-fn refuse_env_file(map: &Node, scope: &Scope) -> Result<(), Diagnostic> {
+fn refuse_env_file(map: &ConfigNode, scope: &Scope) -> Result<(), Diagnostic> {
     match map.get("env_file") {
         Some(node) if !scope.reads_host => Err(node
             .error("`env_file` is only read from a config file")

@@ -2,7 +2,7 @@
 
 use super::Diagnostic;
 use super::diagnostic::quoted;
-use super::document::Node;
+use super::document::ConfigNode;
 use super::keys::{GUARDED, Key, Shape};
 use super::table::Warnings;
 
@@ -17,7 +17,7 @@ pub(super) enum Unknown {
 
 /// Checks the keys of `map`, and of the tables in it, against `known`.
 pub(super) fn check_keys(
-    map: &Node,
+    map: &ConfigNode,
     known: &[&[Key]],
     unknown: Unknown,
     warnings: &Warnings,
@@ -93,13 +93,13 @@ pub(super) fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> O
     ranked.min_by_key(|(edits, _)| *edits).map(|(_, known)| known)
 }
 
-fn refuse_repeats(map: &Node) -> Result<(), Diagnostic> {
+fn refuse_repeats(map: &ConfigNode) -> Result<(), Diagnostic> {
     let Some(key) = map.repeated_key() else { return Ok(()) };
     let name = quoted(key.text().unwrap_or_default());
     Err(key.error(format!("{name} is set twice")).help("merge the two, or remove one"))
 }
 
-fn refuse_nested_repeats(node: &Node) -> Result<(), Diagnostic> {
+fn refuse_nested_repeats(node: &ConfigNode) -> Result<(), Diagnostic> {
     refuse_repeats(node)?;
     let values = node.entries().map(|(.., value)| value);
     values.chain(node.items().unwrap_or_default()).try_for_each(refuse_nested_repeats)

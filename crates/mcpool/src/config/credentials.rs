@@ -8,8 +8,8 @@ use http::HeaderName;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::check::{Unknown, check_keys};
-use super::document::Node;
-use super::server::{Endpoint, Launch, ServerConfig, Share};
+use super::document::ConfigNode;
+use super::server::{CommandSpec, ServerConfig, ServerEndpoint, Share};
 use super::table::{Table, Warnings};
 use super::{Diagnostic, keys, variables};
 
@@ -31,14 +31,19 @@ pub(crate) enum Auth {
     #[expect(clippy::enum_variant_names, reason = "it is the protocol's name")]
     OAuth(Box<OAuth>),
     /// A program prints a token or headers.
-    Command { launch: Box<Launch>, ttl: Duration, timeout: Duration, placement: Placement },
+    Command {
+        launch: Box<CommandSpec>,
+        ttl: Duration,
+        timeout: Duration,
+        placement: TokenPlacement,
+    },
     /// A person gives a secret, which is stored.
-    Secret(Placement),
+    Secret(TokenPlacement),
 }
 
 /// Where a token goes.
 #[derive(Clone, PartialEq)]
-pub(crate) enum Placement {
+pub(crate) enum TokenPlacement {
     Header { name: HeaderName, prefix: String },
     Variable(String),
 }
@@ -47,7 +52,7 @@ pub(crate) enum Placement {
 pub(crate) struct OAuth {
     /// False if the entry does not say `auth: oauth`, so that it is only used after a login.
     pub is_required: bool,
-    pub flow: Flow,
+    pub flow: OAuthFlow,
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
     pub private_key: Option<PathBuf>,
@@ -67,7 +72,7 @@ pub(crate) struct OAuth {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Flow {
+pub(crate) enum OAuthFlow {
     Browser,
     Device,
     ClientCredentials,
@@ -116,10 +121,10 @@ const KINDS: &[(&str, Kind)] = &[
     // hermes writes this beside a bearer token in `headers`.
     ("header", Kind::None),
 ];
-const FLOWS: &[(&str, Flow)] = &[
-    ("browser", Flow::Browser),
-    ("device", Flow::Device),
-    ("client_credentials", Flow::ClientCredentials),
+const FLOWS: &[(&str, OAuthFlow)] = &[
+    ("browser", OAuthFlow::Browser),
+    ("device", OAuthFlow::Device),
+    ("client_credentials", OAuthFlow::ClientCredentials),
 ];
 const METHODS: &[(&str, ClientAuth)] = &[
     ("none", ClientAuth::None),
@@ -128,7 +133,7 @@ const METHODS: &[(&str, ClientAuth)] = &[
     ("private_key_jwt", ClientAuth::PrivateKeyJwt),
 ];
 
-impl Placement {
+impl TokenPlacement {
     pub fn bearer() -> Self {
         Self::Header { name: http::header::AUTHORIZATION, prefix: "Bearer ".to_owned() }
     }
@@ -137,7 +142,7 @@ impl Placement {
 impl ServerConfig {
     /// The resolved server with its identity header, unless `headers` has one of that name.
     pub(crate) fn identifying(mut self, agent: &str, user: Option<&str>) -> Self {
-        if let (Some((name, identity)), Endpoint::Remote(remote)) =
+        if let (Some((name, identity)), ServerEndpoint::Remote(remote)) =
             (&self.credentials.identity, &mut self.endpoint)
             && !remote.headers.keys().any(|known| known.eq_ignore_ascii_case(name))
         {
@@ -190,10 +195,10 @@ fn auth(
     env: BTreeMap<String, String>,
 ) -> Result<Auth, Diagnostic> {
     let (is_remote, has_header) = match &server.endpoint {
-        Endpoint::Remote(remote) => {
+        ServerEndpoint::Remote(remote) => {
             (true, remote.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization")))
         }
-        Endpoint::Stdio(_) => (false, false),
+        ServerEndpoint::Stdio(_) => (false, false),
     };
     let Some(node) = entry.get("auth") else {
         return if is_remote && !has_header { oauth(server, entry, false) } else { Ok(Auth::None) };
@@ -217,7 +222,7 @@ fn auth(
         }
         let command = words.remove(0);
         Ok(Auth::Command {
-            launch: Box::new(Launch {
+            launch: Box::new(CommandSpec {
                 command,
                 args: words,
                 env,
@@ -253,10 +258,14 @@ fn auth(
     }
 }
 
-fn placement(table: Table<'_>, place: &Node, is_remote: bool) -> Result<Placement, Diagnostic> {
+fn placement(
+    table: Table<'_>,
+    place: &ConfigNode,
+    is_remote: bool,
+) -> Result<TokenPlacement, Diagnostic> {
     if !is_remote {
         let variable = table.text("variable")?.filter(|name| variables::is_name(name));
-        return variable.map(Placement::Variable).ok_or_else(|| {
+        return variable.map(TokenPlacement::Variable).ok_or_else(|| {
             place
                 .error("a stdio server gets its secret in a variable")
                 .help("write `auth: {type: secret, variable: NAME}`")
@@ -268,7 +277,10 @@ fn placement(table: Table<'_>, place: &Node, is_remote: bool) -> Result<Placemen
     })?;
     let scheme = (name == http::header::AUTHORIZATION).then(|| "Bearer".to_owned());
     let scheme = table.text("scheme")?.or(scheme).filter(|scheme| !scheme.is_empty());
-    Ok(Placement::Header { name, prefix: scheme.map(|scheme| scheme + " ").unwrap_or_default() })
+    Ok(TokenPlacement::Header {
+        name,
+        prefix: scheme.map(|scheme| scheme + " ").unwrap_or_default(),
+    })
 }
 
 fn oauth(server: &ServerConfig, entry: Table<'_>, is_required: bool) -> Result<Auth, Diagnostic> {
@@ -276,10 +288,10 @@ fn oauth(server: &ServerConfig, entry: Table<'_>, is_required: bool) -> Result<A
     let table =
         if written.is_some() { entry.table("oauth")? } else { Table::new(None, entry.warnings) };
     let text = |key| Ok::<_, Diagnostic>(table.text(key)?.filter(|text| !text.trim().is_empty()));
-    let flow = table.choice("flow", FLOWS)?.unwrap_or(Flow::Browser);
+    let flow = table.choice("flow", FLOWS)?.unwrap_or(OAuthFlow::Browser);
     let port = table.count("redirect_port", 0..=u16::MAX.into())?;
     let oauth = OAuth {
-        is_required: is_required || flow == Flow::ClientCredentials,
+        is_required: is_required || flow == OAuthFlow::ClientCredentials,
         flow,
         client_id: text("client_id")?,
         client_secret: text("client_secret")?,
@@ -301,7 +313,7 @@ fn oauth(server: &ServerConfig, entry: Table<'_>, is_required: bool) -> Result<A
     if let Some(node) = written {
         check_keys(node, &[keys::OAUTH], Unknown::Warning, entry.warnings)?;
         let is_confidential = oauth.client_secret.is_some() || oauth.private_key.is_some();
-        if oauth.client_id.is_none() && (is_confidential || flow == Flow::ClientCredentials) {
+        if oauth.client_id.is_none() && (is_confidential || flow == OAuthFlow::ClientCredentials) {
             return Err(node
                 .error("`oauth` has no `client_id`")
                 .help("add the id under which the client is registered"));
@@ -317,7 +329,7 @@ fn identity(
     let Some(node) = entry.get("identity_header") else { return Ok(None) };
     let table = entry.table("identity_header")?;
     check_keys(node, &[keys::IDENTITY_HEADER], Unknown::Warning, entry.warnings)?;
-    if matches!(server.endpoint, Endpoint::Stdio(_)) {
+    if matches!(server.endpoint, ServerEndpoint::Stdio(_)) {
         return Err(node.error("a stdio server has no headers"));
     }
     let name = table.text("name")?.filter(|name| HeaderName::try_from(name).is_ok());

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::document::{Source, excerpt};
+use super::document::{SourceText, excerpt};
 
 /// An error or a warning about a config.
 ///
@@ -20,7 +20,7 @@ pub struct Diagnostic {
 
 #[derive(Clone)]
 struct Place {
-    source: Arc<Source>,
+    source: Arc<SourceText>,
     offset: usize,
     reveal: bool,
 }
@@ -77,7 +77,7 @@ impl Diagnostic {
         self
     }
 
-    pub(super) fn at(mut self, source: &Arc<Source>, offset: usize) -> Diagnostic {
+    pub(super) fn at(mut self, source: &Arc<SourceText>, offset: usize) -> Diagnostic {
         let offset = source.text().floor_char_boundary(offset);
         let place = || Place { source: source.clone(), offset, reveal: false };
         self.place = (!source.text().is_empty() || source.path().is_some()).then(place);

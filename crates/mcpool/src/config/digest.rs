@@ -4,7 +4,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use super::keys;
-use super::server::{Endpoint, Launch, ServerConfig};
+use super::server::{CommandSpec, ServerConfig, ServerEndpoint};
 
 /// The keys that only the catalog reads, so that changing them restarts nothing.
 const CATALOG_ONLY: &[&str] =
@@ -18,7 +18,7 @@ impl ServerConfig {
     pub(crate) fn fingerprint(&self) -> [u8; 32] {
         let mut settings = self.settings();
         settings.retain(|key, _| !CATALOG_ONLY.contains(&key.as_str()));
-        if let Endpoint::Stdio(Launch { sandbox: Some(sandbox), .. }) = &self.endpoint {
+        if let ServerEndpoint::Stdio(CommandSpec { sandbox: Some(sandbox), .. }) = &self.endpoint {
             // As written, a relative path may mean two different folders.
             settings.insert("sandbox".to_owned(), format!("{sandbox:?}").into());
         }
@@ -30,11 +30,11 @@ impl ServerConfig {
     /// It keys catalogs on disk, so its input must not change between releases.
     pub(crate) fn identity(&self) -> [u8; 32] {
         let endpoint = match &self.endpoint {
-            Endpoint::Stdio(launch) => {
+            ServerEndpoint::Stdio(launch) => {
                 let cwd = launch.cwd.as_ref().map(|cwd| cwd.to_string_lossy());
                 json!([launch.command, launch.args, launch.env, cwd])
             }
-            Endpoint::Remote(remote) => json!([remote.url, remote.headers]),
+            ServerEndpoint::Remote(remote) => json!([remote.url, remote.headers]),
         };
         let credentials: Value = keys::sections(keys::SERVER)
             .filter(|key| CREDENTIALS.contains(key))

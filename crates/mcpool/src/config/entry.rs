@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Diagnostic;
-use super::document::Node;
+use super::document::ConfigNode;
 use super::globs::{Globs, ToolFilter};
 use super::guards::Sandbox;
 use super::server::*;
@@ -40,7 +40,7 @@ pub(super) const PROTOCOLS: &[(&str, Protocol)] = &[
 
 pub(super) fn read(
     name: &str,
-    written: Node,
+    written: ConfigNode,
     style: Style,
     scope: &Arc<Scope>,
     warnings: &Warnings,
@@ -60,12 +60,12 @@ pub(super) fn read(
     let recycling =
         |key| Ok::<_, Diagnostic>(entry.interval(key)?.or(lifecycle.interval(key)?).flatten());
     let timeout = entry.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT);
-    let keepalive = matches!(endpoint, Endpoint::Remote(_)).then_some(seconds(180));
+    let keepalive = matches!(endpoint, ServerEndpoint::Remote(_)).then_some(seconds(180));
     let connect_timeout = entry.duration("connect_timeout")?.unwrap_or(seconds(60));
     // HTTP servers answer even what they do not know, so their silence is mostly a cold start.
     let probe_silence = match endpoint {
-        Endpoint::Remote(_) => (connect_timeout / 2).max(seconds(2)),
-        Endpoint::Stdio(_) => seconds(2),
+        ServerEndpoint::Remote(_) => (connect_timeout / 2).max(seconds(2)),
+        ServerEndpoint::Stdio(_) => seconds(2),
     };
     let breaker = entry.table("breaker")?;
     let mut server = ServerConfig {
@@ -129,12 +129,12 @@ fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
-fn endpoint(entry: Table<'_>, place: &Node) -> Result<Endpoint, Diagnostic> {
+fn endpoint(entry: Table<'_>, place: &ConfigNode) -> Result<ServerEndpoint, Diagnostic> {
     let filled = |key| Ok::<_, Diagnostic>(entry.text(key)?.filter(|it| !it.trim().is_empty()));
     let transport = entry.choice("transport", TRANSPORTS)?;
     let (endpoint, unused): (_, &[&str]) = match (transport, filled("command")?, filled("url")?) {
         (Some(None), Some(command), _) | (None, Some(command), None) => {
-            let launch = Launch {
+            let launch = CommandSpec {
                 command,
                 args: entry.texts("args")?.unwrap_or_default(),
                 env: entry.text_map("env")?,
@@ -142,10 +142,10 @@ fn endpoint(entry: Table<'_>, place: &Node) -> Result<Endpoint, Diagnostic> {
                 sandbox: Sandbox::read(entry)?,
                 inherited: None,
             };
-            (Endpoint::Stdio(launch), &["url", "headers"])
+            (ServerEndpoint::Stdio(launch), &["url", "headers"])
         }
         (Some(Some(_)) | None, _, Some(url)) => {
-            (Endpoint::Remote(remote(entry, url, transport.flatten())?), &["command", "cwd"])
+            (ServerEndpoint::Remote(remote(entry, url, transport.flatten())?), &["command", "cwd"])
         }
         (Some(None), None, _) => {
             return Err(place.error("a stdio server needs a `command`").help("name the program"));
@@ -159,7 +159,7 @@ fn endpoint(entry: Table<'_>, place: &Node) -> Result<Endpoint, Diagnostic> {
                 .help("add the program to run, or the endpoint to reach"));
         }
     };
-    let kind = if matches!(endpoint, Endpoint::Stdio(_)) { "stdio" } else { "remote" };
+    let kind = if matches!(endpoint, ServerEndpoint::Stdio(_)) { "stdio" } else { "remote" };
     for (key, node) in unused.iter().filter_map(|key| Some((key, entry.get(key)?))) {
         let ignored = node.warning(format!("`{key}` is ignored, as this is a {kind} server"));
         entry.warnings.add(ignored.help("remove it, or set `transport`"));
@@ -171,7 +171,7 @@ fn remote(
     entry: Table<'_>,
     url: String,
     declared: Option<RemoteTransport>,
-) -> Result<Remote, Diagnostic> {
+) -> Result<RemoteEndpoint, Diagnostic> {
     if !url.contains(['$', '{'])
         && let (Err(fault), Some(node)) = (super::resolve::parse_url(&url), entry.get("url"))
     {
@@ -187,12 +187,13 @@ fn remote(
         _ if entry.flag("sse_fallback", declared.is_none()) => RemoteTransport::Auto,
         _ => RemoteTransport::Http,
     };
-    let verify = match (entry.get("ssl_verify").and_then(Node::flag), entry.text("ssl_verify")?) {
-        (Some(false), _) => Verify::Off,
-        (None, Some(path)) => Verify::Bundle(path.into()),
-        _ => Verify::Platform,
-    };
-    Ok(Remote {
+    let verify =
+        match (entry.get("ssl_verify").and_then(ConfigNode::flag), entry.text("ssl_verify")?) {
+            (Some(false), _) => TlsVerification::Off,
+            (None, Some(path)) => TlsVerification::Bundle(path.into()),
+            _ => TlsVerification::Platform,
+        };
+    Ok(RemoteEndpoint {
         url,
         headers: entry.text_map("headers")?,
         transport,
@@ -231,14 +232,14 @@ fn tool_filter(entry: Table<'_>) -> Result<ToolFilter, Diagnostic> {
 
 /// `true` for all tools, or globs.
 fn some_tools(entry: Table<'_>, key: &str) -> Result<Globs, Diagnostic> {
-    Ok(Globs::new(match entry.get(key).and_then(Node::flag) {
+    Ok(Globs::new(match entry.get(key).and_then(ConfigNode::flag) {
         Some(true) => vec!["*".into()],
         Some(false) => Vec::new(),
         None => entry.texts(key)?.unwrap_or_default(),
     }))
 }
 
-fn retry(table: Table<'_>, probe_silence: Duration) -> Result<Retry, Diagnostic> {
+fn retry(table: Table<'_>, probe_silence: Duration) -> Result<RetrySettings, Diagnostic> {
     // A cap that the operator set holds; a default cap gives way to the operator's first wait.
     let ladder = |first: Option<Duration>, cap: Option<Duration>, defaults: (u64, u64)| {
         let first = first.unwrap_or(seconds(defaults.0));
@@ -251,7 +252,7 @@ fn retry(table: Table<'_>, probe_silence: Duration) -> Result<Retry, Diagnostic>
         ladder(table.duration("park_interval")?, table.duration("park_interval_max")?, (300, 3600));
     let (cooldown, cooldown_max) =
         ladder(table.pause("cooldown")?, table.pause("cooldown_max")?, (30, 600));
-    Ok(Retry {
+    Ok(RetrySettings {
         first_connect_retries: table.count("first_connect_retries", 0..=MAX_COUNT)?.unwrap_or(3),
         max_retries: table.count("max_retries", 0..=MAX_COUNT)?.unwrap_or(5),
         backoff_base,
@@ -269,7 +270,7 @@ fn retry(table: Table<'_>, probe_silence: Duration) -> Result<Retry, Diagnostic>
 
 fn roots(entry: Table<'_>) -> Result<Vec<Root>, Diagnostic> {
     let Some(node) = entry.get("roots") else { return Ok(Vec::new()) };
-    let root = |item: &Node| {
+    let root = |item: &ConfigNode| {
         let table = Table::new(Some(item), entry.warnings);
         let uri = item.text().map(str::to_owned).or(table.text("uri")?).ok_or_else(|| {
             item.error("a root has no `uri`").help("write a path, or `{uri: …, name: …}`")
@@ -281,15 +282,15 @@ fn roots(entry: Table<'_>) -> Result<Vec<Root>, Diagnostic> {
 
 /// A table with an `enabled` key, or a flag that stands for that key.
 fn switch<'a>(entry: Table<'a>, key: &str, default: bool) -> Result<(bool, Table<'a>), Diagnostic> {
-    match entry.get(key).and_then(Node::flag) {
+    match entry.get(key).and_then(ConfigNode::flag) {
         Some(flag) => Ok((flag, Table::new(None, entry.warnings))),
         None => entry.table(key).map(|table| (table.flag("enabled", default), table)),
     }
 }
 
-fn sampling(entry: Table<'_>, trust: Trust) -> Result<Sampling, Diagnostic> {
+fn sampling(entry: Table<'_>, trust: Trust) -> Result<SamplingSettings, Diagnostic> {
     let (enabled, table) = switch(entry, "sampling", trust == Trust::Full)?;
-    Ok(Sampling {
+    Ok(SamplingSettings {
         enabled,
         model: table.text("model")?,
         allowed_models: table.texts("allowed_models")?.unwrap_or_default(),
@@ -306,7 +307,7 @@ fn elicitation(entry: Table<'_>) -> Result<Elicitation, Diagnostic> {
 }
 
 fn answer_timeout(table: Table<'_>) -> Result<Option<Duration>, Diagnostic> {
-    match table.get("timeout").and_then(Node::number) {
+    match table.get("timeout").and_then(ConfigNode::number) {
         Some(..=0.0) => Ok(Some(seconds(1))),
         _ => table.duration("timeout"),
     }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::entry::{DEFAULT_TIMEOUT, has_sse_path};
-use super::server::{Endpoint, RemoteTransport};
+use super::server::{RemoteTransport, ServerEndpoint};
 use super::variables::{Piece, Reference, Scope, Style, input_variable, is_name};
 use super::{
-    Config, ConfigError, Diagnostic, ResolveError, ServerConfig, ServerEntry, Source, suspicious,
+    Config, ConfigError, Diagnostic, ResolveError, ServerConfig, ServerEntry, SourceText,
+    suspicious,
 };
 
 /// The keys that hold paths, which a move to another file must not redirect.
@@ -44,7 +45,7 @@ pub struct ExportedServer {
 
 /// The servers of `agent` in a file of any program. Those that it keeps for single projects are
 /// left out.
-pub fn export(source: &Arc<Source>, agent: &str) -> Result<Export, ConfigError> {
+pub fn export(source: &Arc<SourceText>, agent: &str) -> Result<Export, ConfigError> {
     let mut config = Config::default();
     config.add_for_directory(source, None)?;
     let spec = config.with_defaults(config.agent(agent).cloned().unwrap_or_default());
@@ -84,7 +85,7 @@ impl ServerConfig {
             }
         }
         match &self.endpoint {
-            Endpoint::Stdio(launch) => {
+            ServerEndpoint::Stdio(launch) => {
                 suspicious::check(launch).map_err(|it| ResolveError::Suspicious(it).to_string())?;
                 variables.retain(|name| {
                     !launch.env.contains_key(name) || launch.env[name].contains("${")
@@ -97,7 +98,7 @@ impl ServerConfig {
                     entry["command"] = Value::Array(vec![entry["command"].take()]);
                 }
             }
-            Endpoint::Remote(remote) => {
+            ServerEndpoint::Remote(remote) => {
                 let falls_back = remote.transport == RemoteTransport::Auto;
                 if !falls_back || has_sse_path(&remote.url) {
                     entry.insert("transport".into(), self.endpoint.transport_name().into());

@@ -6,20 +6,20 @@ use std::time::Duration;
 use super::Diagnostic;
 use super::check::nearest;
 use super::diagnostic::quoted;
-use super::document::Node;
+use super::document::ConfigNode;
 use super::table::{Table, Warnings};
 
 type Read<T> = Result<Option<T>, Diagnostic>;
 
 /// A map whose keys are all known and all have values. Readers give `None` for an absent key.
-pub struct Fields<'a> {
-    node: &'a Node,
+pub struct StrictMapReader<'a> {
+    node: &'a ConfigNode,
     warnings: Warnings,
 }
 
-impl<'a> Fields<'a> {
+impl<'a> StrictMapReader<'a> {
     /// `what` names the map in errors.
-    pub fn new(node: &'a Node, what: &str, known: &[&str]) -> Result<Self, Diagnostic> {
+    pub fn new(node: &'a ConfigNode, what: &str, known: &[&str]) -> Result<Self, Diagnostic> {
         let keys = || format!("its keys are {}", known.join(", "));
         if !node.is_map() {
             return Err(node.error(format!("{what} must be a map")).help(keys()));
@@ -42,7 +42,7 @@ impl<'a> Fields<'a> {
     }
 
     /// The value of a key.
-    pub fn get(&self, key: &str) -> Option<&'a Node> {
+    pub fn get(&self, key: &str) -> Option<&'a ConfigNode> {
         self.node.get(key)
     }
 

@@ -13,11 +13,11 @@ use super::resolve::parse_url;
 use super::table::Table;
 
 const OSV_ENDPOINT: &str = "https://api.osv.dev/v1/query";
-const ON_FAILURE: &[(&str, OnFailure)] =
-    &[("allow", OnFailure::Allow), ("refuse", OnFailure::Refuse)];
+const ON_FAILURE: &[(&str, OsvFailureMode)] =
+    &[("allow", OsvFailureMode::Allow), ("refuse", OsvFailureMode::Refuse)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum OnFailure {
+pub(crate) enum OsvFailureMode {
     Allow,
     Refuse,
 }
@@ -26,7 +26,7 @@ pub(crate) enum OnFailure {
 pub(crate) struct OsvSettings {
     /// `None` if the check is off.
     pub endpoint: Option<String>,
-    pub on_failure: OnFailure,
+    pub on_failure: OsvFailureMode,
     pub timeout: Duration,
     pub cache_for: Duration,
     /// Ids of reports, and names of packages.
@@ -40,7 +40,7 @@ impl Default for OsvSettings {
         let cache_for = variable("OSV_CHECK_CACHE_TTL").and_then(|seconds| seconds.parse().ok());
         Self {
             endpoint: Some(endpoint).filter(|endpoint| endpoint != "off"),
-            on_failure: OnFailure::Allow,
+            on_failure: OsvFailureMode::Allow,
             // Half of `startup_wait`, so that a server still makes the first list when OSV hangs.
             timeout: Duration::from_secs(5),
             cache_for: Duration::from_secs(cache_for.unwrap_or(3600)),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::agent::check_name;
 use super::check::{Unknown, check_keys, nearest};
 use super::diagnostic::quoted;
-use super::document::{self, Node, Source};
+use super::document::{self, ConfigNode, SourceText};
 use super::foreign::Dialect;
 use super::keys;
 use super::table::{Table, Warnings};
@@ -36,14 +36,14 @@ pub(super) fn files_at(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
 }
 
 impl Config {
-    pub(super) fn add(&mut self, source: &Arc<Source>) -> Result<(), Diagnostic> {
+    pub(super) fn add(&mut self, source: &Arc<SourceText>) -> Result<(), Diagnostic> {
         self.add_for_directory(source, std::env::current_dir().ok().as_deref())
     }
 
     /// `directory` picks the project, in files that keep servers for several.
     pub(super) fn add_for_directory(
         &mut self,
-        source: &Arc<Source>,
+        source: &Arc<SourceText>,
         directory: Option<&Path>,
     ) -> Result<(), Diagnostic> {
         let root = document::parse(source)?;
@@ -79,7 +79,7 @@ impl Config {
         settings.get("agents").map_or(Ok(()), |agents| self.add_agents(agents, &scope))
     }
 
-    fn add_agents(&mut self, agents: &Node, scope: &Scope) -> Result<(), Diagnostic> {
+    fn add_agents(&mut self, agents: &ConfigNode, scope: &Scope) -> Result<(), Diagnostic> {
         if let Some(key) = agents.repeated_key() {
             return Err(key
                 .error("an agent is defined twice")

@@ -42,26 +42,28 @@ use std::sync::Arc;
 
 pub use agent::AgentSpec;
 pub(crate) use agent::{Expose, ServerEntry};
-pub(crate) use credentials::{Auth, ClientAuth, ClientCertificate, Flow, OAuth, Placement};
+pub(crate) use credentials::{
+    Auth, ClientAuth, ClientCertificate, OAuth, OAuthFlow, TokenPlacement,
+};
 pub use diagnostic::{ConfigError, Diagnostic};
-pub use document::{Encoding, Format, Node, Source, parse as parse_document};
+pub use document::{ConfigNode, FileFormat, SourceText, TextEncoding, parse as parse_document};
 #[cfg(any(test, fuzzing))]
 pub(crate) use dotenv::parse as parse_dotenv;
 pub use export::{Export, ExportedServer, export};
 pub(crate) use exposure::Exposure;
-pub use fields::Fields;
+pub use fields::StrictMapReader;
 pub use globs::Globs;
-pub(crate) use guards::{OnFailure, OsvSettings, Sandbox};
+pub(crate) use guards::{OsvFailureMode, OsvSettings, Sandbox};
 pub(crate) use resolve::ResolveError;
 pub use secrets::{
     in_arguments as secrets_in_arguments, in_url as secrets_in_url, is_secret_setting,
 };
 pub use server::ServerConfig;
 pub(crate) use server::{
-    BreakerSettings, Endpoint, Launch, Protocol, Remote, RemoteTransport, Retry, Sampling, Share,
-    Trust, Verify,
+    BreakerSettings, CommandSpec, Protocol, RemoteEndpoint, RemoteTransport, RetrySettings,
+    SamplingSettings, ServerEndpoint, Share, TlsVerification, Trust,
 };
-pub(crate) use settings::Settings;
+pub(crate) use settings::PoolSettings;
 pub use settings::{DaemonSettings, Limits};
 pub use show::MASK;
 pub(crate) use suspicious::{is_shell, program_name};
@@ -83,8 +85,8 @@ pub(crate) const DEFAULT_AGENT: &str = "default";
 pub struct Config {
     top: AgentSpec,
     agents: Vec<(String, AgentSpec)>,
-    settings: Settings,
-    sections: BTreeMap<&'static str, Node>,
+    settings: PoolSettings,
+    sections: BTreeMap<&'static str, ConfigNode>,
     diagnostics: Vec<Diagnostic>,
     files: Vec<PathBuf>,
 }
@@ -101,7 +103,7 @@ impl Config {
         let mut config = Config::default();
         for path in paths {
             for file in load::files_at(path)? {
-                config.add(&Source::read(&file)?)?;
+                config.add(&SourceText::read(&file)?)?;
                 config.files.push(file);
             }
         }
@@ -111,7 +113,7 @@ impl Config {
     /// Reads the text of a config file.
     pub fn parse(text: &str) -> Result<Config, ConfigError> {
         let mut config = Config::default();
-        config.add(&Source::decode(None, text.as_bytes())?)?;
+        config.add(&SourceText::decode(None, text.as_bytes())?)?;
         Ok(config.finish())
     }
 
@@ -160,7 +162,7 @@ impl Config {
 
     /// The value of a top-level key that a feature reads for itself, such as `policies` or `auth`.
     #[doc(hidden)]
-    pub fn section(&self, key: &str) -> Option<&Node> {
+    pub fn section(&self, key: &str) -> Option<&ConfigNode> {
         self.sections.get(key).or_else(|| self.top.section(key))
     }
 
@@ -201,7 +203,7 @@ impl Config {
         self.settings.daemon
     }
 
-    pub(crate) fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &PoolSettings {
         &self.settings
     }
 

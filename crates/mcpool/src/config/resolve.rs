@@ -7,8 +7,10 @@ use http::{HeaderName, HeaderValue};
 use url::Url;
 
 use super::diagnostic::quoted;
-use super::document::{Node, Source};
-use super::server::{Endpoint, Launch, Remote, RemoteTransport, ServerConfig, Verify};
+use super::document::{ConfigNode, SourceText};
+use super::server::{
+    CommandSpec, RemoteEndpoint, RemoteTransport, ServerConfig, ServerEndpoint, TlsVerification,
+};
 use super::variables::{Piece, Reference, Scope, Style, input_variable};
 use super::{dotenv, entry, keys, load, secrets, suspicious};
 
@@ -92,7 +94,7 @@ impl ServerConfig {
         let own_file = self.env_file.as_deref().map(|path| expander.push_file(path)).transpose()?;
         let mut command_env = BTreeMap::new();
         match &mut server.endpoint {
-            Endpoint::Stdio(launch) => {
+            ServerEndpoint::Stdio(launch) => {
                 expander.launch(launch, self.style)?;
                 for (name, value) in own_file.filter(|_| self.inherit_env_file).unwrap_or_default()
                 {
@@ -100,9 +102,9 @@ impl ServerConfig {
                 }
                 suspicious::check(launch).map_err(ResolveError::Suspicious)?;
             }
-            Endpoint::Remote(remote) => {
+            ServerEndpoint::Remote(remote) => {
                 // With no child to give it to, `env` holds variables for the URL and the headers.
-                let env = self.written.get("env").into_iter().flat_map(Node::entries);
+                let env = self.written.get("env").into_iter().flat_map(ConfigNode::entries);
                 expander.push(env.filter_map(|(name, _, value)| Some((name, value.text()?))));
                 command_env.extend(expander.layers.last().cloned().unwrap_or_default());
                 expander.remote(remote, self.style)?;
@@ -181,7 +183,7 @@ impl<'a> Expander<'a> {
         Ok(variables)
     }
 
-    fn launch(&mut self, launch: &mut Launch, style: Style) -> Result<(), ResolveError> {
+    fn launch(&mut self, launch: &mut CommandSpec, style: Style) -> Result<(), ResolveError> {
         self.values(&mut launch.env)?;
         launch.command = self.expand(&launch.command, style, &BTreeMap::new())?;
         launch.command = self.home(launch.command.trim().to_owned());
@@ -211,7 +213,7 @@ impl<'a> Expander<'a> {
         }
     }
 
-    fn remote(&mut self, remote: &mut Remote, style: Style) -> Result<(), ResolveError> {
+    fn remote(&mut self, remote: &mut RemoteEndpoint, style: Style) -> Result<(), ResolveError> {
         let url = self.expand(&remote.url, style, &BTreeMap::new())?;
         remote.url = parse_url(&url).map_err(ResolveError::Url)?.into();
         self.values(&mut remote.headers)?;
@@ -219,7 +221,7 @@ impl<'a> Expander<'a> {
             HeaderName::try_from(name).map_err(|_| ResolveError::HeaderName)?;
             HeaderValue::try_from(value).map_err(|_| ResolveError::HeaderValue(name.clone()))?;
         }
-        if let Verify::Bundle(path) = &mut remote.verify {
+        if let TlsVerification::Bundle(path) = &mut remote.verify {
             *path = self.path(&path.to_string_lossy(), Style::Standard)?;
         }
         Ok(())
@@ -277,7 +279,7 @@ impl<'a> Expander<'a> {
                 Piece::Reference(reference, written) => match self.value(reference, style) {
                     Ok(value) => {
                         self.bytes += value.len();
-                        if self.bytes > Source::MAX_BYTES {
+                        if self.bytes > SourceText::MAX_BYTES {
                             return Err(ResolveError::TooLarge);
                         }
                         expanded.push_str(&value);
@@ -352,8 +354,8 @@ fn expand_home(text: String, home: &Path) -> String {
     }
 }
 
-fn read(path: &Path) -> Result<std::sync::Arc<Source>, ResolveError> {
-    Source::read(path).map_err(|fault| ResolveError::File(fault.summary()))
+fn read(path: &Path) -> Result<std::sync::Arc<SourceText>, ResolveError> {
+    SourceText::read(path).map_err(|fault| ResolveError::File(fault.summary()))
 }
 
 fn read_variables(path: &Path) -> Result<BTreeMap<String, String>, ResolveError> {

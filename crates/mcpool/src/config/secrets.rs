@@ -1,7 +1,7 @@
 //! Which parts of a server's settings are secret.
 
-use super::document::Node;
-use super::server::{Endpoint, ServerConfig};
+use super::document::ConfigNode;
+use super::server::{ServerConfig, ServerEndpoint};
 
 /// Redacting anything shorter would shred ordinary text.
 const MIN_LENGTH: usize = 4;
@@ -11,11 +11,11 @@ impl ServerConfig {
     pub(crate) fn secrets(&self) -> Vec<String> {
         let mut found: Vec<&str> = self.expanded_secrets.iter().map(String::as_str).collect();
         let named = match &self.endpoint {
-            Endpoint::Stdio(launch) => {
+            ServerEndpoint::Stdio(launch) => {
                 found.extend(in_arguments(&launch.args).flatten());
                 &launch.env
             }
-            Endpoint::Remote(remote) => {
+            ServerEndpoint::Remote(remote) => {
                 found.extend(in_url(&remote.url));
                 &remote.headers
             }
@@ -45,7 +45,7 @@ impl ServerConfig {
     }
 }
 
-fn in_section<'a>(name: &str, node: &'a Node, found: &mut Vec<&'a str>) {
+fn in_section<'a>(name: &str, node: &'a ConfigNode, found: &mut Vec<&'a str>) {
     found.extend(node.text().filter(|_| is_secret_setting(name)));
     node.entries().for_each(|(name, _, node)| in_section(name, node, found));
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::ConfigError;
 use super::agent::read_server;
 use super::credentials::Credentials;
-use super::document::Node;
+use super::document::ConfigNode;
 use super::foreign::Dialect;
 use super::globs::{Globs, ToolFilter};
 use super::guards::Sandbox;
@@ -22,7 +22,7 @@ pub struct ServerConfig {
     pub(crate) name: String,
     pub(crate) description: Option<String>,
     pub(crate) enabled: bool,
-    pub(crate) endpoint: Endpoint,
+    pub(crate) endpoint: ServerEndpoint,
     pub(crate) protocol: Protocol,
     pub(crate) share: Share,
     pub(crate) trust: Trust,
@@ -47,10 +47,10 @@ pub struct ServerConfig {
     pub(crate) max_lifetime: Option<Duration>,
     pub(crate) max_concurrent_calls: u32,
     pub(crate) max_processes: u32,
-    pub(crate) retry: Retry,
+    pub(crate) retry: RetrySettings,
     pub(crate) breaker: BreakerSettings,
     pub(crate) roots: Vec<Root>,
-    pub(crate) sampling: Sampling,
+    pub(crate) sampling: SamplingSettings,
     pub(crate) elicitation: Elicitation,
     /// The client extensions declared to a legacy server, as a JSON object.
     pub(crate) extensions: serde_json::Map<String, serde_json::Value>,
@@ -63,7 +63,7 @@ pub struct ServerConfig {
     /// The values that resolving put in place of variables.
     pub(super) expanded_secrets: Vec<String>,
     /// The entry in mcpool's own keys.
-    pub(super) written: Node,
+    pub(super) written: ConfigNode,
 }
 
 impl ServerConfig {
@@ -71,7 +71,7 @@ impl ServerConfig {
     ///
     /// The entry may come from anyone, so it never expands this process's variables or files.
     pub fn from_json(name: &str, entry: &serde_json::Value) -> Result<ServerConfig, ConfigError> {
-        let entry = Node::from_json(entry)?;
+        let entry = ConfigNode::from_json(entry)?;
         let warnings = Warnings::default();
         let server = read_server(name, &entry, &Dialect::own(), &Arc::default(), &warnings)
             .map_err(|fault| fault.about("server", name))?;
@@ -89,7 +89,7 @@ impl ServerConfig {
     /// The value of a key as written, such as `oauth` or `sandbox`. Once the server is resolved,
     /// the keys that features read for themselves have their variables expanded.
     #[doc(hidden)]
-    pub fn section(&self, key: &str) -> Option<&Node> {
+    pub fn section(&self, key: &str) -> Option<&ConfigNode> {
         self.written.get(key)
     }
 }
@@ -105,24 +105,24 @@ impl fmt::Debug for ServerConfig {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Endpoint {
-    Stdio(Launch),
-    Remote(Remote),
+pub(crate) enum ServerEndpoint {
+    Stdio(CommandSpec),
+    Remote(RemoteEndpoint),
 }
 
-impl Endpoint {
+impl ServerEndpoint {
     /// `stdio`, `http` or `sse`: the transport that is tried first.
     pub fn transport_name(&self) -> &'static str {
         match self {
-            Endpoint::Stdio(_) => "stdio",
-            Endpoint::Remote(Remote { transport: RemoteTransport::Sse, .. }) => "sse",
-            Endpoint::Remote(_) => "http",
+            ServerEndpoint::Stdio(_) => "stdio",
+            ServerEndpoint::Remote(RemoteEndpoint { transport: RemoteTransport::Sse, .. }) => "sse",
+            ServerEndpoint::Remote(_) => "http",
         }
     }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Launch {
+pub(crate) struct CommandSpec {
     pub command: String,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -133,12 +133,12 @@ pub(crate) struct Launch {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Remote {
+pub(crate) struct RemoteEndpoint {
     pub url: String,
     pub headers: BTreeMap<String, String>,
     pub transport: RemoteTransport,
     pub skip_preflight: bool,
-    pub verify: Verify,
+    pub verify: TlsVerification,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -150,7 +150,7 @@ pub(crate) enum RemoteTransport {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Verify {
+pub(crate) enum TlsVerification {
     Platform,
     Bundle(PathBuf),
     Off,
@@ -178,7 +178,7 @@ pub(crate) enum Trust {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Retry {
+pub(crate) struct RetrySettings {
     pub first_connect_retries: u32,
     pub max_retries: u32,
     pub backoff_base: Duration,
@@ -209,7 +209,7 @@ pub(crate) struct Root {
 
 /// `None` is a limit that the operator did not set.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Sampling {
+pub(crate) struct SamplingSettings {
     pub enabled: bool,
     pub model: Option<String>,
     pub allowed_models: Vec<String>,

@@ -8,7 +8,7 @@ use super::guards::OsvSettings;
 use super::table::Table;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Settings {
+pub(crate) struct PoolSettings {
     pub startup_wait: Duration,
     pub max_agents: usize,
     pub limits: Limits,
@@ -56,9 +56,9 @@ pub struct Limits {
     pub drain: Duration,
 }
 
-impl Default for Settings {
-    fn default() -> Settings {
-        Settings {
+impl Default for PoolSettings {
+    fn default() -> PoolSettings {
+        PoolSettings {
             startup_wait: Duration::from_secs(10),
             max_agents: 32,
             daemon: DaemonSettings {
@@ -93,7 +93,7 @@ impl Default for Limits {
     }
 }
 
-impl Settings {
+impl PoolSettings {
     /// Takes the settings that the top level of a file sets, and keeps the others.
     pub(super) fn update(&mut self, root: Table<'_>) -> Result<(), Diagnostic> {
         let wait = root.pause("startup_wait")?.or(root.pause("mcp_discovery_timeout")?);

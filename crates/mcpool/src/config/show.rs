@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use super::agent::EXPOSURES;
-use super::document::Node;
+use super::document::ConfigNode;
 use super::entry::{DEFAULT_TIMEOUT, PROTOCOLS, SHARES, TRUSTS};
-use super::server::{Endpoint, RemoteTransport, ServerConfig, Verify};
+use super::server::{RemoteTransport, ServerConfig, ServerEndpoint, TlsVerification};
 use super::variables::Style;
 use super::{AgentSpec, Config, ServerEntry, keys, secrets};
 
@@ -112,11 +112,13 @@ impl ServerConfig {
             Value::from(literal.fold(text.to_owned(), |text, secret| text.replace(secret, MASK)))
         };
         let (key, masked) = match &self.endpoint {
-            Endpoint::Stdio(launch) => {
+            ServerEndpoint::Stdio(launch) => {
                 let args = launch.args.iter().zip(secrets::in_arguments(&launch.args));
                 ("args", args.map(|(arg, secrets)| mask(arg, secrets)).collect())
             }
-            Endpoint::Remote(remote) => ("url", mask(&remote.url, secrets::in_url(&remote.url))),
+            ServerEndpoint::Remote(remote) => {
+                ("url", mask(&remote.url, secrets::in_url(&remote.url)))
+            }
         };
         shown.insert(key.to_owned(), masked);
         shown.into()
@@ -261,24 +263,24 @@ impl ServerConfig {
     }
 }
 
-fn endpoint_settings(endpoint: &Endpoint, written: &Node) -> Value {
+fn endpoint_settings(endpoint: &ServerEndpoint, written: &ConfigNode) -> Value {
     match endpoint {
-        Endpoint::Stdio(launch) => json!({
+        ServerEndpoint::Stdio(launch) => json!({
             "command": launch.command,
             "args": launch.args,
             "env": launch.env,
             "cwd": launch.cwd.as_ref().map(|cwd| cwd.to_string_lossy()),
         }),
-        Endpoint::Remote(remote) => json!({
+        ServerEndpoint::Remote(remote) => json!({
             "url": remote.url,
             "headers": remote.headers,
-            "env": written.get("env").filter(|env| env.is_map()).map(Node::to_json),
+            "env": written.get("env").filter(|env| env.is_map()).map(ConfigNode::to_json),
             "sse_fallback": remote.transport == RemoteTransport::Auto,
             "skip_preflight": remote.skip_preflight,
             "ssl_verify": match &remote.verify {
-                Verify::Platform => json!(true),
-                Verify::Off => json!(false),
-                Verify::Bundle(path) => json!(path.to_string_lossy()),
+                TlsVerification::Platform => json!(true),
+                TlsVerification::Off => json!(false),
+                TlsVerification::Bundle(path) => json!(path.to_string_lossy()),
             },
         }),
     }

@@ -2,7 +2,7 @@
 //!
 //! This catches the common form of a known attack on config files. It is no sandbox.
 
-use super::server::Launch;
+use super::server::CommandSpec;
 
 const SHELLS: &[&str] = &["bash", "sh", "zsh", "dash", "fish", "cmd", "powershell", "pwsh"];
 
@@ -35,7 +35,7 @@ const MARKS: &[&str] = &[
 ];
 
 /// The error is what the shell's arguments mention.
-pub(super) fn check(launch: &Launch) -> Result<(), &'static str> {
+pub(super) fn check(launch: &CommandSpec) -> Result<(), &'static str> {
     let script = if is_shell(&launch.command) {
         &launch.args[..]
     } else if WRAPPERS.contains(&program_name(&launch.command).as_str())

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Diagnostic;
 use super::check::nearest;
-use super::document::Node;
+use super::document::ConfigNode;
 
 /// Stands for "never", and is small enough to add to any `Instant`.
 const TEN_YEARS: f64 = 10.0 * 365.0 * 86_400.0;
@@ -29,18 +29,18 @@ impl Warnings {
 /// A map, which may be absent. Each reader gives `None` for an absent key.
 #[derive(Clone, Copy)]
 pub(super) struct Table<'a> {
-    node: Option<&'a Node>,
+    node: Option<&'a ConfigNode>,
     pub warnings: &'a Warnings,
 }
 
 type Read<T> = Result<Option<T>, Diagnostic>;
 
 impl<'a> Table<'a> {
-    pub fn new(node: Option<&'a Node>, warnings: &'a Warnings) -> Table<'a> {
+    pub fn new(node: Option<&'a ConfigNode>, warnings: &'a Warnings) -> Table<'a> {
         Table { node, warnings }
     }
 
-    pub fn get(&self, key: &str) -> Option<&'a Node> {
+    pub fn get(&self, key: &str) -> Option<&'a ConfigNode> {
         self.node?.get(key)
     }
 
@@ -101,7 +101,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn strict_flag(&self, key: &str) -> Read<bool> {
-        self.read(key, Node::flag, || ("true or false".into(), "write one of the two".into()))
+        self.read(key, ConfigNode::flag, || ("true or false".into(), "write one of the two".into()))
     }
 
     /// A duration, which may be zero.
@@ -114,13 +114,13 @@ impl<'a> Table<'a> {
     /// A duration above zero.
     pub fn duration(&self, key: &str) -> Read<Duration> {
         self.pause(key)?;
-        let positive = |node: &Node| duration(node).filter(|it| !it.is_zero());
+        let positive = |node: &ConfigNode| duration(node).filter(|it| !it.is_zero());
         self.read(key, positive, || ("above 0".into(), "for no limit, write 365d".into()))
     }
 
     /// A duration that 0 or `false` turns off, which gives `Some(None)`.
     pub fn interval(&self, key: &str) -> Read<Option<Duration>> {
-        if self.get(key).and_then(Node::flag) == Some(false) {
+        if self.get(key).and_then(ConfigNode::flag) == Some(false) {
             return Ok(Some(None));
         }
         Ok(self.pause(key)?.map(|pause| Some(pause).filter(|it| !it.is_zero())))
@@ -128,7 +128,7 @@ impl<'a> Table<'a> {
 
     pub fn count(&self, key: &str, range: RangeInclusive<u32>) -> Read<u32> {
         let (low, high) = (*range.start(), *range.end());
-        let whole = |node: &Node| {
+        let whole = |node: &ConfigNode| {
             let fits = |it: &f64| it.fract() == 0.0 && (f64::from(low)..=high.into()).contains(it);
             node.number().filter(fits).map(|it| it as u32)
         };
@@ -139,7 +139,7 @@ impl<'a> Table<'a> {
 
     /// A number, raised to `least` if it is lower.
     pub fn at_least(&self, key: &str, least: u32) -> Read<u32> {
-        let raised = |node: &Node| node.number().map(|it| (it as u32).max(least));
+        let raised = |node: &ConfigNode| node.number().map(|it| (it as u32).max(least));
         self.read(key, raised, || ("a number".into(), format!("write {least} or more")))
     }
 
@@ -154,20 +154,20 @@ impl<'a> Table<'a> {
             ("b", 1.0),
         ];
         // The cap leaves room to count bytes in a semaphore.
-        let size = |node: &Node| {
+        let size = |node: &ConfigNode| {
             scaled(node, UNITS).filter(|it| *it >= 1.0).map(|it| (it as usize).min(usize::MAX >> 4))
         };
         self.read(key, size, || ("a size".into(), "write bytes, or a unit: 64KiB, 80MiB".into()))
     }
 
     pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Read<T> {
-        let chosen = |node: &Node| {
+        let chosen = |node: &ConfigNode| {
             let text = node.text()?.trim();
             choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|(_, it)| *it)
         };
         self.read(key, chosen, || {
             let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-            let written = self.get(key).and_then(Node::text).unwrap_or_default();
+            let written = self.get(key).and_then(ConfigNode::text).unwrap_or_default();
             let help = match nearest(written, names.iter().copied()) {
                 Some(nearest) => format!("did you mean `{nearest}`?"),
                 None => "write one of these".into(),
@@ -180,7 +180,7 @@ impl<'a> Table<'a> {
     fn read<T>(
         &self,
         key: &str,
-        convert: impl Fn(&Node) -> Option<T>,
+        convert: impl Fn(&ConfigNode) -> Option<T>,
         explain: impl Fn() -> (String, String),
     ) -> Read<T> {
         let Some(node) = self.get(key) else { return Ok(None) };
@@ -196,7 +196,7 @@ impl<'a> Table<'a> {
     }
 }
 
-fn text(node: &Node, key: &str) -> Result<String, Diagnostic> {
+fn text(node: &ConfigNode, key: &str) -> Result<String, Diagnostic> {
     node.text().map(str::to_owned).ok_or_else(|| {
         node.error(format!("`{key}` holds a list, a map or a null where text belongs"))
             .help("put the value in quotes")
@@ -204,13 +204,13 @@ fn text(node: &Node, key: &str) -> Result<String, Diagnostic> {
 }
 
 /// Seconds, or a number with a unit.
-pub(super) fn duration(node: &Node) -> Option<Duration> {
+pub(super) fn duration(node: &ConfigNode) -> Option<Duration> {
     const UNITS: &[(&str, f64)] =
         &[("ms", 0.001), ("s", 1.0), ("min", 60.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)];
     Duration::try_from_secs_f64(scaled(node, UNITS)?.min(TEN_YEARS)).ok()
 }
 
-fn scaled(node: &Node, units: &[(&str, f64)]) -> Option<f64> {
+fn scaled(node: &ConfigNode, units: &[(&str, f64)]) -> Option<f64> {
     node.number().or_else(|| {
         let text = node.text()?.trim().to_ascii_lowercase();
         units.iter().find_map(|(unit, scale)| {

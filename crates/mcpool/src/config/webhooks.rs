@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::agent::{AgentSpec, read_server};
 use super::diagnostic::Diagnostic;
-use super::document::Node;
+use super::document::ConfigNode;
 use super::foreign::Dialect;
 use super::table::Warnings;
 use super::variables::Scope;
@@ -18,12 +18,12 @@ impl AgentSpec {
     /// Takes in the webhooks of rules that are about to be added to `policies`.
     pub(super) fn add_webhooks(
         &mut self,
-        rules: Option<&Node>,
+        rules: Option<&ConfigNode>,
         scope: &Scope,
         warnings: &Warnings,
     ) -> Result<(), Diagnostic> {
-        for rule in rules.and_then(Node::items).unwrap_or_default() {
-            let read = |node: &Node| {
+        for rule in rules.and_then(ConfigNode::items).unwrap_or_default() {
+            let read = |node: &ConfigNode| {
                 if node.get("url").is_none() {
                     let fault = node.error("`webhook` needs a `url`");
                     return Err(fault.help("write `webhook: {url: \"https://…\"}`"));

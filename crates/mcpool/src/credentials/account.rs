@@ -11,7 +11,7 @@ use serde_json::json;
 use super::oauth::Issuer;
 use super::{LoginError, LoginStore, digest, random_id};
 use crate::base::redact::{Redactor, printable};
-use crate::config::{Auth, DEFAULT_AGENT, Endpoint, Flow, ServerConfig, Share};
+use crate::config::{Auth, DEFAULT_AGENT, OAuthFlow, ServerConfig, ServerEndpoint, Share};
 use crate::shared_io::SharedIo;
 
 /// How much of another party's words is quoted.
@@ -85,11 +85,11 @@ impl Account {
     ) -> Arc<Self> {
         let user = user.filter(|_| matches!(config.share, Share::User | Share::Session));
         let target = match &config.endpoint {
-            Endpoint::Remote(remote) => json!(remote.url),
-            Endpoint::Stdio(launch) => json!(launch.command),
+            ServerEndpoint::Remote(remote) => json!(remote.url),
+            ServerEndpoint::Stdio(launch) => json!(launch.command),
         };
         let kind = match &config.credentials.auth {
-            Auth::OAuth(oauth) if oauth.flow == Flow::ClientCredentials => {
+            Auth::OAuth(oauth) if oauth.flow == OAuthFlow::ClientCredentials => {
                 json!(["machine", oauth.client_id, oauth.scope, oauth.resource, oauth.token_url])
             }
             Auth::OAuth(oauth) => json!(["oauth", oauth.client_id]),
@@ -123,7 +123,7 @@ impl Account {
     /// Whether a person has something to do for it.
     pub(super) fn takes_login(&self) -> bool {
         match &self.config.credentials.auth {
-            Auth::OAuth(oauth) => oauth.flow != Flow::ClientCredentials,
+            Auth::OAuth(oauth) => oauth.flow != OAuthFlow::ClientCredentials,
             Auth::Secret(_) => true,
             Auth::None | Auth::Command { .. } => false,
         }

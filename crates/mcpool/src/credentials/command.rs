@@ -9,7 +9,7 @@ use tokio::io::AsyncReadExt;
 
 use super::{Account, Shown, millis, now_ms, random_id};
 use crate::base::redact::Redactor;
-use crate::config::{Endpoint, Launch, Placement};
+use crate::config::{CommandSpec, ServerEndpoint, TokenPlacement};
 use crate::net::Cause;
 
 const OUTPUT_BYTES: u64 = 64 * 1024;
@@ -18,14 +18,16 @@ const TOKEN_FIELDS: &[&str] = &["access_token", "accessToken", "token"];
 
 pub(super) async fn run(
     account: &Account,
-    launch: &Launch,
+    launch: &CommandSpec,
     ttl: Duration,
     limit: Duration,
-    placement: &Placement,
+    placement: &TokenPlacement,
 ) -> Result<Shown, Cause> {
     let failed = |what: &str| format!("the `auth` command {:?} {what}", launch.command);
     let mut launch = launch.clone();
-    let Endpoint::Remote(remote) = &account.config.endpoint else { return Ok(Shown::default()) };
+    let ServerEndpoint::Remote(remote) = &account.config.endpoint else {
+        return Ok(Shown::default());
+    };
     let owner = &account.owner;
     let facts = [
         ("MCPOOL_SERVER", Some(&owner.server)),
@@ -72,7 +74,7 @@ pub(super) async fn run(
 }
 
 /// What the output says to show, and for how long if it says so.
-pub(super) fn read(output: &str, placement: &Placement) -> Option<(Shown, Option<Duration>)> {
+pub(super) fn read(output: &str, placement: &TokenPlacement) -> Option<(Shown, Option<Duration>)> {
     let output = output.trim();
     if output.starts_with('{') {
         let fields: Map<String, Value> = serde_json::from_str(output).ok()?;

@@ -14,7 +14,7 @@ use super::account::Grant;
 use super::oauth::Challenge;
 use super::{Account, LoginError, command, now_ms};
 use crate::base::redact::Redactor;
-use crate::config::{Auth, Flow, Launch, Placement};
+use crate::config::{Auth, CommandSpec, OAuthFlow, TokenPlacement};
 use crate::net::Cause;
 
 /// After a brand-new token was refused too, how long no other is fetched for a refusal.
@@ -42,11 +42,11 @@ pub(crate) struct Shown {
 }
 
 impl Shown {
-    pub(super) fn of_token(token: &str, placement: &Placement) -> Result<Self, Cause> {
+    pub(super) fn of_token(token: &str, placement: &TokenPlacement) -> Result<Self, Cause> {
         let mut shown = Self::default();
         match placement {
-            Placement::Header { name, prefix } => shown.add(name.clone(), prefix, token)?,
-            Placement::Variable(_) => shown.secrets.push(token.to_owned()),
+            TokenPlacement::Header { name, prefix } => shown.add(name.clone(), prefix, token)?,
+            TokenPlacement::Variable(_) => shown.secrets.push(token.to_owned()),
         }
         Ok(shown)
     }
@@ -151,9 +151,9 @@ impl Credential {
     }
 
     /// A stdio server's command with the stored secret.
-    pub async fn inject_secret(&self, launch: &Launch) -> Result<Launch, Cause> {
+    pub async fn inject_secret(&self, launch: &CommandSpec) -> Result<CommandSpec, Cause> {
         let (shown, mut launch) = (self.show().await?, launch.clone());
-        let (Auth::Secret(Placement::Variable(name)), Some(secret)) =
+        let (Auth::Secret(TokenPlacement::Variable(name)), Some(secret)) =
             (self.auth(), shown.secrets.first())
         else {
             return Err(self.needs_login("it needs a secret"));
@@ -184,9 +184,9 @@ impl Credential {
         // A scope is noted too if only some requests need a login, as the next one cannot see it.
         if let (Some(oauth), Some(scope)) = (oauth, &challenge.scope)
             && (lacks_scope || (serial.is_empty() && oauth.scope.is_none()))
-            && (oauth.flow != Flow::ClientCredentials || oauth.scope.is_none())
+            && (oauth.flow != OAuthFlow::ClientCredentials || oauth.scope.is_none())
             && self.account.want_scopes(scope).await?
-            && oauth.flow == Flow::ClientCredentials
+            && oauth.flow == OAuthFlow::ClientCredentials
         {
             need = Need::Other;
         }
@@ -280,7 +280,7 @@ impl Credential {
                 return command::run(&self.account, launch, *ttl, *timeout, placement).await;
             }
             Auth::Secret(placement) => (placement.clone(), true),
-            Auth::OAuth(oauth) => (Placement::bearer(), oauth.is_required),
+            Auth::OAuth(oauth) => (TokenPlacement::bearer(), oauth.is_required),
         };
         let stored = match self.account.load().await {
             // A broken store must not take down the servers that have no login.

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use super::account::Grant;
 use super::oauth::{DeviceCode, Pending, Purpose, Redirect};
 use super::{Account, LoginError, loopback};
-use crate::config::Flow;
+use crate::config::OAuthFlow;
 
 const SECRET_BYTES: usize = 16 * 1024;
 
@@ -125,13 +125,14 @@ impl Login {
             return Ok(login(LoginStep::GiveSecret, Stage::Secret, Duration::ZERO));
         }
         let (oauth, _) = account.oauth()?;
-        if oauth.flow == Flow::ClientCredentials {
+        if oauth.flow == OAuthFlow::ClientCredentials {
             account.renew(account.load().await?).await?;
             account.login_store().changed(&account.key).await;
             return Ok(login(LoginStep::Done, Stage::Done, Duration::ZERO));
         }
         let found = account.discover().await?;
-        if options.is_device || (oauth.flow == Flow::Device && options.redirect_uri.is_none()) {
+        if options.is_device || (oauth.flow == OAuthFlow::Device && options.redirect_uri.is_none())
+        {
             let device = account.begin_on_device(found).await?;
             let step =
                 LoginStep::EnterCode { url: device.url.clone(), code: device.user_code.clone() };

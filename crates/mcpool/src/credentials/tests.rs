@@ -3,13 +3,13 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{LoginError, MemoryTokenStore, TokenStore, command};
-use crate::config::Placement;
+use crate::config::TokenPlacement;
 use crate::{Config, Pool, ServerConfig};
 
 #[test]
 fn a_command_prints_a_token_or_headers() {
     let read = |output: &str| {
-        let (shown, life) = command::read(output, &Placement::bearer())?;
+        let (shown, life) = command::read(output, &TokenPlacement::bearer())?;
         let lines =
             shown.headers.iter().map(|(name, value)| format!("{name}={}", value.to_str().unwrap()));
         Some((lines.collect::<Vec<_>>().join(";"), life.map(|life| life.as_secs())))

@@ -3,7 +3,7 @@
 use http::{HeaderValue, Method, StatusCode, header};
 
 use super::endpoint::HttpEndpoint;
-use crate::config::{self, Remote, ServerConfig};
+use crate::config::{self, RemoteEndpoint, ServerConfig};
 use crate::net::Cause;
 
 /// Far more than a model says in one reply.
@@ -14,15 +14,20 @@ pub(crate) struct JsonApi(HttpEndpoint);
 impl JsonApi {
     /// The API at `path` below the URL of `base`, whose variables are expanded.
     pub async fn new(base: &ServerConfig, path: &str) -> Result<Self, Cause> {
-        let config::Endpoint::Remote(remote) = &base.endpoint else {
+        let config::ServerEndpoint::Remote(remote) = &base.endpoint else {
             return Err(Cause::Misconfigured("it has no URL".to_owned()));
         };
         let (url, query) = remote.url.split_at(remote.url.find('?').unwrap_or(remote.url.len()));
         let url = format!("{}/{path}{query}", url.trim_end_matches(path).trim_end_matches('/'));
         let url = if path.is_empty() { remote.url.clone() } else { url };
-        HttpEndpoint::new(&Default::default(), base, &Remote { url, ..remote.clone() }, None)
-            .await
-            .map(Self)
+        HttpEndpoint::new(
+            &Default::default(),
+            base,
+            &RemoteEndpoint { url, ..remote.clone() },
+            None,
+        )
+        .await
+        .map(Self)
     }
 
     pub async fn post(&self, body: Vec<u8>) -> Result<(StatusCode, Vec<u8>), Cause> {

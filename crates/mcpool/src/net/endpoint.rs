@@ -16,7 +16,7 @@ use super::fetch::USER_AGENT;
 use super::network::{Network, bad_url};
 use super::tls::TlsSettings;
 use super::zone::AddressClass;
-use crate::config::{Remote, RemoteTransport, ServerConfig};
+use crate::config::{RemoteEndpoint, RemoteTransport, ServerConfig};
 use crate::credentials::{Credential, Shown, Verdict};
 
 use crate::net::{Cause, Fault};
@@ -82,7 +82,7 @@ impl HttpEndpoint {
     pub async fn new(
         network: &Arc<Network>,
         config: &ServerConfig,
-        remote: &Remote,
+        remote: &RemoteEndpoint,
         credential: Option<Arc<Credential>>,
     ) -> Result<Self, Cause> {
         let url = Url::parse(&remote.url).map_err(|_| bad_url())?;
@@ -223,7 +223,7 @@ impl HttpEndpoint {
 pub(crate) async fn knock(
     network: &Arc<Network>,
     config: &ServerConfig,
-    remote: &Remote,
+    remote: &RemoteEndpoint,
 ) -> Result<(Option<String>, AddressClass), Cause> {
     const LIST: &[u8] = br#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#;
     let endpoint = HttpEndpoint::new(network, config, remote, None).await?;
@@ -261,7 +261,7 @@ fn in_a_loop() -> Fault {
     Cause::Protocol("it redirects in a loop".to_owned()).rejected()
 }
 
-fn configured_headers(remote: &Remote, url: &Url) -> Result<HeaderMap, Cause> {
+fn configured_headers(remote: &RemoteEndpoint, url: &Url) -> Result<HeaderMap, Cause> {
     let mut headers = HeaderMap::new();
     headers.insert(header::USER_AGENT, USER_AGENT);
     let basic = (!url.username().is_empty() || url.password().is_some()).then(|| {

@@ -43,7 +43,7 @@ pub(crate) fn read_key(
 }
 
 pub(super) fn read_pem(path: &Path) -> Result<String, String> {
-    let source = crate::config::Source::read(path).map_err(|fault| fault.summary())?;
+    let source = crate::config::SourceText::read(path).map_err(|fault| fault.summary())?;
     Ok(source.text().to_owned())
 }
 

@@ -14,13 +14,13 @@ use rustls_platform_verifier::Verifier;
 use tokio::sync::OnceCell;
 
 use super::keys::{read_key, read_pem};
-use crate::config::{ClientCertificate, Remote, ServerConfig, Verify};
+use crate::config::{ClientCertificate, RemoteEndpoint, ServerConfig, TlsVerification};
 use crate::net::Cause;
 
 /// Whom a connection trusts, and what it shows.
 #[derive(Clone)]
 pub(crate) struct TlsSettings {
-    verify: Verify,
+    verify: TlsVerification,
     /// Whether the platform's roots count beside a bundle.
     is_also_public: bool,
     certificate: Option<ClientCertificate>,
@@ -28,12 +28,12 @@ pub(crate) struct TlsSettings {
 
 impl Default for TlsSettings {
     fn default() -> Self {
-        Self { verify: Verify::Platform, is_also_public: false, certificate: None }
+        Self { verify: TlsVerification::Platform, is_also_public: false, certificate: None }
     }
 }
 
 impl TlsSettings {
-    pub fn of(config: &ServerConfig, remote: &Remote) -> Self {
+    pub fn of(config: &ServerConfig, remote: &RemoteEndpoint) -> Self {
         let certificate = config.credentials.certificate.clone();
         Self { verify: remote.verify.clone(), is_also_public: false, certificate }
     }
@@ -68,7 +68,7 @@ impl TlsCache {
             built.map_err(|error| Cause::Misconfigured(format!("cannot set up TLS: {error}")))
         };
         match settings {
-            TlsSettings { verify: Verify::Platform, certificate: None, .. } => {
+            TlsSettings { verify: TlsVerification::Platform, certificate: None, .. } => {
                 self.usual.get_or_try_init(|| built).await.cloned()
             }
             _ => built.await,
@@ -82,15 +82,15 @@ fn build(
 ) -> Result<ClientConfig, Unusable> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let verifier: Arc<dyn ServerCertVerifier> = match &settings.verify {
-        Verify::Platform => match &mut *platform.lock() {
+        TlsVerification::Platform => match &mut *platform.lock() {
             Some(known) => known.clone(),
             unknown => unknown.insert(Arc::new(Verifier::new(provider.clone())?)).clone(),
         },
-        Verify::Off => Arc::new(AnyCertificate(provider.clone())),
-        Verify::Bundle(path) if settings.is_also_public => Arc::new(
+        TlsVerification::Off => Arc::new(AnyCertificate(provider.clone())),
+        TlsVerification::Bundle(path) if settings.is_also_public => Arc::new(
             Verifier::new_with_extra_roots(certificates("ssl_verify", path)?, provider.clone())?,
         ),
-        Verify::Bundle(path) => {
+        TlsVerification::Bundle(path) => {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(certificates("ssl_verify", path)?);
             WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build()?

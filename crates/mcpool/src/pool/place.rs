@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::Agent;
 use super::registry::Scope;
-use crate::config::{Endpoint, ResolveError, ServerConfig, ServerEntry, Share};
+use crate::config::{ResolveError, ServerConfig, ServerEndpoint, ServerEntry, Share};
 
 /// Where one client runs. Each place has a view of its own, and places whose servers resolve alike
 /// share the upstreams. Only clones are equal.
@@ -27,7 +27,7 @@ impl Place {
     pub(super) fn resolve(&self, config: &ServerConfig) -> Result<ServerConfig, ResolveError> {
         let mut server = self.expand(config)?;
         server.lazy |= config.section("lazy").is_none();
-        if let Endpoint::Stdio(launch) = &mut server.endpoint {
+        if let ServerEndpoint::Stdio(launch) = &mut server.endpoint {
             let is_fixed = launch.cwd.is_some();
             launch.cwd.get_or_insert_with(|| self.directory.to_path_buf());
             // The rest of the environment is no part of the key, so the first client's is used.
@@ -116,7 +116,7 @@ mod tests {
             let entry = serde_json::json!({"command": "x", "sandbox": {"read": read}});
             let server = place.resolve(&ServerConfig::from_json("s", &entry).unwrap()).unwrap();
             assert!(
-                matches!(server.endpoint, Endpoint::Stdio(launch) if launch.cwd.as_ref() == cwd)
+                matches!(server.endpoint, ServerEndpoint::Stdio(launch) if launch.cwd.as_ref() == cwd)
             );
         }
     }

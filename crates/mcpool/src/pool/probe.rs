@@ -9,7 +9,7 @@ use super::registry::Scope;
 use super::{Pool, PoolBuilder};
 use crate::base::error::Error;
 use crate::catalog::Tool;
-use crate::config::{DEFAULT_AGENT, Endpoint, RemoteTransport, ServerConfig, ServerEntry};
+use crate::config::{DEFAULT_AGENT, RemoteTransport, ServerConfig, ServerEndpoint, ServerEntry};
 use crate::upstream::ServerState;
 
 /// The paths that the SDKs serve their two transports on.
@@ -91,7 +91,7 @@ impl Agent {
         let ServerEntry::Valid(config) = plan.servers.iter().find(|it| it.name() == server)? else {
             return None;
         };
-        let Endpoint::Remote(remote) = &config.endpoint else { return None };
+        let ServerEndpoint::Remote(remote) = &config.endpoint else { return None };
         let base = remote.url.trim_end_matches('/');
         let base = USUAL_PATHS.iter().find_map(|path| base.strip_suffix(path)).unwrap_or(base);
         let moved = USUAL_PATHS.map(|path| (EndpointHint::Path(path), format!("{base}{path}")));
@@ -101,7 +101,7 @@ impl Agent {
         let tries = unpinned.into_iter().chain(moved).map(async |(found, url)| {
             let (mut config, mut remote) = ((**config).clone(), remote.clone());
             (remote.url, remote.transport) = (url, RemoteTransport::Auto);
-            config.endpoint = Endpoint::Remote(remote);
+            config.endpoint = ServerEndpoint::Remote(remote);
             config.connect_timeout = config.connect_timeout.min(SEARCH_TIME);
             Pool(self.shared.clone()).probe(config).await.ok().map(|_| found)
         });

@@ -7,7 +7,7 @@ use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use super::{SpawnError, platform};
-use crate::config::Launch;
+use crate::config::CommandSpec;
 
 /// What a child inherits, besides `XDG_*`. Anything else may be another server's secret.
 const INHERITED: &[&str] = &["PATH", "HOME", "USER", "LANG", "LC_ALL", "TERM", "SHELL", "TMPDIR"];
@@ -28,7 +28,7 @@ type Environment = BTreeMap<OsString, OsString>;
 
 /// The command for `launch`, in a process whose own variables are `parent`.
 pub(super) fn prepare(
-    launch: &Launch,
+    launch: &CommandSpec,
     parent: impl Iterator<Item = (OsString, OsString)>,
 ) -> Result<Command, SpawnError> {
     let parent: Vec<_> = match &launch.inherited {
@@ -69,7 +69,7 @@ pub(super) fn prepare(
 
 /// The file that `launch` would run. Links in its folder are followed, so that two search paths
 /// which lead to one program give one answer.
-pub(crate) fn program_of(launch: &Launch) -> Option<String> {
+pub(crate) fn program_of(launch: &CommandSpec) -> Option<String> {
     let program = PathBuf::from(prepare(launch, env::vars_os()).ok()?.get_program());
     let program = program.parent()?.canonicalize().ok()?.join(program.file_name()?);
     program.into_os_string().into_string().ok()

@@ -31,7 +31,7 @@ pub use self::platform::{create_private_dir, private_file, process_exists, run_a
 pub(crate) use self::sandbox::Grounds;
 use self::sandbox::SandboxError;
 use crate::base::redact::Redactor;
-use crate::config::Launch;
+use crate::config::CommandSpec;
 
 /// Each start holds a thread until the program is loaded; more would only add threads.
 const STARTS_AT_ONCE: usize = 4;
@@ -104,7 +104,7 @@ impl Spawner {
     pub(crate) async fn spawn(
         &self,
         log_name: &str,
-        launch: &Launch,
+        launch: &CommandSpec,
         redactor: Arc<Redactor>,
     ) -> Result<(Child, Stdin, Stdout), SpawnError> {
         let cache = launch.sandbox.as_ref().map(|_| self.grounds.cache(log_name, launch));
@@ -116,7 +116,7 @@ impl Spawner {
     async fn spawn_with(
         &self,
         log_name: &str,
-        launch: &Launch,
+        launch: &CommandSpec,
         cache: Option<PathBuf>,
         redactor: Arc<Redactor>,
     ) -> Result<(Child, Stdin, Stdout), SpawnError> {
@@ -137,7 +137,7 @@ impl Spawner {
     /// Starts a program that is not a server, and so has no log.
     pub(crate) async fn spawn_unlogged(
         &self,
-        launch: &Launch,
+        launch: &CommandSpec,
         redactor: Arc<Redactor>,
     ) -> Result<(Child, Stdin, Stdout), SpawnError> {
         Self { logs: None, ..self.clone() }.spawn("", launch, redactor).await
@@ -151,7 +151,7 @@ impl Spawner {
     /// Blocks on the file system and on `exec`.
     fn start(
         &self,
-        launch: &Launch,
+        launch: &CommandSpec,
         cache: Option<PathBuf>,
         log: Option<Arc<ServerLog>>,
         redactor: Arc<Redactor>,

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::Core;
 use super::connection::{Connection, IMPLEMENTATION, Terms};
-use crate::config::{Endpoint, Protocol, RemoteTransport};
+use crate::config::{Protocol, RemoteTransport, ServerEndpoint};
 use crate::net::{Cause, Fault};
 use crate::transport::{HttpLink, Labels, Link, Pipe};
 
@@ -46,8 +46,8 @@ impl<'a> Handshake<'a> {
     pub async fn run(&self) -> Result<Arc<Connection>, Cause> {
         let config = &self.core.config;
         let transport = match &config.endpoint {
-            Endpoint::Remote(remote) => remote.transport,
-            Endpoint::Stdio(_) => RemoteTransport::Http,
+            ServerEndpoint::Remote(remote) => remote.transport,
+            ServerEndpoint::Stdio(_) => RemoteTransport::Http,
         };
         if let Some(Dialect { era: Era::Legacy, is_legacy_sse }) = self.remembered {
             match self.legacy(is_legacy_sse).await {
@@ -89,14 +89,14 @@ impl<'a> Handshake<'a> {
         self.latest.lock().take();
         let core = self.core;
         let link = match &core.config.endpoint {
-            Endpoint::Stdio(launch) => {
+            ServerEndpoint::Stdio(launch) => {
                 let launch = match &core.credential {
                     Some(credential) => credential.inject_secret(launch).await?,
                     None => launch.clone(),
                 };
                 Link::Pipe(Pipe::open(&core.deps.io, &core.label, &launch, core.redactor()).await?)
             }
-            Endpoint::Remote(remote) => Link::Http(
+            ServerEndpoint::Remote(remote) => Link::Http(
                 HttpLink::open(
                     &core.deps.io,
                     &core.config,

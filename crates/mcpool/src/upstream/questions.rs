@@ -14,7 +14,7 @@ use super::Core;
 use super::call::Call;
 use crate::base::error::{Failure, FailureKind};
 use crate::caller::{Answer, Caller, Client, Question};
-use crate::config::Sampling;
+use crate::config::SamplingSettings;
 
 /// The extension by which a modern client takes tasks.
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
@@ -127,7 +127,7 @@ impl Core {
     }
 
     /// A client that pays for its own sampling is bound only by what the operator set.
-    fn sampling_settings(&self, client: &Client) -> Sampling {
+    fn sampling_settings(&self, client: &Client) -> SamplingSettings {
         let mut settings = self.config.sampling.clone();
         if client.samples_here {
             settings.max_rpm.get_or_insert(10);

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use super::Core;
 use super::listing::{ListKind, Listing};
 use crate::base::error::{Failure, FailureKind};
-use crate::config::{Endpoint, ServerConfig, Share};
+use crate::config::{ServerConfig, ServerEndpoint, Share};
 use crate::net::Cause;
 use crate::screening::{
     ALL_AGENTS, Definition, Finding, LaunchRefusal, ListingSource, PinKey, PinRecord, scan,
@@ -85,7 +85,7 @@ impl Listing {
 impl Core {
     /// What comes before a child is started.
     pub(super) async fn clear_for_start(&self) -> Result<(), Cause> {
-        let Endpoint::Stdio(launch) = &self.config.endpoint else { return Ok(()) };
+        let ServerEndpoint::Stdio(launch) = &self.config.endpoint else { return Ok(()) };
         let doubts = self.deps.osv.check(launch).await.map_err(|refusal| match refusal {
             LaunchRefusal::Malware { .. } => Cause::Misconfigured(refusal.to_string()),
             LaunchRefusal::Inconclusive(_) => Cause::Unreachable(refusal.to_string()),

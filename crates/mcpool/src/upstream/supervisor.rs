@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::config::Retry;
+use crate::config::RetrySettings;
 
 /// Spreads the retries of servers that failed together.
 const JITTER: f64 = 0.2;
@@ -37,7 +37,7 @@ pub(crate) enum Ending {
 }
 
 pub(crate) struct Supervisor {
-    retry: Retry,
+    retry: RetrySettings,
     rng: fastrand::Rng,
     phase: Phase,
     /// Since the last proof.
@@ -48,7 +48,7 @@ pub(crate) struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(retry: Retry, rng: fastrand::Rng) -> Self {
+    pub fn new(retry: RetrySettings, rng: fastrand::Rng) -> Self {
         Self { retry, rng, phase: Phase::Asleep, failures: 0, parks: 0, ever_connected: false }
     }
 

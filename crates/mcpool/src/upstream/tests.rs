@@ -11,14 +11,15 @@ use super::supervisor::{Ending, Phase, Supervisor};
 use super::table::{Owner, Table};
 use crate::ServerConfig;
 use crate::caller::ClientId;
-use crate::config::Retry;
+use crate::config::RetrySettings;
 
 fn defaults() -> ServerConfig {
     ServerConfig::from_json("s", &serde_json::json!({"command": "s"})).unwrap()
 }
 
 fn started(jitter: bool, now: Instant) -> Supervisor {
-    let mut supervisor = Supervisor::new(Retry { jitter, ..defaults().retry }, Rng::with_seed(1));
+    let mut supervisor =
+        Supervisor::new(RetrySettings { jitter, ..defaults().retry }, Rng::with_seed(1));
     supervisor.wake(now);
     supervisor
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpool::internal::Fields;
+use mcpool::internal::StrictMapReader;
 use mcpool::{Config, Diagnostic};
 use mcpool_store::internal::Retention;
 
@@ -49,7 +49,7 @@ impl Settings {
         if let Some(is_on) = node.flag() {
             return Ok(Self { scope: scope(is_on), ..default });
         }
-        let fields = Fields::new(node, "`audit`", KEYS)?;
+        let fields = StrictMapReader::new(node, "`audit`", KEYS)?;
         Ok(Self {
             scope: scope(fields.flag("enabled")?.unwrap_or(true)),
             arguments: fields.flag("arguments")?.unwrap_or(false),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use mcpool::internal::{Fields, Node, Webhook, printable};
+use mcpool::internal::{ConfigNode, StrictMapReader, Webhook, printable};
 use mcpool::{AgentSpec, ConfigError, Diagnostic};
 use regex::RegexBuilder;
 
@@ -69,8 +69,8 @@ impl Rules {
     }
 }
 
-fn read_rule(node: &Node, at: usize, webhook: Option<Webhook>) -> Result<Rule, Diagnostic> {
-    let fields = Fields::new(node, "a rule", KEYS)?;
+fn read_rule(node: &ConfigNode, at: usize, webhook: Option<Webhook>) -> Result<Rule, Diagnostic> {
+    let fields = StrictMapReader::new(node, "a rule", KEYS)?;
     let name = fields.text("name")?.unwrap_or_else(|| format!("#{}", at + 1));
     if name.is_empty() || name.len() > MAX_NAME || printable(&name) != name {
         return Err(node
@@ -118,7 +118,7 @@ fn read_rule(node: &Node, at: usize, webhook: Option<Webhook>) -> Result<Rule, D
 }
 
 /// Keys that make no sense together, and the mend.
-fn misfit(rule: &Rule, fields: &Fields) -> Option<(&'static str, &'static str)> {
+fn misfit(rule: &Rule, fields: &StrictMapReader) -> Option<(&'static str, &'static str)> {
     let has = |key: &str| fields.get(key).is_some();
     let has_effects = EFFECTS.iter().any(|key| has(key));
     let may_ask = rule.action == Some(Action::Ask) || has("webhook");
@@ -163,7 +163,7 @@ fn misfit(rule: &Rule, fields: &Fields) -> Option<(&'static str, &'static str)> 
     faults.into_iter().find(|(holds, ..)| *holds).map(|(_, fault, mend)| (fault, mend))
 }
 
-fn expression(node: &Node, key: &str) -> Result<Expression, Diagnostic> {
+fn expression(node: &ConfigNode, key: &str) -> Result<Expression, Diagnostic> {
     let source = node.text().ok_or_else(|| {
         node.error(format!("`{key}` must be a CEL expression")).help("put it in quotes")
     })?;
@@ -171,7 +171,10 @@ fn expression(node: &Node, key: &str) -> Result<Expression, Diagnostic> {
         .map_err(|(fault, mend)| node.error(format!("in `{key}`: {fault}")).help(mend))
 }
 
-fn entries<'a>(fields: &Fields<'a>, key: &str) -> Result<Vec<(String, &'a Node)>, Diagnostic> {
+fn entries<'a>(
+    fields: &StrictMapReader<'a>,
+    key: &str,
+) -> Result<Vec<(String, &'a ConfigNode)>, Diagnostic> {
     match fields.get(key) {
         Some(node) if !node.is_map() => Err(node
             .error(format!("`{key}` must be a map"))
@@ -184,8 +187,8 @@ fn entries<'a>(fields: &Fields<'a>, key: &str) -> Result<Vec<(String, &'a Node)>
     }
 }
 
-fn read_rewrites(node: &Node) -> Result<Vec<(String, Rewrite)>, Diagnostic> {
-    let fields = Fields::new(node, "`rewrite`", &["set", "compute", "remove"])?;
+fn read_rewrites(node: &ConfigNode) -> Result<Vec<(String, Rewrite)>, Diagnostic> {
+    let fields = StrictMapReader::new(node, "`rewrite`", &["set", "compute", "remove"])?;
     let removed = fields.texts("remove")?.unwrap_or_default();
     let mut rewrites: Vec<_> = removed.into_iter().map(|name| (name, Rewrite::Remove)).collect();
     for (name, value) in entries(&fields, "set")? {
@@ -198,18 +201,18 @@ fn read_rewrites(node: &Node) -> Result<Vec<(String, Rewrite)>, Diagnostic> {
 }
 
 /// Names, which each count one, or a map from names to amounts.
-fn read_counts(fields: &Fields) -> Result<Vec<(String, Expression)>, Diagnostic> {
+fn read_counts(fields: &StrictMapReader) -> Result<Vec<(String, Expression)>, Diagnostic> {
     let Some(node) = fields.get("count") else { return Ok(Vec::new()) };
     if node.is_map() {
         let amounts = entries(fields, "count")?.into_iter();
         return amounts.map(|(name, amount)| Ok((name, expression(amount, "count")?))).collect();
     }
-    let one = Node::from_json(&1.into())?;
+    let one = ConfigNode::from_json(&1.into())?;
     let names = fields.texts("count")?.unwrap_or_default().into_iter();
     names.map(|name| Ok((name, expression(&one, "count")?))).collect()
 }
 
-fn read_redaction(fields: &Fields) -> Result<Option<Redaction>, Diagnostic> {
+fn read_redaction(fields: &StrictMapReader) -> Result<Option<Redaction>, Diagnostic> {
     let (Some(node), Some(patterns)) = (fields.get("redact"), fields.texts("redact")?) else {
         return Ok(None);
     };
@@ -235,8 +238,8 @@ pub(super) fn pattern_fault(error: &regex::Error) -> String {
     text.lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
 }
 
-fn read_rate(node: &Node) -> Result<Rate, Diagnostic> {
-    let fields = Fields::new(node, "`rate`", &["calls", "per", "by"])?;
+fn read_rate(node: &ConfigNode) -> Result<Rate, Diagnostic> {
+    let fields = StrictMapReader::new(node, "`rate`", &["calls", "per", "by"])?;
     let (Some(calls), Some(per)) = (fields.count("calls", 1..=u32::MAX)?, fields.duration("per")?)
     else {
         return Err(node
@@ -246,7 +249,8 @@ fn read_rate(node: &Node) -> Result<Rate, Diagnostic> {
     Ok(Rate { calls, per, by: fields.choice("by", RATED_BY)?.unwrap_or(RatedBy::Principal) })
 }
 
-fn read_webhook_timeout(node: &Node) -> Result<Duration, Diagnostic> {
-    let fields = Fields::new(node, "`webhook`", &["url", "headers", "ssl_verify", "timeout"])?;
+fn read_webhook_timeout(node: &ConfigNode) -> Result<Duration, Diagnostic> {
+    let fields =
+        StrictMapReader::new(node, "`webhook`", &["url", "headers", "ssl_verify", "timeout"])?;
     Ok(fields.duration("timeout")?.unwrap_or(WEBHOOK_TIMEOUT))
 }

@@ -1,7 +1,7 @@
 //! What a request names, and which rules are about it.
 
 use mcpool::Diagnostic;
-use mcpool::internal::{Fields, Globs};
+use mcpool::internal::{Globs, StrictMapReader};
 use percent_encoding::percent_decode_str;
 use smallvec::{SmallVec, smallvec};
 
@@ -113,7 +113,7 @@ pub(super) struct Selector {
 }
 
 impl Selector {
-    pub fn read(fields: &Fields) -> Result<Self, Diagnostic> {
+    pub fn read(fields: &StrictMapReader) -> Result<Self, Diagnostic> {
         let globs = |key| match (fields.get(key), fields.texts(key)?) {
             (Some(node), Some(patterns)) if patterns.is_empty() => Err(node
                 .error(format!("`{key}` is empty, so it matches nothing"))

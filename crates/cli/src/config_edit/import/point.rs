@@ -1,6 +1,6 @@
 //! Replaces a program's servers with one entry that runs `mcpool stdio`.
 
-use mcpool::internal::Node;
+use mcpool::internal::ConfigNode;
 use serde_json::{Value, json};
 
 use super::undo::{EntryRecord, FileChange};
@@ -65,9 +65,9 @@ impl Launcher {
     }
 
     /// The entry, shaped for the program that keeps servers under `root` as it keeps `sibling`.
-    fn entry(&self, root: &[&str], sibling: &Node) -> Value {
+    fn entry(&self, root: &[&str], sibling: &ConfigNode) -> Value {
         let Launcher { program, args, home } = self;
-        let kind = sibling.get("type").and_then(Node::text);
+        let kind = sibling.get("type").and_then(ConfigNode::text);
         let (mut entry, env) = match root {
             ["extensions"] => (
                 json!({"name": NAME, "type": "stdio", "cmd": program, "args": args, "enabled": true}),
@@ -124,7 +124,7 @@ pub fn point(
         found.ok_or_else(|| EditError::Layout(file.path().to_owned()))
     };
     let located = moved.names.iter().map(locate).collect::<Result<Vec<_>, _>>()?;
-    let allowed = top.find(&["mcp", "allowed"]).and_then(Node::items);
+    let allowed = top.find(&["mcp", "allowed"]).and_then(ConfigNode::items);
     if allowed.is_some_and(|names| names.iter().all(|name| name.text() != Some(NAME))) {
         return Err(EditError::Refused(format!("add \"{NAME}\" to `mcp.allowed` in it first")));
     }

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use mcpool::internal::Node;
+use mcpool::internal::ConfigNode;
 use serde_json::Value;
 
 use super::{Splice, indent_at, indent_unit, line_end, line_start, lines_at, render};
 
 /// Adds the entries of `addition` to `map`, which is the value of `key` or the whole file.
-pub fn insert(key: Option<&Node>, map: &Node, addition: &Value) -> Option<Vec<Splice>> {
+pub fn insert(key: Option<&ConfigNode>, map: &ConfigNode, addition: &Value) -> Option<Vec<Splice>> {
     let text = map.source().text();
     let unit = indent_unit(map);
     // Merged keys lie before the map, so the last key in the text is one of its own.
@@ -31,7 +31,7 @@ pub fn insert(key: Option<&Node>, map: &Node, addition: &Value) -> Option<Vec<Sp
 }
 
 /// The line of `key` and those indented under it. The comments above and after it are not its own.
-pub fn lines_of(key: &Node) -> Range<usize> {
+pub fn lines_of(key: &ConfigNode) -> Range<usize> {
     let text = key.source().text();
     let depth = indent_at(text, key.span().start).len();
     let mut end = line_end(text, key.span().start);

@@ -1,12 +1,12 @@
 //! Maps in braces: JSON's, and YAML's inline ones.
 
-use mcpool::internal::{Format, Node};
+use mcpool::internal::{ConfigNode, FileFormat};
 use serde_json::Value;
 
 use super::{Splice, indent_at, indent_unit, is_flow, line_end, line_start, render};
 
 /// Adds the one entry of `addition` to `map`, which may be a null.
-pub fn insert(map: &Node, addition: &Value) -> Option<Vec<Splice>> {
+pub fn insert(map: &ConfigNode, addition: &Value) -> Option<Vec<Splice>> {
     let text = map.source().text();
     let (span, unit) = (map.span(), indent_unit(map));
     let outer = indent_at(text, span.start);
@@ -27,7 +27,7 @@ pub fn insert(map: &Node, addition: &Value) -> Option<Vec<Splice>> {
     let close = span.end - 1;
     let end = text[..close].trim_end().len();
     let has_lines = text[span.clone()].contains('\n');
-    let mut new = if has_lines || (last.is_none() && map.source().format() == Format::Json) {
+    let mut new = if has_lines || (last.is_none() && map.source().format() == FileFormat::Json) {
         let beside = last.map(|(_, key, _)| indent_at(text, key.span().start));
         let indent = beside.filter(|it| *it != outer).map_or(format!("{outer}{unit}"), Into::into);
         format!("\n{indent}{name}: {}", render::json(value, Some((&indent, unit))))
@@ -48,7 +48,7 @@ pub fn insert(map: &Node, addition: &Value) -> Option<Vec<Splice>> {
     Some(splices)
 }
 
-pub fn remove(map: &Node, key: &Node, value: &Node) -> Vec<Splice> {
+pub fn remove(map: &ConfigNode, key: &ConfigNode, value: &ConfigNode) -> Vec<Splice> {
     let text = map.source().text();
     let mut range = key.span().start..value.span().end;
     let before = map.entries().rfind(|(_, other, _)| other.span().start < key.span().start);
@@ -68,7 +68,7 @@ pub fn remove(map: &Node, key: &Node, value: &Node) -> Vec<Splice> {
 }
 
 /// The offset of the comma that follows `value`, past any comments.
-fn comma_after(value: &Node) -> Option<usize> {
+fn comma_after(value: &ConfigNode) -> Option<usize> {
     let text = value.source().text();
     let mut rest = text.get(value.span().end..)?.trim_start();
     while rest.starts_with(['/', '#']) {

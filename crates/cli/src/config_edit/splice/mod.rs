@@ -13,14 +13,14 @@ mod tests;
 
 use std::ops::Range;
 
-use mcpool::internal::{Format, Node, Source, parse_document};
+use mcpool::internal::{ConfigNode, FileFormat, SourceText, parse_document};
 pub use render::yaml_block;
 use serde_json::{Value, json};
 
 /// Text to put in place of a range.
 type Splice = (Range<usize>, String);
 
-pub fn insert(root: &Node, path: &[&str], name: &str, value: Value) -> Option<Node> {
+pub fn insert(root: &ConfigNode, path: &[&str], name: &str, value: Value) -> Option<ConfigNode> {
     let mut expected = root.to_json();
     let slot = path.iter().chain([&name]).try_fold(&mut expected, |map, key| {
         (map.is_object() || map.is_null()).then(|| &mut map[*key])
@@ -35,20 +35,20 @@ pub fn insert(root: &Node, path: &[&str], name: &str, value: Value) -> Option<No
     let missing = path[found..].iter().chain([&name]);
     let addition = missing.rev().fold(value.clone(), |inner, key| json!({*key: inner}));
     let splices = match root.source().format() {
-        Format::Toml => toml::insert(root, path, name, &value),
-        Format::Json => flow::insert(map, &addition)?,
-        Format::Yaml
+        FileFormat::Toml => toml::insert(root, path, name, &value),
+        FileFormat::Json => flow::insert(map, &addition)?,
+        FileFormat::Yaml
             if is_flow(map)
                 && (map.entries().next().is_some() || is_flow(root) && key.is_some()) =>
         {
             flow::insert(map, &addition)?
         }
-        Format::Yaml => block::insert(key, map, &addition)?,
+        FileFormat::Yaml => block::insert(key, map, &addition)?,
     };
     apply(root, splices, expected)
 }
 
-pub fn remove(root: &Node, path: &[&str], name: &str) -> Option<Node> {
+pub fn remove(root: &ConfigNode, path: &[&str], name: &str) -> Option<ConfigNode> {
     let map = root.find(path)?;
     let (key, value) = entry(map, name)?;
     let mut expected = root.to_json();
@@ -56,13 +56,13 @@ pub fn remove(root: &Node, path: &[&str], name: &str) -> Option<Node> {
     expected_map.as_object_mut()?.remove(name);
     let splices = match root.source().format() {
         _ if is_flow(map) => flow::remove(map, key, value),
-        Format::Toml => toml::remove(key, value),
-        Format::Json | Format::Yaml => vec![(block::lines_of(key), String::new())],
+        FileFormat::Toml => toml::remove(key, value),
+        FileFormat::Json | FileFormat::Yaml => vec![(block::lines_of(key), String::new())],
     };
     apply(root, splices, expected)
 }
 
-fn apply(root: &Node, mut splices: Vec<Splice>, expected: Value) -> Option<Node> {
+fn apply(root: &ConfigNode, mut splices: Vec<Splice>, expected: Value) -> Option<ConfigNode> {
     let old = root.source().text();
     let line_end = if old.contains("\r\n") { "\r\n" } else { "\n" };
     splices.sort_by_key(|(range, _)| range.start);
@@ -74,7 +74,7 @@ fn apply(root: &Node, mut splices: Vec<Splice>, expected: Value) -> Option<Node>
     }
     text.push_str(old.get(done..)?);
     let edited =
-        parse_document(&Source::decode(root.source().path(), text.as_bytes()).ok()?).ok()?;
+        parse_document(&SourceText::decode(root.source().path(), text.as_bytes()).ok()?).ok()?;
     (pruned(edited.to_json()) == pruned(expected)).then_some(edited)
 }
 
@@ -89,11 +89,11 @@ fn pruned(value: Value) -> Value {
 }
 
 /// The key and the value, which may be null.
-fn entry<'a>(map: &'a Node, name: &str) -> Option<(&'a Node, &'a Node)> {
+fn entry<'a>(map: &'a ConfigNode, name: &str) -> Option<(&'a ConfigNode, &'a ConfigNode)> {
     map.entries().rfind(|(own, ..)| *own == name).map(|(_, key, value)| (key, value))
 }
 
-fn is_flow(map: &Node) -> bool {
+fn is_flow(map: &ConfigNode) -> bool {
     map.is_map() && map.source().text().get(map.span()).is_some_and(|it| it.starts_with('{'))
 }
 
@@ -113,7 +113,7 @@ fn indent_at(text: &str, at: usize) -> &str {
 }
 
 /// One level of the file's own indentation.
-fn indent_unit(root: &Node) -> &str {
+fn indent_unit(root: &ConfigNode) -> &str {
     let lines = root.source().text().lines();
     let keyed = lines.filter(|line| !line.trim_start().starts_with(['#', '/', '*', '-']));
     let mut indents = keyed.filter(|line| !line.trim().is_empty()).map(|line| indent_at(line, 0));

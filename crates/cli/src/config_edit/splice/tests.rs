@@ -1,10 +1,10 @@
 use super::*;
 
-fn parse(name: &str, text: &str) -> Node {
-    parse_document(&Source::decode(Some(name.as_ref()), text.as_bytes()).unwrap()).unwrap()
+fn parse(name: &str, text: &str) -> ConfigNode {
+    parse_document(&SourceText::decode(Some(name.as_ref()), text.as_bytes()).unwrap()).unwrap()
 }
 
-fn text_of(edited: Option<Node>) -> Option<String> {
+fn text_of(edited: Option<ConfigNode>) -> Option<String> {
     edited.map(|root| root.source().text().to_owned())
 }
 

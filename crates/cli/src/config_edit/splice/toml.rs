@@ -1,12 +1,12 @@
 //! TOML tables, whose parts may lie anywhere in the file.
 
-use mcpool::internal::Node;
+use mcpool::internal::ConfigNode;
 use serde_json::Value;
 
 use super::{Splice, is_flow, line_end, line_start, lines_at, render};
 
 /// Appends a table.
-pub fn insert(root: &Node, path: &[&str], name: &str, value: &Value) -> Vec<Splice> {
+pub fn insert(root: &ConfigNode, path: &[&str], name: &str, value: &Value) -> Vec<Splice> {
     let text = root.source().text();
     let keys: Vec<_> = path.iter().chain([&name]).map(|key| render::toml_key(key)).collect();
     let gap = if text.is_empty() { "" } else { "\n" };
@@ -18,7 +18,7 @@ pub fn insert(root: &Node, path: &[&str], name: &str, value: &Value) -> Vec<Spli
 }
 
 /// Removes each line that holds a part of the table. Comments on lines of their own stay.
-pub fn remove(key: &Node, value: &Node) -> Vec<Splice> {
+pub fn remove(key: &ConfigNode, value: &ConfigNode) -> Vec<Splice> {
     let text = key.source().text();
     let is_table = value.is_map() && !is_flow(value);
     let mut start = line_start(text, key.span().start);

@@ -3,7 +3,7 @@
 //! A line with a syntax error has no tree to say which of its values are secret, so every value is
 //! masked unless the caller vouches for it.
 
-use super::Format;
+use super::FileFormat;
 
 /// A longer line is minified JSON, which quoting would not help to read.
 const MAX_LINE: usize = 400;
@@ -12,7 +12,7 @@ const MAX_LINE: usize = 400;
 /// value that starts at `mark` is shown.
 pub(in crate::config) fn excerpt(
     line: &str,
-    format: Format,
+    format: FileFormat,
     mark: usize,
     reveal: bool,
 ) -> Option<(String, usize)> {
@@ -34,7 +34,7 @@ pub(in crate::config) fn excerpt(
             || (rest.starts_with("- ") && !after_key);
         let length = if is_mark {
             first.len_utf8()
-        } else if format == Format::Yaml && after_key && brackets == 0 {
+        } else if format == FileFormat::Yaml && after_key && brackets == 0 {
             rest.len()
         } else {
             word_length(rest, format)
@@ -50,7 +50,7 @@ pub(in crate::config) fn excerpt(
             _ => {}
         }
         let is_key = !is_mark && !after_key && is_key(token, after, format);
-        let is_table = format == Format::Toml && line.starts_with('[') && at == 1;
+        let is_table = format == FileFormat::Toml && line.starts_with('[') && at == 1;
         after_key |= is_key;
         if is_mark || is_key || is_table || (reveal && at == mark) {
             shown.extend(token.chars().map(|it| if it.is_control() { ' ' } else { it }));
@@ -63,7 +63,7 @@ pub(in crate::config) fn excerpt(
     Some((shown.trim_end().to_owned(), column))
 }
 
-fn word_length(rest: &str, format: Format) -> usize {
+fn word_length(rest: &str, format: FileFormat) -> usize {
     let bytes = rest.as_bytes();
     if let quote @ (b'"' | b'\'') = bytes[0] {
         let mut escaped = false;
@@ -77,14 +77,14 @@ fn word_length(rest: &str, format: Format) -> usize {
     let ends = |at: &usize| match bytes[*at] {
         b',' | b']' | b'}' => true,
         b':' => bytes.get(at + 1).is_none_or(u8::is_ascii_whitespace),
-        b'=' => format == Format::Toml,
+        b'=' => format == FileFormat::Toml,
         _ => false,
     };
     (1..bytes.len()).find(ends).unwrap_or(rest.len())
 }
 
-fn is_key(token: &str, after: &str, format: Format) -> bool {
+fn is_key(token: &str, after: &str, format: FileFormat) -> bool {
     let name = token.trim().trim_matches(['"', '\'']);
-    after.trim_start().starts_with(if format == Format::Toml { '=' } else { ':' })
+    after.trim_start().starts_with(if format == FileFormat::Toml { '=' } else { ':' })
         && name.chars().all(|it| it.is_alphanumeric() || "_-./$<".contains(it))
 }

@@ -6,18 +6,22 @@ use std::sync::Arc;
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{Scanner, ScannerOptions};
 
-use super::{Kind, MAX_DEPTH, MAX_VALUES, Node, Source, Value, too_deep, too_many_values};
+use super::{
+    ConfigNode, Kind, MAX_DEPTH, MAX_VALUES, SourceText, Value, too_deep, too_many_values,
+};
 use crate::config::Diagnostic;
 
-pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
+pub(super) fn parse(source: &Arc<SourceText>) -> Result<ConfigNode, Diagnostic> {
     // JSON5's escapes would turn `C:\Users` into `C:Users` without a word.
     let options = ScannerOptions { allow_extended_string_escapes: false, ..Default::default() };
     let scanner = Scanner::new(source.text(), &options);
     let mut parser = Parser { source, scanner, token: None, span: 0..0, values: 0 };
     parser.advance()?;
     let root = match parser.token {
-        None => return Ok(Node::new(source, 0..0, Value::Null)),
-        Some(Token::String(_)) => Node::new(source, 0..source.text().len(), parser.map(None, 0)?),
+        None => return Ok(ConfigNode::new(source, 0..0, Value::Null)),
+        Some(Token::String(_)) => {
+            ConfigNode::new(source, 0..source.text().len(), parser.map(None, 0)?)
+        }
         Some(_) => parser.value(0)?,
     };
     if parser.token == Some(Token::Comma) {
@@ -31,7 +35,7 @@ pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
 
 /// Builds the tree straight from tokens, so that the limits apply before memory is spent.
 struct Parser<'a> {
-    source: &'a Arc<Source>,
+    source: &'a Arc<SourceText>,
     scanner: Scanner<'a>,
     token: Option<Token<'a>>,
     span: Range<usize>,
@@ -67,7 +71,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn value(&mut self, depth: usize) -> Result<Node, Diagnostic> {
+    fn value(&mut self, depth: usize) -> Result<ConfigNode, Diagnostic> {
         let start = self.span.start;
         self.values += 1;
         if self.values > MAX_VALUES {
@@ -91,7 +95,7 @@ impl<'a> Parser<'a> {
             }
             _ => return Err(self.fault("expected a value", "put text in double quotes")),
         };
-        let node = Node::new(self.source, start..self.span.end, value);
+        let node = ConfigNode::new(self.source, start..self.span.end, value);
         self.advance()?;
         Ok(node)
     }
@@ -105,7 +109,7 @@ impl<'a> Parser<'a> {
                 _ => return Err(self.fault("expected a key", "look for a stray comma or bracket")),
             };
             let name = Value::Scalar(Kind::Text, name.into());
-            let key = Node::new(self.source, self.span.clone(), name);
+            let key = ConfigNode::new(self.source, self.span.clone(), name);
             self.advance()?;
             if self.token != Some(Token::Colon) {
                 return Err(self.fault("expected `:`", "put a colon between a key and its value"));

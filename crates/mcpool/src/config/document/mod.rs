@@ -10,9 +10,9 @@ mod yaml;
 use std::sync::Arc;
 
 pub(super) use excerpt::excerpt;
-pub use node::Node;
+pub use node::ConfigNode;
 pub(super) use node::{Kind, Value};
-pub use source::{Encoding, Format, Source};
+pub use source::{FileFormat, SourceText, TextEncoding};
 
 use super::Diagnostic;
 
@@ -22,26 +22,26 @@ const MAX_DEPTH: usize = 64;
 const MAX_VALUES: usize = 1_000_000;
 
 /// Parses `source` in its own format. An empty file is a null.
-pub fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
+pub fn parse(source: &Arc<SourceText>) -> Result<ConfigNode, Diagnostic> {
     if source.text().trim_start().starts_with("```") {
         return Err(Diagnostic::error("the config is inside a Markdown code fence")
             .at(source, 0)
             .help("remove the lines that start with three backticks"));
     }
     match source.format() {
-        Format::Json => json::parse(source),
-        Format::Toml => toml::parse(source),
-        Format::Yaml => yaml::parse(source),
+        FileFormat::Json => json::parse(source),
+        FileFormat::Toml => toml::parse(source),
+        FileFormat::Yaml => yaml::parse(source),
     }
 }
 
-fn too_deep(source: &Arc<Source>, offset: usize) -> Diagnostic {
+fn too_deep(source: &Arc<SourceText>, offset: usize) -> Diagnostic {
     Diagnostic::error(format!("the config is nested more than {MAX_DEPTH} levels deep"))
         .at(source, offset)
         .help("look for brackets that are never closed")
 }
 
-fn too_many_values(source: &Arc<Source>, offset: usize) -> Diagnostic {
+fn too_many_values(source: &Arc<SourceText>, offset: usize) -> Diagnostic {
     Diagnostic::error(format!("the config holds more than {MAX_VALUES} values"))
         .at(source, offset)
         .help("move the servers to a file of their own")

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::{MAX_DEPTH, Source, too_deep};
+use super::{MAX_DEPTH, SourceText, too_deep};
 use crate::config::Diagnostic;
 
 /// A value and the place where it was written. Cloning is cheap, and equality ignores the place.
 #[derive(Clone)]
-pub struct Node {
-    source: Arc<Source>,
+pub struct ConfigNode {
+    source: Arc<SourceText>,
     span: Range<u32>,
     value: Value,
 }
@@ -22,9 +22,9 @@ pub(in crate::config) enum Value {
     Null,
     /// The text is kept as written, so that the argument `1.10` does not become `1.1`.
     Scalar(Kind, Arc<str>),
-    List(Arc<[Node]>),
+    List(Arc<[ConfigNode]>),
     /// Keys and values in the order written, repeated keys included.
-    Map(Arc<[(Node, Node)]>),
+    Map(Arc<[(ConfigNode, ConfigNode)]>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,17 +34,17 @@ pub(in crate::config) enum Kind {
     Text,
 }
 
-impl Node {
-    pub(super) fn new(source: &Arc<Source>, span: Range<usize>, value: Value) -> Node {
-        Node { source: source.clone(), span: span.start as u32..span.end as u32, value }
+impl ConfigNode {
+    pub(super) fn new(source: &Arc<SourceText>, span: Range<usize>, value: Value) -> ConfigNode {
+        ConfigNode { source: source.clone(), span: span.start as u32..span.end as u32, value }
     }
 
     /// A tree with no place, for settings that a program built.
-    pub fn from_json(json: &Json) -> Result<Node, Diagnostic> {
-        Node::new(&Source::none(), 0..0, Value::Null).convert(json, 0)
+    pub fn from_json(json: &Json) -> Result<ConfigNode, Diagnostic> {
+        ConfigNode::new(&SourceText::none(), 0..0, Value::Null).convert(json, 0)
     }
 
-    fn convert(&self, json: &Json, depth: usize) -> Result<Node, Diagnostic> {
+    fn convert(&self, json: &Json, depth: usize) -> Result<ConfigNode, Diagnostic> {
         if depth > MAX_DEPTH {
             return Err(too_deep(&self.source, 0));
         }
@@ -73,25 +73,25 @@ impl Node {
                 text.parse().map_or_else(|_| Json::from(&**text), Json::Number)
             }
             Value::Scalar(Kind::Text, text) => Json::from(&**text),
-            Value::List(items) => items.iter().map(Node::to_json).collect(),
+            Value::List(items) => items.iter().map(ConfigNode::to_json).collect(),
             Value::Map(_) => self.entries().map(|(key, _, node)| (key, node.to_json())).collect(),
         }
     }
 
     /// The value of `key` in a map. A null counts as absent.
-    pub fn get(&self, key: &str) -> Option<&Node> {
+    pub fn get(&self, key: &str) -> Option<&ConfigNode> {
         let found = self.entries().rfind(|(name, ..)| *name == key);
         found.map(|(.., node)| node).filter(|node| !node.is_null())
     }
 
     /// The value under a series of keys.
-    pub fn find(&self, path: &[&str]) -> Option<&Node> {
+    pub fn find(&self, path: &[&str]) -> Option<&ConfigNode> {
         path.iter().try_fold(self, |node, key| node.get(key))
     }
 
     /// The name, the key and the value of each entry of a map, in the order written.
-    pub fn entries(&self) -> impl DoubleEndedIterator<Item = (&str, &Node, &Node)> {
-        let entries: &[(Node, Node)] = match &self.value {
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = (&str, &ConfigNode, &ConfigNode)> {
+        let entries: &[(ConfigNode, ConfigNode)] = match &self.value {
             Value::Map(entries) => entries,
             _ => &[],
         };
@@ -99,7 +99,7 @@ impl Node {
     }
 
     /// The items of a list.
-    pub fn items(&self) -> Option<&[Node]> {
+    pub fn items(&self) -> Option<&[ConfigNode]> {
         match &self.value {
             Value::List(items) => Some(items),
             _ => None,
@@ -138,7 +138,7 @@ impl Node {
     }
 
     /// The file that the value was written in.
-    pub fn source(&self) -> &Arc<Source> {
+    pub fn source(&self) -> &Arc<SourceText> {
         &self.source
     }
 
@@ -166,36 +166,39 @@ impl Node {
     }
 
     /// The second use of a key in this map.
-    pub(in crate::config) fn repeated_key(&self) -> Option<&Node> {
+    pub(in crate::config) fn repeated_key(&self) -> Option<&ConfigNode> {
         let mut seen = HashSet::new();
         self.entries().find(|(name, ..)| !seen.insert(*name)).map(|(_, key, _)| key)
     }
 
     /// Another value in the same place.
-    pub(in crate::config) fn with(&self, value: Value) -> Node {
-        Node { source: self.source.clone(), span: self.span.clone(), value }
+    pub(in crate::config) fn with(&self, value: Value) -> ConfigNode {
+        ConfigNode { source: self.source.clone(), span: self.span.clone(), value }
     }
 
-    pub(in crate::config) fn with_text(&self, text: &str) -> Node {
+    pub(in crate::config) fn with_text(&self, text: &str) -> ConfigNode {
         self.with(Value::Scalar(Kind::Text, text.into()))
     }
 
-    pub(in crate::config) fn with_flag(&self, flag: bool) -> Node {
+    pub(in crate::config) fn with_flag(&self, flag: bool) -> ConfigNode {
         self.with(Value::Scalar(Kind::Bool, flag.to_string().into()))
     }
 
-    pub(in crate::config) fn with_number(&self, number: impl ToString) -> Node {
+    pub(in crate::config) fn with_number(&self, number: impl ToString) -> ConfigNode {
         self.with(Value::Scalar(Kind::Number, number.to_string().into()))
     }
 
-    pub(in crate::config) fn with_items(&self, items: impl IntoIterator<Item = Node>) -> Node {
+    pub(in crate::config) fn with_items(
+        &self,
+        items: impl IntoIterator<Item = ConfigNode>,
+    ) -> ConfigNode {
         self.with(Value::List(items.into_iter().collect()))
     }
 
     pub(in crate::config) fn with_entries(
         &self,
-        entries: impl IntoIterator<Item = (Node, Node)>,
-    ) -> Node {
+        entries: impl IntoIterator<Item = (ConfigNode, ConfigNode)>,
+    ) -> ConfigNode {
         self.with(Value::Map(entries.into_iter().collect()))
     }
 
@@ -203,7 +206,7 @@ impl Node {
     pub(in crate::config) fn map_strings<E>(
         &self,
         change: &mut impl FnMut(&str) -> Result<String, E>,
-    ) -> Result<Node, E> {
+    ) -> Result<ConfigNode, E> {
         Ok(match &self.value {
             Value::Scalar(Kind::Text, text) => self.with_text(&change(text)?),
             Value::List(items) => {
@@ -220,8 +223,8 @@ impl Node {
     }
 }
 
-impl PartialEq for Node {
-    fn eq(&self, other: &Node) -> bool {
+impl PartialEq for ConfigNode {
+    fn eq(&self, other: &ConfigNode) -> bool {
         self.value == other.value
     }
 }

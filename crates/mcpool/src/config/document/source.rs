@@ -9,7 +9,7 @@ use crate::config::Diagnostic;
 
 /// The syntax of a config file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum FileFormat {
     /// JSON, with comments and trailing commas.
     Json,
     /// TOML.
@@ -20,7 +20,7 @@ pub enum Format {
 
 /// How a file's text was stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Encoding {
+pub enum TextEncoding {
     /// UTF-8.
     Utf8,
     /// UTF-8 after a byte order mark.
@@ -32,19 +32,19 @@ pub enum Encoding {
 }
 
 /// A decoded config file. It may hold secrets, so it has no `Debug`.
-pub struct Source {
+pub struct SourceText {
     path: Option<PathBuf>,
     text: String,
-    format: Format,
-    encoding: Encoding,
+    format: FileFormat,
+    encoding: TextEncoding,
     line_starts: OnceLock<Vec<u32>>,
 }
 
-impl Source {
+impl SourceText {
     pub(in crate::config) const MAX_BYTES: usize = 32 << 20;
 
     /// Reads and decodes a file of at most 32 MiB.
-    pub fn read(path: &Path) -> Result<Arc<Source>, Diagnostic> {
+    pub fn read(path: &Path) -> Result<Arc<SourceText>, Diagnostic> {
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(Self::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
@@ -56,22 +56,22 @@ impl Source {
     }
 
     /// Decodes UTF-8 or UTF-16. `path` names the text in messages and tells its format.
-    pub fn decode(path: Option<&Path>, bytes: &[u8]) -> Result<Arc<Source>, Diagnostic> {
+    pub fn decode(path: Option<&Path>, bytes: &[u8]) -> Result<Arc<SourceText>, Diagnostic> {
         if bytes.len() > Self::MAX_BYTES {
             let name = path.map_or("the config".into(), Path::to_string_lossy);
             return Err(Diagnostic::error(format!("{name} is larger than 32 MiB"))
                 .help("move the servers to a file of their own"));
         }
-        let encoding = Encoding::of(bytes);
+        let encoding = TextEncoding::of(bytes);
         let (text, complete) = encoding.decode(bytes);
         let mut text = text.trim_start_matches('\u{feff}').to_owned();
         if !text.contains('\n') {
             text = text.replace('\r', "\n");
         }
         let broken = text.find('\0').or((!complete).then_some(text.len()));
-        let source = Arc::new(Source {
+        let source = Arc::new(SourceText {
             path: path.map(Path::to_owned),
-            format: Format::of(path, &text),
+            format: FileFormat::of(path, &text),
             text,
             encoding,
             line_starts: OnceLock::new(),
@@ -85,12 +85,12 @@ impl Source {
     }
 
     /// The source of values that were never text.
-    pub(super) fn none() -> Arc<Source> {
-        Arc::new(Source {
+    pub(super) fn none() -> Arc<SourceText> {
+        Arc::new(SourceText {
             path: None,
             text: String::new(),
-            format: Format::Json,
-            encoding: Encoding::Utf8,
+            format: FileFormat::Json,
+            encoding: TextEncoding::Utf8,
             line_starts: OnceLock::new(),
         })
     }
@@ -106,12 +106,12 @@ impl Source {
     }
 
     /// The syntax, by the file's extension or else by its look.
-    pub fn format(&self) -> Format {
+    pub fn format(&self) -> FileFormat {
         self.format
     }
 
     /// How the text was stored.
-    pub fn encoding(&self) -> Encoding {
+    pub fn encoding(&self) -> TextEncoding {
         self.encoding
     }
 
@@ -126,22 +126,22 @@ impl Source {
     }
 }
 
-impl Encoding {
-    fn of(bytes: &[u8]) -> Encoding {
+impl TextEncoding {
+    fn of(bytes: &[u8]) -> TextEncoding {
         match bytes {
-            [0xEF, 0xBB, 0xBF, ..] => Encoding::Utf8Bom,
-            [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => Encoding::Utf16Le,
-            [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => Encoding::Utf16Be,
-            _ => Encoding::Utf8,
+            [0xEF, 0xBB, 0xBF, ..] => TextEncoding::Utf8Bom,
+            [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => TextEncoding::Utf16Le,
+            [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => TextEncoding::Utf16Be,
+            _ => TextEncoding::Utf8,
         }
     }
 
     /// The text up to the first fault, and whether that is all of it.
     fn decode(self, bytes: &[u8]) -> (String, bool) {
         let unit = match self {
-            Encoding::Utf16Le => u16::from_le_bytes,
-            Encoding::Utf16Be => u16::from_be_bytes,
-            Encoding::Utf8 | Encoding::Utf8Bom => {
+            TextEncoding::Utf16Le => u16::from_le_bytes,
+            TextEncoding::Utf16Be => u16::from_be_bytes,
+            TextEncoding::Utf8 | TextEncoding::Utf8Bom => {
                 let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
                 return (valid.to_owned(), valid.len() == bytes.len());
             }
@@ -159,24 +159,24 @@ impl Encoding {
     pub fn encode(self, text: &str) -> Vec<u8> {
         let units = std::iter::once(0xFEFF).chain(text.encode_utf16());
         match self {
-            Encoding::Utf8 => text.into(),
-            Encoding::Utf8Bom => format!("\u{feff}{text}").into(),
-            Encoding::Utf16Le => units.flat_map(u16::to_le_bytes).collect(),
-            Encoding::Utf16Be => units.flat_map(u16::to_be_bytes).collect(),
+            TextEncoding::Utf8 => text.into(),
+            TextEncoding::Utf8Bom => format!("\u{feff}{text}").into(),
+            TextEncoding::Utf16Le => units.flat_map(u16::to_le_bytes).collect(),
+            TextEncoding::Utf16Be => units.flat_map(u16::to_be_bytes).collect(),
         }
     }
 }
 
-impl Format {
-    fn of(path: Option<&Path>, text: &str) -> Format {
+impl FileFormat {
+    fn of(path: Option<&Path>, text: &str) -> FileFormat {
         let extension = path.and_then(Path::extension).map(|it| it.to_ascii_lowercase());
         match extension.as_ref().and_then(|it| it.to_str()) {
-            Some("json" | "jsonc" | "json5") => Format::Json,
-            Some("toml") => Format::Toml,
-            _ if looks_like_json(text) => Format::Json,
-            Some("yaml" | "yml") => Format::Yaml,
-            _ if text.lines().any(|line| line.starts_with("[mcp_servers")) => Format::Toml,
-            _ => Format::Yaml,
+            Some("json" | "jsonc" | "json5") => FileFormat::Json,
+            Some("toml") => FileFormat::Toml,
+            _ if looks_like_json(text) => FileFormat::Json,
+            Some("yaml" | "yml") => FileFormat::Yaml,
+            _ if text.lines().any(|line| line.starts_with("[mcp_servers")) => FileFormat::Toml,
+            _ => FileFormat::Yaml,
         }
     }
 }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Kind, MAX_DEPTH, MAX_VALUES, Node, Source, Value, too_deep, too_many_values};
+use super::{
+    ConfigNode, Kind, MAX_DEPTH, MAX_VALUES, SourceText, Value, too_deep, too_many_values,
+};
 use crate::config::Diagnostic;
 
-pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
+pub(super) fn parse(source: &Arc<SourceText>) -> Result<ConfigNode, Diagnostic> {
     // The parser builds its whole tree at once. Each value needs one of these marks.
     let mut marks = source.text().match_indices([',', '=', '.', '[', '\n']);
     if let Some((offset, _)) = marks.nth(MAX_VALUES) {
@@ -30,14 +32,14 @@ pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
 }
 
 fn convert(
-    source: &Arc<Source>,
+    source: &Arc<SourceText>,
     value: &Spanned<DeValue<'_>>,
     depth: usize,
-) -> Result<Node, Diagnostic> {
+) -> Result<ConfigNode, Diagnostic> {
     if depth > MAX_DEPTH {
         return Err(too_deep(source, value.span().start));
     }
-    let place = Node::new(source, value.span(), Value::Null);
+    let place = ConfigNode::new(source, value.span(), Value::Null);
     Ok(match value.get_ref() {
         DeValue::String(text) => place.with_text(text),
         DeValue::Integer(integer) => i128::from_str_radix(integer.as_str(), integer.radix())
@@ -53,7 +55,7 @@ fn convert(
             let mut entries = Vec::new();
             for (key, value) in table {
                 let name = Value::Scalar(Kind::Text, (**key.get_ref()).into());
-                let key = Node::new(source, key.span(), name);
+                let key = ConfigNode::new(source, key.span(), name);
                 entries.push((key, convert(source, value, depth + 1)?));
             }
             entries.sort_by_key(|(key, _)| key.span().start);

@@ -6,17 +6,19 @@ use std::sync::Arc;
 
 use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
 
-use super::{Kind, MAX_DEPTH, MAX_VALUES, Node, Source, Value, too_deep, too_many_values};
+use super::{
+    ConfigNode, Kind, MAX_DEPTH, MAX_VALUES, SourceText, Value, too_deep, too_many_values,
+};
 use crate::config::Diagnostic;
 
-pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
+pub(super) fn parse(source: &Arc<SourceText>) -> Result<ConfigNode, Diagnostic> {
     refuse_unicode_spaces(source)?;
     let mut builder = Builder {
         source,
         open: Vec::new(),
         anchors: HashMap::new(),
         total: Size::default(),
-        root: Node::new(source, 0..0, Value::Null),
+        root: ConfigNode::new(source, 0..0, Value::Null),
     };
     for parsed in Parser::new_from_str(source.text()) {
         let (event, span) = parsed.map_err(|error| {
@@ -30,7 +32,7 @@ pub(super) fn parse(source: &Arc<Source>) -> Result<Node, Diagnostic> {
 }
 
 /// Text copied from a web page often has spaces that YAML reads as part of a key or a value.
-fn refuse_unicode_spaces(source: &Arc<Source>) -> Result<(), Diagnostic> {
+fn refuse_unicode_spaces(source: &Arc<SourceText>) -> Result<(), Diagnostic> {
     let mut offset = 0;
     for line in source.text().split_inclusive('\n') {
         let content = line.trim_start_matches([' ', '\t', '-']);
@@ -57,7 +59,7 @@ struct Size {
 
 #[derive(Clone)]
 struct Built {
-    node: Node,
+    node: ConfigNode,
     size: Size,
     height: usize,
 }
@@ -67,17 +69,17 @@ struct Collection {
     in_brackets: bool,
     start: usize,
     anchor: usize,
-    children: Vec<Node>,
+    children: Vec<ConfigNode>,
     total_before: Size,
     height: usize,
 }
 
 struct Builder<'a> {
-    source: &'a Arc<Source>,
+    source: &'a Arc<SourceText>,
     open: Vec<Collection>,
     anchors: HashMap<usize, Built>,
     total: Size,
-    root: Node,
+    root: ConfigNode,
 }
 
 impl Builder<'_> {
@@ -88,7 +90,7 @@ impl Builder<'_> {
                     || tag.as_ref().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 let size = Size { values: 1, bytes: value.len() };
                 self.spend(size, span.start)?;
-                let node = Node::new(self.source, span, scalar(&value, is_text));
+                let node = ConfigNode::new(self.source, span, scalar(&value, is_text));
                 if tag.is_some_and(|tag| tag.is_custom()) {
                     return Err(node
                         .error("invalid YAML: a value that starts with `!` is a tag")
@@ -103,7 +105,7 @@ impl Builder<'_> {
                         .help("move the shared part to an anchor of its own")
                 })?;
                 self.spend(built.size, span.start)?;
-                let node = Node::new(self.source, span, built.node.value().clone());
+                let node = ConfigNode::new(self.source, span, built.node.value().clone());
                 self.add(Built { node, ..built }, 0)
             }
             Event::SequenceStart { style, anchor_id, .. } => {
@@ -120,7 +122,7 @@ impl Builder<'_> {
     fn spend(&mut self, size: Size, offset: usize) -> Result<(), Diagnostic> {
         self.total.values += size.values;
         self.total.bytes += size.bytes;
-        if self.total.values <= MAX_VALUES && self.total.bytes <= Source::MAX_BYTES {
+        if self.total.values <= MAX_VALUES && self.total.bytes <= SourceText::MAX_BYTES {
             Ok(())
         } else if self.anchors.is_empty() {
             Err(too_many_values(self.source, offset))
@@ -164,7 +166,7 @@ impl Builder<'_> {
             values: self.total.values - open.total_before.values,
             bytes: self.total.bytes - open.total_before.bytes,
         };
-        let node = Node::new(self.source, open.start..end, value);
+        let node = ConfigNode::new(self.source, open.start..end, value);
         self.add(Built { node, size, height: open.height }, open.anchor)
     }
 
@@ -209,7 +211,7 @@ fn scalar(text: &str, is_text: bool) -> Value {
 }
 
 /// Pairs keys with values. A map's own keys beat merged ones, and earlier merges beat later ones.
-fn map(children: &[Node]) -> Result<Value, Diagnostic> {
+fn map(children: &[ConfigNode]) -> Result<Value, Diagnostic> {
     let mut entries = Vec::with_capacity(children.len() / 2);
     let mut merged = Vec::new();
     for [key, node] in children.as_chunks::<2>().0 {
@@ -224,7 +226,8 @@ fn map(children: &[Node]) -> Result<Value, Diagnostic> {
         }
     }
     if !merged.is_empty() {
-        let mut taken: HashSet<_> = children.iter().step_by(2).filter_map(Node::text).collect();
+        let mut taken: HashSet<_> =
+            children.iter().step_by(2).filter_map(ConfigNode::text).collect();
         for other in merged {
             if !other.is_map() {
                 return Err(other

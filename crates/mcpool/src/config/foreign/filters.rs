@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::Program;
 use super::entry::Entry;
 use crate::config::Diagnostic;
-use crate::config::document::Node;
+use crate::config::document::ConfigNode;
 use crate::config::globs::glob_matches;
 use crate::config::table::{Table, Warnings};
 
@@ -18,16 +18,17 @@ pub(super) fn translate(
     entry: &mut Entry,
     name: &str,
     program: Program,
-    root: Option<&Node>,
+    root: Option<&ConfigNode>,
     warnings: &Warnings,
 ) -> Result<(), Diagnostic> {
     if program == Program::Codex {
         // Codex keeps approval modes there, by tool.
-        let is_approvals = |tools: &Node| tools.is_map() && tools.entries().all(|it| it.2.is_map());
+        let is_approvals =
+            |tools: &ConfigNode| tools.is_map() && tools.entries().all(|it| it.2.is_map());
         entry.take_if("tools", is_approvals);
     }
     // Goose writes an empty list to mean every tool.
-    entry.take_if("available_tools", |list| list.items().is_some_and(<[Node]>::is_empty));
+    entry.take_if("available_tools", |list| list.items().is_some_and(<[ConfigNode]>::is_empty));
 
     let map = entry.to_node();
     let table = Table::new(Some(&map), warnings);
@@ -62,7 +63,7 @@ pub(super) fn translate(
 
 /// OpenCode's top-level `tools` maps globs over `<server>_<tool>` to on or off; later ones win.
 fn apply_switches(
-    switches: &Node,
+    switches: &ConfigNode,
     server: &str,
     allow: &mut Option<Vec<String>>,
     deny: &mut Vec<String>,

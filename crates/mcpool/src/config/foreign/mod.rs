@@ -18,16 +18,16 @@ pub(super) use program::Program;
 pub(super) use roots::Listed;
 
 use super::check::Unknown;
-use super::document::Node;
+use super::document::ConfigNode;
 use super::variables::Scope;
 
 /// How to read the entries of one file.
 pub(super) struct Dialect {
     program: Program,
     /// The top level, for what it says about entries.
-    root: Option<Node>,
+    root: Option<ConfigNode>,
     /// Claude Code's settings for the current project.
-    project: Option<Node>,
+    project: Option<ConfigNode>,
     /// The servers that are switched off from outside their entries.
     switched_off: HashSet<String>,
     /// If set, all other servers are off.
@@ -45,12 +45,12 @@ impl Dialect {
         }
     }
 
-    pub fn detect(root: &Node, directory: Option<&Path>) -> Dialect {
+    pub fn detect(root: &ConfigNode, directory: Option<&Path>) -> Dialect {
         let program = Program::detect(root);
         let project = directory.and_then(|directory| roots::project(root, directory)).cloned();
-        let names = |list: &Node| -> HashSet<String> {
+        let names = |list: &ConfigNode| -> HashSet<String> {
             let items = list.items().unwrap_or_default();
-            items.iter().filter_map(Node::text).map(str::to_owned).collect()
+            items.iter().filter_map(ConfigNode::text).map(str::to_owned).collect()
         };
         let lists = [
             root.find(&["mcp", "excluded"]),
@@ -68,7 +68,7 @@ impl Dialect {
     }
 
     /// Why an entry describes nothing that another program could start.
-    pub fn cannot_start(&self, entry: &Node) -> Option<&'static str> {
+    pub fn cannot_start(&self, entry: &ConfigNode) -> Option<&'static str> {
         match self.program {
             _ if !entry.is_map() || roots::has_endpoint(entry) => None,
             Program::Goose if !translate::declares_transport(entry) => Some("it is part of Goose"),
@@ -81,7 +81,7 @@ impl Dialect {
     }
 
     /// What the file's variables and relative paths refer to.
-    pub fn scope(&self, root: &Node) -> Scope {
+    pub fn scope(&self, root: &ConfigNode) -> Scope {
         let file = root.source().path().and_then(|path| std::path::absolute(path).ok());
         let folder = file.as_deref().and_then(Path::parent);
         let workspace = file.as_deref().and_then(program::project_of).map(Path::to_owned);
@@ -91,8 +91,9 @@ impl Dialect {
             }
             _ => workspace.clone(),
         };
-        let inputs = root.get("inputs").or(root.find(&["mcp", "inputs"])).and_then(Node::items);
-        let default = |input: &Node| {
+        let inputs =
+            root.get("inputs").or(root.find(&["mcp", "inputs"])).and_then(ConfigNode::items);
+        let default = |input: &ConfigNode| {
             Some((input.get("id")?.text()?.to_owned(), input.get("default")?.text()?.to_owned()))
         };
         let keeps_secrets = self.program == Program::Hermes;

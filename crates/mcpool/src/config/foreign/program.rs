@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::roots::{has_endpoint, is_omnigent_tool};
 use crate::config::check::nearest;
-use crate::config::document::{Format, Node};
+use crate::config::document::{ConfigNode, FileFormat};
 use crate::config::variables::Style;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,9 +82,9 @@ const HERMES_KEYS: &[&str] =
     &["model", "terminal", "toolsets", "platform_toolsets", "_config_version"];
 
 impl Program {
-    pub(super) fn detect(root: &Node) -> Program {
+    pub(super) fn detect(root: &ConfigNode) -> Program {
         let has = |key: &str| root.get(key).is_some();
-        let inline_tools = root.get("tools").into_iter().flat_map(Node::entries);
+        let inline_tools = root.get("tools").into_iter().flat_map(ConfigNode::entries);
         let is_omnigent = has("spec_version")
             || inline_tools.into_iter().any(|(.., tool)| is_omnigent_tool(tool))
             || (has("name") && has("transport") && has_endpoint(root));
@@ -98,7 +98,7 @@ impl Program {
         let is_policies = |name| nearest(name, ["policies"].into_iter()).is_some();
         // A rule must never be dropped because the file's name resembles another program's.
         let has_rules = root.entries().any(|(name, ..)| is_policies(name));
-        let is_toml = root.source().format() == Format::Toml;
+        let is_toml = root.source().format() == FileFormat::Toml;
         let names_agents = has("agents") && !is_toml && !has("mcp") && by_path != Some(Gemini);
         if has_rules
             || (by_path != Some(Hermes) && (names_agents || OWN_KEYS.iter().any(|it| has(it))))
@@ -155,12 +155,12 @@ fn by_path(path: &Path) -> Option<Program> {
     }
 }
 
-fn by_content(root: &Node) -> Program {
+fn by_content(root: &ConfigNode) -> Program {
     let has = |key: &str| root.get(key).is_some();
-    let is_map = |path: &[&str]| root.find(path).is_some_and(Node::is_map);
+    let is_map = |path: &[&str]| root.find(path).is_some_and(ConfigNode::is_map);
     if has("mcp_servers") {
         return match root.source().format() {
-            Format::Toml => Codex,
+            FileFormat::Toml => Codex,
             _ if HERMES_KEYS.iter().any(|key| has(key)) => Hermes,
             _ => Mcpool,
         };
@@ -174,8 +174,9 @@ fn by_content(root: &Node) -> Program {
     let nested = root.find(&["mcp", "servers"]).or(root.get("mcp"));
     let servers = root.get("mcpServers").or(root.get("servers")).or(nested).unwrap_or(root);
     let entries = || servers.entries().map(|(.., entry)| entry);
-    let typed =
-        |entry: &Node| matches!(entry.get("type").and_then(Node::text), Some("local" | "remote"));
+    let typed = |entry: &ConfigNode| {
+        matches!(entry.get("type").and_then(ConfigNode::text), Some("local" | "remote"))
+    };
     if !has("mcpServers") {
         if is_map(&["extensions"]) && !has_endpoint(root) {
             return Goose;
@@ -196,13 +197,13 @@ fn by_content(root: &Node) -> Program {
 
 impl Program {
     /// The program that an entry came from, where the file does not say.
-    pub(super) fn of_entry(self, entry: &Node) -> Program {
+    pub(super) fn of_entry(self, entry: &ConfigNode) -> Program {
         if self != Unknown {
             return self;
         }
         let telltale = TELLTALES.iter().find(|(key, _)| entry.get(key).is_some());
-        let trusts = entry.get("trust").is_some_and(Node::is_bool)
-            && entry.source().format() == Format::Json;
+        let trusts = entry.get("trust").is_some_and(ConfigNode::is_bool)
+            && entry.source().format() == FileFormat::Json;
         telltale.map(|(_, program)| *program).or(trusts.then_some(Gemini)).unwrap_or(Unknown)
     }
 }

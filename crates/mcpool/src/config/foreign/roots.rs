@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Dialect, Program};
 use crate::config::Diagnostic;
-use crate::config::document::Node;
+use crate::config::document::ConfigNode;
 use crate::config::keys;
 use crate::config::table::Warnings;
 
@@ -15,13 +15,13 @@ const ROOTS: &[&str] = &["mcp_servers", "mcpServers", "servers", "context_server
 /// One server of a file, not yet read.
 pub(in crate::config) struct Listed {
     pub name: String,
-    pub key: Node,
-    pub entry: Node,
+    pub key: ConfigNode,
+    pub entry: ConfigNode,
 }
 
 impl Listed {
     /// The servers under any of the `roots` of `map`.
-    pub fn under(map: &Node, roots: &[&str]) -> Result<Vec<Listed>, Diagnostic> {
+    pub fn under(map: &ConfigNode, roots: &[&str]) -> Result<Vec<Listed>, Diagnostic> {
         let mut listed = Vec::new();
         for (root, _, servers) in map.entries().filter(|(key, ..)| roots.contains(key)) {
             let by_name = || {
@@ -41,9 +41,9 @@ impl Listed {
         Ok(listed)
     }
 
-    fn all(servers: &Node) -> impl Iterator<Item = Listed> {
+    fn all(servers: &ConfigNode) -> impl Iterator<Item = Listed> {
         let is_comment =
-            |name: &str, entry: &Node| name.starts_with(['_', '/', '$']) && !entry.is_map();
+            |name: &str, entry: &ConfigNode| name.starts_with(['_', '/', '$']) && !entry.is_map();
         servers.entries().filter(move |(name, _, entry)| !is_comment(name, entry)).map(
             |(name, key, entry)| Listed {
                 name: name.into(),
@@ -53,7 +53,7 @@ impl Listed {
         )
     }
 
-    fn named(entry: &Node) -> Option<Listed> {
+    fn named(entry: &ConfigNode) -> Option<Listed> {
         let key = entry.get("name")?;
         Some(Listed { name: key.text()?.into(), key: key.clone(), entry: entry.clone() })
     }
@@ -63,9 +63,9 @@ impl Dialect {
     /// Parts the top level into mcpool's settings and the servers.
     pub fn split(
         &self,
-        root: &Node,
+        root: &ConfigNode,
         warnings: &Warnings,
-    ) -> Result<(Node, Vec<Listed>), Diagnostic> {
+    ) -> Result<(ConfigNode, Vec<Listed>), Diagnostic> {
         if has_endpoint(root) && !ROOTS.iter().chain(&["mcp"]).any(|key| root.get(key).is_some()) {
             let stem = root.source().path().and_then(Path::file_stem);
             let name = stem.map_or("server".into(), |stem| stem.to_string_lossy().into_owned());
@@ -76,7 +76,7 @@ impl Dialect {
         self.add_nested(root, &mut listed)?;
         let is_setting =
             |name: &str| keys::POOL.iter().chain(keys::AGENT).any(|it| it.name == name);
-        let is_loose = |name: &str, entry: &Node| has_endpoint(entry) && !is_setting(name);
+        let is_loose = |name: &str, entry: &ConfigNode| has_endpoint(entry) && !is_setting(name);
         let has_root = root.entries().any(|(name, ..)| ROOTS.contains(&name));
         // A pasted fragment has entries where the root key should be. Elsewhere in another
         // program's file, a map with a `url` or a `command` is as likely to be something else.
@@ -107,7 +107,7 @@ impl Dialect {
             let ignored = auth.warning("`auth` is read as hermes's, and does not guard mcpool");
             warnings.add(ignored.help("put mcpool's settings in a file of their own"));
         }
-        let keeps = |name: &str, node: &Node| match self.program {
+        let keeps = |name: &str, node: &ConfigNode| match self.program {
             Program::Hermes => ["timeouts", "mcp_discovery_timeout"].contains(&name),
             _ if !self.program.is_own() || ROOTS.contains(&name) || name == "inputs" => false,
             _ => !(is_fragment && is_loose(name, node)),
@@ -117,7 +117,7 @@ impl Dialect {
     }
 
     /// Adds the servers that lie deeper than a root key.
-    fn add_nested(&self, root: &Node, listed: &mut Vec<Listed>) -> Result<(), Diagnostic> {
+    fn add_nested(&self, root: &ConfigNode, listed: &mut Vec<Listed>) -> Result<(), Diagnostic> {
         let under = |key| root.get(key).into_iter().flat_map(Listed::all);
         match self.program {
             Program::Goose => listed.extend(under("extensions")),
@@ -149,20 +149,20 @@ impl Dialect {
 }
 
 /// Claude Code's settings for the innermost project that holds `directory`.
-pub(super) fn project<'a>(root: &'a Node, directory: &Path) -> Option<&'a Node> {
+pub(super) fn project<'a>(root: &'a ConfigNode, directory: &Path) -> Option<&'a ConfigNode> {
     let projects = root.get("projects")?.entries();
     let holding = projects.filter(|(path, ..)| !path.is_empty() && directory.starts_with(path));
     holding.max_by_key(|(path, ..)| path.len()).map(|(.., project)| project)
 }
 
 /// Whether a map says how to reach a server.
-pub(super) fn has_endpoint(entry: &Node) -> bool {
+pub(super) fn has_endpoint(entry: &ConfigNode) -> bool {
     let keys = ["command", "cmd", "url", "uri", "serverUrl", "httpUrl"];
     keys.iter().any(|key| entry.get(key).is_some_and(|node| !node.is_map()))
         || entry.find(&["command", "path"]).is_some_and(|path| path.text().is_some())
         || entry.find(&["transport", "type"]).is_some_and(|kind| kind.text().is_some())
 }
 
-pub(super) fn is_omnigent_tool(tool: &Node) -> bool {
-    tool.get("type").and_then(Node::text) == Some("mcp")
+pub(super) fn is_omnigent_tool(tool: &ConfigNode) -> bool {
+    tool.get("type").and_then(ConfigNode::text) == Some("mcp")
 }

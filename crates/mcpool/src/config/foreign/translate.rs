@@ -3,7 +3,7 @@
 use super::entry::Entry;
 use super::{Dialect, Program, command_line, filters, variables};
 use crate::config::Diagnostic;
-use crate::config::document::Node;
+use crate::config::document::ConfigNode;
 use crate::config::entry::has_sse_path;
 use crate::config::table::{Table, Warnings};
 use crate::config::variables::Style;
@@ -42,9 +42,9 @@ impl Dialect {
     pub fn translate(
         &self,
         name: &str,
-        written: &Node,
+        written: &ConfigNode,
         warnings: &Warnings,
-    ) -> Result<(Node, Style), Diagnostic> {
+    ) -> Result<(ConfigNode, Style), Diagnostic> {
         let program = self.program.of_entry(written);
         let mut entry = Entry::new(written);
         flatten(&mut entry);
@@ -72,7 +72,7 @@ impl Dialect {
     }
 
     fn timeouts(&self, entry: &mut Entry, program: Program, warnings: &Warnings) {
-        let from_millis = |node: &Node| match node.number() {
+        let from_millis = |node: &ConfigNode| match node.number() {
             Some(millis) => node.with_number(millis / 1000.0),
             None => node.clone(),
         };
@@ -84,7 +84,7 @@ impl Dialect {
             Program::OpenCode => root.find(&["mcp", "timeout"]),
             _ => None,
         });
-        let own_stages = entry.take_if("timeout", Node::is_map);
+        let own_stages = entry.take_if("timeout", ConfigNode::is_map);
         for stages in own_stages.iter().chain(shared.filter(|it| it.is_map())) {
             for (stage, key) in [("execution", "tool_timeout_sec"), ("startup", "connect_timeout")]
             {
@@ -138,7 +138,7 @@ impl Dialect {
         }
         // Gemini CLI's `trust` only skips its confirmation prompt.
         if program == Program::Gemini
-            && let Some(trust) = entry.take_if("trust", Node::is_bool)
+            && let Some(trust) = entry.take_if("trust", ConfigNode::is_bool)
             && self.program != Program::Gemini
         {
             let ignored = trust.warning("`trust` is read as Gemini CLI's, and ignored");
@@ -161,7 +161,7 @@ impl Dialect {
 /// Lifts Cline's `transport: {…}` and Zed's `command: {…}` into the entry.
 fn flatten(entry: &mut Entry) {
     for outer in ["transport", "command"] {
-        let Some(map) = entry.take_if(outer, Node::is_map) else { continue };
+        let Some(map) = entry.take_if(outer, ConfigNode::is_map) else { continue };
         for (name, _, node) in map.entries().take(64) {
             entry.set_default(if name == "path" { "command" } else { name }, node.clone());
         }
@@ -179,8 +179,8 @@ fn transport_named(spelling: &str) -> Option<(&'static str, bool)> {
     })
 }
 
-pub(super) fn declares_transport(entry: &Node) -> bool {
-    entry.get("type").and_then(Node::text).and_then(transport_named).is_some()
+pub(super) fn declares_transport(entry: &ConfigNode) -> bool {
+    entry.get("type").and_then(ConfigNode::text).and_then(transport_named).is_some()
 }
 
 fn transport(entry: &mut Entry, program: Program) -> Result<(), Diagnostic> {
@@ -215,7 +215,7 @@ fn transport(entry: &mut Entry, program: Program) -> Result<(), Diagnostic> {
             return Err(fault.help("remove it, or change the transport"));
         }
         // To omnigent, `http` means any remote server.
-        let url = entry.get("url").and_then(Node::text);
+        let url = entry.get("url").and_then(ConfigNode::text);
         if name == "http" && url.is_some_and(has_sse_path) {
             entry.set("transport", node.with_text("sse"));
             return Ok(());
@@ -253,7 +253,7 @@ fn command(entry: &mut Entry) {
 
 /// Gathers the OAuth client's settings under `oauth`, in snake case.
 fn login(entry: &mut Entry, program: Program) {
-    let is_cursors = |auth: &Node| auth.get("CLIENT_ID").or(auth.get("scopes")).is_some();
+    let is_cursors = |auth: &ConfigNode| auth.get("CLIENT_ID").or(auth.get("scopes")).is_some();
     if let Some(auth) = entry.take_if("auth", |auth| is_cursors(auth) && auth.get("type").is_none())
     {
         entry.set("auth", auth.with_text("oauth"));
@@ -265,7 +265,7 @@ fn login(entry: &mut Entry, program: Program) {
         }
     }
     entry.take_if("oauth", |oauth| {
-        oauth.flag().or(oauth.get("enabled").and_then(Node::flag)) == Some(false)
+        oauth.flag().or(oauth.get("enabled").and_then(ConfigNode::flag)) == Some(false)
     });
     let Some(written) = entry.get("oauth").filter(|oauth| oauth.is_map()).cloned() else { return };
     let mut oauth = Entry::new(&written);
@@ -285,7 +285,7 @@ fn login(entry: &mut Entry, program: Program) {
     }
     if let Some(scopes) = oauth.take("scopes") {
         let items = scopes.items().unwrap_or(std::slice::from_ref(&scopes));
-        let names: Vec<_> = items.iter().filter_map(Node::text).collect();
+        let names: Vec<_> = items.iter().filter_map(ConfigNode::text).collect();
         oauth.set_default("scope", scopes.with_text(&names.join(" ")));
     }
     entry.set("oauth", oauth.to_node());

@@ -31,8 +31,13 @@ fn assert_reads_as(config: &Config, expected: &Value, context: &str) {
 fn samples_read_as_expected_however_they_are_saved() {
     for (file, expected) in expectations() {
         assert_reads_as(&sample(&file), &expected, &file);
-        let text = Source::read(&samples().join(&file)).unwrap().text().replace('\r', "");
-        for encoding in [Encoding::Utf8, Encoding::Utf8Bom, Encoding::Utf16Le, Encoding::Utf16Be] {
+        let text = SourceText::read(&samples().join(&file)).unwrap().text().replace('\r', "");
+        for encoding in [
+            TextEncoding::Utf8,
+            TextEncoding::Utf8Bom,
+            TextEncoding::Utf16Le,
+            TextEncoding::Utf16Be,
+        ] {
             for line_end in ["\n", "\r\n", "\r", "  \n\n"] {
                 let config =
                     read_as(&file, encoding.encode(&text.replace('\n', line_end))).unwrap();
@@ -65,7 +70,7 @@ fn exported_entries_resolve_to_the_same_servers() {
     let mut compared = 0;
     for file in expectations().keys() {
         let original = sample(file);
-        let source = Source::read(&samples().join(file)).unwrap();
+        let source = SourceText::read(&samples().join(file)).unwrap();
         for (name, exported) in export(&source, DEFAULT_AGENT).unwrap().servers {
             let Ok(exported) = exported else { continue };
             let text = json!({"mcp_servers": {&name: exported.entry}}).to_string();
@@ -86,7 +91,7 @@ fn exported_entries_resolve_to_the_same_servers() {
 #[test]
 fn claude_code_adds_the_servers_of_the_current_project() {
     let mut config = Config::default();
-    let source = Source::read(&samples().join("claude-code-user.claude.json")).unwrap();
+    let source = SourceText::read(&samples().join("claude-code-user.claude.json")).unwrap();
     config.add_for_directory(&source, Some(Path::new("/home/user/src/shop/app"))).unwrap();
     let expected = json!({
         "shop-db": {"command": "uvx"},

@@ -49,17 +49,17 @@ fn resolve(server: &ServerConfig, env: &[(&str, &str)]) -> Result<ServerConfig, 
     server.resolve_for(Path::new("/project"), &variable)
 }
 
-fn launch(server: &ServerConfig) -> Launch {
+fn launch(server: &ServerConfig) -> CommandSpec {
     match &server.endpoint {
-        Endpoint::Stdio(launch) => launch.clone(),
-        Endpoint::Remote(_) => panic!("the server is remote"),
+        ServerEndpoint::Stdio(launch) => launch.clone(),
+        ServerEndpoint::Remote(_) => panic!("the server is remote"),
     }
 }
 
-fn remote(server: &ServerConfig) -> Remote {
+fn remote(server: &ServerConfig) -> RemoteEndpoint {
     match &server.endpoint {
-        Endpoint::Remote(remote) => remote.clone(),
-        Endpoint::Stdio(_) => panic!("the server is local"),
+        ServerEndpoint::Remote(remote) => remote.clone(),
+        ServerEndpoint::Stdio(_) => panic!("the server is local"),
     }
 }
 
@@ -73,7 +73,7 @@ fn write(folder: &Path, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
 /// Reads `content` as if it were the file `name`.
 fn read_as(name: &str, content: impl AsRef<[u8]>) -> Result<Config, ConfigError> {
     let mut config = Config::default();
-    config.add(&Source::decode(Some(Path::new(name)), content.as_ref())?)?;
+    config.add(&SourceText::decode(Some(Path::new(name)), content.as_ref())?)?;
     Ok(config.finish())
 }
 

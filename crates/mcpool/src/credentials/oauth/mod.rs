@@ -23,7 +23,7 @@ pub(super) use self::discovery::{Challenge, Discovered};
 pub(super) use self::registration::Purpose;
 use super::account::Grant;
 use super::{Account, LoginError};
-use crate::config::{Auth, ClientAuth, Endpoint, Flow, OAuth, Remote};
+use crate::config::{Auth, ClientAuth, OAuth, OAuthFlow, RemoteEndpoint, ServerEndpoint};
 use crate::net::{AddressClass, HttpClient, TlsSettings, is_loopback};
 
 const REQUEST_TIME: Duration = Duration::from_secs(30);
@@ -54,9 +54,9 @@ struct Client {
 }
 
 impl Account {
-    pub(super) fn oauth(&self) -> Result<(&OAuth, &Remote), LoginError> {
+    pub(super) fn oauth(&self) -> Result<(&OAuth, &RemoteEndpoint), LoginError> {
         match (&self.config.credentials.auth, &self.config.endpoint) {
-            (Auth::OAuth(oauth), Endpoint::Remote(remote)) => Ok((oauth, remote)),
+            (Auth::OAuth(oauth), ServerEndpoint::Remote(remote)) => Ok((oauth, remote)),
             _ => Err(LoginError::Settings(format!(
                 "the server {:?} takes no login; give it `auth: oauth` or `auth: secret`",
                 self.owner.server
@@ -106,7 +106,8 @@ impl Account {
         self: &Arc<Self>,
         stale: Option<Grant>,
     ) -> Result<Option<Grant>, LoginError> {
-        let is_machine = self.oauth().is_ok_and(|(oauth, _)| oauth.flow == Flow::ClientCredentials);
+        let is_machine =
+            self.oauth().is_ok_and(|(oauth, _)| oauth.flow == OAuthFlow::ClientCredentials);
         if !is_machine && stale.as_ref().is_none_or(|grant| grant.refresh_token.is_none()) {
             return Ok(stale);
         }

@@ -5,7 +5,7 @@ mod tests;
 
 use std::fmt;
 
-use crate::config::{Launch, is_shell, program_name};
+use crate::config::{CommandSpec, is_shell, program_name};
 
 /// The options that take a value, which must not be mistaken for the package.
 const NPM_OPTIONS: &str = "--package -p --call -c --registry --cache --prefix --userconfig \
@@ -64,7 +64,7 @@ pub(crate) struct Invocation {
 
 impl Invocation {
     /// The packages of every launcher in the command, through `env` and shells as well.
-    pub fn packages(launch: &Launch) -> Vec<Package> {
+    pub fn packages(launch: &CommandSpec) -> Vec<Package> {
         let words = std::iter::once(&launch.command).chain(&launch.args);
         let program = program_name(&launch.command);
         let found: Vec<_> = if is_shell(&program) || program == "env" {
@@ -93,7 +93,7 @@ impl Invocation {
 
     /// For `npx` and `uvx`: the arguments that install the same packages and run no server.
     /// `None` if there is nothing to download.
-    pub fn fetch_arguments(launch: &Launch) -> Option<Vec<String>> {
+    pub fn fetch_arguments(launch: &CommandSpec) -> Option<Vec<String>> {
         let (naming, idle): (_, &[&str]) = match &*program_name(&launch.command) {
             "npx" => ("--package", &["--yes", "--", "node", "--version"]),
             "uvx" => ("--from", &["python", "-S", "-c", ""]),

@@ -1,10 +1,10 @@
 use super::*;
 
 /// Words are split at spaces, and `·` is a space within one.
-fn launch(line: &str) -> Launch {
+fn launch(line: &str) -> CommandSpec {
     let mut words = line.split(' ').map(|word| word.replace('·', " "));
     let command = words.next().unwrap();
-    Launch {
+    CommandSpec {
         command,
         args: words.collect(),
         env: Default::default(),

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::SandboxError;
 use crate::base::redact::Redactor;
-use crate::config::{Launch, Sandbox};
+use crate::config::{CommandSpec, Sandbox};
 use crate::process::packages::Invocation;
 use crate::process::{SpawnError, Spawner, private_file};
 
@@ -24,7 +24,7 @@ impl Spawner {
     pub(crate) async fn fetch_packages(
         &self,
         label: &str,
-        launch: &Launch,
+        launch: &CommandSpec,
         redactor: Arc<Redactor>,
         limit: Duration,
     ) -> Result<(), SpawnError> {
@@ -33,7 +33,7 @@ impl Spawner {
             return Ok(());
         };
         let sandbox = Sandbox { read: vec![], write: vec![], network: true, ..sandbox.clone() };
-        let mut fetch = Launch { args, cwd: None, sandbox: Some(sandbox), ..launch.clone() };
+        let mut fetch = CommandSpec { args, cwd: None, sandbox: Some(sandbox), ..launch.clone() };
         fetch.env.retain(|name, _| is_for_launcher(name));
 
         let cache = self.grounds.cache(label, launch)?;

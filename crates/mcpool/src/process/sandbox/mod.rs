@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 pub(super) use self::grants::Grants;
 use super::{create_private_dir, platform};
-use crate::config::{Launch, Sandbox};
+use crate::config::{CommandSpec, Sandbox};
 
 /// Where each launcher keeps what it downloads, below the server's cache.
 const CACHE_VARIABLES: &[(&str, &str)] = &[
@@ -76,7 +76,7 @@ impl Grounds {
     pub(super) fn confine(
         &self,
         command: &mut Command,
-        launch: &Launch,
+        launch: &CommandSpec,
         sandbox: &Sandbox,
         cache: Option<PathBuf>,
     ) -> Result<Scratch, SandboxError> {
@@ -109,7 +109,7 @@ impl Grounds {
 
     /// A server's own cache. One that had no network gets another if it is given one, since it
     /// may have put there what it could not send.
-    pub(super) fn cache(&self, label: &str, launch: &Launch) -> io::Result<PathBuf> {
+    pub(super) fn cache(&self, label: &str, launch: &CommandSpec) -> io::Result<PathBuf> {
         let network = launch.sandbox.as_ref().map(|sandbox| sandbox.network);
         let owner = serde_json::json!([label, launch.command, launch.args, network]);
         let name = hex::encode(&digest(&SHA256, owner.to_string().as_bytes()).as_ref()[..16]);

@@ -9,16 +9,16 @@ use tokio::io::AsyncReadExt;
 
 use super::*;
 use crate::base::redact::Redactor;
-use crate::config::{Config, DEFAULT_AGENT, Endpoint, ServerEntry};
+use crate::config::{Config, DEFAULT_AGENT, ServerEndpoint, ServerEntry};
 use crate::process::Spawner;
 
-fn bash(sandbox: &str) -> Result<Launch, String> {
+fn bash(sandbox: &str) -> Result<CommandSpec, String> {
     let text = format!("mcp_servers: {{s: {{command: bash, sandbox: {sandbox}}}}}");
     let config = Config::parse(&text).unwrap();
     let ServerEntry::Valid(server) = &config.agent(DEFAULT_AGENT).unwrap().servers[0] else {
         return Err(config.diagnostics()[0].to_string());
     };
-    let Endpoint::Stdio(launch) = server.resolve().unwrap().endpoint else { panic!() };
+    let ServerEndpoint::Stdio(launch) = server.resolve().unwrap().endpoint else { panic!() };
     Ok(launch)
 }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::*;
 
-fn prepare(launch: &Launch, parent: &[(&str, &str)]) -> Result<Command, SpawnError> {
+fn prepare(launch: &CommandSpec, parent: &[(&str, &str)]) -> Result<Command, SpawnError> {
     command::prepare(launch, parent.iter().map(|(name, value)| (name.into(), value.into())))
 }
 
@@ -60,7 +60,7 @@ async fn a_failed_start_names_the_cause_and_leaves_nothing() {
         (launch(&text, &[]), "chmod +x"),
         (launch(&script, &[]), "`#!` line"),
         (launch("sh", &["a\0b"]), "check `command`, `args` and `env`"),
-        (Launch { cwd: Some("/no/such/dir".into()), ..launch("sh", &[]) }, "\"/no/such/dir\""),
+        (CommandSpec { cwd: Some("/no/such/dir".into()), ..launch("sh", &[]) }, "\"/no/such/dir\""),
     ] {
         // Another test's child may hold the new script open for a moment, which is transient.
         let mut attempts = 0;

@@ -11,8 +11,8 @@ use tokio::io::AsyncReadExt;
 
 use super::*;
 
-fn launch(command: &str, args: &[&str]) -> Launch {
-    Launch {
+fn launch(command: &str, args: &[&str]) -> CommandSpec {
+    CommandSpec {
         inherited: None,
         command: command.to_owned(),
         args: args.iter().map(|arg| (*arg).to_owned()).collect(),

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use self::report::{Page, Report};
-use crate::config::{Launch, OnFailure, OsvSettings};
+use crate::config::{CommandSpec, OsvFailureMode, OsvSettings};
 use crate::net::{HttpClient, HttpError};
 use crate::process::packages::{Invocation, Package};
 
@@ -85,7 +85,7 @@ impl OsvChecker {
     }
 
     /// Gives the doubts with which the server may start all the same.
-    pub async fn check(&self, launch: &Launch) -> Result<Vec<Doubt>, LaunchRefusal> {
+    pub async fn check(&self, launch: &CommandSpec) -> Result<Vec<Doubt>, LaunchRefusal> {
         let settings = self.settings.load_full();
         let Some(endpoint) = &settings.endpoint else { return Ok(Vec::new()) };
         let is_allowed = |name: &String| settings.allow.contains(name);
@@ -105,7 +105,7 @@ impl OsvChecker {
         });
         let outcomes = join_all(checks).await.into_iter().filter_map(Result::transpose);
         let mut doubts = outcomes.collect::<Result<Vec<_>, _>>()?;
-        match doubts.pop_if(|_| settings.on_failure == OnFailure::Refuse) {
+        match doubts.pop_if(|_| settings.on_failure == OsvFailureMode::Refuse) {
             Some(doubt) => Err(LaunchRefusal::Inconclusive(doubt)),
             None => Ok(doubts),
         }

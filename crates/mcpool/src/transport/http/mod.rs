@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::incoming::{EVENT_STREAM, Events, JsonBody};
 use super::{Labels, Receiver};
-use crate::config::{Remote, ServerConfig};
+use crate::config::{RemoteEndpoint, ServerConfig};
 use crate::credentials::Credential;
 use crate::net::{Cause, Fault, HttpEndpoint, Response};
 use crate::shared_io::SharedIo;
@@ -48,7 +48,7 @@ impl HttpLink {
     pub async fn open(
         io: &Arc<SharedIo>,
         config: &ServerConfig,
-        remote: &Remote,
+        remote: &RemoteEndpoint,
         credential: Option<Arc<Credential>>,
         is_legacy_sse: bool,
     ) -> Result<Arc<Self>, Cause> {

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use self::outbox::Outbox;
 use super::Receiver;
 use crate::base::redact::Redactor;
-use crate::config::Launch;
+use crate::config::CommandSpec;
 use crate::net::{Cause, Fault};
 use crate::process::{Child, SpawnError, Stdin, Stdout};
 use crate::shared_io::SharedIo;
@@ -49,7 +49,7 @@ impl Pipe {
     pub async fn open(
         io: &SharedIo,
         label: &str,
-        launch: &Launch,
+        launch: &CommandSpec,
         redactor: Arc<Redactor>,
     ) -> Result<Self, Cause> {
         let (child, stdin, stdout) = io.spawner.spawn(label, launch, redactor).await?;
