@@ -26,13 +26,13 @@ pub enum PeerError {
 }
 
 /// The connections to one address.
-pub struct Direct {
+pub struct PeerClient {
     address: String,
     connect_limit: Duration,
     client: OnceCell<Arc<Client>>,
 }
 
-impl Direct {
+impl PeerClient {
     /// `address` is a URL without a path.
     pub fn new(address: &str, connect_limit: Duration) -> Self {
         Self { address: address.to_owned(), connect_limit, client: OnceCell::new() }
