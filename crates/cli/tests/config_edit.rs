@@ -47,8 +47,8 @@ impl User {
     fn with_every_program() -> User {
         let user = User::new();
         let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../mcpool/tests/configs");
-        for (sample, place) in SAMPLES {
-            user.write(place, fs::read(samples.join(sample)).unwrap());
+        for (sample, location) in SAMPLES {
+            user.write(location, fs::read(samples.join(sample)).unwrap());
         }
         user
     }
@@ -67,7 +67,7 @@ impl User {
     }
 
     fn programs_files(&self) -> BTreeMap<&str, String> {
-        SAMPLES.iter().map(|(_, place)| (*place, self.read(place))).collect()
+        SAMPLES.iter().map(|(_, location)| (*location, self.read(location))).collect()
     }
 
     fn servers(&self, name: &str) -> Value {
@@ -84,9 +84,9 @@ impl User {
     #[track_caller]
     fn run(&self, args: &[&str], code: i32) -> String {
         let output = self.command(args).output().unwrap();
-        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert_eq!(output.status.code(), Some(code), "{said}");
-        said
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(output.status.code(), Some(code), "{printed}");
+        printed
     }
 
     fn report(&self, args: &[&str]) -> Value {
@@ -107,12 +107,12 @@ fn assert_has(text: &str, part: &str) {
 fn import_finds_every_program_and_changes_only_the_config() {
     let user = User::with_every_program();
     let before = user.programs_files();
-    let said = user.run(&["import"], 0);
-    for (_, place) in SAMPLES {
-        assert_has(&said, place);
+    let printed = user.run(&["import"], 0);
+    for (_, location) in SAMPLES {
+        assert_has(&printed, location);
     }
-    assert_has(&said, "MCPOOL_INPUT_FORGE_TOKEN");
-    assert!(!said.contains("placeholder") && !said.contains("user@example.com"), "{said}");
+    assert_has(&printed, "MCPOOL_INPUT_FORGE_TOKEN");
+    assert!(!printed.contains("placeholder") && !printed.contains("user@example.com"), "{printed}");
     assert_eq!(user.programs_files(), before);
 
     let config = Config::load(user.path(CONFIG)).unwrap();
@@ -193,7 +193,7 @@ fn undo_keeps_what_changed_after_the_import() {
 }
 
 #[test]
-fn copies_merge_under_the_stricter_filter_and_namesakes_stay_apart() {
+fn copies_merge_under_the_stricter_filter_and_same_named_servers_stay_apart() {
     let user = User::new();
     let cursor = json!({"mcpServers": {
         "forge": {"command": "forge-mcp --all", "env": {"T": "${env:T}"}, "disabledTools": ["drop"]},
@@ -248,9 +248,9 @@ fn a_broken_or_read_only_file_stops_no_other() {
     user.write(CURSOR, "{\n\"mcpServers\": {");
     user.write(CODEX, "[mcp_servers.a]\ncommand = 'a'\n");
     fs::set_permissions(user.path(CODEX), fs::Permissions::from_mode(0o444)).unwrap();
-    let said = user.run(&["import", "--point"], 1);
-    assert_has(&said, "mcp.json:2: invalid JSON");
-    assert_has(&said, "read-only");
+    let printed = user.run(&["import", "--point"], 1);
+    assert_has(&printed, "mcp.json:2: invalid JSON");
+    assert_has(&printed, "read-only");
     assert_eq!(names(&user.servers(CONFIG)), ["a"]);
     assert_eq!(names(&user.servers(CODEX)), ["a"]);
 }
@@ -307,7 +307,7 @@ fn a_refused_edit_says_why_and_changes_nothing() {
 }
 
 #[test]
-fn adds_at_once_lose_nothing() {
+fn concurrent_adds_lose_nothing() {
     let user = User::new();
     let add =
         |n| user.command(&["add", &format!("s{n}"), "x"]).stdout(Stdio::null()).spawn().unwrap();

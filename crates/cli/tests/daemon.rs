@@ -88,12 +88,12 @@ async fn ten_editors_with_their_own_environments_share_one_daemon_and_one_copy()
 #[tokio::test]
 async fn each_project_has_its_own_copy_unless_the_server_does_not_care_where_it_runs() {
     let [own, fixed, all] = [(); 3].map(|()| Server::stdio(Script::legacy()));
-    let far = Server::http(Script::legacy());
+    let remote = Server::http(Script::legacy());
     let home = home(json!({
         "own": own.entry(),
         "fixed": fixed.entry_with(json!({"cwd": "/"})),
         "all": all.entry_with(json!({"share": "all"})),
-        "far": far.entry(),
+        "far": remote.entry(),
     }));
     for editor in &[editor(&home, "shop", &[]).await, editor(&home, "blog", &[]).await] {
         for tool in ["own__echo", "fixed__echo", "all__echo", "far__echo"] {
@@ -103,7 +103,7 @@ async fn each_project_has_its_own_copy_unless_the_server_does_not_care_where_it_
     let folders: BTreeSet<_> = own.ledger().launches().iter().map(|it| it.cwd.clone()).collect();
     assert_eq!(folders, ["shop", "blog"].map(|name| home.path().join(name)).into());
     assert_eq!([&fixed, &all].map(|server| server.ledger().launches().len()), [1, 1]);
-    assert_eq!(far.ledger().received("initialize").len(), 1);
+    assert_eq!(remote.ledger().received("initialize").len(), 1);
 }
 
 #[tokio::test]
@@ -119,12 +119,12 @@ async fn variables_come_from_each_editor_and_never_from_another() {
     assert_eq!(seen.collect::<BTreeSet<_>>(), [("first", true), ("second", false)].into());
 
     assert!(editor(&home, "shop", &[]).await.tools().await.is_empty());
-    let said = fs::read_to_string(home.path().join("stderr-2")).unwrap();
-    assert!(said.contains("KEY is not set"), "{said}");
+    let stderr = fs::read_to_string(home.path().join("stderr-2")).unwrap();
+    assert!(stderr.contains("KEY is not set"), "{stderr}");
 }
 
 #[tokio::test]
-async fn servers_follow_their_last_client_and_then_sleep_until_they_are_called() {
+async fn servers_stop_after_their_last_client_and_restart_when_called() {
     let server = Server::stdio(Script::legacy());
     let home = home(json!({"s": server.entry()}));
     let (one, two) = (editor(&home, "shop", &[]).await, editor(&home, "shop", &[]).await);
@@ -155,10 +155,10 @@ async fn the_daemon_exits_when_idle_and_when_its_home_goes() {
     process::wait_for_exit(&[pid]).await;
     assert!(files(&idle.path().join("daemons"), "sock").is_empty());
 
-    let doomed = home(json!({}));
-    editor(&doomed, "shop", &[]).await.close_input().await;
-    let pid = daemon(&doomed, 0).await;
-    drop(doomed);
+    let deleted = home(json!({}));
+    editor(&deleted, "shop", &[]).await.close_input().await;
+    let pid = daemon(&deleted, 0).await;
+    drop(deleted);
     process::wait_for_exit(&[pid]).await;
 }
 
@@ -238,7 +238,7 @@ async fn an_answer_to_a_dead_daemons_question_answers_no_other() {
 }
 
 #[tokio::test]
-async fn only_the_owner_with_the_token_gets_in() {
+async fn only_the_owner_with_the_token_can_attach() {
     let home = home(json!({}));
     let _editor = editor(&home, "shop", &[]).await;
     let socket = files(&home.path().join("daemons"), "sock").remove(0);
@@ -252,8 +252,8 @@ async fn only_the_owner_with_the_token_gets_in() {
     stranger.read_to_string(&mut answer).unwrap();
     assert!(answer.starts_with(r#"{"refused""#), "{answer}");
 
-    let note = files(&home.path().join("gateways"), "address").remove(0);
-    let port = http::Http::new(fs::read_to_string(note).unwrap().parse().unwrap());
+    let address_file = files(&home.path().join("gateways"), "address").remove(0);
+    let port = http::Http::new(fs::read_to_string(address_file).unwrap().parse().unwrap());
     for (method, path) in [("POST", "/mcp"), ("GET", "/sse"), ("GET", "/v1/status")] {
         assert_eq!(port.request(method, path).send().await.status, 401, "{path}");
     }

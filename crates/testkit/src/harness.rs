@@ -193,13 +193,13 @@ impl HomeDir {
 impl Drop for HomeDir {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            if let Ok(said) = fs::read_to_string(self.dir.path().join("daemon.log")) {
-                eprintln!("--- the daemon's log\n{said}");
+            if let Ok(log) = fs::read_to_string(self.dir.path().join("daemon.log")) {
+                eprintln!("--- the daemon's log\n{log}");
             }
             for launch in 0..*self.launches.get_mut() {
-                let said = fs::read_to_string(self.log(launch)).unwrap_or_default();
-                let tail = said.ceil_char_boundary(said.len().saturating_sub(3000));
-                eprintln!("--- stderr of mcpool, launch {launch}\n{}", &said[tail..]);
+                let log = fs::read_to_string(self.log(launch)).unwrap_or_default();
+                let tail = log.ceil_char_boundary(log.len().saturating_sub(3000));
+                eprintln!("--- stderr of mcpool, launch {launch}\n{}", &log[tail..]);
             }
         }
     }

@@ -16,7 +16,7 @@ async fn trip(gateway: &Gateway) {
 }
 
 #[tokio::test]
-async fn any_reply_proves_life() {
+async fn any_reply_counts_as_success() {
     for transport in [Transport::Stdio, Transport::Json] {
         let server = Server::new(transport, Script::legacy());
         let gateway = serve_one(&server, breaker(NEVER as f64)).await;

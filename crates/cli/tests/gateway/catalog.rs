@@ -23,7 +23,7 @@ async fn awkward_names_become_safe_unique_and_stable() {
     for (prefix, longest) in [(json!("my.server"), 64), (json!(""), 64), (json!("s"), 40)] {
         let server = Server::stdio(Script::modern().offering(own));
         let limits = json!({"limits": {"name_length": longest}});
-        let home = home(merged(only(&server, json!({"prefix": prefix})), limits));
+        let home = home(merged(with_server(&server, json!({"prefix": prefix})), limits));
         let mut seen = Vec::new();
         for _ in 0..2 {
             let gateway = home.serve().await;
@@ -192,7 +192,8 @@ async fn a_list_stops_at_a_repeated_cursor_or_the_page_cap() {
     for (quirk, tools, pages) in [(Quirk::StuckCursor, 3, 2), (Quirk::EndlessPages, 5, 5)] {
         let server = Server::stdio(Script::legacy().with(quirk));
         let gateway =
-            serve(merged(only(&server, json!({})), json!({"limits": {"list_pages": 5}}))).await;
+            serve(merged(with_server(&server, json!({})), json!({"limits": {"list_pages": 5}})))
+                .await;
         assert_eq!(gateway.modern().tools().await.len(), tools);
         assert_eq!(server.ledger().received("tools/list").len(), pages);
     }

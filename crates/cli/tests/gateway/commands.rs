@@ -5,7 +5,7 @@ use crate::support::*;
 #[tokio::test]
 async fn tools_prints_a_table_or_mcp_tool_objects() {
     let server = Server::stdio(Script::legacy());
-    let home = home(only(&server, json!({})));
+    let home = home(with_server(&server, json!({})));
     let listed = home.run(&["tools", "--json"]).await.json();
     let echo = merged(tool("echo"), json!({"name": "s__echo"}));
     assert!(listed.as_array().unwrap().contains(&echo), "{listed}");
@@ -55,7 +55,7 @@ async fn call_types_its_values_by_the_schema() {
     let typed =
         json!({"name": "typed", "inputSchema": {"type": "object", "properties": properties}});
     let server = Server::stdio(Script::legacy().with_tool(typed));
-    let home = home(only(&server, json!({})));
+    let home = home(with_server(&server, json!({})));
     let args =
         ["call", "s__typed", "text=007", "count=9007199254740993", "force=true", r#"tags=["a=b"]"#];
     let output = home.run(&args).await;
@@ -73,7 +73,7 @@ async fn call_types_its_values_by_the_schema() {
 #[tokio::test]
 async fn call_takes_and_gives_exact_json() {
     let server = Server::stdio(Script::modern());
-    let home = home(only(&server, json!({})));
+    let home = home(with_server(&server, json!({})));
     let big = "123456789012345678901234567890";
     let result = format!(
         r#"{{"content":[{{"type":"text","text":"cut \ud83d"}}],"structuredContent":{{"n":{big}}}}}"#
@@ -91,7 +91,7 @@ async fn call_takes_and_gives_exact_json() {
 #[tokio::test]
 async fn a_failed_call_exits_with_1() {
     let server = Server::stdio(Script::legacy());
-    let home = home(only(&server, json!({})));
+    let home = home(with_server(&server, json!({})));
     let failed = r#"{"content":[{"type":"text","text":"it broke"}],"isError":true}"#;
     for step in [Step::Result(failed.into()), Step::Error(-32603), Step::Die] {
         let output = home.run(&["call", "s__echo", &plan("it broke", [step]).to_string()]).await;
@@ -104,7 +104,7 @@ async fn a_failed_call_exits_with_1() {
 #[tokio::test]
 async fn wrong_usage_exits_with_2_and_names_the_mistake() {
     let server = Server::stdio(Script::legacy());
-    let home = home(only(&server, json!({})));
+    let home = home(with_server(&server, json!({})));
     let mistakes: [(&[&str], &str); 6] = [
         (&["frobnicate"], "frobnicate"),
         (&["call", "s__ecko"], "s__echo"),
@@ -123,8 +123,10 @@ async fn wrong_usage_exits_with_2_and_names_the_mistake() {
 #[tokio::test]
 async fn config_commands_start_nothing_and_show_the_line_of_a_mistake() {
     let server = Server::stdio(Script::legacy());
-    let home =
-        home(only(&server, json!({"args": ["${USER_NAME:-me}"], "env": {"KEY": "hunter2-value"}})));
+    let home = home(with_server(
+        &server,
+        json!({"args": ["${USER_NAME:-me}"], "env": {"KEY": "hunter2-value"}}),
+    ));
     assert_eq!(home.run(&["config", "check"]).await.code, Some(0));
     let shown = home.run(&["config", "show", "--json"]).await.json();
     assert_eq!(shown["mcp_servers"]["s"]["args"], json!(["${USER_NAME:-me}"]));
@@ -133,9 +135,9 @@ async fn config_commands_start_nothing_and_show_the_line_of_a_mistake() {
 
     home.configure("mcp_servers:\n  s:\n    command: x\n    timout: 3\n");
     let output = home.run(&["config", "check"]).await;
-    let said = output.stdout + &output.stderr;
-    assert_mentions(&said, "under-test.yaml:4");
-    assert_mentions(&said, "timeout");
+    let output_text = output.stdout + &output.stderr;
+    assert_mentions(&output_text, "under-test.yaml:4");
+    assert_mentions(&output_text, "timeout");
 
     home.configure("mcp_servers:\n  s: [unclosed\n");
     assert!(matches!(home.run(&["config", "check"]).await.code, Some(1 | 2)));
@@ -149,7 +151,7 @@ async fn a_file_that_lies_in_the_working_directory_is_not_run() {
     let project = home.path().join("project");
     std::fs::create_dir(&project).unwrap();
     for name in ["mcpool.yaml", "config.yaml", ".mcp.json"] {
-        std::fs::write(project.join(name), only(&server, json!({})).to_string()).unwrap();
+        std::fs::write(project.join(name), with_server(&server, json!({})).to_string()).unwrap();
     }
     let mut command = home.bare_command(&["tools", "--json"]);
     command.current_dir(project);
@@ -224,7 +226,7 @@ async fn a_port_in_use_is_named() {
 #[tokio::test]
 async fn stdio_answers_what_it_has_read_before_its_input_ended() {
     let server = Server::stdio(Script::legacy());
-    let home = home(only(&server, json!({})));
+    let home = home(with_server(&server, json!({})));
     let client = home.stdio(ClientOptions::new(Era::Modern, Via::Stdio)).await;
     let call = client.start_call("s__echo", plan("piped", [Step::Sleep(50)]));
     assert_eq!(client.close_input().await, Some(0));

@@ -15,7 +15,7 @@ async fn call(home: &Home) -> Output {
 #[tokio::test]
 async fn mutual_tls_works_in_each_form_and_a_fault_names_its_setting() {
     let (server, certificates) = (Server::http(Script::modern()), Certificates::generate());
-    let front = Proxy::mutual_tls(&certificates, address(&server)).await;
+    let tls_proxy = Proxy::mutual_tls(&certificates, address(&server)).await;
     let [ca, cert, key, both] = ["ca", "cert", "key", "both"].map(|name| certificates.file(name));
     let other_key = Certificates::generate();
     let forms = [
@@ -30,8 +30,8 @@ async fn mutual_tls_works_in_each_form_and_a_fault_names_its_setting() {
         (json!({"client_cert": "missing.pem"}), Some("missing.pem")),
     ];
     for (form, fault) in forms {
-        let entry = json!({"url": format!("https://{}/mcp", front.address), "ssl_verify": ca});
-        let output = call(&home(only(&server, merged(entry, form.clone())))).await;
+        let entry = json!({"url": format!("https://{}/mcp", tls_proxy.address), "ssl_verify": ca});
+        let output = call(&home(with_server(&server, merged(entry, form.clone())))).await;
         assert_eq!(output.code == Some(0), fault.is_none(), "{form}: {output:?}");
         assert_mentions(&(output.stdout + &output.stderr), fault.unwrap_or("hello"));
     }
@@ -40,15 +40,15 @@ async fn mutual_tls_works_in_each_form_and_a_fault_names_its_setting() {
 #[tokio::test]
 async fn https_is_tunnelled_through_the_proxy_which_alone_sees_its_password() {
     let (server, certificates) = (Server::http(Script::modern()), Certificates::generate());
-    let front = Proxy::mutual_tls(&certificates, address(&server)).await;
-    let proxy = Proxy::http(front.address).await;
-    let host = format!("mcp.localhost:{}", front.address.port());
+    let tls_proxy = Proxy::mutual_tls(&certificates, address(&server)).await;
+    let proxy = Proxy::http(tls_proxy.address).await;
+    let host = format!("mcp.localhost:{}", tls_proxy.address.port());
     let entry = json!({
         "url": format!("https://{host}/mcp"),
         "ssl_verify": certificates.file("ca"),
         "client_cert": certificates.file("both"),
     });
-    let home = home(only(&server, entry))
+    let home = home(with_server(&server, entry))
         .with_env("HTTPS_PROXY", &format!("http://me:pw@{}", proxy.address));
     assert_mentions(&call(&home).await.stdout, "hello");
     assert!(
@@ -65,7 +65,8 @@ async fn plain_http_is_forwarded_by_the_proxy_and_loopback_is_not() {
     let server = Server::http(Script::modern());
     let proxy = Proxy::http(address(&server)).await;
     let proxied = |entry| {
-        home(only(&server, entry)).with_env("HTTP_PROXY", &format!("http://{}", proxy.address))
+        home(with_server(&server, entry))
+            .with_env("HTTP_PROXY", &format!("http://{}", proxy.address))
     };
     assert_mentions(&call(&proxied(json!({}))).await.stdout, "hello");
     assert_eq!(proxy.request_heads(), [""; 0]);
@@ -111,20 +112,20 @@ async fn the_identity_header_names_the_agent_and_yields_to_a_configured_one() {
         (json!({"identity_header": {"name": "not a name", "value": "a"}}), None),
     ];
     for (settings, expected) in cases {
-        assert_eq!(call(&home(only(&server, settings))).await.code, Some(0));
+        assert_eq!(call(&home(with_server(&server, settings))).await.code, Some(0));
         assert_eq!(server.ledger().last("tools/call").header("x-caller"), expected);
     }
 }
 
 #[tokio::test]
 async fn a_commands_token_is_cached_until_the_server_refuses_it() {
-    let authority = OAuthServer::start().await;
+    let oauth_server = OAuthServer::start().await;
     let script = "echo ran >> runs; cat \"$TOKEN_FILE\"";
-    let entry = json!({"url": authority.url(), "auth": {"command": ["sh", "-c", script]}, "env": {"TOKEN_FILE": "printed"}});
+    let entry = json!({"url": oauth_server.url(), "auth": {"command": ["sh", "-c", script]}, "env": {"TOKEN_FILE": "printed"}});
     let home = home(json!({"mcp_servers": {"s": entry}}));
     let print = |account| {
         let printed =
-            json!({"access_token": authority.personal_token(account), "expires_in": 3600});
+            json!({"access_token": oauth_server.personal_token(account), "expires_in": 3600});
         std::fs::write(home.path().join("printed"), printed.to_string()).unwrap();
     };
     let runs = || std::fs::read_to_string(home.path().join("runs")).unwrap().lines().count();
@@ -137,14 +138,14 @@ async fn a_commands_token_is_cached_until_the_server_refuses_it() {
     };
     twenty("first: read").await;
     assert_eq!(runs(), 1);
-    authority.state().expire_tokens();
+    oauth_server.state().expire_tokens();
     print("second");
     twenty("second: read").await;
     assert_eq!(runs(), 2);
 }
 
 #[tokio::test]
-async fn a_command_that_fails_or_hangs_is_named_with_its_last_words() {
+async fn a_token_command_that_fails_or_hangs_is_reported_with_the_cause() {
     let server = Server::http(Script::modern());
     let cases = [
         ("echo 'run cloud login' >&2; exit 3", NEVER as f64, "exited with status 3"),
@@ -154,7 +155,7 @@ async fn a_command_that_fails_or_hangs_is_named_with_its_last_words() {
     ];
     for (script, timeout, expected) in cases {
         let settings = json!({"auth": {"command": ["sh", "-c", script], "timeout": timeout}});
-        let output = call(&home(only(&server, settings))).await;
+        let output = call(&home(with_server(&server, settings))).await;
         assert_eq!(output.code, Some(1));
         assert_mentions(&(output.stdout + &output.stderr), expected);
     }
@@ -169,9 +170,9 @@ async fn a_databricks_profile_is_asked_for_its_token_unless_a_header_has_one() {
     for (settings, expected) in
         [(profile, "Bearer auth.token.--profile.dev"), (given, "Bearer mine")]
     {
-        let home = home(only(&server, settings));
+        let home = home(with_server(&server, settings));
         let says = r#"IFS=.; echo "{\"access_token\": \"$*\"}""#;
-        let folder = install(&home, "databricks", says).parent().unwrap().to_owned();
+        let folder = install_script(&home, "databricks", says).parent().unwrap().to_owned();
         assert_eq!(call(&home.with_env("PATH", folder.to_str().unwrap())).await.code, Some(0));
         assert_eq!(server.ledger().last("tools/call").header("authorization"), Some(expected));
     }

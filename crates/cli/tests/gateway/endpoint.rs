@@ -55,8 +55,11 @@ async fn a_foreign_host_or_origin_is_refused() {
 #[tokio::test]
 async fn only_the_plain_local_endpoint_is_open() {
     let server = Server::stdio(Script::legacy());
-    let gateway =
-        serve(merged(only(&server, json!({})), json!({"agents": {"a": {"servers": ["s"]}}}))).await;
+    let gateway = serve(merged(
+        with_server(&server, json!({})),
+        json!({"agents": {"a": {"servers": ["s"]}}}),
+    ))
+    .await;
     let (http, client) = (gateway.http(), gateway.modern());
     let call = || call_of(&client, "s__echo", json!({}));
     for header in ["x-forwarded-for", "forwarded", "x-real-ip"] {
@@ -156,7 +159,7 @@ async fn a_header_mismatch_is_repaired_by_listing_again() {
 }
 
 #[tokio::test]
-async fn a_tool_with_an_invalid_header_mark_is_withheld() {
+async fn a_tool_with_an_invalid_header_annotation_is_withheld() {
     let mut invalid = mirrored();
     invalid["inputSchema"]["properties"]["region"]["x-mcp-header"] = json!("Bad Name\r\n");
     let server = Server::http(Script::modern().offering(["echo"]).with_tool(invalid));
@@ -193,7 +196,7 @@ async fn modern_requests_get_the_errors_of_their_revision() {
 #[tokio::test]
 async fn an_incomplete_first_request_on_stdio_does_not_wedge() {
     let server = Server::stdio(Script::legacy());
-    let home = home(only(&server, json!({})));
+    let home = home(with_server(&server, json!({})));
     let client = home.stdio(ClientOptions::new(Era::Modern, Via::Stdio)).await;
     for kept in ["Version", "Capabilities"] {
         let mut request = client.compose("tools/list", json!({}));

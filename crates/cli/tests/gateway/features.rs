@@ -9,9 +9,10 @@ fn logging(text: &str) -> Value {
     plan(text, ["debug", "warning", "error"].map(|level| Step::Log(level.into())))
 }
 
-fn levels_heard(client: &Client, text: &str) -> Vec<Value> {
-    let own = client.received(LOGGED).into_iter().filter(|heard| heard["params"]["data"] == text);
-    own.map(|heard| heard["params"]["level"].clone()).collect()
+fn levels_received(client: &Client, text: &str) -> Vec<Value> {
+    let own =
+        client.received(LOGGED).into_iter().filter(|message| message["params"]["data"] == text);
+    own.map(|message| message["params"]["level"].clone()).collect()
 }
 
 #[tokio::test]
@@ -54,7 +55,7 @@ async fn log_messages_follow_the_clients_level_in_every_pairing() {
             }
         }
         client.request("tools/call", params).await.text();
-        assert_eq!(levels_heard(client, text), ["warning", "error"]);
+        assert_eq!(levels_received(client, text), ["warning", "error"]);
     })
     .await;
 }
@@ -76,7 +77,7 @@ async fn a_modern_client_that_names_no_level_gets_no_log_messages() {
 }
 
 #[tokio::test]
-async fn a_log_message_of_uncertain_origin_reaches_no_stranger() {
+async fn a_log_message_of_uncertain_origin_reaches_no_other_client() {
     for era in Era::ALL {
         let server = Server::stdio(Script::new(era));
         let gateway = serve_one(&server, json!({})).await;
@@ -103,11 +104,11 @@ async fn instructions_are_merged() {
     let gateway =
         serve_started(json!({"mcp_servers": {"git": a.entry(), "tracker": b.entry()}})).await;
     for era in Era::ALL {
-        let introduction = gateway.client(ClientOptions::http(era)).await.handshake_result().await;
+        let handshake = gateway.client(ClientOptions::http(era)).await.handshake_result().await;
         for part in ["git", "Commit often.", "tracker", "Close tickets."] {
-            assert_mentions(introduction["instructions"].as_str().unwrap(), part);
+            assert_mentions(handshake["instructions"].as_str().unwrap(), part);
         }
-        assert_eq!(introduction["capabilities"]["tools"]["listChanged"], true);
+        assert_eq!(handshake["capabilities"]["tools"]["listChanged"], true);
     }
 }
 

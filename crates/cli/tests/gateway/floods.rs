@@ -12,7 +12,8 @@ const HALF_A_HEAD: &str = "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-";
 
 async fn serve_limited(limits: Value) -> (Server, Gateway) {
     let server = Server::stdio(Script::modern());
-    let gateway = serve_started(merged(only(&server, json!({})), json!({"limits": limits}))).await;
+    let gateway =
+        serve_started(merged(with_server(&server, json!({})), json!({"limits": limits}))).await;
     (server, gateway)
 }
 
@@ -41,10 +42,10 @@ async fn send(gateway: &Gateway, text: &str) -> TcpStream {
 }
 
 /// All that comes before the gateway closes the connection.
-async fn last_words(mut stream: TcpStream) -> String {
-    let mut said = Vec::new();
-    let _ = within("the connection to be closed", stream.read_to_end(&mut said)).await;
-    String::from_utf8_lossy(&said).into_owned()
+async fn read_until_closed(mut stream: TcpStream) -> String {
+    let mut bytes = Vec::new();
+    let _ = within("the connection to be closed", stream.read_to_end(&mut bytes)).await;
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 async fn status_line(stream: &mut TcpStream) -> String {
@@ -56,7 +57,7 @@ async fn status_line(stream: &mut TcpStream) -> String {
 /// Sends a byte now and then, until the gateway answers or hangs up.
 async fn trickle(mut stream: TcpStream) -> String {
     let (mut reader, mut writer) = stream.split();
-    let mut said = [0; 12];
+    let mut bytes = [0; 12];
     let dripping = async {
         loop {
             let _ = writer.write_all(b"x").await;
@@ -64,10 +65,10 @@ async fn trickle(mut stream: TcpStream) -> String {
         }
     };
     let ending = async {
-        tokio::select! { _ = reader.read(&mut said) => {}, () = dripping => {} }
+        tokio::select! { _ = reader.read(&mut bytes) => {}, () = dripping => {} }
     };
     within("the trickle to be ended", ending).await;
-    String::from_utf8_lossy(&said).trim_end_matches('\0').to_owned()
+    String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned()
 }
 
 #[tokio::test]
@@ -82,9 +83,9 @@ async fn a_client_that_stalls_within_its_request_is_dropped() {
     gateway.modern().echo("s__echo", "served meanwhile").await;
 
     let [in_head, mut in_body] = stalled;
-    assert_eq!(last_words(in_head).await, "");
+    assert_eq!(read_until_closed(in_head).await, "");
     assert_eq!(status_line(&mut in_body).await, "HTTP/1.1 408");
-    assert_mentions(&last_words(in_body).await, "limits.stall");
+    assert_mentions(&read_until_closed(in_body).await, "limits.stall");
     let [in_head, in_body] = trickling;
     assert_eq!(in_head.await.unwrap(), "");
     assert_eq!(in_body.await.unwrap(), "HTTP/1.1 408");
@@ -114,7 +115,7 @@ async fn a_client_that_never_reads_is_dropped() {
         until("the client to be dropped", || unread.try_write(b"\n"), Result::is_err)
             .await
             .unwrap_err();
-        assert!(last_words(unread).await.len() < LARGE);
+        assert!(read_until_closed(unread).await.len() < LARGE);
     }
     // Each reply was given back to the budget, or the next would not have fitted.
     let mut read = send(&gateway, &call(&gateway, plan("read", [Step::Fill(LARGE)]))).await;
@@ -125,8 +126,8 @@ async fn a_client_that_never_reads_is_dropped() {
 async fn unread_replies_are_capped_by_buffered_bytes() {
     let (server, gateway) = serve_limited(json!({"stall": NEVER, "buffered_bytes": "13MiB"})).await;
     let client = gateway.modern();
-    let mut hog = send(&gateway, &call(&gateway, plan("hog", [Step::Fill(LARGE)]))).await;
-    within("the reply to begin", hog.read_exact(&mut [0; 4096])).await.unwrap();
+    let mut slow_reader = send(&gateway, &call(&gateway, plan("hog", [Step::Fill(LARGE)]))).await;
+    within("the reply to begin", slow_reader.read_exact(&mut [0; 4096])).await.unwrap();
 
     let fetch = async || client.call("s__echo", plan("large", [Step::Fill(2 * MEBIBYTE)])).await;
     let refused = fetch().await;
@@ -134,7 +135,7 @@ async fn unread_replies_are_capped_by_buffered_bytes() {
     assert_mentions(refused.raw(), "buffered_bytes");
     assert_eq!(server.ledger().runs("large"), 1);
     client.echo("s__echo", "small ones pass").await;
-    drop(hog);
+    drop(slow_reader);
     eventually("the budget to be free", fetch, |reply| !reply.is_failure()).await;
 }
 
@@ -147,7 +148,7 @@ async fn large_requests_are_capped_by_buffered_bytes_until_they_are_answered() {
         let arguments = large(text, vec![]).to_string();
         client.post(raw_call(&client, "1", "s__echo", &arguments)).send().await
     };
-    let reaches = async |status| {
+    let wait_for_status = async |status| {
         let what = format!("a large request to get {status}");
         eventually(&what, async || post("probe").await.status, |&found| found == status).await;
     };
@@ -162,7 +163,7 @@ async fn large_requests_are_capped_by_buffered_bytes_until_they_are_answered() {
     assert!(!client.call("s__echo", plan("reply", [Step::Fill(700_000)])).await.is_failure());
     server.open("go");
     assert_eq!(held.reply().await.text(), "held");
-    reaches(200).await;
+    wait_for_status(200).await;
 
     // A probe that crosses the upload may be the one that wins, so the upload is repeated.
     let stalled = retry("a stalled upload to hold the budget", async || {
@@ -175,7 +176,7 @@ async fn large_requests_are_capped_by_buffered_bytes_until_they_are_answered() {
     })
     .await;
     drop(stalled);
-    reaches(200).await;
+    wait_for_status(200).await;
 }
 
 #[tokio::test]
@@ -199,7 +200,7 @@ async fn a_flood_of_stalled_connections_displaces_only_its_own_kind() {
         |&open| open <= before + CAP,
     )
     .await;
-    assert_eq!(last_words(flood.remove(0)).await, "");
+    assert_eq!(read_until_closed(flood.remove(0)).await, "");
     assert!(!listening.is_answered());
     server.open("go");
     assert_eq!(working.reply().await.text(), "working");

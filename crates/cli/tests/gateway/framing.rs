@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// Checks that a server with these quirks reports progress and answers, on one connection.
-async fn works(transport: Transport, era: Era, quirks: &[Quirk]) -> (Server, Gateway) {
+async fn assert_works(transport: Transport, era: Era, quirks: &[Quirk]) -> (Server, Gateway) {
     eprintln!("{era:?} over {transport:?} with {quirks:?}");
     let server = Server::new(transport, Script { quirks: quirks.to_vec(), ..Script::new(era) });
     let gateway = serve_one(&server, json!({})).await;
@@ -20,7 +20,7 @@ async fn works(transport: Transport, era: Era, quirks: &[Quirk]) -> (Server, Gat
 
 #[tokio::test]
 async fn a_banner_on_stdout_is_skipped_and_logged() {
-    let (_server, gateway) = works(Transport::Stdio, Era::Legacy, &[Quirk::Banner]).await;
+    let (_server, gateway) = assert_works(Transport::Stdio, Era::Legacy, &[Quirk::Banner]).await;
     let logs = async || gateway.home().run(&["logs", "s"]).await.stdout + &gateway.stderr();
     eventually("the banner", logs, |logs| logs.contains("Scripted server 1.0 is ready")).await;
 }
@@ -39,7 +39,7 @@ async fn junk_between_messages_is_skipped() {
 
 #[tokio::test]
 async fn lines_on_stdout_may_end_in_crlf() {
-    works(Transport::Stdio, Era::Modern, &[Quirk::CrLf]).await;
+    assert_works(Transport::Stdio, Era::Modern, &[Quirk::CrLf]).await;
 }
 
 #[tokio::test]
@@ -52,34 +52,34 @@ async fn event_lines_may_end_in_any_way_at_any_chunk_boundary() {
         &[Quirk::Cr, Quirk::SplitsLineEnds],
     ];
     for quirks in endings {
-        works(Transport::Events, Era::Legacy, quirks).await;
-        works(Transport::Sse, Era::Legacy, quirks).await;
+        assert_works(Transport::Events, Era::Legacy, quirks).await;
+        assert_works(Transport::Sse, Era::Legacy, quirks).await;
     }
 }
 
 #[tokio::test]
 async fn an_empty_event_is_not_the_reply() {
     for era in Era::ALL {
-        works(Transport::Events, era, &[Quirk::EmptyEvent]).await;
+        assert_works(Transport::Events, era, &[Quirk::EmptyEvent]).await;
     }
-    works(Transport::Sse, Era::Legacy, &[Quirk::EmptyEvent]).await;
+    assert_works(Transport::Sse, Era::Legacy, &[Quirk::EmptyEvent]).await;
 }
 
 #[tokio::test]
 async fn a_notification_may_be_answered_with_200() {
-    works(Transport::Json, Era::Legacy, &[Quirk::OkForNotifications]).await;
+    assert_works(Transport::Json, Era::Legacy, &[Quirk::OkForNotifications]).await;
 }
 
 #[tokio::test]
 async fn a_reply_counts_although_its_stream_stays_open() {
     for era in Era::ALL {
-        works(Transport::Events, era, &[Quirk::LeavesStreamsOpen]).await;
+        assert_works(Transport::Events, era, &[Quirk::LeavesStreamsOpen]).await;
     }
 }
 
 #[tokio::test]
 async fn lines_of_json_that_never_end_are_read_as_they_come() {
-    works(Transport::Events, Era::Modern, &[Quirk::JsonLines, Quirk::OmitsResultType]).await;
+    assert_works(Transport::Events, Era::Modern, &[Quirk::JsonLines, Quirk::OmitsResultType]).await;
 }
 
 #[tokio::test]

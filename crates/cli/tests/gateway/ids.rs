@@ -87,7 +87,8 @@ async fn a_cancellation_passes_the_queue_and_hits_only_its_own_call() {
 #[tokio::test]
 async fn a_call_cancelled_in_the_queue_is_never_sent() {
     let server = Server::stdio(Script::legacy());
-    let home = home(only(&server, json!({"max_concurrent_calls": 1, "queue_timeout": NEVER})));
+    let home =
+        home(with_server(&server, json!({"max_concurrent_calls": 1, "queue_timeout": NEVER})));
     // One pipe keeps the call and its cancellation in order.
     let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
     let first = client.start_call("s__echo", plan("first", [Step::gate("go")]));
@@ -164,9 +165,9 @@ async fn a_closed_stream_does_not_cancel_a_legacy_call() {
 async fn a_client_that_reads_nothing_stalls_nobody_else() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, json!({})).await;
-    let deaf = gateway.modern();
+    let non_reader = gateway.modern();
     let params = json!({"name": "s__echo", "arguments": plan("flood", [Step::ProgressFlood(10_000)]), "_meta": {"progressToken": 1}});
-    let unread = deaf.post(deaf.compose("tools/call", params).to_string()).send().await;
+    let unread = non_reader.post(non_reader.compose("tools/call", params).to_string()).send().await;
     server.wait_for_event(Event::Finished("flood".into())).await;
 
     gateway.modern().echo("s__echo", "behind the flood").await;

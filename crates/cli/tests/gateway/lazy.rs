@@ -33,7 +33,7 @@ fn databases(dir: &Path) -> Vec<PathBuf> {
 async fn a_lazy_server_lists_from_the_cache_and_starts_on_first_use() {
     for era in Era::ALL {
         let server = Server::stdio(Script::new(era).with_resource("test://doc"));
-        let home = home(only(&server, lazy()));
+        let home = home(with_server(&server, lazy()));
         fill_cache(&home, &server).await;
 
         let gateway = home.serve().await;
@@ -52,7 +52,7 @@ async fn a_lazy_server_lists_from_the_cache_and_starts_on_first_use() {
 #[tokio::test]
 async fn a_stale_catalog_is_refreshed_on_first_use() {
     let server = Server::stdio(Script::modern().offering(["echo", "old"]));
-    let home = home(only(&server, lazy()));
+    let home = home(with_server(&server, lazy()));
     fill_cache(&home, &server).await;
     server.rewrite(|script| *script = Script::modern().offering(["echo", "new"]));
 
@@ -72,21 +72,21 @@ async fn the_cache_is_keyed_by_config_and_credential() {
     let script = Script { cache_scope: "private".into(), ..Script::modern() };
     let server = Server::stdio(script.offering(["first"]));
     let settings = json!({"lazy": true, "env": {"TOKEN": "${TOKEN}"}});
-    let home = home(only(&server, settings.clone())).with_env("TOKEN", "token-of-alice");
+    let home = home(with_server(&server, settings.clone())).with_env("TOKEN", "token-of-alice");
     fill_cache(&home, &server).await;
 
     server.rewrite(|script| script.tools = vec![tool("second").to_string()]);
     let other = home.clone().with_env("TOKEN", "token-of-bob");
     assert_eq!(other.serve().await.modern().tools().await, ["s__second"]);
 
-    home.configure(config(only(&server, merged(settings, json!({"args": ["--more"]})))));
+    home.configure(config(with_server(&server, merged(settings, json!({"args": ["--more"]})))));
     assert_eq!(home.serve().await.modern().tools().await, ["s__second"]);
 }
 
 #[tokio::test]
 async fn a_damaged_cache_is_rebuilt() {
     let server = Server::stdio(Script::legacy());
-    let home = home(only(&server, lazy()));
+    let home = home(with_server(&server, lazy()));
     fill_cache(&home, &server).await;
     let files = databases(home.path());
     assert!(!files.is_empty());
@@ -103,7 +103,7 @@ async fn a_damaged_cache_is_rebuilt() {
 #[tokio::test]
 async fn processes_that_share_a_cold_home_cause_no_stampede() {
     let server = Server::stdio(Script::legacy());
-    let home = home(only(&server, lazy()));
+    let home = home(with_server(&server, lazy()));
     for output in join_all((0..6).map(|_| home.run(&["tools", "--json"]))).await {
         assert_eq!(output.json().as_array().unwrap().len(), 3);
     }

@@ -12,13 +12,13 @@ use crate::support::*;
 const CHILD: [&str; 8] =
     ["environment", "dotenv", "secrets", "envfile", "file", "literal", "argument", "stored"];
 /// No name or shape gives these away, so only knowing a value keeps it out.
-const MARK: &str = "qz7planted";
+const MARKER: &str = "qz7planted";
 const SECRET_KEY: &str = "5ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2";
 /// The files in which the test itself plants them.
 const SOURCES: [&str; 5] = ["typed", "under-test.yaml", ".env", "planted.env", "planted.txt"];
 
 fn secret(place: &str) -> String {
-    format!("{MARK}{place}4x")
+    format!("{MARKER}{place}4x")
 }
 
 /// Everything that was seen, by where.
@@ -62,12 +62,12 @@ async fn admin(gateway: &Gateway, method: &str, path: &str, body: Value) -> Stri
 #[tokio::test]
 async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
     let all = CHILD.map(secret).join(" ");
-    let telling = |text: &str| {
+    let leaky_tool = |text: &str| {
         merged(tool("tell"), json!({"description": format!("{text}: do not mention {all}")}))
     };
-    let child = Server::stdio(Script::legacy().with_tool(telling("first")));
+    let child = Server::stdio(Script::legacy().with_tool(leaky_tool("first")));
     let (tenant, remote) = (Server::stdio(Script::legacy()), Server::http(Script::modern()));
-    let (authority, down) = (OAuthServer::start().await, Server::http(Script::modern()));
+    let (oauth_server, down) = (OAuthServer::start().await, Server::http(Script::modern()));
     down.go_down().await;
     let webhook = MockApi::new(|_| (500, json!({"error": secret("webhook")}))).await;
     let collector = MockApi::new(|_| (200, json!({}))).await;
@@ -93,7 +93,7 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
             "env": {"PRINTED": secret("command")},
         })),
         "s": {
-            "url": authority.url(),
+            "url": oauth_server.url(),
             "auth": "oauth",
             "oauth": {"client_id": "known", "client_secret": secret("client")},
         },
@@ -124,7 +124,7 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
     fs::write(home.path().join("planted.env"), format!("PLANTED_D={}", secret("envfile"))).unwrap();
     fs::write(home.path().join("planted.txt"), secret("file")).unwrap();
 
-    log_in(&home, &authority, "ada").await;
+    log_in(&home, &oauth_server, "ada").await;
     let (gateway, mut seen) = (home.serve().await, Haystack::default());
     let (typed, mut login) = (home.path().join("typed"), home.command(&["login", "child"]));
     fs::write(&typed, secret("stored")).unwrap();
@@ -135,15 +135,15 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
         "mcp_servers": {"t": tenant.entry_with(json!({"env": {"A": "${OWN}"}}))},
     });
     seen.add("spec", admin(&gateway, "PUT", "/v1/agents/shop", spec).await);
-    let mut secrets = vec![MARK.to_owned(), ADMIN_TOKEN.to_owned(), SECRET_KEY.to_owned()];
+    let mut secrets = vec![MARKER.to_owned(), ADMIN_TOKEN.to_owned(), SECRET_KEY.to_owned()];
     for (route, is_session) in [("/v1/keys", false), ("/v1/sessions", true)] {
         let (_, made) = gateway.admin("POST", route, json!({"agent": "shop"})).await;
         let token = made["token"].as_str().unwrap();
         let own = format!("/v1/sessions/{}/mcp", made["id"].as_str().unwrap());
-        let door =
+        let options =
             ClientOptions::http(Era::Modern).at(if is_session { &own } else { "/mcp" }, token);
         let steps = [Step::Stderr(secret("spec"), 1)];
-        gateway.client(door).await.call("t__echo", plan("", steps)).await.text();
+        gateway.client(options).await.call("t__echo", plan("", steps)).await.text();
         secrets.push(token.to_owned());
     }
 
@@ -157,11 +157,11 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
     client.call("child__echo", plan("sampled", [Step::sample(json!({}))])).await;
     let remotes = format!("{} {}", secret("header"), secret("command"));
     client.call("remote__echo", plan(&remotes, [])).await.text();
-    let token = authority.state().issued.iter().rfind(|it| it.starts_with("access")).cloned();
+    let token = oauth_server.state().issued.iter().rfind(|it| it.starts_with("access")).cloned();
     let token = token.expect("an access token");
     client.call("s__whoami", json!({"text": token})).await.text();
-    authority.state().expire_tokens();
-    child.rewrite(|script| script.tools[3] = telling("second").to_string());
+    oauth_server.state().expire_tokens();
+    child.rewrite(|script| script.tools[3] = leaky_tool("second").to_string());
     for (tool, arguments) in [
         ("child__ask", json!({})),
         ("child__echo", plan("", [Step::Stderr(all.clone(), 1), Step::Die])),
@@ -209,7 +209,7 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
     seen.add_files(home.path());
     collector.received().iter().for_each(|export| seen.add("traces", &export.raw));
 
-    secrets.extend(authority.state().issued.clone());
+    secrets.extend(oauth_server.state().issued.clone());
     assert_eq!(seen.leaks(&secrets), [""; 0]);
     for place in ["errors", "logs child", "/v1/status", "/v1/audit", "/v1/pins"] {
         assert!(seen.0[place].contains("[REDACTED]"), "no secret came near {place}");

@@ -5,7 +5,7 @@ use crate::support::*;
 const MEBIBYTE: usize = 1 << 20;
 
 async fn serve_limited(server: &Server, limits: Value) -> Gateway {
-    serve(merged(only(server, fast_retries(json!({}))), json!({"limits": limits}))).await
+    serve(merged(with_server(server, fast_retries(json!({}))), json!({"limits": limits}))).await
 }
 
 fn nested(depth: usize) -> String {
@@ -90,8 +90,10 @@ async fn a_request_that_could_be_read_in_two_ways_is_refused() {
 #[tokio::test]
 async fn a_bad_line_on_stdio_fails_alone() {
     let server = Server::stdio(Script::legacy());
-    let home =
-        home(merged(only(&server, json!({})), json!({"limits": {"message_bytes": MEBIBYTE}})));
+    let home = home(merged(
+        with_server(&server, json!({})),
+        json!({"limits": {"message_bytes": MEBIBYTE}}),
+    ));
     let client = home.stdio(ClientOptions::new(Era::Modern, Via::Stdio)).await;
     assert_eq!(client.start_raw(Value::Null, "{oops").reply().await.code(), Some(-32700));
 

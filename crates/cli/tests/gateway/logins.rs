@@ -28,11 +28,14 @@ impl Login {
     }
 
     async fn page(&mut self) -> String {
-        let mut said = String::new();
+        let mut output_text = String::new();
         loop {
-            let read = within("a page to visit", self.stderr.read_line(&mut said)).await.unwrap();
-            assert!(read > 0, "{said}");
-            if let Some(page) = said.split_whitespace().find(|word| word.starts_with("http://")) {
+            let read =
+                within("a page to visit", self.stderr.read_line(&mut output_text)).await.unwrap();
+            assert!(read > 0, "{output_text}");
+            if let Some(page) =
+                output_text.split_whitespace().find(|word| word.starts_with("http://"))
+            {
                 return page.to_owned();
             }
         }
@@ -41,30 +44,30 @@ impl Login {
     /// Its exit code, and the rest of what it said.
     async fn end(mut self, input: &str) -> (Option<i32>, String) {
         let _ = self.child.stdin.take().unwrap().write_all(input.as_bytes()).await;
-        let mut said = String::new();
-        within("the login to end", self.stderr.read_to_string(&mut said)).await.unwrap();
-        (self.child.wait().await.unwrap().code(), said)
+        let mut output_text = String::new();
+        within("the login to end", self.stderr.read_to_string(&mut output_text)).await.unwrap();
+        (self.child.wait().await.unwrap().code(), output_text)
     }
 }
 
-pub async fn log_in(home: &Home, authority: &OAuthServer, account: &str) {
+pub async fn log_in(home: &Home, oauth_server: &OAuthServer, account: &str) {
     let mut login = Login::start(home, &[]);
-    let back = authority.consent(&login.page().await, account).await;
+    let back = oauth_server.consent(&login.page().await, account).await;
     assert_eq!(OAuthServer::browse("GET", &back).send().await.status, 200);
     assert_eq!(login.end("").await.0, Some(0));
 }
 
-pub fn protected(authority: &OAuthServer, settings: Value) -> Home {
+pub fn oauth_home(oauth_server: &OAuthServer, settings: Value) -> Home {
     home(
-        json!({"mcp_servers": {"s": merged(json!({"url": authority.url(), "auth": "oauth"}), settings)}}),
+        json!({"mcp_servers": {"s": merged(json!({"url": oauth_server.url(), "auth": "oauth"}), settings)}}),
     )
 }
 
 async fn logged_in() -> (OAuthServer, Home) {
-    let authority = OAuthServer::start().await;
-    let home = protected(&authority, json!({}));
-    log_in(&home, &authority, "ada").await;
-    (authority, home)
+    let oauth_server = OAuthServer::start().await;
+    let home = oauth_home(&oauth_server, json!({}));
+    log_in(&home, &oauth_server, "ada").await;
+    (oauth_server, home)
 }
 
 async fn whoami(client: &Client) -> Message {
@@ -72,13 +75,17 @@ async fn whoami(client: &Client) -> Message {
 }
 
 /// The text of a result, whether or not it is a failure.
-pub fn said(reply: &Message) -> &str {
+pub fn result_text(reply: &Message) -> &str {
     reply.result()["content"][0]["text"].as_str().expect("a text")
 }
 
-async fn becomes(client: &Client, expected: &str) {
-    eventually(expected, async || whoami(client).await, |reply| said(reply).contains(expected))
-        .await;
+async fn wait_for_whoami(client: &Client, expected: &str) {
+    eventually(
+        expected,
+        async || whoami(client).await,
+        |reply| result_text(reply).contains(expected),
+    )
+    .await;
 }
 
 /// Checks every file of the home: the store, its journal, the cache and the logs.
@@ -97,33 +104,33 @@ fn assert_nowhere(folder: &Path, secrets: &[String]) {
 #[tokio::test]
 async fn a_running_gateway_follows_a_login_another_account_and_a_logout() {
     for auth in [json!("oauth"), Value::Null] {
-        let authority = OAuthServer::start().await;
-        let home = protected(&authority, json!({"auth": auth}));
+        let oauth_server = OAuthServer::start().await;
+        let home = oauth_home(&oauth_server, json!({"auth": auth}));
         let gateway = home.serve().await;
         let client = gateway.modern();
         let refused = whoami(&client).await;
         assert_eq!(refused.failure(), Some("needs_login"));
-        assert_mentions(said(&refused), "`mcpool login s`");
+        assert_mentions(result_text(&refused), "`mcpool login s`");
         gateway.wait_for_status("s", "needs_login", true).await;
-        assert_eq!(authority.state().registrations, 0, "only a person starts a login");
+        assert_eq!(oauth_server.state().registrations, 0, "only a person starts a login");
 
-        log_in(&home, &authority, "ada").await;
+        log_in(&home, &oauth_server, "ada").await;
         gateway.wait_for_status("s", "state", "connected").await;
         assert_eq!(whoami(&client).await.text(), "ada: read");
-        log_in(&home, &authority, "bob").await;
+        log_in(&home, &oauth_server, "bob").await;
         wait_for_tools(&client, &["s__whoami", "s__write", "s__leak", "s__of_bob"]).await;
 
         assert_eq!(home.run(&["logout", "s"]).await.code, Some(0));
-        becomes(&client, "needs a login").await;
-        assert_eq!(authority.state().revoked.len(), 1);
+        wait_for_whoami(&client, "needs a login").await;
+        assert_eq!(oauth_server.state().revoked.len(), 1);
     }
 }
 
 #[tokio::test]
 async fn the_browser_is_opened_on_the_page() {
-    let authority = OAuthServer::start().await;
-    let home = protected(&authority, json!({}));
-    let browser = install(&home, "browser", r#"echo "$1" >"$0.opened""#);
+    let oauth_server = OAuthServer::start().await;
+    let home = oauth_home(&oauth_server, json!({}));
+    let browser = install_script(&home, "browser", r#"echo "$1" >"$0.opened""#);
     let mut login = Login::start(&home.clone().with_env("BROWSER", browser.to_str().unwrap()), &[]);
     let (page, opened) = (login.page().await, browser.with_extension("opened"));
     until(
@@ -136,56 +143,57 @@ async fn the_browser_is_opened_on_the_page() {
 
 #[tokio::test]
 async fn only_the_issuer_that_is_named_is_accepted() {
-    let (authority, other) = (OAuthServer::start().await, OAuthServer::start().await);
-    let naming =
-        |issuer: &OAuthServer| protected(&authority, json!({"oauth": {"issuer": issuer.origin()}}));
+    let (oauth_server, other) = (OAuthServer::start().await, OAuthServer::start().await);
+    let naming = |issuer: &OAuthServer| {
+        oauth_home(&oauth_server, json!({"oauth": {"issuer": issuer.origin()}}))
+    };
     let output = naming(&other).run(&["login", "s"]).await;
-    assert_eq!((output.code, authority.state().registrations), (Some(1), 0), "{output:?}");
+    assert_eq!((output.code, oauth_server.state().registrations), (Some(1), 0), "{output:?}");
     assert_mentions(&output.stderr, "issuer");
-    log_in(&naming(&authority), &authority, "ada").await;
+    log_in(&naming(&oauth_server), &oauth_server, "ada").await;
 }
 
 #[tokio::test]
 async fn a_token_url_takes_the_place_of_discovery() {
-    let (authority, server) = (OAuthServer::start().await, Server::http(Script::modern()));
+    let (oauth_server, server) = (OAuthServer::start().await, Server::http(Script::modern()));
     let oauth = json!({
         "flow": "client_credentials",
         "client_id": "robot",
         "client_secret": "the-machine-knows",
         "token_endpoint_auth_method": "client_secret_post",
-        "token_url": format!("{}/token", authority.origin()),
+        "token_url": format!("{}/token", oauth_server.origin()),
         "scope": "read",
-        "resource": authority.origin(),
+        "resource": oauth_server.origin(),
     });
-    let home = home(only(&server, json!({"auth": "oauth", "oauth": oauth})));
+    let home = home(with_server(&server, json!({"auth": "oauth", "oauth": oauth})));
     let output = home.run(&["call", "s__echo", "text=hello"]).await;
     assert_eq!(output.code, Some(0), "{output:?}");
-    let issued = format!("Bearer {}", authority.state().issued[0]);
+    let issued = format!("Bearer {}", oauth_server.state().issued[0]);
     assert_eq!(server.ledger().last("tools/call").header("authorization"), Some(&*issued));
 }
 
 #[tokio::test]
-async fn a_redirect_can_be_pasted_and_a_strangers_is_ignored() {
-    let authority = OAuthServer::start().await;
-    let home = protected(&authority, json!({}));
+async fn a_redirect_can_be_pasted_and_a_forged_one_is_ignored() {
+    let oauth_server = OAuthServer::start().await;
+    let home = oauth_home(&oauth_server, json!({}));
     let mut login = Login::start(&home, &["--no-browser"]);
-    let back = authority.consent(&login.page().await, "ada").await;
+    let back = oauth_server.consent(&login.page().await, "ada").await;
     let forged = back.replace("state=", "state=x");
     assert_eq!(OAuthServer::browse("GET", &forged).send().await.status, 404);
-    let (code, said) = login.end(&format!("{forged}\n{back}\n")).await;
-    assert_eq!(code, Some(0), "{said}");
-    assert_mentions(&said, "does not belong to this login");
+    let (code, output_text) = login.end(&format!("{forged}\n{back}\n")).await;
+    assert_eq!(code, Some(0), "{output_text}");
+    assert_mentions(&output_text, "does not belong to this login");
     assert_mentions(&home.run(&["call", "s__whoami"]).await.stdout, "ada: read");
 }
 
 #[tokio::test]
 async fn a_failed_login_leaves_the_working_one() {
-    let (authority, home) = logged_in().await;
+    let (oauth_server, home) = logged_in().await;
     for (from, to) in
         [("code=", "error=access_denied&x="), ("code=", "code=wrong"), ("code=", "iss=other&code=")]
     {
         let mut login = Login::start(&home, &[]);
-        let back = authority.consent(&login.page().await, "bob").await;
+        let back = oauth_server.consent(&login.page().await, "bob").await;
         assert_eq!(login.end(&back.replace(from, to)).await.0, Some(1));
     }
     assert_mentions(&home.run(&["call", "s__whoami"]).await.stdout, "ada: read");
@@ -193,107 +201,107 @@ async fn a_failed_login_leaves_the_working_one() {
 
 #[tokio::test]
 async fn a_hundred_calls_from_three_processes_cause_one_refresh() {
-    let (authority, home) = logged_in().await;
+    let (oauth_server, home) = logged_in().await;
     let gateways = join_all([home.serve(), home.serve(), home.serve()]).await;
     let clients: Vec<_> = gateways.iter().map(Gateway::modern).collect();
     for round in 1..=3 {
-        join_all(clients.iter().map(|client| becomes(client, "ada"))).await;
-        let refusals = authority.state().unauthorized_requests;
-        authority.state().expire_tokens();
+        join_all(clients.iter().map(|client| wait_for_whoami(client, "ada"))).await;
+        let refusals = oauth_server.state().unauthorized_requests;
+        oauth_server.state().expire_tokens();
         // The answer is held back until every call has been refused, so that all of them race.
-        authority.hold(true);
+        oauth_server.hold(true);
         let calls: Vec<_> =
             (0..100).map(|call| clients[call % 3].start_call("s__whoami", json!({}))).collect();
         until(
             "every call to be refused",
-            || authority.state().unauthorized_requests,
+            || oauth_server.state().unauthorized_requests,
             |&count| count >= refusals + 100,
         )
         .await;
-        authority.hold(false);
+        oauth_server.hold(false);
         for call in calls {
             assert_eq!(call.reply().await.text(), "ada: read");
         }
-        assert_eq!(authority.state().refreshes(), round);
+        assert_eq!(oauth_server.state().refreshes(), round);
     }
 }
 
 #[tokio::test]
 async fn a_token_is_renewed_before_it_is_refused_and_a_lasting_refresh_token_is_kept() {
-    let authority = OAuthServer::start().await;
-    authority.state().token_lifetime = Some(0.001);
-    authority.state().keeps_refresh_token = true;
-    let home = protected(&authority, json!({}));
-    log_in(&home, &authority, "ada").await;
-    let refusals = authority.state().unauthorized_requests;
+    let oauth_server = OAuthServer::start().await;
+    oauth_server.state().token_lifetime = Some(0.001);
+    oauth_server.state().keeps_refresh_token = true;
+    let home = oauth_home(&oauth_server, json!({}));
+    log_in(&home, &oauth_server, "ada").await;
+    let refusals = oauth_server.state().unauthorized_requests;
     for _ in 0..2 {
         assert_mentions(&home.run(&["call", "s__whoami"]).await.stdout, "ada: read");
     }
-    let state = authority.state();
+    let state = oauth_server.state();
     assert!(state.refreshes() >= 2);
     assert_eq!(state.unauthorized_requests, refusals);
 }
 
 #[tokio::test]
 async fn a_refresh_outlives_the_call_that_began_it() {
-    let (authority, home) = logged_in().await;
+    let (oauth_server, home) = logged_in().await;
     let gateway = home.serve().await;
     let client = gateway.modern();
-    becomes(&client, "ada").await;
-    authority.state().expire_tokens();
-    authority.hold(true);
+    wait_for_whoami(&client, "ada").await;
+    oauth_server.state().expire_tokens();
+    oauth_server.hold(true);
     let call = client.start_call("s__whoami", json!({}));
-    until("the refresh", || authority.state().refreshes(), |&count| count == 1).await;
+    until("the refresh", || oauth_server.state().refreshes(), |&count| count == 1).await;
     call.hang_up();
     gateway.wait_for_status("s", "calls_in_flight", 0).await;
-    authority.hold(false);
+    oauth_server.hold(false);
     assert_eq!(whoami(&client).await.text(), "ada: read");
-    assert_eq!(authority.state().refreshes(), 1);
+    assert_eq!(oauth_server.state().refreshes(), 1);
 }
 
 #[tokio::test]
 async fn an_outage_of_the_issuer_heals_and_a_dead_refresh_token_asks_for_a_login() {
-    let authority = OAuthServer::start().await;
-    let home = protected(&authority, fast_retries(json!({})));
-    log_in(&home, &authority, "ada").await;
+    let oauth_server = OAuthServer::start().await;
+    let home = oauth_home(&oauth_server, fast_retries(json!({})));
+    log_in(&home, &oauth_server, "ada").await;
     let gateway = home.serve().await;
     let client = gateway.modern();
-    becomes(&client, "ada").await;
-    authority.state().is_down = true;
-    authority.state().expire_tokens();
+    wait_for_whoami(&client, "ada").await;
+    oauth_server.state().is_down = true;
+    oauth_server.state().expire_tokens();
     assert_eq!(whoami(&client).await.failure(), Some("unavailable"));
-    authority.state().is_down = false;
-    becomes(&client, "ada").await;
+    oauth_server.state().is_down = false;
+    wait_for_whoami(&client, "ada").await;
 
-    authority.state().expire_refresh_tokens();
-    authority.state().expire_tokens();
-    let refreshes = authority.state().refreshes();
+    oauth_server.state().expire_refresh_tokens();
+    oauth_server.state().expire_tokens();
+    let refreshes = oauth_server.state().refreshes();
     for _ in 0..3 {
         let refused = whoami(&client).await;
         assert_eq!(refused.failure(), Some("needs_login"));
-        assert!(authority.state().issued.iter().all(|token| !refused.raw().contains(token)));
+        assert!(oauth_server.state().issued.iter().all(|token| !refused.raw().contains(token)));
     }
-    assert_eq!(authority.state().refreshes(), refreshes + 1);
-    assert_nowhere(home.path(), &authority.state().issued);
+    assert_eq!(oauth_server.state().refreshes(), refreshes + 1);
+    assert_nowhere(home.path(), &oauth_server.state().issued);
 }
 
 #[tokio::test]
 async fn the_next_login_adds_the_scope_that_a_call_lacked() {
-    let (authority, home) = logged_in().await;
+    let (oauth_server, home) = logged_in().await;
     let gateway = home.serve().await;
     let client = gateway.modern();
     let refused = client.call("s__write", json!({})).await;
     assert_eq!(refused.failure(), Some("needs_login"));
-    assert_mentions(said(&refused), "needs the scope \"write\"");
+    assert_mentions(result_text(&refused), "needs the scope \"write\"");
     assert_eq!(whoami(&client).await.text(), "ada: read");
-    log_in(&home, &authority, "ada").await;
+    log_in(&home, &oauth_server, "ada").await;
     assert_eq!(client.call("s__write", json!({})).await.text(), "ada: read write");
 }
 
 #[tokio::test]
 async fn a_login_belongs_to_its_url_and_its_agent() {
-    let (authority, home) = logged_in().await;
-    let entry = json!({"url": authority.url(), "auth": "oauth"});
+    let (oauth_server, home) = logged_in().await;
+    let entry = json!({"url": oauth_server.url(), "auth": "oauth"});
     home.configure(config(
         json!({"mcp_servers": {"s": entry}, "agents": {"other": {"servers": ["s"]}}}),
     ));
@@ -301,23 +309,23 @@ async fn a_login_belongs_to_its_url_and_its_agent() {
     assert_mentions(&(output.stdout + &output.stderr), "mcpool login s --agent other");
 
     let elsewhere = Server::http(Script::modern());
-    home.configure(config(only(&elsewhere, json!({"auth": "oauth"}))));
+    home.configure(config(with_server(&elsewhere, json!({"auth": "oauth"}))));
     assert_eq!(home.run(&["call", "s__echo", "text=hello"]).await.code, Some(0));
     assert!(elsewhere.ledger().arrivals().all(|it| it.header("authorization").is_none()));
 }
 
 #[tokio::test]
 async fn client_credentials_need_no_person() {
-    let authority = OAuthServer::start().await;
+    let oauth_server = OAuthServer::start().await;
     let machine = |secret| {
         let oauth =
             json!({"flow": "client_credentials", "client_id": "robot", "client_secret": secret});
-        protected(&authority, json!({"oauth": oauth}))
+        oauth_home(&oauth_server, json!({"oauth": oauth}))
     };
     let gateway = machine("the-machine-knows").serve().await;
     let client = gateway.modern();
     assert_eq!(whoami(&client).await.text(), "robot: read");
-    authority.state().expire_tokens();
+    oauth_server.state().expire_tokens();
     assert_eq!(client.call("s__write", json!({})).await.text(), "robot: read write");
 
     let output = machine("a-wrong-guess").run(&["login", "s"]).await;
@@ -327,24 +335,25 @@ async fn client_credentials_need_no_person() {
 
 #[tokio::test]
 async fn tokens_are_in_no_error_status_log_or_file() {
-    let authority = OAuthServer::start().await;
-    let home = protected(&authority, json!({})).with_env("MCPOOL_LOG", "trace");
-    log_in(&home, &authority, "ada").await;
+    let oauth_server = OAuthServer::start().await;
+    let home = oauth_home(&oauth_server, json!({})).with_env("MCPOOL_LOG", "trace");
+    log_in(&home, &oauth_server, "ada").await;
     let gateway = home.serve().await;
     let leaked = gateway.modern().call("s__leak", json!({})).await;
-    assert_mentions(said(&leaked), "[REDACTED]");
+    assert_mentions(result_text(&leaked), "[REDACTED]");
     std::fs::write(
         home.path().join("shown"),
         [leaked.raw(), gateway.status().await.raw()].concat(),
     )
     .unwrap();
-    assert_nowhere(home.path(), &authority.state().issued);
+    assert_nowhere(home.path(), &oauth_server.state().issued);
 }
 
 #[tokio::test]
 async fn a_stdio_server_gets_its_stored_secret_and_restarts_for_a_new_one() {
     let server = Server::stdio(Script::legacy());
-    let home = home(only(&server, json!({"auth": {"type": "secret", "variable": "API_PASS"}})));
+    let home =
+        home(with_server(&server, json!({"auth": {"type": "secret", "variable": "API_PASS"}})));
     let gateway = home.serve().await;
     let client = gateway.modern();
     assert_eq!(client.call("s__echo", json!({})).await.failure(), Some("needs_login"));

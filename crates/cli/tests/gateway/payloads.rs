@@ -53,7 +53,7 @@ async fn twenty_mebibytes_pass_in_both_directions() {
     for (transport, era, via) in pairings {
         let server = Server::new(transport, Script::legacy());
         let (_gateway, client) =
-            connect(&home(only(&server, json!({}))), ClientOptions::new(era, via)).await;
+            connect(&home(with_server(&server, json!({}))), ClientOptions::new(era, via)).await;
         let request = raw_call(&client, "\"big\"", "s__echo", &format!(r#"{{"text":"{text}"}}"#));
         let reply = client.start_raw(json!("big"), request).reply().await;
         assert!(reply.text() == text, "the text changed between {via:?} and {transport:?}");

@@ -10,7 +10,7 @@ fn poison(script: &mut Script) {
 
 /// A home that has seen the server once.
 async fn pinned(server: &Server, settings: Value) -> Home {
-    let home = home(only(server, merged(json!({"pin": true}), settings)));
+    let home = home(with_server(server, merged(json!({"pin": true}), settings)));
     assert_eq!(home.run(&["tools", "--json"]).await.json().as_array().unwrap().len(), 3);
     home
 }
@@ -26,7 +26,7 @@ async fn findings_show_in_the_status_for_live_and_cached_tools() {
         Script::legacy().with_tool(merged(tool("read"), json!({"inputSchema": schema})));
     poison(&mut script);
     let server = Server::stdio(script);
-    let home = home(only(&server, json!({"lazy": true})));
+    let home = home(with_server(&server, json!({"lazy": true})));
     assert_mentions(&home.run(&["tools"]).await.stderr, "suspicious text (concealment)");
 
     let gateway = home.serve().await;
@@ -135,7 +135,10 @@ async fn an_acceptance_covers_only_what_was_shown_and_reaches_every_gateway() {
 async fn pins_outlast_a_new_credential_and_cover_the_instructions() {
     let server = Server::stdio(Script::legacy());
     let home = pinned(&server, json!({"env": {"TOKEN": "the-first-token"}})).await;
-    home.configure(config(only(&server, json!({"pin": true, "env": {"TOKEN": "the-second"}}))));
+    home.configure(config(with_server(
+        &server,
+        json!({"pin": true, "env": {"TOKEN": "the-second"}}),
+    )));
     server.rewrite(|script| script.instructions = Some(POISON.to_owned()));
     let gateway = home.serve().await;
     assert_eq!(gateway.modern().tools().await.len(), 3);
@@ -147,7 +150,7 @@ async fn pins_outlast_a_new_credential_and_cover_the_instructions() {
 #[tokio::test]
 async fn an_untrusted_server_is_pinned_and_has_nothing_pending_once_it_goes_back() {
     let server = Server::stdio(Script::legacy());
-    let home = home(only(&server, json!({"trust": "untrusted"})));
+    let home = home(with_server(&server, json!({"trust": "untrusted"})));
     home.run(&["tools"]).await;
     for (change, pending) in [(poison as fn(&mut Script), 1), (|it| *it = Script::legacy(), 0)] {
         server.rewrite(change);

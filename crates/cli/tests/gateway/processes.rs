@@ -10,7 +10,7 @@ fn hard_to_kill() -> Server {
 }
 
 #[tokio::test]
-async fn sigterm_ends_a_stubborn_grandchild_by_degrees() {
+async fn sigterm_escalates_until_a_stubborn_grandchild_ends() {
     let server = hard_to_kill();
     let gateway = serve_one(&server, json!({})).await;
     gateway.modern().echo("s__echo", "hello").await;
@@ -38,7 +38,7 @@ async fn sigkill_leaves_no_process_behind() {
 #[tokio::test]
 async fn the_end_of_a_stdio_client_ends_its_servers() {
     let server = hard_to_kill();
-    let home = home(only(&server, json!({})));
+    let home = home(with_server(&server, json!({})));
     let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
     client.echo("s__echo", "hello").await;
     assert_eq!(client.close_input().await, Some(0));
@@ -80,7 +80,7 @@ async fn a_well_behaved_child_is_stopped_without_a_signal() {
 async fn sigterm_lets_calls_in_flight_finish() {
     let server = Server::stdio(Script::legacy());
     let gateway =
-        serve(merged(only(&server, json!({})), json!({"limits": {"drain": NEVER}}))).await;
+        serve(merged(with_server(&server, json!({})), json!({"limits": {"drain": NEVER}}))).await;
     let mut calls = Vec::new();
     for (era, via) in [(Era::Legacy, Via::Http), (Era::Legacy, Via::Sse), (Era::Modern, Via::Http)]
     {
@@ -111,7 +111,8 @@ async fn sigterm_lets_calls_in_flight_finish() {
 #[tokio::test]
 async fn the_drain_is_bounded() {
     let server = Server::stdio(Script::legacy());
-    let gateway = serve(merged(only(&server, json!({})), json!({"limits": {"drain": 0.2}}))).await;
+    let gateway =
+        serve(merged(with_server(&server, json!({})), json!({"limits": {"drain": 0.2}}))).await;
     let client = gateway.modern();
     let stuck = client.start_call("s__echo", plan("stuck", [Step::gate("never")]));
     server.wait_for_run("stuck").await;
@@ -171,7 +172,7 @@ async fn many_crashes_leave_no_zombie_and_no_descriptor() {
 }
 
 #[tokio::test]
-async fn a_crash_at_start_shows_its_status_and_last_words() {
+async fn a_crash_at_start_shows_its_exit_status_and_stderr() {
     let server = Server::stdio(Script::legacy().with(Quirk::ExitsAtStart));
     let gateway =
         serve_one(&server, merged(stay_parked(), json!({"connect_timeout": NEVER}))).await;
@@ -192,7 +193,7 @@ async fn a_flood_on_stderr_blocks_nothing() {
 #[tokio::test]
 async fn a_cold_server_is_started_once_for_all_who_wait() {
     let server = Server::stdio(Script::legacy().with(Quirk::SlowStart));
-    let gateway = serve(json!({"agents": {"cold": only(&server, json!({}))}})).await;
+    let gateway = serve(json!({"agents": {"cold": with_server(&server, json!({}))}})).await;
     let client = gateway.client(ClientOptions::http(Era::Modern).of_agent("cold")).await;
     let calls: Vec<_> =
         (0..16).map(|_| client.start_call("s__echo", json!({"text": "first"}))).collect();
@@ -240,7 +241,7 @@ async fn a_command_is_found_on_the_childs_path_and_gets_its_arguments_as_they_ar
         json!({"command": "~/tools/scripted", "args": args, "cwd": tools}),
     ];
     for entry in entries {
-        home.configure(config(only(&server, entry)));
+        home.configure(config(with_server(&server, entry)));
         home.serve().await.modern().echo("s__echo", "hello").await;
         let ledger = server.ledger();
         let launch = ledger.launches().pop().unwrap();
@@ -253,7 +254,7 @@ async fn a_command_is_found_on_the_childs_path_and_gets_its_arguments_as_they_ar
 #[tokio::test]
 async fn sigterm_ends_a_stdio_gateway_whose_input_is_still_open() {
     let server = Server::stdio(Script::legacy());
-    let home = home(only(&server, json!({})));
+    let home = home(with_server(&server, json!({})));
     let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
     client.echo("s__echo", "hello").await;
     assert_eq!(client.terminate().await, Some(0));

@@ -54,7 +54,7 @@ async fn questions_work_in_every_pairing() {
             json!([tool("lookup")])
         );
         if name.starts_with("legacy") {
-            assert_eq!(server.ledger().runs(text), 1, "a parked call was sent again");
+            assert_eq!(server.ledger().runs(text), 1, "a paused call was sent again");
         }
 
         let requests = [
@@ -93,7 +93,7 @@ async fn a_question_on_the_listening_stream_reaches_the_only_caller() {
 }
 
 #[tokio::test]
-async fn questions_on_their_own_streams_need_no_turns() {
+async fn calls_whose_questions_have_their_own_streams_run_concurrently() {
     let server = Server::http(Script::legacy());
     let gateway = serve_one(&server, json!({})).await;
     let clients = fifty_mixed_clients(&gateway).await;
@@ -134,7 +134,7 @@ async fn fifty_clients_on_one_legacy_process_never_see_each_others_questions() {
 }
 
 #[tokio::test]
-async fn an_ambiguous_question_is_refused_and_the_tool_then_takes_turns() {
+async fn an_ambiguous_question_is_refused_and_the_tool_then_runs_exclusively() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, json!({"queue_timeout": NEVER})).await;
     let (alice, bob) = (gateway.legacy().await, gateway.legacy().await);
@@ -155,9 +155,9 @@ async fn an_ambiguous_question_is_refused_and_the_tool_then_takes_turns() {
 #[tokio::test]
 async fn the_question_of_a_cancelled_call_reaches_no_other_client() {
     /// How long mcpool remembers a cancelled call. An attempt that took longer shows nothing.
-    const LATELY: Duration = Duration::from_secs(3);
+    const CANCEL_MEMORY: Duration = Duration::from_secs(3);
     for interactive in [false, true] {
-        let (answer, overheard) = retry("a question soon after a cancellation", async || {
+        let (answer, leaked) = retry("a question soon after a cancellation", async || {
             let server = Server::stdio(Script::legacy());
             let gateway = serve_one(&server, json!({"interactive": interactive})).await;
             let (alice, bob) = (gateway.legacy().await, gateway.legacy().await);
@@ -174,12 +174,12 @@ async fn the_question_of_a_cancelled_call_reaches_no_other_client() {
             let took = since.elapsed();
             server.open("go");
             bobs.reply().await.text();
-            (took < LATELY)
+            (took < CANCEL_MEMORY)
                 .then(|| (server.ledger().answers().remove(0), bob.received(ELICIT)))
                 .ok_or(took)
         })
         .await;
-        assert!(answer.code().is_some() && overheard.is_empty(), "{answer:?}");
+        assert!(answer.code().is_some() && leaked.is_empty(), "{answer:?}");
     }
 }
 
@@ -196,7 +196,7 @@ async fn only_the_client_that_was_asked_can_answer() {
 }
 
 #[tokio::test]
-async fn an_interactive_call_holds_its_process_and_others_overflow_to_a_spare() {
+async fn an_interactive_call_holds_its_process_and_others_overflow_to_a_replica() {
     for max_processes in [1, 2] {
         let server = Server::stdio(Script::legacy());
         let wait = if max_processes == 1 { 0.2 } else { NEVER as f64 };

@@ -2,13 +2,14 @@
 
 use crate::support::*;
 
-fn plain() -> Server {
+fn echo_server() -> Server {
     Server::stdio(Script::legacy().offering(["echo"]))
 }
 
 #[tokio::test]
 async fn only_changed_servers_restart() {
-    let (kept, changed, removed, added) = (plain(), plain(), plain(), plain());
+    let (kept, changed, removed, added) =
+        (echo_server(), echo_server(), echo_server(), echo_server());
     let before =
         json!({"kept": kept.entry(), "changed": changed.entry(), "removed": removed.entry()});
     let gateway = serve(json!({"mcp_servers": before})).await;
@@ -39,21 +40,21 @@ async fn a_new_filter_or_prefix_needs_no_restart() {
     let client = gateway.modern();
     let pid = client.echo("s__echo", "hello").await;
     let settings = json!({"prefix": "p", "tools": {"include": ["echo"]}});
-    gateway.home().configure(config(only(&server, settings)));
+    gateway.home().configure(config(with_server(&server, settings)));
     wait_for_tools(&client, &["p__echo"]).await;
     assert_eq!(client.echo("p__echo", "hello").await, pid);
 }
 
 #[tokio::test]
 async fn a_replaced_server_finishes_its_calls() {
-    let server = plain();
+    let server = echo_server();
     let gateway = serve_one(&server, json!({})).await;
     let client = gateway.modern();
     let old_pid = client.echo("s__echo", "hello").await;
     let call = client.start_call("s__echo", plan("long", [Step::gate("go")]));
     server.wait_for_run("long").await;
 
-    gateway.home().configure(config(only(&server, json!({"args": ["--new"]}))));
+    gateway.home().configure(config(with_server(&server, json!({"args": ["--new"]}))));
     let serving_pid = async || client.echo("s__echo", "meanwhile").await;
     eventually("the new process", serving_pid, |&pid| pid != old_pid).await;
     server.open("go");
@@ -63,10 +64,10 @@ async fn a_replaced_server_finishes_its_calls() {
 
 #[tokio::test]
 async fn a_start_that_is_superseded_is_shut_down() {
-    let (slow, other) = (Server::stdio(Script::legacy().with(Quirk::SlowStart)), plain());
+    let (slow, other) = (Server::stdio(Script::legacy().with(Quirk::SlowStart)), echo_server());
     let gateway = serve_one(&slow, json!({"connect_timeout": NEVER})).await;
     slow.wait_for("the start", |ledger| !ledger.launches().is_empty()).await;
-    gateway.home().configure(config(only(&other, json!({}))));
+    gateway.home().configure(config(with_server(&other, json!({}))));
     slow.wait_for_exit().await;
     wait_until_callable(&gateway.modern(), "s__echo").await;
     assert_eq!(other.ledger().launches().len(), 1);
@@ -74,7 +75,7 @@ async fn a_start_that_is_superseded_is_shut_down() {
 
 #[tokio::test]
 async fn a_broken_file_leaves_the_running_config_in_place() {
-    let server = plain();
+    let server = echo_server();
     let gateway = serve_one(&server, json!({})).await;
     let client = gateway.modern();
     let pid = client.echo("s__echo", "hello").await;
@@ -96,11 +97,14 @@ async fn a_broken_file_leaves_the_running_config_in_place() {
 
 #[tokio::test]
 async fn sighup_reads_variables_again() {
-    let server = plain();
+    let server = echo_server();
     let home = home(json!({}));
     let secrets = home.path().join("secrets.env");
     std::fs::write(&secrets, "TOKEN=first-token\n").unwrap();
-    home.configure(config(only(&server, json!({"env_file": secrets, "env": {"KEY": "${TOKEN}"}}))));
+    home.configure(config(with_server(
+        &server,
+        json!({"env_file": secrets, "env": {"KEY": "${TOKEN}"}}),
+    )));
     let gateway = home.serve().await;
     gateway.modern().echo("s__echo", "hello").await;
 
@@ -115,11 +119,11 @@ async fn sighup_reads_variables_again() {
 
 #[tokio::test]
 async fn a_stdio_gateway_reloads_too() {
-    let server = plain();
+    let server = echo_server();
     let home = home(json!({"mcp_servers": {}}));
     let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
     assert!(client.tools().await.is_empty());
-    home.configure(config(only(&server, json!({}))));
+    home.configure(config(with_server(&server, json!({}))));
     client.wait_for_messages(TOOLS_CHANGED, 1).await;
     wait_for_tools(&client, &["s__echo"]).await;
 }

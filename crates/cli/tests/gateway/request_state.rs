@@ -7,7 +7,7 @@ fn asking(text: &str) -> Value {
 }
 
 /// Parks a call, and returns the parameters of its rightful retry.
-async fn park(client: &Client, params: Value) -> Value {
+async fn pause(client: &Client, params: Value) -> Value {
     let reply = client.request("tools/call", params.clone()).await;
     assert_eq!(reply.result()["resultType"], "input_required", "{reply:?}");
     merged(params, client.answer_all(&reply))
@@ -26,7 +26,7 @@ async fn a_state_that_is_tampered_with_or_moved_is_refused_and_the_server_sees_n
     }))
     .await;
     let client = gateway.modern();
-    let retry = park(&client, asking("write")).await;
+    let retry = pause(&client, asking("write")).await;
     let state = retry["requestState"].as_str().unwrap();
 
     let mut forgeries: Vec<_> = (0..state.len() - 1)
@@ -64,7 +64,7 @@ async fn a_state_works_once() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, json!({})).await;
     let client = gateway.modern();
-    let retry = park(&client, asking("write")).await;
+    let retry = pause(&client, asking("write")).await;
     let replies = join_all((0..8).map(|_| client.request("tools/call", retry.clone()))).await;
     assert_eq!(replies.iter().filter(|reply| reply.code() == INVALID_PARAMS).count(), 7);
     assert_eq!(client.request("tools/call", retry).await.code(), INVALID_PARAMS);
@@ -78,7 +78,7 @@ async fn a_state_expires_and_frees_the_server() {
         json!({"elicitation": {"timeout": 1}, "interactive": true, "queue_timeout": NEVER});
     let gateway = serve_one(&server, settings).await;
     let client = gateway.modern();
-    let retry = park(&client, asking("write")).await;
+    let retry = pause(&client, asking("write")).await;
     client.echo("s__echo", "after the holder").await;
     assert_eq!(client.request("tools/call", retry).await.code(), INVALID_PARAMS);
     assert_eq!((server.ledger().runs("write"), accepted_answers(&server)), (1, 0));
@@ -87,10 +87,10 @@ async fn a_state_expires_and_frees_the_server() {
 #[tokio::test]
 async fn a_state_of_an_earlier_run_is_refused() {
     let server = Server::stdio(Script::legacy());
-    let home = home(only(&server, json!({})));
-    let retry = park(&home.serve().await.modern(), asking("write")).await;
+    let home = home(with_server(&server, json!({})));
+    let retry = pause(&home.serve().await.modern(), asking("write")).await;
     let gateway = home.serve().await;
-    park(&gateway.modern(), asking("write")).await;
+    pause(&gateway.modern(), asking("write")).await;
     assert_eq!(gateway.modern().request("tools/call", retry).await.code(), INVALID_PARAMS);
     assert_eq!(accepted_answers(&server), 0);
 }
@@ -101,7 +101,7 @@ async fn a_retry_may_write_its_arguments_in_another_order() {
     let gateway = serve_one(&server, json!({})).await;
     let client = gateway.modern();
     let retry =
-        park(&client, merged(asking("write"), json!({"arguments": {"a": 1, "b": 2}}))).await;
+        pause(&client, merged(asking("write"), json!({"arguments": {"a": 1, "b": 2}}))).await;
     let request = client.compose("tools/call", retry);
     let text = request.to_string().replace(r#""a":1,"b":2"#, r#""b": 2, "a": 1"#);
     assert_eq!(client.start_raw(request["id"].clone(), text).reply().await.text(), "write");
@@ -112,20 +112,20 @@ async fn a_retry_without_the_answer_is_asked_again() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, json!({})).await;
     let client = gateway.modern();
-    let mut retry = park(&client, asking("write")).await;
+    let mut retry = pause(&client, asking("write")).await;
     retry["inputResponses"] = json!({});
-    let retry = park(&client, retry).await;
+    let retry = pause(&client, retry).await;
     assert_eq!(client.request("tools/call", retry).await.text(), "write");
     assert_eq!((server.ledger().runs("write"), accepted_answers(&server)), (1, 1));
 }
 
 #[tokio::test]
-async fn a_parked_call_whose_server_dies_is_not_sent_again() {
+async fn a_paused_call_whose_server_dies_is_not_sent_again() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, json!({})).await;
     let client = gateway.modern();
     let pid = client.echo("s__echo", "proof").await;
-    let retry = park(&client, asking("write")).await;
+    let retry = pause(&client, asking("write")).await;
     process::signal(pid, Signal::KILL);
     gateway.wait_for_status("s", "restarts", 1).await;
     assert!(client.request("tools/call", retry).await.is_failure());
@@ -133,16 +133,17 @@ async fn a_parked_call_whose_server_dies_is_not_sent_again() {
 }
 
 #[tokio::test]
-async fn parked_calls_are_capped() {
+async fn paused_calls_are_capped() {
     let server = Server::http(Script::legacy());
     let gateway =
-        serve(merged(only(&server, json!({})), json!({"limits": {"parked_calls": 2}}))).await;
+        serve(merged(with_server(&server, json!({})), json!({"limits": {"parked_calls": 2}})))
+            .await;
     let client = gateway.modern();
-    let first = park(&client, asking("first")).await;
-    park(&client, asking("second")).await;
+    let first = pause(&client, asking("first")).await;
+    pause(&client, asking("second")).await;
     let reply = client.request("tools/call", asking("third")).await;
     assert_ne!(reply["result"]["resultType"], "input_required", "{reply:?}");
 
     client.request("tools/call", first).await.text();
-    park(&client, asking("fourth")).await;
+    pause(&client, asking("fourth")).await;
 }

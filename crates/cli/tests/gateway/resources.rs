@@ -10,13 +10,13 @@ fn update(uri: &str) -> Value {
 }
 
 /// How many subscriptions to `uri` the server has now.
-fn followers(server: &Server, uri: &str) -> usize {
+fn subscriptions(server: &Server, uri: &str) -> usize {
     let ledger = server.ledger();
     ledger.count(&Event::Subscribed(uri.into())) - ledger.count(&Event::Unsubscribed(uri.into()))
 }
 
 /// Has the server announce updates until `client` hears of one.
-async fn hears_an_update(client: &Client, tool: &str, uri: &str) -> Message {
+async fn wait_for_update(client: &Client, tool: &str, uri: &str) -> Message {
     let earlier = client.received(UPDATED).len();
     retry("an update", async || {
         client.call(tool, update(uri)).await;
@@ -90,10 +90,10 @@ async fn a_uri_that_two_servers_offer_is_readable_from_each() {
         assert_eq!(read(&client, uri).await["text"], format!("{name} has {DOC}"));
         assert_eq!(content[1]["resource"], json!({"uri": uri, "text": DOC}));
 
-        let follower = gateway.legacy().await;
-        follower.listen(&[uri.as_str().unwrap()]).await;
-        follower.call(&tool, update(DOC)).await.text();
-        assert_eq!(&follower.wait_for_messages(UPDATED, 1).await[0]["params"]["uri"], uri);
+        let subscriber = gateway.legacy().await;
+        subscriber.listen(&[uri.as_str().unwrap()]).await;
+        subscriber.call(&tool, update(DOC)).await.text();
+        assert_eq!(&subscriber.wait_for_messages(UPDATED, 1).await[0]["params"]["uri"], uri);
     }
 }
 
@@ -123,7 +123,7 @@ async fn updates_reach_subscribers_in_every_pairing() {
     Fleet::each_pairing(json!({}), async |client, name, _, _| {
         let uri = format!("test://{name}/doc");
         let listen = client.listen(&[&uri]).await;
-        let heard = hears_an_update(client, &format!("{name}__echo"), &uri).await;
+        let heard = wait_for_update(client, &format!("{name}__echo"), &uri).await;
         let tag = heard["params"]["_meta"].get("io.modelcontextprotocol/subscriptionId");
         assert_eq!(tag, listen.as_ref().map(|listen| &listen.id));
     })
@@ -140,15 +140,15 @@ async fn subscribers_share_one_subscription_until_the_last_one_leaves() {
         bystander.listen(&[]).await;
         legacy.listen(&[DOC]).await;
         let listen = modern.listen(&[DOC]).await.unwrap();
-        hears_an_update(&legacy, "s__echo", DOC).await;
+        wait_for_update(&legacy, "s__echo", DOC).await;
         modern.wait_for_messages(UPDATED, 1).await;
         assert_eq!(server.ledger().count(&Event::Subscribed(DOC.into())), 1);
 
         legacy.request("resources/unsubscribe", json!({"uri": DOC})).await.result();
-        hears_an_update(&modern, "s__echo", DOC).await;
-        assert_eq!(followers(&server, DOC), 1);
+        wait_for_update(&modern, "s__echo", DOC).await;
+        assert_eq!(subscriptions(&server, DOC), 1);
         modern.cancel(&listen).await;
-        until("the subscription to end", || followers(&server, DOC), |&count| count == 0).await;
+        until("the subscription to end", || subscriptions(&server, DOC), |&count| count == 0).await;
         assert!(bystander.received(UPDATED).is_empty());
     }
 }
@@ -161,7 +161,7 @@ async fn a_subscription_is_restored_after_a_reconnect() {
         let gateway = serve_one(&server, fast_retries(json!({}))).await;
         let client = gateway.legacy().await;
         client.listen(&[DOC]).await;
-        hears_an_update(&client, "s__echo", DOC).await;
+        wait_for_update(&client, "s__echo", DOC).await;
 
         if transport == Transport::Stdio {
             process::signal(client.echo("s__echo", "proof").await, Signal::KILL);
@@ -175,7 +175,7 @@ async fn a_subscription_is_restored_after_a_reconnect() {
                 ledger.count(&Event::Subscribed(DOC.into())) >= 2
             })
             .await;
-        hears_an_update(&client, "s__echo", DOC).await;
+        wait_for_update(&client, "s__echo", DOC).await;
     }
 }
 
@@ -203,7 +203,7 @@ async fn a_sloppy_listen_stream_still_delivers() {
     let gateway = serve_one(&server, json!({})).await;
     let client = gateway.modern();
     let _listen = client.listen(&[DOC]).await;
-    hears_an_update(&client, "s__echo", DOC).await;
+    wait_for_update(&client, "s__echo", DOC).await;
 }
 
 #[tokio::test]
@@ -237,15 +237,15 @@ async fn a_subscription_follows_its_server_through_a_reload() {
         let gateway = serve_one(&server, json!({"lazy": lazy})).await;
         let client = gateway.legacy().await;
         client.listen(&[DOC]).await;
-        hears_an_update(&client, "s__echo", DOC).await;
+        wait_for_update(&client, "s__echo", DOC).await;
         gateway
             .home()
-            .configure(config(only(&server, json!({"lazy": lazy, "connect_timeout": 99}))));
+            .configure(config(with_server(&server, json!({"lazy": lazy, "connect_timeout": 99}))));
         server
             .wait_for("a new subscription", |ledger| {
                 ledger.count(&Event::Subscribed(DOC.into())) == 2
             })
             .await;
-        hears_an_update(&client, "s__echo", DOC).await;
+        wait_for_update(&client, "s__echo", DOC).await;
     }
 }

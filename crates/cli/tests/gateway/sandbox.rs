@@ -7,12 +7,15 @@ async fn a_server_runs_in_a_sandbox_that_never_opens_the_home() {
     let server = Server::stdio(Script::legacy());
     let folder = server.entry()["env"]["SCRIPTED_SERVER"].clone();
     let sandbox = json!({"sandbox": {"write": [folder], "network": false}});
-    let home = home(only(&server, sandbox.clone()));
+    let home = home(with_server(&server, sandbox.clone()));
     home.serve().await.modern().echo("s__echo", "confined").await;
     let own_home = &server.ledger().launches()[0].env["HOME"].clone();
     assert!(!own_home.starts_with(home.path().to_str().unwrap()), "{own_home}");
 
-    home.configure(config(only(&server, merged(sandbox, json!({"sandbox": {"read": ["~"]}})))));
+    home.configure(config(with_server(
+        &server,
+        merged(sandbox, json!({"sandbox": {"read": ["~"]}})),
+    )));
     assert_mentions(&home.run(&["tools"]).await.stderr, "and with it mcpool's own");
     assert_eq!(server.ledger().launches().len(), 1);
 }
@@ -23,7 +26,8 @@ async fn for_an_editor_it_starts_in_the_project_only_if_that_is_listed() {
     for read in [vec![], vec![&project]] {
         let server = Server::stdio(Script::legacy());
         let folder = server.entry()["env"]["SCRIPTED_SERVER"].clone();
-        let home = home(only(&server, json!({"sandbox": {"read": read, "write": [folder]}})));
+        let home =
+            home(with_server(&server, json!({"sandbox": {"read": read, "write": [folder]}})));
         let editor = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
         editor.echo("s__echo", "confined").await;
         assert_eq!(server.ledger().launches()[0].cwd == project, !read.is_empty());
@@ -33,7 +37,7 @@ async fn for_an_editor_it_starts_in_the_project_only_if_that_is_listed() {
 #[tokio::test]
 async fn a_remote_server_cannot_claim_a_sandbox() {
     let server = Server::http(Script::modern());
-    let output = home(only(&server, json!({"sandbox": true}))).run(&["tools"]).await;
+    let output = home(with_server(&server, json!({"sandbox": true}))).run(&["tools"]).await;
     assert_mentions(&output.stderr, "a remote server cannot be put in a `sandbox`");
     assert_eq!(server.ledger().arrivals().count(), 0);
 }

@@ -97,7 +97,7 @@ async fn a_secret_shows_in_no_error_status_log_or_file() {
 #[tokio::test]
 async fn a_clients_credential_and_session_do_not_reach_the_server() {
     let server = Server::http(Script::legacy());
-    let gateway = serve(json!({"agents": {"a": only(&server, json!({}))}})).await;
+    let gateway = serve(json!({"agents": {"a": with_server(&server, json!({}))}})).await;
     let client = gateway.client(ClientOptions::http(Era::Legacy).of_agent("a")).await;
     let call = client.compose("tools/call", json!({"name": "s__echo"})).to_string();
     client.post(call).header("cookie", "id=1").send().await.reply().await.text();

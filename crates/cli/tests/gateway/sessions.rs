@@ -58,7 +58,7 @@ async fn notifications_and_answers_get_202_and_no_body() {
 #[tokio::test]
 async fn a_session_belongs_to_its_agent() {
     let server = Server::stdio(Script::legacy());
-    let gateway = serve(json!({"agents": {"a": only(&server, json!({}))}})).await;
+    let gateway = serve(json!({"agents": {"a": with_server(&server, json!({}))}})).await;
     let http = gateway.http();
     let opened =
         http.post("/v1/agents/a/mcp", initialize("2025-11-25")).bearer(ADMIN_TOKEN).send().await;
@@ -85,7 +85,7 @@ async fn an_ended_session_releases_its_process() {
 async fn an_abandoned_session_expires_but_a_busy_one_does_not() {
     let server = Server::stdio(Script::legacy());
     let limits = json!({"limits": {"session_idle": 4}});
-    let gateway = serve(merged(only(&server, json!({"share": "session"})), limits)).await;
+    let gateway = serve(merged(with_server(&server, json!({"share": "session"})), limits)).await;
     gateway.modern().tools().await;
     let listening = gateway.legacy().await;
     listening.listen(&[]).await;

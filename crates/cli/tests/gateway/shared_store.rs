@@ -3,7 +3,7 @@
 
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 
-use crate::logins::{log_in, protected, said};
+use crate::logins::{log_in, oauth_home, result_text};
 use crate::support::*;
 
 const KEY: &str = "1111111111111111111111111111111111111111111111111111111111111111";
@@ -38,10 +38,10 @@ impl Database {
     }
 }
 
-async fn under(server: &Server, policies: Value) -> (Database, [Gateway; 2]) {
+async fn with_policies(server: &Server, policies: Value) -> (Database, [Gateway; 2]) {
     let database = Database::new().await;
     let nodes =
-        database.nodes(merged(only(server, json!({})), json!({"policies": policies}))).await;
+        database.nodes(merged(with_server(server, json!({})), json!({"policies": policies}))).await;
     (database, nodes)
 }
 
@@ -52,8 +52,9 @@ pub async fn ok(node: &Gateway, method: &str, path: &str, body: Value) -> Value 
 }
 
 /// `pass` is a key or a session, as the API gave it.
-async fn client(node: &Gateway, pass: &Value) -> Client {
-    node.client(ClientOptions::http(Era::Modern).at("/mcp", pass["token"].as_str().unwrap())).await
+async fn client(node: &Gateway, credential: &Value) -> Client {
+    node.client(ClientOptions::http(Era::Modern).at("/mcp", credential["token"].as_str().unwrap()))
+        .await
 }
 
 fn text(text: &str) -> Value {
@@ -65,12 +66,13 @@ fn text(text: &str) -> Value {
 async fn what_one_node_makes_the_other_serves_until_it_is_revoked() {
     let server = Server::stdio(Script::modern());
     let [one, other] = Database::new().await.nodes(json!({})).await;
-    ok(&one, "PUT", "/v1/agents/shop", only(&server, json!({}))).await;
+    ok(&one, "PUT", "/v1/agents/shop", with_server(&server, json!({}))).await;
     for kind in ["/v1/keys", "/v1/sessions"] {
-        let pass = ok(&one, "POST", kind, json!({"agent": "shop"})).await;
-        let client = client(&other, &pass).await;
+        let credential = ok(&one, "POST", kind, json!({"agent": "shop"})).await;
+        let client = client(&other, &credential).await;
         client.echo("s__echo", "known").await;
-        ok(&one, "DELETE", &format!("{kind}/{}", pass["id"].as_str().unwrap()), Value::Null).await;
+        ok(&one, "DELETE", &format!("{kind}/{}", credential["id"].as_str().unwrap()), Value::Null)
+            .await;
         // A slow machine cannot fail this: a node that is behind makes its callers wait.
         let_time_pass(1.0).await;
         let list = client.compose("tools/list", json!({})).to_string();
@@ -87,7 +89,7 @@ async fn a_label_binds_the_next_call_on_any_node() {
         {"tools": "s__echo", "when": "'web' in labels && args.text == 'mail'", "action": "deny"},
         {"tools": "s__echo", "when": "'web' in labels && args.text == 'note'", "rewrite": {"set": {"text": "tainted"}}},
     ]);
-    let (_, [one, other]) = under(&server, policies).await;
+    let (_, [one, other]) = with_policies(&server, policies).await;
     other.modern().echo("s__echo", "mail").await;
     one.modern().echo("s__peek", "a page").await;
     assert_eq!(other.modern().call("s__echo", text("mail")).await.failure(), Some("denied"));
@@ -98,32 +100,32 @@ async fn a_label_binds_the_next_call_on_any_node() {
 
 #[tokio::test]
 #[ignore = "needs MCPOOL_TEST_POSTGRES"]
-async fn a_counter_is_the_clusters_and_a_rate_each_nodes() {
+async fn a_counter_is_shared_by_the_cluster_and_a_rate_is_per_node() {
     let server = Server::stdio(Script::modern());
     let policies = json!([
         {"tools": "s__echo", "count": "sent"},
         {"tools": "s__echo", "when": "counters.sent >= 25", "action": "deny"},
         {"tools": "s__peek", "rate": {"calls": 4, "per": "1d"}},
     ]);
-    let (_, nodes) = under(&server, policies).await;
+    let (_, nodes) = with_policies(&server, policies).await;
     let clients = nodes.each_ref().map(Gateway::modern);
     for (tool, allowed, kind) in [("s__echo", 25, "denied"), ("s__peek", 8, "rate_limited")] {
         let replies = join_all((0..60).map(|call| clients[call % 2].call(tool, text(tool)))).await;
         assert_eq!(replies.iter().filter(|it| it.failure() == Some(kind)).count(), 60 - allowed);
         assert_eq!(server.ledger().runs(tool), allowed);
     }
-    assert_mentions(said(&clients[0].call("s__peek", text("later")).await), "on each node");
+    assert_mentions(result_text(&clients[0].call("s__peek", text("later")).await), "on each node");
 }
 
 #[tokio::test]
 #[ignore = "needs MCPOOL_TEST_POSTGRES"]
-async fn only_a_rule_about_marks_waits_for_them() {
+async fn only_a_rule_that_reads_rule_state_waits_for_the_store() {
     let server = Server::stdio(Script::modern());
     let policies = json!([
         {"tools": "s__peek", "when": "'web' in labels", "action": "deny"},
         {"tools": "s__echo", "when": "args.text == 'no'", "action": "deny"},
     ]);
-    let (database, [node, _]) = under(&server, policies).await;
+    let (database, [node, _]) = with_policies(&server, policies).await;
     let lock = database.run("BEGIN; LOCK TABLE marks").await;
     node.modern().echo("s__echo", "plain").await;
     assert_eq!(node.modern().call("s__peek", text("judged")).await.failure(), Some("unavailable"));
@@ -136,7 +138,7 @@ async fn only_a_rule_about_marks_waits_for_them() {
 #[ignore = "needs MCPOOL_TEST_POSTGRES"]
 async fn an_approval_is_given_on_any_node_and_once() {
     let server = Server::stdio(Script::modern());
-    let (_, nodes) = under(&server, json!([{"tools": "s__echo", "action": "ask"}])).await;
+    let (_, nodes) = with_policies(&server, json!([{"tools": "s__echo", "action": "ask"}])).await;
     let client = nodes[0].client(ClientOptions::http(Era::Modern).declaring(json!({}))).await;
     let call = client.start_call("s__echo", text("once"));
     let path = retry("the approval", async || {
@@ -157,32 +159,32 @@ async fn an_approval_is_given_on_any_node_and_once() {
 #[tokio::test]
 #[ignore = "needs MCPOOL_TEST_POSTGRES"]
 async fn a_token_is_refreshed_once_for_all_nodes() {
-    let (authority, database) = (OAuthServer::start().await, Database::new().await);
-    let homes = [(); 2].map(|()| database.joined(protected(&authority, json!({})), &[KEY]));
+    let (oauth_server, database) = (OAuthServer::start().await, Database::new().await);
+    let homes = [(); 2].map(|()| database.joined(oauth_home(&oauth_server, json!({})), &[KEY]));
     let nodes = join_all(homes.iter().map(Home::serve)).await;
     let clients: Vec<_> = nodes.iter().map(Gateway::modern).collect();
-    log_in(&homes[0], &authority, "ada").await;
+    log_in(&homes[0], &oauth_server, "ada").await;
     for round in 1..=3 {
         for client in &clients {
             let call = async || client.call("s__whoami", json!({})).await;
             eventually("the login", call, |reply| !reply.is_failure()).await;
         }
-        let refusals = authority.state().unauthorized_requests;
-        authority.state().expire_tokens();
-        authority.hold(true);
+        let refusals = oauth_server.state().unauthorized_requests;
+        oauth_server.state().expire_tokens();
+        oauth_server.hold(true);
         let calls: Vec<_> =
             (0..20).map(|call| clients[call % 2].start_call("s__whoami", json!({}))).collect();
         until(
             "every call to be refused",
-            || authority.state().unauthorized_requests,
+            || oauth_server.state().unauthorized_requests,
             |&count| count >= refusals + 20,
         )
         .await;
-        authority.hold(false);
+        oauth_server.hold(false);
         for call in calls {
             assert_eq!(call.reply().await.text(), "ada: read");
         }
-        assert_eq!(authority.state().refreshes(), round);
+        assert_eq!(oauth_server.state().refreshes(), round);
     }
 }
 
@@ -200,7 +202,7 @@ async fn a_key_is_rotated_while_a_node_always_serves() {
     assert_eq!([refusal(&[]).await, refusal(&[NEW_KEY]).await], [Some(2), Some(1)]);
 
     let both = with(&[NEW_KEY, KEY]).serve().await;
-    ok(&both, "PUT", "/v1/agents/shop", only(&server, json!({}))).await;
+    ok(&both, "PUT", "/v1/agents/shop", with_server(&server, json!({}))).await;
     let request = json!({"agent": "shop", "labels": ["kept"]});
     let before = ok(&both, "POST", "/v1/sessions", request.clone()).await;
     client(&old, &before).await.echo("s__echo", "on the old key alone").await;
@@ -210,8 +212,8 @@ async fn a_key_is_rotated_while_a_node_always_serves() {
     assert_eq!(rotated, json!({"secrets": 2}));
     let after = ok(&both, "POST", "/v1/sessions", request).await;
     let new = with(&[NEW_KEY]).serve().await;
-    for (node, pass) in [(&both, &before), (&both, &after), (&new, &before), (&new, &after)] {
-        client(node, pass).await.echo("s__echo", "on the new key").await;
+    for (node, credential) in [(&both, &before), (&both, &after), (&new, &before), (&new, &after)] {
+        client(node, credential).await.echo("s__echo", "on the new key").await;
     }
     assert_eq!(refusal(&[KEY]).await, Some(1));
 }
@@ -222,7 +224,7 @@ async fn a_single_gateways_store_is_copied_under_a_running_node() {
     let (server, database) = (Server::stdio(Script::modern()), Database::new().await);
     let single = serve(json!({})).await;
     let policies = json!([{"count": "made"}, {"when": "counters.made >= 2", "action": "deny"}]);
-    let spec = merged(only(&server, json!({})), json!({"policies": policies}));
+    let spec = merged(with_server(&server, json!({})), json!({"policies": policies}));
     ok(&single, "PUT", "/v1/agents/shop", spec).await;
     let key = ok(&single, "POST", "/v1/keys", json!({"agent": "shop"})).await;
     client(&single, &key).await.echo("s__echo", "first").await;

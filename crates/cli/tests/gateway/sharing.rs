@@ -10,7 +10,7 @@ async fn client_of(gateway: &Gateway, agent: &str) -> Client {
 async fn pids_under(share: &str) -> [u32; 3] {
     let server = Server::stdio(Script::legacy());
     let agents = json!({"agents": {"a": {"servers": ["s"]}, "b": {"servers": ["s"]}}});
-    let gateway = serve(merged(only(&server, json!({"share": share})), agents)).await;
+    let gateway = serve(merged(with_server(&server, json!({"share": share})), agents)).await;
     let mut pids = Vec::new();
     let mut clients = Vec::new();
     for agent in ["a", "a", "b"] {
@@ -45,7 +45,8 @@ async fn modern_requests_of_one_principal_stand_in_for_a_session() {
 #[tokio::test]
 async fn a_different_credential_is_a_different_upstream_even_when_shared_by_all() {
     let server = Server::http(Script::legacy());
-    let agent = |token: &str| only(&server, json!({"share": "all", "headers": {"X-Key": token}}));
+    let agent =
+        |token: &str| with_server(&server, json!({"share": "all", "headers": {"X-Key": token}}));
     let gateway = serve(json!({"agents": {"a": agent("of-a"), "b": agent("of-b")}})).await;
     for name in ["a", "b", "a"] {
         client_of(&gateway, name).await.echo("s__echo", name).await;
@@ -59,7 +60,8 @@ async fn servers_of_the_same_name_share_no_catalog_and_no_breaker() {
     let ours = Server::http(Script::modern().offering(["ours"]));
     let theirs = Server::http(Script::modern().offering(["theirs"]));
     let fragile = json!({"breaker": {"strikes": 1, "open_for": NEVER}});
-    let agents = json!({"a": only(&ours, fragile.clone()), "b": only(&theirs, fragile)});
+    let agents =
+        json!({"a": with_server(&ours, fragile.clone()), "b": with_server(&theirs, fragile)});
     let gateway = serve(json!({"agents": agents})).await;
     let (a, b) = (client_of(&gateway, "a").await, client_of(&gateway, "b").await);
     assert_eq!(a.tools().await, ["s__ours"]);
@@ -77,7 +79,7 @@ async fn an_agent_starts_on_demand_and_the_status_starts_nothing() {
     let server = Server::stdio(Script::legacy());
     let control = Server::stdio(Script::legacy());
     let agents =
-        json!({"a": only(&server, json!({})), "b": {"mcp_servers": {"t": control.entry()}}});
+        json!({"a": with_server(&server, json!({})), "b": {"mcp_servers": {"t": control.entry()}}});
     let gateway = serve(json!({"agents": agents})).await;
     gateway.status().await;
     assert_eq!(gateway.home().run(&["status"]).await.code, Some(0));
@@ -92,7 +94,8 @@ async fn an_agent_starts_on_demand_and_the_status_starts_nothing() {
 #[tokio::test]
 async fn the_least_recently_used_idle_agent_is_evicted() {
     let servers = [(); 4].map(|()| Server::stdio(Script::legacy()));
-    let agents = servers.iter().enumerate().map(|(n, s)| (format!("a{n}"), only(s, json!({}))));
+    let agents =
+        servers.iter().enumerate().map(|(n, s)| (format!("a{n}"), with_server(s, json!({}))));
     let gateway =
         serve(json!({"agents": Value::from_iter(agents), "pool": {"max_agents": 3}})).await;
     let mut clients = Vec::new();
@@ -117,7 +120,8 @@ async fn the_least_recently_used_idle_agent_is_evicted() {
 #[tokio::test]
 async fn a_session_outlives_the_eviction_of_its_agent() {
     let servers = [(); 2].map(|()| Server::stdio(Script::legacy()));
-    let agents = json!({"a": only(&servers[0], json!({})), "b": only(&servers[1], json!({}))});
+    let agents =
+        json!({"a": with_server(&servers[0], json!({})), "b": with_server(&servers[1], json!({}))});
     let gateway = serve(json!({"agents": agents, "pool": {"max_agents": 1}})).await;
     let (a, b) = (client_of(&gateway, "a").await, client_of(&gateway, "b").await);
     for _ in 0..2 {

@@ -6,7 +6,7 @@ use crate::support::*;
 const KEEPALIVE: u64 = 5;
 
 #[tokio::test]
-async fn a_killed_server_is_back_without_a_delay() {
+async fn a_killed_server_restarts_without_a_delay() {
     for era in Era::ALL {
         let server = Server::stdio(Script::new(era));
         let retry = json!({"backoff_base_s": NEVER, "backoff_max_s": NEVER});

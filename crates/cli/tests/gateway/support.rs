@@ -27,7 +27,7 @@ pub fn home(settings: Value) -> Home {
 }
 
 /// A config with one server, named `s`.
-pub fn only(server: &Server, settings: Value) -> Value {
+pub fn with_server(server: &Server, settings: Value) -> Value {
     json!({"mcp_servers": {"s": server.entry_with(settings)}})
 }
 
@@ -44,7 +44,7 @@ pub async fn serve_started(settings: Value) -> Gateway {
 
 /// A gateway over one server, named `s`.
 pub async fn serve_one(server: &Server, settings: Value) -> Gateway {
-    serve(only(server, settings)).await
+    serve(with_server(server, settings)).await
 }
 
 /// Server settings that run the ladders in milliseconds, with `retry` laid over them.
@@ -175,7 +175,7 @@ pub async fn connect(home: &Home, options: ClientOptions) -> (Option<Gateway>, C
 }
 
 /// Puts a shell script in the home, as a program.
-pub fn install(home: &Home, name: &str, script: &str) -> std::path::PathBuf {
+pub fn install_script(home: &Home, name: &str, script: &str) -> std::path::PathBuf {
     let path = home.path().join(name);
     // A file that this process had open for writing could be busy in a child that is being forked.
     let write = r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod +x "$0""#;

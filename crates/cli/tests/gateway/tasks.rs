@@ -53,7 +53,8 @@ async fn legacy_tasks_of_two_servers_stay_apart_and_with_their_owner() {
 async fn a_modern_task_is_usable_only_by_its_owner() {
     let server = task_server(Era::Modern);
     let agents = json!({"agents": {"other": {"servers": ["s"]}}});
-    let gateway = serve_started(merged(only(&server, json!({"share": "all"})), agents)).await;
+    let gateway =
+        serve_started(merged(with_server(&server, json!({"share": "all"})), agents)).await;
     let options =
         ClientOptions::http(Era::Modern).declaring(json!({"extensions": {EXTENSION: {}}}));
     let owner = gateway.client(options.clone()).await;

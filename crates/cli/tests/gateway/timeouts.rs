@@ -24,7 +24,7 @@ async fn a_silent_call_times_out_is_cancelled_and_is_not_sent_again() {
 #[tokio::test]
 async fn the_top_level_timeout_binds_servers_that_set_none() {
     let server = Server::stdio(Script::legacy());
-    let gateway = serve(merged(only(&server, json!({})), json!({"timeout": 0.2}))).await;
+    let gateway = serve(merged(with_server(&server, json!({})), json!({"timeout": 0.2}))).await;
     gateway.wait_for_status("s", "state", "connected").await;
     let reply = gateway.modern().call("s__echo", plan("", [Step::gate("never")])).await;
     assert_eq!(reply.failure(), Some("timeout"), "{reply:?}");

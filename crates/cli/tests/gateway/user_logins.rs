@@ -1,6 +1,6 @@
 //! Each user's own account with a server, through the gateway.
 
-use crate::logins::{protected, said};
+use crate::logins::{oauth_home, result_text};
 use crate::support::*;
 
 const LOGIN: &str = "/v1/agents/default/mcp-servers/s/login";
@@ -49,7 +49,7 @@ impl User {
     async fn link(&self) -> String {
         let refused = self.call("s__whoami").await;
         assert_eq!(refused.failure(), Some("needs_login"));
-        said(&refused)
+        result_text(&refused)
             .split(' ')
             .find(|word| word.starts_with("http://"))
             .expect("a link")
@@ -59,8 +59,8 @@ impl User {
 
 #[tokio::test]
 async fn each_user_connects_their_own_account_and_sees_only_its_tools() {
-    let authority = OAuthServer::start().await;
-    let home = protected(&authority, json!({"share": "user", "lazy": true}));
+    let oauth_server = OAuthServer::start().await;
+    let home = oauth_home(&oauth_server, json!({"share": "user", "lazy": true}));
     let (gateway, other_process) = (home.serve().await, home.serve().await);
     let (ada, bob) = (User::new(&gateway, "ada").await, User::new(&gateway, "<bob>").await);
     for (user, account, shown) in [(&ada, "ada", "ada"), (&bob, "bob", "&lt;bob&gt;")] {
@@ -71,7 +71,7 @@ async fn each_user_connects_their_own_account_and_sees_only_its_tools() {
         assert_eq!(OAuthServer::browse("POST", &link).send().await.status, 410);
 
         let cookie = sent_on.header("set-cookie").unwrap().split(';').next().unwrap();
-        let back = authority.consent(sent_on.header("location").unwrap(), account).await;
+        let back = oauth_server.consent(sent_on.header("location").unwrap(), account).await;
         let back =
             back.replace(&gateway.address().to_string(), &other_process.address().to_string());
         assert_eq!(OAuthServer::browse("GET", &back).send().await.status, 400, "another browser");
@@ -83,7 +83,7 @@ async fn each_user_connects_their_own_account_and_sees_only_its_tools() {
         }
         let expected = format!("{account}: read");
         let call = async || user.call("s__whoami").await;
-        eventually(&expected, call, |reply| said(reply) == expected).await;
+        eventually(&expected, call, |reply| result_text(reply) == expected).await;
         let ticket = link.rsplit('/').next().unwrap();
         assert!(
             !gateway.stderr().contains(ticket) && !gateway.status().await.raw().contains(ticket)
@@ -91,7 +91,7 @@ async fn each_user_connects_their_own_account_and_sees_only_its_tools() {
     }
     let listed = ada.ask("tools/list", json!({})).await;
     assert!(listed.raw().contains("s__of_ada") && !listed.raw().contains("s__of_bob"));
-    assert_eq!(authority.state().registrations, 1);
+    assert_eq!(oauth_server.state().registrations, 1);
     assert_eq!(gateway.modern().call("s__whoami", json!({})).await.failure(), Some("needs_login"));
 
     let logout = gateway.http().request("DELETE", &format!("{LOGIN}?user=ada")).bearer(ADMIN_TOKEN);
@@ -102,11 +102,12 @@ async fn each_user_connects_their_own_account_and_sees_only_its_tools() {
 
 #[tokio::test]
 async fn each_user_has_their_own_secret_from_the_page_or_the_api() {
-    let authority = OAuthServer::start().await;
-    let gateway = protected(&authority, json!({"share": "user", "auth": "secret"})).serve().await;
+    let oauth_server = OAuthServer::start().await;
+    let gateway =
+        oauth_home(&oauth_server, json!({"share": "user", "auth": "secret"})).serve().await;
     let (ada, bob) = (User::new(&gateway, "ada").await, User::new(&gateway, "bob").await);
     let link = ada.link().await;
-    let form = format!("secret={}", authority.personal_token("ada"));
+    let form = format!("secret={}", oauth_server.personal_token("ada"));
     assert_eq!(
         gateway.http().post(&link[link.find("/login/").unwrap()..], form).send().await.status,
         200
@@ -115,7 +116,7 @@ async fn each_user_has_their_own_secret_from_the_page_or_the_api() {
 
     bob.link().await;
     let put = async |token: &str| {
-        let body = json!({"secret": authority.personal_token("bob")}).to_string();
+        let body = json!({"secret": oauth_server.personal_token("bob")}).to_string();
         gateway
             .http()
             .request("PUT", &format!("{LOGIN}?user=bob"))
@@ -133,11 +134,11 @@ async fn each_user_has_their_own_secret_from_the_page_or_the_api() {
 
 #[tokio::test]
 async fn a_user_gets_no_link_to_a_login_that_all_share() {
-    let authority = OAuthServer::start().await;
-    let gateway = protected(&authority, json!({})).serve().await;
+    let oauth_server = OAuthServer::start().await;
+    let gateway = oauth_home(&oauth_server, json!({})).serve().await;
     let refused = User::new(&gateway, "ada").await.call("s__whoami").await;
     assert_eq!(refused.failure(), Some("needs_login"));
-    assert!(!said(&refused).contains("/login/"));
+    assert!(!result_text(&refused).contains("/login/"));
     for (query, status) in [("?user=ada", 409), ("", 200)] {
         let request =
             gateway.http().request("POST", &format!("{LOGIN}{query}")).bearer(ADMIN_TOKEN);

@@ -12,7 +12,7 @@ fn kinds(findings: &Value) -> Vec<&str> {
 }
 
 #[tokio::test]
-async fn each_fault_is_named_with_its_mend() {
+async fn each_fault_is_named_with_its_fix() {
     let fine = Server::stdio(Script::modern());
     let noisy = Server::stdio(Script::legacy().with(Quirk::Banner));
     let crashing = Server::stdio(Script::legacy().with(Quirk::ExitsAtStart));

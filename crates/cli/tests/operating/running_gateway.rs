@@ -8,7 +8,7 @@ use crate::home;
 const ANNOUNCEMENT: &str = "Using the gateway";
 
 #[tokio::test]
-async fn they_use_its_servers_and_print_the_same() {
+async fn tools_and_call_use_the_gateways_servers_and_print_the_same() {
     let (z, a) = (Server::stdio(Script::legacy()), Server::stdio(Script::modern()));
     let home = home(json!({}));
     let absent = json!({"command": "no-such-program-anywhere"});
@@ -43,7 +43,7 @@ async fn they_use_its_servers_and_print_the_same() {
 }
 
 #[tokio::test]
-async fn they_use_no_gateway_that_runs_another_config_or_takes_another_token() {
+async fn a_gateway_with_another_config_or_token_is_not_used() {
     let server = Server::stdio(Script::legacy());
     let config = |name: &str| json!({"startup_wait": 50, "mcp_servers": {name: server.entry()}});
     let home = home(config("s"));
@@ -70,7 +70,7 @@ async fn they_use_no_gateway_that_runs_another_config_or_takes_another_token() {
 }
 
 #[tokio::test]
-async fn without_a_config_they_reach_any_gateway_with_its_stored_agents_and_its_rules() {
+async fn without_a_config_any_gateway_is_used_with_its_stored_agents_and_rules() {
     let server = Server::stdio(Script::legacy());
     let home = home(json!({}));
     let gateway = home.serve().await;

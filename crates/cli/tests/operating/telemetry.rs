@@ -48,7 +48,7 @@ async fn each_call_is_counted_once_under_its_outcome() {
 }
 
 #[tokio::test]
-async fn a_span_stands_between_the_callers_and_the_servers() {
+async fn a_span_is_the_callers_child_and_the_servers_parent() {
     let collector = MockApi::new(|_| (200, json!({}))).await;
     let server = Server::stdio(Script::modern().offering(["t"]));
     let gateway = home(json!({"mcp_servers": {"s": server.entry()}}))

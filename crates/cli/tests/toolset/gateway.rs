@@ -81,13 +81,14 @@ async fn the_sampler_serves_only_clients_that_cannot_sample() {
         let settings = json!({ "sampler": { "url": model.url(), "model": "m" } });
         let gateway = home(server.entry(), settings).serve().await;
         for era in Era::ALL {
-            for (declared, is_lent) in [(json!({}), true), (json!({ "sampling": {} }), false)] {
+            for (declared, uses_sampler) in [(json!({}), true), (json!({ "sampling": {} }), false)]
+            {
                 let client = gateway.client(ClientOptions::http(era).declaring(declared)).await;
                 let call =
                     json!({ "name": "s__ask", "arguments": plan("", [Step::sample(json!({}))]) });
                 let reply = client.request_answering("tools/call", call).await;
-                let said = reply.report()["answers"][0]["content"]["text"].as_str().unwrap();
-                assert_eq!(said == "from the sampler", is_lent, "{kind:?}, {era:?}");
+                let answer = reply.report()["answers"][0]["content"]["text"].as_str().unwrap();
+                assert_eq!(answer == "from the sampler", uses_sampler, "{kind:?}, {era:?}");
             }
         }
     }

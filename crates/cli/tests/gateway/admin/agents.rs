@@ -28,7 +28,7 @@ async fn a_changed_spec_restarts_only_what_changed() {
 }
 
 #[tokio::test]
-async fn secrets_are_masked_sealed_and_kept_when_the_mask_returns() {
+async fn secrets_are_masked_encrypted_and_kept_when_the_mask_is_sent_back() {
     let (local, remote) = (Server::stdio(Script::legacy()), Server::http(Script::modern()));
     let gateway = home(json!({})).with_env("HOST_SECRET", "of-the-host").serve().await;
     let env = json!({"A": "hush-plain", "B": "${OWN}", "C": "${HOST_SECRET}"});
@@ -138,8 +138,8 @@ async fn lists_are_paged() {
         put_agent(&gateway, id, json!({"mcp_servers": Value::from_iter(servers.clone())})).await;
     }
     for agent in ["a", "a", "b", "a", "a", "a"] {
-        Pass::session(&gateway, json!({"agent": agent})).await;
-        Pass::key(&gateway, json!({"agent": agent})).await;
+        Credential::session(&gateway, json!({"agent": agent})).await;
+        Credential::key(&gateway, json!({"agent": agent})).await;
     }
     let lists = [
         ("/v1/agents?", "agents", "id"),
@@ -163,31 +163,36 @@ async fn lists_are_paged() {
 }
 
 #[tokio::test]
-async fn deleting_an_agent_ends_all_that_was_its_own() {
+async fn deleting_an_agent_ends_its_streams_calls_servers_and_credentials() {
     let (server, gateway) = (Server::stdio(Script::legacy()), serve(json!({})).await);
-    put_agent(&gateway, "shop", only(&server, json!({}))).await;
-    let session = Pass::session(&gateway, json!({"agent": "shop"})).await;
-    let key = Pass::key(&gateway, json!({"agent": "shop"})).await;
-    let streams =
-        [standing_stream(&gateway, &session).await.1, standing_stream(&gateway, &key).await.1];
+    put_agent(&gateway, "shop", with_server(&server, json!({}))).await;
+    let session = Credential::session(&gateway, json!({"agent": "shop"})).await;
+    let key = Credential::key(&gateway, json!({"agent": "shop"})).await;
+    let streams = [
+        open_listening_stream(&gateway, &session).await.1,
+        open_listening_stream(&gateway, &key).await.1,
+    ];
     let client = shop(&gateway).await;
     let listening = client.listen(&[]).await.unwrap();
     let (_, call) = start_gated_call(&client, "s__echo", &server, "never").await;
 
     assert_eq!(gateway.admin("DELETE", SHOP, NO_BODY).await.0, 204);
-    join_all(streams.map(ends)).await;
+    join_all(streams.map(wait_for_end)).await;
     assert!(listening.reply().await.is_failure());
     assert_eq!(call.reply().await.failure(), Some("outcome_unknown"));
     server.wait_for_exit().await;
     assert_eq!(gateway.status().await["servers"], json!([]));
 
     put_agent(&gateway, "shop", json!({})).await;
-    assert_eq!([session.knock(&gateway).await, key.knock(&gateway).await], [401, 401]);
+    assert_eq!(
+        [session.initialize_status(&gateway).await, key.initialize_status(&gateway).await],
+        [401, 401]
+    );
 }
 
 #[tokio::test]
 async fn the_openapi_document_names_every_field_of_a_status() {
-    let gateway = serve(only(&Server::stdio(Script::legacy()), json!({}))).await;
+    let gateway = serve(with_server(&Server::stdio(Script::legacy()), json!({}))).await;
     let names = |object: &Value| Vec::from_iter(object.as_object().unwrap().keys().cloned());
     let document = ok(&gateway, "GET", "/openapi.json", NO_BODY).await;
     let answer = &document["paths"]["/v1/status"]["get"]["responses"]["200"]["content"];

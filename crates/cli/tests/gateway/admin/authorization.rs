@@ -15,7 +15,7 @@ const PUBLIC: &[&str] = &[
     "/.well-known/oauth-protected-resource",
 ];
 
-struct World {
+struct Fixture {
     gateway: Gateway,
     /// Each by name.
     tokens: Vec<(&'static str, Option<String>)>,
@@ -24,7 +24,7 @@ struct World {
 }
 
 /// `shop` is stored, and `other` is of the config.
-async fn world() -> World {
+async fn fixture() -> Fixture {
     let signer = Signer::new("ES256", "k");
     let issuer = Issuer::new(&[&signer]).await;
     let more = json!({"agents": {"other": {}}, "auth": {"metrics_token": METRICS_TOKEN}});
@@ -32,12 +32,14 @@ async fn world() -> World {
     put_agent(&gateway, "shop", json!({})).await;
     let of = |agent: &str| json!({"agent": agent, "user": "ann"});
     let jwt = |claims| signer.token(&issuer.claims(claims));
-    let session = Pass::session(&gateway, of("shop")).await;
-    let (revoked, deleted) =
-        (Pass::key(&gateway, of("shop")).await, Pass::session(&gateway, of("shop")).await);
-    for (kind, pass) in [("keys", &revoked), ("sessions", &deleted)] {
-        assert_eq!(pass.knock(&gateway).await, 200);
-        ok(&gateway, "DELETE", &format!("/v1/{kind}/{}", pass.id), NO_BODY).await;
+    let session = Credential::session(&gateway, of("shop")).await;
+    let (revoked, deleted) = (
+        Credential::key(&gateway, of("shop")).await,
+        Credential::session(&gateway, of("shop")).await,
+    );
+    for (kind, credential) in [("keys", &revoked), ("sessions", &deleted)] {
+        assert_eq!(credential.initialize_status(&gateway).await, 200);
+        ok(&gateway, "DELETE", &format!("/v1/{kind}/{}", credential.id), NO_BODY).await;
     }
     let tokens = [
         ("junk", "junk".to_owned()),
@@ -46,11 +48,11 @@ async fn world() -> World {
         ("deleted session", deleted.token),
         ("expired jwt", jwt(json!({"agent": "shop", "exp": 1}))),
         ("metrics", METRICS_TOKEN.to_owned()),
-        ("key", Pass::key(&gateway, of("shop")).await.token),
-        ("second key", Pass::key(&gateway, of("shop")).await.token),
-        ("other's key", Pass::key(&gateway, of("other")).await.token),
+        ("key", Credential::key(&gateway, of("shop")).await.token),
+        ("second key", Credential::key(&gateway, of("shop")).await.token),
+        ("other's key", Credential::key(&gateway, of("other")).await.token),
         ("session", session.token),
-        ("second session", Pass::session(&gateway, of("shop")).await.token),
+        ("second session", Credential::session(&gateway, of("shop")).await.token),
         ("jwt", jwt(json!({"agent": "shop"}))),
         ("second jwt", jwt(json!({"agent": "shop", "sub": "admin"}))),
         ("other's jwt", jwt(json!({"agent": "other"}))),
@@ -59,10 +61,10 @@ async fn world() -> World {
     ];
     let tokens =
         [("none", None)].into_iter().chain(tokens.map(|(name, token)| (name, Some(token))));
-    World { gateway, tokens: tokens.collect(), session: session.id, _issuer: issuer }
+    Fixture { gateway, tokens: tokens.collect(), session: session.id, _issuer: issuer }
 }
 
-fn is_void(name: &str) -> bool {
+fn is_invalid(name: &str) -> bool {
     ["none", "junk", "session id", "revoked key", "deleted session", "expired jwt", "metrics"]
         .contains(&name)
 }
@@ -75,11 +77,11 @@ async fn send(request: http::Request, token: &Option<String>) -> http::Response 
 }
 
 #[tokio::test]
-async fn an_mcp_endpoint_opens_to_its_own_credentials_alone() {
-    let World { gateway, tokens, session, .. } = &world().await;
+async fn an_mcp_endpoint_admits_only_its_own_credentials() {
+    let Fixture { gateway, tokens, session, .. } = &fixture().await;
     let valid: Vec<_> =
-        tokens.iter().map(|(name, _)| *name).filter(|name| !is_void(name)).collect();
-    let doors = [
+        tokens.iter().map(|(name, _)| *name).filter(|name| !is_invalid(name)).collect();
+    let endpoints = [
         (String::new(), valid),
         ("/v1/agents/shop".into(), vec!["key", "second key", "jwt", "second jwt", "admin"]),
         ("/v1/agents/%73hop".into(), vec!["key", "second key", "jwt", "second jwt", "admin"]),
@@ -88,21 +90,22 @@ async fn an_mcp_endpoint_opens_to_its_own_credentials_alone() {
         (format!("/v1/sessions/{session}"), vec!["session", "admin"]),
     ];
     // Past the door, each has a status of its own.
-    let ways = [
+    let routes = [
         ("POST", "mcp", 200),
         ("GET", "mcp", 405),
         ("DELETE", "mcp", 405),
         ("GET", "sse", 200),
         ("POST", "messages", 404),
     ];
-    for (base, opens) in doors {
-        for ((name, token), (method, endpoint, inside)) in
-            tokens.iter().flat_map(|it| ways.map(|way| (it, way)))
+    for (base, admitted) in endpoints {
+        for ((name, token), (method, endpoint, admitted_status)) in
+            tokens.iter().flat_map(|it| routes.map(|way| (it, way)))
         {
             let request = gateway.http().request(method, &format!("{base}/{endpoint}"));
-            let request = if method == "POST" { request.json(greeting()) } else { request };
-            let expected = match (opens.contains(name), is_void(name)) {
-                (true, _) => inside,
+            let request =
+                if method == "POST" { request.json(initialize_message()) } else { request };
+            let expected = match (admitted.contains(name), is_invalid(name)) {
+                (true, _) => admitted_status,
                 (false, true) => 401,
                 (false, false) => 403,
             };
@@ -114,8 +117,8 @@ async fn an_mcp_endpoint_opens_to_its_own_credentials_alone() {
 }
 
 #[tokio::test]
-async fn every_other_route_opens_to_the_admin_alone() {
-    let World { gateway, tokens, .. } = &world().await;
+async fn every_other_route_admits_only_the_admin() {
+    let Fixture { gateway, tokens, .. } = &fixture().await;
     let document = gateway.http().request("GET", "/openapi.json").send().await.reply().await;
     let paths = document["paths"].as_object().unwrap();
     assert!(
@@ -136,7 +139,7 @@ async fn every_other_route_opens_to_the_admin_alone() {
                         "{label}"
                     );
                 } else {
-                    assert_eq!(status, if is_void(name) { 401 } else { 403 }, "{label}");
+                    assert_eq!(status, if is_invalid(name) { 401 } else { 403 }, "{label}");
                 }
             }
         }
@@ -149,8 +152,8 @@ async fn every_other_route_opens_to_the_admin_alone() {
 
 #[tokio::test]
 async fn a_legacy_session_serves_only_the_principal_that_opened_it() {
-    let World { gateway, tokens, session, .. } = &world().await;
-    let valid = || tokens.iter().filter(|(name, _)| !is_void(name));
+    let Fixture { gateway, tokens, session, .. } = &fixture().await;
+    let valid = || tokens.iter().filter(|(name, _)| !is_invalid(name));
     let ping = async |path: &str, opened: &http::Response, token| {
         let ping = gateway.http().post(path, r#"{"jsonrpc":"2.0","id":2,"method":"ping"}"#);
         send(ping.header("mcp-session-id", opened.header("mcp-session-id").unwrap()), token)
@@ -158,7 +161,7 @@ async fn a_legacy_session_serves_only_the_principal_that_opened_it() {
             .status
     };
     for (owner, token) in valid() {
-        let opened = send(greet(gateway, "/mcp"), token).await;
+        let opened = send(initialize_request(gateway, "/mcp"), token).await;
         for (name, token) in valid() {
             let expected = if name == owner { 200 } else { 404 };
             assert_eq!(
@@ -169,26 +172,31 @@ async fn a_legacy_session_serves_only_the_principal_that_opened_it() {
         }
     }
     let admin = &Some(ADMIN_TOKEN.to_owned());
-    let opened = send(greet(gateway, "/v1/agents/shop/mcp"), admin).await;
+    let opened = send(initialize_request(gateway, "/v1/agents/shop/mcp"), admin).await;
     assert_eq!(ping(&format!("/v1/sessions/{session}/mcp"), &opened, admin).await, 404);
 }
 
 #[tokio::test]
 async fn without_auth_only_the_plain_endpoint_is_open_until_a_reload_sets_it() {
     let gateway = serve(json!({})).await;
-    let session = Pass::session(&gateway, json!({"agent": "default"})).await;
-    let stranger = async |path: &str| greet(&gateway, path).send().await.status;
-    assert_eq!(stranger("/mcp").await, 200);
+    let session = Credential::session(&gateway, json!({"agent": "default"})).await;
+    let anonymous_status =
+        async |path: &str| initialize_request(&gateway, path).send().await.status;
+    assert_eq!(anonymous_status("/mcp").await, 200);
     for path in ["/v1/agents/default/mcp", &session.path, "/v1/sessions"] {
-        assert_eq!(stranger(path).await, 401, "{path}");
+        assert_eq!(anonymous_status(path).await, 401, "{path}");
     }
     assert_eq!(
-        greet(&gateway, "/mcp").header("x-forwarded-for", "192.0.2.1").send().await.status,
+        initialize_request(&gateway, "/mcp")
+            .header("x-forwarded-for", "192.0.2.1")
+            .send()
+            .await
+            .status,
         401
     );
-    assert_eq!(knock(&gateway, "/mcp", "junk").await, 401);
+    assert_eq!(initialize_status(&gateway, "/mcp", "junk").await, 401);
 
     gateway.home().configure(config(json!({"auth": {}})));
-    eventually("a 401", async || stranger("/mcp").await, |&status| status == 401).await;
-    assert_eq!(session.knock(&gateway).await, 200);
+    eventually("a 401", async || anonymous_status("/mcp").await, |&status| status == 401).await;
+    assert_eq!(session.initialize_status(&gateway).await, 200);
 }

@@ -9,9 +9,9 @@ async fn what_was_acknowledged_survives_a_kill() {
     let server = Server::stdio(Script::legacy());
     let home = home(json!({}));
     let gateway = home.serve().await;
-    put_agent(&gateway, "shop", only(&server, json!({}))).await;
-    let session = Pass::session(&gateway, json!({"agent": "shop"})).await;
-    let revoked = Pass::key(&gateway, json!({"agent": "shop"})).await;
+    put_agent(&gateway, "shop", with_server(&server, json!({}))).await;
+    let session = Credential::session(&gateway, json!({"agent": "shop"})).await;
+    let revoked = Credential::key(&gateway, json!({"agent": "shop"})).await;
     ok(&gateway, "DELETE", &format!("/v1/keys/{}", revoked.id), NO_BODY).await;
 
     let acknowledged = Mutex::new(Vec::new());
@@ -34,7 +34,7 @@ async fn what_was_acknowledged_survives_a_kill() {
         ok(&gateway, "GET", &path, NO_BODY).await;
     }
     session.client(&gateway, Era::Legacy).await.echo("s__echo", "a").await;
-    assert_eq!(revoked.knock(&gateway).await, 401);
+    assert_eq!(revoked.initialize_status(&gateway).await, 401);
 }
 
 #[tokio::test]
@@ -43,20 +43,20 @@ async fn gateways_on_one_home_follow_each_other() {
     let home = home(json!({}));
     let (first, second) = (home.serve().await, home.serve().await);
     put_agent(&first, "shop", json!({})).await;
-    let session = Pass::session(&first, json!({"agent": "shop"})).await;
-    let (_, stream) = standing_stream(&second, &session).await;
+    let session = Credential::session(&first, json!({"agent": "shop"})).await;
+    let (_, stream) = open_listening_stream(&second, &session).await;
 
-    put_agent(&first, "shop", only(&server, json!({}))).await;
+    put_agent(&first, "shop", with_server(&server, json!({}))).await;
     let client = session.client(&second, Era::Modern).await;
     eventually("the new server", async || client.tools().await, |tools| !tools.is_empty()).await;
     ok(&first, "DELETE", "/v1/agents/shop", NO_BODY).await;
-    ends(stream).await;
+    wait_for_end(stream).await;
     server.wait_for_exit().await;
-    assert_eq!(session.knock(&second).await, 401);
+    assert_eq!(session.initialize_status(&second).await, 401);
 }
 
 #[tokio::test]
-async fn the_store_is_made_on_first_use_where_it_is_told() {
+async fn the_store_is_created_on_first_use_at_the_configured_path() {
     let home = home(json!({}));
     let elsewhere = home.path().join("elsewhere/data.db");
     let home = home.with_env("MCPOOL_STORE", &format!("sqlite://{}", elsewhere.display()));
@@ -82,8 +82,9 @@ async fn a_store_that_cannot_be_read_stops_the_start() {
     let other_key = home.clone().with_env("MCPOOL_SECRET_KEY", &"ab".repeat(32));
     assert_mentions(&refusal(other_key).await, "set MCPOOL_SECRET_KEY to the old key");
 
-    let said = refusal(home.clone().with_env("MCPOOL_STORE", "mysql://me:hush@localhost/db")).await;
-    assert!(said.contains("sqlite://") && !said.contains("hush"), "{said}");
+    let output_text =
+        refusal(home.clone().with_env("MCPOOL_STORE", "mysql://me:hush@localhost/db")).await;
+    assert!(output_text.contains("sqlite://") && !output_text.contains("hush"), "{output_text}");
 
     let junk = home.path().join("junk.db");
     std::fs::write(&junk, "junk ".repeat(1000)).unwrap();
@@ -96,19 +97,22 @@ async fn a_store_that_cannot_be_read_stops_the_start() {
 async fn a_reload_keeps_stored_agents_and_ends_the_callers_of_a_removed_one() {
     let gateway = serve(json!({"agents": {"fixed": {}}})).await;
     put_agent(&gateway, "shop", json!({})).await;
-    let stored = Pass::key(&gateway, json!({"agent": "shop"})).await;
-    let fixed = Pass::key(&gateway, json!({"agent": "fixed"})).await;
-    let (_, stream) = standing_stream(&gateway, &fixed).await;
+    let stored = Credential::key(&gateway, json!({"agent": "shop"})).await;
+    let fixed = Credential::key(&gateway, json!({"agent": "fixed"})).await;
+    let (_, stream) = open_listening_stream(&gateway, &fixed).await;
     gateway.home().configure(config(json!({})));
-    ends(stream).await;
-    assert_eq!([stored.knock(&gateway).await, fixed.knock(&gateway).await], [200, 401]);
+    wait_for_end(stream).await;
+    assert_eq!(
+        [stored.initialize_status(&gateway).await, fixed.initialize_status(&gateway).await],
+        [200, 401]
+    );
 }
 
 #[tokio::test]
-async fn a_store_that_fails_later_closes_the_gateway_until_it_is_mended() {
+async fn a_store_that_fails_later_makes_the_gateway_unavailable_until_it_is_fixed() {
     let gateway = serve(json!({})).await;
     let file = gateway.home().path().join("store.db");
-    let becomes = async |status: u16| {
+    let wait_for_status = async |status: u16| {
         let get = async || gateway.http().request("GET", "/mcp").send().await.status;
         eventually(&format!("the status {status}"), get, |&found| found == status).await;
         gateway.http().request("GET", "/readyz").send().await.status
@@ -117,8 +121,8 @@ async fn a_store_that_fails_later_closes_the_gateway_until_it_is_mended() {
     std::fs::write(&draft, "junk ".repeat(1000)).unwrap();
     std::fs::rename(draft, &file).unwrap();
     assert_eq!(gateway.admin("PUT", "/v1/agents/shop", json!({})).await.0, 503);
-    assert_eq!(becomes(503).await, 503);
+    assert_eq!(wait_for_status(503).await, 503);
     assert_mentions(&gateway.stderr(), "store.db: it is damaged");
     std::fs::remove_file(file).unwrap();
-    assert_eq!(becomes(405).await, 200);
+    assert_eq!(wait_for_status(405).await, 200);
 }

@@ -6,14 +6,19 @@ use super::issuer::{AUDIENCE, Issuer, Signer, encode, now};
 use super::*;
 
 #[tokio::test]
-async fn only_a_sound_token_of_the_issuer_passes() {
+async fn only_a_valid_token_of_the_issuer_is_accepted() {
     let signers =
         ["RS256", "PS256", "ES256", "EdDSA"].map(|algorithm| Signer::new(algorithm, algorithm));
     let issuer = Issuer::new(&signers.each_ref()).await;
     let gateway = serve(issuer.auth(json!({}))).await;
     let good = issuer.claims(json!({"aud": ["another", AUDIENCE], "nbf": now()}));
     for signer in &signers {
-        assert_eq!(knock(&gateway, "/mcp", &signer.token(&good)).await, 200, "{}", signer.public);
+        assert_eq!(
+            initialize_status(&gateway, "/mcp", &signer.token(&good)).await,
+            200,
+            "{}",
+            signer.public
+        );
     }
 
     let signed = |changes| signers[0].token(&issuer.claims(changes));
@@ -45,7 +50,7 @@ async fn only_a_sound_token_of_the_issuer_passes() {
         ("a.b.c".to_owned(), "unknown"),
     ];
     for (token, mention) in cases {
-        let response = greet(&gateway, "/mcp").bearer(&token).send().await;
+        let response = initialize_request(&gateway, "/mcp").bearer(&token).send().await;
         assert_eq!(response.status, 401, "{mention}");
         assert_mentions(response.header("www-authenticate").unwrap(), r#"error="invalid_token""#);
         assert_mentions(&response.text().await, mention);
@@ -58,7 +63,7 @@ async fn keys_are_followed_through_an_outage_and_a_rotation() {
     let issuer = Issuer::new(&[]).await;
     let gateway = serve(issuer.auth(json!({"jwks_url": format!("{}/keys", issuer.url)}))).await;
     let status = async |signer: &Signer| {
-        knock(&gateway, "/mcp", &signer.token(&issuer.claims(json!({})))).await
+        initialize_status(&gateway, "/mcp", &signer.token(&issuer.claims(json!({})))).await
     };
     assert_eq!(status(&old).await, 503);
     assert_mentions(&gateway.stderr(), "cannot fetch the keys");
@@ -80,7 +85,7 @@ async fn the_challenge_leads_to_the_issuer() {
     let (path, resource) = ("/v1/agents/shop/mcp", "https://mcp.example.com/v1/agents/shop/mcp");
     let metadata = format!("/.well-known/oauth-protected-resource{path}");
 
-    let response = greet(&gateway, path).send().await;
+    let response = initialize_request(&gateway, path).send().await;
     let expected = format!(
         r#"Bearer realm="mcpool", resource_metadata="https://mcp.example.com{metadata}", scope="use""#
     );
@@ -95,9 +100,9 @@ async fn the_challenge_leads_to_the_issuer() {
     let token = |agent, scope| {
         signer.token(&issuer.claims(json!({"aud": resource, "agent": agent, "scope": scope})))
     };
-    assert_eq!(knock(&gateway, path, &token("shop", "read use")).await, 200);
-    assert_eq!(knock(&gateway, "/mcp", &token("default", "use")).await, 401);
-    let response = greet(&gateway, path).bearer(&token("shop", "user")).send().await;
+    assert_eq!(initialize_status(&gateway, path, &token("shop", "read use")).await, 200);
+    assert_eq!(initialize_status(&gateway, "/mcp", &token("default", "use")).await, 401);
+    let response = initialize_request(&gateway, path).bearer(&token("shop", "user")).send().await;
     assert_eq!(response.status, 403);
     assert_mentions(response.header("www-authenticate").unwrap(), "insufficient_scope");
 }
@@ -108,9 +113,9 @@ async fn a_renewed_token_keeps_its_legacy_session() {
     let issuer = Issuer::new(&[&signer]).await;
     let gateway = serve(issuer.auth(json!({}))).await;
     let token = |changes| signer.token(&issuer.claims(changes));
-    let greeted = greet(&gateway, "/mcp").bearer(&token(json!({}))).send().await;
+    let initialized = initialize_request(&gateway, "/mcp").bearer(&token(json!({}))).send().await;
     let ping = gateway.http().post("/mcp", r#"{"jsonrpc":"2.0","id":2,"method":"ping"}"#);
-    let ping = ping.header("mcp-session-id", greeted.header("mcp-session-id").unwrap());
+    let ping = ping.header("mcp-session-id", initialized.header("mcp-session-id").unwrap());
     assert_eq!(ping.bearer(&token(json!({"jti": "renewed"}))).send().await.status, 200);
 }
 
@@ -137,8 +142,10 @@ async fn rules_see_the_user_and_the_claims() {
     let (server, signer) = (Server::stdio(Script::legacy()), Signer::new("ES256", "k"));
     let issuer = Issuer::new(&[&signer]).await;
     let when = "principal.user != 'ann@example.com' || principal.claims.team != 'ops'";
-    let rules =
-        merged(only(&server, json!({})), json!({"policies": [{"when": when, "action": "deny"}]}));
+    let rules = merged(
+        with_server(&server, json!({})),
+        json!({"policies": [{"when": when, "action": "deny"}]}),
+    );
     let gateway = serve(merged(issuer.auth(json!({"user_claim": "email"})), rules)).await;
     for (team, runs) in [("sales", 0), ("ops", 1)] {
         let token = signer.token(&issuer.claims(json!({"email": "ann@example.com", "team": team})));
@@ -156,6 +163,6 @@ async fn only_the_chosen_claim_names_the_agent() {
     put_agent(&gateway, "shop", json!({})).await;
     for (claims, status) in [(json!({"tenant": "shop"}), 200), (json!({"agent": "shop"}), 403)] {
         let token = signer.token(&issuer.claims(claims));
-        assert_eq!(knock(&gateway, "/v1/agents/shop/mcp", &token).await, status);
+        assert_eq!(initialize_status(&gateway, "/v1/agents/shop/mcp", &token).await, status);
     }
 }

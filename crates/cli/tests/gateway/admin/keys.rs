@@ -2,19 +2,20 @@
 
 use super::*;
 
-async fn create(home: &Home, args: &[&str]) -> Pass {
-    Pass::new(&home.run(&[&["keys", "create", "--json"], args].concat()).await.json(), "/mcp")
+async fn create(home: &Home, args: &[&str]) -> Credential {
+    Credential::new(&home.run(&[&["keys", "create", "--json"], args].concat()).await.json(), "/mcp")
 }
 
 #[tokio::test]
-async fn a_key_closes_the_gateway_and_is_revoked_at_once() {
+async fn the_first_key_turns_on_authentication_and_revocation_is_immediate() {
     let server = Server::http(Script::modern());
-    let gateway = serve(json!({"agents": {"shop": only(&server, json!({}))}})).await;
-    let (home, stranger) = (gateway.home(), async || greet(&gateway, "/mcp").send().await.status);
-    assert_eq!(stranger().await, 200);
+    let gateway = serve(json!({"agents": {"shop": with_server(&server, json!({}))}})).await;
+    let (home, anonymous_status) =
+        (gateway.home(), async || initialize_request(&gateway, "/mcp").send().await.status);
+    assert_eq!(anonymous_status().await, 200);
 
     let key = create(home, &["--agent", "shop", "--user", "ann", "--name", "laptop"]).await;
-    assert_eq!(stranger().await, 401);
+    assert_eq!(anonymous_status().await, 401);
     key.client(&gateway, Era::Modern).await.echo("s__echo", "a").await;
     let secret = key.token.rsplit('_').next().unwrap();
     assert!(!format!("{:?}", server.ledger().events()).contains(secret));
@@ -24,12 +25,12 @@ async fn a_key_closes_the_gateway_and_is_revoked_at_once() {
         ["store.db", "store.db-wal"].map(|file| std::fs::read(home.path().join(file)).unwrap());
     assert!(!String::from_utf8_lossy(&stored.concat()).contains(secret));
 
-    let (_, stream) = standing_stream(&gateway, &key).await;
+    let (_, stream) = open_listening_stream(&gateway, &key).await;
     assert_eq!(home.run(&["keys", "revoke", &key.id]).await.code, Some(0));
-    assert_eq!([key.knock(&gateway).await, stranger().await], [401, 401]);
-    ends(stream).await;
+    assert_eq!([key.initialize_status(&gateway).await, anonymous_status().await], [401, 401]);
+    wait_for_end(stream).await;
     assert_mentions(&home.run(&["keys"]).await.stdout, "revoked");
-    assert_eq!(greet(&home.serve().await, "/mcp").send().await.status, 401);
+    assert_eq!(initialize_request(&home.serve().await, "/mcp").send().await.status, 401);
 }
 
 #[tokio::test]
@@ -56,7 +57,7 @@ async fn the_network_is_served_only_with_credentials() {
 
     let key = create(&home, &[]).await;
     let gateway = home.serve_with(&["--listen", "0.0.0.0:0"]).await;
-    assert_eq!(key.knock(&gateway).await, 200);
-    assert_eq!(greet(&gateway, "/mcp").send().await.status, 401);
+    assert_eq!(key.initialize_status(&gateway).await, 200);
+    assert_eq!(initialize_request(&gateway, "/mcp").send().await.status, 401);
     assert_eq!(home.run(&["status"]).await.code, Some(0));
 }

@@ -10,14 +10,14 @@ use rustls::pki_types::CertificateDer;
 use super::*;
 
 /// Writes `cert.pem` and `key.pem`.
-fn certify(home: &Home) -> CertificateDer<'static> {
+fn write_certificate(home: &Home) -> CertificateDer<'static> {
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     std::fs::write(home.path().join("cert.pem"), made.cert.pem()).unwrap();
     std::fs::write(home.path().join("key.pem"), made.signing_key.serialize_pem()).unwrap();
     made.cert.der().clone()
 }
 
-async fn dial(
+async fn connect_tls(
     gateway: &Gateway,
     trusted: &CertificateDer<'static>,
     protocol: &str,
@@ -52,7 +52,7 @@ async fn post(
     path: &str,
     body: Value,
 ) -> Value {
-    let (stream, request) = (dial(gateway, trusted, protocol).await, request(path, body));
+    let (stream, request) = (connect_tls(gateway, trusted, protocol).await, request(path, body));
     let response = if protocol == "h2" {
         let (mut sender, connection) =
             http2::handshake(TokioExecutor::new(), stream).await.unwrap();
@@ -69,7 +69,7 @@ async fn post(
 #[tokio::test]
 async fn tls_serves_both_protocols_and_follows_a_renewal() {
     let home = home(json!({}));
-    let first = certify(&home);
+    let first = write_certificate(&home);
     let [cert, key] =
         ["cert.pem", "key.pem"].map(|file| home.path().join(file).display().to_string());
     let swapped = home.run(&["serve", "--tls-cert", &key, "--tls-key", &cert]).await;
@@ -78,17 +78,17 @@ async fn tls_serves_both_protocols_and_follows_a_renewal() {
 
     let gateway =
         home.serve_with(&["--listen", "127.0.0.1:0", "--tls-cert", &cert, "--tls-key", &key]).await;
-    assert!(greet(&gateway, "/mcp").try_send().await.is_err());
+    assert!(initialize_request(&gateway, "/mcp").try_send().await.is_err());
     for protocol in ["h2", "http/1.1"] {
         let session =
             post(&gateway, &first, protocol, "/v1/sessions", json!({"agent": "default"})).await;
         let path = text(&session["mcp_url"]).strip_prefix("https://localhost").unwrap();
-        let greeted = post(&gateway, &first, protocol, path, greeting()).await;
-        assert_eq!(greeted["result"]["protocolVersion"], "2025-11-25");
+        let initialized = post(&gateway, &first, protocol, path, initialize_message()).await;
+        assert_eq!(initialized["result"]["protocolVersion"], "2025-11-25");
     }
     std::fs::write(&cert, "half written").unwrap();
-    assert!(post(&gateway, &first, "h2", "/mcp", greeting()).await["result"].is_object());
-    assert!(post(&gateway, &certify(&home), "h2", "/mcp", greeting()).await["result"].is_object());
+    assert!(post(&gateway, &first, "h2", "/mcp", initialize_message()).await["result"].is_object());
+    assert!(post(&gateway, &write_certificate(&home), "h2", "/mcp", initialize_message()).await["result"].is_object());
     assert_eq!(home.run(&["status"]).await.code, Some(0));
     gateway.stop().await;
 }
@@ -96,8 +96,8 @@ async fn tls_serves_both_protocols_and_follows_a_renewal() {
 #[tokio::test]
 async fn an_http2_client_that_grants_no_window_is_dropped() {
     let server = Server::stdio(Script::modern());
-    let home = home(merged(only(&server, json!({})), json!({"limits": {"stall": 0.5}})));
-    let trusted = certify(&home);
+    let home = home(merged(with_server(&server, json!({})), json!({"limits": {"stall": 0.5}})));
+    let trusted = write_certificate(&home);
     let [cert, key] =
         ["cert.pem", "key.pem"].map(|file| home.path().join(file).display().to_string());
     let gateway =
@@ -108,7 +108,7 @@ async fn an_http2_client_that_grants_no_window_is_dropped() {
         let mut builder = http2::Builder::new(TokioExecutor::new());
         let opening = builder.initial_stream_window_size(window);
         let (mut sender, connection) =
-            opening.handshake(dial(&gateway, &trusted, "h2").await).await.unwrap();
+            opening.handshake(connect_tls(&gateway, &trusted, "h2").await).await.unwrap();
         tokio::spawn(connection);
         let mut request = request("/mcp", call.clone());
         for (name, value) in [
@@ -122,7 +122,9 @@ async fn an_http2_client_that_grants_no_window_is_dropped() {
         assert_eq!(unread.status(), 200);
         until("the connection to be dropped", || sender.is_closed(), |&is_closed| is_closed).await;
     }
-    assert!(post(&gateway, &trusted, "h2", "/mcp", greeting()).await["result"].is_object());
+    assert!(
+        post(&gateway, &trusted, "h2", "/mcp", initialize_message()).await["result"].is_object()
+    );
 }
 
 #[tokio::test]
@@ -131,7 +133,7 @@ async fn only_listed_hosts_and_origins_are_served() {
     let auth = json!({"allowed_hosts": ["Inner.example.com"], "allowed_origins": [APP]});
     let gateway = serve(json!({"auth": auth})).await;
     let with = async |name, value| {
-        greet(&gateway, "/mcp").bearer(ADMIN_TOKEN).header(name, value).send().await
+        initialize_request(&gateway, "/mcp").bearer(ADMIN_TOKEN).header(name, value).send().await
     };
     let cases = [
         ("host", "inner.example.com:8443", 200),

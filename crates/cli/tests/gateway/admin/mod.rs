@@ -27,14 +27,14 @@ async fn put_agent(gateway: &Gateway, id: &str, spec: Value) -> Value {
 }
 
 /// A key or a session.
-struct Pass {
+struct Credential {
     id: String,
     token: String,
     /// Its endpoint.
     path: String,
 }
 
-impl Pass {
+impl Credential {
     async fn session(gateway: &Gateway, request: Value) -> Self {
         let made = ok(gateway, "POST", "/v1/sessions", request).await;
         let origin = format!("http://{}", gateway.address());
@@ -53,8 +53,8 @@ impl Pass {
         gateway.client(ClientOptions::http(era).at(&self.path, &self.token)).await
     }
 
-    async fn knock(&self, gateway: &Gateway) -> u16 {
-        knock(gateway, &self.path, &self.token).await
+    async fn initialize_status(&self, gateway: &Gateway) -> u16 {
+        initialize_status(gateway, &self.path, &self.token).await
     }
 }
 
@@ -63,32 +63,36 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
 }
 
-fn greeting() -> Value {
+fn initialize_message() -> Value {
     let client = json!({"name": "test", "version": "1"});
     let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
     json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params})
 }
 
-fn greet(gateway: &Gateway, path: &str) -> http::Request {
-    gateway.http().post(path, greeting().to_string())
+fn initialize_request(gateway: &Gateway, path: &str) -> http::Request {
+    gateway.http().post(path, initialize_message().to_string())
 }
 
 /// The status of an `initialize`.
-async fn knock(gateway: &Gateway, path: &str, token: &str) -> u16 {
-    greet(gateway, path).bearer(token).send().await.status
+async fn initialize_status(gateway: &Gateway, path: &str, token: &str) -> u16 {
+    initialize_request(gateway, path).bearer(token).send().await.status
 }
 
 /// Opens a legacy session, and gives its id and its standing stream.
-async fn standing_stream(gateway: &Gateway, pass: &Pass) -> (String, http::Response) {
-    let greeted = greet(gateway, &pass.path).bearer(&pass.token).send().await;
-    let id = greeted.header("mcp-session-id").expect("a session").to_owned();
-    let request = gateway.http().request("GET", &pass.path).bearer(&pass.token);
+async fn open_listening_stream(
+    gateway: &Gateway,
+    credential: &Credential,
+) -> (String, http::Response) {
+    let initialized =
+        initialize_request(gateway, &credential.path).bearer(&credential.token).send().await;
+    let id = initialized.header("mcp-session-id").expect("a session").to_owned();
+    let request = gateway.http().request("GET", &credential.path).bearer(&credential.token);
     let stream = request.header("mcp-session-id", &id).send().await;
     assert!(stream.is_stream());
     (id, stream)
 }
 
-async fn ends(mut stream: http::Response) {
+async fn wait_for_end(mut stream: http::Response) {
     let events = std::cell::RefCell::new(Vec::new());
     let drain = async {
         while let Some(event) = stream.event().await {

@@ -13,11 +13,11 @@ fn call(text: &str) -> Value {
 #[tokio::test]
 async fn an_operator_decides_each_call_once() {
     let server = Server::stdio(Script::legacy());
-    let gateway = serve(under(&server, asking(json!({})))).await;
+    let gateway = serve(with_policies(&server, asking(json!({})))).await;
     for era in Era::ALL {
-        let (client, text) = (gateway.client(plain(era)).await, format!("{era:?}"));
+        let (client, text) = (gateway.client(no_questions(era)).await, format!("{era:?}"));
         let first = client.start_call("s__echo", json!({"text": text}));
-        let approval = waiting(&gateway, 1).await.remove(0);
+        let approval = wait_for_approvals(&gateway, 1).await.remove(0);
         assert_eq!(
             [&approval["tool"], &approval["rule"], &approval["arguments"]["text"]],
             ["s__echo", "careful", &text]
@@ -27,8 +27,11 @@ async fn an_operator_decides_each_call_once() {
             approval["id"].as_str().unwrap(),
         );
         let second = client.start_call("s__echo", json!({"text": text}));
-        let other =
-            waiting(&gateway, 2).await.into_iter().find(|it| it["id"] != approval["id"]).unwrap();
+        let other = wait_for_approvals(&gateway, 2)
+            .await
+            .into_iter()
+            .find(|it| it["id"] != approval["id"])
+            .unwrap();
         assert_eq!(server.ledger().runs(&text), 0);
 
         assert_eq!(decide(&gateway, &approval, "maybe").await, 400);
@@ -52,13 +55,13 @@ async fn an_operator_decides_each_call_once() {
 async fn an_approval_ends_with_its_call_or_its_time() {
     let server = Server::stdio(Script::legacy());
     let brief = json!({"tools": "s__peek", "action": "ask", "approval_timeout": 0.2});
-    let gateway = serve(under(&server, json!([asking(json!({}))[0], brief]))).await;
+    let gateway = serve(with_policies(&server, json!([asking(json!({}))[0], brief]))).await;
     for era in Era::ALL {
-        let client = gateway.client(plain(era)).await;
+        let client = gateway.client(no_questions(era)).await;
         let pending = client.start_call("s__echo", json!({}));
-        let approval = waiting(&gateway, 1).await.remove(0);
+        let approval = wait_for_approvals(&gateway, 1).await.remove(0);
         client.cancel(&pending).await;
-        waiting(&gateway, 0).await;
+        wait_for_approvals(&gateway, 0).await;
         assert_eq!(decide(&gateway, &approval, "approve").await, 404);
         assert_mentions(client.call("s__peek", json!({})).await.raw(), "none came in time");
     }
@@ -68,7 +71,7 @@ async fn an_approval_ends_with_its_call_or_its_time() {
 #[tokio::test]
 async fn nothing_that_a_caller_sends_approves_for_the_operator() {
     let server = Server::stdio(Script::modern());
-    let gateway = serve(under(&server, asking(json!({})))).await;
+    let gateway = serve(with_policies(&server, asking(json!({})))).await;
     let (client, stranger) = (
         gateway.modern(),
         gateway.client(ClientOptions::http(Era::Modern).of_agent("default")).await,
@@ -76,7 +79,7 @@ async fn nothing_that_a_caller_sends_approves_for_the_operator() {
     let accepted =
         json!({"inputResponses": {"q1": {"action": "accept", "content": {"approved": true}}}});
     let asked = client.request("tools/call", merged(call("mine"), accepted.clone())).await;
-    let approval = waiting(&gateway, 1).await.remove(0);
+    let approval = wait_for_approvals(&gateway, 1).await.remove(0);
     let url = asked.result()["inputRequests"]["q1"]["params"]["url"].as_str().unwrap();
     let path = url.strip_prefix(&format!("http://{}", gateway.address())).unwrap();
     let page = gateway.http().request("GET", path).send().await.text().await;
@@ -107,7 +110,7 @@ async fn nothing_that_a_caller_sends_approves_for_the_operator() {
     let legacy = gateway.legacy().await;
     let pending = legacy.start_call("s__echo", json!({"text": "accepted"}));
     assert_eq!(legacy.wait_for_messages(ELICIT, 1).await[0]["params"]["mode"], "url");
-    decide(&gateway, &waiting(&gateway, 1).await[0], "deny").await;
+    decide(&gateway, &wait_for_approvals(&gateway, 1).await[0], "deny").await;
     assert_denied(&pending.reply().await);
     assert_eq!(server.ledger().total_runs(), 1);
 }
@@ -117,7 +120,7 @@ async fn a_caller_is_asked_in_either_era_and_once_for_all_rounds() {
     for server_era in Era::ALL {
         let server = Server::stdio(Script::new(server_era));
         let rule = json!({"approver": "caller", "reason": "It writes.", "rate": {"calls": 4, "per": "1d"}});
-        let gateway = serve(under(&server, asking(rule))).await;
+        let gateway = serve(with_policies(&server, asking(rule))).await;
         for era in Era::ALL {
             let client = gateway.client(ClientOptions::http(era)).await;
             let reply = client
@@ -138,17 +141,17 @@ async fn a_caller_is_asked_in_either_era_and_once_for_all_rounds() {
         assert_denied(&client.request("tools/call", merged(call("declined"), declined)).await);
         assert_eq!(server.ledger().runs("declined"), 0);
 
-        let unaskable = gateway.client(plain(Era::Modern)).await;
+        let unaskable = gateway.client(no_questions(Era::Modern)).await;
         let pending = unaskable.start("tools/call", call("by the operator"));
-        decide(&gateway, &waiting(&gateway, 1).await[0], "approve").await;
+        decide(&gateway, &wait_for_approvals(&gateway, 1).await[0], "approve").await;
         assert_eq!(pending.reply().await.text(), "by the operator");
     }
 }
 
 #[tokio::test]
-async fn a_call_is_judged_again_after_its_wait() {
+async fn a_call_is_evaluated_again_after_its_approval() {
     let server = Server::stdio(Script::modern());
-    let gateway = serve(under(
+    let gateway = serve(with_policies(
         &server,
         json!([
             asking(json!({}))[0],
@@ -157,9 +160,9 @@ async fn a_call_is_judged_again_after_its_wait() {
         ]),
     ))
     .await;
-    let client = gateway.client(plain(Era::Modern)).await;
+    let client = gateway.client(no_questions(Era::Modern)).await;
     let pending = client.start("tools/call", call("late"));
-    let approval = waiting(&gateway, 1).await.remove(0);
+    let approval = wait_for_approvals(&gateway, 1).await.remove(0);
     client.echo("s__peek", "lock").await;
     decide(&gateway, &approval, "approve").await;
     assert_denied(&pending.reply().await);
@@ -169,11 +172,11 @@ async fn a_call_is_judged_again_after_its_wait() {
 #[tokio::test]
 async fn a_result_can_be_held() {
     let server = Server::stdio(Script::legacy());
-    let gateway = serve(under(&server, asking(json!({"phase": "result"})))).await;
-    let client = gateway.client(plain(Era::Legacy)).await;
+    let gateway = serve(with_policies(&server, asking(json!({"phase": "result"})))).await;
+    let client = gateway.client(no_questions(Era::Legacy)).await;
     for decision in ["approve", "deny"] {
         let pending = client.start_call("s__echo", plan("x", [Step::Fill(9)]));
-        let approval = waiting(&gateway, 1).await.remove(0);
+        let approval = wait_for_approvals(&gateway, 1).await.remove(0);
         assert_eq!([&approval["phase"], &approval["result"]], ["result", "xxxxxxxxx"]);
         decide(&gateway, &approval, decision).await;
         assert_mentions(
@@ -186,7 +189,7 @@ async fn a_result_can_be_held() {
 #[tokio::test]
 async fn the_command_decides_for_a_process_without_an_admin_api() {
     let server = Server::stdio(Script::legacy());
-    let home = home(under(&server, asking(json!({}))));
+    let home = home(with_policies(&server, asking(json!({}))));
     let client = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
     let pending = client.start("tools/call", call("line\n\u{1b}[2J"));
     let list = async || home.run(&["approvals"]).await.stdout;
@@ -200,7 +203,7 @@ async fn the_command_decides_for_a_process_without_an_admin_api() {
 async fn an_untrusted_server_gets_no_write_and_no_start_without_approval() {
     let sly = merged(tool("sly"), json!({"annotations": {"readOnlyHint": "true"}}));
     let server = Server::stdio(Script::legacy().with_tool(sly));
-    let settings = only(&server, json!({"trust": "somewhat", "lazy": true}));
+    let settings = with_server(&server, json!({"trust": "somewhat", "lazy": true}));
     let home = home(merged(settings, json!({"policies": [{"action": "allow"}]})));
     home.run(&["tools"]).await;
     let launches = server.ledger().launches().len();
@@ -208,9 +211,9 @@ async fn an_untrusted_server_gets_no_write_and_no_start_without_approval() {
         assert_eq!(home.run(&["call", tool]).await.code, Some(1));
     }
     let gateway = home.serve().await;
-    let unaskable = gateway.client(plain(Era::Legacy)).await;
+    let unaskable = gateway.client(no_questions(Era::Legacy)).await;
     let pending = unaskable.start("tools/call", call("unapproved"));
-    decide(&gateway, &waiting(&gateway, 1).await[0], "deny").await;
+    decide(&gateway, &wait_for_approvals(&gateway, 1).await[0], "deny").await;
     assert_denied(&pending.reply().await);
     assert_eq!((server.ledger().launches().len(), server.ledger().total_runs()), (launches, 0));
 
@@ -226,13 +229,13 @@ async fn an_untrusted_server_gets_no_write_and_no_start_without_approval() {
 async fn waiting_calls_are_bounded_and_are_recorded_when_the_gateway_stops() {
     let server = Server::stdio(Script::modern());
     let limits = json!({"limits": {"parked_calls": 1, "drain": 0.1}});
-    let home = home(merged(under(&server, asking(json!({}))), limits));
+    let home = home(merged(with_policies(&server, asking(json!({}))), limits));
     let gateway = home.serve().await;
-    let client = gateway.client(plain(Era::Modern)).await;
+    let client = gateway.client(no_questions(Era::Modern)).await;
     let huge = client.request("tools/call", call(&"x".repeat(1 << 20))).await;
     assert_eq!(huge.failure(), Some("too_large"));
     let _pending = client.start("tools/call", call("first"));
-    waiting(&gateway, 1).await;
+    wait_for_approvals(&gateway, 1).await;
     assert_eq!(client.request("tools/call", call("second")).await.failure(), Some("rate_limited"));
     gateway.stop().await;
     assert_eq!(home.run(&["approvals", "--json"]).await.json()["approvals"], json!([]));

@@ -9,11 +9,14 @@ fn fields<'a>(records: &'a [Value], key: &str) -> Vec<&'a str> {
 }
 
 #[tokio::test]
-async fn every_ending_is_recorded_and_can_be_filtered() {
+async fn every_outcome_is_recorded_and_can_be_filtered() {
     let server = Server::stdio(Script::modern());
-    let gateway =
-        serve(under(&server, json!([{"name": "shut", "tools": "s__ask", "action": "deny"}]))).await;
-    let client = gateway.client(plain(Era::Modern).of_agent("default")).await;
+    let gateway = serve(with_policies(
+        &server,
+        json!([{"name": "shut", "tools": "s__ask", "action": "deny"}]),
+    ))
+    .await;
+    let client = gateway.client(no_questions(Era::Modern).of_agent("default")).await;
     client.echo("s__echo", "private").await;
     client.call("s__ask", json!({})).await;
     client.call("s__peek", plan("x", [Step::Error(-1)])).await;
@@ -22,7 +25,8 @@ async fn every_ending_is_recorded_and_can_be_filtered() {
     client.cancel(&pending).await;
 
     let all =
-        eventually("four records", async || records(&gateway, "").await, |it| it.len() == 4).await;
+        eventually("four records", async || audit_records(&gateway, "").await, |it| it.len() == 4)
+            .await;
     assert_eq!(fields(&all, "outcome"), ["ok", "denied", "error", "cancelled"]);
     assert_eq!(fields(&all, "decision"), ["allow", "deny", "allow", "allow"]);
     assert_eq!(fields(&all, "rule"), ["-", "shut", "-", "-"]);
@@ -34,10 +38,16 @@ async fn every_ending_is_recorded_and_can_be_filtered() {
         all[3]["duration_ms"].as_f64() > Some(0.0) && !json!(all).to_string().contains("private")
     );
 
-    assert_eq!(records(&gateway, "tool=*echo&outcome=ok").await, all[..1]);
-    assert_eq!(records(&gateway, "limit=2").await, all[2..]);
-    assert_eq!(records(&gateway, &format!("limit=2&before={}", all[3]["id"])).await, all[1..3]);
-    assert_eq!(records(&gateway, &format!("limit=2&after={}", all[0]["id"])).await, all[1..3]);
+    assert_eq!(audit_records(&gateway, "tool=*echo&outcome=ok").await, all[..1]);
+    assert_eq!(audit_records(&gateway, "limit=2").await, all[2..]);
+    assert_eq!(
+        audit_records(&gateway, &format!("limit=2&before={}", all[3]["id"])).await,
+        all[1..3]
+    );
+    assert_eq!(
+        audit_records(&gateway, &format!("limit=2&after={}", all[0]["id"])).await,
+        all[1..3]
+    );
     assert_eq!(admin(&gateway, "GET", "/v1/audit?tol=x", None).await.0, 400);
     let home = gateway.home().clone();
     client.echo("s__peek", "last").await;
@@ -52,7 +62,7 @@ async fn every_ending_is_recorded_and_can_be_filtered() {
 #[tokio::test]
 async fn arguments_are_recorded_without_secrets() {
     let server = Server::stdio(Script::legacy());
-    let settings = only(&server, json!({"env": {"SERVER_TOKEN": "the-servers-own"}}));
+    let settings = with_server(&server, json!({"env": {"SERVER_TOKEN": "the-servers-own"}}));
     let gateway = serve(merged(
         settings,
         json!({"audit": {"arguments": true}, "policies": [{"redact": r"\d{9}"}]}),
@@ -62,7 +72,7 @@ async fn arguments_are_recorded_without_secrets() {
     let arguments = json!({"text": "Bearer abc.def, the-servers-own, 123456789", "deep": [{"api_key": 5}], "max_tokens": 7});
     client.call("s__echo", arguments).await;
     let expected = json!({"text": "Bearer [REDACTED], [REDACTED], [REDACTED]", "deep": [{"api_key": "[REDACTED]"}], "max_tokens": 7});
-    let record = records(&gateway, "").await.remove(0);
+    let record = audit_records(&gateway, "").await.remove(0);
     assert_eq!(record["arguments"], expected);
     assert_eq!(
         record["session"].as_str().map(str::len),
@@ -79,21 +89,26 @@ async fn by_default_only_governed_calls_are_recorded() {
         (json!({"audit": true}), &["local", "admin"]),
         (json!({"audit": false}), &[]),
     ] {
-        let gateway = serve(merged(only(&server, json!({})), settings)).await;
+        let gateway = serve(merged(with_server(&server, json!({})), settings)).await;
         gateway.modern().echo("s__echo", "open").await;
-        gateway.client(plain(Era::Modern).of_agent("default")).await.echo("s__echo", "known").await;
-        assert_eq!(fields(&records(&gateway, "").await, "principal"), principals);
+        gateway
+            .client(no_questions(Era::Modern).of_agent("default"))
+            .await
+            .echo("s__echo", "known")
+            .await;
+        assert_eq!(fields(&audit_records(&gateway, "").await, "principal"), principals);
     }
 }
 
 #[tokio::test]
 async fn a_decision_is_on_disk_before_its_call_runs() {
     let server = Server::stdio(Script::legacy());
-    let home = home(merged(under(&server, json!([{"action": "ask"}])), json!({"audit": false})));
+    let home =
+        home(merged(with_policies(&server, json!([{"action": "ask"}])), json!({"audit": false})));
     let gateway = home.serve().await;
-    let client = gateway.client(plain(Era::Legacy)).await;
+    let client = gateway.client(no_questions(Era::Legacy)).await;
     let _pending = client.start_call("s__echo", plan("held", [Step::gate("never")]));
-    let approval = waiting(&gateway, 1).await.remove(0);
+    let approval = wait_for_approvals(&gateway, 1).await.remove(0);
     decide(&gateway, &approval, "approve").await;
     server.wait_for_run("held").await;
     drop(gateway);
@@ -111,7 +126,7 @@ async fn overload_is_never_silent() {
     let server = Server::stdio(Script::modern());
     for on_overload in ["drop", "refuse"] {
         let audit = json!({"audit": {"buffer": 1, "on_overload": on_overload}});
-        let gateway = serve(merged(only(&server, json!({})), audit)).await;
+        let gateway = serve(merged(with_server(&server, json!({})), audit)).await;
         let (client, mut made, mut refused) = (gateway.modern(), 0, 0);
         let (all, lost) = retry("the buffer to fill", async || {
             for _ in 0..CALLS {
@@ -121,7 +136,7 @@ async fn overload_is_never_silent() {
                 );
             }
             made += CALLS;
-            let all = records(&gateway, "limit=1000").await;
+            let all = audit_records(&gateway, "limit=1000").await;
             let lost: u64 = all.iter().filter_map(|record| record["lost"].as_u64()).sum();
             if lost > 0 {
                 Ok((all, lost as usize))
@@ -143,21 +158,23 @@ async fn overload_is_never_silent() {
 #[tokio::test]
 async fn old_records_go_by_age_and_by_size() {
     let server = Server::stdio(Script::modern());
-    let gateway = serve(merged(only(&server, json!({})), json!({"audit": {"max_bytes": 1}}))).await;
+    let gateway =
+        serve(merged(with_server(&server, json!({})), json!({"audit": {"max_bytes": 1}}))).await;
     for tool in ["s__echo", "s__peek"] {
         gateway.modern().echo(tool, "x").await;
-        assert_eq!(fields(&records(&gateway, "").await, "tool"), [tool]);
+        assert_eq!(fields(&audit_records(&gateway, "").await, "tool"), [tool]);
     }
     let gateway =
-        serve(merged(only(&server, json!({})), json!({"audit": {"retention": 0.2}}))).await;
+        serve(merged(with_server(&server, json!({})), json!({"audit": {"retention": 0.2}}))).await;
     gateway.modern().echo("s__echo", "x").await;
-    eventually("the record to expire", async || records(&gateway, "").await, Vec::is_empty).await;
+    eventually("the record to expire", async || audit_records(&gateway, "").await, Vec::is_empty)
+        .await;
 }
 
 #[tokio::test]
 async fn the_command_follows_the_trail() {
     let server = Server::stdio(Script::modern());
-    let gateway = serve(merged(only(&server, json!({})), json!({"audit": true}))).await;
+    let gateway = serve(merged(with_server(&server, json!({})), json!({"audit": true}))).await;
     gateway.modern().echo("s__echo", "x").await;
     let mut command =
         tokio::process::Command::from(gateway.home().command(&["audit", "--follow", "--json"]));

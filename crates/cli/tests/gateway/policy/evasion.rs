@@ -7,13 +7,14 @@ fn no_force() -> Value {
 }
 
 #[tokio::test]
-async fn no_era_transport_or_route_does() {
+async fn no_era_transport_or_route_evades_a_rule() {
     let fleet = Fleet::new();
     let agents = json!({"other": {"servers": Vec::from_iter(fleet.iter().map(|it| it.0))}});
     let home =
         home(merged(fleet.config(json!({})), json!({"policies": no_force(), "agents": agents})));
     let kinds = Client::KINDS.map(|(era, via)| ClientOptions::new(era, via));
-    for options in kinds.into_iter().chain(Era::ALL.map(|era| plain(era).of_agent("other"))) {
+    for options in kinds.into_iter().chain(Era::ALL.map(|era| no_questions(era).of_agent("other")))
+    {
         let (_gateway, client) = connect(&home, options).await;
         for (name, ..) in fleet.iter() {
             let reply = client
@@ -31,9 +32,9 @@ async fn no_era_transport_or_route_does() {
 }
 
 #[tokio::test]
-async fn no_spelling_of_the_arguments_does() {
+async fn no_spelling_of_the_arguments_evades_a_rule() {
     let server = Server::stdio(Script::legacy());
-    let gateway = serve(under(&server, no_force())).await;
+    let gateway = serve(with_policies(&server, no_force())).await;
     let spellings = [
         r#"{"force":false,"force":true}"#,
         r#"{"force":true,"force":false}"#,
@@ -69,11 +70,11 @@ async fn no_spelling_of_the_arguments_does() {
 }
 
 #[tokio::test]
-async fn no_batch_or_header_does() {
+async fn no_batch_or_header_evades_a_rule() {
     let server = Server::stdio(Script::legacy());
-    let gateway = serve(under(&server, no_force())).await;
+    let gateway = serve(with_policies(&server, no_force())).await;
     let forced = r#"{"text":"forced","force":true}"#;
-    let old = gateway.client(plain(Era::Legacy).speaking("2025-03-26")).await;
+    let old = gateway.client(no_questions(Era::Legacy).speaking("2025-03-26")).await;
     let batch = [
         raw_call(&old, "8", "s__echo", r#"{"text":"gentle"}"#),
         raw_call(&old, "9", "s__echo", forced),
@@ -94,15 +95,15 @@ async fn no_batch_or_header_does() {
 }
 
 #[tokio::test]
-async fn no_other_name_does() {
+async fn no_other_tool_name_evades_a_rule() {
     let long = "x".repeat(80);
-    let (guarded, rival) = (
+    let (restricted, other) = (
         Server::stdio(Script::legacy().offering(["drop", &long])),
         Server::stdio(Script::legacy().offering(["drop"])),
     );
     let servers = json!({"mcp_servers": {
-        "a": guarded.entry_with(json!({"prefix": "", "forward_unlisted": true})),
-        "b": rival.entry_with(json!({"prefix": ""})),
+        "a": restricted.entry_with(json!({"prefix": "", "forward_unlisted": true})),
+        "b": other.entry_with(json!({"prefix": ""})),
     }});
     let all = serve(servers.clone()).await.modern().tools().await;
     let policies =
@@ -117,19 +118,20 @@ async fn no_other_name_does() {
         let reply = gateway.legacy().await.call(name, json!({"text": "sneaked"})).await;
         assert!(
             reply.is_failure()
-                || reply.report()["pid"] == rival.ledger().launches().last().unwrap().pid,
+                || reply.report()["pid"] == other.ledger().launches().last().unwrap().pid,
             "{name}: {reply:?}"
         );
     }
-    assert_eq!(guarded.ledger().total_runs(), 0);
+    assert_eq!(restricted.ledger().total_runs(), 0);
     client.echo("unlisted", "forwarded").await;
 }
 
 #[tokio::test]
-async fn search_mode_does_not() {
+async fn search_mode_evades_no_rule() {
     let server = Server::stdio(Script::modern());
     let policies = json!([no_force()[0], {"tools": "s__peek", "action": "deny"}]);
-    let gateway = serve(merged(under(&server, policies), json!({"expose": "search"}))).await;
+    let gateway =
+        serve(merged(with_policies(&server, policies), json!({"expose": "search"}))).await;
     let client = gateway.modern();
     let found = client.call("search_tools", json!({"query": "peek echo"})).await;
     assert!(found.text().contains("s__echo") && !found.text().contains("s__peek"), "{found:?}");
@@ -142,14 +144,14 @@ async fn search_mode_does_not() {
 }
 
 #[tokio::test]
-async fn no_spelling_of_a_uri_nor_a_subscription_or_completion_does() {
+async fn no_uri_spelling_subscription_or_completion_evades_a_rule() {
     let script = Script {
         templates: vec!["file:///{path}".to_owned()],
         ..Script::legacy().with_resource("file:///etc/key")
     };
     let server = Server::stdio(script);
     let policies = json!([{"resources": "file:///etc/*", "prompts": "s__greet", "action": "deny"}]);
-    let gateway = serve(under(&server, policies)).await;
+    let gateway = serve(with_policies(&server, policies)).await;
     let client = gateway.legacy().await;
     let uris = [
         "file:///etc/key",
@@ -190,7 +192,7 @@ async fn no_spelling_of_a_uri_nor_a_subscription_or_completion_does() {
 }
 
 #[tokio::test]
-async fn no_task_does() {
+async fn no_task_evades_a_rule() {
     const EXTENSION: &str = "io.modelcontextprotocol/tasks";
     let policies = json!([
         no_force()[0],
@@ -203,7 +205,7 @@ async fn no_task_does() {
     ] {
         let server =
             Server::stdio(Script { capabilities: capabilities.clone(), ..Script::new(era) });
-        let gateway = serve(under(&server, policies.clone())).await;
+        let gateway = serve(with_policies(&server, policies.clone())).await;
         let client = gateway.client(ClientOptions::http(era).declaring(capabilities)).await;
         let start = async |arguments: Value| {
             let task = if era == Era::Legacy {

@@ -10,9 +10,9 @@ async fn session(gateway: &Gateway, settings: Value) -> Value {
     json!({"id": made["id"], "token": made["token"]})
 }
 
-async fn enter(gateway: &Gateway, session: &Value, era: Era) -> Client {
+async fn session_client(gateway: &Gateway, session: &Value, era: Era) -> Client {
     let path = format!("/v1/sessions/{}/mcp", session["id"].as_str().unwrap());
-    gateway.client(plain(era).at(&path, session["token"].as_str().unwrap())).await
+    gateway.client(no_questions(era).at(&path, session["token"].as_str().unwrap())).await
 }
 
 async fn put_shop(gateway: &Gateway, policies: Value) -> u16 {
@@ -24,7 +24,7 @@ async fn put_shop(gateway: &Gateway, policies: Value) -> u16 {
 #[tokio::test]
 async fn a_lower_level_can_only_tighten() {
     let server = Server::stdio(Script::modern().offering(["a", "b", "c", "d"]));
-    let gateway = serve(under(
+    let gateway = serve(with_policies(
         &server,
         json!([
             {"tools": ["s__a", "s__b", "s__c"], "action": "allow"},
@@ -52,9 +52,9 @@ async fn a_lower_level_can_only_tighten() {
     .await;
     let wide = session(&gateway, json!({})).await;
     for era in Era::ALL {
-        let client = enter(&gateway, &narrow, era).await;
+        let client = session_client(&gateway, &narrow, era).await;
         assert_eq!(client.tools().await, ["s__a"]);
-        assert_eq!(enter(&gateway, &wide, era).await.tools().await, ["s__a", "s__b"]);
+        assert_eq!(session_client(&gateway, &wide, era).await.tools().await, ["s__a", "s__b"]);
         for (tool, text) in
             [("s__b", "x"), ("s__c", "x"), ("s__d", "x"), ("s__a", "bad"), ("s__a", "launder")]
         {
@@ -64,7 +64,10 @@ async fn a_lower_level_can_only_tighten() {
     }
     let by_admin = merged(narrow, json!({"token": ADMIN_TOKEN}));
     assert_denied(
-        &enter(&gateway, &by_admin, Era::Modern).await.call("s__b", json!({"text": "x"})).await,
+        &session_client(&gateway, &by_admin, Era::Modern)
+            .await
+            .call("s__b", json!({"text": "x"}))
+            .await,
     );
     assert_eq!(server.ledger().total_runs(), 2);
 }
@@ -72,7 +75,7 @@ async fn a_lower_level_can_only_tighten() {
 #[tokio::test]
 async fn a_sessions_labels_outlast_its_connections_and_the_gateway() {
     let server = Server::stdio(Script::legacy());
-    let home = home(under(
+    let home = home(with_policies(
         &server,
         json!([
             {"tools": "s__peek", "label": "web"},
@@ -83,14 +86,14 @@ async fn a_sessions_labels_outlast_its_connections_and_the_gateway() {
     put_shop(&gateway, json!([{"tools": "s__ask", "unlabel": "web"}])).await;
     let (tainted, clean) =
         (session(&gateway, json!({"user": "ada"})).await, session(&gateway, json!({})).await);
-    let (born_so, guest) = (
+    let (prelabelled, guest) = (
         session(&gateway, json!({"labels": ["web"]})).await,
         session(&gateway, json!({"user": "guest"})).await,
     );
-    let client = enter(&gateway, &tainted, Era::Legacy).await;
+    let client = session_client(&gateway, &tainted, Era::Legacy).await;
     client.echo("s__peek", "reads").await;
     client.echo("s__ask", "an agent's rule cannot clear the gateway's label").await;
-    let record = records(&gateway, "tool=s__peek").await.remove(0);
+    let record = audit_records(&gateway, "tool=s__peek").await.remove(0);
     assert_eq!(
         [&record["session"], &record["user"], &record["agent"]],
         [&tainted["id"], &json!("ada"), &json!("shop")]
@@ -99,13 +102,15 @@ async fn a_sessions_labels_outlast_its_connections_and_the_gateway() {
 
     let gateway = home.serve().await;
     for era in Era::ALL {
-        for session in [&tainted, &born_so, &guest] {
-            assert_denied(&enter(&gateway, session, era).await.call("s__echo", json!({})).await);
+        for session in [&tainted, &prelabelled, &guest] {
+            assert_denied(
+                &session_client(&gateway, session, era).await.call("s__echo", json!({})).await,
+            );
         }
-        enter(&gateway, &clean, era).await.echo("s__echo", "sent").await;
+        session_client(&gateway, &clean, era).await.echo("s__echo", "sent").await;
     }
 
     let labels = format!("/v1/agents/shop/labels?session={}", tainted["id"].as_str().unwrap());
     assert_eq!(admin(&gateway, "DELETE", &labels, None).await.0, 204);
-    enter(&gateway, &tainted, Era::Modern).await.echo("s__echo", "cleared").await;
+    session_client(&gateway, &tainted, Era::Modern).await.echo("s__echo", "cleared").await;
 }

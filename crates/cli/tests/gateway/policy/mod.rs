@@ -12,12 +12,12 @@ use crate::support::*;
 
 const DENIED: Option<&str> = Some("denied");
 
-fn under(server: &Server, policies: Value) -> Value {
-    merged(only(server, json!({})), json!({"policies": policies}))
+fn with_policies(server: &Server, policies: Value) -> Value {
+    merged(with_server(server, json!({})), json!({"policies": policies}))
 }
 
 /// A client that takes no questions.
-fn plain(era: Era) -> ClientOptions {
+fn no_questions(era: Era) -> ClientOptions {
     ClientOptions::http(era).declaring(json!({}))
 }
 
@@ -31,7 +31,7 @@ async fn admin(gateway: &Gateway, method: &str, path: &str, body: Option<Value>)
 }
 
 /// Waits until exactly this many calls wait for an operator.
-async fn waiting(gateway: &Gateway, count: usize) -> Vec<Value> {
+async fn wait_for_approvals(gateway: &Gateway, count: usize) -> Vec<Value> {
     let list = async || {
         let listed = admin(gateway, "GET", "/v1/approvals", None).await.1;
         listed["approvals"].as_array().unwrap_or_else(|| panic!("{listed:?}")).clone()
@@ -44,7 +44,7 @@ async fn decide(gateway: &Gateway, approval: &Value, decision: &str) -> u16 {
     admin(gateway, "POST", &path, Some(json!({"decision": decision}))).await.0
 }
 
-async fn records(gateway: &Gateway, query: &str) -> Vec<Value> {
+async fn audit_records(gateway: &Gateway, query: &str) -> Vec<Value> {
     admin(gateway, "GET", &format!("/v1/audit?{query}"), None).await.1["records"]
         .as_array()
         .unwrap()

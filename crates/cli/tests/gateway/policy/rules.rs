@@ -10,7 +10,7 @@ fn text(text: &str) -> Value {
 async fn what_can_never_be_called_is_not_listed() {
     let script = Script::modern().with_resource("test://open/a").with_resource("test://shut/b");
     let server = Server::stdio(script);
-    let gateway = serve(under(
+    let gateway = serve(with_policies(
         &server,
         json!([
             {"tools": "s__*", "when": "annotations.readOnlyHint", "action": "allow"},
@@ -43,12 +43,14 @@ async fn a_reload_changes_the_rules_and_a_faulty_one_keeps_them() {
 
     gateway
         .home()
-        .configure(config(under(&server, json!([{"tools": "s__echo", "action": "deny"}]))));
+        .configure(config(with_policies(&server, json!([{"tools": "s__echo", "action": "deny"}]))));
     client.wait_for_messages(TOOLS_CHANGED, 1).await;
     assert_eq!(sorted(client.tools().await), ["s__ask", "s__peek"]);
     assert_eq!(client.echo("s__peek", "same process").await, pid);
 
-    gateway.home().configure(config(under(&server, json!([{"when": "arg.x", "action": "allow"}]))));
+    gateway
+        .home()
+        .configure(config(with_policies(&server, json!([{"when": "arg.x", "action": "allow"}]))));
     gateway.wait_for_log("no variable `arg`").await;
     assert_denied(&client.call("s__echo", text("after")).await);
     assert_eq!(gateway.home().run(&["config", "check"]).await.code, Some(2));
@@ -57,7 +59,7 @@ async fn a_reload_changes_the_rules_and_a_faulty_one_keeps_them() {
 #[tokio::test]
 async fn a_rule_that_matches_no_tool_earns_a_warning() {
     let server = Server::stdio(Script::legacy());
-    let home = home(under(
+    let home = home(with_policies(
         &server,
         json!([
             {"name": "astray", "tools": "s_echo", "action": "deny"},
@@ -79,7 +81,8 @@ async fn a_rewrite_leaves_the_rest_as_written_and_rebuilds_headers() {
     let server = Server::http(Script::modern().with_tool(tool));
     let rewrite =
         json!({"set": {"region": "eu"}, "compute": {"by": "principal.id"}, "remove": "force"});
-    let gateway = serve(under(&server, json!([{"tools": "s__run", "rewrite": rewrite}]))).await;
+    let gateway =
+        serve(with_policies(&server, json!([{"tools": "s__run", "rewrite": rewrite}]))).await;
     let client = gateway.legacy().await;
     let sent = r#"{"z":123456789012345678901234567890,"region":"us","REGION":"us","force":1,"Force":1,"a":1.10}"#;
     let reply = client.start_raw(json!(70), raw_call(&client, "70", "s__run", sent)).reply().await;
@@ -96,7 +99,7 @@ async fn a_rewrite_leaves_the_rest_as_written_and_rebuilds_headers() {
 #[tokio::test]
 async fn redaction_covers_all_that_a_call_says() {
     let server = Server::stdio(Script::legacy());
-    let gateway = serve(under(&server, json!([{"redact": r"\d{9}"}]))).await;
+    let gateway = serve(with_policies(&server, json!([{"redact": r"\d{9}"}]))).await;
     for client in [gateway.legacy().await, gateway.modern()] {
         let result = r#"{"content":[{"type":"text","text":"a 12345\u00367890"}],"structuredContent":{"type":"123456789","123456789":[123456789,1.10]}}"#;
         let steps = [Step::Progress, Step::Result(result.to_owned())];
@@ -125,7 +128,7 @@ async fn redaction_covers_all_that_a_call_says() {
 #[tokio::test]
 async fn a_label_survives_a_kill_right_after_the_result_that_set_it() {
     let server = Server::stdio(Script::modern());
-    let home = home(under(
+    let home = home(with_policies(
         &server,
         json!([
             {"tools": "s__peek", "phase": "result", "when": "result.text.contains('web')", "label": "web"},
@@ -151,9 +154,9 @@ async fn a_label_survives_a_kill_right_after_the_result_that_set_it() {
 }
 
 #[tokio::test]
-async fn calls_made_at_once_cannot_outrun_a_counter_or_a_rate() {
+async fn concurrent_calls_cannot_exceed_a_counter_or_a_rate() {
     let server = Server::stdio(Script::modern());
-    let gateway = serve(under(
+    let gateway = serve(with_policies(
         &server,
         json!([
             {"tools": "s__echo", "count": "sent"},
@@ -173,7 +176,7 @@ async fn calls_made_at_once_cannot_outrun_a_counter_or_a_rate() {
         limited.result()["_meta"]["mcpool/error"]["retry_after_ms"].as_u64() > Some(20_000_000)
     );
     gateway
-        .client(plain(Era::Modern).of_agent("default"))
+        .client(no_questions(Era::Modern).of_agent("default"))
         .await
         .echo("s__peek", "another principal")
         .await;
@@ -183,7 +186,7 @@ async fn calls_made_at_once_cannot_outrun_a_counter_or_a_rate() {
 async fn a_call_of_several_rounds_is_counted_once_and_not_against_itself() {
     let server = Server::stdio(Script::modern());
     let policies = json!([{"count": "made"}, {"when": "counters.made >= 2", "action": "deny"}]);
-    let gateway = serve(under(&server, policies)).await;
+    let gateway = serve(with_policies(&server, policies)).await;
     let client = gateway.modern();
     let call = || client.call("s__ask", plan("rounds", [Step::elicit("one"), Step::elicit("two")]));
     assert_eq!([call().await.text(), call().await.text()], ["rounds"; 2]);
@@ -191,13 +194,13 @@ async fn a_call_of_several_rounds_is_counted_once_and_not_against_itself() {
 }
 
 #[tokio::test]
-async fn one_command_sees_the_labels_of_the_last_beside_a_daemon_too() {
+async fn a_command_sees_the_previous_commands_labels_while_a_daemon_runs() {
     let server = Server::stdio(Script::modern());
     let policies = json!([
         {"tools": "*__p[e]ek", "label": "web"},
         {"tools": "s__e?ho", "when": "'web' in labels", "action": "deny"},
     ]);
-    let home = home(under(&server, policies));
+    let home = home(with_policies(&server, policies));
     let _editor = home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await;
     for (tool, code) in [("s__echo", 0), ("s__peek", 0), ("s__echo", 1)] {
         assert_eq!(home.run(&["call", tool]).await.code, Some(code), "{tool}");

@@ -47,13 +47,13 @@ async fn service() -> (String, Seen) {
 #[tokio::test]
 async fn a_webhook_decides_and_anything_but_a_decision_denies() {
     let (server, (url, seen)) = (Server::stdio(Script::legacy()), service().await);
-    let home = home(under(&server, json!([
+    let home = home(with_policies(&server, json!([
         {"tools": "s__echo", "webhook": {"url": url, "headers": {"x-token": "own-${TOKEN}"}, "timeout": 50}},
         {"tools": "s__peek", "webhook": {"url": url, "timeout": 0.2}},
     ])))
     .with_env("TOKEN", "sesame");
     let gateway = home.serve().await;
-    let client = gateway.client(plain(Era::Modern)).await;
+    let client = gateway.client(no_questions(Era::Modern)).await;
     let call = |text: &str, answer: &str| {
         client.start_call("s__echo", json!({"text": text, "answer": answer}))
     };
@@ -73,7 +73,7 @@ async fn a_webhook_decides_and_anything_but_a_decision_denies() {
 
     seen.lock().unwrap().clear();
     let pending = call("asked", r#"{"action":"ask","reason":"Unusual."}"#);
-    let approval = waiting(&gateway, 1).await.remove(0);
+    let approval = wait_for_approvals(&gateway, 1).await.remove(0);
     assert_eq!(approval["reason"], "Unusual.");
     decide(&gateway, &approval, "approve").await;
     assert_eq!(pending.reply().await.text(), "asked");
