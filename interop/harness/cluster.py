@@ -56,10 +56,11 @@ class Cluster:
     nodes: list[Node]
 
 
-def eventually(find: Callable[[], T | None]) -> T:
+def eventually(find: Callable[[], T | None], accept: Callable[[T], object] = bool) -> T:
+    """Polls `find` until `accept` takes its value. A timeout reports the last value."""
     deadline = time.monotonic() + PATIENCE
-    while not (found := find()):
-        assert time.monotonic() < deadline, "it never happened"
+    while not accept(found := find()):
+        assert time.monotonic() < deadline, f"timed out; last saw: {found!r}"
         time.sleep(0.02)
     return found
 

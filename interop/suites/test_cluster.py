@@ -172,7 +172,7 @@ def test_a_cancellation_finds_the_node_with_the_call(nodes: Cluster) -> None:
         next(stream)
         client.post(c, {"method": "notifications/cancelled", "params": {"requestId": 1}})
         assert list(stream) == []
-    eventually(lambda: f"cancelled {entry}" in ledger(nodes))
+    eventually(lambda: ledger(nodes), lambda lines: f"cancelled {entry}" in lines)
 
 
 def test_a_lost_stream_is_resumed_at_another_node(nodes: Cluster) -> None:
@@ -304,7 +304,7 @@ def test_a_frozen_owner_is_replaced_and_does_not_take_its_session_back(doomed: C
     finally:
         frozen.send_signal(signal.SIGCONT)
     assert before != after == text(client.call(c, "own__whose"))
-    eventually(lambda: text(client.call(a, "own__whose")) == after)
+    eventually(lambda: text(client.call(a, "own__whose")), lambda whose: whose == after)
 
 
 def test_a_wrong_address_fails_the_call_and_makes_no_second_owner(
@@ -348,7 +348,7 @@ def test_under_load_a_killed_node_and_a_restart_of_postgres_lose_and_repeat_noth
 
     def after_more_calls(count: int = 300) -> None:
         goal = len(acknowledged) + count
-        eventually(lambda: len(acknowledged) >= goal or any(run.done() for run in runs))
+        eventually(lambda: len(acknowledged), lambda count: count >= goal or any(run.done() for run in runs))
 
     with postgres() as database, cluster(tmp_path, database, config(tmp_path)) as nodes:
         url = nodes.balancer.url
@@ -367,7 +367,7 @@ def test_under_load_a_killed_node_and_a_restart_of_postgres_lose_and_repeat_noth
                 after_more_calls(100)
                 database.start()
                 opened = len(sessions)
-                eventually(lambda: len(sessions) > opened)
+                eventually(lambda: len(sessions), lambda count: count > opened)
                 after_more_calls()
             finally:
                 stop.set()

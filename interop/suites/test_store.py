@@ -75,7 +75,7 @@ def recover(nodes: list[Gateway]) -> None:
     eventually(
         lambda: all(call(node, {"token": "mcpool_key_none"}, "echo") == "401" for node in nodes)
     )
-    eventually(lambda: all(admin(node, "GET", "/v1/audit")[0] == 200 for node in nodes))
+    eventually(lambda: {admin(node, "GET", "/v1/audit")[0] for node in nodes}, lambda codes: codes == {200})
 
 
 def audited(node: Gateway, query: str) -> int:
@@ -138,9 +138,9 @@ def test_known_callers_go_on_for_a_bounded_time(server: Postgres, nodes: list[Ga
     key = new_key(nodes[0])
     assert call(nodes[0], key, "echo", text="plain") == "ok"
     server.stop()
-    eventually(lambda: call(nodes[0], key, "echo", text="plain") == "503")
+    eventually(lambda: call(nodes[0], key, "echo", text="plain"), lambda outcome: outcome == "503")
     server.start()
-    eventually(lambda: call(nodes[0], key, "echo", text="plain") == "ok")
+    eventually(lambda: call(nodes[0], key, "echo", text="plain"), lambda outcome: outcome == "ok")
 
 
 def test_a_crash_under_load_loses_nothing_acknowledged(
@@ -157,7 +157,7 @@ def test_a_crash_under_load_loses_nothing_acknowledged(
     with ThreadPoolExecutor(4) as threads:
         runs = [threads.submit(load, node) for node in nodes * 2]
         try:
-            eventually(lambda: outcomes.count("ok") >= 40)
+            eventually(lambda: outcomes, lambda seen: seen.count("ok") >= 40)
             server.restart(crash=True)
             recover(nodes)
         finally:
@@ -168,7 +168,7 @@ def test_a_crash_under_load_loses_nothing_acknowledged(
     counted = json.loads(server.query("SELECT marks FROM marks", database))["levels"][0]["counters"]
     # A commit whose answer was lost counts a call that did not run: one on each node at most.
     assert 0 <= counted["sums"] - outcomes.count("ok") <= len(nodes)
-    eventually(lambda: audited(nodes[1], "tool=demo__add") >= len(outcomes))
+    eventually(lambda: audited(nodes[1], "tool=demo__add"), lambda count: count >= len(outcomes))
     assert audited(nodes[0], "tool=demo__add") == len(outcomes)
 
 
