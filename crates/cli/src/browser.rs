@@ -2,7 +2,8 @@
 
 use std::process::{Command, Stdio};
 
-/// Says whether one was started. The address is one argument, and no shell sees it.
+/// Opens `url` in the browser, and returns whether a browser was started. The URL is passed as one
+/// argument, and no shell sees it.
 pub fn open(url: &str) -> bool {
     let is_set = |name| std::env::var_os(name).filter(|value| !value.is_empty());
     let mut command = match is_set("BROWSER") {

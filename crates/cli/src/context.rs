@@ -1,4 +1,4 @@
-//! What every command starts from: the home, the config and the agent.
+//! What every command starts from: the global flags, the home, the config and the store.
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -13,7 +13,7 @@ use crate::output::note;
 // The flags that every command takes. clap would show a doc comment here as the program's help.
 #[derive(clap::Args, Default)]
 pub struct Options {
-    /// A config file; repeat it to combine several [default: your own, in the mcpool home]
+    /// A config file; repeat the flag to combine several [default: your own, in the mcpool home]
     #[arg(long, short, global = true, value_name = "FILE")]
     pub config: Vec<PathBuf>,
     /// The agent to act for [default: the top level of the config]
@@ -24,6 +24,7 @@ pub struct Options {
     pub json: bool,
 }
 
+/// The global flags of this run, and the home that they apply to.
 pub struct Context {
     pub home: Home,
     pub options: Options,
@@ -39,7 +40,7 @@ impl Context {
         self.options.agent.as_deref().unwrap_or("default")
     }
 
-    /// The files named, or else the user's own, which need not exist.
+    /// The files named with `--config`, or else the user's own config, which need not exist.
     pub fn config_paths(&self) -> Vec<PathBuf> {
         match self.options.config.is_empty() {
             true => vec![self.home.config_file()],
@@ -51,6 +52,7 @@ impl Context {
         !self.options.config.is_empty() || self.home.config_file().exists()
     }
 
+    /// Reads and validates the config, and prints nothing.
     pub fn read_config(&self) -> Result<Config, ConfigError> {
         let config = if self.has_config() {
             Config::load_all(&self.config_paths())?
@@ -62,7 +64,7 @@ impl Context {
         Ok(config.with_secrets_file(self.home.secrets_file()).with_diagnostics(warnings))
     }
 
-    /// Reads the config, and tells the user what is wrong with it.
+    /// Reads the config, and prints its diagnostics to stderr.
     pub fn load_config(&self) -> Outcome<Config> {
         let config = self.read_config()?;
         config.diagnostics().iter().for_each(note);
@@ -75,13 +77,13 @@ impl Context {
         Ok(config)
     }
 
-    /// One for the whole process, since each of its connections is a thread.
+    /// The store. The whole process shares one, since each connection to it takes a thread.
     pub fn store(&self) -> Outcome<Store> {
         let located = Store::locate(&self.home)?;
         Ok(self.store.get_or_init(|| located).clone())
     }
 
-    /// Every pool of the command is behind the config's rules.
+    /// Builds a pool that uses the home's cache, logs and store, and enforces the config's rules.
     pub fn pool(&self, config: Config) -> Outcome<Pool> {
         crate::system::raise_descriptor_limit();
         let (store, [config_dir, state_dir]) = (self.store()?, self.home.folders());

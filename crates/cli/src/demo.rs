@@ -11,7 +11,7 @@ use crate::output::print;
 
 const LONGEST_COUNTDOWN: u64 = 60;
 
-/// A config whose one server is this program, run as a child.
+/// A config whose only server is this program, run as a child.
 pub fn config() -> Outcome<Config> {
     let entry =
         json!({"command": std::env::current_exe()?.to_string_lossy(), "args": ["demo-server"]});
@@ -19,6 +19,7 @@ pub fn config() -> Outcome<Config> {
         .with_server(ServerConfig::from_json("demo", &entry).map_err(CliError::Config)?))
 }
 
+/// The hints that `serve --demo` prints once it listens at `url`.
 pub fn next_steps(url: &str) -> String {
     format!(
         r#"
@@ -36,11 +37,12 @@ For your own servers: mcpool serve --config FILE, with any `mcpServers` file.
     )
 }
 
+/// Runs the demo server on stdin and stdout.
 pub fn serve() -> Outcome {
     for line in io::stdin().lock().lines() {
         let request: Value = serde_json::from_str(&line?).unwrap_or_default();
         if !request["id"].is_null() {
-            // Each on a thread, so that a countdown holds up nothing.
+            // Each request gets a thread, so that a countdown delays no other request.
             std::thread::spawn(move || print(reply(&request)));
         }
     }

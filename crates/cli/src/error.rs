@@ -1,19 +1,20 @@
-//! How a command ends.
+//! The errors of commands, and their exit codes.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use mcpool_store::StoreError;
 
+/// The result of a command.
 pub type Outcome<T = ()> = Result<T, CliError>;
 
-/// Its text is safe for a terminal.
+/// Why a command failed. The error's text is safe to print to a terminal.
 #[derive(Debug, thiserror::Error)]
 pub enum CliError {
     /// The call or check failed.
     #[error("{0}")]
     Failed(String),
-    /// As `Failed`, but the output has said so already.
+    /// As `Failed`, but the command has already printed why.
     #[error("failed")]
     Reported,
     /// The command or the config is wrong.
@@ -30,9 +31,10 @@ pub enum CliError {
 }
 
 impl CliError {
+    /// Prints the error, and returns the exit code: 2 for wrong usage or config, and otherwise 1.
     pub fn report(self) -> ExitCode {
         match &self {
-            // The reader has what it wanted, as with `| head`.
+            // A closed stdout is no failure: the reader has what it wanted, as with `| head`.
             Self::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                 return ExitCode::SUCCESS;
             }

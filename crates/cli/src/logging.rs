@@ -13,19 +13,20 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-/// If stderr is not being read, lines past this are dropped rather than stall the gateway.
+/// How many lines may wait to be written. If nothing reads stderr, further lines are dropped rather
+/// than stall the gateway.
 const BUFFERED_LINES: usize = 4096;
 /// How long the exit waits for the queued lines to be written.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// `MCPOOL_LOG` takes a level, or `target=level` pairs; `MCPOOL_LOG_FORMAT=json` makes each line
-/// an object. Dropping the guard flushes the log.
+/// Starts logging. `MCPOOL_LOG` takes a level, or `target=level` pairs; `MCPOOL_LOG_FORMAT=json`
+/// makes each line an object. Dropping the guard flushes the log.
 pub fn start(is_gateway: bool) -> FlushGuard {
-    // The other commands report on the servers themselves.
+    // Commands other than gateways print the servers' problems themselves.
     let level = if is_gateway { LevelFilter::INFO } else { LevelFilter::OFF };
     let chosen = std::env::var("MCPOOL_LOG").ok().and_then(|targets| targets.parse().ok());
     let targets = chosen.unwrap_or_else(|| {
-        // It says why a call waits, or why its rule failed.
+        // Policy warnings always show, as they say why a call waits or why a rule failed.
         let policy = level.max(LevelFilter::WARN);
         Targets::new().with_target("mcpool", level).with_target("mcpool_gateway::policy", policy)
     });

@@ -51,7 +51,7 @@ fn run(Cli { options, command }: Cli) -> Outcome {
     let _logging = logging::start(command.is_gateway());
     let runtime = system::runtime(matches!(command, Command::Serve(_)))?;
     let outcome = runtime.block_on(commands::run(&context, command));
-    // A read of stdin cannot be interrupted, so it is not waited for.
+    // A read of stdin cannot be interrupted, so the exit does not wait for the runtime's threads.
     runtime.shutdown_background();
     outcome
 }

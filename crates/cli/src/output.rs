@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 use mcpool::internal::printable;
 
+/// The spaces between a table's columns.
 const GAP: usize = 2;
 /// The last column is cut to fit a terminal, but not to less than this.
 const NARROWEST: usize = 24;
@@ -18,17 +19,19 @@ pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     print(serde_json::to_string_pretty(value)?)
 }
 
-/// One write, so that the line is whole even while the log is being written.
+/// Prints a line to stderr, in one write so that the log cannot interleave with it.
 pub fn note(text: impl Display) {
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }
 
-/// A server's text, with its lines and tabs but nothing that drives a terminal.
+/// Makes a server's text safe for a terminal. Lines and tabs are kept, and other control characters
+/// are not.
 pub fn sanitize(text: &str) -> String {
     let line = |line: &str| line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
     text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
+/// Prints aligned columns under a bold header.
 pub fn print_table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,

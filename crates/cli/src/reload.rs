@@ -1,4 +1,4 @@
-//! Following the config files while a gateway runs.
+//! Reloads the config while a gateway runs, when its files change or on SIGHUP.
 //!
 //! The files are polled, which unlike change events also works through symbolic links, mounted
 //! volumes and editors that replace a file.
@@ -13,24 +13,28 @@ use crate::context::Context;
 use crate::system::Signals;
 
 const POLL: Duration = Duration::from_millis(500);
-/// A file is read only once it has stayed the same for this long, since saving takes steps.
+/// A file is read only once it has been unchanged for this long, since an editor saves in several
+/// steps.
 const DEBOUNCE: Duration = Duration::from_millis(100);
 
+/// The size and modification time of each watched file, or `None` for a missing file.
 type FileStamps = Vec<Option<(u64, Option<SystemTime>)>>;
 
+/// Watches the config files, and applies their changes to a pool.
 pub struct Reloader<'a> {
     context: &'a Context,
     signals: Signals,
     paths: Vec<PathBuf>,
     loaded: FileStamps,
     last_error: Option<String>,
-    /// That of the running config.
+    /// The fingerprint of the running config.
     fingerprint: String,
     fingerprint_file: Option<PathBuf>,
 }
 
 impl<'a> Reloader<'a> {
-    /// It is made before the config is first read, so that no change is missed.
+    /// Creates the reloader. Call this before the config is first read, so that no change is
+    /// missed.
     pub fn new(context: &'a Context) -> std::io::Result<Self> {
         let paths = watched_paths(context);
         Ok(Self {
@@ -44,26 +48,28 @@ impl<'a> Reloader<'a> {
         })
     }
 
-    /// Keeps the [`edition`] of the running config in this file, for the other commands.
+    /// Keeps the running config's [`config_fingerprint`] in this file, for the other commands to
+    /// read.
     pub fn with_fingerprint_file(self, fingerprint_file: Option<PathBuf>) -> Self {
         let reloader = Self { fingerprint_file, ..self };
         reloader.publish();
         reloader
     }
 
-    /// Without the file, the other commands start servers of their own.
+    /// Writes the fingerprint. A failure is ignored: the other commands then start their own
+    /// servers.
     fn publish(&self) {
         let _ = self.fingerprint_file.as_ref().map(|file| std::fs::write(file, &self.fingerprint));
     }
 
-    /// Runs for ever.
+    /// Applies changes for ever.
     pub async fn run(mut self, pool: &Pool) {
         loop {
             self.next(pool).await;
         }
     }
 
-    /// Waits for the next change, and applies it. Dropping the future loses none.
+    /// Waits for the next change, and applies it. Dropping the future loses no change.
     pub async fn next(&mut self, pool: &Pool) {
         self.watch_also(pool.config().files());
         tokio::select! {
@@ -73,7 +79,7 @@ impl<'a> Reloader<'a> {
         self.apply(pool);
     }
 
-    /// Applies a change that polling has not seen yet, and says whether there was one.
+    /// Applies a change that polling has not seen yet, and returns whether there was one.
     #[cfg(unix)]
     pub fn reload_if_changed(&mut self, pool: &Pool) -> bool {
         let has_changed = file_stamps(&self.paths) != self.loaded;
@@ -83,7 +89,7 @@ impl<'a> Reloader<'a> {
         has_changed
     }
 
-    /// Why the files as they are now were refused.
+    /// Why the latest reload was refused, if it was.
     #[cfg(unix)]
     pub fn last_error(&self) -> Option<String> {
         self.last_error.clone()
@@ -105,7 +111,8 @@ impl<'a> Reloader<'a> {
         }
     }
 
-    /// A folder given as config stands for the files in it.
+    /// Adds files to those watched. A folder given as config expands to files that are known only
+    /// after loading.
     fn watch_also(&mut self, files: &[PathBuf]) {
         let more: Vec<_> =
             files.iter().filter(|file| !self.paths.contains(file)).cloned().collect();
@@ -113,6 +120,7 @@ impl<'a> Reloader<'a> {
         self.paths.extend(more);
     }
 
+    /// Reads the config and hands it to the pool, or says why the running config must stay.
     fn reload(&self, pool: &Pool) -> Result<(), String> {
         let (config, running) = (
             self.context.read_config().map_err(|error| error.diagnostic().summary())?,
@@ -127,7 +135,7 @@ impl<'a> Reloader<'a> {
                 self.context.agent_name()
             ));
         }
-        // A slip in the entry of a working server must not stop that server.
+        // A mistake in the entry of a working server must not stop that server.
         let current = pool.status();
         let works = |new: &ServerStatus| {
             current.iter().any(|old| {
@@ -154,7 +162,8 @@ impl<'a> Reloader<'a> {
     }
 }
 
-/// The same for two processes that read the same files, in the same state, over the same store.
+/// A hash that is equal for two processes that read the same version of the same config files, and
+/// use the same store.
 pub fn config_fingerprint(context: &Context) -> String {
     let files = watched_paths(context).into_iter().map(|path| path.canonicalize().unwrap_or(path));
     let files: Vec<_> = files.collect();
@@ -168,6 +177,7 @@ fn watched_paths(context: &Context) -> Vec<PathBuf> {
     [context.config_paths(), vec![context.home.secrets_file()]].concat()
 }
 
+/// Waits until the files differ from `loaded` and have stopped changing.
 async fn changed(paths: &[PathBuf], loaded: &FileStamps) {
     let mut seen = loaded.clone();
     loop {

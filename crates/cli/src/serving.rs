@@ -19,6 +19,7 @@ pub fn gateway_with_admin_api(context: &Context, pool: &Pool) -> Outcome<Gateway
         .store(context.store()?))
 }
 
+/// Runs `serving`, and reloads the config meanwhile, until `serving` ends or a stop signal comes.
 /// The first signal lets calls in flight finish; a second one does not.
 pub async fn run_until_stopped(
     gateway: &Gateway,
@@ -29,7 +30,7 @@ pub async fn run_until_stopped(
 ) -> Outcome {
     let mut serving = pin!(async {
         let outcome = serving.await;
-        // Calls have had their time; what still runs is cut off.
+        // The gateway has drained, so any call that still runs is cut off.
         pool.shutdown_now().await;
         outcome.and(close_audit(pool).await)
     });

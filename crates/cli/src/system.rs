@@ -4,7 +4,8 @@ use std::io;
 
 use tokio::runtime::{Builder, Runtime};
 
-/// Only a gateway has work for several threads, and on one core a single thread is faster.
+/// Builds the Tokio runtime. Only a gateway has work for several threads, and on one core a single
+/// thread is faster.
 pub fn runtime(is_gateway: bool) -> io::Result<Runtime> {
     let has_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
     let mut builder = if is_gateway && has_cores {
@@ -22,10 +23,12 @@ mod platform {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     use tokio::signal::unix::{Signal, SignalKind, signal};
 
-    /// Children inherit the limit, and some close every descriptor up to it when they start.
+    /// The descriptor limit to ask for. It is no higher because children inherit the limit, and
+    /// some close every descriptor up to it when they start.
     const DESCRIPTORS: u64 = 65_536;
 
-    /// The usual 1,024 is used up by 250 servers or 1,000 clients.
+    /// Raises the limit on open descriptors. The usual 1,024 is used up by 250 servers or 1,000
+    /// clients.
     pub fn raise_descriptor_limit() {
         let limit = getrlimit(Resource::Nofile);
         let wanted = limit.maximum.map_or(DESCRIPTORS, |maximum| maximum.min(DESCRIPTORS));
@@ -34,7 +37,7 @@ mod platform {
         }
     }
 
-    /// Signals are caught from when this is made.
+    /// A set of signals, which are caught from the moment that this value is created.
     pub struct Signals(Vec<Signal>);
 
     impl Signals {

@@ -1,4 +1,4 @@
-//! Puts a call's questions to the person at the terminal.
+//! Asks the person at the terminal for a call's approvals and for answers to a server's questions.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
@@ -10,11 +10,12 @@ use tokio::sync::{Mutex, mpsc};
 
 use crate::output::{note, sanitize};
 
+/// The [`Elicitor`] and [`Approver`] of `mcpool call`.
 #[derive(Clone)]
 pub struct Terminal {
     can_ask: bool,
     approves_all: bool,
-    /// Held for a whole dialogue, since a server may ask several things at once.
+    /// Locked for a whole dialogue, since a server may ask several questions at once.
     input: Arc<Mutex<StdinLines>>,
 }
 
@@ -30,12 +31,13 @@ impl Terminal {
 }
 
 impl StdinLines {
-    /// `None` at the end of input.
+    /// Prompts for one line. Returns `None` at the end of input.
     async fn line(&mut self, prompt: &str) -> Option<String> {
         let _ = write!(io::stderr(), "{prompt} ");
         let lines = self.0.get_or_insert_with(|| {
             let (sender, lines) = mpsc::channel(1);
-            // Not one of the runtime's threads, which would hold up the exit until Enter.
+            // A plain thread: one of the runtime's would hold up the exit until the user pressed
+            // Enter.
             std::thread::spawn(move || {
                 io::stdin()
                     .lines()
@@ -58,6 +60,7 @@ impl StdinLines {
         }
     }
 
+    /// Asks for each field of a form, in `order`, and then for confirmation.
     async fn fill(&mut self, schema: &Value, order: &[String]) -> Option<Elicited> {
         let mut content = Map::new();
         for name in order {
@@ -77,7 +80,8 @@ impl StdinLines {
         })
     }
 
-    /// Asks until the value fits. `Some(None)` leaves an optional field out.
+    /// Asks for one field until the value fits its schema. `Some(None)` leaves an optional field
+    /// out.
     async fn field(
         &mut self,
         name: &str,
@@ -158,6 +162,7 @@ impl Approver for Terminal {
     }
 }
 
+/// The prompt for a form's field: its title, its type or choices, and its default.
 fn prompt(name: &str, field: &Value, is_required: bool) -> String {
     let item = field.get("items").unwrap_or(field);
     let titled = ["oneOf", "anyOf"].into_iter().filter_map(|key| item[key].as_array()).flatten();
@@ -183,7 +188,8 @@ fn prompt(name: &str, field: &Value, is_required: bool) -> String {
     format!("{} ({}):", field["title"].as_str().unwrap_or(name), facts.join("; "))
 }
 
-/// What does not parse stays text, for the check to refuse.
+/// Parses a line as the field's type. A line that does not parse stays a string, which validation
+/// then refuses.
 fn typed(line: &str, field: &Value) -> Value {
     let parsed = match field["type"].as_str() {
         Some("boolean") => yes_or_no(line).map(Value::from),

@@ -14,7 +14,7 @@ const CONFIG: &str = ".config/mcpool/config.yaml";
 const CURSOR: &str = ".cursor/mcp.json";
 const CODEX: &str = ".codex/config.toml";
 
-/// Each sample, and where its program keeps it.
+/// Each sample config, and the path at which its program keeps it.
 const SAMPLES: &[(&str, &str)] = &[
     ("claude_desktop_config.json", ".config/Claude/claude_desktop_config.json"),
     ("claude-code-user.claude.json", ".claude.json"),
@@ -35,6 +35,7 @@ const SAMPLES: &[(&str, &str)] = &[
     ("hermes.config.yaml", ".hermes/config.yaml"),
 ];
 
+/// A user's temporary home directory.
 struct User(tempfile::TempDir);
 
 impl User {
@@ -80,7 +81,7 @@ impl User {
         command
     }
 
-    /// All that the command printed.
+    /// Runs the command, checks its exit code, and returns its stdout and stderr.
     #[track_caller]
     fn run(&self, args: &[&str], code: i32) -> String {
         let output = self.command(args).output().unwrap();

@@ -25,7 +25,7 @@ fn options(era: Era) -> ClientOptions {
     ClientOptions::new(era, Via::Stdio)
 }
 
-/// An editor that is open on the folder `project` of the home.
+/// Starts `mcpool stdio` as an editor would, in the home's folder `project`.
 async fn editor(home: &Home, project: &str, env: &[(&str, &str)]) -> Client {
     let folder = home.path().join(project);
     fs::create_dir_all(&folder).unwrap();
@@ -39,13 +39,14 @@ fn files(folder: &Path, kind: &str) -> Vec<PathBuf> {
     all.filter(|path| path.extension().is_some_and(|it| it == kind)).collect()
 }
 
-/// The daemons that have started in this home, oldest first.
+/// The pids of the daemons that have started in this home, oldest first.
 fn daemons(home: &Home) -> Vec<u32> {
     let log = fs::read_to_string(home.path().join("daemon.log")).unwrap_or_default();
     let starts = log.lines().filter_map(|line| line.split_once("has started pid="));
     starts.map(|(_, pid)| pid.parse().unwrap()).collect()
 }
 
+/// Waits for the daemon with this index to start, and returns its pid.
 async fn daemon(home: &Home, number: usize) -> u32 {
     until("a daemon", || daemons(home), |pids| pids.len() > number).await[number]
 }
@@ -64,7 +65,7 @@ async fn ten_editors_with_their_own_environments_share_one_daemon_and_one_copy()
     entries[0]["command"] = json!(program.file_name().unwrap().to_str());
     let home = home(json!({"a": entries[0], "b": entries[1], "c": entries[2]}));
     let editors = join_all((0..10).map(async |number| {
-        // Each finds the program by another path.
+        // Each editor finds the program by a different path.
         let link = home.path().join(format!("bin{number}"));
         symlink(program.parent().unwrap(), &link).unwrap();
         let path = format!("/nowhere{number}:{}", link.display());

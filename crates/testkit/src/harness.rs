@@ -1,4 +1,4 @@
-//! Runs the real `mcpool` binary in a home of its own.
+//! Runs the real `mcpool` binary in a temporary home.
 
 use std::fs::{self, File};
 use std::net::SocketAddr;
@@ -20,7 +20,7 @@ use crate::{Client, ClientOptions, Era, Message, Via, eventually, retry, until, 
 /// The admin token of every gateway that the harness starts.
 pub const ADMIN_TOKEN: &str = "admin-token-of-the-test-harness-0123456789";
 
-/// A temporary `MCPOOL_HOME` with a config file. If the test fails, what mcpool said is printed.
+/// A temporary `MCPOOL_HOME` with a config file. If the test fails, mcpool's logs are printed.
 #[derive(Clone)]
 pub struct Home {
     folder: Arc<HomeDir>,
@@ -28,6 +28,7 @@ pub struct Home {
     env: Vec<(String, String)>,
 }
 
+/// The directory that the clones of a [`Home`] share.
 struct HomeDir {
     dir: TempDir,
     launches: AtomicU32,
@@ -69,7 +70,7 @@ impl Home {
         self
     }
 
-    /// The folder.
+    /// The home's directory.
     pub fn path(&self) -> &Path {
         self.folder.dir.path()
     }
@@ -86,7 +87,8 @@ impl Home {
         fs::rename(draft, self.config_file()).expect("a config");
     }
 
-    /// `mcpool` with this home and these arguments alone. It inherits only `PATH`.
+    /// A command that runs `mcpool` in this home with only these arguments. It inherits only
+    /// `PATH`.
     pub fn bare_command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
         command.args(args).env_clear().stdin(Stdio::null());
@@ -98,19 +100,19 @@ impl Home {
         command
     }
 
-    /// As [`Self::bare_command`], with the config.
+    /// As [`Self::bare_command`], with `--config` added.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = self.bare_command(args);
         command.arg("--config").arg(self.config_file());
         command
     }
 
-    /// Runs `mcpool` with the config, to its end.
+    /// Runs `mcpool` with the config, and waits for it to exit.
     pub async fn run(&self, args: &[&str]) -> Output {
         Self::output(self.command(args)).await
     }
 
-    /// Runs a command to its end.
+    /// Runs a command, and waits for it to exit.
     pub async fn output(command: Command) -> Output {
         let mut command = tokio::process::Command::from(command);
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
@@ -146,12 +148,12 @@ impl Home {
         Gateway { child, address, log, home: self.clone() }
     }
 
-    /// Starts `mcpool stdio`, with a client that has shaken hands.
+    /// Starts `mcpool stdio`, and returns an initialized client of it.
     pub async fn stdio(&self, options: ClientOptions) -> Client {
         self.launch(self.command(&["stdio"]), options).await
     }
 
-    /// As [`Self::stdio`], with a command of the caller's.
+    /// As [`Self::stdio`], but runs the given command.
     pub async fn launch(&self, command: Command, options: ClientOptions) -> Client {
         let mut command = tokio::process::Command::from(command);
         if let Some(agent) = &options.agent {
@@ -221,7 +223,7 @@ impl Drop for KillOnDrop {
     }
 }
 
-/// A running `mcpool serve`. Dropping it kills it.
+/// A running `mcpool serve`, which is killed when this value is dropped.
 pub struct Gateway {
     child: KillOnDrop,
     address: SocketAddr,
@@ -230,27 +232,27 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// Its home.
+    /// The gateway's home.
     pub fn home(&self) -> &Home {
         &self.home
     }
 
-    /// Its process id.
+    /// The gateway's process id.
     pub fn pid(&self) -> u32 {
         self.child.0.lock().id()
     }
 
-    /// Where it listens.
+    /// The address that the gateway listens on.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// A plain HTTP client for it.
+    /// A plain HTTP client for the gateway.
     pub fn http(&self) -> Http {
         Http::new(self.address)
     }
 
-    /// What it has written to stderr.
+    /// Everything that the gateway has written to stderr.
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).expect("a log")).into_owned()
     }
@@ -260,7 +262,7 @@ impl Gateway {
         until(&format!("{text:?} in the log"), || self.stderr(), |log| log.contains(text)).await;
     }
 
-    /// A client that has shaken hands. One that uses stdio gets its own mcpool in the same home.
+    /// An initialized client. A stdio client gets its own `mcpool stdio` in the same home.
     pub async fn client(&self, options: ClientOptions) -> Client {
         let transport = match options.via {
             Via::Http => ClientTransport::http(self.http(), &options),
@@ -289,7 +291,8 @@ impl Gateway {
         response.reply().await
     }
 
-    /// The status and the JSON of a request with the admin token. A `null` body is not sent.
+    /// Sends a request with the admin token, and returns the status and the JSON body. A `null`
+    /// body is not sent.
     pub async fn admin(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
         let request = self.http().request(method, path).bearer(ADMIN_TOKEN);
         let response = if body.is_null() { request } else { request.json(body) }.send().await;
@@ -310,20 +313,20 @@ impl Gateway {
         eventually(&what, async || self.server(name).await, |row| row[field] == value).await
     }
 
-    /// Sends it a signal.
+    /// Sends the gateway a signal.
     pub fn signal(&self, signal: Signal) {
         assert_eq!(self.child.status(), None, "mcpool has exited");
         process::signal(self.pid(), signal);
     }
 
-    /// Waits for it to exit, and returns the code unless a signal ended it.
+    /// Waits for the gateway to exit, and returns the exit code unless a signal ended it.
     pub async fn exit_code(&self) -> Option<i32> {
         retry("mcpool to exit", async || self.child.status().ok_or_else(|| self.stderr()))
             .await
             .code()
     }
 
-    /// Stops it with `SIGTERM`, and checks that it exits with 0.
+    /// Stops the gateway with `SIGTERM`, and checks that it exits with 0.
     pub async fn stop(self) {
         self.signal(Signal::TERM);
         assert_eq!(self.exit_code().await, Some(0));

@@ -18,7 +18,7 @@ use crate::script::VERSION_KEY;
 use crate::wait::time_out;
 use crate::{Message, WAIT_LIMIT, within};
 
-/// The connections to one address.
+/// An HTTP client for one address, which reuses its connections.
 #[derive(Clone)]
 pub struct Http {
     address: SocketAddr,
@@ -26,7 +26,7 @@ pub struct Http {
 }
 
 impl Http {
-    /// A client without connections.
+    /// A client that has not connected yet.
     pub fn new(address: SocketAddr) -> Self {
         Self { address, connections: Arc::default() }
     }
@@ -92,7 +92,7 @@ impl Request {
         self.header("authorization", &format!("Bearer {token}"))
     }
 
-    /// Sends it, and waits for the head of the response.
+    /// Sends the request, and waits for the head of the response.
     pub async fn try_send(self) -> io::Result<Response> {
         let mut connection = self.http.connection().await?;
         let request = self.head.body(Full::new(self.body)).expect("a valid request");
@@ -111,7 +111,7 @@ impl Request {
     }
 }
 
-/// A response whose body is yet to be read. Dropping it early closes its connection.
+/// A response whose body is yet to be read. Dropping the response early closes its connection.
 pub struct Response {
     /// The status code.
     pub status: u16,
@@ -121,14 +121,14 @@ pub struct Response {
     searched: usize,
 }
 
-/// One block of an event stream.
+/// One event or comment of an event stream.
 #[derive(Debug, Default)]
 pub struct SseEvent {
-    /// Its `event` field.
+    /// The `event` field.
     pub name: Option<String>,
-    /// Its `id` field.
+    /// The `id` field.
     pub id: Option<String>,
-    /// Its data.
+    /// The `data` lines, joined.
     pub data: String,
     /// Whether this is a comment line.
     pub is_comment: bool,
@@ -145,7 +145,7 @@ impl Response {
         self.header("content-type").is_some_and(|kind| kind.starts_with("text/event-stream"))
     }
 
-    /// The whole body, as far as it arrives.
+    /// Reads the body until it ends or the connection fails.
     pub async fn text(mut self) -> String {
         while self.fill().await.is_some() {}
         String::from_utf8(self.unread).expect("UTF-8")
@@ -227,6 +227,7 @@ impl Response {
         }
     }
 
+    /// Reads one more chunk of the body. Returns `None` at the end.
     async fn fill(&mut self) -> Option<()> {
         let frame = self.body.frame().await?.ok()?;
         self.unread.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
@@ -250,7 +251,7 @@ pub(crate) fn mirrored_headers(request: &Message) -> Vec<(String, String)> {
     headers
 }
 
-/// A JSON value as the specification writes it in a header.
+/// Encodes a JSON value for a header, as the MCP specification prescribes.
 pub(crate) fn header_value(value: &Value) -> Option<String> {
     let text = match value {
         Value::Null => return None,

@@ -1,5 +1,5 @@
-//! The append-only record of what a scripted server saw and did. It outlives the server's
-//! processes.
+//! The ledger: an append-only file in which a scripted server records what it saw and did. The file
+//! outlives the server's processes.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Message, process};
 
-/// A longer message is recorded only up to here.
+/// A message is truncated to this many bytes in the ledger.
 const LONGEST_RECORD: usize = 64 * 1024;
 
 /// One line of a ledger.
@@ -32,11 +32,11 @@ pub enum Event {
     Cancelled(String),
     /// A legacy question was answered or refused with this message.
     Answered(String),
-    /// The gateway began to follow this resource, in either era.
+    /// The gateway subscribed to this resource, in either era.
     Subscribed(String),
-    /// The gateway stopped following this resource.
+    /// The gateway unsubscribed from this resource.
     Unsubscribed(String),
-    /// The gateway can now hear announcements: it opened a stream for them.
+    /// The gateway opened a stream for the server's notifications.
     Listening,
     /// Standard input ended.
     InputClosed,
@@ -47,17 +47,17 @@ pub enum Event {
 /// How a server process was started.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
-    /// Its process id.
+    /// The process id.
     pub pid: u32,
-    /// Its arguments, without the command.
+    /// The arguments, without the command.
     pub args: Vec<String>,
-    /// Its whole environment.
+    /// The whole environment.
     pub env: BTreeMap<String, String>,
-    /// Its working directory.
+    /// The working directory.
     pub cwd: PathBuf,
 }
 
-/// Something that arrived.
+/// A message or an HTTP request that a server received.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Received {
     /// The line or the body.
@@ -84,6 +84,7 @@ impl Received {
     }
 }
 
+/// Appends events to a ledger.
 pub(crate) struct Writer(File);
 
 impl Writer {
@@ -92,8 +93,8 @@ impl Writer {
         Self(file.expect("a ledger"))
     }
 
-    /// One write per line, so that processes do not interleave. The newline comes first as well,
-    /// so that a line cut short by `SIGKILL` does not spoil the next.
+    /// Appends an event, in one write so that processes do not interleave. A newline precedes the
+    /// event too, so that a line cut short by `SIGKILL` does not spoil the next.
     pub fn record(&self, event: Event) {
         let line = format!("\n{}\n", serde_json::to_string(&event).expect("JSON"));
         (&self.0).write_all(line.as_bytes()).expect("room for the ledger");
@@ -112,7 +113,7 @@ impl Ledger {
         Self(lines.filter_map(|line| serde_json::from_str(line).ok()).collect())
     }
 
-    /// Everything, in order.
+    /// All events, in order.
     pub fn events(&self) -> &[Event] {
         &self.0
     }
@@ -132,7 +133,7 @@ impl Ledger {
         self.0.iter().filter(|event| matches!(event, Event::Ran(_))).count()
     }
 
-    /// Everything that arrived.
+    /// Every message and HTTP request that arrived.
     pub fn arrivals(&self) -> impl Iterator<Item = &Received> {
         self.0.iter().filter_map(|event| match event {
             Event::Received(received) => Some(received),

@@ -1,4 +1,4 @@
-//! The README and the manual, taken apart so that tests can run what they show.
+//! Parses the README and the manual, so that tests can run their examples.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,9 +10,9 @@ pub fn checkout() -> PathBuf {
 
 /// One Markdown file.
 pub struct Page {
-    /// Its path from the root of the checkout.
+    /// The path from the root of the checkout.
     pub name: String,
-    /// All of it.
+    /// The whole text.
     pub text: String,
 }
 
@@ -52,13 +52,13 @@ impl Page {
         self.text.split("```").step_by(2).collect()
     }
 
-    /// The code within the prose.
+    /// The inline code spans in the prose.
     pub fn spans(&self) -> Vec<String> {
         self.prose().split('`').skip(1).step_by(2).map(|span| span.replace('\n', " ")).collect()
     }
 }
 
-/// The words of a shell's first command, up to a comment or an operator.
+/// Splits a shell line into words, up to the first comment or operator.
 pub fn words(line: &str) -> Vec<String> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     for letter in line.chars() {

@@ -18,7 +18,7 @@ impl Message {
     pub fn new(raw: impl Into<String>) -> Self {
         let raw = raw.into();
         let json = serde_json::from_str(&raw)
-            // The half emoji of the surrogate tests, which serde refuses.
+            // serde refuses the lone surrogate that some tests send, so it is replaced.
             .or_else(|_| serde_json::from_str(&raw.replace(r#"\ud83d""#, r#"\ufffd""#)))
             .unwrap_or(Value::Null);
         Self { raw, json }
@@ -42,7 +42,7 @@ impl Message {
         self.json["method"].as_str().unwrap_or_default()
     }
 
-    /// Whether this expects a response.
+    /// Whether the message is a request, which expects a response.
     pub fn is_request(&self) -> bool {
         self.json.get("method").is_some() && self.json.get("id").is_some()
     }
@@ -84,7 +84,7 @@ impl Message {
         report
     }
 
-    /// The process that served the call.
+    /// The pid of the process that served the call.
     #[track_caller]
     pub fn pid(&self) -> u32 {
         serde_json::from_value(self.report()["pid"].clone()).expect("a pid")
@@ -111,7 +111,7 @@ impl fmt::Debug for Message {
     }
 }
 
-/// `base` with `extra` laid over it, object by object.
+/// Merges `extra` into `base`, recursively. Where they are not both objects, `extra` wins.
 pub fn merged(mut base: Value, extra: Value) -> Value {
     match (&mut base, extra) {
         (Value::Object(fields), Value::Object(extra)) => {

@@ -1,4 +1,5 @@
-//! A scripted Chat Completions endpoint.
+//! A mock JSON API, which stands in for a Chat Completions endpoint, a webhook, OSV or a trace
+//! collector.
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use tokio::task::JoinSet;
 
 use crate::Received;
 
-/// A model API on loopback. It runs on the current Tokio runtime until it is dropped.
+/// A JSON API on loopback, which runs on the current Tokio runtime until it is dropped.
 pub struct MockApi {
     url: String,
     received: Arc<Mutex<Vec<Received>>>,
@@ -24,7 +25,7 @@ pub struct MockApi {
 }
 
 impl MockApi {
-    /// Answers the body of each request with a status and a body.
+    /// Starts an API whose `answer` maps each request's body to a status and a body.
     pub async fn new(answer: impl Fn(&Value) -> (u16, Value) + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
         let url = format!("http://{}/v1", listener.local_addr().expect("an address"));
@@ -59,19 +60,19 @@ impl MockApi {
         Self { url, received, _server: server }
     }
 
-    /// A model that always says `text`.
+    /// Starts a Chat Completions API that always answers with `text`.
     pub async fn saying(text: &'static str) -> Self {
         Self::new(move |request| Self::reply(request, json!({"content": text}))).await
     }
 
-    /// A successful answer with this message, which used 7 tokens.
+    /// A successful Chat Completions response with this message, which reports 7 tokens used.
     pub fn reply(request: &Value, message: Value) -> (u16, Value) {
         let message = crate::merged(json!({"role": "assistant"}), message);
         let choices = json!([{"message": message, "finish_reason": "stop"}]);
         (200, json!({"model": request["model"], "choices": choices, "usage": {"total_tokens": 7}}))
     }
 
-    /// Its base URL, without `/chat/completions`.
+    /// The base URL, without `/chat/completions`.
     pub fn url(&self) -> &str {
         &self.url
     }
@@ -81,7 +82,7 @@ impl MockApi {
         self.received.lock().clone()
     }
 
-    /// Their bodies.
+    /// The JSON bodies of the requests so far.
     pub fn bodies(&self) -> Vec<Value> {
         self.received().iter().map(|it| serde_json::from_str(&it.raw).expect("JSON")).collect()
     }

@@ -1,4 +1,4 @@
-//! An authorization server, and the MCP server that it protects, on one loopback port.
+//! A mock OAuth authorization server, and the MCP server that it protects, on one loopback port.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -26,31 +26,31 @@ use crate::http::Http;
 type Form = HashMap<String, String>;
 type Response = http::Response<Full<Bytes>>;
 
-/// Who consented, and to what.
+/// The account that consented, and the scope that it granted.
 #[derive(Clone)]
 struct Consent {
     account: String,
     scope: String,
 }
 
-/// What an [`Authority`] has seen, and how it behaves.
+/// The settings of an [`OAuthServer`], and a record of the requests that it has had.
 #[derive(Default)]
 pub struct OAuthState {
-    /// `expires_in` of the tokens that it issues.
+    /// The `expires_in` of the access tokens, in seconds.
     pub token_lifetime: Option<f64>,
-    /// Whether a refresh token stays valid and is not sent again. Otherwise it works once.
+    /// Whether a refresh token stays valid instead of being rotated after one use.
     pub keeps_refresh_token: bool,
     /// Whether the token endpoint answers 503.
     pub is_down: bool,
-    /// The client registrations.
+    /// How many clients have registered.
     pub registrations: usize,
     /// The forms posted to the token endpoint.
     pub token_requests: Vec<Form>,
-    /// Every token that it has issued.
+    /// Every token and code that was issued.
     pub issued: Vec<String>,
-    /// The tokens that it was asked to revoke.
+    /// The tokens that clients asked to revoke.
     pub revoked: Vec<String>,
-    /// The MCP requests that it answered with 401.
+    /// How many MCP requests were answered with 401.
     pub unauthorized_requests: usize,
     codes: HashMap<String, (Consent, Form)>,
     access: HashMap<String, Consent>,
@@ -58,17 +58,17 @@ pub struct OAuthState {
 }
 
 impl OAuthState {
-    /// The requests to refresh a token, good or bad.
+    /// How many token refreshes were requested, successful or not.
     pub fn refreshes(&self) -> usize {
         self.token_requests.iter().filter(|form| form["grant_type"] == "refresh_token").count()
     }
 
-    /// Ends every access token.
+    /// Invalidates every access token.
     pub fn expire_tokens(&mut self) {
         self.access.clear();
     }
 
-    /// Ends every refresh token.
+    /// Invalidates every refresh token.
     pub fn expire_refresh_tokens(&mut self) {
         self.refresh.clear();
     }
@@ -80,21 +80,22 @@ impl OAuthState {
     }
 }
 
+/// The HTTP handler, which all connections share.
 struct OAuthService {
     origin: String,
     state: Mutex<OAuthState>,
     is_held: watch::Sender<bool>,
 }
 
-/// Its tools are `whoami`, `write` (which needs that scope), `leak` (which fails, quoting the
-/// token) and `of_<account>`.
+/// A running mock OAuth server. Its MCP tools are `whoami`, `write` (which needs the scope
+/// `write`), `leak` (which fails, quoting the token) and `of_<account>`.
 pub struct OAuthServer {
     shared: Arc<OAuthService>,
     _accepting: AbortOnDropHandle<()>,
 }
 
 impl OAuthServer {
-    /// Starts one.
+    /// Starts a server on a free port.
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
         let origin = format!("http://{}", listener.local_addr().expect("an address"));
@@ -114,7 +115,7 @@ impl OAuthServer {
         Self { shared, _accepting: AbortOnDropHandle::new(accepting) }
     }
 
-    /// The origin, which is also the `resource` that it publishes.
+    /// The server's origin, which is also the `resource` that it publishes.
     pub fn origin(&self) -> &str {
         &self.shared.origin
     }
@@ -124,17 +125,18 @@ impl OAuthServer {
         format!("{}/mcp", self.shared.origin)
     }
 
-    /// Its state. Let go of it before the next `await`.
+    /// Locks the server's state. Drop the guard before the next `await`.
     pub fn state(&self) -> MutexGuard<'_, OAuthState> {
         self.shared.state.lock()
     }
 
-    /// While held, the token endpoint acts on a request but does not answer.
+    /// Holds or releases the token endpoint. While held, it acts on each request but delays the
+    /// response.
     pub fn hold(&self, is_held: bool) {
         self.shared.is_held.send_replace(is_held);
     }
 
-    /// Makes a token that the MCP server takes as `account`'s.
+    /// Issues an access token for `account`, without a login.
     pub fn personal_token(&self, account: &str) -> String {
         let mut state = self.state();
         let token = state.issue("personal");
@@ -144,13 +146,14 @@ impl OAuthServer {
         token
     }
 
-    /// A person consents on this page. Gives the address that their browser is sent to.
+    /// Consents as `account` on the authorization page `page`. Returns the URL that the browser is
+    /// redirected to.
     pub async fn consent(&self, page: &str, account: &str) -> String {
         let response = Self::browse("GET", &format!("{page}&account={account}")).send().await;
         response.header("location").expect("a redirect").to_owned()
     }
 
-    /// A browser's request for a URL whose host is an address.
+    /// Begins a request as a browser would make it, for a URL whose host is an IP address.
     pub fn browse(method: &str, url: &str) -> crate::http::Request {
         let rest = url.strip_prefix("http://").expect("an http URL");
         let (address, path) = rest.split_at(rest.find('/').expect("a path"));
@@ -271,6 +274,7 @@ impl OAuthService {
         answer(200, granted)
     }
 
+    /// Answers one MCP request.
     fn serve(&self, token: &str, request: &Value) -> Response {
         let mut state = self.state.lock();
         let Some(Consent { account, scope }) = state.access.get(token) else {

@@ -76,7 +76,7 @@ fn status_field(pid: u32, name: &str) -> Option<String> {
     status.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
 }
 
-/// A stopped process. It continues when this is dropped.
+/// A guard that keeps a process stopped with `SIGSTOP`, until the guard is dropped.
 pub struct Frozen(u32);
 
 impl Frozen {

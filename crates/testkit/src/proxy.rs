@@ -1,4 +1,4 @@
-//! What may stand between mcpool and a server: a TLS terminator, or a proxy.
+//! Proxies to put between mcpool and a server: a TLS terminator, or an HTTP forward proxy.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -14,20 +14,21 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-/// A private CA, with PEM files: `ca`, a client's `cert` and `key`, and `both` in one.
+/// A private CA, with PEM files: `ca`, a client's `cert` and `key`, and `both`, which has the key
+/// and the certificate.
 pub struct Certificates {
     dir: tempfile::TempDir,
     acceptor: TlsAcceptor,
 }
 
 impl Certificates {
-    /// The server's certificate names 127.0.0.1 and `mcp.localhost`.
+    /// Generates the certificates. The server's certificate names 127.0.0.1 and `mcp.localhost`.
     pub fn generate() -> Self {
         let dir = tempfile::tempdir().expect("a folder");
         Self { acceptor: mutual_acceptor(dir.path()).expect("certificates"), dir }
     }
 
-    /// One of the files.
+    /// The path of the PEM file with this name.
     pub fn file(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }
@@ -65,26 +66,26 @@ fn mutual_acceptor(dir: &Path) -> Result<TlsAcceptor, Box<dyn std::error::Error>
     Ok(Arc::new(config).into())
 }
 
-/// A loopback port whose connections all lead to one other.
+/// A loopback port that forwards every connection to one target.
 pub struct Proxy {
-    /// Where it listens.
+    /// The address that the proxy listens on.
     pub address: SocketAddr,
     request_heads: Arc<Mutex<Vec<String>>>,
     _accepting: AbortOnDropHandle<()>,
 }
 
 impl Proxy {
-    /// Takes TLS from clients with a certificate of this CA.
+    /// Starts a TLS terminator that requires a client certificate from this CA.
     pub async fn mutual_tls(certificates: &Certificates, target: SocketAddr) -> Self {
         Self::start(Some(certificates.acceptor.clone()), target).await
     }
 
-    /// An HTTP proxy that takes every host to mean `target`.
+    /// Starts an HTTP forward proxy that resolves every host to `target`.
     pub async fn http(target: SocketAddr) -> Self {
         Self::start(None, target).await
     }
 
-    /// The head of the first request on each of a proxy's connections.
+    /// The head of the first request on each connection to an HTTP proxy.
     pub fn request_heads(&self) -> Vec<String> {
         self.request_heads.lock().clone()
     }

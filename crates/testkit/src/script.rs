@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 /// The revision of the modern era.
 pub const MODERN_VERSION: &str = "2026-07-28";
 
-/// The `_meta` key that carries the steps of a request that has no place for them in arguments.
+/// The `_meta` key for the steps of a request that has no arguments to carry them.
 pub const STEPS_KEY: &str = "test.example/steps";
 
 pub(crate) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
@@ -23,7 +23,7 @@ pub enum Era {
 }
 
 impl Era {
-    /// Both.
+    /// Both eras.
     pub const ALL: [Self; 2] = [Self::Legacy, Self::Modern];
 
     pub(crate) fn newest_version(self) -> &'static str {
@@ -34,36 +34,36 @@ impl Era {
     }
 }
 
-/// A server.
+/// The definition of a scripted server.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {
-    /// Its era. It refuses the other one.
+    /// The server's era. Requests of the other era are refused.
     pub era: Era,
-    /// The one revision that it speaks.
+    /// The only protocol revision that the server speaks.
     pub version: String,
-    /// The name in its reports and in the text of its resources.
+    /// The name in the server's reports and in the text of its resources.
     pub name: String,
     /// The exact JSON text of each tool. By default `echo` (a write), `peek` (read-only) and `ask`.
     pub tools: Vec<String>,
-    /// The names of its prompts. By default `greet`.
+    /// The names of the prompts. By default `greet`.
     pub prompts: Vec<String>,
-    /// The URIs of its resources.
+    /// The URIs of the resources.
     pub resources: Vec<String>,
-    /// Its URI templates.
+    /// The URI templates.
     pub templates: Vec<String>,
     /// How many items make a page.
     pub page_size: usize,
-    /// Its instructions.
+    /// The server's `instructions`.
     pub instructions: Option<String>,
     /// Capabilities beyond the usual ones.
     pub capabilities: Value,
-    /// The `ttlMs` of its modern lists and reads.
+    /// The `ttlMs` of modern lists and reads.
     pub ttl_ms: u64,
-    /// Their `cacheScope`.
+    /// The `cacheScope` of modern lists and reads.
     pub cache_scope: String,
-    /// Where it redirects every HTTP request.
+    /// A URL to which every HTTP request is redirected.
     pub redirect: Option<String>,
-    /// How it misbehaves.
+    /// The ways in which the server misbehaves.
     pub quirks: Vec<Quirk>,
 }
 
@@ -146,7 +146,7 @@ pub fn tool(name: &str) -> Value {
 /// A way in which a whole server misbehaves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Quirk {
-    /// Says "the disk is on fire" on stderr and exits with status 3, before reading anything.
+    /// Prints "the disk is on fire" on stderr and exits with status 3, before reading anything.
     ExitsAtStart,
     /// Answers nothing until the gate `start` opens.
     SlowStart,
@@ -168,13 +168,13 @@ pub enum Quirk {
     BareStatusOnProbe(u16),
     /// Does not answer `ping`.
     IgnoresPing,
-    /// Answers `ping` with an error of its own invention.
+    /// Answers `ping` with a non-standard error.
     RejectsPing,
     /// Returns the same page and cursor for ever.
     StuckCursor,
     /// Returns a new tool and a new cursor for ever.
     EndlessPages,
-    /// Names its second page with the empty string.
+    /// Uses the empty string as the cursor of the second page.
     EmptyCursor,
     /// Fails every list but that of tools.
     BrokenSideLists,
@@ -208,12 +208,12 @@ pub enum Quirk {
     Refuses(u16),
 }
 
-/// One thing that a call does. After its last step, a call answers with its text.
+/// One action of a scripted call. After its last step, a call answers with its text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Step {
     /// Waits this many milliseconds.
     Sleep(u64),
-    /// Waits until the test opens this gate.
+    /// Waits until the test opens the gate of this name, with [`crate::Server::open`].
     Gate(String),
     /// Reports progress, with the call's text as the message, if the call has a token.
     Progress,
@@ -221,21 +221,21 @@ pub enum Step {
     ProgressUntil(String),
     /// Reports progress this many times, with a kibibyte each.
     ProgressFlood(usize),
-    /// Asks a question with this method and these parameters, in the way of its era.
+    /// Asks a question with this method and these parameters, in the way of the server's era.
     Ask(String, Value),
     /// Logs the call's text at this level. A modern server does so only if asked.
     Log(String),
     /// Announces that this list changed: `tools`, `prompts` or `resources`.
     ListChanged(String),
-    /// Announces an update of this resource to those who follow it.
+    /// Announces an update of this resource to its subscribers.
     Updated(String),
     /// Writes this line to stderr, this many times.
     Stderr(String, usize),
     /// Sends this text as a message, whatever it is.
     Emit(String),
-    /// Goes on despite a cancellation. Its position among the steps does not matter.
+    /// Continues despite a cancellation. This step's position among the others does not matter.
     IgnoreCancel,
-    /// Ends the stream after an event id, and goes on when it is resumed.
+    /// Ends the stream after an event id, and continues when the stream is resumed.
     Suspend,
     /// Answers with this exact text as the result.
     Result(String),
@@ -261,7 +261,7 @@ pub enum Step {
 }
 
 impl Step {
-    /// [`Step::Gate`].
+    /// A [`Step::Gate`] with this name.
     pub fn gate(name: &str) -> Self {
         Self::Gate(name.to_owned())
     }
@@ -273,7 +273,7 @@ impl Step {
         Self::Ask("elicitation/create".to_owned(), params)
     }
 
-    /// Asks for a completion, with `extra` laid over the usual parameters.
+    /// Asks for a completion, with `extra` merged into the usual parameters.
     pub fn sample(extra: Value) -> Self {
         let message = json!({"role": "user", "content": {"type": "text", "text": "Say hello"}});
         let params = crate::merged(json!({"messages": [message], "maxTokens": 100}), extra);
@@ -286,8 +286,8 @@ impl Step {
     }
 }
 
-/// The arguments of a call that takes `steps` and answers with `text`. The ledger knows the call
-/// by that text.
+/// The arguments of a call that runs `steps` and answers with `text`. The ledger identifies the
+/// call by that text.
 pub fn plan(text: &str, steps: impl IntoIterator<Item = Step>) -> Value {
     json!({"text": text, "steps": steps.into_iter().collect::<Vec<_>>()})
 }

@@ -1,4 +1,4 @@
-//! Running a command against servers of its own, with progress while they start.
+//! Gives a command an [`Agent`] to work with, and shows progress while the agent's servers start.
 
 use std::time::Duration;
 
@@ -13,14 +13,15 @@ use crate::system::Signals;
 
 const TICK: Duration = Duration::from_millis(20);
 
-/// Stops the servers afterwards, also on Ctrl-C.
+/// Runs `work` on servers that this process starts, and stops them afterwards, also on Ctrl-C.
 pub async fn with_agent(context: &Context, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {
     let pool = context.pool(context.load_config()?)?;
     let agent = pool.agent(context.agent_name())?;
     run_and_shut_down(pool, agent, work).await
 }
 
-/// As [`with_agent`], but beside a daemon servers list from its cache instead of starting again.
+/// As [`with_agent`], but if a daemon is running, tools are listed from the daemon's cache without
+/// starting the servers again.
 pub async fn with_listing_agent(
     context: &Context,
     work: impl AsyncFnOnce(&Agent) -> Outcome,
@@ -55,13 +56,15 @@ pub async fn with_calling_agent(
     with_agent(context, work).await
 }
 
+/// Runs `work` on a pool whose only server is a running gateway or daemon.
 async fn with_proxy_agent(config: Config, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {
     let pool = Pool::new(config);
     let agent = pool.agent("default")?;
     run_and_shut_down(pool, agent, work).await
 }
 
-/// In another process the call would not be the principal `local`'s, and so not see its labels.
+/// Whether the agent's rules use labels or counters. Such a call must stay in this process:
+/// elsewhere its principal would not be `local`, so it would see other rule state.
 fn uses_rule_state(context: &Context) -> Outcome<bool> {
     let (config, agent) = (context.read_config()?, context.agent_name());
     let Some(spec) = config.agent(agent) else { return Ok(false) };
@@ -82,10 +85,10 @@ async fn run_and_shut_down(
     close_audit(&pool).await.and(outcome)
 }
 
-/// Waits until every server has had its first attempt, or `is_enough` holds.
+/// Waits until every server has finished its first connection attempt, or `is_enough` holds.
 pub async fn wait_for_servers(agent: &Agent, is_enough: impl AsyncFn() -> bool) -> Outcome {
     agent.warm()?;
-    // It draws nothing unless stderr is a terminal.
+    // The spinner draws nothing unless stderr is a terminal.
     let spinner = ProgressBar::new_spinner();
     loop {
         let servers = agent.status();

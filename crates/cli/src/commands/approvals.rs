@@ -1,4 +1,5 @@
-//! `mcpool approvals`. It works on the store, so it reaches the calls of `serve`, `stdio` and `call`.
+//! `mcpool approvals`. The command works on the store, so it reaches the calls of `serve`, `stdio`
+//! and `call` alike.
 
 use mcpool::internal::printable;
 use mcpool_policy::{Approval, Approvals};
@@ -20,18 +21,18 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Show the calls that wait (the default)
+    /// List the calls that wait for approval (the default)
     List,
-    /// Let one call go on
+    /// Approve one call
     Approve {
         /// The approval's id
         id: String,
     },
-    /// Refuse one call
+    /// Deny one call
     Deny {
         /// The approval's id
         id: String,
-        /// What the caller is told
+        /// The reason that the caller is given
         #[arg(long)]
         reason: Option<String>,
     },
@@ -62,7 +63,8 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     Ok(())
 }
 
-/// The arguments are shown whole, since what is approved is exactly they.
+/// Prints the pending approvals. Arguments are shown in full, since an approval covers exactly
+/// those arguments.
 async fn list(context: &Context, pending: &Approvals) -> Outcome {
     #[derive(Serialize)]
     struct Listed {

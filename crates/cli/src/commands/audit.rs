@@ -1,4 +1,4 @@
-//! `mcpool audit`.
+//! `mcpool audit`: prints or follows the audit trail.
 
 use std::time::Duration;
 
@@ -22,22 +22,22 @@ pub struct Args {
     /// Only calls to this tool, prompt or resource, as <server>__<name>
     #[arg(long, value_name = "GLOB")]
     tool: Option<String>,
-    /// Only this principal's
+    /// Only this principal's records
     #[arg(long, value_name = "GLOB")]
     principal: Option<String>,
-    /// Only this user's
+    /// Only this user's records
     #[arg(long, value_name = "GLOB")]
     user: Option<String>,
-    /// Only this session's
+    /// Only this session's records
     #[arg(long, value_name = "GLOB")]
     session: Option<String>,
-    /// Only this decision
+    /// Only records with this decision
     #[arg(long, value_parser = ["allow", "deny", "ask"])]
     decision: Option<String>,
-    /// Only what this rule decided
+    /// Only calls that this rule decided
     #[arg(long, value_name = "GLOB")]
     rule: Option<String>,
-    /// Only this outcome, such as ok, error, denied or timeout
+    /// Only records with this outcome, such as ok, error, denied or timeout
     #[arg(long, value_name = "GLOB")]
     outcome: Option<String>,
     /// Only this kind of record
@@ -49,11 +49,12 @@ pub struct Args {
     /// How many of the newest records to show
     #[arg(long, short = 'n', default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
-    /// Go on printing new records; with --json, one on each line
+    /// Keep printing new records; with --json, one on each line
     #[arg(long, short)]
     follow: bool,
 }
 
+/// Parses a duration in the config's syntax.
 fn age(text: &str) -> Result<Duration, String> {
     let read = || {
         StrictMapReader::new(
@@ -67,7 +68,8 @@ fn age(text: &str) -> Result<Duration, String> {
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
-    // A read makes the gateway write what it has queued. Without it, that shows a moment later.
+    // A request for records makes the gateway write those that it has queued. Otherwise they would
+    // appear a moment later.
     if let Ok(Some(gateway)) = AdminClient::find(&context.home) {
         let _ = gateway.request(Method::GET, "/v1/audit?limit=1", None).await;
     }
@@ -118,6 +120,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     }
 }
 
+/// Formats one JSON record as a line of text.
 fn line(record: &[u8]) -> String {
     let raw = |key| json::get(record, key).map(String::from_utf8_lossy);
     let text = |key| json::get_text(record, key).unwrap_or_default();
@@ -130,7 +133,7 @@ fn line(record: &[u8]) -> String {
     for key in
         ["duration_ms", "agent", "principal", "user", "session", "rule", "approver", "arguments"]
     {
-        // Quotes stay wherever a value could pass for more than one field.
+        // A value keeps its quotes if it could otherwise be read as several fields.
         let is_plain = |value: &str| !value.contains([' ', '\\', '=']);
         line.extend(raw(key).map(|value| {
             format!(" {key}={}", if is_plain(&value) { value.trim_matches('"') } else { &value })
@@ -139,7 +142,7 @@ fn line(record: &[u8]) -> String {
     printable(&line).into_owned()
 }
 
-/// RFC 3339, in UTC.
+/// Formats milliseconds since the Unix epoch as an RFC 3339 time in UTC.
 fn timestamp(milliseconds: u64) -> String {
     let (mut day, second) = (milliseconds / 86_400_000, milliseconds / 1000 % 86_400);
     let (mut year, mut month) = (1970u64, 0);

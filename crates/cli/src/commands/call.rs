@@ -1,4 +1,4 @@
-//! `mcpool call`.
+//! `mcpool call`: calls one tool and prints its result.
 
 use std::time::Duration;
 
@@ -13,14 +13,15 @@ use crate::error::{CliError, Outcome};
 use crate::output::{print, sanitize};
 use crate::terminal::Terminal;
 
-/// Only the call's own limit should refuse a value for its depth.
+/// No limit on JSON depth while arguments are parsed: the call applies the configured limit.
 const ANY_DEPTH: usize = usize::MAX;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The tool, as `mcpool tools` names it
     tool: String,
-    /// key=value pairs, typed by the tool's schema; or one JSON object; or - to read that from stdin
+    /// key=value pairs, typed by the tool's schema; or one JSON object; or - to read that object
+    /// from stdin
     #[arg(value_name = "ARGUMENTS")]
     arguments: Vec<String>,
     /// Approve the call without asking
@@ -40,7 +41,7 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
     }
     let terminal = Terminal::new(args.ask, args.yes);
     let renderer = Renderer::new().media_dir(context.home.state_dir().join("media"));
-    // An approval given here does not count in another process.
+    // `--yes` approves only in this process, so such a call cannot go through a running gateway.
     with_calling_agent(context, !(args.yes || args.no_daemon), async |agent| {
         let agent =
             agent.with_handlers(Handlers::new().elicitor(terminal.clone()).approver(terminal));
@@ -73,12 +74,14 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
     .await
 }
 
+/// What a command line resolves to: a call to a server, or search mode's own answer.
 enum Prepared {
     Call(Route, Vec<u8>),
     Answered { text: String, is_error: bool },
 }
 
-/// Search mode's two tools can be called as a client would call them.
+/// Resolves the tool's name and builds its arguments. Search mode's two tools can be called as a
+/// client would call them.
 async fn prepare(agent: &Agent, args: &Args) -> Outcome<Prepared> {
     if let Some(schema) = agent.catalog_now()?.search_tool_schema(&args.tool) {
         let arguments = arguments(&args.arguments, schema.to_string().as_bytes())?;
@@ -96,6 +99,7 @@ async fn prepare(agent: &Agent, args: &Args) -> Outcome<Prepared> {
     Ok(Prepared::Call(route, arguments))
 }
 
+/// The route to a tool. Waits for starting servers only until one of them lists the tool.
 pub(super) async fn find(agent: &Agent, tool: &str) -> Outcome<Route> {
     let is_listed = async || {
         tokio::time::timeout(Duration::ZERO, agent.route(ListKind::Tools, tool))
@@ -109,6 +113,7 @@ pub(super) async fn find(agent: &Agent, tool: &str) -> Outcome<Route> {
     }
 }
 
+/// The error for an unknown tool, with the most similar name as a hint.
 async fn unknown(agent: &Agent, tool: &str) -> CliError {
     report_problems(&agent.status());
     let tools = agent.list_tools().await;
@@ -126,7 +131,8 @@ async fn unknown(agent: &Agent, tool: &str) -> CliError {
     CliError::Usage(format!("there is no tool {tool:?}; {hint}"))
 }
 
-/// Values stay text from end to end, so that a long number keeps its digits.
+/// Builds a call's JSON arguments from `key=value` words or from one JSON object. Values are never
+/// parsed into numbers, so a long number keeps its digits.
 pub(super) fn arguments(words: &[String], schema: &[u8]) -> Outcome<Vec<u8>> {
     if let [object] = words
         && object.trim_start().starts_with(['{', '['])
@@ -176,6 +182,8 @@ fn types_of(schema: &[u8], root: &[u8], depth: usize) -> Vec<&'static str> {
     types
 }
 
+/// Encodes `text` as a JSON value of one of `types`, or of any type if there are none. A string is
+/// the last choice.
 fn typed(text: &str, types: &[&str]) -> Option<Vec<u8>> {
     let as_json = json::validate(text.as_bytes(), ANY_DEPTH).ok().map(|()| text.trim());
     let fits = |value: &&str| match value.as_bytes()[0] {

@@ -1,4 +1,4 @@
-//! `mcpool config`. It starts nothing.
+//! `mcpool config`: shows or checks the config, without starting a server.
 
 use mcpool::Config;
 use serde_json::json;

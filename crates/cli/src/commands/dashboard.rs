@@ -1,4 +1,4 @@
-//! `mcpool dashboard`.
+//! `mcpool dashboard`: opens the running gateway's dashboard with a single-use sign-in code.
 
 use http::Method;
 use serde_json::json;
@@ -10,7 +10,7 @@ use crate::output::{note, print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only print the link
+    /// Print the link without opening a browser
     #[arg(long)]
     no_browser: bool,
 }

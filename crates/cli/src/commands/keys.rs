@@ -1,4 +1,4 @@
-//! `mcpool keys`. It works on the store, so no gateway has to run.
+//! `mcpool keys`: manages API keys. The command works on the store, so no gateway has to run.
 
 use std::time::Duration;
 
@@ -15,28 +15,29 @@ use crate::output::{note, print, print_json, print_table};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Make a key for an agent, and print it. From then on, /mcp needs a credential
+    /// Create a key for an agent, and print it. From then on, /mcp needs a credential
     #[command(alias = "add")]
     Create {
-        /// Whose key it is
+        /// The user that the key belongs to
         #[arg(long)]
         user: Option<String>,
-        /// What it is for
+        /// A name that says what the key is for
         #[arg(long)]
         name: Option<String>,
-        /// How long it works, such as 12h or 90d [default: until it is revoked]
+        /// How long the key is valid, such as 12h or 90d [default: until it is revoked]
         #[arg(long, value_name = "DURATION", value_parser = duration)]
         expires_in: Option<Duration>,
     },
     /// List the keys, without their secrets
     List,
-    /// Make a key stop working
+    /// Revoke a key
     Revoke {
         /// The key's id, as `mcpool keys list` shows it
         id: String,
     },
 }
 
+/// Parses a duration in the config's syntax.
 fn duration(text: &str) -> Result<Duration, &'static str> {
     let read = || {
         let node = ConfigNode::from_json(&json!({"life": text})).ok()?;
@@ -108,7 +109,7 @@ async fn list(context: &Context, store: &Store) -> Outcome {
 }
 
 async fn revoke(context: &Context, store: &Store, id: &str) -> Outcome {
-    // What was given may be the key itself, so it is not repeated.
+    // The error does not quote `id`, in case the user passed the secret key by mistake.
     if !store.revoke_key(id).await? {
         return Err(CliError::Usage(
             "no key has that id; `mcpool keys list` shows the ids".to_owned(),
@@ -122,7 +123,8 @@ async fn revoke(context: &Context, store: &Store, id: &str) -> Outcome {
     Ok(())
 }
 
-/// The first key closes `/mcp`, which should hold by the time that the command ends.
+/// Gives a running gateway time to see the first key. That key makes `/mcp` require a credential,
+/// which should be in force by the time the command ends.
 async fn wait_for_gateways(context: &Context) {
     if AdminClient::find(&context.home).is_ok_and(|gateway| gateway.is_some()) {
         tokio::time::sleep(LEASE).await;

@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::error::{CliError, Outcome};
 use crate::output::note;
 
-/// More than any secret or address.
+/// The most that is read from stdin: more than any secret or URL needs.
 const INPUT_BYTES: u64 = 1024 * 1024;
 
 #[derive(clap::Args)]
@@ -28,15 +28,16 @@ pub struct LoginTarget {
 pub struct Args {
     #[command(flatten)]
     target: LoginTarget,
-    /// Enter a code on another device
+    /// Log in by entering a code on another device
     #[arg(long)]
     device: bool,
-    /// Print the address without opening a browser
+    /// Print the login URL without opening a browser
     #[arg(long)]
     no_browser: bool,
 }
 
 impl LoginTarget {
+    /// The agent whose login is meant: `agent` itself, or its view for `--user`.
     fn agent(&self, agent: &Agent) -> Outcome<Agent> {
         let Some(user) = &self.user else { return Ok(agent.clone()) };
         let agent = agent.for_user(&**user);
@@ -103,7 +104,8 @@ pub async fn logout(context: &Context, target: LoginTarget) -> Outcome {
     .await
 }
 
-/// A wrong paste may be tried again. Without input, only the browser can end the login.
+/// Finishes the login with a redirect URL that the user pastes. A wrong paste may be tried again.
+/// After the end of input this never returns, which leaves the browser to finish the login.
 async fn finish_from_stdin(login: &Login) -> Result<(), LoginError> {
     let mut lines = BufReader::new(tokio::io::stdin().take(INPUT_BYTES)).lines();
     while let Ok(Some(line)) = lines.next_line().await {
@@ -116,12 +118,14 @@ async fn finish_from_stdin(login: &Login) -> Result<(), LoginError> {
     pending().await
 }
 
-/// Never from the command line, which other users can see.
+/// Reads a secret from the terminal or from stdin. The command line is no option, since other users
+/// can see it.
 async fn read_secret(server: &str) -> io::Result<String> {
     if io::stdin().is_terminal() && io::stderr().is_terminal() {
         let terminal = console::Term::stderr();
         terminal.write_str(&format!("The secret for {}: ", printable(server)))?;
-        // Read in place: the terminal must get its echo back before the command ends.
+        // This read blocks on purpose: the terminal's echo must be restored before the command
+        // ends.
         return terminal.read_secure_line();
     }
     let mut secret = String::new();

@@ -1,4 +1,4 @@
-//! `mcpool logs`.
+//! `mcpool logs`: prints or follows a stdio server's stderr.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -57,7 +57,8 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     }
 }
 
-/// The text from `offset` on. A file that has shrunk was rotated, and is read from its start.
+/// Reads the file from `offset` on, and advances `offset`. A file that has shrunk was rotated, and
+/// is read from its start.
 fn read_from(path: &Path, offset: &mut u64) -> io::Result<String> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
     if file.metadata()?.len() < *offset {

@@ -1,4 +1,4 @@
-//! One module for each command.
+//! The command line's grammar, and one module for each command.
 
 mod agent;
 mod approvals;
@@ -47,7 +47,7 @@ pub enum Command {
         #[arg(long)]
         no_daemon: bool,
     },
-    /// The daemon behind `stdio`, which starts it when it is needed
+    /// Run the daemon behind `stdio`, which starts it when it is needed
     #[cfg(unix)]
     #[command(hide = true)]
     Daemon {
@@ -60,11 +60,11 @@ pub enum Command {
     Call(call::Args),
     /// Show what the running gateway's servers are doing
     Status,
-    /// Start every server, and say how to mend what is wrong
+    /// Start every server, and say how to fix what is wrong
     Doctor(doctor::Args),
     /// Open the running gateway's dashboard, signed in
     Dashboard(dashboard::Args),
-    /// Wake a parked server of the running gateway, or rebuild a live one
+    /// Retry a failed server of the running gateway, or restart a working one
     Reconnect {
         /// The server's name
         server: String,
@@ -75,7 +75,7 @@ pub enum Command {
     Logout(login::LoginTarget),
     /// Show what a server wrote to stderr
     Logs(logs::Args),
-    /// List or decide the calls that wait for an operator
+    /// List, approve or deny the calls that wait for an operator
     Approvals(approvals::Args),
     /// Show or follow the audit trail
     Audit(Box<audit::Args>),
@@ -87,7 +87,7 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<pins::Command>,
     },
-    /// Make, list and revoke API keys
+    /// Create, list and revoke API keys
     Keys {
         #[command(subcommand)]
         command: Option<keys::Command>,
@@ -109,12 +109,13 @@ pub enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
-    /// The server behind `serve --demo`
+    /// Run the server behind `serve --demo`
     #[command(hide = true)]
     DemoServer,
 }
 
 impl Command {
+    /// Whether the command runs a long-lived gateway.
     pub fn is_gateway(&self) -> bool {
         match self {
             Self::Serve(_) | Self::Stdio { .. } => true,

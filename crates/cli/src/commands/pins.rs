@@ -1,4 +1,4 @@
-//! `mcpool pins`.
+//! `mcpool pins`: shows or accepts changes to pinned tool definitions.
 
 use std::io;
 
@@ -20,7 +20,7 @@ pub enum Command {
         /// The ids that `mcpool pins` shows
         #[arg(value_name = "ID", required_unless_present = "server")]
         ids: Vec<String>,
-        /// Accept whatever is pending for this server, and show what that was
+        /// Accept every pending change of this server, and show those changes
         #[arg(long, value_name = "NAME", conflicts_with = "ids")]
         server: Option<String>,
     },
@@ -47,8 +47,8 @@ pub async fn run(context: &Context, command: Option<Command>) -> Outcome {
     }
     let ids: Vec<_> = ids.iter().map(String::as_str).collect();
     let accepted = pool.accept_pins(&ids).await.map_err(failed)?;
-    // Any gateway notices within a second. A request to accept, though there is nothing left
-    // to, makes this one look now.
+    // Every gateway notices the acceptance within a second. A redundant request to accept makes the
+    // running gateway read the pins at once.
     if let (Ok(Some(gateway)), Some(id)) = (AdminClient::find(&context.home), ids.first()) {
         let _ = gateway.request(Method::POST, &format!("/v1/pins/{id}/accept"), None).await;
     }

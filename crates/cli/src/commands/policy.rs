@@ -1,4 +1,4 @@
-//! `mcpool policy`.
+//! `mcpool policy`: tries the rules on a sample call, or clears rule state.
 
 use http::Method;
 use mcpool::internal::printable;
@@ -16,14 +16,14 @@ use crate::output::{note, print, print_json, print_table};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Explain what the rules make of a call, without making it
+    /// Explain how the rules would decide a call, without making the call
     Test(Box<Test>),
     /// Clear the labels and counters of a principal or a session
     Reset {
-        /// The principal
+        /// The principal whose labels and counters to clear
         #[arg(long, default_value = "local")]
         principal: String,
-        /// A session that was made through the API
+        /// The id of a session that was created through the API
         #[arg(long, conflicts_with = "principal")]
         session: Option<String>,
     },
@@ -36,13 +36,13 @@ pub struct Test {
     /// key=value pairs, whose values are JSON or else text; or one JSON object
     #[arg(value_name = "ARGUMENTS")]
     arguments: Vec<String>,
-    /// What it is
+    /// What the name refers to
     #[arg(long, default_value = "tool", value_parser = ["tool", "prompt", "resource"])]
     kind: String,
-    /// The caller [default: local]
+    /// The calling principal [default: local]
     #[arg(long)]
     principal: Option<String>,
-    /// The person behind the caller
+    /// The user that the caller acts for
     #[arg(long)]
     user: Option<String>,
     /// The claims of the caller's JWT
@@ -51,10 +51,10 @@ pub struct Test {
     /// The tool's annotations [default: those that its server lists, if they matter]
     #[arg(long, value_name = "JSON", value_parser = object)]
     annotations: Option<String>,
-    /// A label that the session has; repeat it for several
+    /// A label that the session has; repeat the flag for several
     #[arg(long)]
     label: Vec<String>,
-    /// A counter of the session; repeat it for several
+    /// A counter of the session; repeat the flag for several
     #[arg(long, value_name = "NAME=COUNT", value_parser = counter)]
     counter: Vec<(String, i64)>,
     /// The call's result, as text or as a JSON object
@@ -65,6 +65,7 @@ pub struct Test {
     expect: Option<String>,
 }
 
+/// Checks that `text` is a JSON object, and returns it trimmed.
 fn object(text: &str) -> Result<String, String> {
     json::validate(text.as_bytes(), 128).map_err(|error| error.to_string())?;
     Some(text.trim().to_owned())
@@ -86,7 +87,7 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
     }
 }
 
-/// It starts servers only if it must see what they list.
+/// Runs `mcpool policy test`. Servers are started only if their tool lists are needed.
 async fn test(context: &Context, args: &Test) -> Outcome {
     let (config, agent) = (context.read_config()?, context.agent_name());
     let spec = config.agent(agent).ok_or_else(|| mcpool::Error::UnknownAgent(agent.to_owned()))?;
@@ -134,6 +135,7 @@ async fn test(context: &Context, args: &Test) -> Outcome {
     }
 }
 
+/// Evaluates the rules on `subject` with the details in `args`, and prints the explanation.
 fn explain(context: &Context, args: &Test, explainer: &Explainer, subject: Sample) -> Outcome {
     let given =
         args.annotations.as_ref().map(|annotations| format!(r#"{{"annotations":{annotations}}}"#));
@@ -206,7 +208,8 @@ fn show(explanation: &Explanation, given: &str) -> Outcome {
     Ok(())
 }
 
-/// A gateway that runs has them in memory too, so it is the one to clear them.
+/// Runs `mcpool policy reset`. A running gateway caches rule state in memory, so the reset goes
+/// through that gateway if there is one.
 async fn reset(context: &Context, principal: String, session: Option<String>) -> Outcome {
     let agent = context.agent_name();
     let (key, id) =

@@ -14,7 +14,7 @@ use crate::reload::Reloader;
 use crate::serving::{gateway_with_admin_api, run_until_stopped};
 use crate::system::Signals;
 
-/// Room for a burst of clients that connect at once; the kernel caps it.
+/// The listen backlog: room for a burst of clients that connect at once. The kernel caps it.
 const BACKLOG: u32 = 4096;
 
 #[derive(clap::Args)]
@@ -22,13 +22,14 @@ pub struct Args {
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1:7411", value_name = "HOST:PORT")]
     listen: String,
-    /// Where other nodes on the same Postgres reach this one [default: the listen address]
+    /// The URL at which other nodes on the same Postgres reach this node [default: the listen
+    /// address]
     #[arg(long, env = "MCPOOL_ADVERTISE", value_name = "URL")]
     advertise: Option<String>,
     /// Serve a small built-in server instead of a config
     #[arg(long, conflicts_with = "config")]
     demo: bool,
-    /// Serve HTTPS with this PEM certificate chain; it is read again when it changes
+    /// Serve HTTPS with this PEM certificate chain; the file is read again when it changes
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// The certificate's PEM private key
@@ -46,7 +47,8 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
     gateway.check_listener(&listener).await?;
     let address = listener.local_addr()?;
     let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
-    // The other commands speak plain HTTP on loopback, so they may need a port of their own.
+    // The other commands reach the gateway by plain HTTP on loopback. If the main listener is not
+    // of that kind, they get a second one.
     let is_plain = tls.is_none() && address.ip().is_loopback();
     let admin_listener = if is_plain { None } else { Some(listen("127.0.0.1:0").await?) };
     let registration = Registration::create(
@@ -90,6 +92,7 @@ pub async fn over_stdio(context: &Context) -> Outcome {
     run_until_stopped(&gateway, &pool, signals, Some(reloader), serving).await
 }
 
+/// Binds `address`, preferring IPv4 where a host name has both kinds of address.
 async fn listen(address: &str) -> Outcome<TcpListener> {
     let found = lookup_host(address)
         .await

@@ -55,7 +55,7 @@ pub async fn show(context: &Context) -> Outcome {
     Ok(())
 }
 
-/// Says in full why each server is down, and what was withheld from its lists.
+/// Prints in full why each server is down, and what was withheld from its lists.
 pub fn report_problems(servers: &[ServerStatus]) {
     for server in servers {
         let name = printable(&server.name);

@@ -1,4 +1,4 @@
-//! `mcpool store`.
+//! `mcpool store`: copies the store into Postgres, or rotates its key.
 
 use std::path::PathBuf;
 
@@ -15,7 +15,7 @@ pub enum Command {
         /// The SQLite file [default: store.db in the mcpool home]
         file: Option<PathBuf>,
     },
-    /// Seal every secret anew with the first key in MCPOOL_SECRET_KEY=NEW,OLD
+    /// Encrypt every secret again with the first key in MCPOOL_SECRET_KEY=NEW,OLD
     Rotate,
 }
 

@@ -1,4 +1,4 @@
-//! The command lines of the manual, against the real grammar.
+//! Checks the manual's command lines against the real argument parser.
 
 use clap::CommandFactory;
 use clap::error::ErrorKind;
@@ -6,7 +6,8 @@ use mcpool_testkit::manual::{Page, words};
 
 use super::*;
 
-/// From the word `mcpool` on, if that is the program: what precedes it may set variables or a user.
+/// The words of `line` from `mcpool` on, if the line runs mcpool. A prompt, `env` and variable
+/// assignments may come first.
 fn command_in(line: &str) -> Option<Vec<String>> {
     let mut words = words(line);
     let is_prefix = |word: &String| word.contains('=') || word == "$" || word == "env";

@@ -1,4 +1,4 @@
-//! `mcpool tools`.
+//! `mcpool tools`: lists the agent's tools.
 
 use std::io;
 use std::time::Duration;
@@ -37,7 +37,8 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     if args.no_daemon {
         return with_agent(context, own).await;
     }
-    // A gateway gives only what its clients are listed.
+    // A gateway returns only the list that its clients see: no provider's format, and in search
+    // mode not the underlying tools.
     if args.format.is_none()
         && (as_json || !is_searching(context)?)
         && let Some(remote) = RemoteAgent::find(context).await?
@@ -50,6 +51,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     with_listing_agent(context, own).await
 }
 
+/// Whether the agent has `expose: search`.
 fn is_searching(context: &Context) -> Outcome<bool> {
     let shown = context.read_config()?.show();
     Ok(shown["agents"][context.agent_name()].get("expose").unwrap_or(&shown["expose"]) == "search")
@@ -61,7 +63,7 @@ async fn list(agent: &Agent, format: Option<Provider>, as_json: bool) -> Outcome
         .await?;
     let tools = agent.list_tools().await;
     if let Some(provider) = format {
-        // Only the library can run the utility tools.
+        // The utility tools are left out, since only the library can run them.
         print_json(&agent.toolset(provider).utilities(false).await?.declarations())?;
     } else if as_json {
         show(json::elements(agent.catalog_now()?.presented_tools(Era::Modern)), true)?;
@@ -89,7 +91,8 @@ fn show<'a>(tools: impl Iterator<Item = &'a [u8]>, as_json: bool) -> io::Result<
     print_table(["TOOL", "DESCRIPTION"], tools.into_iter().map(row))
 }
 
-/// It fails only if servers are down and there was nothing to show.
+/// Reports the servers' problems. Fails only if no tool was listed and a server is down or still
+/// starting.
 fn report_outcome(has_tools: bool, servers: &[ServerStatus]) -> Outcome {
     report_problems(servers);
     let is_late = |server: &ServerStatus| server.state == ServerState::Connecting;

@@ -15,10 +15,10 @@ pub struct Add {
     /// A URL, or a command and its arguments (after `--` if any starts with a dash)
     #[arg(required = true, value_name = "URL | COMMAND")]
     endpoint: Vec<String>,
-    /// A variable for the command
+    /// An environment variable for the command
     #[arg(short, long, value_name = "NAME=VALUE")]
     env: Vec<String>,
-    /// A header for the URL
+    /// An HTTP header for the URL
     #[arg(short = 'H', long, value_name = "NAME: VALUE")]
     header: Vec<String>,
     /// Any other key of the entry, as in `--set lazy=true` or `--set retry.max_retries=9`
@@ -51,7 +51,8 @@ impl Add {
         }
         let known = target.servers(&file)?.warnings.len();
         target.insert(&mut file, name, entry)?;
-        // A doubtful key in a file earns a warning, but here it can simply be typed again.
+        // A suspicious key in a file is only a warning. Here it is an error, as the user can simply
+        // retype the command.
         let warnings = target.servers(&file)?.warnings;
         let own = format!("server `{name}`");
         if warnings.len() > known
@@ -64,6 +65,7 @@ impl Add {
         Ok(())
     }
 
+    /// The server's config entry, built from the flags.
     fn entry(&self) -> Result<Map<String, Value>, EditError> {
         let refused = |message: &str| Err(EditError::Refused(message.to_owned()));
         let mut entry = Map::new();
@@ -138,6 +140,7 @@ fn is_url(word: &str) -> bool {
     word.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(char::is_whitespace))
 }
 
+/// Sets the value at a path of keys, creating the maps on the way.
 fn set(map: &mut Map<String, Value>, path: &[&str], value: Value) {
     match path {
         [] => {}

@@ -11,20 +11,22 @@ use serde_json::Value;
 
 use super::{EditError, splice};
 
-/// More than a config may hold, so that decoding refuses the file and says why.
+/// The most bytes to read. This is more than a config may hold, so that decoding refuses a larger
+/// file and says why.
 const READ_LIMIT: u64 = 33 << 20;
 
+/// A parsed config file, with the bytes that it had when it was opened.
 #[derive(Clone)]
 pub struct ConfigFile {
     path: PathBuf,
-    /// `None` if the file did not exist.
+    /// The bytes on disk at opening, or `None` if the file did not exist.
     original: Option<Vec<u8>>,
     encoding: TextEncoding,
     root: ConfigNode,
 }
 
 impl ConfigFile {
-    /// A missing file opens as an empty one.
+    /// Reads and parses a file. A missing file opens as an empty one.
     pub fn open(path: &Path) -> Result<ConfigFile, EditError> {
         let original = read(path)?;
         let source = SourceText::decode(Some(path), original.as_deref().unwrap_or_default())?;
@@ -48,12 +50,13 @@ impl ConfigFile {
         self.original.as_deref()
     }
 
-    /// What saving would write.
+    /// The bytes that saving would write, in the file's original encoding.
     pub fn bytes(&self) -> Vec<u8> {
         self.encoding.encode(self.source().text())
     }
 
-    /// Claude Code keeps its login in this file and rewrites it as it runs.
+    /// Whether this is `.claude.json`, which mcpool never writes: Claude Code keeps its login there
+    /// and rewrites the file as it runs.
     pub fn is_claude_code_state(&self) -> bool {
         self.path.to_string_lossy().ends_with(".claude.json")
     }
@@ -72,6 +75,7 @@ impl ConfigFile {
         Ok(())
     }
 
+    /// Writes the file, unless another program has changed it since it was opened.
     pub fn save(&self) -> Result<(), EditError> {
         if self.is_claude_code_state() {
             let path = self.path.display();
@@ -96,8 +100,8 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>, EditError> {
     }
 }
 
-/// Replaces the file in one step. It keeps its permissions, and a link to it stays a link. A new
-/// file is for its owner alone.
+/// Replaces the file atomically. The file keeps its permissions, and a link to it stays a link.
+/// Only the owner can read a new file.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), EditError> {
     let real = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let replace = || {
@@ -120,7 +124,8 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<(), EditError> {
     replace().map_err(EditError::io("write", path))
 }
 
-/// Makes this user's other editing commands wait until the result is dropped.
+/// Takes the lock that makes this user's other editing commands wait, until the returned file is
+/// dropped.
 pub fn lock(home: &Home) -> Result<File, EditError> {
     let path = home.state_dir().join("edit.lock");
     let lock = || {

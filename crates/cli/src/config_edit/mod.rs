@@ -20,7 +20,7 @@ use crate::context::Context;
 use crate::error::CliError;
 use file::ConfigFile;
 
-/// Why a file was left as it was.
+/// Why an edit was not made.
 #[derive(Debug, thiserror::Error)]
 pub enum EditError {
     #[error(transparent)]
@@ -57,7 +57,7 @@ impl EditError {
     }
 }
 
-/// The config and the agent that a command changes.
+/// The config file and the agent that a command edits.
 pub struct EditTarget {
     home: Home,
     path: PathBuf,
@@ -78,6 +78,7 @@ impl EditTarget {
         self.agent == "default"
     }
 
+    /// The agent's servers in `file`.
     fn servers(&self, file: &ConfigFile) -> Result<Export, EditError> {
         Ok(export(file.source(), &self.agent)?)
     }
@@ -107,7 +108,7 @@ impl EditTarget {
                 self.path.display()
             )));
         }
-        // Under `mcpServers`, some programs count milliseconds.
+        // Under `mcpServers` some programs count milliseconds, so the unit is written out.
         if let Some(timeout @ Value::Number(_)) = entry.get_mut("timeout")
             && path.ends_with(&["mcpServers"])
         {

@@ -1,4 +1,4 @@
-//! Where a daemon and its clients meet, and how one gets started.
+//! The daemon's socket and lock files, and how a client connects to a daemon or starts one.
 
 use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -16,15 +16,15 @@ use mcpool_store::Home;
 use super::{Hello, Welcome};
 use crate::context::Context;
 
-/// How long a daemon may take to start, or to answer a greeting, on a busy machine.
+/// How long a daemon may take to start, or to answer a [`Hello`], on a busy machine.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(3);
 /// The shortest `sun_path` among the platforms.
 const MAX_SOCKET_PATH: usize = 100;
-/// A larger log is set aside when the next daemon starts.
+/// A log larger than this is rotated when the next daemon starts.
 const MAX_LOG_BYTES: u64 = 4 << 20;
 
-/// The files of one daemon.
+/// The paths of one daemon's socket and lock files.
 pub struct DaemonFiles {
     folder: PathBuf,
     name: String,
@@ -44,7 +44,8 @@ impl DaemonFiles {
         File::create(self.file(kind))
     }
 
-    /// On Linux, a path too long for a socket is reached through a descriptor of its folder.
+    /// Calls `open` with the socket's path. On Linux, a path too long for a socket is shortened by
+    /// going through a descriptor of its folder.
     fn with_socket<T>(&self, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
         let path = self.file("sock");
         if path.as_os_str().len() <= MAX_SOCKET_PATH || !cfg!(target_os = "linux") {
@@ -58,7 +59,8 @@ impl DaemonFiles {
         self.with_socket(UnixStream::connect)
     }
 
-    /// Takes the address for as long as the returned lock is held. `None` if a daemon has it.
+    /// Takes the lock that makes this process the daemon, for as long as the returned file is open.
+    /// Returns `None` if another daemon holds that lock.
     pub fn claim(&self) -> io::Result<Option<File>> {
         let lock = self.lock_file("lock")?;
         match lock.try_lock() {
@@ -68,7 +70,8 @@ impl DaemonFiles {
         }
     }
 
-    /// The caller has claimed the address, so any socket there is a dead daemon's.
+    /// Binds the socket. The caller must hold the lock from [`Self::claim`], so any existing socket
+    /// is a dead daemon's.
     pub fn listen(&self) -> io::Result<UnixListener> {
         fs::set_permissions(&self.folder, Permissions::from_mode(0o700))?;
         let _ = fs::remove_file(self.file("sock"));
@@ -79,20 +82,22 @@ impl DaemonFiles {
     }
 }
 
-/// All that a client needs to reach its daemon, or to start it again.
+/// All that a client needs to connect to its daemon, or to start that daemon.
 pub struct Connector {
     home: Home,
     files: DaemonFiles,
     program: PathBuf,
     configs: Vec<PathBuf>,
-    /// Set if the config means something else in each directory.
+    /// The client's directory, if the config has per-project parts. Each project then has its own
+    /// daemon.
     project: Option<PathBuf>,
     agent: String,
     directory: PathBuf,
 }
 
 impl Connector {
-    /// `None` if only this process could serve this client.
+    /// The connector for this command's config. Returns `None` if a daemon cannot serve the client,
+    /// as when the config is a pipe that only this process can read.
     pub fn of(context: &Context) -> Option<Self> {
         let configs = context.options.config.iter().map(|path| std::path::absolute(path).ok());
         let configs: Vec<_> = configs.collect::<Option<_>>()?;
@@ -108,7 +113,8 @@ impl Connector {
         let directory = std::env::current_dir().ok().filter(|path| path.to_str().is_some())?;
         let has_projects = configs.iter().any(|it| it.to_string_lossy().ends_with(".claude.json"));
         let project = has_projects.then(|| directory.clone());
-        // Each version has its own daemon, since an old one would not know a new one's keys.
+        // Each version of mcpool has its own daemon, since an old daemon would not know new config
+        // keys.
         let mut hasher = DefaultHasher::new();
         let files = if configs.is_empty() { &context.config_paths() } else { &configs };
         (env!("CARGO_PKG_VERSION"), files, &project, std::env::var_os("MCPOOL_STORE"))
@@ -128,13 +134,13 @@ impl Connector {
         self.home.state_dir().join("daemon.log")
     }
 
-    /// Greets the daemon, which is started if need be.
+    /// Connects and shakes hands, starting the daemon if need be.
     pub(super) fn connect(&self) -> io::Result<(BufReader<UnixStream>, Welcome)> {
         let deadline = Instant::now() + CONNECT_TIMEOUT;
         loop {
             let socket = self.files.connect().or_else(|_| self.start(deadline))?;
             match self.handshake(socket) {
-                // The daemon was just leaving.
+                // The daemon was exiting, so try again with the next one.
                 Err(error) if is_hang_up(&error) && Instant::now() < deadline => {
                     std::thread::sleep(POLL);
                 }
@@ -158,10 +164,11 @@ impl Connector {
         Ok((reader, serde_json::from_str(&line)?))
     }
 
-    /// Of many clients that start at once, one starts the daemon while the others wait here.
+    /// Starts the daemon and connects to it. Of many clients that do so at once, one spawns the
+    /// daemon while the others wait.
     ///
-    /// After an upgrade, the program that an old client starts is the new one. It is told the
-    /// address, so the two meet all the same.
+    /// After an upgrade, an old client spawns the new program. The client passes the socket's name,
+    /// so the two still find each other.
     fn start(&self, deadline: Instant) -> io::Result<UnixStream> {
         let start_lock = self.files.lock_file("start")?;
         let mut child: Option<Child> = None;
@@ -185,7 +192,8 @@ impl Connector {
                         log.display()
                     )));
                 }
-                // One that exits at once found the address still held.
+                // No child yet, or a child that exited because the previous daemon still held the
+                // lock.
                 _ if !matches!(start_lock.try_lock(), Err(TryLockError::WouldBlock)) => {
                     child = self.files.connect().is_err().then(|| self.spawn()).transpose()?;
                 }
@@ -210,7 +218,7 @@ impl Connector {
         if std::env::var_os("MCPOOL_HOME").is_some_and(|home| !home.is_empty()) {
             command.env("MCPOOL_HOME", self.home.state_dir());
         }
-        // It must not keep a project's folder in use, nor an editor's pipes open.
+        // The daemon must not keep a project's folder in use, nor an editor's pipes open.
         let directory = self.project.clone().or(std::env::home_dir().filter(|home| home.is_dir()));
         command.current_dir(directory.unwrap_or("/".into()));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()

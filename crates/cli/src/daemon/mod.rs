@@ -19,7 +19,8 @@ pub use self::proxy_config::proxy_config;
 pub use self::relay::attach;
 pub use self::server::serve;
 
-/// A daemon of a later version must still read this: see `Rendezvous::start`.
+/// A client's first message. Later versions of the daemon must still be able to read it: see
+/// `Connector::start`.
 #[derive(Serialize, Deserialize)]
 struct Hello {
     token: String,
@@ -28,22 +29,24 @@ struct Hello {
     variables: BTreeMap<String, String>,
 }
 
+/// The daemon's reply to a [`Hello`].
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Welcome {
     Accepted {
         message_bytes: usize,
         json_depth: usize,
-        /// What is wrong with the config, for the client's stderr.
+        /// The config's warnings and errors, for the client to print on stderr.
         notes: Vec<String>,
     },
     Refused(String),
 }
 
-/// Holds, as JSON, the environment of a command that attaches through a child of its own.
+/// The variable in which `mcpool call` passes its environment, as JSON, to its child `mcpool
+/// stdio`.
 const CLIENT_VARIABLES: &str = "MCPOOL_CLIENT_VARIABLES";
 
-/// The client's environment, but for the few variables that are not text.
+/// The client's environment variables, without any that are not valid Unicode.
 pub fn variables() -> BTreeMap<String, String> {
     if let Ok(Ok(given)) = std::env::var(CLIENT_VARIABLES).map(|it| serde_json::from_str(&it)) {
         return given;

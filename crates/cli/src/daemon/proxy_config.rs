@@ -1,4 +1,4 @@
-//! The daemon as a [`relay`].
+//! Lets `mcpool call` use the daemon's servers: see [`crate::gateway_client::proxy_config`].
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::error::Outcome;
 use crate::gateway_client::proxy_config::{self, escape_variables};
 
+/// A config whose only server is a child `mcpool stdio`, which attaches to the daemon.
 pub fn proxy_config(context: &Context) -> Outcome<Config> {
     let mut args =
         vec!["stdio".to_owned(), format!("--agent={}", escape_variables(context.agent_name()))];
@@ -17,7 +18,8 @@ pub fn proxy_config(context: &Context) -> Outcome<Config> {
     args.extend(
         configs.map(|path| format!("--config={}", escape_variables(&path.to_string_lossy()))),
     );
-    // The values of `env` are redacted from results, so most of them travel as one.
+    // Each value of `env` is redacted from results, so the client's variables are packed into a
+    // single value.
     let all = variables();
     let own = ["MCPOOL_HOME", "MCPOOL_STORE"].into_iter();
     let mut env: BTreeMap<_, _> =

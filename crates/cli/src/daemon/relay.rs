@@ -1,6 +1,7 @@
 //! `mcpool stdio` as a relay between its editor and the daemon.
 //!
-//! Every editor runs one, so it is small: it reads no config, and has a thread for each direction.
+//! Every editor runs a relay, so the relay is small: it reads no config, and has one thread for
+//! each direction.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
@@ -23,29 +24,31 @@ use crate::error::{CliError, Outcome};
 use crate::output::note;
 use crate::system::Signals;
 
-/// How long a daemon that will not start again is retried: long enough to mend a config.
+/// How long to keep trying to restart the daemon: long enough for the user to fix a config.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// The least time between two daemons, so that one which dies at once causes no storm.
+/// The least time between two starts of the daemon, so that a crash at start causes no storm.
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 
+/// The state that the two forwarding threads share.
 struct Relay {
-    /// Held while writing, which may block, so the reading side takes it only to reconnect.
+    /// Locked while writing, which may block, so the reading thread locks it only to reconnect.
     link: Mutex<DaemonLink>,
     replay: Mutex<ReplayState>,
     message_bytes: usize,
     json_depth: usize,
 }
 
+/// The writing side of the connection to the daemon.
 struct DaemonLink {
     socket: UnixStream,
-    /// What no daemon has had yet, or is safe to send again.
+    /// The messages that no daemon has received yet, or that are safe to send again.
     queue: VecDeque<Outgoing>,
     /// Whether the editor will send nothing more.
     is_closed: bool,
 }
 
-/// Serves this process's client through the daemon. `None` if that cannot be, in which case
-/// nothing has been read from the client.
+/// Serves this process's client through the daemon. Returns `None` if the daemon cannot be used, in
+/// which case nothing has been read from the client.
 pub fn attach(context: &Context) -> Option<Outcome> {
     let connector = Connector::of(context)?;
     let connected = connector.connect();
@@ -78,7 +81,7 @@ fn run(
         json_depth,
     });
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
-        // The daemon follows the config by itself, so a request to reload needs nothing.
+        // The daemon reloads the config by itself, so SIGHUP is caught and ignored.
         let (mut signals, _reloads) = (Signals::to_stop()?, Signals::to_reload()?);
         let (done, mut ended) = tokio::sync::oneshot::channel();
         relay.spawn_thread(Relay::forward_input)?;
@@ -103,6 +106,7 @@ impl Relay {
         thread::Builder::new().spawn(move || work(&relay)).map(drop)
     }
 
+    /// Forwards the editor's messages to the daemon until stdin ends.
     fn forward_input(self: &Arc<Self>) {
         let (mut framer, mut input) = (StdioFramer::new(self.message_bytes), io::stdin().lock());
         let mut chunk = [0; 16 * 1024];
@@ -127,8 +131,8 @@ impl Relay {
         }
     }
 
-    /// Tells the editor. If it was an answer, returns an error to send in its place, so that the
-    /// server is not left waiting.
+    /// Sends the editor an error for an invalid message. If that message was an answer to a
+    /// question, also returns the error for the daemon, so that the server is not left waiting.
     fn refuse(&self, invalid: &Invalid) -> Option<Bytes> {
         let id = invalid.id.as_deref();
         let refusal =
@@ -151,6 +155,8 @@ impl Relay {
         self.flush(&mut link);
     }
 
+    /// Writes the queued messages to the daemon. After a failed write they stay queued for the next
+    /// daemon.
     fn flush(&self, link: &mut DaemonLink) {
         while let Some(Outgoing { text, sends }) = link.queue.front().cloned() {
             let (items, is_batch) = match framing::from_client(text.clone(), self.json_depth) {
@@ -161,7 +167,8 @@ impl Relay {
             for item in &items {
                 parts.extend(match item {
                     Ok(message) => self.replay.lock().on_editor_message(message, sends),
-                    // The daemon words the error, as one of the batch's replies.
+                    // The daemon produces the error, so that the error is among the batch's
+                    // replies.
                     Err(invalid) if is_batch => Some(placeholder_request(invalid)),
                     Err(invalid) => {
                         link.queue
@@ -187,6 +194,7 @@ impl Relay {
         }
     }
 
+    /// Forwards the daemon's messages to the editor, and reconnects whenever the daemon goes away.
     fn forward_output(
         self: &Arc<Self>,
         connector: &Connector,
@@ -211,7 +219,8 @@ impl Relay {
             reader = reconnect(connector)?;
             link.socket = reader.get_ref().try_clone()?;
             resend.into_iter().rev().for_each(|message| link.queue.push_front(message));
-            // Writing here could wait for the daemon while it waits for this thread to read.
+            // Writing from this thread could deadlock, as the daemon may be waiting for this thread
+            // to read.
             self.spawn_thread(|relay| relay.flush(&mut relay.link.lock()))?;
         }
     }
@@ -223,6 +232,7 @@ fn placeholder_request(invalid: &Invalid) -> Bytes {
     json::Object::new().maybe("id", id).raw("method", "0").finish().into()
 }
 
+/// Connects to a new daemon, retrying for up to [`RECONNECT_TIMEOUT`].
 fn reconnect(connector: &Connector) -> Outcome<BufReader<UnixStream>> {
     let deadline = Instant::now() + RECONNECT_TIMEOUT;
     loop {
@@ -238,12 +248,14 @@ fn reconnect(connector: &Connector) -> Outcome<BufReader<UnixStream>> {
     }
 }
 
-/// Whether the daemon may have the message. It cannot run one whose text was cut short.
+/// Writes one message, and returns whether the daemon may have received it. The daemon cannot run a
+/// message whose text was cut short.
 fn write_to_daemon(socket: &mut UnixStream, text: &[u8]) -> bool {
     socket.write_all(text).inspect(|()| drop(socket.write_all(b"\n"))).is_ok()
 }
 
-/// A line that the daemon did not finish is no message.
+/// Reads the daemon's next message. Returns `None` at the end of the stream, and drops an
+/// unfinished line.
 fn next_line(reader: &mut BufReader<UnixStream>) -> Option<Vec<u8>> {
     let mut line = Vec::new();
     reader.read_until(b'\n', &mut line).ok()?;

@@ -1,4 +1,5 @@
-//! What an attached command must remember to carry its editor over to a new daemon. No I/O.
+//! What the relay remembers of an editor's session, in order to restore it on a new daemon. This
+//! module does no I/O.
 
 use std::collections::BTreeMap;
 
@@ -6,19 +7,21 @@ use bytes::{Buf, Bytes};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Frame, Key, Kind, Message, Method, RpcError, code};
 
-/// The id of the requests that set a session up again. Their replies go no further.
+/// The id of the replayed requests that restore a session. The editor never sees their replies.
 const REPLAY_ID: &[u8] = b"\"mcpool-reattach\"";
-/// A request that was under way at this many deaths may be their cause.
+/// A request is given up once this many daemons have died with it in flight, since it may be the
+/// cause.
 const MAX_SENDS: u8 = 3;
 
 /// A message on its way to the daemon.
 #[derive(Clone)]
 pub struct Outgoing {
     pub text: Bytes,
-    /// How many daemons have had it.
+    /// How many daemons have received the message.
     pub sends: u8,
 }
 
+/// A request of the editor's that the daemon has not answered yet.
 struct PendingRequest {
     id: Vec<u8>,
     method: Method,
@@ -29,23 +32,25 @@ struct PendingRequest {
     sends: u8,
 }
 
+/// The editor's pending requests and open questions, and the requests that set up its session.
 #[derive(Default)]
 pub struct ReplayState {
     pending: Vec<PendingRequest>,
     initialize: Option<Message>,
     log_level: Option<Message>,
     subscriptions: BTreeMap<String, Message>,
-    /// The `subscriptions/listen` requests whose acknowledgement the editor has had.
+    /// The ids of the `subscriptions/listen` requests whose acknowledgement the editor has
+    /// received.
     acknowledged: Vec<Vec<u8>>,
-    /// Each daemon numbers its questions from 1. This is added to them, so that a late answer to
-    /// a dead daemon's question is never taken for the answer to a new one.
+    /// An offset that is added to the ids of the daemon's questions. Each daemon numbers them from
+    /// 1, and a late answer to a dead daemon's question must not answer a new one.
     question_base: u64,
     last_question: u64,
     open_questions: Vec<u64>,
 }
 
 impl ReplayState {
-    /// Notes a message of the editor's. Returns the text to send, if any.
+    /// Records a message from the editor. Returns the text for the daemon, if any.
     pub fn on_editor_message(&mut self, message: &Message, sends: u8) -> Option<Bytes> {
         match (message.kind(), message.method()) {
             (Kind::Request, _) if message.id() == REPLAY_ID => {}
@@ -70,21 +75,22 @@ impl ReplayState {
         Some(message.bytes().clone())
     }
 
-    /// The daemon's own id of the question that the editor knows as `id`, unless that daemon died.
+    /// Records the answer to the question that the editor knows as `id`. Returns the daemon's own
+    /// id for that question, unless the daemon that asked has died.
     pub fn on_answer(&mut self, id: &[u8]) -> Option<String> {
         let id: u64 = json::number(id)?;
         self.open_questions.retain(|open| *open != id);
         id.checked_sub(self.question_base).filter(|own| *own > 0).map(|own| own.to_string())
     }
 
-    /// Forgets a request that never left.
+    /// Forgets a request that could not be written to the daemon.
     pub fn withdraw(&mut self, request: &Message) {
         if let Some(at) = self.pending.iter().rposition(|it| it.id == request.id()) {
             self.pending.remove(at);
         }
     }
 
-    /// Notes a message of the daemon's. Returns the text for the editor, if any.
+    /// Records a message from the daemon. Returns the text for the editor, if any.
     pub fn on_daemon_message(&mut self, text: Vec<u8>) -> Option<Vec<u8>> {
         if text.starts_with(b"[") {
             json::elements(&text).for_each(|reply| self.on_reply(reply));
@@ -120,6 +126,7 @@ impl ReplayState {
         Some(self.pending.remove(self.pending.iter().position(|it| it.id == id)?))
     }
 
+    /// Ends the request that `reply` answers, and keeps the request if it changed the session.
     fn on_reply(&mut self, reply: &[u8]) {
         let settled = json::get(reply, "id").and_then(|id| self.remove_pending(id));
         let Some(request) = settled.and_then(|pending| pending.request) else { return };
@@ -136,8 +143,8 @@ impl ReplayState {
         }
     }
 
-    /// The daemon has gone. Returns what to tell the editor, and what to send the next daemon if
-    /// there will be one.
+    /// Handles the daemon's death. Returns the messages for the editor, and the messages for the
+    /// next daemon if there will be one.
     pub fn recover(&mut self, has_successor: bool) -> (Vec<Bytes>, Vec<Outgoing>) {
         self.question_base = self.last_question;
         let withdrawal = |id| {
@@ -150,7 +157,8 @@ impl ReplayState {
         let again = |request: &Message| into_bytes(request.edit().set(Key::Id, REPLAY_ID).finish());
         let mut resend: Vec<_> = session.map(|it| Outgoing { text: again(it), sends: 0 }).collect();
         for pending in self.pending.drain(..) {
-            // A standing stream is under way at every death.
+            // A listen request is in flight whenever a daemon dies, so deaths do not count against
+            // it.
             let sends = if pending.method == Method::Listen { 0 } else { pending.sends };
             match &pending.request {
                 Some(request) if has_successor && sends < MAX_SENDS => {
@@ -164,6 +172,7 @@ impl ReplayState {
 }
 
 impl PendingRequest {
+    /// The reply that tells the editor that the daemon died with this request in flight.
     fn failure(&self) -> Frame {
         let (kind, sentence) = match self.request {
             Some(_) => ("unavailable", "mcpool's daemon stopped before it answered. Try again."),
@@ -189,7 +198,8 @@ impl PendingRequest {
     }
 }
 
-/// Only the daemon knew which tools are safe to repeat, so no tool call is.
+/// Whether a request is safe to send to a second daemon. No tool call is, since only the dead
+/// daemon knew which tools are idempotent.
 fn is_repeatable(method: Method) -> bool {
     use Method::*;
     matches!(

@@ -20,19 +20,21 @@ use crate::reload::Reloader;
 use crate::serving::gateway_with_admin_api;
 use crate::system::Signals;
 
-/// Larger than the environment that any system lets a process have.
+/// The limit on a [`Hello`]: larger than the environment that any system lets a process have.
 const MAX_HELLO_BYTES: u64 = 16 << 20;
 const HELLO_WAIT: Duration = Duration::from_secs(30);
 /// However short `idle_exit` is, the client that started the daemon gets this long to arrive.
 const FIRST_CLIENT_WAIT: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(200);
 
+/// What the tasks that serve the clients share.
 struct Daemon {
     pool: Pool,
     gateway: Gateway,
     token: String,
 }
 
+/// Runs the daemon with the socket called `name`, until it is idle or gets a stop signal.
 pub async fn serve(context: &Context, name: &str) -> Outcome {
     // A signal to the editor's process group is not for the daemon.
     let _ = rustix::process::setsid();
@@ -44,7 +46,7 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
     let gateway = gateway_with_admin_api(context, &pool)?.private().build()?;
     let daemon = Arc::new(Daemon { pool, gateway, token: context.home.daemon_token()? });
 
-    // For `mcpool status`, the dashboard and the like.
+    // The admin API, for `mcpool status`, the dashboard and the like.
     let admin = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let registration = Registration::create_for_daemon(&context.home, admin.local_addr()?)?;
     let gateway = daemon.gateway.clone();
@@ -55,7 +57,8 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
     let (mut clients, mut ticks) = (JoinSet::new(), interval(TICK));
     let mut idle_since = None;
     let started = Instant::now();
-    // Some settings hold until a restart, so after a change an idle daemon makes way for a new one.
+    // Some settings need a restart, so after a config change the daemon exits as soon as it is
+    // idle.
     let mut is_outdated = false;
     loop {
         tokio::select! {
@@ -75,7 +78,7 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
             }
             Some(_) = clients.join_next() => idle_since = Some(Instant::now()),
             _ = ticks.tick(), if clients.is_empty() => {
-                // Each tick restarts the reloader's own, slower poll.
+                // Each tick cancels the reloader's own, slower poll, so the files are checked here.
                 is_outdated |= reloader.reload_if_changed(&daemon.pool);
                 let is_due = match idle_since {
                     Some(since) => is_outdated || since.elapsed() >= daemon.pool.config().daemon().idle_exit,
@@ -104,7 +107,7 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
 }
 
 impl Daemon {
-    /// `fault` says why the config on disk is not the one in force.
+    /// Serves one client's connection. `fault` says why the config on disk was refused, if it was.
     async fn serve(self: Arc<Self>, socket: UnixStream, fault: Option<String>) {
         let (input, mut output) = socket.into_split();
         let (mut input, mut line) = (BufReader::new(input), Vec::new());
@@ -142,9 +145,10 @@ impl Daemon {
         });
     }
 
-    /// The client's agent, and why any of its servers cannot start for this client.
+    /// Checks the client's token. Returns the client's agent, and the reasons why any of its
+    /// servers cannot start in the client's environment.
     fn admit(&self, hello: Hello) -> Result<(Agent, Vec<String>), String> {
-        // Every byte is compared, so that the time taken says nothing of the token.
+        // Every byte is compared, so that the time taken reveals nothing about the token.
         let pairs = hello.token.bytes().zip(self.token.bytes());
         let difference = pairs.fold(0, |all, (given, own)| all | std::hint::black_box(given ^ own));
         if difference != 0 || hello.token.len() != self.token.len() {

@@ -46,7 +46,7 @@ impl AdminClient {
         })
     }
 
-    /// Where a browser on this machine finds it.
+    /// The origin at which a browser on this machine reaches the gateway.
     pub fn origin(&self) -> String {
         match self.address.ip().is_unspecified() {
             true => format!("http://localhost:{}", self.address.port()),
@@ -54,11 +54,12 @@ impl AdminClient {
         }
     }
 
-    /// Its `Authorization` header.
+    /// The value of the `Authorization` header, with the admin token.
     pub fn authorization(&self) -> String {
         format!("Bearer {}", self.token)
     }
 
+    /// Sends a request, and returns the JSON body of a successful response.
     pub async fn request(
         &self,
         method: Method,
@@ -70,7 +71,7 @@ impl AdminClient {
         Ok(serde_json::from_slice(&answer).unwrap_or_default())
     }
 
-    /// The body of a successful answer.
+    /// Sends a request with a timeout of `wait`, and returns the raw body of a successful response.
     pub async fn send(
         &self,
         head: Builder,
@@ -115,7 +116,7 @@ impl AdminClient {
     }
 }
 
-/// Text as one segment of a path.
+/// Percent-encodes `text` as one segment of a URL's path.
 pub fn path_segment(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, NON_ALPHANUMERIC)
 }

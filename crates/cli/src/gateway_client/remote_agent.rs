@@ -15,17 +15,20 @@ use crate::error::{CliError, Outcome};
 use crate::output::note;
 use crate::reload;
 
-/// The gateway bounds the wait, by `startup_wait`.
+/// The client's timeout for `tools/list`. It is long, as the gateway's `startup_wait` sets the real
+/// limit.
 const LIST_WAIT: Duration = Duration::from_secs(3600);
 
+/// The command's agent in a running gateway, reached with the admin token.
 pub struct RemoteAgent {
     gateway: AdminClient,
     agent: String,
 }
 
 impl RemoteAgent {
-    /// The gateway must run this command's config as it is now, unless the command has none. It
-    /// must also take the admin token and know the agent.
+    /// Finds a gateway that can act for this command. The gateway must run the current version of
+    /// the command's config, if there is one. It must also accept the admin token and know the
+    /// agent.
     pub async fn find(context: &Context) -> Outcome<Option<Self>> {
         let fingerprint = context.has_config().then(|| reload::config_fingerprint(context));
         let Some(gateway) = AdminClient::find_serving(&context.home, fingerprint.as_deref())?
@@ -36,7 +39,8 @@ impl RemoteAgent {
         Ok(remote.status().await.is_ok().then_some(remote))
     }
 
-    /// Its directory, its variables and the caller's name are not this command's, so it says so.
+    /// Tells the user that the gateway is being used, since its working directory, environment and
+    /// principal differ from this command's.
     pub fn announce(&self) {
         note(format_args!(
             "Using the gateway at {}, as the admin. --no-daemon starts the servers here instead.",
@@ -50,7 +54,7 @@ impl RemoteAgent {
         Ok(serde_json::from_value(answer["servers"].take()).map_err(std::io::Error::from)?)
     }
 
-    /// The tools that a client is listed, as a JSON array.
+    /// The tools that the gateway lists to its clients, as a JSON array.
     pub async fn tools(&self) -> Outcome<Bytes> {
         let version = Version::MODERN.name();
         let head = Request::post(self.path())
@@ -68,6 +72,7 @@ impl RemoteAgent {
         Ok(reply.slice_ref(tools.ok_or_else(unlisted)?))
     }
 
+    /// A config whose only server is the gateway's endpoint for this agent.
     pub fn proxy_config(&self, context: &Context) -> Outcome<Config> {
         let entry = json!({
             "url": self.gateway.origin() + &self.path(),

@@ -6,7 +6,7 @@ fn breaker(open_for: f64) -> Value {
     merged(fast_retries(json!({})), json!({"breaker": {"strikes": 3, "open_for": open_for}}))
 }
 
-/// Cuts calls off until the breaker opens.
+/// Makes calls that break their connection, until the breaker opens.
 async fn trip(gateway: &Gateway) {
     let cut_off = async || {
         gateway.modern().call("s__echo", plan("cut", [Step::Die])).await;

@@ -10,6 +10,7 @@ fn is_safe(name: &str, longest: usize) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
 }
 
+/// The exact text of the reply to `tools/list`.
 async fn listed_bytes(client: &Client) -> String {
     let request = merged(client.compose("tools/list", json!({})), json!({"id": "list"}));
     client.start_raw(json!("list"), request.to_string()).reply().await.raw().to_owned()

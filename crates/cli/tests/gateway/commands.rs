@@ -179,7 +179,7 @@ async fn status_finds_the_gateway_through_the_home() {
     assert_mentions(&table, "connected");
     assert_mentions(&table, &pid.to_string());
 
-    // Killed, it cannot tidy up the note of its address.
+    // A killed gateway leaves its address file behind.
     drop(gateway);
     let output = home.run(&["status"]).await;
     assert_eq!(output.code, Some(1), "{output:?}");

@@ -68,7 +68,7 @@ async fn an_untrusted_server_cannot_declare_its_own_tool_safe_to_repeat() {
 
 #[tokio::test]
 async fn calls_in_flight_fail_at_once_when_the_child_dies() {
-    // The grandchild keeps the pipes open, so only the exit of the child tells.
+    // The grandchild keeps the pipes open, so only the child's exit reveals the death.
     let scripts = [Script::legacy(), Script::legacy().with(Quirk::Launcher).with(Quirk::Stubborn)];
     for script in scripts {
         let server = Server::stdio(script);
@@ -151,7 +151,8 @@ async fn an_expired_session_is_renewed_once_for_all_waiters() {
     let server = Server::http(Script::legacy());
     let gateway = serve_one(&server, json!({})).await;
     let client = gateway.legacy().await;
-    // A call in flight keeps the old session's listening stream open, so only the calls can tell.
+    // A call in flight keeps the old session's listening stream open, so only the new calls can
+    // reveal the expiry.
     let _held = client.start_call("s__echo", plan("held", [Step::gate("never")]));
     server.wait_for_run("held").await;
     server.forget_sessions();
@@ -180,7 +181,7 @@ async fn a_call_that_found_the_port_closed_is_known_not_to_have_run() {
     let client = gateway.modern();
     client.echo("s__echo", "proof").await;
     server.go_down().await;
-    // The first call may still meet a connection whose end the gateway has not seen.
+    // The first call may still use a connection that the gateway has not yet seen close.
     client.call("s__peek", json!({})).await;
     assert_eq!(client.call("s__echo", json!({})).await.failure(), Some("unavailable"));
 }

@@ -8,6 +8,7 @@ fn call_of(client: &Client, tool: &str, arguments: Value) -> String {
     client.compose("tools/call", json!({"name": tool, "arguments": arguments})).to_string()
 }
 
+/// A tool whose parameters are mirrored in headers.
 fn mirrored() -> Value {
     let properties = json!({
         "region": {"type": "string", "x-mcp-header": "Region"},

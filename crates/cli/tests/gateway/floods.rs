@@ -32,7 +32,7 @@ fn call(gateway: &Gateway, arguments: Value) -> String {
     head(body.len()) + &body
 }
 
-/// A connection that has sent `text`, and takes in little until it is read.
+/// Opens a connection with a small receive buffer, and sends `text` on it.
 async fn send(gateway: &Gateway, text: &str) -> TcpStream {
     let socket = TcpSocket::new_v4().unwrap();
     socket.set_recv_buffer_size(16 * 1024).unwrap();
@@ -41,7 +41,7 @@ async fn send(gateway: &Gateway, text: &str) -> TcpStream {
     stream
 }
 
-/// All that comes before the gateway closes the connection.
+/// Reads until the gateway closes the connection.
 async fn read_until_closed(mut stream: TcpStream) -> String {
     let mut bytes = Vec::new();
     let _ = within("the connection to be closed", stream.read_to_end(&mut bytes)).await;
@@ -111,13 +111,13 @@ async fn a_client_that_never_reads_is_dropped() {
         let unread = send(&gateway, &call(&gateway, plan("unread", steps))).await;
         unread.readable().await.unwrap();
         client.echo("s__echo", "served meanwhile").await;
-        // A write is answered with a reset once the gateway has closed its end.
+        // Once the gateway has closed its end, a write is answered with a reset.
         until("the client to be dropped", || unread.try_write(b"\n"), Result::is_err)
             .await
             .unwrap_err();
         assert!(read_until_closed(unread).await.len() < LARGE);
     }
-    // Each reply was given back to the budget, or the next would not have fitted.
+    // Each dropped reply was returned to the budget, or this one would not fit.
     let mut read = send(&gateway, &call(&gateway, plan("read", [Step::Fill(LARGE)]))).await;
     within("a large reply", read.read_exact(&mut vec![0; LARGE])).await.unwrap();
 }
@@ -165,7 +165,7 @@ async fn large_requests_are_capped_by_buffered_bytes_until_they_are_answered() {
     assert_eq!(held.reply().await.text(), "held");
     wait_for_status(200).await;
 
-    // A probe that crosses the upload may be the one that wins, so the upload is repeated.
+    // A probe that races with the upload may take the budget first, so the upload is repeated.
     let stalled = retry("a stalled upload to hold the budget", async || {
         let stalled = send(&gateway, &(head(MEBIBYTE) + &" ".repeat(700_000))).await;
         let_time_pass(0.1).await;

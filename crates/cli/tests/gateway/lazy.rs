@@ -9,7 +9,7 @@ fn lazy() -> Value {
     json!({"lazy": true})
 }
 
-/// Runs a gateway once, so that the home knows the server's catalog.
+/// Runs a gateway once, so that the home's cache holds the server's catalog.
 async fn fill_cache(home: &Home, server: &Server) {
     let gateway = home.serve().await;
     assert!(!gateway.modern().tools().await.is_empty());
@@ -115,7 +115,8 @@ async fn two_hundred_lazy_servers_list_without_a_connection() {
     let server = Server::http(Script::modern().offering((0..25).map(|n| format!("tool{n}"))));
     let entries = (0..200).map(|n| (format!("s{n}"), server.entry_with(lazy())));
     let home = home(json!({"mcp_servers": Value::from_iter(entries)}));
-    // The first gateway stays, as a stop waits only so long for its writes to the cache.
+    // The first gateway keeps running, since a stop waits only a limited time for writes to the
+    // cache.
     let first = home.serve().await;
     assert_eq!(first.modern().tools().await.len(), 5000);
     let lists = server.ledger().received("tools/list").len();

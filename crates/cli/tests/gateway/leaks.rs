@@ -1,5 +1,5 @@
-//! A secret in each place that holds one, a server that repeats them, and a search of all that
-//! mcpool then says and keeps.
+//! Plants a secret in every setting that can hold one, has a server repeat them, and searches all
+//! of mcpool's output and files for them.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,20 +8,21 @@ use std::path::Path;
 use crate::logins::log_in;
 use crate::support::*;
 
-/// The places whose secrets reach the child, and which it repeats.
+/// The sources of the secrets that the child receives and repeats.
 const CHILD: [&str; 8] =
     ["environment", "dotenv", "secrets", "envfile", "file", "literal", "argument", "stored"];
-/// No name or shape gives these away, so only knowing a value keeps it out.
+/// The start of every planted secret. No name or pattern reveals these secrets, so mcpool can
+/// redact them only by knowing their values.
 const MARKER: &str = "qz7planted";
 const SECRET_KEY: &str = "5ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2";
-/// The files in which the test itself plants them.
+/// The files in which the test itself plants secrets.
 const SOURCES: [&str; 5] = ["typed", "under-test.yaml", ".env", "planted.env", "planted.txt"];
 
 fn secret(place: &str) -> String {
     format!("{MARKER}{place}4x")
 }
 
-/// Everything that was seen, by where.
+/// All the text that is searched, by where it came from.
 #[derive(Default)]
 struct Haystack(BTreeMap<String, String>);
 
@@ -147,7 +148,7 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
         secrets.push(token.to_owned());
     }
 
-    // A result is the server's to give, so only the failures are searched.
+    // mcpool passes a server's results on unaltered, so only the failures are searched.
     let options = ClientOptions::http(Era::Modern).declaring(json!({})).at("/mcp", ADMIN_TOKEN);
     let client = gateway.client(options).await;
     wait_until_callable(&client, "child__echo").await;
@@ -203,7 +204,8 @@ async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
         let output = home.run(&command.split(' ').collect::<Vec<_>>()).await;
         seen.add(command, output.stdout + &output.stderr);
     }
-    // The journal is searched while it lasts, and the database once it is folded in.
+    // The files are searched twice: with SQLite's journal, and after the stop has merged it into
+    // the database.
     seen.add_files(home.path());
     gateway.stop().await;
     seen.add_files(home.path());

@@ -27,6 +27,7 @@ impl Login {
         Self { stderr: BufReader::new(child.stderr.take().unwrap()), child }
     }
 
+    /// Reads stderr until the command prints the URL to visit.
     async fn page(&mut self) -> String {
         let mut output_text = String::new();
         loop {
@@ -41,7 +42,7 @@ impl Login {
         }
     }
 
-    /// Its exit code, and the rest of what it said.
+    /// Types `input`, and returns the command's exit code and the rest of its stderr.
     async fn end(mut self, input: &str) -> (Option<i32>, String) {
         let _ = self.child.stdin.take().unwrap().write_all(input.as_bytes()).await;
         let mut output_text = String::new();
@@ -57,6 +58,7 @@ pub async fn log_in(home: &Home, oauth_server: &OAuthServer, account: &str) {
     assert_eq!(login.end("").await.0, Some(0));
 }
 
+/// A home whose server `s` is the MCP server that `oauth_server` protects.
 pub fn oauth_home(oauth_server: &OAuthServer, settings: Value) -> Home {
     home(
         json!({"mcp_servers": {"s": merged(json!({"url": oauth_server.url(), "auth": "oauth"}), settings)}}),
@@ -88,7 +90,7 @@ async fn wait_for_whoami(client: &Client, expected: &str) {
     .await;
 }
 
-/// Checks every file of the home: the store, its journal, the cache and the logs.
+/// Checks that no file of the home holds a secret: not the store, its journal, the cache or a log.
 fn assert_nowhere(folder: &Path, secrets: &[String]) {
     for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
@@ -208,7 +210,8 @@ async fn a_hundred_calls_from_three_processes_cause_one_refresh() {
         join_all(clients.iter().map(|client| wait_for_whoami(client, "ada"))).await;
         let refusals = oauth_server.state().unauthorized_requests;
         oauth_server.state().expire_tokens();
-        // The answer is held back until every call has been refused, so that all of them race.
+        // The refresh's response is held until every call has had a 401, so that all the calls
+        // race.
         oauth_server.hold(true);
         let calls: Vec<_> =
             (0..100).map(|call| clients[call % 3].start_call("s__whoami", json!({}))).collect();

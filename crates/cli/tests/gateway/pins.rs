@@ -8,7 +8,7 @@ fn poison(script: &mut Script) {
     script.tools[0] = merged(tool("echo"), json!({"description": POISON})).to_string();
 }
 
-/// A home that has seen the server once.
+/// A home that has listed the server once, and so has pinned its tools.
 async fn pinned(server: &Server, settings: Value) -> Home {
     let home = home(with_server(server, merged(json!({"pin": true}), settings)));
     assert_eq!(home.run(&["tools", "--json"]).await.json().as_array().unwrap().len(), 3);
@@ -100,7 +100,7 @@ async fn a_lazy_server_that_wakes_with_another_definition_does_not_get_the_call(
     assert_eq!(server.ledger().total_runs(), 0);
     gateway.stop().await;
 
-    // The cache now holds the changed definition, which must not pass for a pinned one.
+    // The cache now holds the changed definition, which must not be mistaken for the pinned one.
     let gateway = home.serve().await;
     assert_eq!(sorted(gateway.modern().tools().await), ["s__ask", "s__peek"]);
     assert_eq!(server.ledger().launches().len(), 2);

@@ -61,7 +61,8 @@ async fn a_dead_launcher_takes_its_server_along() {
 
 #[tokio::test]
 async fn a_well_behaved_child_is_stopped_without_a_signal() {
-    // On a loaded machine a child may miss its half second.
+    // On a loaded machine a child may take longer than its half second to exit, so the test
+    // retries.
     retry("a stop by closing the input alone", async || {
         let server = Server::stdio(Script::legacy());
         let gateway = serve_one(&server, json!({})).await;

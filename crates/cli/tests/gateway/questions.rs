@@ -8,7 +8,7 @@ fn answer(reply: &Message) -> &Value {
     &reply.report()["answers"][0]
 }
 
-/// Whether the server's one question went unanswered, in the way of either era.
+/// Whether the server's only question was refused, in either era's form.
 fn was_refused(reply: &Message) -> bool {
     reply.is_failure() || answer(reply).get("error").is_some()
 }
@@ -154,7 +154,7 @@ async fn an_ambiguous_question_is_refused_and_the_tool_then_runs_exclusively() {
 
 #[tokio::test]
 async fn the_question_of_a_cancelled_call_reaches_no_other_client() {
-    /// How long mcpool remembers a cancelled call. An attempt that took longer shows nothing.
+    /// How long mcpool remembers a cancelled call. An attempt that took longer proves nothing.
     const CANCEL_MEMORY: Duration = Duration::from_secs(3);
     for interactive in [false, true] {
         let (answer, leaked) = retry("a question soon after a cancellation", async || {

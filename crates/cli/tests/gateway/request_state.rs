@@ -1,4 +1,4 @@
-//! The `requestState` with which a modern client returns to a parked legacy call.
+//! The `requestState` with which a modern client resumes a legacy server's paused call.
 
 use crate::support::*;
 
@@ -6,7 +6,7 @@ fn asking(text: &str) -> Value {
     json!({"name": "s__ask", "arguments": plan(text, [Step::elicit("sure?")])})
 }
 
-/// Parks a call, and returns the parameters of its rightful retry.
+/// Makes a call that pauses for input, and returns the parameters of the correct retry.
 async fn pause(client: &Client, params: Value) -> Value {
     let reply = client.request("tools/call", params.clone()).await;
     assert_eq!(reply.result()["resultType"], "input_required", "{reply:?}");

@@ -15,7 +15,7 @@ fn subscriptions(server: &Server, uri: &str) -> usize {
     ledger.count(&Event::Subscribed(uri.into())) - ledger.count(&Event::Unsubscribed(uri.into()))
 }
 
-/// Has the server announce updates until `client` hears of one.
+/// Makes the server announce updates of `uri` until `client` receives one.
 async fn wait_for_update(client: &Client, tool: &str, uri: &str) -> Message {
     let earlier = client.received(UPDATED).len();
     retry("an update", async || {
@@ -99,7 +99,7 @@ async fn a_uri_that_two_servers_offer_is_readable_from_each() {
 
 #[tokio::test]
 async fn a_link_to_an_unlisted_resource_leads_to_the_server_that_gave_it() {
-    // The first link is given while its server is the only one that has started.
+    // The first link is returned while its server is the only one that has started.
     let a = Server::stdio(Script::legacy().named("a").with(Quirk::SlowStart));
     let b = Server::stdio(Script::legacy().named("b"));
     let gateway = serve(json!({"mcp_servers": {"a": a.entry(), "b": b.entry()}})).await;
@@ -169,7 +169,7 @@ async fn a_subscription_is_restored_after_a_reconnect() {
             server.go_down().await;
             server.come_up();
         }
-        // Nobody calls: the subscription alone must bring the connection back.
+        // No call is made: the subscription alone must cause the reconnect.
         server
             .wait_for("a new subscription", |ledger| {
                 ledger.count(&Event::Subscribed(DOC.into())) >= 2

@@ -27,11 +27,12 @@ impl Database {
         connection
     }
 
+    /// Makes `home` use this database, with these secret keys.
     pub fn joined(&self, home: Home, keys: &[&str]) -> Home {
         home.with_env("MCPOOL_STORE", &self.0).with_env("MCPOOL_SECRET_KEY", &keys.join(","))
     }
 
-    /// Each has a home of its own.
+    /// Starts two gateways on this database, each with its own home.
     async fn nodes(&self, settings: Value) -> [Gateway; 2] {
         let [one, other] = [(); 2].map(|()| self.joined(home(settings.clone()), &[KEY]));
         tokio::join!(one.serve(), other.serve()).into()
@@ -51,7 +52,7 @@ pub async fn ok(node: &Gateway, method: &str, path: &str, body: Value) -> Value 
     answer
 }
 
-/// `pass` is a key or a session, as the API gave it.
+/// A client that uses `credential`, which is a key or a session as the API returned it.
 async fn client(node: &Gateway, credential: &Value) -> Client {
     node.client(ClientOptions::http(Era::Modern).at("/mcp", credential["token"].as_str().unwrap()))
         .await
@@ -73,7 +74,8 @@ async fn what_one_node_makes_the_other_serves_until_it_is_revoked() {
         client.echo("s__echo", "known").await;
         ok(&one, "DELETE", &format!("{kind}/{}", credential["id"].as_str().unwrap()), Value::Null)
             .await;
-        // A slow machine cannot fail this: a node that is behind makes its callers wait.
+        // A revocation reaches every node within a second. A slow machine cannot fail this, since a
+        // node that is behind makes its callers wait.
         let_time_pass(1.0).await;
         let list = client.compose("tools/list", json!({})).to_string();
         assert_eq!(client.post(list).send().await.status, 401, "{kind}");

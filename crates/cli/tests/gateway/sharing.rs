@@ -6,7 +6,8 @@ async fn client_of(gateway: &Gateway, agent: &str) -> Client {
     gateway.client(ClientOptions::http(Era::Legacy).of_agent(agent)).await
 }
 
-/// The processes that serve two sessions of the agent `a` and one of `b`, which borrow one server.
+/// The pids that serve two sessions of the agent `a` and one of `b`, when both agents use one
+/// server with this `share`.
 async fn pids_under(share: &str) -> [u32; 3] {
     let server = Server::stdio(Script::legacy());
     let agents = json!({"agents": {"a": {"servers": ["s"]}, "b": {"servers": ["s"]}}});

@@ -1,4 +1,4 @@
-//! What most tests begin with.
+//! The helpers that most gateway tests use.
 
 pub use std::time::Duration;
 
@@ -14,7 +14,7 @@ pub const PROGRESS: &str = "notifications/progress";
 pub const ELICIT: &str = "elicitation/create";
 pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
-/// Longer than any test, in seconds.
+/// A number of seconds that is longer than any test.
 pub const NEVER: u64 = 3600;
 
 /// A config in which lists wait for the servers however slow the machine is.
@@ -35,7 +35,7 @@ pub async fn serve(settings: Value) -> Gateway {
     home(settings).serve().await
 }
 
-/// A gateway whose servers have all started. A greeting does not wait long for them.
+/// Starts a gateway and waits for its servers, which `initialize` alone does only briefly.
 pub async fn serve_started(settings: Value) -> Gateway {
     let gateway = serve(settings).await;
     gateway.modern().tools().await;
@@ -47,7 +47,7 @@ pub async fn serve_one(server: &Server, settings: Value) -> Gateway {
     serve(with_server(server, settings)).await
 }
 
-/// Server settings that run the ladders in milliseconds, with `retry` laid over them.
+/// Server settings that shorten the retry delays to milliseconds, with `retry` merged into them.
 pub fn fast_retries(retry: Value) -> Value {
     let quick = json!({
         "backoff_base_s": 0.01,
@@ -60,7 +60,7 @@ pub fn fast_retries(retry: Value) -> Value {
     json!({"retry": merged(quick, retry), "breaker": {"open_for": 0.1}})
 }
 
-/// As [`hurried`], but a parked server stays parked.
+/// As [`fast_retries`], but a parked server stays parked.
 pub fn stay_parked() -> Value {
     fast_retries(json!({"park_interval": NEVER, "park_interval_max": NEVER}))
 }
@@ -71,7 +71,8 @@ pub async fn wait_until_callable(client: &Client, tool: &str) -> u32 {
     eventually(&format!("{tool} to work"), call, |reply| !reply.is_failure()).await.pid()
 }
 
-/// Calls `tool` until a call is waiting at `gate`, and returns its text and the call.
+/// Calls `tool` until a call reaches the server and waits at `gate`. Returns that call's text and
+/// the call.
 pub async fn start_gated_call(
     client: &Client,
     tool: &str,
@@ -101,12 +102,13 @@ pub fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
     items
 }
 
-/// Gives a wrong thing the time to happen. A slow machine can only make the test pass.
+/// Sleeps, to give something that must not happen the time to happen. A slow machine can only make
+/// the test pass. Use this only where no condition or later event can be waited for.
 pub async fn let_time_pass(seconds: f64) {
     tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
 }
 
-/// The parameters of a `prompts/get` or a `resources/read` that takes steps.
+/// Adds steps to the parameters of a `prompts/get` or a `resources/read`.
 pub fn with_steps(params: Value, steps: impl IntoIterator<Item = Step>) -> Value {
     merged(params, json!({"_meta": {STEPS_KEY: steps.into_iter().collect::<Vec<_>>()}}))
 }
@@ -118,6 +120,7 @@ pub fn raw_call(client: &Client, id: &str, tool: &str, arguments: &str) -> Strin
     format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{params}}}"#)
 }
 
+/// Checks that `text` contains `part`, ignoring case.
 #[track_caller]
 pub fn assert_mentions(text: &str, part: &str) {
     let shown = &text[..text.floor_char_boundary(3000)];
@@ -164,7 +167,8 @@ impl Fleet {
     }
 }
 
-/// A client, and the gateway that it needs unless it launches its own.
+/// Connects a client. Also returns the gateway that was started for it, unless the client uses
+/// stdio.
 pub async fn connect(home: &Home, options: ClientOptions) -> (Option<Gateway>, Client) {
     if options.via == Via::Stdio {
         return (None, home.stdio(options).await);
@@ -174,10 +178,11 @@ pub async fn connect(home: &Home, options: ClientOptions) -> (Option<Gateway>, C
     (Some(gateway), client)
 }
 
-/// Puts a shell script in the home, as a program.
+/// Writes an executable shell script to the home, and returns its path.
 pub fn install_script(home: &Home, name: &str, script: &str) -> std::path::PathBuf {
     let path = home.path().join(name);
-    // A file that this process had open for writing could be busy in a child that is being forked.
+    // A child writes the file. If this process had it open for writing, a concurrent fork could
+    // inherit the descriptor, and running the script would fail with ETXTBSY.
     let write = r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod +x "$0""#;
     let status =
         std::process::Command::new("sh").args(["-c", write]).arg(&path).arg(script).status();

@@ -1,4 +1,4 @@
-//! Tasks pass between peers of the same design, and belong to whoever started them.
+//! Tasks pass between a client and a server of the same era, and belong to whoever started them.
 
 use crate::support::*;
 

@@ -5,7 +5,7 @@ use crate::support::*;
 
 const LOGIN: &str = "/v1/agents/default/mcp-servers/s/login";
 
-/// A conversation of one user.
+/// One user's session.
 struct User {
     gateway: http::Http,
     composer: Client,
@@ -46,6 +46,7 @@ impl User {
         self.ask("tools/call", json!({"name": tool, "arguments": {"text": "hello"}})).await
     }
 
+    /// Makes a call that needs a login, and returns the login link from the error.
     async fn link(&self) -> String {
         let refused = self.call("s__whoami").await;
         assert_eq!(refused.failure(), Some("needs_login"));

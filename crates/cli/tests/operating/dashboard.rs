@@ -1,4 +1,5 @@
-//! The page itself is driven by a browser, in `interop/suites/test_dashboard.py`.
+//! Signing in to the dashboard, and access to its data. A browser tests the page itself, in
+//! `interop/suites/test_dashboard.py`.
 
 use mcpool_testkit::ADMIN_TOKEN;
 use serde_json::json;

@@ -1,3 +1,5 @@
+//! `mcpool doctor`.
+
 use mcpool_testkit::{Quirk, Script, Server, Transport};
 use serde_json::{Value, json};
 

@@ -35,7 +35,8 @@ async fn tools_and_call_use_the_gateways_servers_and_print_the_same() {
         let own = home.run(&[command, &["--no-daemon"]].concat()).await;
         assert!(served.stderr.contains(ANNOUNCEMENT) && !own.stderr.contains(ANNOUNCEMENT));
         assert_eq!((served.code, own.code), (Some(0), Some(0)), "{served:?} {own:?}");
-        // A result ends with what the process knows of itself.
+        // A call's result ends with the server's pid, which differs, so only its first line is
+        // compared.
         let lines = if command[0] == "call" { 1 } else { usize::MAX };
         assert!(served.stdout.lines().take(lines).eq(own.stdout.lines().take(lines)), "{served:?}");
     }

@@ -1,3 +1,5 @@
+//! Metrics, traces and the log.
+
 use mcpool_testkit::{
     ADMIN_TOKEN, Gateway, MockApi, Quirk, Script, Server, Step, eventually, plan, until,
 };
@@ -66,7 +68,7 @@ async fn a_span_is_the_callers_child_and_the_servers_parent() {
             server.ledger().last("tools/call").message()["params"]["_meta"]["traceparent"].clone(),
         );
     }
-    // Stopping sends what is still waiting.
+    // Stopping the gateway exports the spans that are still queued.
     gateway.stop().await;
 
     let spans_of = |body: &Value| body["resourceSpans"][0]["scopeSpans"][0]["spans"].clone();

@@ -1,10 +1,12 @@
+//! Provider formats, search mode, media and questions in `mcpool tools` and `mcpool call`.
+
 use std::fs;
 
 use mcpool_testkit::{Output, Step, plan};
 
 use super::*;
 
-/// `mcpool call --ask`, with these lines typed.
+/// Runs `mcpool call --ask` with `typed` as its input.
 async fn call_typing(home: &Home, tool: &str, arguments: Value, typed: &str) -> Output {
     let path = home.path().join("typed");
     fs::write(&path, typed).unwrap();

@@ -1,3 +1,5 @@
+//! Search mode, schema dialects and the sampler, as a gateway's clients see them.
+
 use mcpool_testkit::{ClientOptions, Era, MockApi, Step, eventually, plan};
 
 use super::*;

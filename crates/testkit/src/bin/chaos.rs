@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use clap::Parser;
 use mcpool_testkit::chaos::{self, Settings};
 
-/// Calls through mcpool while its servers are killed, frozen and cut off. Exits with 1 if a promise
-/// was broken.
+/// Calls tools through mcpool while its servers are killed, frozen and cut off. Exits with 1 if
+/// mcpool broke a guarantee.
 #[derive(Parser)]
 struct Arguments {
     /// The binary under test

@@ -10,7 +10,7 @@ use crate::{
     Client, ClientKind, ClientOptions, Era, Gateway, Message, Step, Via, WAIT_LIMIT, plan,
 };
 
-/// In a soak, a client leaves after this many calls and a new one comes.
+/// In a soak, a client disconnects after this many calls and a new client takes its place.
 const CALLS_PER_CLIENT: usize = 25;
 
 /// How one call ended, as its client saw it.
@@ -18,29 +18,32 @@ const CALLS_PER_CLIENT: usize = 25;
 pub enum Outcome {
     Answered,
     Cancelled,
-    /// mcpool failed it, with this kind.
+    /// mcpool failed the call, with this kind of error.
     Failed(String),
-    /// The reply was another call's.
+    /// The reply belonged to another call.
     Misdelivered,
     /// A JSON-RPC error, which no scripted call asks for.
     Error(String),
     NeverReturned,
 }
 
+/// One call that a client made.
 pub struct CallRecord {
-    /// Unique in the run.
+    /// The call's text, which is unique in the run.
     pub text: String,
     pub is_write: bool,
     pub outcome: Outcome,
     pub took: Duration,
 }
 
+/// Everything that one client saw.
 pub struct CallerLog {
     pub calls: Vec<CallRecord>,
-    /// Replies that no call waited for, and progress reports of other clients' calls.
+    /// How many replies no call waited for, plus the progress reports of other clients' calls.
     pub strays: usize,
 }
 
+/// One client, which makes random calls.
 pub struct Caller<'a> {
     gateway: &'a Gateway,
     client: Client,

@@ -1,5 +1,5 @@
 //! Many clients call through one gateway while its servers are killed, frozen and cut off. The
-//! servers' own ledgers then show whether the promises held.
+//! servers' own ledgers then show whether mcpool's guarantees held.
 //!
 //! The seed fixes each client's calls and each server's faults. How they interleave is left to the
 //! machine.
@@ -40,11 +40,12 @@ pub struct Settings {
     pub minutes: Option<u32>,
 }
 
-/// Runs the gateway at `binary` through the chaos.
+/// Runs the chaos test against the `mcpool` at `binary`.
 pub async fn run(binary: &Path, settings: Settings) -> Report {
     let targets = Target::all();
     let gateway = Home::new(binary, config(&targets)).serve().await;
-    // What the gateway opens once, such as its watchdog, is no leak: count after a first round.
+    // What the gateway opens once, such as its watchdog, is no leak, so the baseline is taken after
+    // a first round.
     wait_until_all_serve(&gateway, &targets).await;
     remove_servers(&gateway, &targets).await;
     let baseline = settled_descriptors(&gateway).await;
@@ -94,7 +95,7 @@ pub async fn run(binary: &Path, settings: Settings) -> Report {
     report
 }
 
-/// Time, measured in calls, so that a slow machine gets as many faults as a fast one.
+/// A clock that counts started calls, so that a slow machine gets as many faults as a fast one.
 struct CallClock {
     started: Cell<usize>,
     end: usize,
@@ -145,7 +146,7 @@ async fn settled_descriptors(gateway: &Gateway) -> usize {
     .await
 }
 
-/// What `count` still gives once it has had ample time to reach zero.
+/// Waits for `count` to reach zero, and returns its last value.
 async fn leftover(count: impl Fn() -> usize) -> usize {
     let deadline = Instant::now() + WAIT_LIMIT;
     loop {

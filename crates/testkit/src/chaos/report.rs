@@ -1,4 +1,4 @@
-//! Holds what the clients saw against what the servers did.
+//! Compares what the clients saw with what the servers did.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -9,7 +9,7 @@ use super::usage::ResourceUsage;
 use super::{Settings, Target};
 use crate::Event;
 
-/// The findings of a run. It prints as a Markdown table.
+/// The findings of a run, which print as a Markdown table.
 #[derive(Debug)]
 pub struct Report {
     settings: Settings,
@@ -56,6 +56,7 @@ impl Report {
         self.usage = Some(usage);
     }
 
+    /// Counts the outcomes of the calls, and the violations that the servers' ledgers reveal.
     pub(super) fn audit(&mut self, targets: &[Target], logs: &[CallerLog]) {
         let mut runs = HashMap::<String, usize>::new();
         for target in targets {
@@ -98,7 +99,7 @@ impl Report {
         self.violations.extend(findings);
     }
 
-    /// Whether no promise was broken, in a run that had both faults and answers.
+    /// Whether no guarantee was broken, in a run that had both faults and answered calls.
     pub fn is_clean(&self) -> bool {
         let is_meaningful = !self.faults.is_empty() && self.outcomes.contains_key("answered");
         is_meaningful && self.violations.iter().all(|(_, times)| *times == 0)

@@ -1,4 +1,4 @@
-//! The servers of a chaos run, and what is done to them.
+//! The servers of a chaos run, and the faults that are injected into them.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -14,9 +14,11 @@ use crate::{Era, Quirk, Script, Server, Transport};
 /// How many calls, to all servers, pass between two faults of one server.
 const CALLS_BETWEEN_FAULTS: std::ops::Range<usize> = 200..1400;
 
-/// A call's timeout, in seconds. A long freeze outlasts it and the check that follows.
+/// A call's timeout, in seconds. A long freeze outlasts both this timeout and the health check that
+/// follows.
 const TIMEOUT: f64 = 0.5;
 
+/// One server of the run.
 pub struct Target {
     pub name: &'static str,
     pub server: Server,
@@ -47,7 +49,8 @@ impl Target {
         targets.into()
     }
 
-    /// The default ladders, scaled from seconds to tens of milliseconds.
+    /// The server's config entry, with the retry delays scaled from seconds to tens of
+    /// milliseconds.
     pub fn entry(&self) -> Value {
         self.server.entry_with(json!({
             "timeout": TIMEOUT,
@@ -69,7 +72,7 @@ impl Target {
         self.server.ledger().alive().len().saturating_sub(self.processes)
     }
 
-    /// Harms the server again and again, until the calls end. Returns the name of each fault.
+    /// Injects random faults until the calls end. Returns the name of each fault.
     pub async fn inject_faults(&self, mut rng: Rng, clock: &CallClock) -> Vec<&'static str> {
         let mut faults = Vec::new();
         loop {

@@ -1,4 +1,4 @@
-//! What the gateway holds over a soak, and whether that grows.
+//! Samples the gateway's memory, descriptors and processes during a soak, and detects growth.
 
 use std::fmt;
 use std::time::Duration;
@@ -6,13 +6,14 @@ use std::time::Duration;
 use crate::process;
 
 const INTERVAL: Duration = Duration::from_secs(2);
-/// The run is judged in this many equal parts. The first is its warm-up.
+/// The run is divided into this many equal parts. The first part is the warm-up.
 const PARTS: usize = 5;
-/// What is sampled, and how far its median may rise by chance beyond a tenth.
+/// Each metric's name in the report, and how far its median may rise beyond 10% without counting as
+/// growth.
 const METRICS: [(&str, usize); 3] =
     [("resident KiB above flat", 0), ("descriptors above flat", 2), ("processes above flat", 1)];
 
-/// Resident KiB, descriptors and descendants, at each moment.
+/// The samples, each of resident KiB, open descriptors and descendant processes.
 #[derive(Debug, Default)]
 pub struct ResourceUsage(Vec<[usize; 3]>);
 
@@ -26,7 +27,7 @@ impl ResourceUsage {
         }
     }
 
-    /// The median and the greatest sample of one vital, in one part.
+    /// The median and the maximum of one metric in one part of the run.
     fn summary(&self, part: usize, metric: usize) -> (usize, usize) {
         let samples = &self.0[part * self.0.len() / PARTS..(part + 1) * self.0.len() / PARTS];
         let mut values: Vec<_> = samples.iter().map(|sample| sample[metric]).collect();
@@ -34,7 +35,8 @@ impl ResourceUsage {
         (*values.get(values.len() / 2).unwrap_or(&0), *values.last().unwrap_or(&0))
     }
 
-    /// For each vital, how far the last part's median is above what the second part's allows.
+    /// For each metric, by how much the last part's median exceeds the limit that the second part
+    /// sets.
     pub fn growth(&self) -> impl Iterator<Item = (&'static str, usize)> {
         METRICS.into_iter().enumerate().map(|(metric, (name, slack))| {
             let (early, late) = (self.summary(1, metric).0, self.summary(PARTS - 1, metric).0);

@@ -18,9 +18,11 @@ use crate::http::Request;
 use crate::script::{CAPABILITIES_KEY, VERSION_KEY};
 use crate::{Era, Message, merged, until, within, within_observing};
 
-/// A client. Its ids count from 1, so that all clients use the same ones.
+/// An MCP client. Every client counts its request ids from 1, so that the ids of different clients
+/// collide.
 pub struct Client(Arc<ClientState>);
 
+/// What a [`Client`] shares with its reading tasks.
 struct ClientState {
     options: ClientOptions,
     transport: ClientTransport,
@@ -32,17 +34,17 @@ struct ClientState {
 
 /// A request that awaits its reply.
 pub struct Pending {
-    /// Its id.
+    /// The request's id.
     pub id: Value,
     reply: oneshot::Receiver<Message>,
-    /// The task that holds its HTTP exchange.
+    /// The task that runs the request's HTTP exchange.
     exchange: Option<AbortHandle>,
     /// The client that sent the request, whose messages a timeout reports.
     client: Weak<ClientState>,
 }
 
 impl Pending {
-    /// The reply. If the transport ends first, the message is the reason, in plain text.
+    /// Waits for the reply. If the transport ends first, the message is the reason, in plain text.
     pub async fn reply(self) -> Message {
         let (what, client) = (format!("the reply to request {}", self.id), self.client.clone());
         let other_messages = || client.upgrade().map(|client| client.received.lock().clone());
@@ -87,7 +89,7 @@ impl Client {
         Self(shared)
     }
 
-    /// Shakes hands, if the era has a handshake.
+    /// Performs the `initialize` handshake, if the client's era has one.
     pub(crate) async fn initialize(self) -> Self {
         let options = &self.0.options;
         if options.era == Era::Legacy {
@@ -103,7 +105,7 @@ impl Client {
         self
     }
 
-    /// Its era.
+    /// The client's era.
     pub fn era(&self) -> Era {
         self.0.options.era
     }
@@ -116,7 +118,7 @@ impl Client {
         }
     }
 
-    /// The `_meta` that its era needs in each request.
+    /// The `_meta` that the client's era requires in each request.
     pub fn meta(&self) -> Value {
         let options = &self.0.options;
         match options.era {
@@ -127,7 +129,7 @@ impl Client {
         }
     }
 
-    /// A request with a new id, ready to send.
+    /// Builds a request with a new id, without sending it.
     pub fn compose(&self, method: &str, mut params: Value) -> Value {
         if self.era() == Era::Modern {
             params = merged(json!({"_meta": self.meta()}), params);
@@ -138,8 +140,8 @@ impl Client {
         request
     }
 
-    /// Sends exact text, and expects a reply with this id. An error that has no id answers the
-    /// id `null`.
+    /// Sends exact text, and expects a reply with this id. An error response without an id matches
+    /// the id `null`.
     pub fn start_raw(&self, id: Value, text: impl Into<String>) -> Pending {
         let (sender, reply) = oneshot::channel();
         self.0.waiting.lock().insert(id.to_string(), sender);
@@ -152,7 +154,7 @@ impl Client {
         }
     }
 
-    /// Sends a request.
+    /// Sends a request, without waiting for the reply.
     pub fn start(&self, method: &str, params: Value) -> Pending {
         let request = self.compose(method, params);
         self.start_raw(request["id"].clone(), request.to_string())
@@ -165,12 +167,12 @@ impl Client {
         self.start_raw(request["id"].clone(), request.to_string())
     }
 
-    /// One request and its reply.
+    /// Sends a request, and waits for the reply.
     pub async fn request(&self, method: &str, params: Value) -> Message {
         self.start(method, params).reply().await
     }
 
-    /// A request, retried with answers for as long as input is required.
+    /// Sends a request, and retries it with answers for as long as the reply is `input_required`.
     pub async fn request_answering(&self, method: &str, params: Value) -> Message {
         let mut reply = self.request(method, params.clone()).await;
         while reply["result"]["resultType"] == "input_required" {
@@ -180,7 +182,8 @@ impl Client {
         reply
     }
 
-    /// The parameters that a retry adds: the answers to `reply`, and its state.
+    /// The parameters that a retry adds: the answers to the questions in `reply`, and its
+    /// `requestState`.
     pub fn answer_all(&self, reply: &Message) -> Value {
         let mut retry = json!({"inputResponses": {}});
         for (key, question) in reply.result()["inputRequests"].as_object().into_iter().flatten() {
@@ -198,7 +201,7 @@ impl Client {
         self.request_answering("tools/call", json!({"name": tool, "arguments": arguments})).await
     }
 
-    /// Calls a tool of a scripted server, checks that its text comes back, and returns its pid.
+    /// Calls a scripted server's tool, checks that `text` comes back, and returns the server's pid.
     pub async fn echo(&self, tool: &str, text: &str) -> u32 {
         let reply = self.call(tool, json!({"text": text})).await;
         assert_eq!(reply.text(), text);
@@ -224,7 +227,7 @@ impl Client {
         tools.iter().map(|tool| tool["name"].as_str().expect("a name").to_owned()).collect()
     }
 
-    /// Sends a message that has no reply. Over HTTP, waits until it is accepted.
+    /// Sends a notification or a response. Over HTTP, waits until the message is accepted.
     pub async fn send(&self, message: Value) {
         let message = Message::new(merged(json!({"jsonrpc": "2.0"}), message).to_string());
         if let Some(exchange) = self.0.send(message, None) {
@@ -237,7 +240,7 @@ impl Client {
         self.send(json!({"method": method, "params": params})).await;
     }
 
-    /// Cancels a request in the way of the era and the transport.
+    /// Cancels a request, in the way that the client's era and transport prescribe.
     pub async fn cancel(&self, pending: &Pending) {
         if (self.era(), self.0.options.via) == (Era::Modern, Via::Http) {
             pending.hang_up();
@@ -246,7 +249,7 @@ impl Client {
         }
     }
 
-    /// Starts to hear of changes to the lists, and of updates to `uris`. A modern client gets its
+    /// Subscribes to list changes, and to updates of `uris`. For a modern client, returns the open
     /// `subscriptions/listen` request.
     pub async fn listen(&self, uris: &[&str]) -> Option<Pending> {
         if self.era() == Era::Legacy {
@@ -269,8 +272,8 @@ impl Client {
         Some(pending)
     }
 
-    /// The notifications and questions so far that have this method. The method `""` gives the
-    /// replies that nobody waited for.
+    /// The notifications and questions with this method that have arrived so far. The method `""`
+    /// gives the replies that no request waited for.
     pub fn received(&self, method: &str) -> Vec<Message> {
         self.0
             .received
@@ -289,23 +292,23 @@ impl Client {
         self.received(method)
     }
 
-    /// An HTTP request to the client's endpoint, with its session and its credential.
+    /// Begins an HTTP request to the client's endpoint, with the client's session and credential.
     pub fn http(&self, method: &str) -> Request {
         self.0.bodiless(method)
     }
 
-    /// A POST of exact bytes, with the headers that the client would send for them.
+    /// Begins a POST of exact bytes, with the headers that the client would send for them.
     pub fn post(&self, body: impl AsRef<[u8]>) -> Request {
         let body = body.as_ref();
         self.0.post(&Message::new(String::from_utf8_lossy(body)), body.to_vec())
     }
 
-    /// Ends the input of its `mcpool stdio`, and returns the exit code.
+    /// Closes the input of the client's `mcpool stdio`, and returns the exit code.
     pub async fn close_input(&self) -> Option<i32> {
         self.0.transport.end(None).await
     }
 
-    /// Sends its `mcpool stdio` a `SIGTERM`, and returns the exit code.
+    /// Sends the client's `mcpool stdio` a `SIGTERM`, and returns the exit code.
     pub async fn terminate(&self) -> Option<i32> {
         self.0.transport.end(Some(crate::process::Signal::TERM)).await
     }
@@ -318,6 +321,8 @@ impl Drop for Client {
 }
 
 impl ClientState {
+    /// Hands a reply to its request, or else records the message and answers it if it is a
+    /// question.
     fn deliver(self: &Arc<Self>, message: Message) {
         if message.method().is_empty()
             && let Some(waiter) = self.waiting.lock().remove(&message["id"].to_string())
@@ -334,7 +339,7 @@ impl ClientState {
         }
     }
 
-    /// An answer that shows who gave it, and to what.
+    /// Answers a question, in words that show which client answered and what was asked.
     fn answer(&self, question: &Value) -> Value {
         let name = &self.options.name;
         match question["method"].as_str().unwrap_or_default() {

@@ -1,4 +1,4 @@
-//! How a client presents itself.
+//! The settings of a test client.
 
 use serde_json::{Value, json};
 
@@ -11,31 +11,31 @@ pub enum Via {
     Http,
     /// The legacy HTTP+SSE transport.
     Sse,
-    /// Its own `mcpool stdio`.
+    /// A child `mcpool stdio` that the client starts.
     Stdio,
 }
 
-/// An era on a transport.
+/// A client's era and transport.
 pub type ClientKind = (Era, Via);
 
-/// How a client presents itself.
+/// How a client connects, and what it declares about itself.
 #[derive(Clone, Debug)]
 pub struct ClientOptions {
-    /// Its era.
+    /// The protocol era.
     pub era: Era,
-    /// Its transport.
+    /// The transport.
     pub via: Via,
-    /// The revision that it asks for.
+    /// The protocol revision to ask for.
     pub version: String,
-    /// The name with which it signs its answers.
+    /// The client's name, which also appears in its answers.
     pub name: String,
-    /// What it declares. By default, every kind of question.
+    /// The capabilities to declare. By default, every kind of question.
     pub capabilities: Value,
-    /// The agent that it uses, with the admin token.
+    /// The agent to use. Over HTTP, the client then sends the admin token.
     pub agent: Option<String>,
-    /// Its path and its token, in place of those that `agent` implies.
+    /// The endpoint's path and a bearer token, in place of those that `agent` implies.
     pub endpoint: Option<(String, String)>,
-    /// Whether it answers legacy questions by itself.
+    /// Whether the client answers legacy questions automatically.
     pub answers: bool,
 }
 
@@ -58,7 +58,7 @@ impl ClientOptions {
         }
     }
 
-    /// The same, over HTTP.
+    /// As [`Self::new`], over Streamable HTTP.
     pub fn http(era: Era) -> Self {
         Self::new(era, Via::Http)
     }
@@ -88,7 +88,7 @@ impl ClientOptions {
         Self { version: version.to_owned(), ..self }
     }
 
-    /// Leaves legacy questions to the test.
+    /// Turns off automatic answers to legacy questions, so that the test can answer them.
     pub fn silent(self) -> Self {
         Self { answers: false, ..self }
     }

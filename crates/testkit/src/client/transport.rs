@@ -1,4 +1,4 @@
-//! The transports of the client.
+//! The client's transports: Streamable HTTP, legacy SSE and stdio.
 
 use std::sync::Arc;
 
@@ -14,13 +14,15 @@ use crate::http::{Http, Request, Response, mirrored_headers};
 use crate::process::{self, Signal};
 use crate::{ADMIN_TOKEN, Era, Home, Message, until, within};
 
+/// A client's connection to mcpool, and the tasks that read from it.
 pub struct ClientTransport {
     channel: Channel,
     tasks: Mutex<Vec<AbortHandle>>,
-    /// Kept for as long as a child uses it.
+    /// Keeps the temporary home alive while `mcpool stdio` uses it.
     _home: Option<Home>,
 }
 
+/// The state of each kind of transport.
 enum Channel {
     Http { http: Http, path: String, session: Mutex<Option<String>> },
     Sse { http: Http, path: String, stream: Mutex<Option<Box<Response>>> },
@@ -80,7 +82,7 @@ impl ClientTransport {
         task
     }
 
-    /// Ends `mcpool stdio` with a signal, or else by closing its input.
+    /// Ends `mcpool stdio` with a signal, or else by closing its input. Returns the exit code.
     pub async fn end(&self, signal: Option<Signal>) -> Option<i32> {
         let Channel::Stdio { child, input } = &self.channel else { panic!("not a stdio client") };
         match signal {
@@ -91,7 +93,7 @@ impl ClientTransport {
         until("the exit status of mcpool stdio", status, Option::is_some).await?.code()
     }
 
-    /// Drops every connection without a farewell, as a crashed client would.
+    /// Drops every connection abruptly, as a crashed client would.
     pub fn close(&self) {
         self.tasks.lock().drain(..).for_each(|task| task.abort());
         if let Channel::Stdio { child, .. } = &self.channel {
@@ -101,7 +103,7 @@ impl ClientTransport {
 }
 
 impl ClientState {
-    /// Reads the one stream that carries everything, where there is one.
+    /// Starts reading the single stream that carries all messages over legacy SSE and stdio.
     pub(super) fn start_reading(self: &Arc<Self>) {
         let client = self.clone();
         match &self.transport.channel {
@@ -142,7 +144,7 @@ impl ClientState {
         }
     }
 
-    /// Sends a message. `awaited` is the id under which its reply is expected.
+    /// Sends a message. `awaited` is the id under which a reply is expected.
     pub(super) fn send(
         self: &Arc<Self>,
         message: Message,
@@ -163,8 +165,8 @@ impl ClientState {
         }))
     }
 
-    /// Delivers what comes back. Returns what to tell a caller who is still waiting, unless the
-    /// reply comes another way.
+    /// Sends an HTTP request and delivers the messages in its response. Returns the text to give a
+    /// caller who is still waiting then, or `None` if the reply will come on the SSE stream.
     async fn exchange(self: &Arc<Self>, request: Request) -> Option<String> {
         let mut response = match request.try_send().await {
             Ok(response) => response,
@@ -195,12 +197,13 @@ impl ClientState {
         }
     }
 
+    /// Adds the client's session id, protocol version and token to a request.
     fn identify(&self, mut request: Request) -> Request {
         if let Channel::Http { session, .. } = &self.transport.channel
             && let Some(id) = &*session.lock()
         {
             request = request.header("mcp-session-id", id);
-            // The header came with this revision.
+            // This revision introduced the header.
             if self.options.version.as_str() >= "2025-06-18" {
                 request = request.header("mcp-protocol-version", &self.options.version);
             }

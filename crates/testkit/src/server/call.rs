@@ -12,6 +12,7 @@ use super::lists;
 use super::protocol::{Frame, FrameSender, MockProtocol, Peer, error, send};
 use crate::{Era, Event, Message, Quirk, STEPS_KEY, Step, merged};
 
+/// One running call.
 pub struct Call<'a> {
     protocol: &'a MockProtocol,
     peer: &'a Peer,
@@ -197,7 +198,8 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// The ordinary result: the text, and a report of who served it and what was answered.
+    /// The result of a call whose steps gave none: its text, and a report of who served it and how
+    /// its questions were answered.
     fn default_result(&self) -> Frame {
         let script = self.protocol.script();
         let params = &self.request["params"];

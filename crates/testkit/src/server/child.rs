@@ -1,7 +1,8 @@
 //! A scripted server as a child process.
 //!
 //! Cargo builds no helper executable for another crate's tests, so the child is the test's own
-//! executable. It turns into the server before `main`, where the test runner would start printing.
+//! executable. The child turns into the server before `main`, where the test runner would start
+//! printing.
 
 use std::io::{self, BufRead, Write};
 use std::path::{Path, PathBuf};
@@ -38,7 +39,8 @@ extern "C" fn become_server_if_asked() {
     exit(0);
 }
 
-/// Even a stubborn server must not outlive a test that failed to stop it.
+/// Exits once the test's process or the server's folder is gone. Even a stubborn server must not
+/// outlive a test that failed to stop it.
 fn watch_owner(dir: PathBuf) {
     let owner = env::var(OWNER_VARIABLE).ok().and_then(|pid| pid.parse().ok()).expect("an owner");
     thread::spawn(move || {
@@ -59,7 +61,7 @@ async fn serve(dir: &Path) {
         return;
     }
     let mut terminate = signal(SignalKind::terminate()).expect("a signal handler");
-    // Before `main`, Rust has not yet set SIGPIPE aside.
+    // Before `main`, Rust does not yet ignore SIGPIPE.
     let _pipe = signal(SignalKind::pipe()).expect("a signal handler");
     protocol.ledger.record(Event::Started(Launch {
         pid: std::process::id(),

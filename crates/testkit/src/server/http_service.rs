@@ -22,6 +22,7 @@ type Response = http::Response<Body>;
 
 const JSON: &str = "application/json";
 
+/// The HTTP handler of a scripted server, with its sessions.
 pub struct HttpService {
     pub protocol: Arc<MockProtocol>,
     pub frozen: watch::Sender<bool>,
@@ -56,7 +57,7 @@ impl HttpService {
         self.sessions.lock().clear();
     }
 
-    /// Keeps the rest of a stream for whoever resumes it with the returned event id.
+    /// Keeps the rest of a stream for the client that resumes it with the returned event id.
     pub fn suspend(&self, frames: UnboundedReceiver<Frame>) -> String {
         let id = self.new_id("event");
         self.suspended.lock().insert(id.clone(), frames);
@@ -82,7 +83,7 @@ impl HttpService {
         respond(200, if lines { JSON } else { "text/event-stream" }, events.into_body())
     }
 
-    /// An error cuts the connection.
+    /// Handles one HTTP request. An error drops the connection.
     pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Response> {
         let (head, body) = request.into_parts();
         let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
@@ -206,7 +207,7 @@ impl HttpService {
         self.exchange(&self.protocol.new_peer(String::new(), None), message).await
     }
 
-    /// The headers that the called tool's top-level `x-mcp-header` marks ask for.
+    /// The headers that the `x-mcp-header` annotations on the tool's top-level parameters require.
     fn parameter_headers(&self, call: &Message) -> Vec<(String, String)> {
         let script = self.protocol.script();
         let marked = script.tools.iter().filter(|tool| tool.contains("x-mcp-header"));
@@ -223,6 +224,7 @@ impl HttpService {
         headers.collect()
     }
 
+    /// Hands a POSTed message to the protocol logic, and responds with JSON or an event stream.
     async fn exchange(
         self: &Arc<Self>,
         peer: &Arc<Peer>,

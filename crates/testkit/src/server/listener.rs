@@ -15,11 +15,12 @@ use tokio_rustls::TlsAcceptor;
 use super::http_service::HttpService;
 use crate::Event;
 
+/// A listening port that can be stopped and started again.
 pub struct Listener {
     service: Arc<HttpService>,
     tls: Option<TlsAcceptor>,
-    /// Bound but never listening: while the server is down, its port refuses connections and no
-    /// other test can take it.
+    /// A socket that is bound but never listens. While the server is down, its port thus refuses
+    /// connections, and no other test can take it.
     reservation: TcpSocket,
     accepting: Mutex<Option<JoinHandle<()>>>,
     connections: Arc<Mutex<JoinSet<()>>>,

@@ -1,4 +1,4 @@
-//! What a scripted server says about itself and its offer.
+//! A scripted server's handshake result and lists.
 
 use serde_json::{Value, json};
 
@@ -30,6 +30,7 @@ pub fn handshake_result(script: &Script) -> Value {
     merged(result, cache_hints(script))
 }
 
+/// The `ttlMs` and `cacheScope` of a modern result.
 pub fn cache_hints(script: &Script) -> Value {
     match script.era {
         Era::Legacy => json!({}),

@@ -1,4 +1,4 @@
-//! A scripted MCP server, as a test holds it.
+//! A test's handle on a scripted MCP server.
 
 mod call;
 mod child;
@@ -36,12 +36,12 @@ pub enum Transport {
     Sse,
 }
 
-/// An era on a transport.
+/// A server's era and transport.
 pub type ServerKind = (Era, Transport);
 
-/// A scripted server. Its processes end by themselves once this is dropped.
+/// A scripted server. Its processes exit by themselves once this value is dropped.
 pub struct Server {
-    // Declared first, so that it stops before its folder goes.
+    // Declared first, so that the listener stops before the folder is removed.
     listener: Option<Listener>,
     transport: Transport,
     dir: TempDir,
@@ -61,8 +61,8 @@ impl Server {
         (Era::Modern, Transport::Tls),
     ];
 
-    /// A server that its client launches, or one that listens on loopback. The latter runs on the
-    /// current Tokio runtime.
+    /// Creates a server. A stdio server is launched by its client; any other listens on loopback,
+    /// on the current Tokio runtime.
     pub fn new(transport: Transport, script: Script) -> Self {
         let dir = tempfile::Builder::new().prefix("scripted-").tempdir().expect("a folder");
         write_script(dir.path(), &script);
@@ -74,7 +74,7 @@ impl Server {
         Self { listener, transport, dir }
     }
 
-    /// A server that its client launches.
+    /// A stdio server, which its client launches.
     pub fn stdio(script: Script) -> Self {
         Self::new(Transport::Stdio, script)
     }
@@ -102,7 +102,7 @@ impl Server {
         }
     }
 
-    /// The entry, with `settings` laid over it.
+    /// The entry, with `settings` merged into it.
     pub fn entry_with(&self, settings: Value) -> Value {
         merged(self.entry(), settings)
     }
@@ -144,7 +144,7 @@ impl Server {
         environment.contains(&*self.dir.path().to_string_lossy())
     }
 
-    /// Opens a gate, for good.
+    /// Opens a gate permanently, which releases the calls that wait at [`crate::Step::Gate`].
     pub fn open(&self, gate: &str) {
         fs::write(protocol::gate_file(self.dir.path(), gate), "").expect("a gate");
     }
@@ -164,7 +164,7 @@ impl Server {
         self.listener().service().forget_sessions();
     }
 
-    /// Cuts every connection of an HTTP server.
+    /// Drops every connection of an HTTP server.
     pub fn drop_connections(&self) {
         self.listener().drop_connections();
     }
@@ -179,7 +179,7 @@ impl Server {
         self.listener().start();
     }
 
-    /// Makes an HTTP server leave new requests unanswered, or take them up again.
+    /// Makes an HTTP server leave new requests unanswered, or resume answering them.
     pub fn set_frozen(&self, frozen: bool) {
         self.listener().service().frozen.send_replace(frozen);
     }

@@ -17,7 +17,7 @@ use crate::{Era, Event, Message, Quirk, Script, merged};
 
 const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 
-/// What the protocol side asks of a transport.
+/// What the protocol logic asks a transport to send or do.
 pub enum Frame {
     /// A notification or a request.
     Message(String),
@@ -30,6 +30,7 @@ pub enum Frame {
     Die,
 }
 
+/// The channel to the stream or pipe that a request's messages go out on.
 pub type FrameSender = mpsc::UnboundedSender<Frame>;
 
 pub fn send(out: &FrameSender, message: Value) {
@@ -40,11 +41,12 @@ pub fn error(id: &Value, code: i64, message: &str) -> String {
     json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}).to_string()
 }
 
+/// The file whose existence means that the gate is open. A file works across processes.
 pub fn gate_file(dir: &Path, gate: &str) -> PathBuf {
     dir.join(format!("gate-{gate}"))
 }
 
-/// A session, a stdio connection or one modern HTTP request.
+/// The server's view of one client: a session, a stdio connection or one modern HTTP request.
 #[derive(Default)]
 pub struct Peer {
     pub name: String,
@@ -54,21 +56,23 @@ pub struct Peer {
 #[derive(Default)]
 pub struct PeerState {
     initialized: bool,
-    /// Where a legacy server sends what belongs to no request.
+    /// The stream for a legacy server's messages that belong to no request.
     pub listening: Option<FrameSender>,
     subscribed: HashSet<String>,
     listens: Vec<ListenStream>,
-    /// Dropping a sender cancels the request with that id.
+    /// The running requests, by id. Dropping a sender cancels its request.
     running: HashMap<String, oneshot::Sender<()>>,
     pub questions: HashMap<String, oneshot::Sender<Message>>,
 }
 
+/// An open `subscriptions/listen` request.
 struct ListenStream {
     id: Value,
     filter: Value,
     out: FrameSender,
 }
 
+/// A scripted server's MCP logic and state.
 pub struct MockProtocol {
     pub dir: PathBuf,
     pub ledger: Writer,
@@ -93,6 +97,7 @@ impl MockProtocol {
         self.script.lock().clone()
     }
 
+    /// Reads the script again, in case the test has rewritten it.
     pub fn reload(&self) {
         if let Some(script) = read_script(&self.dir) {
             *self.script.lock() = Arc::new(script);
@@ -118,7 +123,7 @@ impl MockProtocol {
         }
     }
 
-    /// Handles one message. Whatever belongs to it goes to `out`.
+    /// Handles one message. The reply and any related messages go to `out`.
     pub fn receive(self: &Arc<Self>, peer: &Arc<Peer>, message: Message, out: FrameSender) {
         if message.is_request() {
             if let Some(reply) = self.era_violation(peer, &message) {
@@ -134,7 +139,7 @@ impl MockProtocol {
         }
     }
 
-    /// Holds the gateway to the rules of the server's era.
+    /// The error reply for a request that breaks the rules of the server's era, if it does.
     fn era_violation(&self, peer: &Peer, request: &Message) -> Option<String> {
         let script = self.script();
         let meta = &request["params"]["_meta"];
@@ -176,7 +181,7 @@ impl MockProtocol {
         }
     }
 
-    /// A response around `result`, a JSON object as text.
+    /// Wraps `result`, a JSON object as text, in a response.
     pub fn reply(&self, id: &Value, result: &str) -> String {
         let script = self.script();
         let tagged = script.era == Era::Modern
@@ -190,7 +195,7 @@ impl MockProtocol {
         format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{{tag}{}}}"#, &result[1..])
     }
 
-    /// The result of a request that takes no time.
+    /// The result of a request that is answered at once.
     fn answer(&self, peer: &Peer, request: &Message) -> Result<String, (i64, &'static str)> {
         let script = self.script();
         let params = &request["params"];
@@ -249,7 +254,7 @@ impl MockProtocol {
         Ok(answer.to_string())
     }
 
-    /// Runs a request that lasts and can be cancelled.
+    /// Runs a long-lived, cancellable request in its own task.
     fn spawn(self: &Arc<Self>, peer: &Arc<Peer>, request: Message, out: FrameSender) {
         let key = request["id"].to_string();
         let (running, cancel) = oneshot::channel();

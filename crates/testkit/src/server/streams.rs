@@ -23,12 +23,13 @@ pub fn whole(text: impl Into<Bytes>) -> Body {
     Full::new(text.into()).map_err(io::Error::other).boxed_unsync()
 }
 
+/// A body that begins with `start` and never ends.
 pub fn endless(start: String) -> Body {
     let chunks = stream::iter([start.into()]).chain(stream::repeat(Bytes::from_static(&FILLER)));
     StreamBody::new(chunks.map(|chunk| Ok(hyper::body::Frame::data(chunk)))).boxed_unsync()
 }
 
-/// Turns frames into events.
+/// An event stream that is fed by [`Frame`]s.
 pub struct Events {
     service: Arc<HttpService>,
     frames: Option<UnboundedReceiver<Frame>>,

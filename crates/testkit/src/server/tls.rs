@@ -10,7 +10,7 @@ use tokio_rustls::TlsAcceptor;
 
 pub const AUTHORITY_FILE: &str = "authority.pem";
 
-/// Accepts HTTP/2 for 127.0.0.1, and leaves the authority's certificate in `dir`.
+/// An acceptor of HTTP/2 over TLS for 127.0.0.1. The CA's certificate is written to `dir`.
 pub fn acceptor(dir: &Path) -> TlsAcceptor {
     try_acceptor(dir).expect("a certificate")
 }

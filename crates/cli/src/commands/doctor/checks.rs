@@ -1,4 +1,4 @@
-//! What the doctor looks for.
+//! The checks of `mcpool doctor`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,11 +11,12 @@ use serde::Serialize;
 
 /// The usual rule of thumb for English and JSON.
 const BYTES_PER_TOKEN: usize = 4;
-/// A tenth of a common context window.
+/// The size of tool definitions that earns a warning: a tenth of a common context window.
 const MANY_TOKENS: usize = 20_000;
 
 const POISONED_FIX: &str = "If the text is not honest, remove the server or exclude the tool.";
 
+/// How severe a finding is. An error makes the command fail.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
@@ -23,13 +24,14 @@ pub enum Level {
     Error,
 }
 
+/// One problem, and how to fix it.
 #[derive(Serialize)]
 pub struct Finding {
     pub level: Level,
-    /// A fixed word, for programs.
+    /// A stable identifier of the kind of problem, for scripts.
     pub kind: &'static str,
     pub problem: String,
-    /// `None` where the problem's own words give the mend.
+    /// Advice on fixing the problem. `None` if `problem` includes that advice.
     #[serde(rename = "mend")]
     pub fix: Option<String>,
 }
@@ -40,19 +42,22 @@ impl Finding {
     }
 }
 
+/// The result of checking one server.
 #[derive(Serialize)]
 pub struct Report {
     pub name: String,
     pub state: ServerState,
     pub transport: Option<String>,
     pub era: Option<String>,
-    /// Set if it answered.
+    /// How long the server took to start, if it answered.
     pub start_ms: Option<u128>,
     pub tools: usize,
     pub estimated_tokens: usize,
     pub findings: Vec<Finding>,
 }
 
+/// Checks a server whose first connection attempt lasted `took`. A start of more than `slow`
+/// seconds earns a warning.
 pub async fn server(agent: &Agent, status: ServerStatus, took: Duration, slow: f64) -> Report {
     let has_answered = status.error.is_none() && status.state != ServerState::Disabled;
     let (mut findings, mut estimated_tokens) = (Vec::new(), 0);
@@ -97,6 +102,7 @@ pub async fn server(agent: &Agent, status: ServerStatus, took: Duration, slow: f
     }
 }
 
+/// Diagnoses why a server did not start.
 async fn failure(agent: &Agent, status: &ServerStatus, error: &str) -> Finding {
     let name = &status.name;
     let (kind, fix) = if status.state == ServerState::Invalid {
@@ -140,7 +146,8 @@ async fn toolset(agent: &Agent, server: &str, provider: Provider) -> Result<Tool
     agent.toolset(provider).servers([server]).search(false).utilities(false).await
 }
 
-/// The schemas that are beyond repair. Those that mcpool can rewrite for a provider are no fault.
+/// Findings for the tool schemas that a model API would refuse. A schema that mcpool can rewrite
+/// for that API is not reported.
 async fn refused_schemas(agent: &Agent, server: &str) -> Vec<Finding> {
     let mut refusals = BTreeMap::<_, Vec<_>>::new();
     for &provider in Provider::ALL {
@@ -164,13 +171,13 @@ async fn refused_schemas(agent: &Agent, server: &str) -> Vec<Finding> {
     refusals.into_iter().map(finding).collect()
 }
 
-/// What would stop a gateway from starting on the store.
+/// Checks that a gateway could start on the store.
 pub async fn store(store: &Store) -> Option<Finding> {
     let error = store.agents(Page { after: "", limit: 1 }).await.err()?;
     Some(Finding { level: Level::Error, kind: "store", problem: error.to_string(), fix: None })
 }
 
-/// What is wrong with all the servers' tools together.
+/// Checks the number and the size of all the servers' tools together.
 pub async fn overall(agent: &Agent, servers: &[Report]) -> Vec<Finding> {
     const FIX: &str = "Set `expose: search`, or narrow the servers with `tools.include`.";
     let mut findings = Vec::new();

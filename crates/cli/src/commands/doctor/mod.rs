@@ -1,4 +1,4 @@
-//! `mcpool doctor`: starts every server at once, and says how to mend what it finds.
+//! `mcpool doctor`: starts every server at once, and says how to fix the problems that it finds.
 
 mod checks;
 
@@ -19,7 +19,7 @@ use crate::error::{CliError, Outcome};
 use crate::output::{print, print_json};
 
 const TICK: Duration = Duration::from_millis(20);
-/// A woken server that still seems asleep after this has connected and gone idle again.
+/// A woken server that still shows as asleep after this long has connected and gone idle again.
 const WAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -48,12 +48,13 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     .await
 }
 
-/// How each server's first attempt ended, and how long it took. Lazy servers are woken.
+/// Starts every server, lazy ones included. Returns each server's status after its first connection
+/// attempt, and how long that attempt took.
 async fn first_attempts(agent: &Agent) -> Outcome<BTreeMap<String, (ServerStatus, Duration)>> {
     let start = Instant::now();
     agent.warm()?;
     let (mut woken, mut ended) = (BTreeMap::new(), BTreeMap::new());
-    // It draws nothing unless stderr is a terminal.
+    // The spinner draws nothing unless stderr is a terminal.
     let spinner = ProgressBar::new_spinner();
     loop {
         let mut waiting = Vec::new();

@@ -1,9 +1,10 @@
-//! Where programs keep their servers.
+//! The files in which other programs configure their MCP servers.
 
 use std::env;
 use std::path::{Path, PathBuf};
 
-/// The files that a project brings along. They are run only if the user names them.
+/// The config files that a project may contain. Their servers run commands, so they are imported
+/// only if the user names the files.
 const PROJECT_FILES: &[&str] = &[
     ".mcp.json",
     ".cursor/mcp.json",
@@ -16,13 +17,14 @@ const PROJECT_FILES: &[&str] = &[
     "opencode.jsonc",
 ];
 
+/// A file to import.
 pub struct Location {
-    /// The program's name, or the file's where the user named it.
+    /// The name of the program that owns the file, or else the file's own name.
     pub label: String,
     pub path: PathBuf,
 }
 
-/// The user's own files that exist.
+/// The known programs' per-user config files that exist.
 pub fn user_files() -> Vec<Location> {
     let Some(home) = env::home_dir().filter(|home| home.is_absolute()) else { return Vec::new() };
     let named = |name: &str| env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());

@@ -1,4 +1,4 @@
-//! Makes one entry of the copies of a server.
+//! Compares and merges the entries that several programs have for the same server.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 pub type ServerEntry = Map<String, Value>;
 
-/// The keys that say which server this is, and who it takes us for.
+/// The keys that identify a server, and the account that is used with it.
 const IDENTITY: &[&str] = &[
     "command",
     "args",
@@ -25,7 +25,8 @@ pub fn is_same_server(one: &ServerEntry, other: &ServerEntry) -> bool {
     IDENTITY.iter().all(|key| one.get(*key) == other.get(*key))
 }
 
-/// Folds `other` into `entry`: on if either is, with the longer timeouts and the stricter limits.
+/// Merges `other` into `entry`. The result is enabled if either is, and has the longer timeouts and
+/// the stricter limits.
 pub fn merge(entry: &mut ServerEntry, other: &ServerEntry) {
     let is_off = entry.contains_key("enabled") && other.contains_key("enabled");
     for (key, value) in other {
@@ -44,7 +45,7 @@ pub fn merge(entry: &mut ServerEntry, other: &ServerEntry) {
     }
 }
 
-/// A filter that admits only what both admit.
+/// A tool filter that admits only what both filters admit.
 fn stricter_filter(one: &Value, other: &Value) -> Value {
     let list = |filter: &Value, key: &str| -> Option<Vec<String>> {
         serde_json::from_value(filter.get(key)?.clone()).ok()
@@ -59,7 +60,8 @@ fn stricter_filter(one: &Value, other: &Value) -> Value {
         [Some(mut include), None] | [None, Some(mut include)] => {
             let excluding = if one.get("include").is_some() { other } else { one };
             let exclude = Globs::new(list(excluding, "exclude").unwrap_or_default());
-            // A glob that covers an excluded name goes whole, since `include` overrides `exclude`.
+            // A glob that covers an excluded name is dropped entirely, since `include` overrides
+            // `exclude`.
             include.retain(|pattern| {
                 let glob = Globs::new(vec![pattern.clone()]);
                 !exclude.matches(pattern) && !exclude.patterns().iter().any(|it| glob.matches(it))
@@ -82,6 +84,7 @@ fn stricter_filter(one: &Value, other: &Value) -> Value {
     merged
 }
 
+/// The entry's command and arguments.
 fn words(entry: &ServerEntry) -> impl Iterator<Item = &str> {
     let parts = ["command", "args"].into_iter().filter_map(|key| entry.get(key));
     let words = parts.flat_map(|part| part.as_array().map_or(std::slice::from_ref(part), |it| it));

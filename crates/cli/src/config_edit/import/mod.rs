@@ -1,4 +1,4 @@
-//! `mcpool import`: one config from the files of the programs that the user already has.
+//! `mcpool import`: builds one config from the files of the programs that the user already has.
 
 mod locations;
 mod merge;
@@ -36,13 +36,14 @@ pub struct Import {
     /// Show what would change, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Take back the latest import
+    /// Undo the latest import
     #[arg(long, conflicts_with_all = ["files", "point", "share_all"])]
     undo: bool,
 }
 
 impl Import {
-    /// Returns whether every file that was found could be read, and pointed if that was asked.
+    /// Runs the command. Returns whether every file that was found could be read and, with
+    /// `--point`, rewritten.
     pub fn run(self, target: &EditTarget, as_json: bool) -> Result<bool, EditError> {
         let _lock = (!self.dry_run).then(|| file::lock(&target.home)).transpose()?;
         if self.undo {
@@ -95,7 +96,8 @@ impl Import {
         Ok(report.files.iter().all(|file| file.error.is_none()))
     }
 
-    /// Each file once, however many links lead to it, and never the config itself.
+    /// The files to import. Each comes once, however many links lead to it, and mcpool's own config
+    /// is left out.
     fn locations(&self, target: &EditTarget) -> Result<Vec<Location>, EditError> {
         let real = |path: &Path| path.canonicalize().map_err(EditError::io("read", path));
         let mut locations = locations::user_files();
@@ -117,6 +119,7 @@ impl Import {
         Ok(locations)
     }
 
+    /// Adds the new servers to mcpool's config, in memory. Returns the change, if there is one.
     fn extend_config(
         &self,
         target: &EditTarget,
@@ -147,8 +150,9 @@ impl Import {
         Ok((!added.is_empty()).then_some(FileChange { file: config, added, removed: Vec::new() }))
     }
 
-    /// mcpool's config comes first: no program loses a server before mcpool has it. Each of the
-    /// `pointed` has the position of its file in the report.
+    /// Backs up and saves the changed files. mcpool's config is saved first, so that no program
+    /// loses a server before mcpool has it. Each change in `pointed` comes with its file's index in
+    /// the report.
     fn save(
         &self,
         target: &EditTarget,
@@ -197,7 +201,8 @@ impl Import {
 struct ImportPlan {
     present: Vec<(String, ServerEntry)>,
     new: Vec<(String, ExportedServer)>,
-    /// In lower case, since names that differ only in case confuse people and models alike.
+    /// The names in use, in lower case, since names that differ only in case confuse people and
+    /// models alike.
     taken: HashSet<String>,
 }
 
@@ -209,6 +214,7 @@ impl ImportPlan {
         Ok(ImportPlan { present: usable.collect(), new: Vec::new(), taken })
     }
 
+    /// Adds the servers of one program's file to the plan, and reports on each in `reports`.
     fn read_file(
         &mut self,
         location: &Location,
@@ -246,6 +252,7 @@ impl ImportPlan {
         Ok((file, moved))
     }
 
+    /// Matches a server with one that is already known, or else adds it under a free name.
     fn add_server(&mut self, name: &str, server: ExportedServer, program: &str) -> ServerOutcome {
         let is_same = |entry: &ServerEntry| merge::is_same_server(entry, &server.entry);
         if let Some((own, entry)) = self.present.iter().find(|(_, entry)| is_same(entry)) {

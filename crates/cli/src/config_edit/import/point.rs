@@ -8,10 +8,10 @@ use crate::config_edit::file::ConfigFile;
 use crate::config_edit::{EditError, EditTarget};
 
 const NAME: &str = "mcpool";
-/// What mcpool allows a call to a server that sets no `timeout`.
+/// mcpool's call timeout, in seconds, for a server that sets no `timeout`.
 const DEFAULT_TIMEOUT: f64 = 300.0;
 
-/// The maps in which programs keep servers.
+/// The key paths of the maps in which programs keep their servers.
 const ROOTS: &[&[&str]] = &[
     &["mcpServers"],
     &["mcp_servers"],
@@ -22,29 +22,30 @@ const ROOTS: &[&[&str]] = &[
     &["mcp"],
 ];
 
-/// What an import takes from one file.
+/// The servers that an import takes from one file.
 #[derive(Default)]
 pub struct MovedServers {
     /// The servers that mcpool now has.
     pub names: Vec<String>,
     /// Whether the file has an entry for mcpool already.
     pub has_mcpool: bool,
-    /// The seconds that a call may take, for the servers that say.
+    /// The call timeouts, in seconds, of those servers that set one.
     pub timeouts: Vec<f64>,
 }
 
-/// How a program starts mcpool.
+/// The command with which another program is to start mcpool.
 pub struct Launcher {
     program: String,
     args: Vec<String>,
-    /// Programs do not pass their environment on.
+    /// The value for `MCPOOL_HOME`, which the entry must set as programs do not pass their
+    /// environment on.
     home: Option<String>,
 }
 
 impl Launcher {
     pub fn new(target: &EditTarget) -> Launcher {
-        // Desktop programs rarely have the shell's PATH. A link on it outlives an upgrade, while
-        // the file that it leads to may not.
+        // The path is absolute, as desktop programs rarely have the shell's PATH. A link on the
+        // PATH is preferred: it survives an upgrade, while the file that it leads to may not.
         let own = std::env::current_exe().unwrap_or_else(|_| NAME.into());
         let path = std::env::var_os("PATH").unwrap_or_default();
         let mut links = std::env::split_paths(&path).map(|folder| folder.join(NAME));
@@ -64,7 +65,7 @@ impl Launcher {
         }
     }
 
-    /// The entry, shaped for the program that keeps servers under `root` as it keeps `sibling`.
+    /// The entry for mcpool, in the format of `sibling`, an existing entry under the keys `root`.
     fn entry(&self, root: &[&str], sibling: &ConfigNode) -> Value {
         let Launcher { program, args, home } = self;
         let kind = sibling.get("type").and_then(ConfigNode::text);
@@ -107,12 +108,13 @@ impl Launcher {
     }
 }
 
+/// Quotes a word for a POSIX shell.
 fn quote(word: &str) -> String {
     let is_plain = word.chars().all(|it| it.is_ascii_alphanumeric() || "-_./=".contains(it));
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-/// Takes the `moved` servers out of `file`, and adds mcpool unless it is there.
+/// Removes the `moved` servers from `file`, and adds an entry for mcpool unless the file has one.
 pub fn point(
     mut file: ConfigFile,
     moved: &MovedServers,
@@ -131,7 +133,8 @@ pub fn point(
     let mut added = Vec::new();
     if let Some((root, sibling)) = located.first().filter(|_| !moved.has_mcpool) {
         let mut entry = launcher.entry(root, sibling);
-        // The program still times calls, now to all of these servers, and in a unit of its own.
+        // The program's own timeout now covers calls to all of these servers, so it must be the
+        // longest of theirs, in the program's unit.
         let longest = moved.timeouts.iter().copied().fold(DEFAULT_TIMEOUT, f64::max);
         for key in ["timeout", "tool_timeout_sec"] {
             let written = located.iter().filter_map(|(_, server)| server.get(key)?.number());

@@ -1,4 +1,4 @@
-//! What an import found and did. It holds no secret.
+//! The report of what an import found and did. It holds no secret.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -23,6 +23,7 @@ pub struct Report {
     pub backup: Option<PathBuf>,
 }
 
+/// What happened to one program's file.
 #[derive(Serialize)]
 pub struct FileReport {
     pub program: String,
@@ -31,7 +32,8 @@ pub struct FileReport {
     pub pointed: bool,
     /// Why the file could not be read or pointed at mcpool.
     pub error: Option<String>,
-    /// What the user must run to point a program whose file mcpool does not write.
+    /// The commands that the user must run to point the program at mcpool, if mcpool does not write
+    /// its file.
     pub commands: Vec<String>,
 }
 
@@ -42,6 +44,7 @@ pub struct ServerReport {
     pub outcome: ServerOutcome,
 }
 
+/// What happened to one server. `server` is its name in mcpool's config.
 #[derive(Serialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 pub enum ServerOutcome {
@@ -53,7 +56,7 @@ pub enum ServerOutcome {
     Merged {
         server: String,
     },
-    /// The config had it before.
+    /// The config already had this server.
     Present {
         server: String,
     },

@@ -1,4 +1,4 @@
-//! Saves an import's changes behind a backup, and takes them back.
+//! Backs up the files that an import changes, and undoes an import.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ pub struct FileChange {
     pub removed: Vec<EntryRecord>,
 }
 
-/// An entry, and where in its file it belongs.
+/// A server's entry, with the keys that lead to it in its file.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct EntryRecord {
     root: Vec<String>,
@@ -45,10 +45,12 @@ impl EntryRecord {
     }
 }
 
+/// One changed file, as the backup's `record.json` describes it.
 #[derive(Serialize, Deserialize)]
 struct FileRecord {
     path: PathBuf,
-    /// The names of the copies in the backup folder. A file that was new has no `before`.
+    /// The names of the file's copies in the backup folder. A file that the import created has no
+    /// `before`.
     before: Option<String>,
     after: String,
     added: Vec<EntryRecord>,
@@ -65,8 +67,8 @@ fn backups(home: &Home) -> Vec<(u64, PathBuf)> {
     folders
 }
 
-/// Writes the backup and its record, so that an import cut short can be undone too. Returns the
-/// folder.
+/// Writes the backup and its record, and returns the folder. This comes before any file is saved,
+/// so that an interrupted import can be undone too.
 pub fn back_up(home: &Home, changes: &[FileChange]) -> Result<PathBuf, EditError> {
     let number = backups(home).last().map_or(1, |(last, _)| last.saturating_add(1));
     let folder = home.state_dir().join("imports").join(number.to_string());
@@ -96,11 +98,13 @@ pub fn back_up(home: &Home, changes: &[FileChange]) -> Result<PathBuf, EditError
 #[derive(Serialize)]
 pub struct Restored {
     pub path: PathBuf,
-    /// False if the file had changed since, so that only the import's own edits were taken back.
+    /// False if the file had changed since the import, so that only the import's own edits were
+    /// undone.
     pub exactly: bool,
 }
 
-/// Takes back the latest import that has not been undone. Returns its backup folder too.
+/// Undoes the latest import that has not been undone. Returns the restored files and the backup
+/// folder.
 pub fn undo(home: &Home, dry_run: bool) -> Result<(Vec<Restored>, PathBuf), EditError> {
     let latest = backups(home).into_iter().rfind(|(_, folder)| folder.join(RECORD).exists());
     let (_, folder) = latest.ok_or(EditError::Refused("there is no import to undo".into()))?;
@@ -113,7 +117,8 @@ pub fn undo(home: &Home, dry_run: bool) -> Result<(Vec<Restored>, PathBuf), Edit
     });
     let restored = restored.collect::<Result<Vec<_>, EditError>>()?;
     if !dry_run {
-        // Where a file was edited back, the backup alone has the comments inside its entries.
+        // If a file could not be restored exactly, the backup stays: only the backup has the
+        // comments that were inside the removed entries.
         let is_obsolete = restored.iter().all(|file| file.exactly);
         let removed =
             if is_obsolete { fs::remove_dir_all(&folder) } else { fs::remove_file(&path) };
@@ -126,6 +131,7 @@ fn required(path: &Path) -> Result<Vec<u8>, EditError> {
     fs::read(path).map_err(EditError::io("read", path))
 }
 
+/// Undoes the import's changes to one file. Returns whether the file is exactly as it was before.
 fn restore(saved: &FileRecord, folder: &Path, dry_run: bool) -> Result<bool, EditError> {
     let before = saved.before.as_ref().map(|name| required(&folder.join(name))).transpose()?;
     let current = file::read(&saved.path)?;
@@ -147,7 +153,7 @@ fn restore(saved: &FileRecord, folder: &Path, dry_run: bool) -> Result<bool, Edi
         }
     }
     for slot in &saved.added {
-        // An entry that the user has changed since is theirs now.
+        // An entry that the user has edited since the import is kept.
         if slot.in_file(&file).as_ref() == Some(&slot.entry) {
             file.remove(&slot.root(), &slot.name)?;
         }

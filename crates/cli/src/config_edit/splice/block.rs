@@ -1,4 +1,4 @@
-//! YAML maps that are laid out by indentation.
+//! Edits YAML block maps, which are laid out by indentation.
 
 use std::ops::Range;
 
@@ -11,7 +11,8 @@ use super::{Splice, indent_at, indent_unit, line_end, line_start, lines_at, rend
 pub fn insert(key: Option<&ConfigNode>, map: &ConfigNode, addition: &Value) -> Option<Vec<Splice>> {
     let text = map.source().text();
     let unit = indent_unit(map);
-    // Merged keys lie before the map, so the last key in the text is one of its own.
+    // Keys merged in with `<<` lie before the map, so the last key in the text is one of the map's
+    // own.
     let last = map.entries().map(|(_, key, _)| key).max_by_key(|key| key.span().start);
     let (at, indent) = match (last, key) {
         (Some(last), _) => (lines_of(last).end, indent_at(text, last.span().start).to_owned()),
@@ -30,7 +31,8 @@ pub fn insert(key: Option<&ConfigNode>, map: &ConfigNode, addition: &Value) -> O
     Some(splices)
 }
 
-/// The line of `key` and those indented under it. The comments above and after it are not its own.
+/// The range of the line of `key` and of the lines indented under it, without the comments above
+/// and after them.
 pub fn lines_of(key: &ConfigNode) -> Range<usize> {
     let text = key.source().text();
     let depth = indent_at(text, key.span().start).len();

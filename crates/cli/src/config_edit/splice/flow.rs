@@ -1,4 +1,4 @@
-//! Maps in braces: JSON's, and YAML's inline ones.
+//! Edits maps in braces: JSON objects and YAML flow maps.
 
 use mcpool::internal::{ConfigNode, FileFormat};
 use serde_json::Value;
@@ -48,6 +48,7 @@ pub fn insert(map: &ConfigNode, addition: &Value) -> Option<Vec<Splice>> {
     Some(splices)
 }
 
+/// Removes an entry of `map`, along with one comma.
 pub fn remove(map: &ConfigNode, key: &ConfigNode, value: &ConfigNode) -> Vec<Splice> {
     let text = map.source().text();
     let mut range = key.span().start..value.span().end;

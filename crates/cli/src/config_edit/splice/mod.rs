@@ -1,7 +1,8 @@
 //! Edits that splice a file's text, so that its comments and layout survive.
 //!
-//! Each edit is parsed again and compared with what it should mean. Where a layout defeats the
-//! splice (an anchor used elsewhere, say), the result is `None`, never a damaged file.
+//! The result of each edit is parsed again and compared with the expected data. If the file's
+//! layout defeats the splice, as an anchor that is used elsewhere does, the result is `None` and
+//! never a damaged file.
 
 mod block;
 mod flow;
@@ -20,6 +21,7 @@ use serde_json::{Value, json};
 /// Text to put in place of a range.
 type Splice = (Range<usize>, String);
 
+/// Adds `name` to the map under the keys `path`, and returns the edited document.
 pub fn insert(root: &ConfigNode, path: &[&str], name: &str, value: Value) -> Option<ConfigNode> {
     let mut expected = root.to_json();
     let slot = path.iter().chain([&name]).try_fold(&mut expected, |map, key| {
@@ -27,7 +29,7 @@ pub fn insert(root: &ConfigNode, path: &[&str], name: &str, value: Value) -> Opt
     })?;
     *slot = value.clone();
 
-    // The part of the path that is missing goes into the value.
+    // Any part of the path that does not exist yet is inserted along with the value.
     let (mut key, mut map, mut found) = (None, root, 0);
     while let Some((own, inner)) = path.get(found).and_then(|name| entry(map, name)) {
         (key, map, found) = (Some(own), inner, found + 1);
@@ -48,6 +50,7 @@ pub fn insert(root: &ConfigNode, path: &[&str], name: &str, value: Value) -> Opt
     apply(root, splices, expected)
 }
 
+/// Removes `name` from the map under the keys `path`, and returns the edited document.
 pub fn remove(root: &ConfigNode, path: &[&str], name: &str) -> Option<ConfigNode> {
     let map = root.find(path)?;
     let (key, value) = entry(map, name)?;
@@ -62,6 +65,7 @@ pub fn remove(root: &ConfigNode, path: &[&str], name: &str) -> Option<ConfigNode
     apply(root, splices, expected)
 }
 
+/// Applies the splices, and returns the new document if its data equals `expected`.
 fn apply(root: &ConfigNode, mut splices: Vec<Splice>, expected: Value) -> Option<ConfigNode> {
     let old = root.source().text();
     let line_end = if old.contains("\r\n") { "\r\n" } else { "\n" };
@@ -78,7 +82,8 @@ fn apply(root: &ConfigNode, mut splices: Vec<Splice>, expected: Value) -> Option
     (pruned(edited.to_json()) == pruned(expected)).then_some(edited)
 }
 
-/// An emptied map is a null in YAML and nothing at all in TOML.
+/// Drops nulls and empty maps before a comparison, since an emptied map is a null in YAML and
+/// absent in TOML.
 fn pruned(value: Value) -> Value {
     let Value::Object(mut map) = value else { return value };
     map.retain(|_, inner| {
@@ -88,7 +93,7 @@ fn pruned(value: Value) -> Value {
     if map.is_empty() { Value::Null } else { map.into() }
 }
 
-/// The key and the value, which may be null.
+/// The key node and the value node of the entry called `name`. The value may be a null.
 fn entry<'a>(map: &'a ConfigNode, name: &str) -> Option<(&'a ConfigNode, &'a ConfigNode)> {
     map.entries().rfind(|(own, ..)| *own == name).map(|(_, key, value)| (key, value))
 }
@@ -120,7 +125,7 @@ fn indent_unit(root: &ConfigNode) -> &str {
     indents.find(|indent| !indent.is_empty()).unwrap_or("  ")
 }
 
-/// Whole lines, to go in at `at`, which is the start of a line or the end of the text.
+/// A splice that inserts whole lines at `at`, which is the start of a line or the end of the text.
 fn lines_at(text: &str, at: usize, lines: &str) -> Splice {
     let needs_break = at > 0 && !text[..at].ends_with('\n');
     (at..at, format!("{}{lines}", if needs_break { "\n" } else { "" }))

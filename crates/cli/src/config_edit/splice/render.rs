@@ -1,8 +1,8 @@
-//! Values as a person would write them.
+//! Formats values as JSON, YAML or TOML, in the style that a person would write.
 
 use serde_json::{Map, Value};
 
-/// The keys that lead an entry. The others follow in alphabetical order.
+/// The keys that come first in an entry. The others follow in alphabetical order.
 const LEADING: &[&str] = &["name", "type", "transport", "command", "cmd", "args", "url"];
 
 pub fn ordered(map: &Map<String, Value>) -> Vec<(&String, &Value)> {
@@ -15,7 +15,8 @@ fn joined(parts: impl Iterator<Item = String>) -> String {
     parts.collect::<Vec<_>>().join(", ")
 }
 
-/// With a `layout` (the indent so far, and one level), each key of a map gets a line.
+/// Formats JSON. With a `layout` (the current indent, and one level of indent), each key of a map
+/// gets its own line.
 pub fn json(value: &Value, layout: Option<(&str, &str)>) -> String {
     let pair = |(key, value): (&String, _), layout| {
         format!("{}: {}", Value::from(key.as_str()), json(value, layout))
@@ -54,7 +55,8 @@ fn yaml(value: &Value) -> String {
     }
 }
 
-/// Leaves out the quotes only where no YAML reader, of version 1.1 or 1.2, could be misled.
+/// Formats a YAML string. Quotes are left out only where no YAML 1.1 or 1.2 parser could misread
+/// the text.
 fn yaml_text(text: &str) -> String {
     const WORDS: &[&str] = &["true", "false", "null", "yes", "no", "on", "off", "y", "n"];
     let is_plain =

@@ -1,4 +1,4 @@
-//! TOML tables, whose parts may lie anywhere in the file.
+//! Edits TOML tables, whose parts may lie anywhere in the file.
 
 use mcpool::internal::ConfigNode;
 use serde_json::Value;

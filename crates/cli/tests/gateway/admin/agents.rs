@@ -1,4 +1,4 @@
-//! Agents and their servers.
+//! The admin API for agents and their servers.
 
 use super::*;
 

@@ -4,7 +4,8 @@ use super::issuer::{Issuer, Signer};
 use super::*;
 
 const METRICS_TOKEN: &str = "the-token-that-only-reads-metrics";
-/// Any other route of the OpenAPI document must refuse strangers.
+/// The routes that need no credential. Every other route of the OpenAPI document must refuse
+/// anonymous requests.
 const PUBLIC: &[&str] = &[
     "/approve/{id}",
     "/healthz",
@@ -15,15 +16,16 @@ const PUBLIC: &[&str] = &[
     "/.well-known/oauth-protected-resource",
 ];
 
+/// A gateway, and a credential of every kind.
 struct Fixture {
     gateway: Gateway,
-    /// Each by name.
+    /// Each kind of credential's name and token.
     tokens: Vec<(&'static str, Option<String>)>,
     session: String,
     _issuer: Issuer,
 }
 
-/// `shop` is stored, and `other` is of the config.
+/// Starts a gateway with the agent `shop` in its store and the agent `other` in its config.
 async fn fixture() -> Fixture {
     let signer = Signer::new("ES256", "k");
     let issuer = Issuer::new(&[&signer]).await;
@@ -64,6 +66,7 @@ async fn fixture() -> Fixture {
     Fixture { gateway, tokens: tokens.collect(), session: session.id, _issuer: issuer }
 }
 
+/// Whether the credential of this name authenticates no caller of an MCP endpoint.
 fn is_invalid(name: &str) -> bool {
     ["none", "junk", "session id", "revoked key", "deleted session", "expired jwt", "metrics"]
         .contains(&name)
@@ -89,7 +92,7 @@ async fn an_mcp_endpoint_admits_only_its_own_credentials() {
         ("/v1/agents/default".into(), vec!["default jwt", "admin"]),
         (format!("/v1/sessions/{session}"), vec!["session", "admin"]),
     ];
-    // Past the door, each has a status of its own.
+    // Each route, with the status that it gives an authorized request.
     let routes = [
         ("POST", "mcp", 200),
         ("GET", "mcp", 405),

@@ -1,4 +1,4 @@
-//! What the store keeps, and who else sees it.
+//! The store survives restarts, and gateways that share it see each other's changes.
 
 use std::sync::Mutex;
 

@@ -23,8 +23,9 @@ pub fn now() -> u64 {
 
 type Sign = Box<dyn Fn(&[u8]) -> Vec<u8>>;
 
+/// A key pair that signs tokens.
 pub struct Signer {
-    /// The header of its tokens.
+    /// The JWT header of this key's tokens.
     header: Value,
     pub public: Value,
     sign: Sign,
@@ -75,9 +76,10 @@ impl Signer {
     }
 }
 
+/// An HTTP server that publishes the issuer's metadata and keys.
 pub struct Issuer {
     pub url: String,
-    /// `None` while it is down.
+    /// The published key set, or `None` to simulate an outage.
     keys: Arc<Mutex<Option<Value>>>,
 }
 
@@ -115,12 +117,12 @@ impl Issuer {
         *self.keys.lock().unwrap() = (!keys.is_empty()).then(|| json!({"keys": keys}));
     }
 
-    /// An `auth` section that trusts it.
+    /// An `auth` section that trusts this issuer.
     pub fn auth(&self, jwt: Value) -> Value {
         json!({"auth": {"jwt": merged(json!({"issuer": self.url, "audience": AUDIENCE}), jwt)}})
     }
 
-    /// Good claims, with `changes` laid over them.
+    /// Valid claims, with `changes` merged into them.
     pub fn claims(&self, changes: Value) -> Value {
         merged(
             json!({"iss": self.url, "aud": AUDIENCE, "sub": "ann", "exp": now() + NEVER}),

@@ -1,4 +1,4 @@
-//! JWTs, and how a client learns where to get one.
+//! JWT authentication, and how a client learns where to get a token.
 
 use aws_lc_rs::hmac;
 

@@ -1,4 +1,4 @@
-//! TLS, and the names under which the gateway answers.
+//! TLS, and the hosts and origins that the gateway accepts.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use rustls::pki_types::CertificateDer;
 
 use super::*;
 
-/// Writes `cert.pem` and `key.pem`.
+/// Writes a new self-signed `cert.pem` and `key.pem` to the home, and returns the certificate.
 fn write_certificate(home: &Home) -> CertificateDer<'static> {
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     std::fs::write(home.path().join("cert.pem"), made.cert.pem()).unwrap();

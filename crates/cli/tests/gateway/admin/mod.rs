@@ -15,7 +15,7 @@ use crate::support::*;
 
 const NO_BODY: Value = Value::Null;
 
-/// A request that must succeed.
+/// Sends an admin request that must succeed, and returns the body.
 async fn ok(gateway: &Gateway, method: &str, path: &str, body: Value) -> Value {
     let (status, answer) = gateway.admin(method, path, body).await;
     assert!((200..300).contains(&status), "{method} {path}: {status} {answer}");
@@ -26,11 +26,11 @@ async fn put_agent(gateway: &Gateway, id: &str, spec: Value) -> Value {
     ok(gateway, "PUT", &format!("/v1/agents/{id}"), spec).await
 }
 
-/// A key or a session.
+/// An API key or a session, with its token.
 struct Credential {
     id: String,
     token: String,
-    /// Its endpoint.
+    /// The path of the MCP endpoint to use the token at.
     path: String,
 }
 
@@ -73,12 +73,12 @@ fn initialize_request(gateway: &Gateway, path: &str) -> http::Request {
     gateway.http().post(path, initialize_message().to_string())
 }
 
-/// The status of an `initialize`.
+/// The HTTP status of an `initialize` request with this token.
 async fn initialize_status(gateway: &Gateway, path: &str, token: &str) -> u16 {
     initialize_request(gateway, path).bearer(token).send().await.status
 }
 
-/// Opens a legacy session, and gives its id and its standing stream.
+/// Opens a legacy session, and returns its id and its listening stream.
 async fn open_listening_stream(
     gateway: &Gateway,
     credential: &Credential,

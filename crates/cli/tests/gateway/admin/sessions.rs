@@ -1,4 +1,4 @@
-//! Conversations.
+//! Sessions that are created through the admin API.
 
 use super::*;
 
@@ -59,7 +59,7 @@ async fn a_session_or_a_key_can_expire() {
     for credential in
         [Credential::session(&gateway, brief.clone()).await, Credential::key(&gateway, brief).await]
     {
-        // On a slow machine it may be over already.
+        // On a slow machine the credential may have expired already.
         let path = credential.path.replace("/mcp", "/sse");
         wait_for_end(gateway.http().request("GET", &path).bearer(&credential.token).send().await)
             .await;

@@ -1,4 +1,4 @@
-//! No way of asking gets around a rule.
+//! No form of a request evades a rule.
 
 use super::*;
 

@@ -16,7 +16,7 @@ fn with_policies(server: &Server, policies: Value) -> Value {
     merged(with_server(server, json!({})), json!({"policies": policies}))
 }
 
-/// A client that takes no questions.
+/// The options of a client that declares no capability, and so is asked no questions.
 fn no_questions(era: Era) -> ClientOptions {
     ClientOptions::http(era).declaring(json!({}))
 }

@@ -12,7 +12,7 @@ use super::*;
 
 type Seen = Arc<Mutex<Vec<(String, Message)>>>;
 
-/// A service that answers with the call's argument `answer`, or never if that is `hang`.
+/// Starts a webhook that answers with the call's argument `answer`, or never if that is `hang`.
 async fn service() -> (String, Seen) {
     let (listener, seen) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Seen::default());
     let (url, log) = (format!("http://{}/decide", listener.local_addr().unwrap()), seen.clone());
