@@ -348,7 +348,10 @@ def test_under_load_a_killed_node_and_a_restart_of_postgres_lose_and_repeat_noth
 
     def after_more_calls(count: int = 300) -> None:
         goal = len(acknowledged) + count
-        eventually(lambda: len(acknowledged), lambda count: count >= goal or any(run.done() for run in runs))
+        eventually(
+            lambda: len(acknowledged),
+            lambda count: count >= goal or any(run.done() for run in runs),
+        )
 
     with postgres() as database, cluster(tmp_path, database, config(tmp_path)) as nodes:
         url = nodes.balancer.url

@@ -75,7 +75,9 @@ def recover(nodes: list[Gateway]) -> None:
     eventually(
         lambda: all(call(node, {"token": "mcpool_key_none"}, "echo") == "401" for node in nodes)
     )
-    eventually(lambda: {admin(node, "GET", "/v1/audit")[0] for node in nodes}, lambda codes: codes == {200})
+    eventually(
+        lambda: {admin(node, "GET", "/v1/audit")[0] for node in nodes}, lambda codes: codes == {200}
+    )
 
 
 def audited(node: Gateway, query: str) -> int:
