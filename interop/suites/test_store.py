@@ -84,7 +84,7 @@ def audited(node: Gateway, query: str) -> int:
     return len(admin(node, "GET", f"/v1/audit?limit=1000&{query}")[1]["records"])
 
 
-@pytest.mark.parametrize("module", ["durable::", "shared_store::", "kept_store::"])
+@pytest.mark.parametrize("module", ["store::tests::", "shared_store::", "kept_store::"])
 def test_the_rust_tests_pass_on_postgres(server: Postgres, module: str) -> None:
     # With --workspace, these are the programs that `cargo test --workspace` has built.
     targets = ["--workspace", "--lib", "--test", "gateway"]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use mcpool::internal::random_id;
-use mcpool_store::internal::{Page, Ruling, StoredApproval, now_ms};
+use mcpool_store::internal::{ApprovalDecision, Page, StoredApproval, now_ms};
 use mcpool_store::{Store, StoreError};
 use mcpool_wire::json;
 use serde::Serialize;
@@ -83,7 +83,8 @@ impl Approvals {
             Ok(Approval { id, json: json.map_err(|error| StoreError::Damaged(error.to_string()))? })
         };
         self.store
-            .pending_approvals(agent, Page { after, limit })
+            .approvals()
+            .pending(agent, Page { after, limit })
             .await?
             .into_iter()
             .map(describe)
@@ -113,8 +114,8 @@ impl Approvals {
         reason: Option<&str>,
     ) -> Result<bool, StoreError> {
         let approver = operator.map_or("operator".to_owned(), |name| format!("operator:{name}"));
-        let ruling = Ruling { is_approved, approver, note: reason.map(str::to_owned) };
-        self.store.decide_approval(id, &ruling).await
+        let ruling = ApprovalDecision { is_approved, approver, note: reason.map(str::to_owned) };
+        self.store.approvals().decide(id, &ruling).await
     }
 
     pub(super) fn place<'a>(&'a self, principal: &'a str, limit: usize) -> Option<Place<'a>> {
@@ -141,7 +142,7 @@ impl Approvals {
         // The task holds the guard, so that a call cancelled just now is withdrawn after it is added.
         let errands = self.errands.clone();
         let adding = self.errands.spawn(async move {
-            store.add_approval(&approval, &own, now + ALIVE_FOR_MS).await?;
+            store.approvals().add(&approval, &own, now + ALIVE_FOR_MS).await?;
             Ok::<_, StoreError>(Withdrawal(Some((store, approval.id)), errands))
         });
         let withdrawal = adding.await.map_err(std::io::Error::other)??;
@@ -178,18 +179,18 @@ impl Waiting<'_> {
     }
 
     /// Waits for the operator. While the store fails, it keeps trying.
-    pub async fn ruling(&self) -> Ruling {
+    pub async fn ruling(&self) -> ApprovalDecision {
         let Approvals { store, renewed_at, .. } = self.approvals;
-        let mut watch = store.watch_ruling(&self.id);
+        let mut watch = store.approvals().watch_decision(&self.id);
         loop {
             let now = now_ms();
             let is_due = |last: i64| ((now - last).abs() >= RENEW_EVERY_MS).then_some(now);
             if renewed_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, is_due).is_ok()
-                && let Err(error) = store.renew_approvals(self.owner, now + ALIVE_FOR_MS).await
+                && let Err(error) = store.approvals().renew(self.owner, now + ALIVE_FOR_MS).await
             {
                 tracing::warn!(target: crate::log_target::APPROVALS, "approvals cannot be decided: {error}");
             }
-            if let Ok(Some(ruling)) = store.ruling(&self.id).await {
+            if let Ok(Some(ruling)) = store.approvals().decision(&self.id).await {
                 return ruling;
             }
             watch.wait(if store.is_shared() { SHARED_POLL } else { POLL }).await;
@@ -198,7 +199,7 @@ impl Waiting<'_> {
 
     /// Uses it up, and says whether it was still there.
     pub async fn consume(&mut self) -> Result<bool, StoreError> {
-        let was_there = self.approvals.store.remove_approval(&self.id).await?;
+        let was_there = self.approvals.store.approvals().remove(&self.id).await?;
         self.withdrawal.0 = None;
         Ok(was_there)
     }
@@ -212,7 +213,7 @@ impl Drop for Withdrawal {
             (self.0.take(), tokio::runtime::Handle::try_current())
         {
             // If this fails, the approval expires instead.
-            self.1.spawn_on(async move { store.remove_approval(&id).await }, &runtime);
+            self.1.spawn_on(async move { store.approvals().remove(&id).await }, &runtime);
         }
     }
 }

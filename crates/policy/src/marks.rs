@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use mcpool::internal::CallerContext;
-use mcpool_store::internal::HeldMarks;
+use mcpool_store::internal::LockedRuleState;
 use mcpool_store::{Store, StoreError};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -144,20 +144,22 @@ impl Sheet {
         &'a self,
         store: &'a Store,
         to_change: bool,
-    ) -> Result<Option<HeldMarks<'a>>, StoreError> {
+    ) -> Result<Option<LockedRuleState<'a>>, StoreError> {
         let Kept::Shared(holder) = &self.kept else { return Ok(None) };
         let (marks, held) = match to_change {
             true => {
-                let held = store.hold_marks(&self.agent, holder).await?;
-                (Marks::read(held.marks())?, Some(held))
+                let held = store.rule_states().lock(&self.agent, holder).await?;
+                (Marks::read(held.json())?, Some(held))
             }
-            false => (Marks::read(store.marks(&self.agent, holder).await?.as_deref())?, None),
+            false => {
+                (Marks::read(store.rule_states().get(&self.agent, holder).await?.as_deref())?, None)
+            }
         };
         *self.marks.lock() = marks;
         Ok(held)
     }
 
-    pub async fn put_back(&self, held: HeldMarks<'_>) -> Result<(), StoreError> {
+    pub async fn put_back(&self, held: LockedRuleState<'_>) -> Result<(), StoreError> {
         let changed = Some(self.marks.lock()).filter(|it| it.version > 0).map(|it| it.text());
         match changed {
             Some(text) => held.save(&text?).await?,
@@ -179,7 +181,7 @@ impl Sheet {
             let mut saved = sheet.saved.lock().await;
             if *saved < wanted {
                 let marks = sheet.marks.lock().clone();
-                store.save_marks(&sheet.agent, &holder, &marks.text()?).await?;
+                store.rule_states().save(&sheet.agent, &holder, &marks.text()?).await?;
                 *saved = marks.version;
             }
             Ok(())
@@ -220,7 +222,7 @@ impl Sheets {
         let (in_store, slot) = (key.1.in_store(store), self.0.entry(key).or_default().clone());
         let load = async || {
             let text = match &in_store {
-                Some(holder) => store.marks(agent, holder).await?,
+                Some(holder) => store.rule_states().get(agent, holder).await?,
                 None => None,
             };
             let kept = in_store.map_or(Kept::InMemory, Kept::Saved);
@@ -253,7 +255,7 @@ impl Sheets {
     ) -> Result<(), StoreError> {
         match holder.map(|holder| holder.in_store(store)) {
             Some(None) => {}
-            in_store => store.remove_marks(agent, in_store.flatten().as_deref()).await?,
+            in_store => store.rule_states().remove(agent, in_store.flatten().as_deref()).await?,
         }
         match holder {
             Some(holder) => drop(self.0.remove(&(agent.into(), holder.clone()))),

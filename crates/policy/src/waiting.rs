@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use mcpool::internal::{Caller, Consent, Proposal, Question, printable};
 use mcpool::{Failure, FailureKind};
-use mcpool_store::internal::Ruling;
+use mcpool_store::internal::ApprovalDecision;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Message, Method};
 use tokio::time::{Instant, timeout_at};
@@ -64,7 +64,7 @@ impl Ask {
 }
 
 enum Answered {
-    Ruled(Ruling),
+    Ruled(ApprovalDecision),
     Expired,
     /// Nobody said yes or no, for this reason.
     Unanswered(&'static str),
@@ -122,7 +122,11 @@ impl Flow<'_> {
             has_run: facts.result.is_some(),
         };
         let ruled = |is_approved| {
-            Some(Answered::Ruled(Ruling { is_approved, approver: "caller".to_owned(), note: None }))
+            Some(Answered::Ruled(ApprovalDecision {
+                is_approved,
+                approver: "caller".to_owned(),
+                note: None,
+            }))
         };
         let asking = async {
             tokio::select! {
@@ -198,7 +202,7 @@ impl Flow<'_> {
             })
         });
         let deciding = async {
-            let (mut ruling, mut has_visited) = (None::<Ruling>, false);
+            let (mut ruling, mut has_visited) = (None::<ApprovalDecision>, false);
             loop {
                 tokio::select! {
                     biased;

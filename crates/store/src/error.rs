@@ -1,6 +1,12 @@
-//! The failures of a database.
+//! The errors of the store and of the catalog cache.
 
 use std::io;
+
+use sqlx::sqlite::SqliteError;
+
+use crate::home::HomeError;
+
+pub(crate) type Result<T> = std::result::Result<T, StoreError>;
 
 /// Why a database could not be used.
 #[derive(Debug, thiserror::Error)]
@@ -21,7 +27,7 @@ pub enum StoreError {
     /// The file is not a sound database.
     #[error("it is damaged: {0}")]
     Damaged(String),
-    /// A secret was sealed with another key than the one in use.
+    /// A secret was encrypted with another key than the one in use.
     #[error(
         "its secrets were sealed with the key {found:?}, but the key in use is {given:?}; \
          set MCPOOL_SECRET_KEY to the old key (with a new one, write NEW,OLD), \
@@ -29,13 +35,13 @@ pub enum StoreError {
     )]
     #[non_exhaustive]
     OtherKey {
-        /// The id of the key that sealed it.
+        /// The id of the key that encrypted the secret.
         found: String,
         /// The id of the key in use.
         given: String,
     },
-    /// `MCPOOL_STORE` names no database that this release can use. It may hold a password, so it
-    /// is not repeated.
+    /// `MCPOOL_STORE` names no database that this release can use. The URL may hold a password, so
+    /// the message does not repeat it.
     #[error("MCPOOL_STORE names no database that mcpool can use; {0}")]
     Url(String),
     /// A store in Postgres was given no secret key, or a malformed one.
@@ -44,7 +50,7 @@ pub enum StoreError {
          as `openssl rand -hex 32` makes them, or several such keys with commas between"
     )]
     NoSharedKey,
-    /// The database cannot serve for what was asked, and the text says what would.
+    /// The database is not suitable for the operation. The text says what is needed.
     #[error("{0}")]
     Unfit(&'static str),
     /// The database is frozen, cut off or overloaded.
@@ -53,8 +59,8 @@ pub enum StoreError {
     /// The database failed while it was committing a write.
     #[error("a write may or may not have been kept, so check before repeating it: {0}")]
     Uncertain(Box<StoreError>),
-    /// A failure of the durable store, with its place.
-    #[error("cannot use the store {store}: {cause}{}", cause.mend())]
+    /// Another error, together with the location of the store in which it happened.
+    #[error("cannot use the store {store}: {cause}{}", cause.advice())]
     #[non_exhaustive]
     Unusable {
         /// Where the store is.
@@ -64,17 +70,18 @@ pub enum StoreError {
     },
     /// The secret key cannot be read.
     #[error(transparent)]
-    Home(#[from] crate::HomeError),
+    Home(#[from] HomeError),
     /// The file or its folder cannot be used.
     #[error(transparent)]
     Io(#[from] io::Error),
     /// Any other failure of the database.
-    #[error("{}", in_its_words(.0.as_ref()))]
+    #[error("{}", database_message(.0.as_ref()))]
     Database(Box<dyn std::error::Error + Send + Sync>),
 }
 
 impl StoreError {
-    fn mend(&self) -> &'static str {
+    /// What the user can do about this error, as a suffix for its message.
+    fn advice(&self) -> &'static str {
         match self {
             Self::Damaged(_) => "; restore it from a backup, or move it away to start afresh",
             _ => "",
@@ -82,18 +89,28 @@ impl StoreError {
     }
 }
 
-/// sqlx adds a line number of the server's source, which would pass for one of the user's.
-fn in_its_words(error: &(dyn std::error::Error + 'static)) -> String {
+/// The database's own message. sqlx would add a line number of the server's source code, which
+/// users would take for a line of their own files.
+fn database_message(error: &(dyn std::error::Error + 'static)) -> String {
     let reported = error.downcast_ref().and_then(sqlx::Error::as_database_error);
     reported.map_or_else(|| error.to_string(), |error| error.message().to_owned())
 }
 
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
-        if crate::sqlite::is_damage(&error) {
+        if is_sqlite_corruption(&error) {
             Self::Damaged(error.to_string())
         } else {
             Self::Database(error.into())
         }
     }
+}
+
+fn is_sqlite_corruption(error: &sqlx::Error) -> bool {
+    const CORRUPT: i32 = 11;
+    const NOT_A_DATABASE: i32 = 26;
+    let error = error.as_database_error().filter(|e| e.try_downcast_ref::<SqliteError>().is_some());
+    let code = error.and_then(|error| error.code()?.parse::<i32>().ok());
+    // The low byte of an extended result code is its primary code.
+    code.is_some_and(|code| matches!(code & 0xff, CORRUPT | NOT_A_DATABASE))
 }

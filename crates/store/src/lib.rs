@@ -1,24 +1,36 @@
 //! What mcpool keeps: the layout of its [`Home`], its [`Store`] in SQLite or Postgres, and its
 //! [`CacheFile`] of catalogs.
+//!
+//! Postgres needs the Cargo feature `postgres`, which is on by default.
 
+mod backend;
 mod cache;
-mod durable;
+mod database;
 mod error;
 mod home;
-mod migrate;
-mod sqlite;
+mod keyring;
+mod store;
+mod system;
+mod tables;
 
 pub use cache::CacheFile;
-pub use durable::Store;
 pub use error::StoreError;
 pub use home::{Home, HomeError};
+pub use store::Store;
 
-/// The rows that the gateway and the `mcpool` command read and write. Like the hidden methods that
-/// take and give them, they are not part of the public API.
+/// The rows that mcpool's other crates read and write. Like the hidden methods of [`Store`] that
+/// lead to their tables, they are not part of the public API.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::durable::{
-        AuditBatch, Change, Changes, Conversation, HeldMarks, Page, Retention, Ruling, StoredAgent,
-        StoredApproval, StoredKey, StoredNode, StoredSession, Walk, Watch, now_ms,
-    };
+    pub use crate::system::now_ms;
+    pub use crate::tables::Page;
+    pub use crate::tables::agents::StoredAgent;
+    pub use crate::tables::api_keys::StoredKey;
+    pub use crate::tables::approvals::{ApprovalDecision, StoredApproval};
+    pub use crate::tables::audit::{AuditBatch, AuditCursor, Retention};
+    pub use crate::tables::changes::{Change, Changes};
+    pub use crate::tables::conversations::Conversation;
+    pub use crate::tables::nodes::StoredNode;
+    pub use crate::tables::rule_state::LockedRuleState;
+    pub use crate::tables::sessions::StoredSession;
 }

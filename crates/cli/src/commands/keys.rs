@@ -63,7 +63,7 @@ pub async fn run(context: &Context, command: Option<Command>) -> Outcome {
 }
 
 async fn create(context: &Context, store: &Store, new: NewKey) -> Outcome {
-    let is_first = store.keys(None, Page { after: "", limit: 1 }).await?.is_empty();
+    let is_first = store.api_keys().list(None, Page { after: "", limit: 1 }).await?.is_empty();
     let (key, token) =
         new.issue(store, &context.read_config()?).await.map_err(|error| match error {
             IssueError::Store(error) => error.into(),
@@ -88,7 +88,7 @@ async fn create(context: &Context, store: &Store, new: NewKey) -> Outcome {
 
 async fn list(context: &Context, store: &Store) -> Outcome {
     let all = Page { after: "", limit: u32::MAX };
-    let mut keys = store.keys(context.options.agent.as_deref(), all).await?;
+    let mut keys = store.api_keys().list(context.options.agent.as_deref(), all).await?;
     keys.sort_by_key(|key| key.created_at);
     if context.options.json {
         return Ok(print_json(
@@ -110,14 +110,14 @@ async fn list(context: &Context, store: &Store) -> Outcome {
 
 async fn revoke(context: &Context, store: &Store, id: &str) -> Outcome {
     // The error does not quote `id`, in case the user passed the secret key by mistake.
-    if !store.revoke_key(id).await? {
+    if !store.api_keys().revoke(id).await? {
         return Err(CliError::Usage(
             "no key has that id; `mcpool keys list` shows the ids".to_owned(),
         ));
     }
     tokio::time::sleep(LEASE).await;
     match context.options.json {
-        true => print_json(&store.key(id).await?.map(Key::from))?,
+        true => print_json(&store.api_keys().get(id).await?.map(Key::from))?,
         false => note(format_args!("{id} is revoked.")),
     }
     Ok(())

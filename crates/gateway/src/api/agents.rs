@@ -104,8 +104,8 @@ async fn list(
 ) -> Answer<Json<Agents>> {
     let (page, config) = (listing.page()?, shared.pool.config());
     let stored = match &listing.agent {
-        Some(id) => Vec::from_iter(shared.store.agent(id).await?),
-        None => shared.store.agents(page).await?,
+        Some(id) => Vec::from_iter(shared.store.agents().get(id).await?),
+        None => shared.store.agents().list(page).await?,
     };
     let configured = config.agent_names().map(|id| Summary::new(&base, id, None));
     let stored = stored.iter().map(|agent| Summary::new(&base, &agent.id, Some(agent)));
@@ -151,7 +151,7 @@ async fn put(
 
 async fn delete(State(shared): State<Arc<Shared>>, Path(id): Path<String>) -> Answer<StatusCode> {
     specs::refuse_configured(&shared, &id)?;
-    if !shared.store.delete_agent(&id).await? {
+    if !shared.store.agents().delete(&id).await? {
         return Err(Problem::no_such("agent", &id));
     }
     auth::catch_up(&shared).await?;

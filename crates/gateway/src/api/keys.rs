@@ -82,7 +82,8 @@ async fn list(
     State(shared): State<Arc<Shared>>,
     Params(listing): Params<Listing>,
 ) -> Answer<Json<Keys>> {
-    let mut stored = shared.store.keys(listing.agent.as_deref(), listing.page()?).await?;
+    let mut stored =
+        shared.store.api_keys().list(listing.agent.as_deref(), listing.page()?).await?;
     let next_cursor = listing.cut(&mut stored, |key| &key.id);
     Ok(Json(Keys { keys: stored.into_iter().map(Key::from).collect(), next_cursor }))
 }
@@ -96,7 +97,7 @@ async fn create(State(shared): State<Arc<Shared>>, body: Body) -> Answer<Issued<
 }
 
 async fn revoke(State(shared): State<Arc<Shared>>, Path(id): Path<String>) -> Answer<StatusCode> {
-    if !shared.store.revoke_key(&id).await? {
+    if !shared.store.api_keys().revoke(&id).await? {
         return Err(Problem::no_such("key", &id));
     }
     auth::catch_up(&shared).await?;

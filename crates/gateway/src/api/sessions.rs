@@ -93,7 +93,8 @@ async fn list(
     Extension(base): Extension<BaseUrl>,
     Params(listing): Params<Listing>,
 ) -> Answer<Json<Sessions>> {
-    let mut stored = shared.store.sessions(listing.agent.as_deref(), listing.page()?).await?;
+    let mut stored =
+        shared.store.sessions().list(listing.agent.as_deref(), listing.page()?).await?;
     let next_cursor = listing.cut(&mut stored, |session| &session.id);
     let sessions = stored.into_iter().map(|session| Session::new(&base, session)).collect();
     Ok(Json(Sessions { sessions, next_cursor }))
@@ -119,7 +120,7 @@ async fn create(
     };
     let (token, hash) = tokens::mint(SESSION_PREFIX)?;
     let needs_agent = shared.pool.config().agent(&session.agent).is_none();
-    if !shared.store.add_session(&session, &hash, needs_agent).await? {
+    if !shared.store.sessions().add(&session, &hash, needs_agent).await? {
         return Err(IssueError::UnknownAgent(session.agent).into());
     }
     Ok(Issued { record: Session::new(&base, session), token })
@@ -131,12 +132,12 @@ async fn get(
     Path(id): Path<String>,
 ) -> Answer<Json<Session>> {
     let session =
-        shared.store.session(&id).await?.ok_or_else(|| Problem::no_such("session", &id))?;
+        shared.store.sessions().get(&id).await?.ok_or_else(|| Problem::no_such("session", &id))?;
     Ok(Json(Session::new(&base, session)))
 }
 
 async fn delete(State(shared): State<Arc<Shared>>, Path(id): Path<String>) -> Answer<StatusCode> {
-    let agent = shared.store.delete_session(&id).await?;
+    let agent = shared.store.sessions().delete(&id).await?;
     let agent = agent.ok_or_else(|| Problem::no_such("session", &id))?;
     auth::catch_up(&shared).await?;
     shared.policy.clear_marks(&agent, Some(&Holder::Session(id))).await?;

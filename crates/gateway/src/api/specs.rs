@@ -37,7 +37,8 @@ impl Shown {
             Some(spec) => Ok(Self { spec: spec.show().to_string().into(), stored: None }),
             None => Ok(shared
                 .store
-                .agent(id)
+                .agents()
+                .get(id)
                 .await?
                 .ok_or_else(|| Problem::no_such("agent", id))?
                 .into()),
@@ -90,7 +91,7 @@ pub(super) async fn change(
 ) -> Answer<Changed> {
     refuse_configured(shared, id)?;
     loop {
-        let stored = shared.store.agent(id).await?;
+        let stored = shared.store.agents().get(id).await?;
         check_conditions(headers, stored.as_ref())?;
         let old = stored.as_ref().map(|stored| stored.spec.as_bytes());
         let spec = mask::unmask(&edit(old)?, old, Place::Agent).map_err(|path| {
@@ -103,7 +104,7 @@ pub(super) async fn change(
         let warnings = check(shared, &spec)?;
         let revision = stored.as_ref().map(|stored| stored.revision);
         // Losing to another write means that one went through, so the loop is no livelock.
-        if let Some(written) = shared.store.put_agent(id, &spec, revision).await? {
+        if let Some(written) = shared.store.agents().put(id, &spec, revision).await? {
             auth::catch_up(shared).await?;
             return Ok(Changed { shown: written.into(), is_new: stored.is_none(), warnings });
         }

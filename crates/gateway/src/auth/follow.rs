@@ -110,7 +110,7 @@ pub(crate) async fn catch_up(shared: &Shared) -> Result<(), StoreError> {
 
 /// Runs until nothing else holds the gateway.
 pub(crate) async fn follow(shared: &Arc<Shared>) {
-    let (directory, mut changes) = (&shared.auth.directory, shared.store.watch_changes());
+    let (directory, mut changes) = (&shared.auth.directory, shared.store.change_log().watch());
     let (mut swept, mut idle_swept) = (Instant::now(), Instant::now());
     while Arc::strong_count(shared) > 1 {
         let _ = catch_up(shared).await;
@@ -155,7 +155,7 @@ async fn read_changes(shared: &Shared, position: &mut Position) -> Result<(), St
         return Ok(());
     }
     let changes = match position.seen {
-        Some(seen) => Some(shared.store.changes_since(seen).await?),
+        Some(seen) => Some(shared.store.change_log().since(seen).await?),
         None => None,
     };
     let latest = match changes.and_then(|changes| Some((changes.latest, changes.list?))) {
@@ -190,7 +190,7 @@ fn take_config(shared: &Shared, old: Option<&Config>, new: &Config, seen: &mut O
 /// A change only says where to look, so that taking one in late or twice does no harm.
 async fn apply(shared: &Shared, Change { topic, id, .. }: &Change) -> Result<(), StoreError> {
     match topic.as_str() {
-        StoredAgent::TOPIC => place(shared, id, shared.store.agent(id).await?),
+        StoredAgent::TOPIC => place(shared, id, shared.store.agents().get(id).await?),
         StoredKey::TOPIC => {
             shared.auth.follower.has_keys.store(true, Ordering::Release);
             review(shared, id).await?;
@@ -204,13 +204,15 @@ async fn apply(shared: &Shared, Change { topic, id, .. }: &Change) -> Result<(),
 /// Gives the point in the log at which it began.
 async fn read_everything(shared: &Shared) -> Result<i64, StoreError> {
     let (store, directory) = (&shared.store, &shared.auth.directory);
-    let latest = store.latest_change().await?;
-    let has_keys = !store.keys(None, Page { after: "", limit: 1 }).await?.is_empty();
+    let latest = store.change_log().latest().await?;
+    let has_keys = !store.api_keys().list(None, Page { after: "", limit: 1 }).await?.is_empty();
     shared.auth.follower.has_keys.fetch_or(has_keys, Ordering::Release);
 
     let mut missing: BTreeSet<_> = directory.agents.iter().map(|it| it.key().clone()).collect();
     let mut after = String::new();
-    while let page @ [.., last] = &store.agents(Page { after: &after, limit: PAGE }).await?[..] {
+    while let page @ [.., last] =
+        &store.agents().list(Page { after: &after, limit: PAGE }).await?[..]
+    {
         after.clone_from(&last.id);
         for agent in page {
             missing.remove(&agent.id);
@@ -231,8 +233,8 @@ async fn review(shared: &Shared, id: &str) -> Result<(), StoreError> {
         return Ok(());
     };
     let is_alive = match grant.access.has_stored_session() {
-        true => shared.store.session(id).await?.is_some(),
-        false => shared.store.key(id).await?.is_some_and(|key| key.revoked_at.is_none()),
+        true => shared.store.sessions().get(id).await?.is_some(),
+        false => shared.store.api_keys().get(id).await?.is_some_and(|key| key.revoked_at.is_none()),
     };
     if !is_alive {
         grant.end();

@@ -211,10 +211,10 @@ async fn look_up(shared: &Shared, token: &str, digest: Digest) -> Result<Access,
     let (_turn, hash) = (auth.lookups.lock().await, hex::encode(digest));
     let _position = follow::hold(shared).await?;
     let grant = if is_key {
-        let key = store.key_with_token(&hash).await?.ok_or(AuthError::UNKNOWN)?;
+        let key = store.api_keys().find_by_token(&hash).await?.ok_or(AuthError::UNKNOWN)?;
         auth.directory.add_key(shared, &key)?
     } else {
-        let session = store.session_with_token(&hash).await?.ok_or(AuthError::UNKNOWN)?;
+        let session = store.sessions().find_by_token(&hash).await?.ok_or(AuthError::UNKNOWN)?;
         auth.directory.add_session(shared, &session)?
     };
     auth.directory.by_token.insert(digest, grant.clone());
@@ -223,7 +223,7 @@ async fn look_up(shared: &Shared, token: &str, digest: Digest) -> Result<Access,
 
 async fn look_up_session(shared: &Shared, id: &str) -> Result<Access, AuthError> {
     let _position = follow::hold(shared).await?;
-    let session = shared.store.session(id).await?.ok_or(AuthError::NotFound("session"))?;
+    let session = shared.store.sessions().get(id).await?.ok_or(AuthError::NotFound("session"))?;
     shared
         .auth
         .directory

@@ -81,7 +81,7 @@ impl NewKey {
         let id = format!("key_{}", &random_id().map_err(StoreError::from)?[..16]);
         let (created_at, expires_at) = (now_ms(), life.map(expiry_after));
         let key = StoredKey { id, name, agent, user, created_at, expires_at, revoked_at: None };
-        match store.add_key(&key, &hash, config.agent(&key.agent).is_none()).await? {
+        match store.api_keys().add(&key, &hash, config.agent(&key.agent).is_none()).await? {
             true => Ok((key, token)),
             false => Err(IssueError::UnknownAgent(key.agent)),
         }

@@ -47,7 +47,7 @@ impl Cluster {
     /// Lets the others take over at once, rather than when they miss this node.
     pub async fn leave(&self) {
         self.beating.abort();
-        let _ = self.store.remove_node(self.id(), i64::MAX).await;
+        let _ = self.store.nodes().remove(self.id(), i64::MAX).await;
     }
 
     pub fn id(&self) -> &Arc<str> {
@@ -57,23 +57,23 @@ impl Cluster {
     /// Its sealed id, which says whose a `requestState` is. It is sealed each time, as the key may
     /// have been rotated.
     pub fn badge(&self) -> Option<String> {
-        self.store.seal(BADGE_PLACE, self.id()).ok()
+        self.store.encrypt(BADGE_PLACE, self.id()).ok()
     }
 
     /// The id in a badge of this cluster's.
     pub fn bearer_of(&self, badge: &str) -> Option<String> {
-        self.store.unseal(BADGE_PLACE, badge).ok()
+        self.store.decrypt(BADGE_PLACE, badge).ok()
     }
 
     /// Shows `node`, and no other, that a request comes from a node. The caller's own credential
     /// goes with it, so the proof opens nothing by itself.
     pub fn prove_hop(&self, node: &Node) -> Option<HeaderValue> {
-        let proof = self.store.seal("hop", &format!("{} {}", node.id, now_ms())).ok()?;
+        let proof = self.store.encrypt("hop", &format!("{} {}", node.id, now_ms())).ok()?;
         HeaderValue::try_from(proof).ok()
     }
 
     pub fn check_hop(&self, proof: &HeaderValue) -> Result<(), BadHop> {
-        let plain = proof.to_str().ok().and_then(|proof| self.store.unseal("hop", proof).ok());
+        let plain = proof.to_str().ok().and_then(|proof| self.store.decrypt("hop", proof).ok());
         let (node, at) =
             plain.as_deref().and_then(|it| it.split_once(' ')).ok_or(BadHop::Forged)?;
         let age = at.parse().map_or(u64::MAX, |at| now_ms().abs_diff(at));

@@ -52,7 +52,11 @@ impl Cluster {
         let Some(own) = self.roster.find(|node| self.roster.is_own(node)).await? else {
             return Ok(None);
         };
-        let term = self.store.claim(conversation, own.term, expiry_after(life(limits))).await?;
+        let term = self
+            .store
+            .conversations()
+            .claim(conversation, own.term, expiry_after(life(limits)))
+            .await?;
         let owner = self.roster.find(|node| node.term == term).await?;
         if let Some(owner) = &owner {
             self.owners.0.insert(conversation.clone(), (owner.clone(), true.into()));
@@ -89,11 +93,11 @@ pub(crate) async fn keep_conversations(shared: &Shared) {
                 used.extend([session.conversation(), conversation_of(&session.access)]);
             }
         });
-        match shared.store.renew_conversations(used, expiry_after(life(limits))).await {
+        match shared.store.conversations().renew(used, expiry_after(life(limits))).await {
             Ok(ended) => {
                 let has_ended = |it: &Session| ended.contains(&it.conversation());
                 shared.sessions.end_where(has_ended);
-                let _ = shared.store.prune_conversations().await;
+                let _ = shared.store.conversations().prune().await;
                 (reported, wait) = (began, period.saturating_sub(began.elapsed()));
             }
             Err(_) => wait = period.min(RETRY),

@@ -74,7 +74,7 @@ impl Roster {
     }
 
     pub(super) async fn beat(&self) -> Result<Vec<StoredNode>, StoreError> {
-        self.store.beat(&self.own_id, &self.own_address).await?;
+        self.store.nodes().heartbeat(&self.own_id, &self.own_address).await?;
         self.read(&mut *self.read_at.lock().await).await
     }
 
@@ -88,7 +88,7 @@ impl Roster {
             let silent = pulses.take(beats);
             for node in listed.iter().filter(|node| silent.contains(&node.id)) {
                 tracing::warn!("the node {} at {} has stopped answering", node.id, node.address);
-                let _ = self.store.remove_node(&node.id, node.beat).await;
+                let _ = self.store.nodes().remove(&node.id, node.beat).await;
             }
             if !silent.is_empty() {
                 let _ = self.beat().await;
@@ -97,7 +97,7 @@ impl Roster {
     }
 
     async fn read(&self, read_at: &mut Option<Instant>) -> Result<Vec<StoredNode>, StoreError> {
-        let (began, listed) = (Instant::now(), self.store.nodes().await?);
+        let (began, listed) = (Instant::now(), self.store.nodes().list().await?);
         let old = self.nodes.load_full();
         let node = |StoredNode { id, term, address, .. }: &StoredNode| {
             old.iter().find(|node| node.term == *term).cloned().unwrap_or_else(|| {

@@ -100,7 +100,7 @@ impl Crossing<'_> {
         if !self.is_hop {
             self.check(&found).await?;
             let until = now_ms().saturating_add(life_ms(self.shared.pool.limits()));
-            let ended = self.shared.store.end_conversation(&self.itself(&found), until).await;
+            let ended = self.shared.store.conversations().end(&self.itself(&found), until).await;
             ended
                 .map_err(|it| Rejection::new(StatusCode::SERVICE_UNAVAILABLE, store_failed(&it)))?;
             self.tell(&self.cluster.roster.others(), &self.body).await;
@@ -164,7 +164,7 @@ impl Crossing<'_> {
     async fn check(&self, found: &Found) -> Result<(), Rejection> {
         let Found::Elsewhere(passport) = found else { return Ok(()) };
         let age = now_ms().saturating_sub(passport.issued_at);
-        let goes_on = match self.shared.store.goes_on(&self.itself(found)).await {
+        let goes_on = match self.shared.store.conversations().is_active(&self.itself(found)).await {
             Ok(known) => known.unwrap_or(age < life_ms(self.shared.pool.limits())),
             Err(_) => true,
         };

@@ -39,11 +39,11 @@ impl Passport {
             .maybe("clientInfo", part("clientInfo", &["name", "version"], INFO_BYTES))
             .finish();
         let plain = format!("{id} {} {}", now_ms(), String::from_utf8_lossy(&greeting));
-        store.seal(&place(access), &plain)
+        store.encrypt(&place(access), &plain)
     }
 
     pub fn read(store: &Store, access: &Access, text: &str) -> Option<Self> {
-        let plain = store.unseal(&place(access), text).ok()?;
+        let plain = store.decrypt(&place(access), text).ok()?;
         let mut parts = plain.splitn(3, ' ');
         Some(Self {
             id: parts.next()?.to_owned(),

@@ -140,7 +140,8 @@ impl Inner {
             let retention = self.settings.lock().retention;
             let id = backlog.sent_as.take().map_or_else(random_id, Ok)?;
             self.store
-                .add_audit_batch(backlog.sent_as.insert(id), batch.clone(), retention)
+                .audit_batches()
+                .add(backlog.sent_as.insert(id), batch.clone(), retention)
                 .await?;
             backlog.sent_as = None;
             self.queued_bytes.fetch_sub(batch.len(), Relaxed);

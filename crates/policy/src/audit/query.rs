@@ -2,7 +2,7 @@
 
 use mcpool::internal::Globs;
 use mcpool_store::StoreError;
-use mcpool_store::internal::{AuditBatch, Walk};
+use mcpool_store::internal::{AuditBatch, AuditCursor};
 use mcpool_wire::json;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -109,14 +109,14 @@ impl Audit {
         let (after, before) = (query.after.unwrap_or(0).max(0), query.before.unwrap_or(i64::MAX));
         let is_forward = query.after.is_some();
         let mut walk = if is_forward {
-            Walk::Forward(after / STRIDE)
+            AuditCursor::Forward(after / STRIDE)
         } else {
-            Walk::Backward(before / STRIDE)
+            AuditCursor::Backward(before / STRIDE)
         };
         let (mut page, mut scanned) =
             (AuditPage { records: Vec::new(), next: after, earlier: None }, 0);
         'reading: loop {
-            let batches = self.0.store.audit_batches(walk, BATCHES_PER_READ).await?;
+            let batches = self.0.store.audit_batches().list(walk, BATCHES_PER_READ).await?;
             for AuditBatch { number, written_at, records } in &batches {
                 let mut lines: Vec<_> = (number * STRIDE..).zip(records.lines()).collect();
                 if !is_forward {
@@ -141,8 +141,11 @@ impl Audit {
                 if !is_forward && query.since.is_some_and(|since| *written_at < since) {
                     break 'reading;
                 }
-                walk =
-                    if is_forward { Walk::Forward(number + 1) } else { Walk::Backward(number - 1) };
+                walk = if is_forward {
+                    AuditCursor::Forward(number + 1)
+                } else {
+                    AuditCursor::Backward(number - 1)
+                };
                 tokio::task::yield_now().await;
             }
             if batches.len() < BATCHES_PER_READ as usize {

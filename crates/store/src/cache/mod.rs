@@ -1,5 +1,5 @@
-//! The catalog cache on disk. All of it can be had again from the servers, so damage is mended by
-//! starting over.
+//! The catalog cache on disk. Everything in it can be fetched again from the servers, so a damaged
+//! file is simply replaced.
 
 mod queries;
 #[cfg(test)]
@@ -16,31 +16,32 @@ use sqlx::sqlite::SqliteSynchronous;
 use sqlx::{Connection, SqliteConnection};
 use tokio::sync::Mutex;
 
-use crate::StoreError;
-use crate::migrate::Migrations;
-use crate::sqlite::Custody;
+use crate::backend::migrate::Migrations;
+use crate::backend::sqlite::DbFileLock;
+use crate::error::StoreError;
 
 const MIGRATIONS: Migrations = &[include_str!("../../migrations/cache/1_catalogs.sql")];
 
 /// After a failure, requests fail at once for this long. Otherwise each of hundreds of servers
-/// would wait its turn for a lock that a frozen process holds.
-const REST: Duration = Duration::from_secs(2);
+/// would wait in turn for a lock that a frozen process holds.
+const FAILURE_COOLDOWN: Duration = Duration::from_secs(2);
 
 /// A [`CatalogCache`] in a SQLite file, which any number of processes may share.
 #[derive(Debug)]
 pub struct CacheFile {
     path: PathBuf,
-    /// Tells this cache's claims from those of others, in this process too.
+    /// A random id that distinguishes this cache's claims from all others, even in this process.
     owner: i64,
-    state: Mutex<State>,
+    state: Mutex<ConnectionState>,
 }
 
 #[derive(Debug)]
-enum State {
+enum ConnectionState {
     Closed,
-    /// One connection is one thread, and a read takes microseconds.
+    /// One connection is enough: each costs a thread, and a read takes microseconds.
     Open(SqliteConnection),
-    Resting {
+    /// The last request failed, and requests fail for the same reason until the time is up.
+    Failed {
         until: Instant,
         reason: String,
     },
@@ -52,16 +53,18 @@ impl CacheFile {
     /// A cache in the file at `path`, which is opened or created on first use.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         let owner = RandomState::new().hash_one(std::process::id()).cast_signed();
-        Self { path: path.into(), owner, state: Mutex::new(State::Closed) }
+        Self { path: path.into(), owner, state: Mutex::new(ConnectionState::Closed) }
     }
 
-    async fn with<A: Sync + ?Sized, T>(
+    /// Runs a query, opening the file if need be. If the file proves damaged, it is replaced and
+    /// the query runs once more.
+    async fn run_query<A: Sync + ?Sized, T>(
         &self,
         arguments: &A,
         query: impl for<'c> Fn(&'c mut SqliteConnection, &'c A) -> Query<'c, T>,
     ) -> Result<T, BoxError> {
         let mut state = self.state.lock().await;
-        if let State::Resting { until, reason } = &*state
+        if let ConnectionState::Failed { until, reason } = &*state
             && Instant::now() < *until
         {
             return Err(reason.as_str().into());
@@ -71,8 +74,10 @@ impl CacheFile {
             let attempt = async {
                 loop {
                     match &mut *state {
-                        State::Open(connection) => break query(connection, arguments).await,
-                        _ => *state = State::Open(self.open(suspect).await?),
+                        ConnectionState::Open(connection) => {
+                            break query(connection, arguments).await;
+                        }
+                        _ => *state = ConnectionState::Open(self.open(suspect).await?),
                     }
                 }
             };
@@ -80,25 +85,31 @@ impl CacheFile {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            if let State::Open(connection) = std::mem::replace(&mut *state, State::Closed) {
+            if let ConnectionState::Open(connection) =
+                std::mem::replace(&mut *state, ConnectionState::Closed)
+            {
                 let _ = connection.close().await;
             }
             if suspect || !matches!(error, StoreError::Damaged(_)) {
                 let reason = format!("cannot use the cache {}: {error}", self.path.display());
-                *state = State::Resting { until: Instant::now() + REST, reason: reason.clone() };
+                *state = ConnectionState::Failed {
+                    until: Instant::now() + FAILURE_COOLDOWN,
+                    reason: reason.clone(),
+                };
                 return Err(reason.into());
             }
             suspect = true;
         }
     }
 
-    /// A `suspect` file is checked before it is replaced: another process may just have done so.
+    /// Opens the file, and replaces it if it is damaged. A file that is only `suspect` is checked
+    /// first, since another process may just have replaced it.
     async fn open(&self, suspect: bool) -> Result<SqliteConnection, StoreError> {
-        let custody = Custody::take(&self.path).await?;
-        let open = || custody.open(MIGRATIONS, SqliteSynchronous::Normal);
+        let lock = DbFileLock::acquire(&self.path).await?;
+        let open = || lock.open(MIGRATIONS, SqliteSynchronous::Normal);
         let opened = async {
             let mut connection = open().await?;
-            if suspect && let Err(error) = queries::check(&mut connection).await {
+            if suspect && let Err(error) = queries::check_integrity(&mut connection).await {
                 let _ = connection.close().await;
                 return Err(error);
             }
@@ -107,7 +118,7 @@ impl CacheFile {
         match opened.await {
             Err(StoreError::Damaged(damage)) => {
                 tracing::warn!("rebuilding the damaged cache {}: {damage}", self.path.display());
-                custody.remove()?;
+                lock.remove()?;
                 open().await
             }
             other => other,
@@ -118,18 +129,19 @@ impl CacheFile {
 #[async_trait]
 impl CatalogCache for CacheFile {
     async fn load(&self, key: &str) -> Result<Option<Vec<u8>>, BoxError> {
-        self.with(key, |db, key| Box::pin(queries::load(db, key))).await
+        self.run_query(key, |db, key| Box::pin(queries::load(db, key))).await
     }
 
     async fn save(&self, key: &str, value: &[u8]) -> Result<(), BoxError> {
-        self.with(&(key, value), |db, (key, value)| Box::pin(queries::save(db, key, value))).await
+        self.run_query(&(key, value), |db, (key, value)| Box::pin(queries::save(db, key, value)))
+            .await
     }
 
     async fn claim(&self, key: &str, lease: Duration) -> Result<bool, BoxError> {
-        self.with(key, |db, key| Box::pin(queries::claim(db, key, self.owner, lease))).await
+        self.run_query(key, |db, key| Box::pin(queries::claim(db, key, self.owner, lease))).await
     }
 
     async fn release(&self, key: &str) -> Result<(), BoxError> {
-        self.with(key, |db, key| Box::pin(queries::release(db, key, self.owner))).await
+        self.run_query(key, |db, key| Box::pin(queries::release(db, key, self.owner))).await
     }
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
-use super::queries::{DAY_MS, MOST_ENTRIES, now};
+use super::queries::{DAY_MS, MAX_ENTRIES};
 use super::*;
-use crate::migrate::{Migratable, migrate};
+use crate::backend::migrate::{Migratable, migrate};
+use crate::system::now_ms;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -15,12 +16,14 @@ fn cache(dir: &TempDir) -> CacheFile {
 }
 
 async fn run(cache: &CacheFile, script: &str) {
-    cache.with(script, |db, script| db.run(script)).await.unwrap();
+    cache.run_query(script, |db, script| db.run_script(script)).await.unwrap();
 }
 
-/// Leaves everything in the main file.
+/// Closes the cache, which moves its write-ahead log into the main file.
 async fn close(cache: CacheFile) -> PathBuf {
-    let State::Open(connection) = cache.state.into_inner() else { panic!("it is not open") };
+    let ConnectionState::Open(connection) = cache.state.into_inner() else {
+        panic!("it is not open")
+    };
     connection.close().await.unwrap();
     cache.path
 }
@@ -67,7 +70,7 @@ async fn a_claim_ends_by_release_expiry_or_death() {
 }
 
 #[tokio::test]
-async fn damage_anywhere_in_the_file_is_mended() {
+async fn damage_anywhere_in_the_file_is_repaired() {
     let damages: [fn(&mut Vec<u8>); 3] =
         [|file| file.fill(b'x'), |file| file.truncate(5000), |file| file[12_288..].fill(0xff)];
     for damage in damages {
@@ -102,7 +105,7 @@ async fn a_newer_file_is_refused_and_left_alone() {
 async fn stale_and_surplus_entries_are_pruned() {
     let dir = TempDir::new().unwrap();
     let cache = cache(&dir);
-    let old = now() - 40 * DAY_MS;
+    let old = now_ms() - 40 * DAY_MS;
     run(&cache, &format!("INSERT INTO catalogs VALUES ('a', {old}, x''), ('b', {old}, x'')")).await;
     cache.load("a").await.unwrap();
     cache.save("c", b"").await.unwrap();
@@ -110,9 +113,9 @@ async fn stale_and_surplus_entries_are_pruned() {
     assert!(cache.load("b").await.unwrap().is_none());
 
     let fill = format!(
-        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {MOST_ENTRIES})
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {MAX_ENTRIES})
          INSERT INTO catalogs SELECT i, {} + i, x'' FROM n",
-        now() - DAY_MS
+        now_ms() - DAY_MS
     );
     run(&cache, &fill).await;
     cache.save("d", b"").await.unwrap();
@@ -127,9 +130,9 @@ async fn migrations_apply_once_and_wholly() {
     const SECOND: &str = "UPDATE t SET n = n + 1";
     migrate(db, &[FIRST]).await.unwrap();
     assert!(migrate(db, &[FIRST, SECOND, "nonsense"]).await.is_err());
-    assert_eq!(db.number("SELECT n FROM t").await.unwrap(), 1);
+    assert_eq!(db.query_number("SELECT n FROM t").await.unwrap(), 1);
     for _ in 0..2 {
         migrate(db, &[FIRST, SECOND]).await.unwrap();
     }
-    assert_eq!(db.number("SELECT n FROM t").await.unwrap(), 2);
+    assert_eq!(db.query_number("SELECT n FROM t").await.unwrap(), 2);
 }

@@ -10,14 +10,16 @@ use std::{env, fs};
 
 use mcpool::internal::create_private_dir;
 
+use crate::system::random;
+
 const ADMIN_TOKEN: &str = "MCPOOL_ADMIN_TOKEN";
 pub(crate) const SECRET_KEY: &str = "MCPOOL_SECRET_KEY";
 const KEY_FILE: &str = "secret-key";
 const TOKEN_FORM: &str = "a token of printable ASCII characters without spaces";
 const KEY_FORM: &str = "64 hex digits, or several such keys with commas between";
 
-/// Far more than any token that fits in a header.
-const CREDENTIAL_BYTES: u64 = 16 * 1024;
+/// The most bytes that are read from a credential's file: far more than fits in a header.
+const MAX_CREDENTIAL_BYTES: u64 = 16 * 1024;
 
 /// Why the home, or a credential in it, cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -69,7 +71,7 @@ pub struct Home {
 impl Home {
     /// `MCPOOL_HOME`, or else the platform's folders for config and state.
     pub fn locate() -> Result<Self, HomeError> {
-        Self::on(env::consts::OS, variable, env::home_dir()).ok_or(HomeError::Unknown)
+        Self::for_platform(env::consts::OS, variable, env::home_dir()).ok_or(HomeError::Unknown)
     }
 
     /// A home with everything in one folder.
@@ -79,7 +81,8 @@ impl Home {
         Self { config: dir.clone(), state: dir }
     }
 
-    fn on(
+    /// The home on the system `os`, given its environment and the user's home folder.
+    fn for_platform(
         os: &str,
         variable: impl Fn(&str) -> Option<OsString>,
         user: Option<PathBuf>,
@@ -120,13 +123,13 @@ impl Home {
         self.config.join("config.yaml")
     }
 
-    /// The variables that configs may refer to, as `NAME=value` lines.
+    /// The file of variables that configs may refer to, as `NAME=value` lines.
     #[doc(hidden)]
     pub fn secrets_file(&self) -> PathBuf {
         self.config.join(".env")
     }
 
-    /// The folder of all that mcpool writes by itself.
+    /// The folder of everything that mcpool writes by itself.
     #[doc(hidden)]
     pub fn state_dir(&self) -> PathBuf {
         self.state.clone()
@@ -164,12 +167,14 @@ impl Home {
         self.state.join(KEY_FILE).exists().then(read).transpose()
     }
 
-    /// The token that opens the daemon's socket. It is generated on first use.
+    /// The token that clients of the daemon's socket must present. It is generated on first use.
     #[doc(hidden)]
     pub fn daemon_token(&self) -> Result<String, HomeError> {
         self.credential("", None, "daemon-token", TOKEN_FORM, parse_token)
     }
 
+    /// Parses the value `given` in the variable `name`, or else reads `file`, which is generated if
+    /// it is missing. `form` describes a valid value, for errors.
     fn credential<T>(
         &self,
         name: &'static str,
@@ -205,7 +210,7 @@ fn parse_token(text: &[u8]) -> Option<String> {
     fits.then(|| String::from_utf8_lossy(text).into_owned())
 }
 
-/// At least one.
+/// Parses one or more keys in hex, with commas between.
 pub(crate) fn parse_keys(text: &[u8]) -> Option<Vec<[u8; 32]>> {
     let keys = text.split(|byte| *byte == b',');
     keys.map(|key| hex::FromHex::from_hex(key.trim_ascii()).ok()).collect()
@@ -213,23 +218,23 @@ pub(crate) fn parse_keys(text: &[u8]) -> Option<Vec<[u8; 32]>> {
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut text = Vec::new();
-    fs::File::open(path)?.take(CREDENTIAL_BYTES).read_to_end(&mut text)?;
+    fs::File::open(path)?.take(MAX_CREDENTIAL_BYTES).read_to_end(&mut text)?;
     Ok(text)
 }
 
-/// The file appears whole or not at all, and of several processes the first one wins.
+/// Writes a new random credential to `path`. The file appears whole or not at all, and if several
+/// processes race, the first one wins.
 fn generate(dir: &Path, path: &Path) -> io::Result<()> {
-    let mut random = [0; 32];
-    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+    let secret = random::<32>()?;
     create_private_dir(dir)?;
     // A temporary file has mode 0600.
-    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
-    writeln!(draft, "{}", hex::encode(random))?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(path) {
+    let mut temporary = tempfile::NamedTempFile::new_in(dir)?;
+    writeln!(temporary, "{}", hex::encode(secret))?;
+    temporary.as_file().sync_all()?;
+    match temporary.persist_noclobber(path) {
         Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
         _ => {
-            // Makes the name durable, where a folder can be opened.
+            // Syncing the folder makes the file's name durable. Not every system can open a folder.
             let _ = fs::File::open(dir).and_then(|dir| dir.sync_all());
             Ok(())
         }

@@ -10,7 +10,7 @@ fn key(home: &Home, given: Option<&str>) -> Result<[u8; 32], HomeError> {
 fn folders_follow_the_platform() {
     let locate = |os, set: &[(&str, &str)]| {
         let variable = |name: &str| set.iter().find(|(n, _)| *n == name).map(|(_, v)| v.into());
-        let home = Home::on(os, variable, Some("/u".into())).unwrap();
+        let home = Home::for_platform(os, variable, Some("/u".into())).unwrap();
         format!("{} {}", home.config.display(), home.state.display())
     };
     assert_eq!(locate("linux", &[]), "/u/.config/mcpool /u/.local/state/mcpool");
@@ -18,7 +18,7 @@ fn folders_follow_the_platform() {
     let relative = [("XDG_CONFIG_HOME", "."), ("XDG_STATE_HOME", "/s")];
     assert_eq!(locate("linux", &relative), "/u/.config/mcpool /s/mcpool");
     assert!(locate("macos", &[]).starts_with("/u/Library/Application Support/mcpool "));
-    assert_eq!(Home::on("linux", |_| None, None), None);
+    assert_eq!(Home::for_platform("linux", |_| None, None), None);
 }
 
 #[test]

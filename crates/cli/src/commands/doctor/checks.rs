@@ -173,7 +173,7 @@ async fn refused_schemas(agent: &Agent, server: &str) -> Vec<Finding> {
 
 /// Checks that a gateway could start on the store.
 pub async fn store(store: &Store) -> Option<Finding> {
-    let error = store.agents(Page { after: "", limit: 1 }).await.err()?;
+    let error = store.agents().list(Page { after: "", limit: 1 }).await.err()?;
     Some(Finding { level: Level::Error, kind: "store", problem: error.to_string(), fix: None })
 }
 

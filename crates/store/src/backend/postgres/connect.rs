@@ -1,0 +1,54 @@
+//! Opening and setting up a connection.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sqlx::{AssertSqlSafe, ConnectOptions, Executor, PgConnection};
+
+use super::address::Address;
+use crate::backend::migrate::Migratable;
+use crate::error::StoreError;
+
+/// How long migrations may take. A later version may have large tables to change.
+pub(super) const MIGRATION_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// The settings of every connection. The server times out before this client does, and so frees
+/// the locks of a node that froze. A commit must survive a crash, whatever the server's default.
+const SETTINGS: &str = "
+    SET statement_timeout = '4s';
+    SET idle_in_transaction_session_timeout = '3s';
+    SET default_transaction_isolation = 'read committed';
+    SET client_min_messages = 'error';
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'";
+
+pub(super) async fn connect(address: &Address) -> Result<PgConnection, StoreError> {
+    let mut connection = address.0.connect().await?;
+    connection.execute(SETTINGS).await?;
+    let query = "SELECT pg_is_in_recovery(), current_setting('server_encoding')";
+    let (is_standby, encoding): (bool, String) =
+        sqlx::query_as(query).persistent(false).fetch_one(&mut connection).await?;
+    match (is_standby, encoding.as_str()) {
+        (false, "UTF8" | "SQL_ASCII") => Ok(connection),
+        // A standby may not know of a revocation yet.
+        (true, _) => Err(StoreError::Unfit("it is a standby; name the primary")),
+        (false, _) => Err(StoreError::Unfit("it cannot hold all text; create it with UTF8")),
+    }
+}
+
+#[async_trait]
+impl Migratable for PgConnection {
+    /// The lock's number is "mcpool" in ASCII.
+    const BEGIN_EXCLUSIVE: &'static str = "BEGIN; SET LOCAL statement_timeout = 0;
+        SELECT pg_advisory_xact_lock(x'6d63706f6f6c'::bigint)";
+
+    async fn run_script(&mut self, script: &str) -> Result<(), StoreError> {
+        // Ids sort by their bytes, as in SQLite, whatever the database's locale.
+        self.execute(AssertSqlSafe(script.replace(" TEXT", r#" TEXT COLLATE "C""#))).await?;
+        Ok(())
+    }
+
+    async fn query_number(&mut self, query: &'static str) -> Result<i64, StoreError> {
+        Ok(sqlx::query_scalar(query).fetch_one(self).await?)
+    }
+}

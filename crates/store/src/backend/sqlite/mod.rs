@@ -1,0 +1,134 @@
+//! The SQLite backend.
+
+mod file;
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use sqlx::query::Query;
+use sqlx::sqlite::{SqliteArguments, SqliteRow, SqliteSynchronous};
+use sqlx::{AssertSqlSafe, Connection, Executor, Row as _, Sqlite, SqliteConnection, ValueRef};
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
+
+pub(crate) use self::file::DbFileLock;
+use super::migrate::{STORE_MIGRATIONS, migrate};
+use super::sql::{Row, Sql, Value};
+use crate::error::StoreError;
+
+/// A connection that is opened on first use.
+type Slot = Mutex<Option<SqliteConnection>>;
+
+/// A store in a SQLite file, or in memory. Each connection costs a thread, so there are two at
+/// most, and none until one is needed.
+#[derive(Default)]
+pub(crate) struct SqliteBackend {
+    /// `None` keeps the data in memory.
+    path: Option<PathBuf>,
+    writer: Slot,
+    /// Separate from the writer, so that a read never waits for the disk to take a write.
+    reader: Slot,
+    is_open: AtomicBool,
+}
+
+impl SqliteBackend {
+    pub fn at(path: PathBuf) -> Self {
+        Self { path: Some(path), ..Self::default() }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// Whether the database has been created. A file that cannot be examined counts as existing.
+    pub fn exists(&self) -> bool {
+        self.is_open.load(Ordering::Acquire)
+            || self.path().is_some_and(|path| path.try_exists().unwrap_or(true))
+    }
+
+    pub async fn read(&self, statement: Sql) -> Result<Vec<Row>, StoreError> {
+        if !self.exists() {
+            return Ok(Vec::new());
+        }
+        let slot = if self.path.is_some() { &self.reader } else { &self.writer };
+        let rows = to_query(statement).fetch_all(&mut *self.connect(slot).await?).await?;
+        rows.iter().map(decode_row).collect()
+    }
+
+    /// Runs statements as one transaction. The future must not be dropped before it ends, or the
+    /// transaction would stay open.
+    pub async fn write(&self, statements: Vec<Sql>) -> Result<Option<Vec<Row>>, StoreError> {
+        let mut db = self.connect(&self.writer).await?;
+        db.execute("BEGIN IMMEDIATE").await?;
+        let outcome = run_and_commit(&mut db, statements).await;
+        if !matches!(outcome, Ok(Some(_))) {
+            // This fails if SQLite has already rolled back.
+            let _ = db.execute("ROLLBACK").await;
+        }
+        outcome
+    }
+
+    async fn connect<'a>(
+        &self,
+        slot: &'a Slot,
+    ) -> Result<MappedMutexGuard<'a, SqliteConnection>, StoreError> {
+        let mut slot = slot.lock().await;
+        let connection = match (slot.take(), &self.path) {
+            (Some(connection), _) => connection,
+            (None, Some(path)) => {
+                DbFileLock::acquire(path)
+                    .await?
+                    .open(STORE_MIGRATIONS, SqliteSynchronous::Full)
+                    .await?
+            }
+            (None, None) => {
+                let mut connection = SqliteConnection::connect("sqlite::memory:").await?;
+                migrate(&mut connection, STORE_MIGRATIONS).await?;
+                connection
+            }
+        };
+        self.is_open.store(true, Ordering::Release);
+        Ok(MutexGuard::map(slot, |slot| slot.insert(connection)))
+    }
+}
+
+async fn run_and_commit(
+    db: &mut SqliteConnection,
+    statements: Vec<Sql>,
+) -> Result<Option<Vec<Row>>, StoreError> {
+    let mut returned = Vec::new();
+    for statement in statements {
+        let is_required = statement.is_required;
+        let has_changed = if statement.text.contains("RETURNING") {
+            let rows = to_query(statement).fetch_all(&mut *db).await?;
+            returned.extend(rows.iter().map(decode_row).collect::<Result<Vec<_>, _>>()?);
+            !rows.is_empty()
+        } else {
+            to_query(statement).execute(&mut *db).await?.rows_affected() > 0
+        };
+        if is_required && !has_changed {
+            return Ok(None);
+        }
+    }
+    db.execute("COMMIT").await?;
+    Ok(Some(returned))
+}
+
+fn to_query(statement: Sql) -> Query<'static, Sqlite, SqliteArguments> {
+    let query = sqlx::query(AssertSqlSafe(statement.text.into_owned()));
+    statement.values.into_iter().fold(query, |query, value| match value {
+        Value::Number(number) => query.bind(number),
+        Value::Text(text) => query.bind(text),
+    })
+}
+
+pub(crate) fn decode_row(row: &SqliteRow) -> Result<Row, StoreError> {
+    let value = |column| -> Result<Value, StoreError> {
+        let raw = row.try_get_raw(column)?;
+        Ok(if <i64 as sqlx::Type<Sqlite>>::compatible(&raw.type_info()) {
+            Value::Number(row.try_get(column)?)
+        } else {
+            Value::Text(row.try_get(column)?)
+        })
+    };
+    Ok(Row((0..row.len()).map(value).collect::<Result<Vec<_>, _>>()?.into_iter()))
+}
