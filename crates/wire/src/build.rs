@@ -1,33 +1,12 @@
 //! Messages that mcpool writes itself.
 
+use crate::code;
+use crate::error::WireError;
+use crate::frame::Frame;
 use crate::json::Object;
-use crate::{Frame, Method};
-
-/// JSON-RPC and MCP error codes.
-pub mod code {
-    /// Not JSON.
-    pub const PARSE_ERROR: i64 = -32700;
-    /// Not a request.
-    pub const INVALID_REQUEST: i64 = -32600;
-    /// No such method.
-    pub const METHOD_NOT_FOUND: i64 = -32601;
-    /// Wrong parameters; in the modern era also an unknown resource.
-    pub const INVALID_PARAMS: i64 = -32602;
-    /// The receiver failed.
-    pub const INTERNAL_ERROR: i64 = -32603;
-    /// Legacy: no such resource.
-    pub const RESOURCE_NOT_FOUND: i64 = -32002;
-    /// Legacy: the user must visit a URL first.
-    pub const URL_ELICITATION_REQUIRED: i64 = -32042;
-    /// Modern: headers and body disagree.
-    pub const HEADER_MISMATCH: i64 = -32020;
-    /// Modern: the client lacks a capability.
-    pub const MISSING_CAPABILITY: i64 = -32021;
-    /// Modern: the revision is not supported.
-    pub const UNSUPPORTED_VERSION: i64 = -32022;
-    /// A question was refused.
-    pub const REFUSED: i64 = -1;
-}
+use crate::key::Key;
+use crate::message::Message;
+use crate::method::Method;
 
 fn envelope() -> Object {
     Object::new().raw("jsonrpc", "\"2.0\"")
@@ -72,11 +51,11 @@ impl RpcError {
     }
 
     /// The error that a reply carries.
-    pub fn of(reply: &crate::Message) -> Self {
+    pub fn of(reply: &Message) -> Self {
         Self {
             code: reply.error_code().unwrap_or(code::INTERNAL_ERROR),
             message: reply.error_text().into_owned(),
-            data: reply.get(crate::Key::Data).map(<[u8]>::to_vec),
+            data: reply.get(Key::Data).map(<[u8]>::to_vec),
         }
     }
 
@@ -85,7 +64,8 @@ impl RpcError {
         Self { data: Some(data.finish()), ..self }
     }
 
-    /// The reply to the request with this id, which is `null` where it could not be read.
+    /// The error reply to the request with this id. An id of `null` stands for one that could not
+    /// be read, and is left out.
     pub fn reply(&self, id: &[u8]) -> Frame {
         let error = Object::new().integer("code", self.code).text("message", &self.message);
         let error = error.maybe("data", self.data.as_ref()).finish();
@@ -97,8 +77,8 @@ impl RpcError {
     }
 }
 
-impl From<crate::WireError> for RpcError {
-    fn from(error: crate::WireError) -> Self {
+impl From<WireError> for RpcError {
+    fn from(error: WireError) -> Self {
         Self::new(error.code(), error.to_string())
     }
 }

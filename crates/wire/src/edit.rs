@@ -2,8 +2,9 @@
 
 use smallvec::SmallVec;
 
-use crate::key::Level;
-use crate::{Frame, FrameBuilder, Key, Kind, Message};
+use crate::frame::{Frame, FrameBuilder};
+use crate::key::{Key, Level};
+use crate::message::{Kind, Message};
 
 /// A changed copy of a message. Untouched members keep their order and their text.
 pub struct Edit<'a> {
@@ -14,26 +15,33 @@ pub struct Edit<'a> {
 /// A member's new text, or its removal.
 type Change<'a> = (Key, Option<&'a [u8]>);
 
+impl Message {
+    /// Starts a changed copy.
+    pub fn edit(&self) -> Edit<'_> {
+        Edit::new(self)
+    }
+}
+
 impl<'a> Edit<'a> {
-    /// The copy is strict JSON-RPC even where the original was sloppy.
-    pub(crate) fn new(message: &'a Message) -> Self {
+    /// Starts with the changes that make the copy strict JSON-RPC, even if the original is not.
+    fn new(message: &'a Message) -> Self {
         let mut edit = Self { message, changes: SmallVec::new() };
         if message.raw(Key::Jsonrpc) != Some(b"\"2.0\"") {
             edit.set(Key::Jsonrpc, b"\"2.0\"");
         }
-        let strays: &[Key] = match message.kind() {
+        let misplaced: &[Key] = match message.kind() {
             Kind::Request => &[Key::Result, Key::Error],
             Kind::Notification => &[Key::Id, Key::Result, Key::Error],
             Kind::Result => &[Key::Method, Key::Params, Key::Error],
             Kind::Error => &[Key::Method, Key::Params, Key::Result],
         };
-        for &stray in strays {
-            edit.remove(stray);
+        for &key in misplaced {
+            edit.remove(key);
         }
         edit
     }
 
-    /// Gives a field this JSON, in its place or at the end of its object.
+    /// Sets a field to this JSON. An existing field keeps its position; a new one goes last.
     pub fn set(&mut self, key: Key, value: &'a [u8]) -> &mut Self {
         self.change(key, Some(value))
     }
@@ -68,6 +76,7 @@ impl<'a> Edit<'a> {
         out.finish()
     }
 
+    /// Writes the object at `level`, copying the members that have not changed.
     fn write(&self, level: Level, out: &mut FrameBuilder) {
         let bytes = &self.message.bytes;
         let inner = match level {
@@ -119,17 +128,20 @@ impl<'a> Edit<'a> {
         out.push(b"}");
     }
 
+    /// The change to a field, if there is one: its new value, or `None` for its removal.
     fn changed(&self, key: Key) -> Option<Option<&'a [u8]>> {
         self.changes.iter().find(|(changed, _)| *changed == key).map(|&(_, value)| value)
     }
 
+    /// Whether the object at `level`, which is the value of `container`, cannot be copied whole.
     fn must_rebuild(&self, container: Key, level: Level) -> bool {
-        let is_empty_in_disguise = |raw: &[u8]| matches!(raw, b"null" | b"[]");
+        let stands_for_empty_object = |raw: &[u8]| matches!(raw, b"null" | b"[]");
         self.changes.iter().any(|(key, _)| key.level() as u8 >= level as u8)
             || (level == Level::Body
-                && self.message.raw(container).is_some_and(is_empty_in_disguise))
+                && self.message.raw(container).is_some_and(stands_for_empty_object))
     }
 
+    /// Whether the object at `level` has any member after the changes.
     fn has_members(&self, level: Level) -> bool {
         let is_kept = |key: Option<Key>| key.and_then(|key| self.changed(key)).is_none();
         self.message.parts.iter().any(|part| part.level == level && is_kept(part.key))

@@ -1,4 +1,4 @@
-//! Why some bytes are not a message.
+//! The errors of parsing and framing.
 
 use crate::code;
 
@@ -20,7 +20,7 @@ pub enum WireError {
     /// Longer than the limit.
     #[error("the message is larger than {0} bytes; send less or raise limits.message_bytes")]
     TooLarge(usize),
-    /// Parsers would disagree on which value counts.
+    /// A key is repeated or has another letter case, so parsers would disagree on its value.
     #[error("the key \"{0}\" appears twice or in another letter case; send it once, spelled so")]
     AmbiguousKey(&'static str),
     /// JSON, but not JSON-RPC.
@@ -37,7 +37,7 @@ impl WireError {
         }
     }
 
-    /// Whether a limit was passed, rather than a rule broken.
+    /// Whether the message exceeds a limit, as opposed to being malformed.
     pub fn is_limit(&self) -> bool {
         matches!(self, Self::TooDeep(_) | Self::TooLarge(_))
     }

@@ -6,13 +6,14 @@ use std::ops::Range;
 use bytes::{Buf, Bytes};
 use smallvec::SmallVec;
 
-/// Below this, copying costs less than one more piece in a vectored write.
+/// The length from which bytes are shared instead of copied. Below it, copying costs less than one
+/// more piece in a vectored write.
 const SHARE_FROM: usize = 4096;
 
 /// Bytes to send.
 #[derive(Clone, Debug, Default)]
 pub struct Frame {
-    /// None is empty.
+    /// No piece is empty.
     pieces: SmallVec<[Bytes; 1]>,
 }
 
@@ -92,11 +93,12 @@ impl Buf for Frame {
 #[derive(Default)]
 pub struct FrameBuilder {
     frame: Frame,
+    /// The bytes copied since the last shared piece.
     tail: Vec<u8>,
 }
 
 impl FrameBuilder {
-    /// A builder with room for what will be copied of `len` bytes, and `extra` more.
+    /// A builder that is sized for a copy of a message of `len` bytes, plus `extra` new bytes.
     pub fn for_copy_of(len: usize, extra: usize) -> Self {
         let copied = if len < SHARE_FROM { len } else { 128 };
         Self { frame: Frame::default(), tail: Vec::with_capacity(copied + extra) }
@@ -115,7 +117,7 @@ impl FrameBuilder {
         if range.len() < SHARE_FROM {
             return self.push(&bytes[range]);
         }
-        self.seal();
+        self.flush_tail();
         self.frame.pieces.push(bytes.slice(range));
         self
     }
@@ -130,11 +132,11 @@ impl FrameBuilder {
 
     /// The frame.
     pub fn finish(mut self) -> Frame {
-        self.seal();
+        self.flush_tail();
         self.frame
     }
 
-    fn seal(&mut self) {
+    fn flush_tail(&mut self) {
         if !self.tail.is_empty() {
             self.frame.pieces.push(std::mem::take(&mut self.tail).into());
         }

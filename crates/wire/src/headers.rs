@@ -7,20 +7,21 @@ use base64::engine::general_purpose::STANDARD;
 
 use crate::json;
 
-/// Names the revision.
+/// The header that names the protocol revision.
 pub const VERSION: &str = "mcp-protocol-version";
-/// Mirrors `method`.
+/// The header that mirrors `method`.
 pub const METHOD: &str = "mcp-method";
-/// Mirrors the name, URI or task id.
+/// The header that mirrors the name, URI or task id.
 pub const NAME: &str = "mcp-name";
-/// Names a legacy session.
+/// The header that names a legacy session.
 pub const SESSION: &str = "mcp-session-id";
-/// Names the last event that a legacy stream delivered.
+/// The header that names the last event that a legacy stream delivered.
 pub const LAST_EVENT: &str = "last-event-id";
 
 const ANNOTATION: &str = "x-mcp-header";
 
-fn sentinel(value: &str) -> Option<&str> {
+/// The base64 inside a value of the form `=?base64?…?=`.
+fn base64_payload(value: &str) -> Option<&str> {
     value.strip_prefix("=?base64?")?.strip_suffix("?=")
 }
 
@@ -28,7 +29,7 @@ fn sentinel(value: &str) -> Option<&str> {
 pub fn encode(text: &str) -> Cow<'_, str> {
     let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
         && text.trim_ascii().len() == text.len()
-        && sentinel(text).is_none();
+        && base64_payload(text).is_none();
     match is_plain {
         true => Cow::Borrowed(text),
         false => Cow::Owned(format!("=?base64?{}?=", STANDARD.encode(text))),
@@ -38,7 +39,7 @@ pub fn encode(text: &str) -> Cow<'_, str> {
 /// The text that a header value carries, unless it is malformed.
 pub fn decode(value: &[u8]) -> Option<Cow<'_, str>> {
     let value = str::from_utf8(value).ok().filter(|value| value.is_ascii())?.trim_ascii();
-    match sentinel(value) {
+    match base64_payload(value) {
         Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned),
         None => Some(Cow::Borrowed(value)),
     }
@@ -54,18 +55,18 @@ pub struct Param {
 /// Why a schema's `x-mcp-header` annotations cannot be honoured.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ParamError {
-    /// Not an HTTP token.
+    /// An annotation is not an HTTP token.
     #[error("an x-mcp-header value is not a header name")]
     Name,
-    /// Two differ at most by case.
+    /// Two annotations are the same, ignoring case.
     #[error("two arguments have the same x-mcp-header")]
     Repeated,
-    /// On an object, array, `number` or `null`.
+    /// An annotation is on an object, array, `number` or `null`.
     #[error("x-mcp-header is on an argument that is not a string, integer or boolean")]
     Type,
-    /// Not reached through `properties` alone.
+    /// An annotation is on a schema that is not reached through `properties` alone.
     #[error("x-mcp-header is not on a plain property")]
-    Place,
+    NotOnProperty,
 }
 
 impl Param {
@@ -108,7 +109,8 @@ impl Param {
     }
 }
 
-/// `path` is `None` once the walk has left the chain of `properties`.
+/// Adds the mirrored arguments in `schema` to `found`. `path` leads from the arguments to `schema`,
+/// and is `None` once the walk has left the chain of `properties`.
 fn collect(
     schema: &[u8],
     path: Option<&[String]>,
@@ -123,7 +125,7 @@ fn collect(
     for (key, value) in json::members(schema) {
         match &*json::text(key).unwrap_or_default() {
             ANNOTATION => {
-                let path = path.filter(|path| !path.is_empty()).ok_or(ParamError::Place)?;
+                let path = path.filter(|path| !path.is_empty()).ok_or(ParamError::NotOnProperty)?;
                 let header = header_for(schema, value)?;
                 if found.iter().any(|param| param.header == header) {
                     return Err(ParamError::Repeated);
@@ -147,6 +149,7 @@ fn collect(
     Ok(())
 }
 
+/// Validates a property's annotation, and gives the name of its header.
 fn header_for(property: &[u8], annotation: &[u8]) -> Result<String, ParamError> {
     let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
     let name = json::text(annotation).filter(|name| !name.is_empty() && name.bytes().all(is_token));

@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use crate::WireError;
+use crate::error::WireError;
 use crate::scan::{Scanner, is_blank, plain_run};
 
 /// Checks that `raw` is exactly one value, nested at most `depth` deep.
@@ -117,6 +117,7 @@ pub fn text(raw: &[u8]) -> Option<Cow<'_, str>> {
     Some(Cow::Owned(decoded))
 }
 
+/// Decodes the digits after `\u`, and a second escape if the two are a surrogate pair.
 fn unicode_escape(rest: &mut &str) -> Option<char> {
     let unit = |text: &str| u16::from_str_radix(text.get(..4)?, 16).ok();
     let first = unit(rest)?;
@@ -163,7 +164,8 @@ pub fn array<T: AsRef<[u8]>>(values: impl IntoIterator<Item = T>) -> Vec<u8> {
     out
 }
 
-/// A copy of an object with one member set in its place, appended or, on `None`, removed.
+/// A copy of an object with one member set, or removed if `value` is `None`. An existing member
+/// keeps its position.
 pub fn with(raw: &[u8], key: &str, mut value: Option<&[u8]>) -> Vec<u8> {
     let mut copy = Object::new();
     for (name, old) in members(raw) {
@@ -188,7 +190,7 @@ pub fn with_path(raw: &[u8], keys: &[&str], value: Option<&[u8]>) -> Vec<u8> {
     }
 }
 
-/// Writes an object.
+/// A builder of an object's text.
 #[must_use]
 pub struct Object(Vec<u8>);
 

@@ -1,8 +1,9 @@
 //! The fields that routing reads or rewrites.
 
-/// An object whose members a message indexes.
+/// One of the three nested objects whose members a message indexes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Level {
+    /// The message itself.
     Top,
     /// `params`, `result` or `error`.
     Body,
@@ -89,7 +90,7 @@ keys! {
 }
 
 impl Key {
-    /// The routed key that a parser which ignores case, as Go's does, would take `name` for.
+    /// The routed key that `name` would match in a parser that ignores case, as Go's does.
     pub(crate) fn lookalike(level: Level, name: &str) -> Option<Self> {
         let fold = |letter: char| match letter {
             '\u{17f}' => 's',
@@ -104,6 +105,7 @@ impl Key {
         })
     }
 
+    /// Whether the field affects where a request goes or what it does.
     fn routes_requests(self) -> bool {
         self.level() != Level::Body
             || matches!(

@@ -1,11 +1,12 @@
 //! MCP messages, framing and era translation, without I/O and without a clock.
 //!
 //! A [`Message`] is its bytes plus the spans of the few fields that routing reads. An [`Edit`]
-//! splices new values in, so everything else passes as it came.
+//! splices new values in, so everything else passes unchanged.
 //!
 //! This crate serves the other mcpool crates and changes with them. Depend on `mcpool` instead.
 
 mod build;
+pub mod code;
 mod edit;
 mod error;
 mod frame;
@@ -21,7 +22,7 @@ mod version;
 #[cfg(test)]
 mod tests;
 
-pub use build::{RpcError, code, notification, request, result};
+pub use build::{RpcError, notification, request, result};
 pub use edit::Edit;
 pub use error::WireError;
 pub use frame::{Frame, FrameBuilder};
@@ -30,11 +31,11 @@ pub use message::{Kind, Message};
 pub use method::{LogLevel, Method};
 pub use version::{Era, Version};
 
-/// The bounds on one message.
+/// The limits on one message.
 #[derive(Clone, Copy, Debug)]
 pub struct Bounds {
-    /// Its length.
+    /// The greatest length, in bytes.
     pub bytes: usize,
-    /// Its nesting.
+    /// The deepest nesting of objects and arrays.
     pub depth: usize,
 }

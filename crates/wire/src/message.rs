@@ -5,11 +5,14 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use crate::key::Level;
-use crate::scan::Scanner;
-use crate::{Edit, Frame, Key, Method, WireError, json};
+use crate::error::WireError;
+use crate::frame::Frame;
+use crate::json;
+use crate::key::{Key, Level};
+use crate::method::{LogLevel, Method};
+use crate::scan::{Scanner, is_blank};
 
-/// A modern call has about ten.
+/// The initial capacity of a message's index. A modern call has about ten parts.
 const USUAL_PARTS: usize = 12;
 
 /// What a message is.
@@ -25,12 +28,14 @@ pub enum Kind {
     Error,
 }
 
-/// One routed member, or a run of other members.
+/// An entry of a message's index: one routed member, or a run of other members.
 #[derive(Clone, Copy)]
 pub(crate) struct Part {
     pub key: Option<Key>,
     pub level: Level,
+    /// The offset of the key, with its quote.
     pub start: u32,
+    /// The offset of the value.
     pub value: u32,
     pub end: u32,
 }
@@ -48,7 +53,7 @@ impl Message {
     /// Reads exactly one message.
     pub fn parse(bytes: Bytes, max_depth: usize) -> Result<Self, WireError> {
         let (message, end) = Self::parse_prefix(&bytes, max_depth)?;
-        match crate::scan::is_blank(&bytes[end..]) {
+        match is_blank(&bytes[end..]) {
             true => Ok(message),
             false => Err(WireError::Syntax(end)),
         }
@@ -68,27 +73,28 @@ impl Message {
             return Err(WireError::TooLarge(u32::MAX as usize));
         }
         let scanner = Scanner::new(bytes, max_depth);
-        let mut reader =
-            Reader { bytes, scanner, parts: Vec::with_capacity(USUAL_PARTS), seen: 0, body: None };
-        if reader.scanner.peek()? != b'{' {
-            reader.scanner.value(0)?;
+        let mut indexer =
+            Indexer { bytes, scanner, parts: Vec::with_capacity(USUAL_PARTS), seen: 0, body: None };
+        if indexer.scanner.peek()? != b'{' {
+            indexer.scanner.value(0)?;
             return Err(WireError::Shape("it must be an object"));
         }
-        reader.scanner.saw_line_break = false;
-        reader.object(Level::Top)?;
-        let end = reader.scanner.at;
+        indexer.scanner.saw_line_break = false;
+        indexer.object(Level::Top)?;
+        let end = indexer.scanner.at;
         simdutf8::basic::from_utf8(&bytes[..end]).map_err(|_| WireError::Encoding)?;
-        let bytes = match reader.scanner.saw_line_break {
+        let bytes = match indexer.scanner.saw_line_break {
             true => one_line(&bytes[..end]),
             false => bytes.clone(),
         };
         let mut message =
-            Self { bytes, parts: reader.parts, kind: Kind::Error, method: Method::Other };
+            Self { bytes, parts: indexer.parts, kind: Kind::Error, method: Method::Other };
         message.bytes.truncate(end);
         message.classify()?;
         Ok((message, end))
     }
 
+    /// Sets the kind and the method, and checks that the message has JSON-RPC's shape.
     fn classify(&mut self) -> Result<(), WireError> {
         if let Some(method) = self.get(Key::Method) {
             let name = json::text(method).ok_or(WireError::Shape("\"method\" must be a string"))?;
@@ -179,11 +185,7 @@ impl Message {
             && self.get(Key::ResultType).is_some_and(|raw| json::is_text(raw, expected))
     }
 
-    /// Starts a changed copy.
-    pub fn edit(&self) -> Edit<'_> {
-        Edit::new(self)
-    }
-
+    /// A field's JSON, even if that is `null`.
     #[inline]
     pub(crate) fn raw(&self, key: Key) -> Option<&[u8]> {
         let part = self.parts.iter().find(|part| part.key == Some(key))?;
@@ -199,28 +201,37 @@ impl Message {
     }
 }
 
-/// Payloads may hold secrets, so only their outline is shown.
+impl LogLevel {
+    /// The level in the `params` of a log message or of `logging/setLevel`.
+    pub fn of(message: &Message) -> Option<Self> {
+        Self::parse(&json::get_text(message.body(), "level")?)
+    }
+}
+
+/// Payloads may hold secrets, so only the kind, the method and the length are shown.
 impl fmt::Debug for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}({:?}, {} bytes)", self.kind, self.method, self.bytes.len())
     }
 }
 
-/// Valid JSON has line breaks only between tokens, where a space means the same.
+/// Replaces line breaks with spaces. Valid JSON has them only between tokens, so nothing changes.
 fn one_line(bytes: &[u8]) -> Bytes {
     bytes.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }).collect()
 }
 
-struct Reader<'a> {
+/// Builds a message's index while it validates the JSON.
+struct Indexer<'a> {
     bytes: &'a [u8],
     scanner: Scanner<'a>,
     parts: Vec<Part>,
-    /// One bit for each key met.
+    /// One bit for each routed key that has been read.
     seen: u64,
+    /// Which of `params`, `result` and `error` is the body.
     body: Option<Key>,
 }
 
-impl Reader<'_> {
+impl Indexer<'_> {
     fn object(&mut self, level: Level) -> Result<(), WireError> {
         let mut more = self.scanner.open(b'{', b'}')?;
         while more {
@@ -250,6 +261,7 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// The level of a member's value, if that value is an object whose members are indexed too.
     fn inner_level(&mut self, key: Option<Key>, first: u8) -> Result<Option<Level>, WireError> {
         Ok(match key {
             _ if first != b'{' => None,
@@ -266,6 +278,7 @@ impl Reader<'_> {
         })
     }
 
+    /// The routed key that `quoted` spells, if any. Repeated and lookalike keys are refused.
     fn identify(
         &mut self,
         level: Level,

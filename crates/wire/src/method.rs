@@ -1,5 +1,8 @@
-//! The protocol's vocabulary.
+//! The names of the protocol's methods and log levels.
 
+use crate::key::Key;
+
+/// Defines an enum whose variants each have a name on the wire.
 macro_rules! named {
     ($(#[$doc:meta])* $type:ident { $($variant:ident = $name:literal,)* }) => {
         $(#[$doc])*
@@ -74,18 +77,18 @@ impl Method {
         Self::parse(name).unwrap_or(Self::Other)
     }
 
-    /// Whether a server asks this of its caller.
+    /// Whether it is a question: a request that a server sends to its caller.
     pub fn is_question(self) -> bool {
         matches!(self, Self::Elicit | Self::Sample | Self::ListRoots)
     }
 
     /// The field that the `Mcp-Name` header mirrors.
-    pub fn name_key(self) -> Option<crate::Key> {
+    pub fn name_key(self) -> Option<Key> {
         match self {
-            Self::CallTool | Self::GetPrompt => Some(crate::Key::Name),
-            Self::ReadResource | Self::Subscribe | Self::Unsubscribe => Some(crate::Key::Uri),
+            Self::CallTool | Self::GetPrompt => Some(Key::Name),
+            Self::ReadResource | Self::Subscribe | Self::Unsubscribe => Some(Key::Uri),
             Self::GetTask | Self::TaskResult | Self::UpdateTask | Self::CancelTask => {
-                Some(crate::Key::TaskId)
+                Some(Key::TaskId)
             }
             _ => None,
         }
@@ -103,12 +106,5 @@ named! {
         Critical = "critical",
         Alert = "alert",
         Emergency = "emergency",
-    }
-}
-
-impl LogLevel {
-    /// The level in the `params` of a log message or of `logging/setLevel`.
-    pub fn of(message: &crate::Message) -> Option<Self> {
-        Self::parse(&crate::json::get_text(message.body(), "level")?)
     }
 }

@@ -4,12 +4,14 @@
 
 use smallvec::SmallVec;
 
-use crate::WireError;
+use crate::error::WireError;
 
 type Scanned<T = ()> = Result<T, WireError>;
 
+/// A cursor over JSON text.
 pub(crate) struct Scanner<'a> {
     bytes: &'a [u8],
+    /// The offset of the next byte.
     pub at: usize,
     max_depth: usize,
     /// Whether a line break lay between tokens. Line and event framing cannot carry one.
@@ -209,7 +211,7 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// The width that the compiler turns into vector compares.
+/// How many bytes are tested at once. The compiler turns a loop of this width into vector compares.
 const BLOCK: usize = 64;
 
 #[inline]
@@ -217,10 +219,11 @@ fn is_special(byte: u8) -> bool {
     (byte == b'"') | (byte == b'\\') | (byte < b' ')
 }
 
-/// Given a string's text from a backslash on, a length that holds only whole escapes of the
-/// common kinds. None of those ends in a backslash, so each byte is judged by the one before it.
+/// The length of a prefix that has only plain text and whole escapes of the common kinds. `bytes`
+/// is a string's text from a backslash on. No common escape ends in a backslash, so each byte can
+/// be checked by looking only at the byte before it.
 fn simply_escaped_run(bytes: &[u8]) -> usize {
-    let is_odd = |before: u8, byte: u8| {
+    let ends_run = |before: u8, byte: u8| {
         let is_common = (byte == b'"') | (byte == b'n') | (byte == b't') | (byte == b'r');
         let is_escaped = before == b'\\';
         (is_escaped & !is_common) | (!is_escaped & ((byte == b'"') | (byte < b' ')))
@@ -228,7 +231,10 @@ fn simply_escaped_run(bytes: &[u8]) -> usize {
     let (befores, _) = bytes.as_chunks::<BLOCK>();
     let (blocks, _) = bytes.get(1..).unwrap_or_default().as_chunks::<BLOCK>();
     let is_simple = |(befores, block): &(&[u8; BLOCK], &[u8; BLOCK])| {
-        !befores.iter().zip(*block).fold(false, |any, (before, byte)| any | is_odd(*before, *byte))
+        !befores
+            .iter()
+            .zip(*block)
+            .fold(false, |any, (before, byte)| any | ends_run(*before, *byte))
     };
     let length = befores.iter().zip(blocks).take_while(is_simple).count() * BLOCK;
     length - usize::from(bytes[..length].ends_with(b"\\"))
@@ -257,6 +263,7 @@ pub(crate) fn plain_run(bytes: &[u8]) -> usize {
     at + bytes[at..].iter().take_while(|&&byte| !is_special(byte)).count()
 }
 
+/// Like [`plain_run`], but it counts only whole blocks.
 fn plain_blocks(bytes: &[u8]) -> usize {
     let is_plain = |block: &&[u8; BLOCK]| {
         block.iter().fold(0u8, |found, &byte| found | u8::from(is_special(byte))) == 0
@@ -264,7 +271,7 @@ fn plain_blocks(bytes: &[u8]) -> usize {
     bytes.as_chunks::<BLOCK>().0.iter().take_while(is_plain).count() * BLOCK
 }
 
-/// Whether it is all white space as JSON has it. Rust's also takes in the form feed.
+/// Whether `bytes` is all JSON white space. Rust's own test would also accept a form feed.
 pub(crate) fn is_blank(bytes: &[u8]) -> bool {
     bytes.iter().all(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'))
 }

@@ -3,7 +3,7 @@
 use crate::method::named;
 
 named! {
-    /// How peers come to terms: by a handshake, or in every request.
+    /// How peers agree on a revision: by a handshake (legacy), or in every request (modern).
     Era {
         Legacy = "legacy",
         Modern = "modern",

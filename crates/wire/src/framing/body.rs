@@ -3,20 +3,21 @@
 use bytes::{Bytes, BytesMut};
 
 use super::Outline;
-use crate::WireError;
+use crate::error::WireError;
 
 /// Yields each top-level value of a body as soon as it is complete.
 pub struct BodyFramer {
     buffer: BytesMut,
     outline: Outline,
-    followed: usize,
+    /// How much of the buffer the outline has read.
+    scanned: usize,
     limit: usize,
 }
 
 impl BodyFramer {
     /// A framer for values of at most `limit` bytes.
     pub fn new(limit: usize) -> Self {
-        Self { buffer: BytesMut::new(), outline: Outline::default(), followed: 0, limit }
+        Self { buffer: BytesMut::new(), outline: Outline::default(), scanned: 0, limit }
     }
 
     /// Appends what was read.
@@ -24,24 +25,24 @@ impl BodyFramer {
         self.buffer.extend_from_slice(bytes);
     }
 
-    /// The bytes held.
+    /// The number of bytes in the buffer.
     pub fn held(&self) -> usize {
         self.buffer.len()
     }
 
     /// The next value, if one is complete.
     pub fn next_text(&mut self) -> Result<Option<Bytes>, WireError> {
-        let end = self.outline.feed(&self.buffer[self.followed..]).map(|end| self.followed + end);
+        let end = self.outline.feed(&self.buffer[self.scanned..]).map(|end| self.scanned + end);
         if end.unwrap_or(self.buffer.len()) > self.limit {
             return Err(WireError::TooLarge(self.limit));
         }
-        self.followed = if end.is_some() { 0 } else { self.buffer.len() };
+        self.scanned = if end.is_some() { 0 } else { self.buffer.len() };
         Ok(end.map(|end| self.buffer.split_to(end).freeze()))
     }
 
     /// What is left when the body ends.
     pub fn rest(&mut self) -> Bytes {
-        self.followed = 0;
+        self.scanned = 0;
         self.buffer.split().freeze()
     }
 }

@@ -3,11 +3,12 @@
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::{Invalid, Outline};
-use crate::WireError;
+use crate::error::WireError;
 
-/// A buffer that grew past this is given back once it is empty.
+/// A buffer that grew past this is freed once it is nearly empty.
 const KEEP_BYTES: usize = 64 * 1024;
 
+/// Cuts a stream into lines. An overlong line is dropped as it arrives, and reported at its end.
 pub(super) struct Lines {
     pub buffer: BytesMut,
     limit: usize,

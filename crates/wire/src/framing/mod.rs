@@ -13,15 +13,17 @@ pub use outline::Outline;
 pub use sse::{Event, EventFramer, event};
 pub use stdio::StdioFramer;
 
+use crate::error::WireError;
+use crate::json;
+use crate::message::Message;
 use crate::scan::Scanner;
-use crate::{Message, WireError};
 
 /// Bytes that were meant as a message and are not one.
 #[derive(Clone, Debug)]
 pub struct Invalid {
     /// What is wrong.
     pub error: WireError,
-    /// The id, if it could be made out, so that just that request fails.
+    /// The id, if it could be read, so that only that request fails.
     pub id: Option<Bytes>,
     /// Whether it has a method.
     pub is_request: bool,
@@ -29,10 +31,10 @@ pub struct Invalid {
     pub start: Bytes,
 }
 
-/// One message, or what stood in its place.
+/// One message, or the invalid bytes that came instead.
 pub type Parsed = Result<Message, Invalid>;
 
-/// Enough to recognise a banner or a stack trace line.
+/// How much of an invalid message is kept: enough to recognise a banner or a stack trace line.
 const SAMPLE_BYTES: usize = 2000;
 
 impl Invalid {
@@ -47,7 +49,7 @@ impl Invalid {
     }
 }
 
-/// What a client sent at once.
+/// What a client sent in one body or line.
 #[derive(Debug)]
 pub enum Packet {
     /// One message.
@@ -56,7 +58,7 @@ pub enum Packet {
     Batch(Vec<Parsed>),
 }
 
-/// Bounds the work that one packet can start.
+/// The most messages in a batch. It bounds the work that one packet can start.
 const BATCH_LIMIT: usize = 1024;
 
 /// Reads what a client sent, strictly.
@@ -68,10 +70,10 @@ pub fn from_client(bytes: Bytes, max_depth: usize) -> Packet {
     if !bytes.trim_ascii_start().starts_with(b"[") {
         return Packet::Single(parse(bytes));
     }
-    if let Err(error) = crate::json::validate(&bytes, max_depth.saturating_add(1)) {
+    if let Err(error) = json::validate(&bytes, max_depth.saturating_add(1)) {
         return refuse(error);
     }
-    let items = crate::json::elements(&bytes).take(BATCH_LIMIT + 1);
+    let items = json::elements(&bytes).take(BATCH_LIMIT + 1);
     let batch: Vec<_> = items.map(|item| parse(bytes.slice_ref(item))).collect();
     match batch.len() {
         1..=BATCH_LIMIT => Packet::Batch(batch),

@@ -1,18 +1,18 @@
-//! Following JSON that is too large, too deep or too broken to parse.
+//! Finding the id and the end of JSON that is too large, too deep or too broken to parse.
 
 use bytes::Bytes;
 
 use super::Invalid;
-use crate::WireError;
+use crate::error::WireError;
 
-/// Longer than any id or key that matters here.
+/// The most bytes kept of a key or value: more than any id or key that matters here.
 const TOKEN_BYTES: usize = 256;
-/// An oversized message is read past, which spares the other calls on its stream. One that is this
-/// many times the limit, and at least this long, is taken to have no end.
+/// An oversized message is skipped, so that the other calls on its stream survive. A message that
+/// exceeds both this many times the limit and `ENDLESS_BYTES` is taken to have no end.
 const ENDLESS_FACTOR: usize = 4;
 const ENDLESS_BYTES: usize = 16 << 20;
 
-/// Watches JSON go by, in constant memory, for the top-level `id` and the end of the value.
+/// Scans streamed JSON, in constant memory, for the top-level `id` and the end of the value.
 #[derive(Default)]
 pub struct Outline {
     depth: usize,
@@ -23,11 +23,12 @@ pub struct Outline {
     in_id: bool,
     id: Option<Bytes>,
     has_method: bool,
+    /// The number of bytes given so far.
     fed: usize,
 }
 
 impl Outline {
-    /// Reads on. If a top-level value ends in `bytes`, stops there and says where.
+    /// Scans more bytes. If a top-level value ends in them, stops there and gives the offset.
     pub fn feed(&mut self, bytes: &[u8]) -> Option<usize> {
         self.fed = self.fed.saturating_add(bytes.len());
         let mut at = 0;
@@ -37,7 +38,7 @@ impl Outline {
                     true => 1,
                     false => self.string_run(&bytes[at..]),
                 };
-                self.keep(&bytes[at..at + run]);
+                self.append_to_token(&bytes[at..at + run]);
                 at += run;
                 continue;
             }
@@ -59,19 +60,19 @@ impl Outline {
                 b',' if self.depth == 1 => self.end_member(),
                 _ => {
                     self.in_string = byte == b'"';
-                    self.keep(&[byte]);
+                    self.append_to_token(&[byte]);
                 }
             }
         }
         None
     }
 
-    /// What was made out of a message that failed with `error`.
+    /// Describes the scanned message as one that failed with `error`.
     pub fn invalid(self, error: WireError) -> Invalid {
         Invalid { error, id: self.id, is_request: self.has_method, start: Bytes::new() }
     }
 
-    /// What was made out of the message so far, if there is no point in waiting for its end.
+    /// Describes the message so far, if it is so long that its end is not worth waiting for.
     pub(super) fn endless(&self, limit: usize) -> Option<Invalid> {
         (self.fed > limit.saturating_mul(ENDLESS_FACTOR).max(ENDLESS_BYTES)).then(|| Invalid {
             error: WireError::TooLarge(limit),
@@ -88,7 +89,7 @@ impl Outline {
         stop + 1
     }
 
-    fn keep(&mut self, bytes: &[u8]) {
+    fn append_to_token(&mut self, bytes: &[u8]) {
         if self.depth == 1 {
             let room = TOKEN_BYTES.saturating_sub(self.token.len());
             self.token.extend_from_slice(&bytes[..bytes.len().min(room)]);

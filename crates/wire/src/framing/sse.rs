@@ -6,7 +6,8 @@ use bytes::{Buf, Bytes, BytesMut};
 
 use super::lines::Lines;
 use super::{Invalid, Outline};
-use crate::{Frame, FrameBuilder, WireError};
+use crate::error::WireError;
+use crate::frame::{Frame, FrameBuilder};
 
 /// Room for `data: ` in front of a message of the largest size.
 const FIELD_BYTES: usize = 6;
@@ -20,8 +21,9 @@ pub struct Event {
     pub data: Bytes,
 }
 
+/// The data of the event being read.
 #[derive(Default)]
-enum Data {
+enum EventData {
     #[default]
     None,
     Line(Bytes),
@@ -34,7 +36,7 @@ pub struct EventFramer {
     lines: Lines,
     limit: usize,
     name: Option<Bytes>,
-    data: Data,
+    data: EventData,
     pending_id: Option<Bytes>,
     last_id: Option<Bytes>,
     retry: Option<Duration>,
@@ -48,7 +50,7 @@ impl EventFramer {
             lines,
             limit,
             name: None,
-            data: Data::None,
+            data: EventData::None,
             pending_id: None,
             last_id: None,
             retry: None,
@@ -60,18 +62,18 @@ impl EventFramer {
         self.lines.buffer.extend_from_slice(bytes);
     }
 
-    /// The stream has ended cleanly, so a last event needs no blank line.
+    /// Marks the clean end of the stream, which completes a last event that has no blank line.
     pub fn end(&mut self) {
         self.push(b"\n\n\n");
     }
 
-    /// The bytes held.
+    /// The number of bytes in the buffers.
     pub fn held(&self) -> usize {
         self.lines.buffer.len()
             + match &self.data {
-                Data::Line(line) => line.len(),
-                Data::Lines(lines) => lines.len(),
-                Data::None | Data::TooLarge(_) => 0,
+                EventData::Line(line) => line.len(),
+                EventData::Lines(lines) => lines.len(),
+                EventData::None | EventData::TooLarge(_) => 0,
             }
     }
 
@@ -88,7 +90,7 @@ impl EventFramer {
 
     fn overflow(&self) -> Option<&Outline> {
         match &self.data {
-            Data::TooLarge(outline) => Some(outline),
+            EventData::TooLarge(outline) => Some(outline),
             _ => self.lines.overflow(),
         }
     }
@@ -98,7 +100,7 @@ impl EventFramer {
         self.last_id.as_ref().filter(|id| !id.is_empty())
     }
 
-    /// How long the server asked to be left before a reconnect.
+    /// How long the server asked clients to wait before they reconnect.
     pub fn retry(&self) -> Option<Duration> {
         self.retry
     }
@@ -118,10 +120,10 @@ impl EventFramer {
             self.last_id = self.pending_id.take().or(self.last_id.take());
             let name = self.name.take();
             let data = match std::mem::take(&mut self.data) {
-                Data::None => continue,
-                Data::Line(line) => line,
-                Data::Lines(lines) => lines.freeze(),
-                Data::TooLarge(outline) => return Some(Err(outline.invalid(too_large))),
+                EventData::None => continue,
+                EventData::Line(line) => line,
+                EventData::Lines(lines) => lines.freeze(),
+                EventData::TooLarge(outline) => return Some(Err(outline.invalid(too_large))),
             };
             if !data.trim_ascii().is_empty() {
                 return Some(Ok(Event { name, data }));
@@ -149,12 +151,12 @@ impl EventFramer {
 
     fn add_data(&mut self, value: Bytes) {
         let mut lines = match std::mem::take(&mut self.data) {
-            Data::None => return self.data = Data::Line(value),
-            Data::Line(line) => BytesMut::from(&line[..]),
-            Data::Lines(lines) => lines,
-            Data::TooLarge(mut outline) => {
+            EventData::None => return self.data = EventData::Line(value),
+            EventData::Line(line) => BytesMut::from(&line[..]),
+            EventData::Lines(lines) => lines,
+            EventData::TooLarge(mut outline) => {
                 outline.feed(&value);
-                return self.data = Data::TooLarge(outline);
+                return self.data = EventData::TooLarge(outline);
             }
         };
         lines.extend_from_slice(b"\n");
@@ -162,9 +164,9 @@ impl EventFramer {
         self.data = if lines.len() > self.limit {
             let mut outline = Outline::default();
             outline.feed(&lines);
-            Data::TooLarge(outline)
+            EventData::TooLarge(outline)
         } else {
-            Data::Lines(lines)
+            EventData::Lines(lines)
         };
     }
 }

@@ -4,20 +4,20 @@ use bytes::{Bytes, BytesMut};
 
 use super::lines::Lines;
 use super::{Invalid, Outline};
-use crate::WireError;
+use crate::error::WireError;
 
 /// Cuts a pipe's bytes into the texts of messages.
 pub struct StdioFramer {
     lines: Lines,
     limit: usize,
-    /// A pretty-printed message that has begun.
-    spread: Option<(BytesMut, Outline)>,
+    /// A pretty-printed message whose end has not come yet.
+    multiline: Option<(BytesMut, Outline)>,
 }
 
 impl StdioFramer {
     /// A framer for messages of at most `limit` bytes.
     pub fn new(limit: usize) -> Self {
-        Self { lines: Lines::new(limit, false), limit, spread: None }
+        Self { lines: Lines::new(limit, false), limit, multiline: None }
     }
 
     /// Where to append what was read.
@@ -25,15 +25,15 @@ impl StdioFramer {
         &mut self.lines.buffer
     }
 
-    /// The stream has ended, so a last line needs no line end.
+    /// Marks the end of the stream, which completes a last line that has no line end.
     pub fn end(&mut self) {
         self.lines.buffer.extend_from_slice(b"\n");
     }
 
     /// The message being read, if it is so far past the limit that the stream should be given up.
     pub fn endless(&self) -> Option<Invalid> {
-        let spread = self.spread.as_ref().map(|(_, outline)| outline);
-        spread.into_iter().chain(self.lines.overflow()).find_map(|text| text.endless(self.limit))
+        let multiline = self.multiline.as_ref().map(|(_, outline)| outline);
+        multiline.into_iter().chain(self.lines.overflow()).find_map(|text| text.endless(self.limit))
     }
 
     /// The next text, if one is complete.
@@ -46,14 +46,16 @@ impl StdioFramer {
             };
             // A brace in the first column starts a message, so a stray one swallows nothing.
             if line[0] == b'{' {
-                self.spread = (line.trim_ascii() == b"{").then(Default::default);
+                self.multiline = (line.trim_ascii() == b"{").then(Default::default);
             }
-            let Some((mut text, mut outline)) = self.spread.take() else { return Some(Ok(line)) };
+            let Some((mut text, mut outline)) = self.multiline.take() else {
+                return Some(Ok(line));
+            };
             if text.len() <= self.limit {
                 text.extend_from_slice(&line);
             }
             match outline.feed(&line) {
-                None => self.spread = Some((text, outline)),
+                None => self.multiline = Some((text, outline)),
                 Some(_) if text.len() <= self.limit => return Some(Ok(text.freeze())),
                 Some(_) => return Some(Err(outline.invalid(WireError::TooLarge(self.limit)))),
             }

@@ -29,7 +29,7 @@ fn bad_annotations_are_named() {
         (r#""a":{"x-mcp-header":"a b"}"#, ParamError::Name),
         (r#""a":{"x-mcp-header":"A"},"b":{"x-mcp-header":"a"}"#, ParamError::Repeated),
         (r#""a":{"type":"number","x-mcp-header":"A"}"#, ParamError::Type),
-        (r#""a":{"anyOf":[{"x-mcp-header":"A"}]}"#, ParamError::Place),
+        (r#""a":{"anyOf":[{"x-mcp-header":"A"}]}"#, ParamError::NotOnProperty),
     ] {
         assert_eq!(
             Param::all_in(format!(r#"{{"properties":{{{properties}}}}}"#).as_bytes()),
