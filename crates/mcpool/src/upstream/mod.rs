@@ -64,7 +64,7 @@ const ROOTS_TURNS: usize = 4;
 /// Why a list should wait for this server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum PendingLists {
-    No,
+    None,
     FirstAttempt { since: Instant },
     Refresh { until: Instant },
 }
