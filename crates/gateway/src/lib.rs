@@ -8,10 +8,11 @@
 //! # Ok(()) }
 //! ```
 
-mod api;
+mod admin;
 mod auth;
+mod background;
 mod cluster;
-mod dashboard;
+mod error;
 mod http;
 mod mcp;
 mod stdio;
@@ -21,7 +22,7 @@ mod tls;
 /// What the `mcpool` command needs. Not part of the public API.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::api::Key;
+    pub use crate::admin::api::Key;
     pub use crate::auth::tokens::{IssueError, NewKey};
     pub use crate::auth::{LEASE, check_auth};
 }
@@ -33,106 +34,42 @@ use mcpool::{Agent, ConfigError, Pool};
 /// Rules on calls and results, approvals, and the audit trail.
 pub use mcpool_policy as policy;
 use mcpool_policy::Policy;
-use mcpool_store::{Store, StoreError};
+use mcpool_store::Store;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
-use tokio_util::sync::CancellationToken;
 
-use crate::auth::Authenticator;
+use crate::admin::{Admin, ApiState};
+use crate::auth::{Authenticator, LiveSettings, StoreFollower};
 use crate::cluster::Cluster;
-use crate::mcp::{Sessions, Tasks, Tickets};
+pub use crate::error::Error;
+use crate::http::HttpService;
+use crate::mcp::{LoginLinks, McpService, SessionRegistry};
 pub use crate::telemetry::Otlp;
 use crate::telemetry::Telemetry;
 pub use crate::tls::Tls;
 
-/// Why a gateway cannot start.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The agent that it was to serve does not exist.
-    #[error(transparent)]
-    Pool(#[from] mcpool::Error),
-    /// Anyone on the network could use it.
-    #[error(
-        "refusing to listen on {0} without authentication; listen on 127.0.0.1, make a key with `mcpool keys create`, or set up `auth`"
-    )]
-    OpenToNetwork(std::net::SocketAddr),
-    /// The address for other nodes is not one.
-    #[error("the address to advertise must look like http://10.0.0.5:7411, with no path")]
-    Advertise,
-    /// The settings for traces cannot be used.
-    #[error("cannot export traces: {0}")]
-    Otlp(&'static str),
-    /// The config's `auth`, `policies` or `audit` are at fault.
-    #[error(transparent)]
-    Config(#[from] ConfigError),
-    /// The store cannot be read.
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    /// A certificate or its key cannot be used.
-    #[error("cannot use {} for TLS: {reason}", path.display())]
-    #[non_exhaustive]
-    Tls {
-        /// The file.
-        path: std::path::PathBuf,
-        /// What is wrong with it.
-        reason: String,
-    },
-    /// The system failed it.
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-}
-
-/// What all connections share.
-struct Shared {
-    pool: Pool,
-    store: Store,
-    /// Set once it listens, if the store is shared.
-    cluster: OnceCell<Cluster>,
-    advertised: Option<String>,
-    auth: Authenticator,
-    sessions: Sessions,
-    tickets: Tickets,
-    tasks: Tasks,
-    telemetry: Telemetry,
-    sign_in_codes: dashboard::Codes,
-    policy: Policy,
-    /// For replies that clients have yet to read.
-    budget: Arc<Budget>,
-    /// Apart, so that a flood of requests cannot cost a call that has run its reply.
-    requests_budget: Arc<Budget>,
-    /// Whether even callers on loopback must show a credential.
-    is_private: bool,
-    /// Cancelled when shutdown begins.
-    draining: CancellationToken,
-    first_read: OnceCell<()>,
-    upkeep: Once,
-    /// Where it listens, as URLs.
-    listening: parking_lot::Mutex<Vec<String>>,
-}
-
-impl Shared {
-    /// Follows the store and ends idle clients, until shutdown or until nothing serves any more.
-    fn begin_upkeep(self: &Arc<Self>) {
-        self.upkeep.call_once(|| {
-            let shared = self.clone();
-            tokio::spawn(async move {
-                tokio::select! {
-                    () = shared.draining.cancelled() => {}
-                    () = shared.sessions.sweep(shared.pool.limits().session_idle) => {}
-                    () = shared.telemetry.keep_history() => {}
-                    () = auth::follow(&shared) => {}
-                    () = cluster::keep_conversations(&shared) => {}
-                }
-            });
-        });
-    }
-}
-
 /// Serves a pool to MCP clients. Clones share one gateway.
 #[derive(Clone)]
-pub struct Gateway(Arc<Shared>);
+pub struct Gateway(Arc<Components>);
+
+/// The components of a gateway. Only this file sees them all; each was given what it uses.
+struct Components {
+    store: Store,
+    policy: Policy,
+    auth: Arc<Authenticator>,
+    telemetry: Arc<Telemetry>,
+    mcp: Arc<McpService>,
+    admin: Admin,
+    /// The memory budget for request bodies. It is separate from the budget for replies, so that a
+    /// flood of requests cannot make a call that has run lose its reply.
+    request_budget: Arc<Budget>,
+    /// The address at which other nodes reach this one, if the builder was given one.
+    advertised: Option<String>,
+    /// Set once the store has been read successfully.
+    first_read: OnceCell<()>,
+    background_tasks: Once,
+}
 
 /// Sets up a [`Gateway`].
 #[must_use]
@@ -182,27 +119,46 @@ impl GatewayBuilder {
     /// The gateway.
     pub fn build(self) -> Result<Gateway, Error> {
         let agent = self.pool.agent(&self.agent)?;
-        let settings = auth::Settings::read(&self.pool.config()).map_err(ConfigError::from)?;
-        Ok(Gateway(Arc::new(Shared {
-            auth: Authenticator::new(self.admin_token.as_deref(), agent, settings),
-            store: self.store.clone(),
-            cluster: OnceCell::new(),
-            advertised: self.advertised.as_deref().map(cluster::parse_address).transpose()?,
+        let settings = auth::AuthSettings::read(&self.pool.config()).map_err(ConfigError::from)?;
+        let advertised = self.advertised.as_deref().map(cluster::parse_address).transpose()?;
+        let Self { pool, store, .. } = self;
+
+        let sessions = Arc::new(SessionRegistry::new(pool.limits()));
+        let on_revoked = {
+            let sessions = sessions.clone();
+            Box::new(move || sessions.end_where(|session| session.access.is_revoked()))
+        };
+        let settings = Arc::new(LiveSettings::new(settings));
+        let follower =
+            StoreFollower::new(pool.clone(), store.clone(), settings.clone(), on_revoked);
+        let admin_token = self.admin_token.as_deref();
+        let auth = Arc::new(Authenticator::new(follower, admin_token, agent, self.is_private));
+
+        let telemetry = Arc::new(Telemetry::new(self.otlp));
+        let login_links = LoginLinks::new(settings);
+        let mcp = McpService::new(pool.limits(), sessions, telemetry.clone(), login_links)?;
+        let policy = Policy::of(&pool)
+            .map_or_else(|| Policy::builder().store(store.clone()).attach(&pool), Ok)?;
+        let request_budget = Budget::new(pool.limits().buffered_bytes);
+        let admin = Admin::new(ApiState {
+            pool,
+            store: store.clone(),
+            auth: auth.clone(),
+            policy: policy.clone(),
+            telemetry: telemetry.clone(),
+            draining: mcp.draining.clone(),
+        });
+        Ok(Gateway(Arc::new(Components {
+            store,
+            policy,
+            auth,
+            telemetry,
+            mcp: Arc::new(mcp),
+            admin,
+            request_budget,
+            advertised,
             first_read: OnceCell::new(),
-            upkeep: Once::new(),
-            listening: Default::default(),
-            sessions: Sessions::default(),
-            tickets: Tickets::new()?,
-            tasks: Tasks::default(),
-            telemetry: Telemetry::new(self.otlp),
-            sign_in_codes: dashboard::Codes::default(),
-            policy: Policy::of(&self.pool)
-                .map_or_else(|| Policy::builder().store(self.store).attach(&self.pool), Ok)?,
-            budget: Budget::new(self.pool.limits().buffered_bytes),
-            requests_budget: Budget::new(self.pool.limits().buffered_bytes),
-            is_private: self.is_private,
-            draining: CancellationToken::new(),
-            pool: self.pool,
+            background_tasks: Once::new(),
         })))
     }
 }
@@ -223,10 +179,13 @@ impl Gateway {
 
     /// Reads the store, and says whether [`serve`](Self::serve) would accept this listener.
     pub async fn check_listener(&self, listener: &TcpListener) -> Result<(), Error> {
-        self.0.first_read.get_or_try_init(|| auth::catch_up(&self.0)).await?;
-        // Once it has started, a store that fails only closes the gateway for a while.
-        let _ = auth::catch_up(&self.0).await;
-        match is_loopback(listener)? || self.0.auth.is_closed() {
+        let (follower, was_read) = (&self.0.auth.follower, self.0.first_read.initialized());
+        self.0.first_read.get_or_try_init(|| follower.catch_up()).await?;
+        if was_read {
+            // After a successful start, a failing store only makes the gateway refuse requests.
+            let _ = follower.catch_up().await;
+        }
+        match is_loopback(listener)? || self.0.auth.requires_credential() {
             true => Ok(()),
             false => Err(Error::OpenToNetwork(listener.local_addr()?)),
         }
@@ -246,14 +205,16 @@ impl Gateway {
     async fn serve_on(&self, listener: TcpListener, tls: Option<Tls>) -> Result<(), Error> {
         let scheme = if tls.is_some() { "https" } else { "http" };
         let own_url = format!("{scheme}://{}", listener.local_addr()?);
+        let public_url = self.0.auth.settings().public_url.clone();
         mcpool_policy::internal::set_base_url(
             &self.0.policy,
-            self.0.auth.settings.load().public_url.clone().unwrap_or(own_url),
+            public_url.unwrap_or(own_url.clone()),
         );
-        let joined = self.join(&listener, scheme).await?;
         self.check_listener(&listener).await?;
-        let is_loopback = is_loopback(&listener)?;
-        http::serve(self.0.clone(), listener, is_loopback, tls).await;
+        let joined = self.join_cluster(&listener, scheme).await?;
+        self.0.mcp.login_links.add_listener(own_url);
+        let service = self.http_service(is_loopback(&listener)?, scheme);
+        http::serve(service, listener, tls).await;
         if let Some(cluster) = joined {
             cluster.leave().await;
         }
@@ -261,23 +222,40 @@ impl Gateway {
         Ok(())
     }
 
-    /// On a shared store, makes it a node. Only the first listener does, and is given the cluster.
-    async fn join(&self, listener: &TcpListener, scheme: &str) -> Result<Option<&Cluster>, Error> {
-        let (shared, mut is_first) = (&self.0, false);
-        if !shared.store.is_shared() || shared.is_private {
+    /// Makes this gateway a node of a cluster, if its store is shared. Only the call for the first
+    /// listener joins and returns the cluster, so that only that call leaves it afterwards.
+    async fn join_cluster(
+        &self,
+        listener: &TcpListener,
+        scheme: &str,
+    ) -> Result<Option<&Cluster>, Error> {
+        let (Components { store, auth, mcp, advertised, .. }, mut is_first) = (&*self.0, false);
+        if !store.is_shared() || auth.is_private() {
             return Ok(None);
         }
-        let cluster = shared.cluster.get_or_try_init(|| {
+        let cluster = mcp.cluster.get_or_try_init(|| {
             is_first = true;
             async {
-                self.check_listener(listener).await?;
                 let own = format!("{scheme}://{}", cluster::reachable(listener.local_addr()?));
-                let address = shared.advertised.clone().unwrap_or(own);
-                Ok::<_, Error>(Cluster::join(&shared.store, address).await?)
+                Ok::<_, Error>(Cluster::join(store, advertised.clone().unwrap_or(own)).await?)
             }
         });
         let cluster = cluster.await?;
         Ok(is_first.then_some(cluster))
+    }
+
+    /// Builds the request handler for one listener. The first call starts the background tasks.
+    fn http_service(&self, is_loopback: bool, scheme: &'static str) -> HttpService {
+        let Components { auth, mcp, admin, request_budget, background_tasks, .. } = &*self.0;
+        background_tasks.call_once(|| background::spawn(auth.clone(), mcp.clone()));
+        HttpService {
+            auth: auth.clone(),
+            mcp: mcp.clone(),
+            admin: admin.router(),
+            request_budget: request_budget.clone(),
+            is_loopback,
+            scheme,
+        }
     }
 
     /// The gateway's routes, to give to `nest_service` in an axum program. It needs a Tokio runtime.
@@ -287,7 +265,7 @@ impl Gateway {
     ///
     /// These routes alone do not make it a node of a cluster: that takes [`serve`](Self::serve).
     pub fn router(&self) -> axum::Router {
-        http::router(self.0.clone())
+        http::router(self.http_service(true, "http"))
     }
 
     /// Serves one client in the stdio framing, until its input ends or until
@@ -297,7 +275,7 @@ impl Gateway {
         input: impl AsyncRead + Unpin,
         output: impl AsyncWrite + Unpin,
     ) {
-        stdio::serve(&self.0, self.0.auth.local(), input, output).await;
+        stdio::serve(&self.0.mcp, self.0.auth.local(), input, output).await;
         self.0.telemetry.flush().await;
     }
 
@@ -310,12 +288,12 @@ impl Gateway {
         output: impl AsyncWrite + Unpin,
     ) {
         let access = auth::Access { agent: agent.clone(), ..self.0.auth.local() };
-        stdio::serve(&self.0, access, input, output).await;
+        stdio::serve(&self.0.mcp, access, input, output).await;
     }
 
     /// Stops taking requests. It leaves the pool running.
     pub fn shutdown(&self) {
-        self.0.draining.cancel();
+        self.0.mcp.draining.cancel();
     }
 }
 

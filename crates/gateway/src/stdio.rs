@@ -11,46 +11,44 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use crate::Shared;
 use crate::auth::Access;
-use crate::mcp::{Name, Outlet, Session};
+use crate::mcp::{McpService, OutboundQueue, Session, SessionId, accept_piped};
 
 const READ_BYTES: usize = 16 * 1024;
 const BATCH_BYTES: usize = 64 * 1024;
 
 pub(crate) async fn serve(
-    shared: &Arc<Shared>,
+    mcp: &Arc<McpService>,
     access: Access,
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
 ) {
-    let Ok(session) = Name::random().map(|name| Session::new(name, access)) else { return };
+    let Ok(session) = SessionId::random().map(|name| Session::new(name, access)) else { return };
     let calls = TaskTracker::new();
-    let mut writing = pin!(write(&session.outlet, output));
+    let mut writing = pin!(write(&session.queue, output));
     let is_writable = tokio::select! {
-        _ = shared.draining.run_until_cancelled(read(shared, &session, &calls, input)) => true,
+        _ = mcp.draining.run_until_cancelled(read(mcp, &session, &calls, input)) => true,
         () = &mut writing => false,
     };
     if is_writable {
-        session.hang_up();
+        session.close_input();
         calls.close();
         let finishing = async {
             calls.wait().await;
-            session.outlet.close();
+            session.queue.close();
         };
-        let _ =
-            timeout(shared.pool.limits().drain, async { tokio::join!(finishing, writing) }).await;
+        let _ = timeout(mcp.limits.drain, async { tokio::join!(finishing, writing) }).await;
     }
     session.end();
 }
 
 async fn read(
-    shared: &Arc<Shared>,
+    mcp: &Arc<McpService>,
     session: &Arc<Session>,
     calls: &TaskTracker,
     mut input: impl AsyncRead + Unpin,
 ) {
-    let limits = shared.pool.limits();
+    let limits = &mcp.limits;
     let (mut framer, mut open) = (StdioFramer::new(limits.message_bytes), true);
     while open {
         let buffer = framer.buffer();
@@ -66,17 +64,17 @@ async fn read(
                 |invalid| Packet::Single(Err(invalid)),
                 |text| framing::from_client(text, limits.json_depth),
             );
-            if let Some(work) = session.accept_piped(shared, packet) {
+            if let Some(work) = accept_piped(mcp, session, packet) {
                 calls.spawn(work);
             }
             // A client that does not read is not read either.
-            session.outlet.room().await;
+            session.queue.wait_for_space().await;
         }
     }
 }
 
-async fn write(outlet: &Arc<Outlet>, mut output: impl AsyncWrite + Unpin) {
-    let mut reader = outlet.read_from(None);
+async fn write(queue: &Arc<OutboundQueue>, mut output: impl AsyncWrite + Unpin) {
+    let mut reader = queue.read_from(None);
     while let Some((_, first)) = poll_fn(|context| reader.poll_next(context)).await {
         let mut lines = FrameBuilder::for_copy_of(first.remaining(), 1);
         let (mut next, mut bytes) = (Some(first), 0);

@@ -11,9 +11,9 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
-use crate::Error;
+use crate::error::Error;
 
-type Stamps = [Option<(u64, SystemTime)>; 2];
+type FileVersions = [Option<(u64, SystemTime)>; 2];
 
 /// A certificate and its key, for [`Gateway::serve_tls`](crate::Gateway::serve_tls).
 ///
@@ -21,7 +21,7 @@ type Stamps = [Option<(u64, SystemTime)>; 2];
 pub struct Tls {
     certificate: PathBuf,
     key: PathBuf,
-    loaded: Mutex<(Stamps, Arc<ServerConfig>)>,
+    loaded: Mutex<(FileVersions, Arc<ServerConfig>)>,
 }
 
 impl Tls {
@@ -31,12 +31,12 @@ impl Tls {
         key: impl Into<PathBuf>,
     ) -> Result<Self, Error> {
         let (certificate, key) = (certificate.into(), key.into());
-        let loaded = Mutex::new((stamps(&certificate, &key), load(&certificate, &key)?));
+        let loaded = Mutex::new((file_versions(&certificate, &key), load(&certificate, &key)?));
         Ok(Self { certificate, key, loaded })
     }
 
     pub(crate) fn acceptor(&self) -> TlsAcceptor {
-        let current = stamps(&self.certificate, &self.key);
+        let current = file_versions(&self.certificate, &self.key);
         let mut loaded = self.loaded.lock();
         if std::mem::replace(&mut loaded.0, current) != current {
             match load(&self.certificate, &self.key) {
@@ -48,7 +48,7 @@ impl Tls {
     }
 }
 
-fn stamps(certificate: &Path, key: &Path) -> Stamps {
+fn file_versions(certificate: &Path, key: &Path) -> FileVersions {
     [certificate, key].map(|path| {
         let file = path.metadata().ok()?;
         Some((file.len(), file.modified().ok()?))

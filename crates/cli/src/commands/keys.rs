@@ -49,11 +49,11 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 pub async fn run(context: &Context, command: Option<Command>) -> Outcome {
     let store = context.store()?;
     match command.unwrap_or(Command::List) {
-        Command::Create { user, name, expires_in: life } => {
+        Command::Create { user, name, expires_in: lifetime } => {
             create(
                 context,
                 &store,
-                NewKey { agent: context.agent_name().to_owned(), user, name, life },
+                NewKey { agent: context.agent_name().to_owned(), user, name, lifetime },
             )
             .await
         }

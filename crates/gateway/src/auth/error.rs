@@ -13,7 +13,7 @@ pub(crate) enum AuthError {
     #[error("The credential is not valid: {0}.")]
     Invalid(&'static str),
     #[error("The credential does not open this route, which takes {0}.")]
-    WrongDoor(&'static str),
+    WrongCredential(&'static str),
     #[error("The token lacks a scope that this gateway requires.")]
     Scope,
     #[error("There is no such {0}.")]
@@ -29,7 +29,7 @@ impl AuthError {
     pub fn status(&self) -> StatusCode {
         match self {
             Self::Missing | Self::Forwarded | Self::Invalid(_) => StatusCode::UNAUTHORIZED,
-            Self::WrongDoor(_) | Self::Scope => StatusCode::FORBIDDEN,
+            Self::WrongCredential(_) | Self::Scope => StatusCode::FORBIDDEN,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         }

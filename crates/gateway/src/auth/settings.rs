@@ -7,9 +7,9 @@ use url::{Host, Url};
 use super::tokens::{Digest, digest_of};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Settings {
+pub(crate) struct AuthSettings {
     /// Whether there is an `auth` section, which closes `/mcp` to callers without a credential.
-    pub is_set: bool,
+    pub is_enabled: bool,
     /// Without a final slash.
     pub public_url: Option<String>,
     /// Names in lower case, without ports.
@@ -41,14 +41,14 @@ pub(crate) enum Audience {
 
 /// Says whether a gateway would take the config's `auth`.
 pub fn check_auth(config: &Config) -> Result<(), ConfigError> {
-    Ok(Settings::read(config).map(drop)?)
+    Ok(AuthSettings::read(config).map(drop)?)
 }
 
-impl Settings {
+impl AuthSettings {
     pub fn read(config: &Config) -> Result<Self, Diagnostic> {
         let Some(node) = config.section("auth") else { return Ok(Self::default()) };
-        if let Some(is_set) = node.flag() {
-            return Ok(Self { is_set, ..Self::default() });
+        if let Some(is_enabled) = node.flag() {
+            return Ok(Self { is_enabled, ..Self::default() });
         }
         let known = ["public_url", "allowed_hosts", "allowed_origins", "jwt", "metrics_token"];
         let fields = StrictMapReader::new(node, "`auth`", &known)?;
@@ -61,7 +61,7 @@ impl Settings {
         origins.extend(public.map(|url| url.origin().ascii_serialization()));
         let jwt = fields.get("jwt").map(|node| JwtSettings::read(node, &public_url)).transpose()?;
         let metrics_token = fields.get("metrics_token").map(token).transpose()?;
-        Ok(Self { is_set: true, public_url, hosts, origins, jwt, metrics_token })
+        Ok(Self { is_enabled: true, public_url, hosts, origins, jwt, metrics_token })
     }
 }
 

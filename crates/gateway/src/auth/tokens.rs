@@ -24,7 +24,7 @@ pub(super) fn digest_of(token: &str) -> Digest {
 }
 
 /// A new token, and the hash to store.
-pub(crate) fn mint(prefix: &str) -> io::Result<(String, String)> {
+pub(crate) fn generate(prefix: &str) -> io::Result<(String, String)> {
     let token = format!("{prefix}{}{}", random_id()?, random_id()?);
     let hash = hex::encode(digest_of(&token));
     Ok((token, hash))
@@ -51,8 +51,8 @@ pub(crate) fn check_name(field: &'static str, name: Option<&str>) -> Result<(), 
     if name.is_some_and(is_bad) { Err(IssueError::Name(field)) } else { Ok(()) }
 }
 
-pub(crate) fn expiry_after(life: Duration) -> i64 {
-    now_ms().saturating_add(life.as_millis().try_into().unwrap_or(i64::MAX))
+pub(crate) fn expiry_after(lifetime: Duration) -> i64 {
+    now_ms().saturating_add(lifetime.as_millis().try_into().unwrap_or(i64::MAX))
 }
 
 /// An API key to be made.
@@ -64,7 +64,7 @@ pub struct NewKey {
     /// What it is for.
     pub name: Option<String>,
     /// How long it works.
-    pub life: Option<Duration>,
+    pub lifetime: Option<Duration>,
 }
 
 impl NewKey {
@@ -74,12 +74,12 @@ impl NewKey {
         store: &Store,
         config: &Config,
     ) -> Result<(StoredKey, String), IssueError> {
-        let Self { agent, user, name, life } = self;
+        let Self { agent, user, name, lifetime } = self;
         check_name("user", user.as_deref())?;
         check_name("name", name.as_deref())?;
-        let (token, hash) = mint(KEY_PREFIX).map_err(StoreError::from)?;
+        let (token, hash) = generate(KEY_PREFIX).map_err(StoreError::from)?;
         let id = format!("key_{}", &random_id().map_err(StoreError::from)?[..16]);
-        let (created_at, expires_at) = (now_ms(), life.map(expiry_after));
+        let (created_at, expires_at) = (now_ms(), lifetime.map(expiry_after));
         let key = StoredKey { id, name, agent, user, created_at, expires_at, revoked_at: None };
         match store.api_keys().add(&key, &hash, config.agent(&key.agent).is_none()).await? {
             true => Ok((key, token)),

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
 use url::Url;
 
-use crate::Error;
+use crate::error::Error;
 
 /// The origin that an operator wrote, with or without its scheme.
 pub(crate) fn parse_address(text: &str) -> Result<String, Error> {

@@ -14,19 +14,21 @@ use mcpool_store::{Store, StoreError};
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::address::{parse_address, reachable};
-pub(crate) use self::owners::{Owners, conversation_of, keep_conversations, life_ms};
-pub(crate) use self::roster::{Node, PATIENCE, Roster};
+pub(crate) use self::owners::{
+    OwnerCache, RENEWALS_PER_IDLE_LIMIT, conversation_of, conversation_ttl, conversation_ttl_ms,
+};
+pub(crate) use self::roster::{FAILURE_DETECTION_TIME, Node, Roster};
 
 /// How long the proof of a hop holds, which is also how far the nodes' clocks may differ.
-const HOP_LIFE: Duration = Duration::from_secs(300);
-const BADGE_PLACE: &str = "node";
+const HOP_PROOF_TTL: Duration = Duration::from_secs(300);
+const NODE_TOKEN_AAD: &str = "node";
 
 /// This gateway, as one of several.
 pub(crate) struct Cluster {
     pub roster: Arc<Roster>,
-    pub owners: Owners,
-    store: Store,
-    beating: AbortOnDropHandle<()>,
+    pub owners: OwnerCache,
+    pub store: Store,
+    heartbeats: AbortOnDropHandle<()>,
 }
 
 impl Cluster {
@@ -37,16 +39,16 @@ impl Cluster {
         roster.beat().await?;
         tracing::info!("this is the node {id}, which other nodes reach at {address}");
         Ok(Self {
-            owners: Owners::default(),
+            owners: OwnerCache::default(),
             store: store.clone(),
-            beating: AbortOnDropHandle::new(tokio::spawn(roster.clone().keep_beating())),
+            heartbeats: AbortOnDropHandle::new(tokio::spawn(roster.clone().send_heartbeats())),
             roster,
         })
     }
 
     /// Lets the others take over at once, rather than when they miss this node.
     pub async fn leave(&self) {
-        self.beating.abort();
+        self.heartbeats.abort();
         let _ = self.store.nodes().remove(self.id(), i64::MAX).await;
     }
 
@@ -56,37 +58,37 @@ impl Cluster {
 
     /// Its sealed id, which says whose a `requestState` is. It is sealed each time, as the key may
     /// have been rotated.
-    pub fn badge(&self) -> Option<String> {
-        self.store.encrypt(BADGE_PLACE, self.id()).ok()
+    pub fn node_token(&self) -> Option<String> {
+        self.store.encrypt(NODE_TOKEN_AAD, self.id()).ok()
     }
 
     /// The id in a badge of this cluster's.
-    pub fn bearer_of(&self, badge: &str) -> Option<String> {
-        self.store.decrypt(BADGE_PLACE, badge).ok()
+    pub fn node_id_in_token(&self, node_token: &str) -> Option<String> {
+        self.store.decrypt(NODE_TOKEN_AAD, node_token).ok()
     }
 
     /// Shows `node`, and no other, that a request comes from a node. The caller's own credential
     /// goes with it, so the proof opens nothing by itself.
-    pub fn prove_hop(&self, node: &Node) -> Option<HeaderValue> {
+    pub fn hop_proof(&self, node: &Node) -> Option<HeaderValue> {
         let proof = self.store.encrypt("hop", &format!("{} {}", node.id, now_ms())).ok()?;
         HeaderValue::try_from(proof).ok()
     }
 
-    pub fn check_hop(&self, proof: &HeaderValue) -> Result<(), BadHop> {
+    pub fn verify_hop_proof(&self, proof: &HeaderValue) -> Result<(), HopError> {
         let plain = proof.to_str().ok().and_then(|proof| self.store.decrypt("hop", proof).ok());
         let (node, at) =
-            plain.as_deref().and_then(|it| it.split_once(' ')).ok_or(BadHop::Forged)?;
+            plain.as_deref().and_then(|it| it.split_once(' ')).ok_or(HopError::Forged)?;
         let age = at.parse().map_or(u64::MAX, |at| now_ms().abs_diff(at));
-        match (Duration::from_millis(age) <= HOP_LIFE, node == &**self.id()) {
-            (false, _) => Err(BadHop::Stale),
-            (true, false) => Err(BadHop::Misdirected),
+        match (Duration::from_millis(age) <= HOP_PROOF_TTL, node == &**self.id()) {
+            (false, _) => Err(HopError::Stale),
+            (true, false) => Err(HopError::Misdirected),
             (true, true) => Ok(()),
         }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum BadHop {
+pub(crate) enum HopError {
     #[error("Mcpool-Hop is for nodes that share MCPOOL_SECRET_KEY; leave the header out.")]
     Forged,
     #[error("Mcpool-Hop is too old or too new; set the nodes' clocks.")]

@@ -9,23 +9,20 @@ use dashmap::DashMap;
 use mcpool::Limits;
 use mcpool_store::StoreError;
 use mcpool_store::internal::Conversation;
-use tokio::time::{Instant, sleep};
 
 use super::{Cluster, Node};
-use crate::Shared;
+
 use crate::auth::Access;
 use crate::auth::tokens::expiry_after;
-use crate::mcp::Session;
 
 /// How often in one `limits.session_idle` a node reports the conversations that it has served.
-const REPORTS: u32 = 4;
-const RETRY: Duration = Duration::from_secs(5);
+pub(crate) const RENEWALS_PER_IDLE_LIMIT: u32 = 4;
 
 /// The owners that were lately asked for, and whether again since the last report.
 #[derive(Default)]
-pub(crate) struct Owners(DashMap<Conversation, (Arc<Node>, AtomicBool)>);
+pub(crate) struct OwnerCache(DashMap<Conversation, (Arc<Node>, AtomicBool)>);
 
-impl Owners {
+impl OwnerCache {
     pub fn known(&self, conversation: &Conversation) -> Option<Arc<Node>> {
         let entry = self.0.get(conversation)?;
         entry.1.store(true, Ordering::Relaxed);
@@ -33,7 +30,7 @@ impl Owners {
     }
 
     /// Forgets those that nobody asked for, and gives the others.
-    fn take_used(&self) -> Vec<Conversation> {
+    pub fn take_used(&self) -> Vec<Conversation> {
         self.0.retain(|_, (_, was_used)| std::mem::take(was_used.get_mut()));
         self.0.iter().map(|entry| entry.key().clone()).collect()
     }
@@ -55,7 +52,7 @@ impl Cluster {
         let term = self
             .store
             .conversations()
-            .claim(conversation, own.term, expiry_after(life(limits)))
+            .claim(conversation, own.term, expiry_after(conversation_ttl(limits)))
             .await?;
         let owner = self.roster.find(|node| node.term == term).await?;
         if let Some(owner) = &owner {
@@ -71,36 +68,10 @@ pub(crate) fn conversation_of(access: &Access) -> Conversation {
 }
 
 /// How long the store keeps a conversation going: until its next report is due at the latest.
-fn life(limits: &Limits) -> Duration {
-    limits.session_idle + limits.session_idle / REPORTS
+pub(crate) fn conversation_ttl(limits: &Limits) -> Duration {
+    limits.session_idle + limits.session_idle / RENEWALS_PER_IDLE_LIMIT
 }
 
-pub(crate) fn life_ms(limits: &Limits) -> i64 {
-    life(limits).as_millis().try_into().unwrap_or(i64::MAX)
-}
-
-/// Reports the conversations in use, so that they expire only when no node serves them. Never ends.
-pub(crate) async fn keep_conversations(shared: &Shared) {
-    let limits = shared.pool.limits();
-    let period = limits.session_idle / REPORTS;
-    let (mut reported, mut wait) = (Instant::now(), period);
-    loop {
-        sleep(wait).await;
-        let (Some(cluster), began) = (shared.cluster.get(), Instant::now()) else { continue };
-        let mut used = cluster.owners.take_used();
-        shared.sessions.for_each(|session| {
-            if session.idle_since().is_none_or(|since| since >= reported) {
-                used.extend([session.conversation(), conversation_of(&session.access)]);
-            }
-        });
-        match shared.store.conversations().renew(used, expiry_after(life(limits))).await {
-            Ok(ended) => {
-                let has_ended = |it: &Session| ended.contains(&it.conversation());
-                shared.sessions.end_where(has_ended);
-                let _ = shared.store.conversations().prune().await;
-                (reported, wait) = (began, period.saturating_sub(began.elapsed()));
-            }
-            Err(_) => wait = period.min(RETRY),
-        }
-    }
+pub(crate) fn conversation_ttl_ms(limits: &Limits) -> i64 {
+    conversation_ttl(limits).as_millis().try_into().unwrap_or(i64::MAX)
 }

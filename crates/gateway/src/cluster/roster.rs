@@ -15,20 +15,21 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-const BEAT: Duration = Duration::from_secs(1);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// Enough for a node that is merely overloaded, or is reconnecting to the store.
-const MISSED_BEATS: u32 = 5;
+const MISSED_HEARTBEATS: u32 = 5;
 /// A node that has died is off the list within this time.
-pub(crate) const PATIENCE: Duration = BEAT.saturating_mul(MISSED_BEATS + 3);
+pub(crate) const FAILURE_DETECTION_TIME: Duration =
+    HEARTBEAT_INTERVAL.saturating_mul(MISSED_HEARTBEATS + 3);
 /// Nodes share a network, so this allows for one lost packet.
-const CONNECT_LIMIT: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One node, for one term.
 pub(crate) struct Node {
     pub id: String,
     pub term: i64,
     pub address: String,
-    pub link: PeerClient,
+    pub client: PeerClient,
     /// Cancelled when the term is over.
     pub gone: CancellationToken,
 }
@@ -78,14 +79,14 @@ impl Roster {
         self.read(&mut *self.read_at.lock().await).await
     }
 
-    pub(super) async fn keep_beating(self: Arc<Self>) {
-        let mut pulses = Pulses::default();
+    pub(super) async fn send_heartbeats(self: Arc<Self>) {
+        let mut detector = FailureDetector::default();
         loop {
-            sleep(BEAT).await;
+            sleep(HEARTBEAT_INTERVAL).await;
             // Whoever follows the store reports its failure.
             let listed = self.beat().await.unwrap_or_default();
             let beats = listed.iter().map(|node| (&*node.id, node.beat));
-            let silent = pulses.take(beats);
+            let silent = detector.observe(beats);
             for node in listed.iter().filter(|node| silent.contains(&node.id)) {
                 tracing::warn!("the node {} at {} has stopped answering", node.id, node.address);
                 let _ = self.store.nodes().remove(&node.id, node.beat).await;
@@ -101,9 +102,15 @@ impl Roster {
         let old = self.nodes.load_full();
         let node = |StoredNode { id, term, address, .. }: &StoredNode| {
             old.iter().find(|node| node.term == *term).cloned().unwrap_or_else(|| {
-                let (link, gone) =
-                    (PeerClient::new(address, CONNECT_LIMIT), CancellationToken::new());
-                Arc::new(Node { id: id.clone(), term: *term, address: address.clone(), link, gone })
+                let (client, gone) =
+                    (PeerClient::new(address, CONNECT_TIMEOUT), CancellationToken::new());
+                Arc::new(Node {
+                    id: id.clone(),
+                    term: *term,
+                    address: address.clone(),
+                    client,
+                    gone,
+                })
             })
         };
         self.nodes.store(Arc::new(listed.iter().map(node).collect()));
@@ -116,34 +123,34 @@ impl Roster {
 
 /// Each node's last beat, and how many readings have found it unchanged.
 #[derive(Default)]
-struct Pulses(HashMap<String, (i64, u32)>);
+struct FailureDetector(HashMap<String, (i64, u32)>);
 
-impl Pulses {
+impl FailureDetector {
     /// Takes one reading, which is empty if it failed, and gives the nodes that are silent.
-    fn take<'a>(&mut self, beats: impl Iterator<Item = (&'a str, i64)>) -> Vec<String> {
+    fn observe<'a>(&mut self, beats: impl Iterator<Item = (&'a str, i64)>) -> Vec<String> {
         let count = |(id, beat): (&str, i64)| {
             let same = self.0.get(id).filter(|(last, _)| *last == beat);
             (id.to_owned(), (beat, same.map_or(0, |(_, missed)| missed + 1)))
         };
         self.0 = beats.map(count).collect();
-        let silent = self.0.iter().filter(|(_, (_, missed))| *missed >= MISSED_BEATS);
+        let silent = self.0.iter().filter(|(_, (_, missed))| *missed >= MISSED_HEARTBEATS);
         silent.map(|(id, _)| id.clone()).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{MISSED_BEATS, Pulses};
+    use super::{FailureDetector, MISSED_HEARTBEATS};
 
     #[test]
     fn a_node_is_silent_only_after_readings_in_a_row_that_worked() {
-        let mut pulses = Pulses::default();
+        let mut detector = FailureDetector::default();
         for _outage in 0..2 {
-            pulses.take([].into_iter());
-            for beat in 0..i64::from(MISSED_BEATS) {
-                assert!(pulses.take([("alive", beat), ("dead", 7)].into_iter()).is_empty());
+            detector.observe([].into_iter());
+            for beat in 0..i64::from(MISSED_HEARTBEATS) {
+                assert!(detector.observe([("alive", beat), ("dead", 7)].into_iter()).is_empty());
             }
         }
-        assert_eq!(pulses.take([("alive", 99), ("dead", 7)].into_iter()), ["dead"]);
+        assert_eq!(detector.observe([("alive", 99), ("dead", 7)].into_iter()), ["dead"]);
     }
 }

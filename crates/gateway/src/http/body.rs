@@ -9,23 +9,23 @@ use hyper::body::SizeHint;
 use mcpool_wire::{Frame, framing};
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::event_id::StreamName;
-use crate::mcp::Reader;
+use super::event_id::StreamId;
+use crate::mcp::QueueReader;
 
 /// A stream is never silent for longer, so that no proxy takes it for dead.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(10);
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
-pub(super) enum Body {
+pub(crate) enum ResponseBody {
     Whole(Option<Frame>),
-    Events(Box<Events>),
+    EventStream(Box<EventStream>),
     Other(axum::body::Body),
 }
 
-pub(super) struct Events {
+pub(crate) struct EventStream {
     /// It goes out at once, since some clients and proxies wait for a first byte.
     opening: Option<Bytes>,
-    reader: Reader,
+    reader: QueueReader,
     /// Set where events have ids.
     stream: Option<Box<str>>,
     heartbeat: Pin<Box<Sleep>>,
@@ -33,8 +33,8 @@ pub(super) struct Events {
     _guard: Box<dyn Send>,
 }
 
-impl Events {
-    pub fn new(reader: Reader, guard: impl Send + 'static) -> Self {
+impl EventStream {
+    pub fn new(reader: QueueReader, guard: impl Send + 'static) -> Self {
         Self {
             opening: Some(COMMENT),
             reader,
@@ -45,7 +45,7 @@ impl Events {
     }
 
     /// `is_primed` starts with an id and no data, which clients before 2025-11-25 choke on.
-    pub fn resumable(self, stream: &StreamName, is_primed: bool) -> Self {
+    pub fn resumable(self, stream: &StreamId, is_primed: bool) -> Self {
         let primer = is_primed
             .then(|| format!("id: {stream}-{}\ndata: \n\n", self.reader.position()).into());
         Self { stream: Some(stream.to_string().into()), opening: primer.or(self.opening), ..self }
@@ -74,7 +74,7 @@ impl Events {
     }
 }
 
-impl hyper::body::Body for Body {
+impl hyper::body::Body for ResponseBody {
     type Data = Frame;
     type Error = axum::Error;
 
@@ -85,7 +85,7 @@ impl hyper::body::Body for Body {
         let data = |frame| Ok(hyper::body::Frame::data(frame));
         match self.get_mut() {
             Self::Whole(frame) => Poll::Ready(frame.take().map(data)),
-            Self::Events(events) => events.poll_next(context).map(|next| next.map(data)),
+            Self::EventStream(events) => events.poll_next(context).map(|next| next.map(data)),
             Self::Other(body) => {
                 Pin::new(body).poll_frame(context).map_ok(|frame| frame.map_data(Frame::from))
             }
@@ -95,7 +95,7 @@ impl hyper::body::Body for Body {
     fn is_end_stream(&self) -> bool {
         match self {
             Self::Whole(frame) => frame.is_none(),
-            Self::Events(_) => false,
+            Self::EventStream(_) => false,
             Self::Other(body) => body.is_end_stream(),
         }
     }
@@ -105,7 +105,7 @@ impl hyper::body::Body for Body {
             Self::Whole(frame) => {
                 SizeHint::with_exact(frame.as_ref().map_or(0, Buf::remaining) as u64)
             }
-            Self::Events(_) => SizeHint::default(),
+            Self::EventStream(_) => SizeHint::default(),
             Self::Other(body) => body.size_hint(),
         }
     }

@@ -4,134 +4,164 @@
 use std::sync::Arc;
 
 use futures_util::future::{Abortable, BoxFuture, join_all};
+use http::HeaderMap;
+use mcpool::internal::Client;
 use mcpool_wire::framing::{Invalid, Packet, Parsed};
-use mcpool_wire::{FrameBuilder, Kind, Method, RpcError, code};
+use mcpool_wire::{FrameBuilder, Kind, Message, Method, RpcError, code};
 
-use super::outlet::Outlet;
+use super::context::RequestContext;
+use super::handlers::respond;
+use super::modern;
+use super::outbound::OutboundQueue;
+use super::response::Response;
+use super::service::McpService;
 use super::session::Session;
-use super::{Exchange, Response, modern};
-use crate::Shared;
+use crate::auth::Access;
 
 /// The work that a request starts. A cancelled request has no response.
-pub(crate) type Work = BoxFuture<'static, Option<Response>>;
+pub(crate) type ResponseFuture = BoxFuture<'static, Option<Response>>;
 
-pub(crate) fn refusal(invalid: Invalid) -> Response {
+pub(crate) fn invalid_message(invalid: Invalid) -> Response {
     Response::error(&invalid.error.into(), invalid.id.as_deref().unwrap_or(b"null"))
 }
 
-fn done(response: Response) -> Option<Work> {
+fn done(response: Response) -> Option<ResponseFuture> {
     Some(Box::pin(std::future::ready(Some(response))))
 }
 
-impl Session {
-    /// `outlet` takes what comes before the response.
-    pub fn accept(
-        self: &Arc<Self>,
-        shared: &Arc<Shared>,
-        packet: Packet,
-        outlet: &Arc<Outlet>,
-    ) -> Option<Work> {
-        let items = match packet {
-            Packet::Single(parsed) => return self.accept_one(shared, parsed, outlet),
-            Packet::Batch(items) => items,
+/// Starts a modern HTTP request, which belongs to no session. `outlet` takes the messages that come
+/// before the response.
+pub(crate) fn accept_stateless(
+    mcp: &Arc<McpService>,
+    access: Access,
+    headers: HeaderMap,
+    request: Message,
+    client: Client,
+    queue: &Arc<OutboundQueue>,
+) -> ResponseFuture {
+    let (mcp, queue) = (mcp.clone(), queue.clone());
+    Box::pin(async move {
+        let context = RequestContext {
+            mcp: &mcp,
+            access: &access,
+            session: None,
+            initialized: None,
+            request: &request,
+            client: &client,
+            queue: &queue,
+            headers: Some(&headers),
         };
-        let accept = |parsed| match &parsed {
-            Ok(request) if modern::is_modern(request) || request.method() == Method::Initialize => {
-                done(Response::error(
-                    &RpcError::new(
-                        code::INVALID_REQUEST,
-                        "This request cannot be part of a batch; send it alone.",
-                    ),
-                    request.id(),
-                ))
-            }
-            _ => self.accept_one(shared, parsed, outlet),
-        };
-        let works: Vec<_> = items.into_iter().filter_map(accept).collect();
-        (!works.is_empty()).then(|| -> Work {
-            Box::pin(async {
-                let responses: Vec<_> = join_all(works).await.into_iter().flatten().collect();
-                let mut array = FrameBuilder::default();
-                for (at, response) in responses.iter().enumerate() {
-                    array.push(if at == 0 { b"[" } else { b"," }).append(&response.frame);
-                }
-                array.push(b"]");
-                (!responses.is_empty()).then(|| array.finish().into())
-            })
-        })
-    }
+        Some(respond(context).await)
+    })
+}
 
-    /// For a transport on which everything goes to the standing stream.
-    pub fn accept_piped(
-        self: &Arc<Self>,
-        shared: &Arc<Shared>,
-        packet: Packet,
-    ) -> Option<impl Future<Output = ()> + use<>> {
-        let (work, outlet) = (self.accept(shared, packet, &self.outlet)?, self.outlet.clone());
-        Some(async move {
-            if let Some(response) = work.await {
-                outlet.send(response.frame);
-            }
-        })
-    }
-
-    fn accept_one(
-        self: &Arc<Self>,
-        shared: &Arc<Shared>,
-        parsed: Parsed,
-        outlet: &Arc<Outlet>,
-    ) -> Option<Work> {
-        let request = match parsed {
-            Ok(request) if request.kind() == Kind::Request => request,
-            Ok(other) => {
-                self.take(&other);
-                return None;
-            }
-            Err(invalid) => {
-                // If it was meant as an answer, the server is told rather than left waiting.
-                if let (Some(id), false, Some(greeted)) =
-                    (&invalid.id, invalid.is_request, &*self.greeted.load())
-                {
-                    greeted.peer.settle(id, Err(invalid.error.clone().into()));
-                }
-                return done(refusal(invalid));
-            }
-        };
-        if request.method() == Method::Initialize && !modern::is_modern(&request) {
-            self.greet(request.body());
+/// `outlet` takes what comes before the response.
+pub(crate) fn accept(
+    mcp: &Arc<McpService>,
+    session: &Arc<Session>,
+    packet: Packet,
+    queue: &Arc<OutboundQueue>,
+) -> Option<ResponseFuture> {
+    let items = match packet {
+        Packet::Single(parsed) => return accept_one(mcp, session, parsed, queue),
+        Packet::Batch(items) => items,
+    };
+    let accept = |parsed| match &parsed {
+        Ok(request) if modern::is_modern(request) || request.method() == Method::Initialize => {
+            done(Response::error(
+                &RpcError::new(
+                    code::INVALID_REQUEST,
+                    "This request cannot be part of a batch; send it alone.",
+                ),
+                request.id(),
+            ))
         }
-        let greeted = self.greeted.load_full().filter(|_| !modern::is_modern(&request));
-        let client = match &greeted {
-            Some(greeted) => Ok(mcpool::internal::Client {
-                log_level: *greeted.peer.log_level.lock(),
-                ..greeted.peer.client.clone()
-            }),
-            None if request.method() == Method::Ping && !modern::is_modern(&request) => {
-                Ok(self.client.clone())
+        _ => accept_one(mcp, session, parsed, queue),
+    };
+    let works: Vec<_> = items.into_iter().filter_map(accept).collect();
+    (!works.is_empty()).then(|| -> ResponseFuture {
+        Box::pin(async {
+            let responses: Vec<_> = join_all(works).await.into_iter().flatten().collect();
+            let mut array = FrameBuilder::default();
+            for (at, response) in responses.iter().enumerate() {
+                array.push(if at == 0 { b"[" } else { b"," }).append(&response.frame);
             }
-            None => modern::client_of(&request, self.client.clone())
-                .and_then(|client| modern::check_version(&request).map(|()| client)),
-        };
-        let client = match client {
-            Ok(client) => client,
-            Err(error) => return done(Response::error(&error, request.id())),
-        };
-        let (tracked, cancellation) = self.track(request.id());
-        let (shared, session, outlet) = (shared.clone(), self.clone(), outlet.clone());
-        Some(Box::pin(async move {
-            let exchange = Exchange {
-                shared: &shared,
-                access: &session.access,
-                session: Some(&session),
-                greeted: greeted.as_deref(),
-                request: &request,
-                client: &client,
-                outlet: &outlet,
-                headers: None,
-            };
-            let response = Abortable::new(exchange.respond(), cancellation).await.ok();
-            drop(tracked);
-            response
-        }))
+            array.push(b"]");
+            (!responses.is_empty()).then(|| array.finish().into())
+        })
+    })
+}
+
+/// For a transport on which everything goes to the standing stream.
+pub(crate) fn accept_piped(
+    mcp: &Arc<McpService>,
+    session: &Arc<Session>,
+    packet: Packet,
+) -> Option<impl Future<Output = ()> + use<>> {
+    let (work, queue) = (accept(mcp, session, packet, &session.queue)?, session.queue.clone());
+    Some(async move {
+        if let Some(response) = work.await {
+            queue.send(response.frame);
+        }
+    })
+}
+
+fn accept_one(
+    mcp: &Arc<McpService>,
+    session: &Arc<Session>,
+    parsed: Parsed,
+    queue: &Arc<OutboundQueue>,
+) -> Option<ResponseFuture> {
+    let request = match parsed {
+        Ok(request) if request.kind() == Kind::Request => request,
+        Ok(other) => {
+            session.handle_message(&other);
+            return None;
+        }
+        Err(invalid) => {
+            // If it was meant as an answer, the server is told rather than left waiting.
+            if let (Some(id), false, Some(initialized)) =
+                (&invalid.id, invalid.is_request, &*session.initialized.load())
+            {
+                initialized.peer.resolve_question(id, Err(invalid.error.clone().into()));
+            }
+            return done(invalid_message(invalid));
+        }
+    };
+    if request.method() == Method::Initialize && !modern::is_modern(&request) {
+        session.initialize(request.body());
     }
+    let initialized = session.initialized.load_full().filter(|_| !modern::is_modern(&request));
+    let client = match &initialized {
+        Some(initialized) => Ok(Client {
+            log_level: *initialized.peer.log_level.lock(),
+            ..initialized.peer.client.clone()
+        }),
+        None if request.method() == Method::Ping && !modern::is_modern(&request) => {
+            Ok(session.client.clone())
+        }
+        None => modern::client_of(&request, session.client.clone())
+            .and_then(|client| modern::check_version(&request).map(|()| client)),
+    };
+    let client = match client {
+        Ok(client) => client,
+        Err(error) => return done(Response::error(&error, request.id())),
+    };
+    let (tracked, cancellation) = session.track(request.id());
+    let (mcp, session, queue) = (mcp.clone(), session.clone(), queue.clone());
+    Some(Box::pin(async move {
+        let context = RequestContext {
+            mcp: &mcp,
+            access: &session.access,
+            session: Some(&session),
+            initialized: initialized.as_deref(),
+            request: &request,
+            client: &client,
+            queue: &queue,
+            headers: None,
+        };
+        let response = Abortable::new(respond(context), cancellation).await.ok();
+        drop(tracked);
+        response
+    }))
 }

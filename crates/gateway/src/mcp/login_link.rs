@@ -1,28 +1,50 @@
 //! Telling a user where to connect their own account.
 
+use std::sync::Arc;
+
 use mcpool::{Agent, Failure, FailureKind};
+use parking_lot::Mutex;
 
-use crate::Shared;
+use crate::auth::LiveSettings;
 
-/// Adds a link to a failure that this user can mend by logging in. It goes to the caller alone.
-pub(super) async fn with_link(shared: &Shared, agent: &Agent, failure: Failure) -> Failure {
-    let (Some(server), Some(base)) = (failure.server(), own_url(shared)) else { return failure };
-    if agent.has_per_user_login(server) != Ok(true) {
-        return failure;
-    }
-    let Ok(ticket) = agent.link_ticket(server).await else { return failure };
-    let message = format!(
-        "The server {server:?} needs the user to connect their account, so the call did not run. \
-         Ask them to open {base}/login/{ticket} and call again when they have."
-    );
-    Failure::new(FailureKind::NeedsLogin, message)
+/// Builds links to the gateway's login pages.
+pub(crate) struct LoginLinks {
+    settings: Arc<LiveSettings>,
+    /// The URL of each of the gateway's listeners.
+    listeners: Mutex<Vec<String>>,
 }
 
-/// Where users reach the gateway, if that can be known without a request. One that is open to the
-/// network has a second listener, and needs `auth.public_url`.
-fn own_url(shared: &Shared) -> Option<String> {
-    shared.auth.settings.load().public_url.clone().or_else(|| match &shared.listening.lock()[..] {
-        [only] if !only.contains("//0.0.0.0:") && !only.contains("//[::]:") => Some(only.clone()),
-        _ => None,
-    })
+impl LoginLinks {
+    pub fn new(settings: Arc<LiveSettings>) -> Self {
+        Self { settings, listeners: Mutex::default() }
+    }
+
+    pub fn add_listener(&self, url: String) {
+        self.listeners.lock().push(url);
+    }
+
+    /// Adds a link to a failure that this user can mend by logging in. It goes to the caller alone.
+    pub(super) async fn with_link(&self, agent: &Agent, failure: Failure) -> Failure {
+        let (Some(server), Some(base)) = (failure.server(), self.own_url()) else { return failure };
+        if agent.has_per_user_login(server) != Ok(true) {
+            return failure;
+        }
+        let Ok(ticket) = agent.link_ticket(server).await else { return failure };
+        let message = format!(
+            "The server {server:?} needs the user to connect their account, so the call did not run. \
+         Ask them to open {base}/login/{ticket} and call again when they have."
+        );
+        Failure::new(FailureKind::NeedsLogin, message)
+    }
+
+    /// Where users reach the gateway, if that can be known without a request. One that is open to the
+    /// network has a second listener, and needs `auth.public_url`.
+    fn own_url(&self) -> Option<String> {
+        self.settings.load().public_url.clone().or_else(|| match &self.listeners.lock()[..] {
+            [only] if !only.contains("//0.0.0.0:") && !only.contains("//[::]:") => {
+                Some(only.clone())
+            }
+            _ => None,
+        })
+    }
 }

@@ -2,25 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
-use std::sync::Arc;
 
-use axum::extract::State;
-use axum::response::IntoResponse;
-use http::header;
 use mcpool::{ServerState, ServerStatus};
 
-use super::metrics::{BOUNDS, MAX_PAIRS, OTHER};
-use super::{Ending, Telemetry};
-use crate::Shared;
-
-const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
-
-pub(crate) async fn scrape(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, CONTENT_TYPE)], shared.telemetry.render(&shared.pool.status()))
-}
+use super::metrics::{BUCKET_BOUNDS, MAX_PAIRS, OTHER};
+use super::{CallOutcome, Telemetry};
 
 impl Telemetry {
-    pub(super) fn render(&self, servers: &[ServerStatus]) -> String {
+    pub fn render(&self, servers: &[ServerStatus]) -> String {
         let text = fmt::from_fn(|out| {
             family(out, "build_info", "gauge", "The version of mcpool.")?;
             writeln!(out, "mcpool_build_info{{version=\"{}\"}} 1", env!("CARGO_PKG_VERSION"))?;
@@ -34,25 +23,25 @@ impl Telemetry {
     }
 
     fn write_calls(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let readings = self.metrics.read();
+        let snapshots = self.metrics.read();
         family(out, "calls_total", "counter", "Tool calls, prompts and reads, by outcome.")?;
-        for (agent, server, reading) in &readings {
+        for (agent, server, snapshot) in &snapshots {
             let pair = labels(agent, server);
             // Zeros too, or Prometheus would see no increase in the first failure.
-            for (outcome, count) in Ending::NAMES.iter().zip(reading.endings) {
+            for (outcome, count) in CallOutcome::NAMES.iter().zip(snapshot.outcomes) {
                 writeln!(out, "mcpool_calls_total{{{pair},outcome=\"{outcome}\"}} {count}")?;
             }
         }
         family(out, "call_duration_seconds", "histogram", "From routing a call to its reply.")?;
-        for (agent, server, reading) in &readings {
+        for (agent, server, snapshot) in &snapshots {
             let (name, pair, mut count) =
                 ("mcpool_call_duration_seconds", labels(agent, server), 0);
-            let bounds = BOUNDS.iter().map(|bound| (*bound as f64 / 1e6).to_string());
-            for (bound, within) in bounds.chain(["+Inf".to_owned()]).zip(reading.buckets) {
+            let bounds = BUCKET_BOUNDS.iter().map(|bound| (*bound as f64 / 1e6).to_string());
+            for (bound, within) in bounds.chain(["+Inf".to_owned()]).zip(snapshot.buckets) {
                 count += within;
                 writeln!(out, "{name}_bucket{{{pair},le=\"{bound}\"}} {count}")?;
             }
-            writeln!(out, "{name}_sum{{{pair}}} {}", reading.micros as f64 / 1e6)?;
+            writeln!(out, "{name}_sum{{{pair}}} {}", snapshot.micros as f64 / 1e6)?;
             writeln!(out, "{name}_count{{{pair}}} {count}")?;
         }
         Ok(())

@@ -7,18 +7,18 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::metrics::Reading;
-use super::{Ending, Telemetry};
+use super::metrics::Snapshot;
+use super::{CallOutcome, Telemetry};
 
-const STEP: Duration = Duration::from_secs(2);
-const SPAN: Duration = Duration::from_secs(300);
+const INTERVAL: Duration = Duration::from_secs(2);
+const RETENTION: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
-pub(super) struct History(Mutex<VecDeque<(Instant, Reading)>>);
+pub(super) struct History(Mutex<VecDeque<(Instant, Snapshot)>>);
 
 /// The calls that ended between two readings.
 #[derive(Debug, Serialize)]
-pub(crate) struct Point {
+pub(crate) struct ActivityPoint {
     pub seconds_ago: f64,
     pub calls_per_second: f64,
     pub failures_per_second: f64,
@@ -28,37 +28,39 @@ pub(crate) struct Point {
 
 impl Telemetry {
     /// Never ends.
-    pub async fn keep_history(&self) {
+    pub async fn record_history(&self) {
         loop {
-            self.take_reading(Instant::now());
-            tokio::time::sleep(STEP).await;
+            self.take_snapshot(Instant::now());
+            tokio::time::sleep(INTERVAL).await;
         }
     }
 
-    fn take_reading(&self, now: Instant) {
-        let mut readings = self.history.0.lock();
-        if readings.back().is_none_or(|(at, _)| now >= *at + STEP) {
-            readings.push_back((now, self.metrics.total()));
+    fn take_snapshot(&self, now: Instant) {
+        let mut snapshots = self.history.0.lock();
+        if snapshots.back().is_none_or(|(at, _)| now >= *at + INTERVAL) {
+            snapshots.push_back((now, self.metrics.total()));
         }
-        while readings.pop_front_if(|(at, _)| now > *at + SPAN).is_some() {}
+        while snapshots.pop_front_if(|(at, _)| now > *at + RETENTION).is_some() {}
     }
 
     /// Oldest first.
-    pub fn activity(&self, now: Instant) -> Vec<Point> {
+    pub fn activity(&self, now: Instant) -> Vec<ActivityPoint> {
         // A gateway inside another server has no task that keeps its history.
-        self.take_reading(now);
-        let readings = self.history.0.lock();
-        let point = |((from, before), (to, after)): (&(Instant, Reading), &(Instant, Reading))| {
-            let (step, seconds) = (after.since(before), (*to - *from).as_secs_f64());
-            let failures = step.endings.iter().sum::<u64>() - step.endings[Ending::Ok as usize];
-            Point {
-                seconds_ago: (now - *to).as_secs_f64(),
-                calls_per_second: step.calls() as f64 / seconds,
-                failures_per_second: failures as f64 / seconds,
-                median_ms: step.quantile(0.5),
-                p95_ms: step.quantile(0.95),
-            }
-        };
-        readings.iter().zip(readings.iter().skip(1)).map(point).collect()
+        self.take_snapshot(now);
+        let snapshots = self.history.0.lock();
+        let point =
+            |((from, before), (to, after)): (&(Instant, Snapshot), &(Instant, Snapshot))| {
+                let (step, seconds) = (after.since(before), (*to - *from).as_secs_f64());
+                let failures =
+                    step.outcomes.iter().sum::<u64>() - step.outcomes[CallOutcome::Ok as usize];
+                ActivityPoint {
+                    seconds_ago: (now - *to).as_secs_f64(),
+                    calls_per_second: step.calls() as f64 / seconds,
+                    failures_per_second: failures as f64 / seconds,
+                    median_ms: step.quantile(0.5),
+                    p95_ms: step.quantile(0.95),
+                }
+            };
+        snapshots.iter().zip(snapshots.iter().skip(1)).map(point).collect()
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use foldhash::HashMap;
 
-use super::Ending;
+use super::CallOutcome;
 
 /// Pairs of agent and server with series of their own. About 30 series each keeps a scrape under
 /// 10,000, however many agents are made.
@@ -17,7 +17,7 @@ pub(super) const MAX_PAIRS: usize = 256;
 pub(super) const OTHER: &str = "(other)";
 
 /// The upper bounds of the buckets, in microseconds: from a local echo to the default timeout.
-pub(super) const BOUNDS: [u64; 17] = [
+pub(super) const BUCKET_BOUNDS: [u64; 17] = [
     250,
     500,
     1_000,
@@ -39,45 +39,45 @@ pub(super) const BOUNDS: [u64; 17] = [
 
 #[derive(Default)]
 pub(super) struct Series {
-    endings: [AtomicU64; Ending::NAMES.len()],
-    buckets: [AtomicU64; BOUNDS.len() + 1],
+    outcomes: [AtomicU64; CallOutcome::NAMES.len()],
+    buckets: [AtomicU64; BUCKET_BOUNDS.len() + 1],
     micros: AtomicU64,
 }
 
 /// What one series, or several, held at one time.
 #[derive(Clone, Default)]
-pub(super) struct Reading {
-    pub endings: [u64; Ending::NAMES.len()],
+pub(super) struct Snapshot {
+    pub outcomes: [u64; CallOutcome::NAMES.len()],
     /// Not cumulative. The last has no upper bound.
-    pub buckets: [u64; BOUNDS.len() + 1],
+    pub buckets: [u64; BUCKET_BOUNDS.len() + 1],
     pub micros: u64,
 }
 
 impl Series {
-    pub fn record(&self, ending: Ending, took: Duration) {
-        let micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX);
-        self.endings[ending as usize].fetch_add(1, Relaxed);
-        self.buckets[BOUNDS.partition_point(|bound| *bound < micros)].fetch_add(1, Relaxed);
+    pub fn record(&self, outcome: CallOutcome, duration: Duration) {
+        let micros = u64::try_from(duration.as_micros()).unwrap_or(u64::MAX);
+        self.outcomes[outcome as usize].fetch_add(1, Relaxed);
+        self.buckets[BUCKET_BOUNDS.partition_point(|bound| *bound < micros)].fetch_add(1, Relaxed);
         self.micros.fetch_add(micros, Relaxed);
     }
 
-    fn add_to(&self, mut sum: Reading) -> Reading {
-        let totals = sum.endings.iter_mut().chain(&mut sum.buckets).chain([&mut sum.micros]);
-        let own = self.endings.iter().chain(&self.buckets).chain([&self.micros]);
+    fn add_to(&self, mut sum: Snapshot) -> Snapshot {
+        let totals = sum.outcomes.iter_mut().chain(&mut sum.buckets).chain([&mut sum.micros]);
+        let own = self.outcomes.iter().chain(&self.buckets).chain([&self.micros]);
         totals.zip(own).for_each(|(total, count)| *total += count.load(Relaxed));
         sum
     }
 }
 
 #[derive(Clone, Default)]
-struct Table {
+struct SeriesMap {
     agents: HashMap<String, HashMap<String, Arc<Series>>>,
     pairs: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Metrics {
-    table: ArcSwap<Table>,
+    table: ArcSwap<SeriesMap>,
     other: Arc<Series>,
 }
 
@@ -91,7 +91,7 @@ impl Metrics {
             if table.pairs >= MAX_PAIRS {
                 return self.other.clone();
             }
-            let mut grown = Table::clone(&table);
+            let mut grown = SeriesMap::clone(&table);
             grown.agents.entry(agent.into()).or_default().insert(server.into(), Arc::default());
             grown.pairs += 1;
             self.table.compare_and_swap(&*table, Arc::new(grown));
@@ -99,36 +99,36 @@ impl Metrics {
     }
 
     /// Each agent and server, in order.
-    pub fn read(&self) -> Vec<(String, String, Reading)> {
+    pub fn read(&self) -> Vec<(String, String, Snapshot)> {
         let table = self.table.load();
         let pairs = table.agents.iter().flat_map(|(agent, servers)| {
             servers.iter().map(move |(server, series)| (&**agent, &**server, series))
         });
-        let mut readings: Vec<_> = pairs
+        let mut snapshots: Vec<_> = pairs
             .chain((table.pairs >= MAX_PAIRS).then_some((OTHER, OTHER, &self.other)))
             .map(|(agent, server, series)| {
-                (agent.to_owned(), server.to_owned(), series.add_to(Reading::default()))
+                (agent.to_owned(), server.to_owned(), series.add_to(Snapshot::default()))
             })
             .collect();
-        readings.sort_by(|a, b| (&a.0, &a.1).cmp(&(&b.0, &b.1)));
-        readings
+        snapshots.sort_by(|a, b| (&a.0, &a.1).cmp(&(&b.0, &b.1)));
+        snapshots
     }
 
-    pub fn total(&self) -> Reading {
+    pub fn total(&self) -> Snapshot {
         let table = self.table.load();
         let all = table.agents.values().flat_map(HashMap::values).chain([&self.other]);
-        all.fold(Reading::default(), |sum, series| series.add_to(sum))
+        all.fold(Snapshot::default(), |sum, series| series.add_to(sum))
     }
 }
 
-impl Reading {
+impl Snapshot {
     pub fn calls(&self) -> u64 {
         self.buckets.iter().sum()
     }
 
     pub fn since(&self, earlier: &Self) -> Self {
         Self {
-            endings: std::array::from_fn(|at| self.endings[at] - earlier.endings[at]),
+            outcomes: std::array::from_fn(|at| self.outcomes[at] - earlier.outcomes[at]),
             buckets: std::array::from_fn(|at| self.buckets[at] - earlier.buckets[at]),
             micros: self.micros.wrapping_sub(earlier.micros),
         }
@@ -138,7 +138,7 @@ impl Reading {
     pub fn quantile(&self, share: f64) -> Option<f64> {
         let (mut rank, mut lower) = (share * self.calls() as f64, 0);
         for (at, count) in self.buckets.into_iter().enumerate() {
-            let upper = BOUNDS.get(at).copied().unwrap_or(lower);
+            let upper = BUCKET_BOUNDS.get(at).copied().unwrap_or(lower);
             if count > 0 && rank <= count as f64 {
                 return Some((lower as f64 + (upper - lower) as f64 * rank / count as f64) / 1e3);
             }

@@ -13,17 +13,16 @@ use std::sync::Arc;
 use mcpool::FailureKind;
 use tokio::time::Instant;
 
-pub(crate) use self::exposition::scrape;
 use self::history::History;
 use self::metrics::{Metrics, Series};
 use self::otlp::Exporter;
 pub use self::otlp::Otlp;
+pub(crate) use self::span::CallInfo;
 use self::span::Span;
-pub(crate) use self::span::Subject;
 
 /// How a call ended. A call that mcpool failed is named by the kind of its failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum CallOutcome {
     Ok,
     /// The tool reported a failure of its own.
     ToolError,
@@ -40,7 +39,7 @@ pub(crate) enum Ending {
     TooLarge,
 }
 
-impl Ending {
+impl CallOutcome {
     /// In the order of the variants.
     const NAMES: [&str; 11] = [
         "ok",
@@ -57,7 +56,7 @@ impl Ending {
     ];
 }
 
-impl From<FailureKind> for Ending {
+impl From<FailureKind> for CallOutcome {
     fn from(kind: FailureKind) -> Self {
         match kind {
             FailureKind::Denied => Self::Denied,
@@ -86,12 +85,12 @@ impl Telemetry {
         }
     }
 
-    pub fn observe(&self, subject: &Subject<'_>) -> Observation {
+    pub fn observe(&self, call: &CallInfo<'_>) -> Observation {
         Observation {
-            series: self.metrics.series(subject.agent, subject.server),
-            span: self.exporter.as_ref().and_then(|exporter| Span::begin(exporter, subject)),
+            series: self.metrics.series(call.agent, call.server),
+            span: self.exporter.as_ref().and_then(|exporter| Span::begin(exporter, call)),
             started: Instant::now(),
-            ending: Ending::Cancelled,
+            outcome: CallOutcome::Cancelled,
         }
     }
 
@@ -108,7 +107,7 @@ pub(crate) struct Observation {
     series: Arc<Series>,
     span: Option<Box<Span>>,
     started: Instant,
-    ending: Ending,
+    outcome: CallOutcome,
 }
 
 impl Observation {
@@ -117,17 +116,17 @@ impl Observation {
         self.span.as_ref().map(|span| span.traceparent())
     }
 
-    pub fn end(mut self, ending: Ending) {
-        self.ending = ending;
+    pub fn end(mut self, outcome: CallOutcome) {
+        self.outcome = outcome;
     }
 }
 
 impl Drop for Observation {
     fn drop(&mut self) {
-        let took = self.started.elapsed();
-        self.series.record(self.ending, took);
+        let duration = self.started.elapsed();
+        self.series.record(self.outcome, duration);
         if let Some(span) = self.span.take() {
-            span.end(self.ending, took);
+            span.end(self.outcome, duration);
         }
     }
 }

@@ -12,15 +12,15 @@ use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use crate::Error;
+use crate::error::Error;
 
 /// About 4 MiB of spans.
-const MAX_WAITING: usize = 8192;
+const MAX_QUEUED: usize = 8192;
 /// Well under the 4 MiB that collectors take in one request.
-const BATCH: usize = 1024;
-const PAUSE: Duration = Duration::from_millis(500);
-const EXPORT_TIME: Duration = Duration::from_secs(5);
-const ANSWER_BYTES: usize = 64 * 1024;
+const BATCH_SIZE: usize = 1024;
+const EXPORT_INTERVAL: Duration = Duration::from_millis(500);
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_RESPONSE_BYTES: usize = 64 * 1024;
 
 /// Where a gateway sends its traces.
 #[derive(Clone)]
@@ -97,7 +97,7 @@ pub(super) fn attributes<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>
 }
 
 #[derive(Default)]
-struct Queue {
+struct SpanQueue {
     spans: Vec<String>,
     has_sender: bool,
     dropped: usize,
@@ -106,14 +106,14 @@ struct Queue {
 pub(super) struct Exporter {
     settings: Otlp,
     client: HttpClient,
-    queue: Mutex<Queue>,
+    queue: Mutex<SpanQueue>,
     /// Held while sending. It says whether the last export failed, so an outage is logged once.
     is_failing: tokio::sync::Mutex<bool>,
 }
 
 impl Exporter {
     pub fn new(settings: Otlp) -> Arc<Self> {
-        let client = HttpClient::new(EXPORT_TIME, ANSWER_BYTES);
+        let client = HttpClient::new(EXPORT_TIMEOUT, MAX_RESPONSE_BYTES);
         Arc::new(Self { settings, client, queue: Mutex::default(), is_failing: false.into() })
     }
 
@@ -127,7 +127,7 @@ impl Exporter {
 
     pub fn push(self: &Arc<Self>, span: String) {
         let mut queue = self.queue.lock();
-        match queue.spans.len() < MAX_WAITING {
+        match queue.spans.len() < MAX_QUEUED {
             true => queue.spans.push(span),
             false => queue.dropped += 1,
         }
@@ -142,7 +142,7 @@ impl Exporter {
 
     async fn send_until_idle(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(EXPORT_INTERVAL).await;
             self.flush().await;
             let mut queue = self.queue.lock();
             queue.has_sender = !queue.spans.is_empty();
@@ -155,12 +155,12 @@ impl Exporter {
     pub async fn flush(&self) {
         let mut is_failing = self.is_failing.lock().await;
         let spans = std::mem::take(&mut self.queue.lock().spans);
-        for (number, batch) in spans.chunks(BATCH).enumerate() {
+        for (number, batch) in spans.chunks(BATCH_SIZE).enumerate() {
             if let Err(reason) = self.export(batch).await {
                 if !std::mem::replace(&mut *is_failing, true) {
                     tracing::warn!("traces are being dropped: {reason}");
                 }
-                self.queue.lock().dropped += spans.len() - number * BATCH;
+                self.queue.lock().dropped += spans.len() - number * BATCH_SIZE;
                 return;
             }
             *is_failing = false;

@@ -7,7 +7,7 @@ use http::HeaderMap;
 use mcpool_wire::{Key, Message, Method, json};
 use serde_json::{Value, json};
 
-use super::Ending;
+use super::CallOutcome;
 use super::otlp::{Exporter, attributes};
 
 const KIND_SERVER: u8 = 2;
@@ -18,7 +18,7 @@ const NAME_CHARS: usize = 128;
 const STATE_BYTES: usize = 512;
 
 /// What a call is, and where it is going.
-pub(crate) struct Subject<'a> {
+pub(crate) struct CallInfo<'a> {
     pub agent: &'a str,
     pub server: &'a str,
     /// The server's own name for the tool or prompt.
@@ -27,28 +27,28 @@ pub(crate) struct Subject<'a> {
     pub headers: Option<&'a HeaderMap>,
 }
 
-impl Subject<'_> {
+impl CallInfo<'_> {
     /// The caller's context and vendor state: from `_meta`, or else from the HTTP headers.
-    fn caller(&self) -> Option<(Context, Option<String>)> {
+    fn caller(&self) -> Option<(TraceContext, Option<String>)> {
         let meta = self.request.get(Key::Meta).unwrap_or_default();
         let in_meta = |key: &str| json::get_text(meta, key).map(String::from);
         let in_headers = |key: &str| Some(self.headers?.get(key)?.to_str().ok()?.to_owned());
         let read = |field: &dyn Fn(&str) -> Option<String>| {
             let state = field("tracestate").filter(|state| state.len() <= STATE_BYTES);
-            Some((Context::parse(&field("traceparent")?)?, state))
+            Some((TraceContext::parse(&field("traceparent")?)?, state))
         };
         read(&in_meta).or_else(|| read(&in_headers))
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Context {
+pub(super) struct TraceContext {
     pub trace: u128,
     pub span: u64,
     pub is_sampled: bool,
 }
 
-impl Context {
+impl TraceContext {
     pub fn parse(traceparent: &str) -> Option<Self> {
         let mut fields = traceparent.split('-');
         let mut hex = |digits| {
@@ -79,8 +79,8 @@ pub(super) struct Span {
 
 impl Span {
     /// `None` unless the call is sampled: by its caller, or else by chance.
-    pub fn begin(exporter: &Arc<Exporter>, subject: &Subject<'_>) -> Option<Box<Self>> {
-        let (parent, state) = subject.caller().unzip();
+    pub fn begin(exporter: &Arc<Exporter>, call: &CallInfo<'_>) -> Option<Box<Self>> {
+        let (parent, state) = call.caller().unzip();
         let is_sampled = parent.map_or_else(|| exporter.samples(), |parent| parent.is_sampled);
         is_sampled.then(|| {
             Box::new(Self {
@@ -90,10 +90,10 @@ impl Span {
                 parent: parent.map(|parent| parent.span),
                 state: state.flatten(),
                 started: SystemTime::now(),
-                method: subject.request.method(),
-                agent: subject.agent.to_owned(),
-                server: subject.server.to_owned(),
-                name: subject.name.chars().take(NAME_CHARS).collect(),
+                method: call.request.method(),
+                agent: call.agent.to_owned(),
+                server: call.server.to_owned(),
+                name: call.name.chars().take(NAME_CHARS).collect(),
             })
         })
     }
@@ -102,19 +102,20 @@ impl Span {
         format!("00-{:032x}-{:016x}-01", self.trace, self.id)
     }
 
-    pub fn end(self, ending: Ending, took: Duration) {
-        self.exporter.push(self.to_json(ending, took).to_string());
+    pub fn end(self, outcome: CallOutcome, duration: Duration) {
+        self.exporter.push(self.to_json(outcome, duration).to_string());
     }
 
     /// Names follow OpenTelemetry's conventions for MCP.
-    fn to_json(&self, ending: Ending, took: Duration) -> Value {
+    fn to_json(&self, outcome: CallOutcome, duration: Duration) -> Value {
         let method = self.method.name();
         let named = match self.method {
             Method::CallTool => Some(("gen_ai.tool.name", &*self.name)),
             Method::GetPrompt => Some(("gen_ai.prompt.name", &*self.name)),
             _ => None,
         };
-        let error = (ending != Ending::Ok).then(|| ("error.type", Ending::NAMES[ending as usize]));
+        let error = (outcome != CallOutcome::Ok)
+            .then(|| ("error.type", CallOutcome::NAMES[outcome as usize]));
         let own = [
             ("mcp.method.name", method),
             ("mcpool.agent", &self.agent),
@@ -129,7 +130,7 @@ impl Span {
             "name": named.map_or(method.to_owned(), |(_, name)| format!("{method} {name}")),
             "kind": KIND_SERVER,
             "startTimeUnixNano": start.as_nanos().to_string(),
-            "endTimeUnixNano": (start + took).as_nanos().to_string(),
+            "endTimeUnixNano": (start + duration).as_nanos().to_string(),
             "attributes": attributes(own.into_iter().chain(named).chain(error)),
             "status": {"code": if error.is_some() { STATUS_ERROR } else { 0 }},
         })

@@ -1,17 +1,17 @@
 use std::time::Duration;
 
 use super::metrics::MAX_PAIRS;
-use super::span::Context;
-use super::{Ending, Otlp, Telemetry};
+use super::span::TraceContext;
+use super::{CallOutcome, Otlp, Telemetry};
 
-fn record(telemetry: &Telemetry, agent: &str, ending: Ending, millis: u64) {
-    telemetry.metrics.series(agent, "git").record(ending, Duration::from_millis(millis));
+fn record(telemetry: &Telemetry, agent: &str, outcome: CallOutcome, millis: u64) {
+    telemetry.metrics.series(agent, "git").record(outcome, Duration::from_millis(millis));
 }
 
 #[test]
 fn any_number_of_agents_makes_a_bounded_number_of_series_and_loses_no_call() {
     let telemetry = Telemetry::new(None);
-    (0..5000).for_each(|number| record(&telemetry, &format!("agent{number}"), Ending::Ok, 1));
+    (0..5000).for_each(|number| record(&telemetry, &format!("agent{number}"), CallOutcome::Ok, 1));
     let text = telemetry.render(&[]);
     assert!(text.lines().count() < 10_000);
     let other = r#"mcpool_calls_total{agent="(other)",server="(other)",outcome="ok"}"#;
@@ -22,7 +22,7 @@ fn any_number_of_agents_makes_a_bounded_number_of_series_and_loses_no_call() {
 #[test]
 fn a_name_cannot_leave_its_label() {
     let telemetry = Telemetry::new(None);
-    record(&telemetry, "a\"} 1\nforged\\", Ending::TooLarge, 1);
+    record(&telemetry, "a\"} 1\nforged\\", CallOutcome::TooLarge, 1);
     let line = r#"mcpool_calls_total{agent="a\"} 1\nforged\\",server="git",outcome="too_large"} 1"#;
     assert!(telemetry.render(&[]).lines().any(|each| each == line));
 }
@@ -31,7 +31,7 @@ fn a_name_cannot_leave_its_label() {
 fn buckets_are_cumulative_and_hold_their_upper_bound() {
     let telemetry = Telemetry::new(None);
     for millis in [1, 2, 400_000] {
-        record(&telemetry, "a", Ending::Ok, millis);
+        record(&telemetry, "a", CallOutcome::Ok, millis);
     }
     let text = telemetry.render(&[]);
     for (bound, count) in [("0.0005", 0), ("0.001", 1), ("300", 2), ("+Inf", 3)] {
@@ -45,10 +45,10 @@ fn the_history_shows_each_step_alone_and_forgets_old_ones() {
     let telemetry = Telemetry::new(None);
     let start = tokio::time::Instant::now();
     let after = |seconds| telemetry.activity(start + Duration::from_secs(seconds));
-    record(&telemetry, "a", Ending::Ok, 9000);
+    record(&telemetry, "a", CallOutcome::Ok, 9000);
     assert!(after(0).is_empty());
-    (0..9).for_each(|_| record(&telemetry, "a", Ending::Ok, 4));
-    record(&telemetry, "b", Ending::Timeout, 800);
+    (0..9).for_each(|_| record(&telemetry, "a", CallOutcome::Ok, 4));
+    record(&telemetry, "b", CallOutcome::Timeout, 800);
     let [point] = &after(2)[..] else { panic!("one step has passed") };
     assert_eq!((point.calls_per_second, point.failures_per_second), (5.0, 0.5));
     assert!((2.5..=5.0).contains(&point.median_ms.unwrap()));
@@ -63,8 +63,8 @@ fn the_history_shows_each_step_alone_and_forgets_old_ones() {
 #[test]
 fn only_a_well_formed_traceparent_is_continued() {
     let (trace, span) = ("0000000000000000000000000000001f", "00000000000000a0");
-    let parse = |text: String| Context::parse(&text);
-    let sampled = Context { trace: 0x1f, span: 0xa0, is_sampled: true };
+    let parse = |text: String| TraceContext::parse(&text);
+    let sampled = TraceContext { trace: 0x1f, span: 0xa0, is_sampled: true };
     assert_eq!(parse(format!("00-{trace}-{span}-01")), Some(sampled));
     assert_eq!(parse(format!("01-{trace}-{span}-03-more")), Some(sampled));
     assert!(!parse(format!("00-{trace}-{span}-02")).unwrap().is_sampled);
@@ -78,7 +78,7 @@ fn only_a_well_formed_traceparent_is_continued() {
         format!("00-{}-{span}-01", "0".repeat(32)),
         format!("00-{trace}-{}-01", "0".repeat(16)),
     ] {
-        assert_eq!(Context::parse(&bad), None, "{bad}");
+        assert_eq!(TraceContext::parse(&bad), None, "{bad}");
     }
 }
 

@@ -1,0 +1,187 @@
+//! The pages on which a user logs in to a server: a one-time link's, and the OAuth callback.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Extension;
+use axum::extract::{Path, RawQuery, Request, State};
+use axum::response::{Html, IntoResponse, Response};
+use http::{HeaderMap, Method, StatusCode, header};
+use mcpool::internal::Link;
+use mcpool::{LoginError, LoginOptions, LoginStep};
+
+use super::ApiState;
+use super::logins::status_of;
+use super::{BaseUrl, Operation};
+
+const CALLBACK: &str = "/oauth/callback";
+/// Ties the callback to the browser that followed the link.
+const COOKIE: &str = "mcpool_login";
+const FORM_BYTES: usize = 64 * 1024;
+const FORM_TIME: Duration = Duration::from_secs(30);
+
+pub(super) fn operations() -> Vec<Operation> {
+    const LINK: &str = "/login/{ticket}";
+    vec![
+        Operation::new("showLoginLink", Method::GET, LINK, "The page of a one-time link")
+            .public()
+            .gives_nothing(200)
+            .by(show_link),
+        Operation::new("followLoginLink", Method::POST, LINK, "That page's form")
+            .public()
+            .gives_nothing(200)
+            .gives_nothing(303)
+            .by(follow_link),
+        Operation::new(
+            "finishLogin",
+            Method::GET,
+            CALLBACK,
+            "Where a browser comes back from a login",
+        )
+        .public()
+        .gives_nothing(200)
+        .by(callback),
+    ]
+}
+
+/// Looking uses nothing up, since chat programs fetch links to preview them.
+async fn show_link(
+    State(state): State<Arc<ApiState>>,
+    Path(ticket): Path<String>,
+) -> Result<Page, Page> {
+    let Link { agent, server, user, takes_secret, .. } = state.pool.link(&ticket).await?;
+    let whom = match user {
+        Some(user) => format!("on behalf of <b>{}</b>. Go on only if that is you", escape(&user)),
+        None => "on behalf of all who use it".to_owned(),
+    };
+    let field = match takes_secret {
+        true => {
+            r#"<label>Secret <input type="password" name="secret" autocomplete="off" required></label> "#
+        }
+        false => "",
+    };
+    let body = format!(
+        r#"<p>The agent <b>{}</b> will use your account at <b>{}</b> {whom}.</p>
+<form method="post">{field}<button>Connect</button></form>"#,
+        escape(agent.name()),
+        escape(&server),
+    );
+    Ok(Page { status: StatusCode::OK, title: "Connect your account", body })
+}
+
+async fn follow_link(
+    State(state): State<Arc<ApiState>>,
+    Extension(BaseUrl(base)): Extension<BaseUrl>,
+    Path(ticket): Path<String>,
+    request: Request,
+) -> Result<Response, Page> {
+    let link = state.pool.link(&ticket).await?;
+    if link.takes_secret {
+        let form =
+            tokio::time::timeout(FORM_TIME, axum::body::to_bytes(request.into_body(), FORM_BYTES));
+        let secret = form.await.ok().and_then(Result::ok).and_then(|form| field(&form, "secret"));
+        let secret =
+            secret.ok_or_else(|| LoginError::Input("the form has no secret".to_owned()))?;
+        state.pool.consume_link(&ticket).await?;
+        link.agent.store_secret(&link.server, &secret).await?;
+        return Ok(Page::connected().into_response());
+    }
+    let options = LoginOptions::default().redirect_uri(format!("{base}{CALLBACK}"));
+    let login = link.agent.login_with(&link.server, options).await?;
+    state.pool.consume_link(&ticket).await?;
+    let LoginStep::Visit { url, .. } = login.step() else {
+        return Ok(Page::connected().into_response());
+    };
+    let state = url.split_once('?').and_then(|(_, query)| field(query.as_bytes(), "state"));
+    let secure = if base.starts_with("https:") { "; Secure" } else { "" };
+    let cookie =
+        format!("{COOKIE}={}; Path=/; HttpOnly; SameSite=Lax{secure}", state.unwrap_or_default());
+    let headers = [(header::LOCATION, url.clone()), (header::SET_COOKIE, cookie)];
+    Ok((StatusCode::SEE_OTHER, PRIVATE, headers).into_response())
+}
+
+async fn callback(
+    State(state): State<Arc<ApiState>>,
+    RawQuery(query): RawQuery,
+    headers: HeaderMap,
+) -> Result<Page, Page> {
+    let query = query.unwrap_or_default();
+    let expected = format!("{COOKIE}={}", field(query.as_bytes(), "state").unwrap_or_default());
+    let cookies = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
+    if !cookies.flat_map(|line| line.split(';')).any(|cookie| cookie.trim() == expected) {
+        let reason = "it was not started in this browser; open a new link here";
+        return Err(LoginError::Input(reason.to_owned()).into());
+    }
+    state.pool.finish_login(&format!("?{query}")).await?;
+    Ok(Page::connected())
+}
+
+fn field(form: &[u8], name: &str) -> Option<String> {
+    url::form_urlencoded::parse(form).find(|pair| pair.0 == name).map(|pair| pair.1.into_owned())
+}
+
+/// The addresses of these pages are secrets.
+const PRIVATE: [(&str, &str); 3] = [
+    ("cache-control", "no-store"),
+    ("referrer-policy", "same-origin"),
+    (
+        "content-security-policy",
+        "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+    ),
+];
+
+struct Page {
+    status: StatusCode,
+    title: &'static str,
+    /// HTML.
+    body: String,
+}
+
+impl Page {
+    fn connected() -> Self {
+        Self {
+            status: StatusCode::OK,
+            title: "Connected",
+            body: "<p>You can close this page.</p>".to_owned(),
+        }
+    }
+}
+
+impl From<LoginError> for Page {
+    fn from(error: LoginError) -> Self {
+        let reason = match &error {
+            // Anyone can ask for these pages, and the store's errors name its path.
+            LoginError::Store(_) => {
+                tracing::warn!(target: "mcpool_gateway::api::login_pages", "a login failed: {error}");
+                "the gateway's store is not available".to_owned()
+            }
+            _ => escape(&error.to_string()),
+        };
+        Self {
+            status: status_of(&error),
+            title: "Not connected",
+            body: format!("<p>The login failed: {reason}.</p>"),
+        }
+    }
+}
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        let Self { status, title, body } = self;
+        let page = format!(
+            r#"<!doctype html><html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1"><title>{title} · mcpool</title>
+<style>:root {{ color-scheme: light dark }} body {{ font: 1rem/1.5 system-ui; max-width: 34rem; margin: 4rem auto; padding: 0 1rem }}
+button, input {{ font: inherit; padding: .3rem .8rem }}</style>
+<h1>{title}</h1>{body}</html>"#
+        );
+        (status, PRIVATE, Html(page)).into_response()
+    }
+}
+
+fn escape(text: &str) -> String {
+    mcpool::internal::printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+}

@@ -1,0 +1,39 @@
+//! `/v1/pins`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use http::{Method, StatusCode};
+use serde_json::{Value, json};
+
+use super::ApiState;
+use super::{Answer, Operation, Problem};
+
+pub(super) fn operations() -> Vec<Operation> {
+    vec![
+        Operation::new("listPins", Method::GET, "/v1/pins", "List the changes to pinned tools")
+            .gives::<Value>(200)
+            .by(list),
+        Operation::new("acceptPin", Method::POST, "/v1/pins/{id}/accept", "Accept one change")
+            .gives::<Value>(200)
+            .by(accept),
+    ]
+}
+
+fn unavailable(error: impl std::fmt::Display) -> Problem {
+    Problem::new(StatusCode::SERVICE_UNAVAILABLE, error)
+}
+
+async fn list(State(state): State<Arc<ApiState>>) -> Answer<Json<Value>> {
+    Ok(Json(json!({"changes": state.pool.pin_changes().await.map_err(unavailable)?})))
+}
+
+async fn accept(State(state): State<Arc<ApiState>>, Path(id): Path<String>) -> Answer<Json<Value>> {
+    match state.pool.accept_pins(&[&id]).await.map_err(unavailable)?.pop() {
+        Some(change) => Ok(Json(json!(change))),
+        None => {
+            Err(Problem::new(StatusCode::NOT_FOUND, "No such change is pending. List them again."))
+        }
+    }
+}

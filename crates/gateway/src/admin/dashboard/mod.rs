@@ -1,0 +1,153 @@
+//! The dashboard: a static page, and the routes that only it needs.
+//!
+//! The page sends the admin token as a header. No cookie is set, so a request forged by another
+//! site carries no credential.
+
+mod sign_in;
+
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path as FilePath;
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::{HeaderMap, StatusCode, header};
+use mcpool::internal::server_log_path;
+use mcpool::{Pool, Tool};
+use mcpool_wire::json::{self, Object};
+use serde_json::{Value, json};
+
+use self::sign_in::SignInCodes;
+use crate::auth::Authenticator;
+use crate::telemetry::Telemetry;
+
+const LOG_BYTES: u64 = 64 * 1024;
+
+/// Scripts come from here alone, and no string can become markup.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+macro_rules! assets {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("assets/", $name)))),*] };
+}
+
+const ASSETS: &[(&str, &str)] = assets![
+    "api.js",
+    "app.js",
+    "approvals.js",
+    "audit.js",
+    "charts.js",
+    "dom.js",
+    "form.js",
+    "icon.svg",
+    "json.js",
+    "pins.js",
+    "servers.js",
+    "style.css",
+    "tools.js"
+];
+
+/// What the dashboard's routes read.
+pub(super) struct DashboardState {
+    pool: Pool,
+    auth: Arc<Authenticator>,
+    telemetry: Arc<Telemetry>,
+    sign_in_codes: Arc<SignInCodes>,
+}
+
+impl DashboardState {
+    pub fn new(pool: Pool, auth: Arc<Authenticator>, telemetry: Arc<Telemetry>) -> Self {
+        Self { pool, auth, telemetry, sign_in_codes: Arc::default() }
+    }
+}
+
+/// The routes that need no admin token: the page, its files and signing in. They expose no data.
+pub(super) fn public_routes(state: &Arc<DashboardState>) -> Router {
+    Router::new()
+        .route("/", get(page))
+        .route("/dashboard/{file}", get(asset))
+        .route("/dashboard/sign-in", post(sign_in::redeem).with_state(state.sign_in_codes.clone()))
+        .with_state(state.clone())
+}
+
+/// The routes that must be put behind the admin token.
+pub(super) fn admin_routes(state: &Arc<DashboardState>) -> Router {
+    Router::new()
+        .route("/dashboard/codes", post(sign_in::issue).with_state(state.sign_in_codes.clone()))
+        .route("/dashboard/activity", get(activity))
+        .route("/dashboard/agents/{id}/tools", get(tools))
+        .route("/dashboard/agents/{id}/logs/{server}", get(log))
+        .with_state(state.clone())
+}
+
+fn file(content_type: &'static str, text: &'static str) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, content_type),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-cache"),
+    ];
+    (headers, text).into_response()
+}
+
+fn problem(status: StatusCode, message: impl ToString) -> Response {
+    (status, Json(json!({"error": message.to_string()}))).into_response()
+}
+
+/// A browser sends no header when it navigates, so the refusal is the page that signs it in.
+async fn page(State(state): State<Arc<DashboardState>>, headers: HeaderMap) -> Response {
+    let page = file("text/html; charset=utf-8", include_str!("assets/index.html"));
+    match state.auth.require_admin(&headers, false).await {
+        Ok(()) => page,
+        Err(_) => {
+            (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response()
+        }
+    }
+}
+
+async fn asset(Path(name): Path<String>) -> Response {
+    match ASSETS.iter().find(|(known, _)| *known == name) {
+        Some((name, text)) if name.ends_with(".js") => file("text/javascript; charset=utf-8", text),
+        Some((name, text)) if name.ends_with(".css") => file("text/css; charset=utf-8", text),
+        Some((_, text)) => file("image/svg+xml", text),
+        None => problem(StatusCode::NOT_FOUND, "There is no such file."),
+    }
+}
+
+async fn activity(State(state): State<Arc<DashboardState>>) -> Json<Value> {
+    Json(json!({"points": state.telemetry.activity(tokio::time::Instant::now())}))
+}
+
+/// Every tool with its server, also where clients are offered only a search.
+async fn tools(State(state): State<Arc<DashboardState>>, Path(agent): Path<String>) -> Response {
+    let tools = match state.pool.agent(&agent) {
+        Ok(agent) => agent.list_tools().await,
+        Err(error) => return problem(StatusCode::NOT_FOUND, error),
+    };
+    let row = |tool: &Tool| Object::new().text("server", tool.server()).raw("tool", tool.json());
+    let rows = json::array(tools.iter().map(|tool| row(tool).finish()));
+    let body = Object::new().raw("tools", rows).finish();
+    ([(header::CONTENT_TYPE, "application/json")], body).into_response()
+}
+
+/// The end of a server's stderr. Secrets were taken out when it was written.
+async fn log(
+    State(state): State<Arc<DashboardState>>,
+    Path((agent, server)): Path<(String, String)>,
+) -> Json<Value> {
+    let path = state.pool.log_dir().map(|dir| server_log_path(dir, &format!("{agent}/{server}")));
+    let text = tokio::task::spawn_blocking(move || tail(&path?).ok()).await;
+    Json(json!({"text": text.ok().flatten().unwrap_or_default()}))
+}
+
+fn tail(path: &FilePath) -> std::io::Result<String> {
+    let (mut file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
+    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_BYTES)))?;
+    file.take(LOG_BYTES).read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(text.split_once('\n').filter(|_| start > 0).map_or(&*text, |(_, whole)| whole).to_owned())
+}

@@ -1,0 +1,24 @@
+//! Caps on how many calls or sessions exist at once.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// How many of something are in use.
+#[derive(Default)]
+pub(crate) struct PermitCounter(AtomicUsize);
+
+/// One of a [`PermitCounter`], given back on drop.
+pub(crate) struct Permit(Arc<PermitCounter>);
+
+impl PermitCounter {
+    pub fn try_acquire(self: &Arc<Self>, limit: usize) -> Option<Permit> {
+        let (before, permit) = (self.0.fetch_add(1, Ordering::Relaxed), Permit(self.clone()));
+        (before < limit).then_some(permit)
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.0.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,148 @@
+//! Serves one connection, over HTTP/1 or HTTP/2, until it closes or a timeout ends it.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use mcpool::internal::CoalescingWriter;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+
+use super::LOG_TARGET;
+use super::limiter::ConnectionPermit;
+use super::stall::{StallTimeout, TrackedBody, flow_control_stalled};
+use crate::http::response::Rejection;
+use crate::http::service::HttpService;
+
+/// How long a connection may sit idle. Clients' pools give up sooner.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A platform may carry many conversations' standing streams on one connection.
+const MAX_STREAMS: u32 = 4096;
+/// A JWT with hundreds of groups fits.
+const HEADER_BYTES: u32 = 64 * 1024;
+
+/// A connection's byte stream: a TCP socket, TLS over one, or an in-memory pipe in tests.
+pub(crate) trait Io: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Io for S {}
+
+pub(super) async fn serve_tls(
+    service: Arc<HttpService>,
+    acceptor: TlsAcceptor,
+    socket: impl Io,
+    permit: ConnectionPermit,
+) {
+    let draining = service.mcp.draining.child_token();
+    let handshake = tokio::select! {
+        handshake = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)) => handshake,
+        () = draining.cancelled() => return,
+        () = permit.evicted() => return,
+    };
+    match handshake {
+        Ok(Ok(stream)) if chose_http2(&stream) => serve_http2(service, stream, permit).await,
+        Ok(Ok(stream)) => serve_http1(service, stream, permit).await,
+        Ok(Err(error)) => tracing::debug!(target: LOG_TARGET, "a TLS handshake failed: {error}"),
+        Err(_) => {}
+    }
+}
+
+pub(super) async fn serve_http1(
+    service: Arc<HttpService>,
+    stream: impl Io,
+    permit: ConnectionPermit,
+) {
+    // A token of its own keeps each poll off a lock that all connections share.
+    let draining = service.mcp.draining.child_token();
+    let service = &*service;
+    let handler = service_fn(|request: Request<Incoming>| {
+        let (guard, request) = (permit.begin(), request.map(|body| permit.receive(body)));
+        async move { Ok::<_, Infallible>(service.handle(request).await.map(|it| guard.on(it))) }
+    });
+    let stream = StallTimeout::new(
+        CoalescingWriter(stream),
+        permit.activity.clone(),
+        service.mcp.limits.stall,
+    );
+    let mut builder = http1::Builder::new();
+    // hyper would set a timer for each request.
+    builder.header_read_timeout(None).writev(true);
+    builder.max_buf_size(HEADER_BYTES as usize);
+    let mut connection =
+        pin!(builder.serve_connection(TokioIo::new(stream.with_header_timeout()), handler));
+    tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        () = draining.cancelled() => connection.as_mut().graceful_shutdown(),
+        () = permit.evicted() => return,
+        () = permit.activity.idle_for(IDLE_TIMEOUT) => return,
+    }
+    let _ = connection.await;
+}
+
+async fn serve_http2(service: Arc<HttpService>, stream: impl Io, permit: ConnectionPermit) {
+    let (draining, stall) = (service.mcp.draining.child_token(), service.mcp.limits.stall);
+    let handler = service_fn(|request| {
+        let (guard, service, activity) = (permit.begin(), service.clone(), permit.activity.clone());
+        async move {
+            let response = service.handle(request).await;
+            Ok::<_, Infallible>(response.map(|it| TrackedBody::new(guard.on(it), activity)))
+        }
+    });
+    let stream = StallTimeout::new(stream, permit.activity.clone(), stall);
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).keep_alive_interval(IDLE_TIMEOUT);
+    builder.max_concurrent_streams(MAX_STREAMS).max_header_list_size(HEADER_BYTES);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), handler));
+    // Pings find a dead peer, but not one that never finishes its greeting.
+    let unused = async {
+        sleep(IDLE_TIMEOUT).await;
+        permit.activity.begun.load(Ordering::Relaxed) == 0
+    };
+    tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        () = draining.cancelled() => connection.as_mut().graceful_shutdown(),
+        true = unused => return,
+        () = permit.evicted() => return,
+        () = flow_control_stalled(&permit.activity, stall) => return,
+    }
+    let _ = connection.await;
+}
+
+/// Answers a connection with 503, because the connection limit is reached.
+pub(super) async fn reject(socket: impl Io, tls: Option<TlsAcceptor>) {
+    let rejecting = async {
+        let Some(acceptor) = tls else { return respond_unavailable(socket, false).await };
+        if let Ok(stream) = acceptor.accept(socket).await {
+            let is_http2 = chose_http2(&stream);
+            respond_unavailable(stream, is_http2).await;
+        }
+    };
+    let _ = timeout(HANDSHAKE_TIMEOUT, rejecting).await;
+}
+
+async fn respond_unavailable(stream: impl Io, is_http2: bool) {
+    let handler = service_fn(async |_| {
+        let why = "There are too many connections. Try again later, or raise limits.connections.";
+        Ok::<_, Infallible>(Rejection::new(StatusCode::SERVICE_UNAVAILABLE, why).into_response())
+    });
+    let stream = TokioIo::new(stream);
+    let _ = match is_http2 {
+        true => http2::Builder::new(TokioExecutor::new()).serve_connection(stream, handler).await,
+        false => http1::Builder::new().keep_alive(false).serve_connection(stream, handler).await,
+    };
+}
+
+fn chose_http2<S>(stream: &TlsStream<S>) -> bool {
+    stream.get_ref().1.alpn_protocol() == Some(b"h2")
+}

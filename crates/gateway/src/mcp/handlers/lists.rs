@@ -1,0 +1,88 @@
+//! What mcpool answers from the catalog: greetings and lists.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpool::internal::{Catalog, IMPLEMENTATION, ListKind};
+use mcpool_wire::json::{self, Object};
+use mcpool_wire::{Era, FrameBuilder, Key, RpcError};
+
+use crate::mcp::context::RequestContext;
+use crate::mcp::modern;
+use crate::mcp::response::Outcome;
+use crate::mcp::session::InitializedSession;
+
+/// Some clients give a server only ten seconds to greet them. Past this wait, the instructions of
+/// servers that are still starting are left out.
+const HANDSHAKE_WAIT: Duration = Duration::from_secs(5);
+
+pub(super) async fn initialize(
+    context: RequestContext<'_>,
+    initialized: &InitializedSession,
+) -> Outcome {
+    let catalog = catalog_for_handshake(context).await?;
+    initialized.watch.start_from(&catalog);
+    let members = Object::new()
+        .text("protocolVersion", initialized.peer.version.name())
+        .raw("serverInfo", IMPLEMENTATION);
+    Ok(context.result(describe(members, &catalog, Era::Legacy)))
+}
+
+pub(super) async fn discover(context: RequestContext<'_>) -> Outcome {
+    let catalog = catalog_for_handshake(context).await?;
+    let members = describe(
+        Object::new().raw("supportedVersions", modern::supported_versions()),
+        &catalog,
+        Era::Modern,
+    );
+    let meta = Object::new().raw(Key::ServerInfo.name(), IMPLEMENTATION).finish();
+    Ok(context.result(members.integer("ttlMs", 0).text("cacheScope", "private").raw("_meta", meta)))
+}
+
+pub(super) async fn catalog_for_handshake(
+    context: RequestContext<'_>,
+) -> Result<Arc<Catalog>, mcpool::Error> {
+    let agent = &context.access.agent;
+    tokio::time::timeout(HANDSHAKE_WAIT, agent.catalog(None))
+        .await
+        .unwrap_or_else(|_| agent.catalog_now())
+}
+
+/// The whole list, in one page whose text the catalog has ready.
+pub(super) async fn list(context: RequestContext<'_>, kind: ListKind) -> Outcome {
+    if json::get(context.request.body(), "cursor").is_some_and(|cursor| cursor != b"\"\"") {
+        return Err(RpcError::invalid_params(
+            "This cursor is not one of mcpool's; list again without it.",
+        )
+        .into());
+    }
+    let catalog = context.access.agent.catalog(Some(kind)).await?;
+    let array = match kind {
+        ListKind::Tools => catalog.presented_tools(context.client.era),
+        _ => catalog.array(kind, context.client.era),
+    };
+    let mut out = FrameBuilder::for_copy_of(array.len(), 160);
+    out.push(br#"{"jsonrpc":"2.0","id":"#).push(context.request.id()).push(br#","result":{""#);
+    out.push(kind.field().as_bytes()).push(b"\":").share(array, 0..array.len());
+    if context.client.era == Era::Modern {
+        let (ttl, is_public) = catalog.freshness(kind);
+        // Behind a credential, one URL shows different callers different things.
+        let scope =
+            if is_public && context.access.principal.is_anonymous() { "public" } else { "private" };
+        out.push(
+            format!(
+                r#","resultType":"complete","ttlMs":{},"cacheScope":"{scope}""#,
+                ttl.as_millis()
+            )
+            .as_bytes(),
+        );
+    }
+    out.push(b"}}");
+    Ok(out.finish().into())
+}
+
+fn describe(members: Object, catalog: &Catalog, era: Era) -> Object {
+    members
+        .raw("capabilities", catalog.capabilities(era))
+        .maybe("instructions", catalog.instructions().as_deref().map(json::quote))
+}

@@ -1,0 +1,174 @@
+//! Relays a modern client's call, which may pause for questions and continue in a later request.
+//!
+//! A modern server asks by returning a result, so only its `requestState` needs protecting. A
+//! legacy server asks in the middle of a live call, which is paused until the client answers.
+
+use std::sync::Arc;
+
+use mcpool::internal::{Reply, Route};
+use mcpool::{Failure, FailureKind};
+use mcpool_policy::internal::CallDigest;
+use mcpool_wire::json::{self, Object};
+use mcpool_wire::{Key, Message, Method, RpcError, code};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::tasks::final_response;
+use super::translate::translate;
+use crate::cluster::Cluster;
+use crate::mcp::context::RequestContext;
+use crate::mcp::questions::{
+    Attachment, PausedCall, QuestionBridge, RequestState, RunningCall, input_requests,
+};
+use crate::mcp::response::{Outcome, Response};
+
+pub(super) async fn relay_modern(context: RequestContext<'_>, route: &Route) -> Outcome {
+    let mut rewritten = None;
+    if context.request.get(Key::RequestState).is_some() {
+        match context
+            .mcp
+            .request_states
+            .redeem(&context.required(Key::RequestState)?, &call_digest(context, route))?
+        {
+            RequestState::Paused(PausedCall { bridge, running, .. }) => {
+                bridge.attach(Some(attachment(context)));
+                bridge.answer(context.request.get(Key::InputResponses).unwrap_or(b"{}"));
+                return run_until_question(context, route, bridge, running).await;
+            }
+            RequestState::Relayed(state) => {
+                let request = context.request.edit().set(Key::RequestState, &state).finish();
+                rewritten = Some(Message::from_frame(request).map_err(RpcError::from)?);
+            }
+        }
+    }
+    let request = rewritten.as_ref().unwrap_or(context.request);
+    // A client that takes no questions is never asked one, so its call is never parked.
+    if context.client.capabilities.as_ref() == b"{}" {
+        return finish_call(context, route, &route.send(request, &context).await?);
+    }
+    let bridge = QuestionBridge::new(context.client.clone(), attachment(context));
+    let (own_route, request, caller) = (route.clone(), request.clone(), bridge.clone());
+    run_until_question(
+        context,
+        route,
+        bridge,
+        RunningCall::Inline(Box::pin(async move { own_route.send(&request, &*caller).await })),
+    )
+    .await
+}
+
+async fn run_until_question(
+    context: RequestContext<'_>,
+    route: &Route,
+    bridge: Arc<QuestionBridge>,
+    mut running: RunningCall,
+) -> Outcome {
+    let questions = tokio::select! {
+        biased;
+        result = running.end() => return finish_call(context, route, &result?),
+        questions = bridge.questions() => questions,
+    };
+    let limit = context.mcp.limits.parked_calls;
+    let permit = context.access.principal.paused.try_acquire(limit).ok_or_else(|| {
+            let message = format!("The call asked a question and was cancelled, as {limit} calls already await this caller's answers (limits.parked_calls).");
+            Failure::new(FailureKind::RateLimited, message)
+        })?;
+    bridge.attach(None);
+    let running = match running {
+        RunningCall::Inline(call) => {
+            let access = context.access.clone();
+            let call = async move { access.until_revoked(call).await? };
+            RunningCall::Spawned(AbortOnDropHandle::new(tokio::spawn(call)))
+        }
+        spawned => spawned,
+    };
+    let paused = RequestState::Paused(PausedCall { bridge, running, _permit: permit });
+    let state = issue(context, paused, route)?;
+    Ok(input_required(context, &questions, Some(&state)))
+}
+
+fn finish_call(context: RequestContext<'_>, route: &Route, reply: &Reply) -> Outcome {
+    if reply.message.error_code() == Some(code::URL_ELICITATION_REQUIRED) {
+        return require_url_visits(context, reply);
+    }
+    let state = reply
+        .message
+        .get(Key::RequestState)
+        .filter(|_| reply.message.has_result_type("input_required"));
+    let Some(state) = state else { return Ok(final_response(context, route, reply)) };
+    let ciphertext = issue(context, RequestState::Relayed(state.to_vec()), route)?;
+    Ok(translate(context, reply, &[(Key::RequestState, &json::quote(&ciphertext))]))
+}
+
+/// A legacy server ended the call because the user must visit a URL. The retry is a new call.
+fn require_url_visits(context: RequestContext<'_>, reply: &Reply) -> Outcome {
+    let required = reply
+        .message
+        .get(Key::Data)
+        .and_then(|data| json::get(data, "elicitations"))
+        .unwrap_or_default();
+    let was_declined = json::members(context.request.get(Key::InputResponses).unwrap_or_default())
+        .any(|(_, response)| json::get_text(response, "action").as_deref() != Some("accept"));
+    if was_declined || json::elements(required).next().is_none() {
+        return Ok(translate(context, reply, &[]));
+    }
+    if !context.client.declares(&["elicitation", "url"]) {
+        let missing = RpcError::new(
+            code::MISSING_CAPABILITY,
+            "The server needs the user to visit a URL, which this client did not declare.",
+        );
+        return Err(missing
+            .with_data(Object::new().raw("requiredCapabilities", r#"{"elicitation":{"url":{}}}"#))
+            .into());
+    }
+    let visits = json::elements(required)
+        .zip(1..)
+        .map(|(params, number)| (format!("url{number}"), Method::Elicit, params));
+    Ok(input_required(context, &input_requests(visits), None))
+}
+
+fn input_required(context: RequestContext<'_>, requests: &[u8], state: Option<&str>) -> Response {
+    let result = Object::new().text("resultType", "input_required").raw("inputRequests", requests);
+    mcpool_wire::result(
+        context.request.id(),
+        &result.maybe("requestState", state.map(json::quote)).finish(),
+    )
+    .into()
+}
+
+pub(super) fn has_request_state_for(context: RequestContext<'_>, route: &Route) -> bool {
+    context.request.text(Key::RequestState).is_some_and(|state| {
+        context.mcp.request_states.is_for(&state, &call_digest(context, route))
+    })
+}
+
+fn issue(
+    context: RequestContext<'_>,
+    content: RequestState,
+    route: &Route,
+) -> Result<String, RpcError> {
+    let node_token = context.mcp.cluster.get().and_then(Cluster::node_token);
+    context.mcp.request_states.issue(
+        content,
+        &call_digest(context, route),
+        route.question_life(),
+        node_token.as_deref(),
+    )
+}
+
+fn attachment(context: RequestContext<'_>) -> Attachment {
+    Attachment { queue: context.queue.clone(), token: context.request.share(Key::ProgressToken) }
+}
+
+fn call_digest(context: RequestContext<'_>, route: &Route) -> CallDigest {
+    let (agent, session) =
+        (&context.access.agent, context.access.agent.session().unwrap_or_default());
+    let names = [
+        &*context.access.principal.id,
+        agent.name(),
+        session,
+        context.request.method().name(),
+        route.server(),
+        route.name(),
+    ];
+    CallDigest::new(&names, context.request.get(Key::Arguments).unwrap_or(b"{}"))
+}

@@ -1,0 +1,222 @@
+//! The messages on their way to one stream of a client. Nothing that fills it ever waits.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use bytes::Buf;
+use mcpool::internal::Client;
+use mcpool_wire::{Era, Frame, Key, LogLevel, Message, Method};
+use parking_lot::Mutex;
+
+/// A client that falls this far behind loses notifications, but no reply or question.
+const BACKLOG_MESSAGES: usize = 4096;
+const BACKLOG_BYTES: usize = 4 << 20;
+/// What is kept of messages already written, for a client whose connection lost them.
+const REPLAY_MESSAGES: usize = 128;
+const REPLAY_BYTES: usize = 256 * 1024;
+
+#[derive(Default)]
+struct QueueState {
+    unread: VecDeque<Frame>,
+    unread_bytes: usize,
+    replay: VecDeque<Frame>,
+    replay_bytes: usize,
+    /// The number of the last message read. Messages count from 1.
+    position: u64,
+    is_resumable: bool,
+    is_closed: bool,
+    /// Counts readers; only the newest is served.
+    epoch: u64,
+    has_reader: bool,
+    reader: Option<Waker>,
+    producer: Option<Waker>,
+}
+
+impl QueueState {
+    fn is_full(&self) -> bool {
+        self.unread.len() >= BACKLOG_MESSAGES || self.unread_bytes >= BACKLOG_BYTES
+    }
+
+    fn push(&mut self, frame: Frame) {
+        if !self.is_closed {
+            self.unread_bytes += frame.remaining();
+            self.unread.push_back(frame);
+            wake(&mut self.reader);
+        }
+    }
+
+    fn pop(&mut self) -> Option<Frame> {
+        let frame = self.unread.pop_front()?;
+        self.unread_bytes -= frame.remaining();
+        self.position += 1;
+        if self.is_resumable {
+            self.replay_bytes += frame.remaining();
+            self.replay.push_back(frame.clone());
+            while self.replay.len() > REPLAY_MESSAGES || self.replay_bytes > REPLAY_BYTES {
+                self.replay_bytes -= self.replay.pop_front().map_or(0, |old| old.remaining());
+            }
+        }
+        wake(&mut self.producer);
+        Some(frame)
+    }
+}
+
+fn wake(waker: &mut Option<Waker>) {
+    if let Some(waker) = waker.take() {
+        waker.wake();
+    }
+}
+
+pub(crate) struct OutboundQueue(Mutex<QueueState>);
+
+impl OutboundQueue {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self(Mutex::default()))
+    }
+
+    pub fn make_resumable(&self) {
+        self.0.lock().is_resumable = true;
+    }
+
+    /// Queues a reply or a question. The limits on calls bound their number.
+    pub fn send(&self, frame: Frame) {
+        self.0.lock().push(frame);
+    }
+
+    /// Queues a notification, unless the client is too far behind.
+    pub fn offer(&self, frame: Frame) {
+        let mut state = self.0.lock();
+        if !state.is_full() {
+            state.push(frame);
+        }
+    }
+
+    /// The stream ends after what is queued.
+    pub fn close(&self) {
+        let mut state = self.0.lock();
+        state.is_closed = true;
+        wake(&mut state.reader);
+        wake(&mut state.producer);
+    }
+
+    pub fn has_reader(&self) -> bool {
+        self.0.lock().has_reader
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.0.lock().is_full()
+    }
+
+    /// Whether anything is queued. If not, the task is woken when something is.
+    pub fn poll_filled(&self, context: &Context<'_>) -> bool {
+        let mut state = self.0.lock();
+        if state.unread.is_empty()
+            && !state.reader.as_ref().is_some_and(|known| known.will_wake(context.waker()))
+        {
+            state.reader = Some(context.waker().clone());
+        }
+        !state.unread.is_empty()
+    }
+
+    /// Waits until the client is not too far behind.
+    pub async fn wait_for_space(&self) {
+        self.until(|state| !state.is_full()).await;
+    }
+
+    /// Waits until everything has been read.
+    pub async fn drained(&self) {
+        self.until(|state| state.unread.is_empty()).await;
+    }
+
+    async fn until(&self, holds: impl Fn(&QueueState) -> bool) {
+        poll_fn(|context| {
+            let mut state = self.0.lock();
+            if holds(&state) {
+                return Poll::Ready(());
+            }
+            state.producer = Some(context.waker().clone());
+            Poll::Pending
+        })
+        .await;
+    }
+
+    /// Replaces any earlier reader. With `last_seen`, it starts again after that message.
+    pub fn read_from(self: &Arc<Self>, last_seen: Option<u64>) -> QueueReader {
+        let mut state = self.0.lock();
+        while last_seen.is_some_and(|seen| seen < state.position)
+            && let Some(frame) = state.replay.pop_back()
+        {
+            state.position -= 1;
+            state.replay_bytes -= frame.remaining();
+            state.unread_bytes += frame.remaining();
+            state.unread.push_front(frame);
+        }
+        state.epoch += 1;
+        state.has_reader = true;
+        wake(&mut state.reader);
+        QueueReader { queue: self.clone(), epoch: state.epoch }
+    }
+}
+
+pub(crate) struct QueueReader {
+    queue: Arc<OutboundQueue>,
+    epoch: u64,
+}
+
+impl QueueReader {
+    /// The next message and its number, or `None` at the end or once another reader has come.
+    pub fn poll_next(&mut self, context: &Context<'_>) -> Poll<Option<(u64, Frame)>> {
+        let mut state = self.queue.0.lock();
+        if state.epoch != self.epoch {
+            return Poll::Ready(None);
+        }
+        match state.pop() {
+            Some(frame) => Poll::Ready(Some((state.position, frame))),
+            None if state.is_closed => Poll::Ready(None),
+            None => {
+                state.reader = Some(context.waker().clone());
+                Poll::Pending
+            }
+        }
+    }
+
+    pub fn try_next(&mut self) -> Option<Frame> {
+        let mut state = self.queue.0.lock();
+        if state.epoch == self.epoch { state.pop() } else { None }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.queue.0.lock().position
+    }
+}
+
+impl Drop for QueueReader {
+    fn drop(&mut self) {
+        let mut state = self.queue.0.lock();
+        state.has_reader &= state.epoch != self.epoch;
+    }
+}
+
+/// Passes a notification on, if the client asked for its kind. `token` is its own progress token.
+pub(super) fn forward_notification(
+    notification: &Message,
+    client: &Client,
+    token: Option<&[u8]>,
+    queue: &OutboundQueue,
+) {
+    let mut edit = notification.edit();
+    let is_wanted = match (notification.method(), client.log_level) {
+        (Method::Progress, _) => token.map(|token| edit.set(Key::ReportedToken, token)).is_some(),
+        (Method::Log, Some(wanted)) => LogLevel::of(notification) >= Some(wanted),
+        // Only the legacy era lets a server log unasked.
+        (Method::Log | Method::ElicitationComplete | Method::TaskStatus, _) => {
+            client.era == Era::Legacy
+        }
+        _ => true,
+    };
+    if is_wanted {
+        queue.offer(edit.finish());
+    }
+}

@@ -1,0 +1,144 @@
+//! A modern client's call, which may stop for questions and go on in a later request.
+//!
+//! A modern server's questions are results, and only their state needs guarding. A legacy server
+//! asks in the middle of a live call, which is parked until the client comes back with answers.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use mcpool::internal::{Answer, Caller, Client, Question, Reply};
+use mcpool::{Failure, FailureKind};
+
+use mcpool_wire::json::{self, Object};
+use mcpool_wire::{Message, Method, RpcError, code};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::auth::Permit;
+use crate::mcp::outbound::{OutboundQueue, forward_notification};
+
+type CallResult = Result<Reply, Failure>;
+
+/// The stream of the request that is waiting for a modern call now.
+pub(crate) struct Attachment {
+    pub queue: Arc<OutboundQueue>,
+    pub token: Option<Bytes>,
+}
+
+#[derive(Default)]
+struct OpenQuestions {
+    last_key: u64,
+    questions: Vec<(String, Question, oneshot::Sender<Answer>)>,
+}
+
+/// The caller of a live call, whichever request is waiting for it.
+pub(crate) struct QuestionBridge {
+    client: Client,
+    attachment: Mutex<Option<Attachment>>,
+    open: Mutex<OpenQuestions>,
+    asked: Notify,
+}
+
+impl QuestionBridge {
+    pub fn new(client: Client, attachment: Attachment) -> Arc<Self> {
+        let attachment = Mutex::new(Some(attachment));
+        Arc::new(Self { client, attachment, open: Mutex::default(), asked: Notify::new() })
+    }
+
+    /// Sets where the call's notifications go. With `None`, they are dropped.
+    pub fn attach(&self, attachment: Option<Attachment>) {
+        *self.attachment.lock() = attachment;
+    }
+
+    /// The questions that still need answers, as `inputRequests`, once there are any.
+    pub async fn questions(&self) -> Vec<u8> {
+        loop {
+            {
+                let questions = &mut self.open.lock().questions;
+                questions.retain(|(.., waiting)| !waiting.is_closed());
+                if !questions.is_empty() {
+                    return input_requests(questions.iter().map(|(key, question, _)| {
+                        (key.clone(), question.method, &question.params[..])
+                    }));
+                }
+            }
+            self.asked.notified().await;
+        }
+    }
+
+    pub fn answer(&self, responses: &[u8]) {
+        let questions = &mut self.open.lock().questions;
+        for (key, question, waiting) in std::mem::take(questions) {
+            match json::get(responses, &key).filter(|response| json::is_object(response)) {
+                Some(response) => drop(waiting.send(Ok(Bytes::copy_from_slice(response)))),
+                None => questions.push((key, question, waiting)),
+            }
+        }
+    }
+}
+
+impl Caller for QuestionBridge {
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    fn notify(&self, notification: &Message) {
+        if let Some(Attachment { queue, token }) = &*self.attachment.lock() {
+            forward_notification(notification, &self.client, token.as_deref(), queue);
+        }
+    }
+
+    fn ask(&self, question: Question) -> BoxFuture<'_, Answer> {
+        let (waiting, answer) = oneshot::channel();
+        let mut open = self.open.lock();
+        open.last_key += 1;
+        let key = format!("q{}", open.last_key);
+        open.questions.push((key, question, waiting));
+        self.asked.notify_one();
+        Box::pin(async {
+            answer
+                .await
+                .unwrap_or_else(|_| Err(RpcError::new(code::REFUSED, "The client did not answer.")))
+        })
+    }
+}
+
+pub(crate) fn input_requests<'a>(
+    questions: impl Iterator<Item = (String, Method, &'a [u8])>,
+) -> Vec<u8> {
+    let add = |object: Object, (key, method, params): (String, Method, &[u8])| {
+        let request = Object::new()
+            .text("method", method.name())
+            .raw("params", json::with(params, "elicitationId", None));
+        object.raw(&key, request.finish())
+    };
+    questions.fold(Object::new(), add).finish()
+}
+
+/// Dropping it cancels the call.
+pub(crate) enum RunningCall {
+    /// Driven by the request that made it.
+    Inline(BoxFuture<'static, CallResult>),
+    /// Driven by a task, since it has been parked.
+    Spawned(AbortOnDropHandle<CallResult>),
+}
+
+impl RunningCall {
+    pub async fn end(&mut self) -> CallResult {
+        match self {
+            Self::Inline(call) => call.await,
+            Self::Spawned(task) => task.await.unwrap_or_else(|_| {
+                Err(Failure::new(FailureKind::OutcomeUnknown, "The call was cut short."))
+            }),
+        }
+    }
+}
+
+/// A live call that waits for its client to come back.
+pub(crate) struct PausedCall {
+    pub bridge: Arc<QuestionBridge>,
+    pub running: RunningCall,
+    pub _permit: Permit,
+}

@@ -1,0 +1,100 @@
+//! Telling a client that mcpool itself failed its request.
+
+use bytes::Bytes;
+use mcpool::Failure;
+use mcpool_wire::json::{self, Object};
+use mcpool_wire::{Era, Frame, Key, Message, Method, RpcError, code};
+
+/// The reply to one request.
+pub(crate) struct Response {
+    pub frame: Frame,
+    /// Set for an error, since HTTP tells some apart by status.
+    pub error_code: Option<i64>,
+    pub is_tool_error: bool,
+}
+
+impl Response {
+    pub fn error(error: &RpcError, id: &[u8]) -> Self {
+        Self { error_code: Some(error.code), ..error.reply(id).into() }
+    }
+}
+
+impl From<Frame> for Response {
+    fn from(frame: Frame) -> Self {
+        Self { frame, error_code: None, is_tool_error: false }
+    }
+}
+
+/// Why a request gets no result from a server.
+pub(super) enum RequestError {
+    /// A fault of protocol.
+    Rpc(RpcError),
+    /// mcpool failed the call.
+    Failed(Failure),
+}
+
+impl From<RpcError> for RequestError {
+    fn from(error: RpcError) -> Self {
+        Self::Rpc(error)
+    }
+}
+
+impl From<Failure> for RequestError {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<mcpool::Error> for RequestError {
+    fn from(error: mcpool::Error) -> Self {
+        match error {
+            mcpool::Error::Failed(failure) => Self::Failed(failure),
+            other => Self::Rpc(RpcError::invalid_params(other.to_string())),
+        }
+    }
+}
+
+pub(super) type Outcome = Result<Response, RequestError>;
+
+/// Where a failure goes in a reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FailureFormat {
+    /// A model reads a tool's result, so that is where it is told.
+    ToolResult(Era),
+    Error,
+}
+
+/// A request that has no reply yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct PendingRequest {
+    pub id: Bytes,
+    pub format: FailureFormat,
+}
+
+impl PendingRequest {
+    pub fn of(request: &Message, era: Era) -> Self {
+        let wants_task = era == Era::Legacy && request.get(Key::Task).is_some();
+        let is_tool_call = request.method() == Method::CallTool && !wants_task;
+        let format =
+            if is_tool_call { FailureFormat::ToolResult(era) } else { FailureFormat::Error };
+        Self { id: Bytes::copy_from_slice(request.id()), format }
+    }
+
+    pub fn failed(&self, failure: &Failure) -> Response {
+        let wait = failure.retry_after().map(|wait| wait.as_millis().max(1).to_string());
+        let details =
+            Object::new().text("kind", failure.kind().as_str()).maybe("retry_after_ms", wait);
+        let details = Object::new().raw("mcpool/error", details.finish());
+        let FailureFormat::ToolResult(era) = self.format else {
+            let error = RpcError::new(code::INTERNAL_ERROR, failure.to_string());
+            return Response::error(&error.with_data(details), &self.id);
+        };
+        let text = Object::new().text("type", "text").text("text", &failure.to_string());
+        let result = Object::new()
+            .raw("content", json::array([text.finish()]))
+            .raw("isError", "true")
+            .raw("_meta", details.finish())
+            .maybe("resultType", (era == Era::Modern).then_some("\"complete\""));
+        mcpool_wire::result(&self.id, &result.finish()).into()
+    }
+}

@@ -1,0 +1,182 @@
+//! A legacy client, as its handshake described it, and the questions put to it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use mcpool::internal::{Answer, Caller, Client, ListKind, Listener, Question};
+use mcpool_wire::json::{self, Object};
+use mcpool_wire::{Key, Kind, LogLevel, Message, Method, RpcError, Version, code};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use crate::mcp::outbound::OutboundQueue;
+
+#[derive(Default)]
+struct OpenQuestions {
+    last_id: u64,
+    waiting: HashMap<u64, oneshot::Sender<Answer>>,
+    is_input_closed: bool,
+}
+
+pub(crate) struct LegacyClient {
+    pub client: Client,
+    pub version: Version,
+    pub log_level: Mutex<Option<LogLevel>>,
+    /// Its standing stream.
+    queue: Arc<OutboundQueue>,
+    questions: Mutex<OpenQuestions>,
+    /// In a cluster, the ids of questions are `<node>-<number>`, so that answers find their way.
+    node: Option<Arc<str>>,
+}
+
+impl LegacyClient {
+    /// `params` are those of `initialize`.
+    pub fn new(
+        params: &[u8],
+        client: Client,
+        queue: Arc<OutboundQueue>,
+        node: Option<Arc<str>>,
+    ) -> Self {
+        let wanted =
+            json::get_text(params, "protocolVersion").and_then(|name| Version::parse(&name));
+        // Copies, so that a long session does not pin the buffer that the request came in.
+        let copy = |key| {
+            json::get(params, key)
+                .filter(|raw| json::is_object(raw) && raw.len() <= MAX_HANDSHAKE_BYTES)
+                .map(Bytes::copy_from_slice)
+        };
+        Self {
+            client: Client {
+                capabilities: copy("capabilities").unwrap_or(client.capabilities),
+                info: copy("clientInfo"),
+                ..client
+            },
+            version: wanted.unwrap_or(Version::LEGACY).min(Version::LEGACY),
+            log_level: Mutex::default(),
+            queue,
+            questions: Mutex::default(),
+            node,
+        }
+    }
+
+    /// The id of a question, as JSON.
+    fn question_id(&self, number: u64) -> String {
+        self.node.as_ref().map_or_else(|| number.to_string(), |node| format!("\"{node}-{number}\""))
+    }
+
+    fn number_in(&self, id: &[u8]) -> Option<u64> {
+        let Some(node) = &self.node else { return json::number(id) };
+        json::text(id)?.strip_prefix(&**node)?.strip_prefix('-')?.parse().ok()
+    }
+
+    /// Sends a question on `outlet`, and waits for its answer.
+    pub async fn ask_on(&self, queue: &OutboundQueue, mut question: Question) -> Answer {
+        let (sender, answer) = oneshot::channel();
+        let id = {
+            let mut questions = self.questions.lock();
+            questions.last_id += 1;
+            let id = questions.last_id;
+            if questions.is_input_closed {
+                return Err(gone());
+            }
+            questions.waiting.insert(id, sender);
+            id
+        };
+        let _cancel_on_drop = CancelOnDrop { peer: self, queue, id };
+        // Only the legacy era names a URL elicitation.
+        if question.is_url() && json::get(&question.params, "elicitationId").is_none() {
+            question.params = json::with(
+                &question.params,
+                "elicitationId",
+                Some(&json::quote(&format!("mcpool-{}", self.question_id(id).trim_matches('"')))),
+            )
+            .into();
+        }
+        queue.send(mcpool_wire::request(
+            self.question_id(id).as_bytes(),
+            question.method,
+            &question.params,
+        ));
+        answer.await.unwrap_or_else(|_| Err(gone()))
+    }
+
+    pub fn take_answer(&self, reply: &Message) {
+        let answer = match reply.kind() {
+            Kind::Result => Ok(reply.share(Key::Result).unwrap_or(Bytes::from_static(b"{}"))),
+            _ => Err(RpcError::of(reply)),
+        };
+        self.resolve_question(reply.id(), answer);
+    }
+
+    pub fn resolve_question(&self, id: &[u8], answer: Answer) {
+        if let Some(waiting) =
+            self.number_in(id).and_then(|id| self.questions.lock().waiting.remove(&id))
+        {
+            let _ = waiting.send(answer);
+        }
+    }
+
+    /// No answer can come any more.
+    pub fn close_input(&self) {
+        let mut questions = self.questions.lock();
+        questions.is_input_closed = true;
+        questions.waiting.clear();
+    }
+}
+
+/// The node that asked the question with this id.
+pub(crate) fn node_in_question_id(id: &[u8]) -> Option<&str> {
+    Some(str::from_utf8(id).ok()?.strip_prefix('"')?.split_once('-')?.0)
+}
+
+/// Bounds what each of many sessions keeps of its handshake.
+const MAX_HANDSHAKE_BYTES: usize = 32 * 1024;
+
+fn gone() -> RpcError {
+    RpcError::new(code::REFUSED, "The client has gone.")
+}
+
+/// Tells the client when a question no longer needs its answer.
+struct CancelOnDrop<'a> {
+    peer: &'a LegacyClient,
+    queue: &'a OutboundQueue,
+    id: u64,
+}
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        if self.peer.questions.lock().waiting.remove(&self.id).is_some() {
+            let params = Object::new().raw("requestId", self.peer.question_id(self.id)).finish();
+            self.queue.send(mcpool_wire::notification(Method::Cancelled, Some(&params)));
+        }
+    }
+}
+
+impl Caller for LegacyClient {
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    fn notify(&self, notification: &Message) {
+        let is_wanted = notification.method() != Method::Log
+            || self
+                .log_level
+                .lock()
+                .is_some_and(|wanted| LogLevel::of(notification) >= Some(wanted));
+        if is_wanted {
+            self.queue.offer(notification.edit().finish());
+        }
+    }
+
+    fn ask(&self, question: Question) -> BoxFuture<'_, Answer> {
+        Box::pin(self.ask_on(&self.queue, question))
+    }
+}
+
+impl Listener for LegacyClient {
+    fn list_changed(&self, kind: ListKind) {
+        self.queue.offer(mcpool_wire::notification(kind.notification(), None));
+    }
+}

@@ -1,0 +1,240 @@
+//! A client that stays: a legacy HTTP session, or a stdio connection of either era.
+
+mod legacy_client;
+mod registry;
+mod token;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use futures_util::future::{AbortHandle, AbortRegistration};
+use mcpool::internal::{Client, Watch, random_id};
+use mcpool_store::internal::Conversation;
+use mcpool_wire::{Key, Message, Method};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use self::legacy_client::LegacyClient;
+pub(crate) use self::legacy_client::node_in_question_id;
+pub(crate) use self::registry::{OpenError, SessionRegistry};
+pub(crate) use self::token::SessionToken;
+use super::outbound::OutboundQueue;
+use crate::auth::Access;
+
+type RequestId = SmallVec<[u8; 24]>;
+
+/// What the `initialize` handshake set up.
+pub(crate) struct InitializedSession {
+    pub peer: Arc<LegacyClient>,
+    pub watch: Watch,
+}
+
+struct RunningRequests {
+    last_serial: u64,
+    running: HashMap<RequestId, (u64, AbortHandle)>,
+    last_used: Instant,
+}
+
+#[derive(Default)]
+struct ResumableStreams {
+    last_id: u64,
+    open: HashMap<u64, Arc<OutboundQueue>>,
+}
+
+/// What a session is known by.
+pub(crate) struct SessionId {
+    pub id: String,
+    /// What its client shows instead of the id, so that other nodes can serve it.
+    pub token: Option<String>,
+    /// This node, in a cluster.
+    pub node: Option<Arc<str>>,
+}
+
+impl SessionId {
+    /// For a session that stays on this node. Its id says so, and its labels need no store.
+    pub fn random() -> std::io::Result<Self> {
+        Ok(Self { id: format!("conn_{}", random_id()?), token: None, node: None })
+    }
+}
+
+pub(crate) struct Session {
+    name: SessionId,
+    /// Its agent is narrowed to this session.
+    pub access: Access,
+    /// Whether the agent's session is this one's own, and so ends with it.
+    owns_scope: bool,
+    /// What it is before any handshake.
+    pub client: Client,
+    /// The standing stream.
+    pub queue: Arc<OutboundQueue>,
+    pub initialized: ArcSwapOption<InitializedSession>,
+    /// Cancelled when the client will send nothing more.
+    pub input_closed: CancellationToken,
+    calls: Mutex<RunningRequests>,
+    /// The streams of requests that a client may resume.
+    streams: Mutex<ResumableStreams>,
+}
+
+impl Session {
+    pub fn new(name: SessionId, access: Access) -> Arc<Self> {
+        let owns_scope = !access.has_stored_session();
+        let agent = if owns_scope { access.agent.for_session(&*name.id) } else { access.agent };
+        Arc::new(Self {
+            name,
+            client: agent.plain_client(),
+            access: Access { agent, ..access },
+            owns_scope,
+            queue: OutboundQueue::new(),
+            initialized: ArcSwapOption::empty(),
+            input_closed: CancellationToken::new(),
+            calls: Mutex::new(RunningRequests {
+                last_serial: 0,
+                running: HashMap::new(),
+                last_used: Instant::now(),
+            }),
+            streams: Mutex::default(),
+        })
+    }
+
+    /// What its client calls it.
+    pub fn key(&self) -> &str {
+        self.name.token.as_deref().unwrap_or(&self.name.id)
+    }
+
+    pub fn node(&self) -> Option<&str> {
+        self.name.node.as_deref()
+    }
+
+    pub fn conversation(&self) -> Conversation {
+        Conversation::new(self.access.agent.name(), &*self.name.id)
+    }
+
+    /// `params` are those of `initialize`.
+    pub fn initialize(&self, params: &[u8]) {
+        let (client, queue) = (self.client.clone(), self.queue.clone());
+        let peer = Arc::new(LegacyClient::new(params, client, queue, self.name.node.clone()));
+        let watch = Watch::new(&self.access.agent, peer.clone());
+        self.initialized
+            .swap(Some(Arc::new(InitializedSession { peer, watch })))
+            .inspect(|earlier| earlier.peer.close_input());
+    }
+
+    /// Takes a notification, or the answer to a question.
+    pub fn handle_message(&self, message: &Message) {
+        self.touch();
+        let initialized = self.initialized.load();
+        match (message.method(), &*initialized) {
+            (Method::Cancelled, _) => {
+                let calls = self.calls.lock();
+                message
+                    .get(Key::RequestId)
+                    .and_then(|id| calls.running.get(id))
+                    .inspect(|(_, call)| call.abort());
+            }
+            (Method::RootsChanged, Some(initialized)) => initialized.watch.roots_changed(),
+            (_, Some(initialized)) if message.is_reply() => initialized.peer.take_answer(message),
+            _ => {}
+        }
+    }
+
+    /// Makes a request cancellable for as long as the guard lives.
+    pub fn track(self: &Arc<Self>, id: &[u8]) -> (RequestGuard, AbortRegistration) {
+        let (handle, registration) = AbortHandle::new_pair();
+        let mut calls = self.calls.lock();
+        calls.last_serial += 1;
+        let serial = calls.last_serial;
+        calls.running.insert(id.into(), (serial, handle));
+        (RequestGuard { session: self.clone(), id: id.into(), serial }, registration)
+    }
+
+    pub fn is_running(&self, request: &[u8]) -> bool {
+        self.calls.lock().running.contains_key(request)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.calls.lock().running.is_empty()
+    }
+
+    pub fn touch(&self) {
+        self.calls.lock().last_used = Instant::now();
+    }
+
+    /// Since when it has had no request and no open stream.
+    pub fn idle_since(&self) -> Option<Instant> {
+        let mut calls = self.calls.lock();
+        if self.queue.has_reader() || !calls.running.is_empty() {
+            calls.last_used = Instant::now();
+            return None;
+        }
+        Some(calls.last_used)
+    }
+
+    /// Numbers a request's stream so that it can be resumed. The standing stream is number 0.
+    pub fn add_stream(&self, queue: &Arc<OutboundQueue>) -> u64 {
+        queue.make_resumable();
+        let mut streams = self.streams.lock();
+        streams.last_id += 1;
+        let id = streams.last_id;
+        streams.open.insert(id, queue.clone());
+        id
+    }
+
+    pub fn stream(&self, id: u64) -> Option<Arc<OutboundQueue>> {
+        if id == 0 { Some(self.queue.clone()) } else { self.streams.lock().open.get(&id).cloned() }
+    }
+
+    pub fn remove_stream(&self, id: u64) {
+        self.streams.lock().open.remove(&id);
+    }
+
+    /// The client will send nothing more, though it may still read.
+    pub fn close_input(&self) {
+        self.input_closed.cancel();
+        self.initialized.load().as_ref().inspect(|initialized| initialized.peer.close_input());
+    }
+
+    /// Cancels its calls, closes its streams and releases its servers.
+    pub fn end(&self) {
+        self.close_input();
+        self.initialized.store(None);
+        self.calls.lock().running.values().for_each(|(_, call)| call.abort());
+        self.streams.lock().open.drain().for_each(|(_, queue)| queue.close());
+        self.queue.close();
+        self.release_servers();
+    }
+
+    fn release_servers(&self) {
+        if self.owns_scope {
+            self.access.agent.end_session();
+        }
+    }
+}
+
+/// A request that was on its way when the session ended may have started its servers again.
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.release_servers();
+    }
+}
+
+pub(crate) struct RequestGuard {
+    session: Arc<Session>,
+    id: RequestId,
+    serial: u64,
+}
+
+impl Drop for RequestGuard {
+    fn drop(&mut self) {
+        let mut calls = self.session.calls.lock();
+        calls.last_used = Instant::now();
+        // A client may have used the id again for a request that is still running.
+        if let Some(other) =
+            calls.running.remove(&self.id).filter(|(serial, _)| *serial != self.serial)
+        {
+            calls.running.insert(std::mem::take(&mut self.id), other);
+        }
+    }
+}
