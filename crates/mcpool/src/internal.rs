@@ -1,13 +1,14 @@
 //! What the other mcpool crates need. Not part of the public API.
 
 pub use crate::base::budget::Budget;
+pub use crate::base::encoding::{DecodeError, TextEncoding, decode_text};
 pub use crate::base::random::random_id;
 pub use crate::base::redact::{Redactor, printable};
 pub use crate::caller::{Answer, Caller, Client, ClientId, Consent, Proposal, Question};
 pub use crate::catalog::{Catalog, Entry};
 pub use crate::config::{
     ConfigNode, Export, ExportedServer, FileFormat, Globs, MASK, SourceText, StrictMapReader,
-    TextEncoding, export, is_secret_setting, parse_document, secrets_in_arguments, secrets_in_url,
+    export, is_secret_setting, parse_document, secrets_in_arguments, secrets_in_url,
 };
 pub use crate::credentials::LINK_TTL;
 pub use crate::llm::Checker;

@@ -1,8 +1,9 @@
 //! `mcpool call`: calls one tool and prints its result.
 
+use std::io::{self, Read};
 use std::time::Duration;
 
-use mcpool::internal::{ListKind, Presented, Route};
+use mcpool::internal::{ListKind, Presented, Route, decode_text};
 use mcpool::{Agent, Handlers, Renderer};
 use mcpool_wire::json::{self, Object};
 
@@ -37,7 +38,7 @@ pub struct Args {
 
 pub async fn run(context: &Context, mut args: Args) -> Outcome {
     if args.arguments == ["-"] {
-        args.arguments = vec![std::io::read_to_string(std::io::stdin())?];
+        args.arguments = vec![read_stdin()?];
     }
     let terminal = Terminal::new(args.ask, args.yes);
     let renderer = Renderer::new().media_dir(context.home.state_dir().join("media"));
@@ -72,6 +73,12 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
         if result.is_error() { Err(CliError::Reported) } else { Ok(()) }
     })
     .await
+}
+
+fn read_stdin() -> io::Result<String> {
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes)?;
+    Ok(decode_text(&bytes)?)
 }
 
 /// What a command line resolves to: a call to a server, or search mode's own answer.

@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::io::{self, IsTerminal};
 
-use mcpool::internal::printable;
+use mcpool::internal::{decode_text, printable};
 use mcpool::{Agent, Login, LoginError, LoginOptions, LoginStep};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
@@ -128,7 +128,7 @@ async fn read_secret(server: &str) -> io::Result<String> {
         // ends.
         return terminal.read_secure_line();
     }
-    let mut secret = String::new();
-    tokio::io::stdin().take(INPUT_BYTES).read_to_string(&mut secret).await?;
-    Ok(secret)
+    let mut secret = Vec::new();
+    tokio::io::stdin().take(INPUT_BYTES).read_to_end(&mut secret).await?;
+    Ok(decode_text(&secret)?)
 }

@@ -46,7 +46,7 @@ pub(crate) use credentials::{
     Auth, ClientAuth, ClientCertificate, OAuth, OAuthFlow, TokenPlacement,
 };
 pub use diagnostic::{ConfigError, Diagnostic};
-pub use document::{ConfigNode, FileFormat, SourceText, TextEncoding, parse as parse_document};
+pub use document::{ConfigNode, FileFormat, SourceText, parse as parse_document};
 #[cfg(any(test, fuzzing))]
 pub(crate) use dotenv::parse as parse_dotenv;
 pub use export::{Export, ExportedServer, export};

@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use mcpool::internal::create_private_dir;
+use mcpool::internal::{create_private_dir, decode_text};
 
 use crate::system::random;
 
@@ -195,7 +195,10 @@ impl Home {
             other => other,
         };
         match stored {
-            Ok(stored) => parse(stored.trim_ascii()).ok_or(HomeError::Damaged { path, form }),
+            Ok(stored) => decode_text(&stored)
+                .ok()
+                .and_then(|text| parse(text.as_bytes().trim_ascii()))
+                .ok_or(HomeError::Damaged { path, form }),
             Err(error) => Err(HomeError::Io { path, error }),
         }
     }

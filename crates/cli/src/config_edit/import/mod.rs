@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use mcpool::internal::{ExportedServer, export};
+use mcpool::internal::{ExportedServer, decode_text, export};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -127,7 +127,8 @@ impl Import {
         servers: ImportPlan,
         report: &mut Report,
     ) -> Result<Option<FileChange>, EditError> {
-        let secrets = std::fs::read_to_string(target.home.secrets_file()).unwrap_or_default();
+        let secrets = std::fs::read(target.home.secrets_file()).unwrap_or_default();
+        let secrets = decode_text(&secrets).unwrap_or_default();
         let is_set = |name: &String| {
             let names = secrets.lines().filter_map(|line| line.split_once('=').map(|it| it.0));
             names.filter_map(|head| head.split_whitespace().last()).any(|own| own == name)

@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub(super) use excerpt::excerpt;
 pub use node::ConfigNode;
 pub(super) use node::{Kind, Value};
-pub use source::{FileFormat, SourceText, TextEncoding};
+pub use source::{FileFormat, SourceText};
 
 use super::Diagnostic;
 

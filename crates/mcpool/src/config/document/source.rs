@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use crate::base::encoding::{TextEncoding, decode_text};
 use crate::config::Diagnostic;
 
 /// The syntax of a config file.
@@ -16,19 +17,6 @@ pub enum FileFormat {
     Toml,
     /// YAML.
     Yaml,
-}
-
-/// How a file's text was stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TextEncoding {
-    /// UTF-8.
-    Utf8,
-    /// UTF-8 after a byte order mark.
-    Utf8Bom,
-    /// Little-endian UTF-16, as PowerShell writes it.
-    Utf16Le,
-    /// Big-endian UTF-16.
-    Utf16Be,
 }
 
 /// A decoded config file. It may hold secrets, so it has no `Debug`.
@@ -62,24 +50,26 @@ impl SourceText {
             return Err(Diagnostic::error(format!("{name} is larger than 32 MiB"))
                 .help("move the servers to a file of their own"));
         }
-        let encoding = TextEncoding::of(bytes);
-        let (text, complete) = encoding.decode(bytes);
+        let (text, undecodable) = match decode_text(bytes) {
+            Ok(text) => (text, None),
+            Err(error) => (error.text_before, Some(error.cause)),
+        };
+        // Files that were joined or saved twice can start with a second byte order mark.
         let mut text = text.trim_start_matches('\u{feff}').to_owned();
         if !text.contains('\n') {
             text = text.replace('\r', "\n");
         }
-        let broken = text.find('\0').or((!complete).then_some(text.len()));
         let source = Arc::new(SourceText {
             path: path.map(Path::to_owned),
             format: FileFormat::of(path, &text),
             text,
-            encoding,
+            encoding: TextEncoding::of(bytes),
             line_starts: OnceLock::new(),
         });
-        match broken {
+        match undecodable {
             None => Ok(source),
-            Some(offset) => Err(Diagnostic::error("the file is not UTF-8 or UTF-16 text")
-                .at(&source, offset)
+            Some(cause) => Err(Diagnostic::error(format!("the file {cause}"))
+                .at(&source, source.text.len())
                 .help("save it as UTF-8")),
         }
     }
@@ -123,47 +113,6 @@ impl SourceText {
         });
         let line = starts.partition_point(|&start| start as usize <= offset);
         (line, starts[line - 1] as usize)
-    }
-}
-
-impl TextEncoding {
-    fn of(bytes: &[u8]) -> TextEncoding {
-        match bytes {
-            [0xEF, 0xBB, 0xBF, ..] => TextEncoding::Utf8Bom,
-            [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => TextEncoding::Utf16Le,
-            [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => TextEncoding::Utf16Be,
-            _ => TextEncoding::Utf8,
-        }
-    }
-
-    /// The text up to the first fault, and whether that is all of it.
-    fn decode(self, bytes: &[u8]) -> (String, bool) {
-        let unit = match self {
-            TextEncoding::Utf16Le => u16::from_le_bytes,
-            TextEncoding::Utf16Be => u16::from_be_bytes,
-            TextEncoding::Utf8 | TextEncoding::Utf8Bom => {
-                let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-                return (valid.to_owned(), valid.len() == bytes.len());
-            }
-        };
-        let (pairs, odd) = bytes.as_chunks::<2>();
-        let mut text = String::with_capacity(pairs.len());
-        for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-            let Ok(character) = decoded else { return (text, false) };
-            text.push(character);
-        }
-        (text, odd.is_empty())
-    }
-
-    /// The bytes that store `text` in this encoding.
-    pub fn encode(self, text: &str) -> Vec<u8> {
-        let units = std::iter::once(0xFEFF).chain(text.encode_utf16());
-        match self {
-            TextEncoding::Utf8 => text.into(),
-            TextEncoding::Utf8Bom => format!("\u{feff}{text}").into(),
-            TextEncoding::Utf16Le => units.flat_map(u16::to_le_bytes).collect(),
-            TextEncoding::Utf16Be => units.flat_map(u16::to_be_bytes).collect(),
-        }
     }
 }
 

@@ -41,6 +41,9 @@ fn syntax_errors_name_their_line_and_cause() {
     let error = read_as("a.yaml", b"a: 1\nb: caf\xe9\n").unwrap_err().to_string();
     assert_has(&error, "a.yaml:2");
     assert_has(&error, "save it as UTF-8");
+    let error = read_as("a.yaml", b"a\0:\0 \x001\0").unwrap_err().to_string();
+    assert_has(&error, "UTF-16 without a byte order mark");
+    assert_has(&error, "save it as UTF-8");
 }
 
 #[test]
