@@ -6,6 +6,7 @@
 //!
 //! A repair may let more through, never less: arguments are checked against the original.
 
+#[cfg_attr(not(feature = "validate"), path = "unchecked.rs")]
 mod arguments;
 mod keywords;
 mod node;

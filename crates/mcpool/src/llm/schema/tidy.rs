@@ -19,6 +19,7 @@ pub(super) const MAX_NODES: usize = 20_000;
 pub(super) struct Tidy {
     pub schema: Schema,
     /// Whether it accepts exactly what the original does, and checking a value takes bounded work.
+    #[cfg_attr(not(feature = "validate"), expect(dead_code))]
     pub fit_to_check: bool,
 }
 

@@ -142,6 +142,7 @@ fn what_is_beyond_repair_is_refused_with_a_reason() {
     assert_eq!(repair(&Value::Null, Dialect::OpenAi).unwrap().schema, empty);
 }
 
+#[cfg(feature = "validate")]
 #[test]
 fn faults_name_the_place_but_not_the_value() {
     let schema = json!({ "properties": { "n": { "type": "integer" } }, "required": ["path"] });
@@ -151,4 +152,16 @@ fn faults_name_the_place_but_not_the_value() {
         faults,
         [r#"`n` is not of type "integer""#, r#"in the arguments: "path" is a required property"#]
     );
+}
+
+/// Validators built on the `regex` crate, or on plain division, get these wrong.
+#[cfg(feature = "validate")]
+#[test]
+fn look_around_patterns_and_decimal_multiples_are_checked() {
+    let checker = Checker::new(&json!({ "properties": {
+        "name": { "pattern": "^(?!-)[a-z-]+$" },
+        "price": { "multipleOf": 0.01 },
+    } }));
+    assert_eq!(checker.faults(&json!({ "name": "a-b", "price": 19.99 })), [""; 0]);
+    assert_eq!(checker.faults(&json!({ "name": "-a", "price": 19.995 })).len(), 2);
 }
