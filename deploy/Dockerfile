@@ -3,7 +3,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo install --locked --path crates/cli --root /out
+RUN cargo install --locked --profile dist --path crates/cli --root /out
 
 FROM debian:bookworm-slim
 RUN apt-get update \

@@ -25,6 +25,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
+/// Asks the model, and runs its tool calls, until it answers without calling a tool.
 async fn solve(agent: &Agent, task: &str) -> Result<String, Box<dyn Error>> {
     let setting = |name| env::var(name).map_err(|_| format!("set {name}"));
     let url = format!("{}/chat/completions", setting("OPENAI_BASE_URL")?.trim_end_matches('/'));

@@ -40,7 +40,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// The program's own routes share the gateway's servers.
+/// A route of the program's own, which uses the same servers as the gateway.
 async fn tool_names(State(agent): State<Agent>) -> Json<Vec<String>> {
     Json(agent.list_tools().await.iter().map(|tool| tool.exposed_name().to_owned()).collect())
 }

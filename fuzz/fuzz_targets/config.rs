@@ -1,4 +1,4 @@
-//! Any bytes are a config or an error that can be shown. Nothing is started.
+//! Checks that any bytes give a config, or an error that can be printed. No server is started.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| mcpool::fuzzing::config(bytes));

@@ -1,4 +1,4 @@
-//! Each framer finds the same texts however the stream is cut, in bounded memory.
+//! Checks that each framer finds the same messages however the stream is cut, in bounded memory.
 #![no_main]
 
 use bytes::Bytes;

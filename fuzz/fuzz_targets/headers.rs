@@ -1,4 +1,5 @@
-//! Any text survives a header and a log line, and a mirrored argument agrees with its header.
+//! Checks that any text can be encoded for a header and a log line, and that an argument that is
+//! mirrored into a header agrees with that header.
 #![no_main]
 
 use mcpool_wire::headers::{Param, decode, encode};

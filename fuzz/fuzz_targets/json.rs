@@ -1,5 +1,5 @@
-//! The scanner accepts exactly what `serde_json` does, and its readers never panic: nor do schema
-//! repair and the rendering of results.
+//! Checks that the JSON scanner accepts exactly what `serde_json` does, and that no input makes its
+//! readers, schema repair or the rendering of results panic.
 #![no_main]
 
 use mcpool_wire::json;

@@ -1,4 +1,4 @@
-//! Whatever is read as a message can be edited into one line that reads back as edited.
+//! Checks that any message that parses can be edited, written as one line, and read back.
 #![no_main]
 
 use bytes::Bytes;

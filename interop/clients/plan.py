@@ -1,4 +1,4 @@
-"""What the Python clients share. `harness/clients.py` has the meanings of plan and report."""
+"""What the Python clients share. `harness/clients.py` defines the plan and the report."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-// What every client here is told and what it reports. `harness/clients.py` has the meanings.
+// What the TypeScript clients share. `harness/clients.py` defines the plan and the report.
 
 export interface Plan {
   era: "legacy" | "modern";

@@ -28,7 +28,7 @@ client.setRequestHandler(ElicitRequestSchema, () => elicited);
 client.setRequestHandler(CreateMessageRequestSchema, () => sampled);
 client.setRequestHandler(ListRootsRequestSchema, () => roots);
 
-// This SDK tells the negotiated version to its transport alone.
+// This SDK gives the negotiated version only to its transport.
 const transport = open();
 const tellTransport = transport.setProtocolVersion?.bind(transport);
 let version: string | undefined;

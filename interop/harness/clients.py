@@ -32,7 +32,7 @@ class Report:
     answer: str
     """What this client, and no other, answered to every question."""
     outcomes: dict[str, dict[str, Any]]
-    """By the name of the tool."""
+    """The outcome of each call, by the name of its tool."""
 
     def text(self, tool: str) -> str:
         """The text of a call that must have worked."""
@@ -54,16 +54,16 @@ class Client:
         self,
         gateway: Gateway,
         calls: Mapping[str, Mapping[str, object]],
-        door: tuple[str, str] | None = None,
+        endpoint: tuple[str, str] | None = None,
     ) -> Report:
-        """Lists the tools, then calls each tool in `calls`. `door` is a URL and its token."""
+        """Lists the tools, then calls each tool in `calls`. `endpoint` is a URL and its token."""
         url = gateway.url + ("/sse" if self.transport == "sse" else "/mcp")
         answer = uuid.uuid4().hex
         plan = {
             "era": self.era,
             "transport": self.transport,
-            "url": door[0] if door else url,
-            "headers": {"Authorization": f"Bearer {door[1]}"} if door else {},
+            "url": endpoint[0] if endpoint else url,
+            "headers": {"Authorization": f"Bearer {endpoint[1]}"} if endpoint else {},
             "command": gateway.command("stdio"),
             "env": gateway.env,
             "answer": answer,

@@ -101,8 +101,8 @@ def _nginx(folder: Path, urls: list[str]) -> Iterator[str]:
 
     def is_up() -> bool:
         assert process.poll() is None, "nginx did not start"
-        with socket.socket() as visitor:
-            return visitor.connect_ex(("127.0.0.1", port)) == 0
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
 
     process = subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"])
     try:

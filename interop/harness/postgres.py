@@ -20,7 +20,7 @@ SECRET_KEY = "5e" * 32
 
 
 def _programs() -> Path:
-    """Where `scripts/interop` found or put them."""
+    """The folder of Postgres's programs, where `scripts/interop` found or installed them."""
     on_path = shutil.which("initdb")
     found = [
         *([Path(on_path).resolve()] if on_path else []),
@@ -55,27 +55,27 @@ class Postgres:
             unix_socket_directories="",
             shared_buffers="32MB",
             max_connections=300,
-            # A crash of the server alone loses nothing by this, and recovery takes no minute.
+            # Only the server is crashed, never the machine, so this loses no data. It saves time.
             fsync="off",
         )
 
     @property
     def url(self) -> str:
-        """The database that every server begins with."""
+        """The URL of the default database."""
         return self._url_of("postgres")
 
     def new_database(self, options: str = "") -> str:
-        """Gives its URL. `options` are those of CREATE DATABASE."""
+        """Creates a database and gives its URL. `options` are those of CREATE DATABASE."""
         name = f"test_{secrets.token_hex(6)}"
         self.query(f"CREATE DATABASE {name} {options}")
         return self._url_of(name)
 
     def env(self, url: str | None = None) -> dict[str, str]:
-        """What makes mcpool a node on a database."""
+        """The variables that make mcpool use a database as its store."""
         return {"MCPOOL_STORE": url or self.url, "MCPOOL_SECRET_KEY": SECRET_KEY}
 
     def query(self, statement: str, url: str | None = None) -> str:
-        """The rows, one on each line, with `|` between their columns."""
+        """Runs SQL, and gives the rows, one on each line, with `|` between their columns."""
         return self._run("psql", "-XAtq", "-c", statement, url or self.url).strip()
 
     def dump(self, url: str) -> str:
@@ -84,7 +84,7 @@ class Postgres:
         return "".join(f"{line}\n" for line in lines if line and not line.startswith(("--", "\\")))
 
     def configure(self, **settings: object) -> None:
-        """The settings hold from the next start."""
+        """Changes settings, which take effect at the next start."""
         with (self._data / "postgresql.conf").open("a") as file:
             file.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
 
@@ -97,11 +97,11 @@ class Postgres:
         return path
 
     def start(self) -> None:
-        """Returns once it takes connections."""
+        """Starts the server, and waits until it accepts connections."""
         self._control("start", "-l", self.folder / "log")
 
     def stop(self, crash: bool = False) -> None:
-        """A crash writes nothing out, so the next start recovers from the log."""
+        """Stops the server. A crash flushes nothing, so the next start recovers from the log."""
         self._control("stop", "-m", "immediate" if crash else "fast")
 
     def restart(self, crash: bool = False) -> None:
@@ -114,7 +114,7 @@ class Postgres:
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """Its connections stay open meanwhile, and nothing answers."""
+        """Suspends the server for the block. Its connections stay open, and nothing answers."""
         server = int((self._data / "postmaster.pid").read_text().split()[0])
         os.kill(server, signal.SIGSTOP)
         children: list[int] = []
@@ -161,7 +161,7 @@ def _signal(processes: list[int], number: signal.Signals) -> None:
 
 
 def _memory_disk() -> str | None:
-    """Each database is hundreds of files, which some disks take a second to delete."""
+    """A RAM disk, if there is room: some disks take a second to delete a database's files."""
     path = "/dev/shm"
     return path if os.path.isdir(path) and shutil.disk_usage(path).free > 4 << 30 else None
 
@@ -169,7 +169,7 @@ def _memory_disk() -> str | None:
 @contextmanager
 def postgres() -> Iterator[Postgres]:
     """Yields a running server, and removes it afterwards."""
-    # Not in pytest's folder, which only its own user may enter.
+    # The server may run as another user, who could not enter pytest's folder.
     with tempfile.TemporaryDirectory(prefix="mcpool-postgres-", dir=_memory_disk()) as folder:
         server = Postgres(Path(folder))
         try:

@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CACHE = ROOT / ".cache"
 NODE_BIN = ROOT / "node_modules" / ".bin"
 
-# Seconds. It only ends a hang, so it allows for a heavily loaded machine.
+# The longest wait for anything, in seconds. It is long enough for a heavily loaded machine.
 PATIENCE = 180
 
 Command = Sequence[str | Path]
@@ -34,7 +34,7 @@ def listening(command: Command, log: Path, env: Mapping[str, str] | None = None)
 def running(
     command: Command, log: Path, env: Mapping[str, str] | None = None
 ) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
-    """As `listening`, with the process."""
+    """Like `listening`, but yields the process as well as its URL."""
     with log.open("wb") as output:
         process = subprocess.Popen(
             command,

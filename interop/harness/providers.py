@@ -20,7 +20,7 @@ STRICT_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", 
 
 
 def nodes(schema: object) -> Iterator[Json]:
-    """A schema and all in it, by position."""
+    """Yields a schema and each of its subschemas."""
     if not isinstance(schema, dict):
         return
     yield schema

@@ -1,4 +1,4 @@
-"""A client that is told which node to send each request to, as no SDK can be."""
+"""An MCP client that can send each request to a different node, which no SDK allows."""
 
 import itertools
 import json
@@ -18,7 +18,7 @@ http = httpx.Client(trust_env=False, timeout=PATIENCE, limits=httpx.Limits(max_c
 
 
 def events(response: httpx.Response) -> Iterator[tuple[str, Json]]:
-    """Each message of a response, after the id of its event."""
+    """Yields each JSON-RPC message of a response, paired with the id of its SSE event."""
     if response.headers["content-type"] == "application/json":
         yield "", json.loads(response.read())
         return
@@ -43,8 +43,8 @@ def failure(reply: Json) -> str | None:
     return kind
 
 
-class Raw:
-    """It is modern until it has greeted a node."""
+class RawClient:
+    """An MCP client on plain HTTP. It speaks the modern era unless `initialize` is called."""
 
     def __init__(self, token: str, capabilities: Json | None = None) -> None:
         self.headers = {
@@ -54,7 +54,7 @@ class Raw:
         self._capabilities = capabilities or {}
         self._ids = itertools.count(1)
 
-    def greet(self, url: str) -> "Raw":
+    def initialize(self, url: str) -> "RawClient":
         params = {
             "protocolVersion": VERSIONS["legacy"],
             "capabilities": self._capabilities,

@@ -96,13 +96,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class _Server(ThreadingHTTPServer):
-    # Both launchers open dozens of connections at once.
+    # Both `npx` and `uvx` open dozens of connections at once.
     request_queue_size = 256
 
 
 @contextmanager
 def registry() -> Iterator[dict[str, str]]:
-    """Yields the variables that point the launchers here, and nowhere else."""
+    """Yields the variables that make `npx` and `uvx` use this registry and no other."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"

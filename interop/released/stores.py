@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness.cluster import eventually
 from harness.postgres import Postgres
-from harness.raw import Json, Raw, http, text
+from harness.raw import Json, RawClient, http, text
 from released import oauth_server
 from released.installation import DEMO, Installation, RunningGateway
 
@@ -137,10 +137,10 @@ def _fill(store: Store, is_cluster: bool) -> Json:
             "session": session["token"],
         }
         for token in key["token"], session["token"]:
-            text(Raw(token).call(node.url, "demo__add", {"a": 1, "b": 2}))
-        text(Raw(key["token"]).call(node.url, "demo__echo", {"text": "plain"}))
+            text(RawClient(token).call(node.url, "demo__add", {"a": 1, "b": 2}))
+        text(RawClient(key["token"]).call(node.url, "demo__echo", {"text": "plain"}))
         if is_cluster:
-            live, ended = (Raw(key["token"]).greet(node.url) for _ in range(2))
+            live, ended = (RawClient(key["token"]).initialize(node.url) for _ in range(2))
             text(live.call(node.url, "demo__add", {"a": 1, "b": 2}))
             # A subscription makes the node the session's owner, which is written down at once.
             live.request(node.url, "resources/subscribe", {"uri": "none://"})
@@ -148,7 +148,7 @@ def _fill(store: Store, is_cluster: bool) -> Json:
             credentials["live_mcp_session"] = live.headers["Mcp-Session-Id"]
             credentials["ended_mcp_session"] = ended.headers["Mcp-Session-Id"]
 
-        waiting.submit(Raw(key["token"]).call, node.url, "demo__echo", {"text": "ask"})
+        waiting.submit(RawClient(key["token"]).call, node.url, "demo__echo", {"text": "ask"})
         waiting.submit(node.request, "GET", "/dashboard/agents/stalled/tools")
         try:
             eventually(lambda: node.admin("GET", "/v1/approvals")["approvals"])

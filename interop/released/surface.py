@@ -13,7 +13,7 @@ from typing import Any
 from harness.cluster import eventually
 from harness.gateway import ADMIN_TOKEN
 from harness.postgres import Postgres
-from harness.raw import Json, Raw, http
+from harness.raw import Json, RawClient, http
 from released import oauth_server
 from released.config_keys import CONFIGS
 from released.installation import DEMO, Installation, RunningGateway
@@ -292,18 +292,18 @@ class _Tour:
         bases = {"": "", "/v1/agents/{id}": "default", "/v1/sessions/{id}": session["id"]}
         for base, name in bases.items():
             self.mcp_endpoints(base, self.gateway.url + base.format(id=name))
-        denied = Raw(session["token"]).call(self.gateway.url, "demo__countdown")
+        denied = RawClient(session["token"]).call(self.gateway.url, "demo__countdown")
         self.facts.update(_field_facts("route POST /mcp fails a call with", denied))
         self.route("DELETE /v1/sessions/{id}", id=session["id"])
 
     def mcp_endpoints(self, base: str, url: str) -> None:
-        client = Raw(ADMIN_TOKEN).greet(url)
+        client = RawClient(ADMIN_TOKEN).initialize(url)
         self.facts.add(f"route POST {base}/mcp gives 200")
         with client.listen(url) as stream:
             self.facts.add(f"route GET {base}/mcp gives {stream.status_code}")
         status = http.delete(f"{url}/mcp", headers=client.headers).status_code
         self.facts.add(f"route DELETE {base}/mcp gives {status}")
-        headers = Raw(ADMIN_TOKEN).headers
+        headers = RawClient(ADMIN_TOKEN).headers
         with http.stream("GET", f"{url}/sse", headers=headers) as stream:
             self.facts.add(f"route GET {base}/sse gives {stream.status_code}")
             lines = stream.raise_for_status().iter_lines()
@@ -316,7 +316,7 @@ class _Tour:
     def approvals(self, background: ThreadPoolExecutor) -> None:
         key = self.gateway.admin("POST", "/v1/keys", {"agent": "default", "user": "ann"})
         for decide in "approve", "deny", "by the API":
-            client = Raw(key["token"])
+            client = RawClient(key["token"])
             call = background.submit(client.call, self.gateway.url, "demo__echo", {"text": "ask"})
             [approval] = eventually(lambda: self.route("GET /v1/approvals")["approvals"])
             self.command("approvals list")

@@ -1,4 +1,4 @@
-"""A support desk on the official Python SDK, whose words are markup wherever they can be.
+"""A support desk on the official Python SDK, with HTML in every text that can hold it.
 
 Usage: desk.py FILE. The file holds the description of `lookup`, read at each start.
 """

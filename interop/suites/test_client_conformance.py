@@ -14,7 +14,7 @@ import pytest
 from harness.processes import NODE_BIN, PATIENCE, ROOT
 
 REQUIREMENTS = ROOT / "node_modules" / "@modelcontextprotocol" / "conformance" / "requirements"
-# mcpool has these too, though no revision requires them.
+# The scenarios that mcpool passes although no revision requires them.
 EXTRAS = ["auth/client-credentials-basic", "auth/client-credentials-jwt"]
 
 
@@ -34,8 +34,8 @@ def required_scenarios(revision: str) -> list[str]:
     return re.findall(r"- (\S+)", section)
 
 
-def faults_of(scenario: str, client: str, revision: str | None, folder: Path) -> list[str]:
-    """Stricter than the suite's own verdict: a warning, which is a missed SHOULD, counts too."""
+def failed_checks(scenario: str, client: str, revision: str | None, folder: Path) -> list[str]:
+    """The checks that failed. Unlike the suite, this counts a warning (a missed SHOULD) too."""
     results = folder / scenario
     arguments = ["client", "--command", client, "--scenario", scenario, "-o", str(results)]
     arguments += ["--timeout", str(PATIENCE * 1000)]
@@ -59,10 +59,12 @@ def faults_of(scenario: str, client: str, revision: str | None, folder: Path) ->
 def test_required(client: str, revision: str, required: int, tmp_path: Path) -> None:
     scenarios = required_scenarios(revision)
     assert len(scenarios) == required
-    faults = [fault for name in scenarios for fault in faults_of(name, client, revision, tmp_path)]
+    faults = [
+        fault for name in scenarios for fault in failed_checks(name, client, revision, tmp_path)
+    ]
     assert not faults, "\n".join(faults)
 
 
 @pytest.mark.parametrize("scenario", EXTRAS)
 def test_extension(client: str, scenario: str, tmp_path: Path) -> None:
-    assert not faults_of(scenario, client, None, tmp_path)
+    assert not failed_checks(scenario, client, None, tmp_path)

@@ -20,7 +20,7 @@ from harness.cluster import Cluster, Node, cluster, eventually
 from harness.gateway import ADMIN_TOKEN
 from harness.postgres import Postgres, postgres
 from harness.processes import NODE_BIN, ROOT, python_bin
-from harness.raw import Json, Raw, events, failure, http, text
+from harness.raw import Json, RawClient, events, failure, http, text
 
 ASKS = "old__trigger-elicitation-request"
 ELICITS: Json = {"elicitation": {"form": {}}}
@@ -101,7 +101,8 @@ def nodes(tmp_path_factory: pytest.TempPathFactory, database: Postgres) -> Itera
 
 
 @pytest.fixture
-def doomed(tmp_path: Path, database: Postgres) -> Iterator[Cluster]:
+def own_cluster(tmp_path: Path, database: Postgres) -> Iterator[Cluster]:
+    """A cluster for one test alone, which may kill or freeze its nodes."""
     with cluster(tmp_path, database, config(tmp_path)) as nodes:
         yield nodes
 
@@ -117,10 +118,10 @@ def doomed(tmp_path: Path, database: Postgres) -> Iterator[Cluster]:
     ids=str,
 )
 def test_an_official_client_gets_questions_and_an_approval(client: Client, nodes: Cluster) -> None:
-    url, door = nodes.balancer.url, (f"{nodes.balancer.url}/mcp", session(nodes, "asking"))
+    url, endpoint = nodes.balancer.url, (f"{nodes.balancer.url}/mcp", session(nodes, "asking"))
     calls: dict[str, Json] = {ASKS: {}, "new__elicit": {}, "old__echo": {"message": str(client)}}
     with ThreadPoolExecutor() as threads:
-        run = threads.submit(client.run, nodes.balancer, calls, door)
+        run = threads.submit(client.run, nodes.balancer, calls, endpoint)
         while not (waiting := admin(nodes.nodes[0].url, "GET", "/v1/approvals")["approvals"]):
             assert not run.done(), run.result()
             time.sleep(0.05)
@@ -134,7 +135,9 @@ def test_an_official_client_gets_questions_and_an_approval(client: Client, nodes
 def test_an_approval_is_decided_at_another_node_and_only_once(nodes: Cluster) -> None:
     a, b, c = urls(nodes)
     with ThreadPoolExecutor() as threads:
-        call = threads.submit(Raw(key(nodes, "asking")).call, a, "old__echo", {"message": "hi"})
+        call = threads.submit(
+            RawClient(key(nodes, "asking")).call, a, "old__echo", {"message": "hi"}
+        )
         [approval] = eventually(lambda: admin(b, "GET", "/v1/approvals")["approvals"])
         admin(c, "POST", f"/v1/approvals/{approval['id']}", {"decision": "approve"})
         assert "hi" in text(call.result())
@@ -144,20 +147,22 @@ def test_an_approval_is_decided_at_another_node_and_only_once(nodes: Cluster) ->
 
 @pytest.mark.parametrize("tool", [ASKS, "new__elicit"])
 def test_a_modern_call_goes_on_at_another_node_once(nodes: Cluster, tool: str) -> None:
-    (a, b, c), client = urls(nodes), Raw(key(nodes, "asking"), ELICITS)
+    (a, b, c), client = urls(nodes), RawClient(key(nodes, "asking"), ELICITS)
     retry = answering(client.call(a, tool))
     state = retry["requestState"]
     for at in [0, 20, len(state) - 5]:
         forged = state[:at] + ("B" if state[at] == "A" else "A") + state[at + 1 :]
         assert "error" in client.call(b, tool, **(retry | {"requestState": forged}))
-    assert "error" in Raw(key(nodes, "asking"), ELICITS).call(b, tool, **retry)
+    assert "error" in RawClient(key(nodes, "asking"), ELICITS).call(b, tool, **retry)
     assert "Ada" in text(client.call(b, tool, **retry))
     assert "already used" in client.call(c, tool, **retry)["error"]["message"]
 
 
 def test_a_legacy_answer_finds_the_node_that_asked(nodes: Cluster) -> None:
     a, b, c = urls(nodes)
-    client = Raw(key(nodes, "asking"), ELICITS | {"experimental": {"x": "x" * 9000}}).greet(a)
+    client = RawClient(
+        key(nodes, "asking"), ELICITS | {"experimental": {"x": "x" * 9000}}
+    ).initialize(a)
     with client.send(b, "tools/call", {"name": ASKS}) as response:
         stream = (message for _, message in events(response))
         assert client.post(c, {"id": next(stream)["id"], "result": ACCEPTED}).status_code == 202
@@ -166,7 +171,7 @@ def test_a_legacy_answer_finds_the_node_that_asked(nodes: Cluster) -> None:
 
 def test_a_cancellation_finds_the_node_with_the_call(nodes: Cluster) -> None:
     (a, b, c), entry = urls(nodes), uuid.uuid4().hex
-    client = Raw(key(nodes)).greet(a)
+    client = RawClient(key(nodes)).initialize(a)
     with client.send(b, "tools/call", hanging(entry)) as response:
         stream = events(response)
         next(stream)
@@ -177,7 +182,7 @@ def test_a_cancellation_finds_the_node_with_the_call(nodes: Cluster) -> None:
 
 def test_a_lost_stream_is_resumed_at_another_node(nodes: Cluster) -> None:
     a, b, c = urls(nodes)
-    client = Raw(key(nodes, "asking"), ELICITS).greet(a)
+    client = RawClient(key(nodes, "asking"), ELICITS).initialize(a)
     with client.send(b, "tools/call", {"name": ASKS}) as response:
         last_id, question = next(events(response))
     client.post(a, {"id": question["id"], "result": ACCEPTED})
@@ -185,11 +190,11 @@ def test_a_lost_stream_is_resumed_at_another_node(nodes: Cluster) -> None:
         assert "Ada" in text(next(events(response))[1])
 
 
-def test_a_subscription_reaches_the_standing_stream_wherever_each_was_asked_for(
+def test_a_subscription_reaches_the_notification_stream_wherever_each_was_asked_for(
     nodes: Cluster,
 ) -> None:
     a, b, c = urls(nodes)
-    client = Raw(key(nodes, "asking")).greet(a)
+    client = RawClient(key(nodes, "asking")).initialize(a)
     uri = client.request(a, "resources/list", {})["result"]["resources"][0]["uri"]
     assert "result" in client.request(b, "resources/subscribe", {"uri": uri})
     with client.listen(c) as response:
@@ -200,7 +205,7 @@ def test_a_subscription_reaches_the_standing_stream_wherever_each_was_asked_for(
 
 def test_the_old_sse_transport_posts_to_any_node(nodes: Cluster) -> None:
     a, b, _ = urls(nodes)
-    headers = Raw(key(nodes)).headers
+    headers = RawClient(key(nodes)).headers
     with http.stream("GET", f"{a}/sse", headers=headers) as response:
         data = (line[6:] for line in response.iter_lines() if line.startswith("data: "))
         posted = http.post(b + next(data), json={"jsonrpc": "2.0", **PING}, headers=headers)
@@ -210,7 +215,7 @@ def test_the_old_sse_transport_posts_to_any_node(nodes: Cluster) -> None:
 
 def test_a_session_id_is_its_principals_and_ends_everywhere(nodes: Cluster) -> None:
     a, b, c = urls(nodes)
-    client, thief = Raw(key(nodes)).greet(a), Raw(key(nodes))
+    client, thief = RawClient(key(nodes)).initialize(a), RawClient(key(nodes))
     thief.headers["Mcp-Session-Id"] = client.headers["Mcp-Session-Id"]
     assert [thief.post(url, PING).status_code for url in (a, b)] == [404, 404]
     assert client.post(b, PING).status_code == 200
@@ -219,15 +224,15 @@ def test_a_session_id_is_its_principals_and_ends_everywhere(nodes: Cluster) -> N
 
 
 def test_a_client_cannot_pose_as_a_node(nodes: Cluster) -> None:
-    client = Raw(key(nodes)).greet(nodes.nodes[0].url)
+    client = RawClient(key(nodes)).initialize(nodes.nodes[0].url)
     client.headers["Mcpool-Hop"] = client.headers["Mcp-Session-Id"]
     assert client.post(nodes.nodes[1].url, PING).status_code == 403
 
 
 @pytest.mark.parametrize("era", ["legacy", "modern"])
 def test_changing_nodes_does_not_shed_a_label(nodes: Cluster, era: str) -> None:
-    (a, b, c), client = urls(nodes), Raw(key(nodes, "careful"))
-    client = client.greet(a) if era == "legacy" else client
+    (a, b, c), client = urls(nodes), RawClient(key(nodes, "careful"))
+    client = client.initialize(a) if era == "legacy" else client
     text(client.call(b, "book__write", {"entry": "before"}))
     text(client.call(a, "book__whose"))
     assert {failure(client.call(it, "book__write", {"entry": "x"})) for it in (b, c)} == {"denied"}
@@ -236,9 +241,9 @@ def test_changing_nodes_does_not_shed_a_label(nodes: Cluster, era: str) -> None:
 def test_a_sessions_own_process_runs_on_one_node(nodes: Cluster) -> None:
     (a, b, c), token = urls(nodes), session(nodes, "browsing")
     conversations = [
-        [Raw(token), Raw(token).greet(b), Raw(token).greet(c)],
-        [Raw(key(nodes, "browsing")).greet(a)],
-        [Raw(key(nodes, "browsing"))],
+        [RawClient(token), RawClient(token).initialize(b), RawClient(token).initialize(c)],
+        [RawClient(key(nodes, "browsing")).initialize(a)],
+        [RawClient(key(nodes, "browsing"))],
     ]
     seen = [
         {text(client.call(url, "own__whose")) for client in clients for url in (c, a, b)}
@@ -251,7 +256,7 @@ def test_a_sessions_own_process_runs_on_one_node(nodes: Cluster) -> None:
 
 def test_a_revoked_key_stops_working_on_every_node(nodes: Cluster) -> None:
     made = admin(nodes.balancer.url, "POST", "/v1/keys", {"agent": "default"})
-    client = Raw(made["token"]).greet(nodes.balancer.url)
+    client = RawClient(made["token"]).initialize(nodes.balancer.url)
     assert {client.post(url, PING).status_code for url in urls(nodes)} == {200}
     admin(nodes.nodes[0].url, "DELETE", f"/v1/keys/{made['id']}")
     # No node acts on knowledge older than a second, however loaded the machine is.
@@ -262,26 +267,31 @@ def test_a_revoked_key_stops_working_on_every_node(nodes: Cluster) -> None:
 def test_a_session_lives_while_any_node_serves_it(tmp_path: Path, database: Postgres) -> None:
     with cluster(tmp_path, database, {"limits": {"session_idle": 4}}) as nodes:
         a, b, c = urls(nodes)
-        busy, idle = Raw(key(nodes)).greet(a), Raw(key(nodes)).greet(a)
+        busy, idle = RawClient(key(nodes)).initialize(a), RawClient(key(nodes)).initialize(a)
         with busy.listen(b):
             time.sleep(8)
             assert [busy.post(url, PING).status_code for url in (a, c)] == [200, 200]
         assert [idle.post(url, PING).status_code for url in (c, b, a)] == [404, 404, 404]
 
 
-def test_what_a_dead_node_held_is_outcome_unknown_and_the_rest_goes_on(doomed: Cluster) -> None:
-    a, b, c = urls(doomed)
-    modern, legacy = Raw(key(doomed, "asking"), ELICITS), Raw(key(doomed)).greet(a)
-    browser = Raw(key(doomed, "browsing")).greet(a)
+def test_what_a_dead_node_held_is_outcome_unknown_and_the_rest_goes_on(
+    own_cluster: Cluster,
+) -> None:
+    a, b, c = urls(own_cluster)
+    modern, legacy = (
+        RawClient(key(own_cluster, "asking"), ELICITS),
+        RawClient(key(own_cluster)).initialize(a),
+    )
+    browser = RawClient(key(own_cluster, "browsing")).initialize(a)
     retry, before = answering(modern.call(a, ASKS)), text(browser.call(b, "own__whose"))
-    assert parent_of(doomed, before).url == a
+    assert parent_of(own_cluster, before).url == a
     with (
         legacy.send(a, "tools/call", hanging("direct")) as direct,
         browser.send(b, "tools/call", hanging("forwarded") | {"name": "own__hang"}) as forwarded,
     ):
         (last_id, _), stream = next(events(direct)), events(forwarded)
         next(stream)
-        doomed.nodes[0].kill()
+        own_cluster.nodes[0].kill()
         assert failure(next(stream)[1]) == "outcome_unknown"
     assert failure(modern.call(b, ASKS, **retry)) == "outcome_unknown"
     with legacy.listen(c, {"Last-Event-ID": last_id}) as response:
@@ -290,12 +300,14 @@ def test_what_a_dead_node_held_is_outcome_unknown_and_the_rest_goes_on(doomed: C
     assert text(legacy.call(c, "book__write", {"entry": "after"})) == "after"
     after = {text(browser.call(url, "own__whose")) for url in (b, c)}
     assert len(after) == 1 and before not in after
-    assert Counter(ledger(doomed))["direct"] == Counter(ledger(doomed))["forwarded"] == 1
+    assert Counter(ledger(own_cluster))["direct"] == Counter(ledger(own_cluster))["forwarded"] == 1
 
 
-def test_a_frozen_owner_is_replaced_and_does_not_take_its_session_back(doomed: Cluster) -> None:
-    a, b, c = urls(doomed)
-    client, frozen = Raw(session(doomed, "browsing")), doomed.nodes[0].process
+def test_a_frozen_owner_is_replaced_and_does_not_take_its_session_back(
+    own_cluster: Cluster,
+) -> None:
+    a, b, c = urls(own_cluster)
+    client, frozen = RawClient(session(own_cluster, "browsing")), own_cluster.nodes[0].process
     before = text(client.call(a, "own__whose"))
     frozen.send_signal(signal.SIGSTOP)
     try:
@@ -314,7 +326,7 @@ def test_a_wrong_address_fails_the_call_and_makes_no_second_owner(
         servers.refusing() as nowhere,
         cluster(tmp_path, database, config(tmp_path), "--advertise", nowhere) as nodes,
     ):
-        (a, b, _), client = urls(nodes), Raw(session(nodes, "browsing"))
+        (a, b, _), client = urls(nodes), RawClient(session(nodes, "browsing"))
         text(client.call(a, "own__whose"))
         assert failure(client.call(b, "own__whose")) == "unavailable"
     assert "check its --advertise" in (tmp_path / "b.log").read_text()
@@ -328,7 +340,7 @@ def test_under_load_a_killed_node_and_a_restart_of_postgres_lose_and_repeat_noth
     outcomes: Counter[str] = Counter()
     stop = threading.Event()
 
-    def write(client: Raw) -> None:
+    def write(client: RawClient) -> None:
         while not stop.is_set():
             entry = uuid.uuid4().hex
             try:
@@ -355,8 +367,8 @@ def test_under_load_a_killed_node_and_a_restart_of_postgres_lose_and_repeat_noth
 
     with postgres() as database, cluster(tmp_path, database, config(tmp_path)) as nodes:
         url = nodes.balancer.url
-        clients = [Raw(key(nodes)) for _ in range(8)] + [
-            Raw(key(nodes)).greet(url) for _ in range(8)
+        clients = [RawClient(key(nodes)) for _ in range(8)] + [
+            RawClient(key(nodes)).initialize(url) for _ in range(8)
         ]
         for client, node in itertools.product(clients, nodes.nodes):
             text(client.call(node.url, "book__whose"))
@@ -382,4 +394,4 @@ def test_under_load_a_killed_node_and_a_restart_of_postgres_lose_and_repeat_noth
         # Only a call that was at the killed node may fail, and each client had one at most.
         assert set(outcomes) <= {"ok", "502"} and outcomes["502"] <= len(clients)
         for token in sessions:
-            assert "result" in Raw(token).request(url, "tools/list", {})
+            assert "result" in RawClient(token).request(url, "tools/list", {})

@@ -31,7 +31,7 @@ def required_scenarios(revision: str) -> list[str]:
 
 
 def assert_conforms(url: str, era: Era, required: int, folder: Path) -> None:
-    """Stricter than the suite's own verdict: a warning, which is a missed SHOULD, fails too."""
+    """Runs the scenarios. Unlike the suite, this fails on a warning (a missed SHOULD) too."""
     revision, results = VERSIONS[era], folder / "results"
     arguments = ["server", "--url", url, "--requirements", revision, "-o", str(results)]
     done = subprocess.run([NODE_BIN / "conformance", *arguments], timeout=3 * PATIENCE)
@@ -64,6 +64,6 @@ def test_through_the_gateway(era: Era, required: int, tmp_path: Path) -> None:
 @pytest.mark.slow
 @each_era
 def test_the_upstream_alone(era: Era, required: int, tmp_path: Path) -> None:
-    """If this passes while the other fails, the fault is mcpool's."""
+    """If this passes while `test_through_the_gateway` fails, the fault is mcpool's."""
     with upstream(era, tmp_path) as url:
         assert_conforms(url, era, required, tmp_path)

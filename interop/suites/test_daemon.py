@@ -38,7 +38,7 @@ def use_every_server(editor: subprocess.Popen[str]) -> None:
 
 
 def processes_with(variable: str) -> list[int]:
-    """Asks the kernel, and not mcpool."""
+    """Finds the processes through the kernel, so as not to rely on what mcpool reports."""
     found = []
     for environment in Path("/proc").glob("[0-9]*/environ"):
         try:

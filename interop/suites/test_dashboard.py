@@ -59,7 +59,7 @@ def mcpool(gateway: Gateway, *arguments: str) -> dict[str, Any]:
 
 @pytest.fixture
 def page(browser: Browser, gateway: Gateway, request: pytest.FixtureRequest) -> Iterator[Page]:
-    """Signed in by the command. Afterwards, no markup may have run or been fetched from afar."""
+    """The dashboard, signed in. No injected markup may run, and no other host be contacted."""
     page = browser.new_page(viewport={"width": 1200, "height": 760})
     page.set_default_timeout(PATIENCE * 1000 / 3)
     faults: list[object] = []
@@ -80,7 +80,7 @@ def page(browser: Browser, gateway: Gateway, request: pytest.FixtureRequest) -> 
 
 
 def press(control: Locator) -> None:
-    """By keyboard, as everything on the page must work."""
+    """Activates a control with the keyboard, since the whole page must work without a mouse."""
     expect(control).to_be_visible()
     control.press("Enter")
 
@@ -199,7 +199,7 @@ def test_the_log_in_button_connects_a_server(browser: Browser, tmp_path: Path) -
         serve(tmp_path, {"mcp_servers": {"s": {"url": f"{url}/mcp", "auth": "oauth"}}}) as gateway,
         browser.new_context() as context,
     ):
-        # The provider's pages ask for a font from afar.
+        # The provider's pages ask for a font from another host.
         context.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda it: it.abort())
         page = context.new_page()
         page.goto(mcpool(gateway, "dashboard")["url"])

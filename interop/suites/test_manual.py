@@ -21,7 +21,7 @@ def blocks(page: str, language: str) -> list[str]:
 
 @pytest.fixture
 def env(tmp_path: Path) -> dict[str, str]:
-    """A new user's, whose `uvx` runs what is already installed."""
+    """A new user's environment, in which `uvx` runs packages that are already installed."""
     programs = tmp_path / "bin"
     programs.mkdir()
     (programs / "mcpool").symlink_to(os.environ["MCPOOL_BIN"])
@@ -48,7 +48,7 @@ def test_the_demo_does_what_it_says(env: dict[str, str], tmp_path: Path) -> None
 
 
 def test_the_readme_config_lists_and_calls(env: dict[str, str], tmp_path: Path) -> None:
-    # Its remote server lacks a token, so nothing leaves this machine.
+    # The config's remote server lacks a token, so nothing leaves this machine.
     config = f"{blocks('README.md', 'yaml')[0]}startup_wait: {PATIENCE}\n"
     (tmp_path / "mcpool.yaml").write_text(config)
     git = "git -c user.name=test -c user.email=test@example.com"

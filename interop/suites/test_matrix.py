@@ -69,7 +69,7 @@ each_server = pytest.mark.parametrize("server", LEGACY + MODERN, ids=str)
 def gateway(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Gateway]:
     folder = tmp_path_factory.mktemp("matrix")
     with servers.everything(folder) as legacy, servers.questions(folder) as modern:
-        # The Python server speaks both eras. The pin keeps each pairing what it claims to be.
+        # The Python server speaks both eras. `protocol` fixes the era that each pairing tests.
         pinned = {name: {**entry, "protocol": "modern"} for name, entry in modern.items()}
         with serve(folder, {"mcpServers": legacy | pinned}) as gateway:
             yield gateway

@@ -98,7 +98,7 @@ def log_in(gateway: Gateway, account: str, *flags: str) -> None:
 
 
 def call(gateway: Gateway) -> str:
-    """Through a process of its own."""
+    """Calls the server with `mcpool call`, in a process of its own."""
     command, env = gateway.command("call", "s__whoami", "--no-daemon"), os.environ | gateway.env
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
     return (done.stdout + done.stderr).strip()

@@ -9,7 +9,7 @@ import pytest
 from harness.cluster import eventually
 from harness.gateway import ADMIN_TOKEN
 from harness.postgres import Postgres, postgres
-from harness.raw import Json, Raw, failure, text
+from harness.raw import Json, RawClient, failure, text
 from released import RELEASES, stores
 from released.surface import surface
 
@@ -53,18 +53,18 @@ def test_a_released_store_opens_whole(
         # Agents, keys, sessions, pins, approvals and audit records read as the release read them.
         assert without_new_fields(stores.read_lists(gateway), lists) == lists
 
-        def outcome(client: Raw, tool: str, **arguments: object) -> str:
+        def outcome(client: RawClient, tool: str, **arguments: object) -> str:
             return failure(client.call(gateway.url, tool, arguments)) or "ok"
 
-        def tools(client: Raw) -> set[str]:
+        def tools(client: RawClient) -> set[str]:
             return {
                 it["name"]
                 for it in client.request(gateway.url, "tools/list", {})["result"]["tools"]
             }
 
-        callers = {name: Raw(credentials[name]) for name in ["key", "session"]}
+        callers = {name: RawClient(credentials[name]) for name in ["key", "session"]}
         if backend == "postgres":
-            live, ended = Raw(credentials["key"]), Raw(credentials["key"])
+            live, ended = RawClient(credentials["key"]), RawClient(credentials["key"])
             live.headers["Mcp-Session-Id"] = credentials["live_mcp_session"]
             ended.headers["Mcp-Session-Id"] = credentials["ended_mcp_session"]
             assert ended.post(gateway.url, PING).status_code == 404
@@ -78,10 +78,10 @@ def test_a_released_store_opens_whole(
             )
             # The counter has room for one more sum.
             assert [outcome(client, "demo__add", a=1, b=2) for _ in range(2)] == ["ok", "denied"]
-        assert Raw(credentials["revoked_key"]).post(gateway.url, PING).status_code == 401
+        assert RawClient(credentials["revoked_key"]).post(gateway.url, PING).status_code == 401
 
         # The stored OAuth login has expired, so this takes its refresh token.
-        admin = Raw(ADMIN_TOKEN)
+        admin = RawClient(ADMIN_TOKEN)
         assert text(admin.call(gateway.url, "account__whoami")) == "logged in"
         # The program behind `cached` does not exist, so only the catalog cache knows its tools.
         assert "cached__add" in tools(admin)

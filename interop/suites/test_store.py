@@ -16,7 +16,7 @@ from harness.cluster import eventually
 from harness.gateway import ADMIN_TOKEN, Gateway, serve
 from harness.postgres import PASSWORD, Postgres, postgres
 from harness.processes import PATIENCE, ROOT
-from harness.raw import Json, Raw, failure, http
+from harness.raw import Json, RawClient, failure, http
 
 POLICIES = [
     {"tools": "demo__add", "count": "sums"},
@@ -64,9 +64,9 @@ def new_key(node: Gateway) -> Json:
 
 
 def call(node: Gateway, key: Json, tool: str, **arguments: object) -> str:
-    """How it ended: `ok`, the kind of a failure, or an HTTP status."""
+    """Calls a demo tool, and gives `ok`, the kind of the failure, or an HTTP status."""
     try:
-        return failure(Raw(key["token"]).call(node.url, f"demo__{tool}", arguments)) or "ok"
+        return failure(RawClient(key["token"]).call(node.url, f"demo__{tool}", arguments)) or "ok"
     except httpx.HTTPStatusError as refusal:
         return str(refusal.response.status_code)
 
@@ -187,7 +187,7 @@ def test_a_waiting_approval_outlasts_a_restart(server: Postgres, nodes: list[Gat
 
 
 def list_keys(server: Postgres, url: str, home: Path) -> str:
-    """What the command says against a store, or nothing if it works."""
+    """Runs `mcpool keys list`, and gives its error, or nothing if it works."""
     done = subprocess.run(
         [os.environ["MCPOOL_BIN"], "keys", "list"],
         env={"MCPOOL_HOME": str(home), "MCPOOL_LOG": "trace", **server.env(url)},
@@ -199,7 +199,7 @@ def list_keys(server: Postgres, url: str, home: Path) -> str:
     return done.stderr[done.stderr.rindex("error: ") :] if done.returncode else ""
 
 
-def test_a_database_that_will_not_do_is_named_with_the_cause(
+def test_a_database_that_is_unusable_is_named_with_the_cause(
     server: Postgres, database: str, tmp_path: Path
 ) -> None:
     latin = server.new_database("TEMPLATE template0 ENCODING 'LATIN1'")

@@ -18,7 +18,7 @@ from harness.gateway import Gateway, serve
 from harness.processes import PATIENCE, ROOT
 from harness.providers import RULES, Json
 
-# Together they have more tools than Chat Completions takes.
+# Together the servers have more tools than Chat Completions takes.
 HALVES = {
     "first": ["everything", "filesystem", "memory", "thinking", "github", "playwright", "git"],
     "second": ["notion", "devtools", "excel", "time", "fetch"],

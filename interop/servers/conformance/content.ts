@@ -13,7 +13,7 @@ export type Outcome = CallToolResult | InputRequiredResult;
 
 export interface Tool {
   description: string;
-  /** The names of its required string arguments. */
+  /** The names of the tool's required string arguments. */
   takes?: string[];
   run(context: ServerContext, args: Record<string, unknown>): Outcome | Promise<Outcome>;
 }

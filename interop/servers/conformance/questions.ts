@@ -12,7 +12,7 @@ import {
 } from "@modelcontextprotocol/server";
 import { type Outcome, says, type Tool, text } from "./content.ts";
 
-/** Signs the number of the round that a call is in. */
+/** Signs and verifies `requestState`, which holds the round that a call is in. */
 export const rounds = createRequestStateCodec<number>({ key: randomBytes(32) });
 
 export function form(message: string, field: string, type: "string" | "boolean"): InputRequest {
@@ -43,7 +43,7 @@ function asking(description: string, questions: InputRequests): Tool {
   return { description, run: (context) => ask(context, questions) };
 }
 
-/** Asks each set of questions in turn, and keeps its place in `requestState`. */
+/** Asks each set of questions in turn, and keeps the current round in `requestState`. */
 function inRounds(description: string, ...sets: InputRequests[]): Tool {
   return {
     description,

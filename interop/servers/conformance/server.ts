@@ -62,7 +62,7 @@ const tools = {
   modern: { ...commonTools, ...modernTools },
 };
 
-/** Left out of `tools/list`. Each really changes a list, since a proxy may pass on nothing less. */
+/** Unlisted tools that each change a list: a proxy may drop a notification of no real change. */
 function triggers(notifier?: ServerNotifier): Record<string, Tool> {
   return {
     test_trigger_tool_change: {

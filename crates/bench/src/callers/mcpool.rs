@@ -12,7 +12,7 @@ async fn main() -> Result<()> {
     let pool =
         Pool::new(Config::parse(&json!({"mcpServers": {"bench": plan.server}}).to_string())?);
     let agent = pool.agent("default")?;
-    plan.follow(async |text| {
+    plan.run(async |text| {
         Ok(agent.call_tool("bench", "echo", json!({"text": text})).await?.text())
     })
     .await?;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use serde::Deserialize;
 
-/// The one argument, as JSON.
+/// The program's only argument, which is given as JSON.
 #[derive(Deserialize)]
 pub struct Plan {
     /// The server, as an entry of `mcpServers` with a `protocol`.
@@ -21,8 +21,9 @@ impl Plan {
         Ok(serde_json::from_str(&std::env::args().nth(1).context("no plan was given")?)?)
     }
 
-    /// For each line of input, calls for that many seconds and prints how many calls it made.
-    pub async fn follow(&self, echo: impl AsyncFn(&str) -> Result<String>) -> Result<()> {
+    /// Reads a number of seconds from each line of input, calls `echo` for that long, and prints
+    /// the number of calls.
+    pub async fn run(&self, echo: impl AsyncFn(&str) -> Result<String>) -> Result<()> {
         for line in std::io::stdin().lines() {
             let end = Instant::now() + Duration::try_from_secs_f64(line?.parse()?)?;
             let caller = async |number| {

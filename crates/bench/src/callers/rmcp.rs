@@ -31,7 +31,7 @@ async fn main() -> Result<()> {
         ().serve_with_lifecycle(TokioChildProcess::new(command)?, lifecycle).await?
     };
     client.list_all_tools().await?;
-    plan.follow(async |text| {
+    plan.run(async |text| {
         let arguments = [("text".to_owned(), text.into())].into_iter().collect();
         let call = CallToolRequestParams::new("echo").with_arguments(arguments);
         let result = client.call_tool(call).await?;

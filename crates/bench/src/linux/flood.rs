@@ -19,8 +19,8 @@ use tokio::time::{sleep, timeout};
 use super::Options;
 use super::client::{Client, MODERN_META};
 use super::echo::{Era, Tool, Transport};
-use super::process::{Cores, PATIENCE, memory_mib, until_ok};
-use super::proxy::{self, Echo, Kind};
+use super::process::{Cores, PATIENCE, until_ok};
+use super::proxy::{self, EchoServer, ProxyKind};
 use super::report::median;
 
 const MEMORY_CAP_MIB: usize = 512;
@@ -28,15 +28,17 @@ const LARGE_MIB: usize = 8;
 const STALL: Duration = Duration::from_secs(2);
 const CONNECTIONS: usize = 1000;
 
+/// Many clients that misbehave in the same way.
 struct Flood {
     name: &'static str,
     clients: usize,
-    /// What each sends, before it goes quiet.
+    /// What each client sends before it goes silent.
     text: Bytes,
-    /// Whether it reads nothing until the gateway has dropped it.
-    is_deaf: bool,
+    /// Whether a client reads nothing until the gateway has closed its connection.
+    never_reads: bool,
 }
 
+/// The request line and headers of a modern `tools/call`.
 fn head(tool: &str, length: usize) -> String {
     format!(
         "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n\
@@ -46,8 +48,12 @@ fn head(tool: &str, length: usize) -> String {
 }
 
 fn floods() -> [Flood; 4] {
-    let flood =
-        |name, clients, text: String| Flood { name, clients, text: text.into(), is_deaf: false };
+    let flood = |name, clients, text: String| Flood {
+        name,
+        clients,
+        text: text.into(),
+        never_reads: false,
+    };
     let long_head = format!("POST /mcp HTTP/1.1\r\nx-long: {}", "x".repeat(30_000));
     let upload = head("big__echo", (LARGE_MIB << 20) + 1) + &" ".repeat(LARGE_MIB << 20);
     let params =
@@ -58,14 +64,14 @@ fn floods() -> [Flood; 4] {
         flood("Stall after 30 kB of headers", 5 * CONNECTIONS, long_head),
         flood("Stall in a small body", 5 * CONNECTIONS, head("big__echo", 100)),
         flood("Stall after 8 MiB of body", 200, upload),
-        Flood { is_deaf: true, ..flood("Ask for 8 MiB and never read", 200, fetch) },
+        Flood { never_reads: true, ..flood("Ask for 8 MiB and never read", 200, fetch) },
     ]
 }
 
 /// A Markdown table, with a row for each flood.
 pub async fn measure(options: &Options, cores: Cores) -> Result<String> {
     let home = TempDir::new()?;
-    let echo = Echo::new(Transport::Stdio, Tool::ALL.len(), cores).await?;
+    let echo = EchoServer::start(Transport::Stdio, Tool::ALL.len(), cores).await?;
     let config = json!({
         "mcpServers": {"bench": echo.entry, "big": echo.entry},
         "limits": {"buffered_bytes": "64MiB", "connections": CONNECTIONS, "stall": STALL.as_secs()},
@@ -74,8 +80,9 @@ pub async fn measure(options: &Options, cores: Cores) -> Result<String> {
     capped.arg(format!("--data={}", MEMORY_CAP_MIB << 20));
     let pinned = proxy::pinned(&options.mcpool, cores);
     capped.arg(pinned.get_program()).args(pinned.get_args());
-    let gateway = proxy::mcpool_by(capped, &config, home.path()).await?;
-    let connect = async || Client::connect(gateway.port, Kind::Mcpool.path(), Era::Modern, 0).await;
+    let gateway = proxy::mcpool_from_command(capped, &config, home.path()).await?;
+    let connect =
+        async || Client::connect(gateway.port, ProxyKind::Mcpool.path(), Era::Modern, 0).await;
     until_ok(async || connect().await?.list(2 * Tool::ALL.len()).await).await?;
 
     let mut table = format!(
@@ -85,8 +92,8 @@ pub async fn measure(options: &Options, cores: Cores) -> Result<String> {
     );
     for flood in floods() {
         let (mut times, mut failed) = (Vec::new(), 0);
-        // Each call is a newcomer's, which has to find a place among the flood.
-        let bystander = async {
+        // Each call opens a new connection, so it competes with the flood for a connection permit.
+        let ordinary_client = async {
             loop {
                 let start = Instant::now();
                 let call = async { connect().await?.call("bench__echo", Tool::Echo).await };
@@ -99,10 +106,10 @@ pub async fn measure(options: &Options, cores: Cores) -> Result<String> {
         };
         let endings = tokio::select! {
             endings = flood.run(gateway.port) => endings.with_context(|| gateway.log())?,
-            () = bystander => unreachable!("it never ends"),
+            () = ordinary_client => unreachable!("it never ends"),
         };
         ensure!(!times.is_empty(), "no call was served:\n{}", gateway.log());
-        let peak = memory_mib(gateway.pid().as_raw().cast_unsigned(), "VmHWM:");
+        let peak = gateway.peak_mib();
         let endings: Vec<_> = endings.iter().map(|(how, count)| format!("{count} {how}")).collect();
         writeln!(
             table,
@@ -117,17 +124,18 @@ pub async fn measure(options: &Options, cores: Cores) -> Result<String> {
             peak.with_context(|| gateway.log())?,
         )?;
     }
-    // Nothing is left holding a budget.
+    // A large result passes only if the floods have released all of the memory budget.
     connect().await?.fetch("big__blob", LARGE_MIB).await?;
     Ok(table)
 }
 
 impl Flood {
-    /// How many clients met each end.
+    /// Runs the clients, and counts them by how their connections ended.
     async fn run(&self, port: u16) -> Result<BTreeMap<String, usize>> {
         let mut clients = JoinSet::new();
         for number in 0..self.clients {
-            clients.spawn(timeout(PATIENCE, misbehave(port, self.text.clone(), self.is_deaf)));
+            clients
+                .spawn(timeout(PATIENCE, flood_client(port, self.text.clone(), self.never_reads)));
             if number % 20 == 0 {
                 sleep(Duration::from_millis(1)).await;
             }
@@ -141,13 +149,14 @@ impl Flood {
     }
 }
 
-async fn misbehave(port: u16, text: Bytes, is_deaf: bool) -> Result<String> {
+/// Runs one client of a flood, and describes how its connection ended.
+async fn flood_client(port: u16, text: Bytes, never_reads: bool) -> Result<String> {
     let socket = TcpSocket::new_v4()?;
     socket.set_recv_buffer_size(16 << 10)?;
     let mut stream = socket.connect((Ipv4Addr::LOCALHOST, port).into()).await?;
     let _ = stream.write_all(&text).await;
     // A write fails once the gateway has closed its end, which shows that without reading.
-    while is_deaf && stream.write_all(b"\n").await.is_ok() {
+    while never_reads && stream.write_all(b"\n").await.is_ok() {
         sleep(STALL / 4).await;
     }
     let mut first = [0; 1024];

@@ -11,11 +11,12 @@ use serde_json::{Value, json};
 
 use super::Options;
 use super::echo::{Tool, Transport};
-use super::process::{Cores, cpu_time, memory_mib};
-use super::proxy::{Echo, pinned};
+use super::process::{Cores, Memory, cpu_time};
+use super::proxy::{EchoServer, pinned};
 use super::report::median;
 use super::workload::Load;
 
+/// Each workload's name, and its server's transport and era.
 pub const WORKLOADS: [(&str, Transport, &str); 4] = [
     ("library-stdio-legacy", Transport::Stdio, "legacy"),
     ("library-stdio-modern", Transport::Stdio, "modern"),
@@ -28,8 +29,10 @@ const WARM_UP: Duration = Duration::from_millis(250);
 /// A Markdown table of the selected workloads.
 pub async fn measure(options: &Options, cores: Cores) -> Result<String> {
     let mut rows = String::new();
-    for (name, transport, era) in WORKLOADS.into_iter().filter(|it| options.names(it.0)) {
-        let mut echo = Echo::new(transport, Tool::ALL.len(), cores).await?;
+    for (name, transport, era) in
+        WORKLOADS.into_iter().filter(|it| options.selects_explicitly(it.0))
+    {
+        let mut echo = EchoServer::start(transport, Tool::ALL.len(), cores).await?;
         echo.entry["protocol"] = json!(era);
         let plan = json!({"server": echo.entry, "callers": Load::Calls.clients()});
         let callers = LIBRARIES.iter().map(|library| Caller::start(library, &plan, cores));
@@ -41,8 +44,8 @@ pub async fn measure(options: &Options, cores: Cores) -> Result<String> {
         }
         for (library, caller) in LIBRARIES.iter().zip(&callers) {
             let (rate, cost) = (median(&caller.rates), median(&caller.costs));
-            let memory = memory_mib(caller.child.id(), "VmRSS:")?;
-            writeln!(rows, "| {name} | {library} | {rate:.0} | {cost:.1} µs | {memory:.1} MiB |")?;
+            let memory = Memory::of(caller.child.id())?;
+            writeln!(rows, "| {name} | {library} | {rate:.0} | {cost:.1} µs | {memory} |")?;
         }
     }
     let head = "\n| Workload | Client | Calls a second | CPU per call | Resident memory |\n\
@@ -50,6 +53,7 @@ pub async fn measure(options: &Options, cores: Cores) -> Result<String> {
     Ok(if rows.is_empty() { rows } else { format!("{head}{rows}") })
 }
 
+/// A running `call-with-mcpool` or `call-with-rmcp`, and its samples so far.
 struct Caller {
     child: Child,
     output: BufReader<ChildStdout>,
@@ -81,6 +85,7 @@ impl Caller {
         Ok(())
     }
 
+    /// Has the program make calls for `duration`, and gives their number.
     fn call_for(&mut self, duration: Duration) -> Result<f64> {
         writeln!(self.child.stdin.as_ref().context("no pipe")?, "{}", duration.as_secs_f64())?;
         let mut count = String::new();
@@ -89,7 +94,7 @@ impl Caller {
     }
 }
 
-/// Waiting closes its input, on which it stops its server and ends.
+/// `wait` closes the program's input, which makes the program stop its server and exit.
 impl Drop for Caller {
     fn drop(&mut self) {
         let _ = self.child.wait();

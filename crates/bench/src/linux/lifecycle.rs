@@ -15,8 +15,8 @@ use super::Options;
 use super::client::{Client, INITIALIZE};
 use super::echo::{Era, Tool, Transport};
 use super::process::{Cores, until_ok};
-use super::proxy::{self, Kind, echo_args};
-use super::report::{LifecycleRow, median};
+use super::proxy::{self, ProxyKind, echo_args};
+use super::report::{GatewayRow, Target, median};
 
 const RESTART_ALLOWANCE_MS: f64 = 50.0;
 const LAZY_TARGET_MS: f64 = 100.0;
@@ -25,61 +25,69 @@ const TOOLS_PER_SERVER: usize = 25;
 const SEARCH_TARGET_MS: f64 = 2.0;
 const SEARCHED_TOOLS: usize = 10_000;
 const SEARCHES_PER_ROUND: usize = 100;
-/// The worst case: each of its words is in every tool.
+/// The slowest kind of search: each word of this query is in every tool.
 pub const QUERY: &str = "return the given text with a realistic size limit";
 
-/// From `SIGKILL` to the first call that is served, by a new gateway in each round.
-pub async fn restart(options: &Options, cores: Cores) -> Result<LifecycleRow> {
-    let name = Kind::Mcpool.exposed_name(Tool::Echo);
+/// Measures the time from a server's `SIGKILL` to the next call that succeeds. Each round has a new
+/// gateway.
+pub async fn restart(options: &Options, cores: Cores) -> Result<GatewayRow> {
+    let name = ProxyKind::Mcpool.exposed_name(Tool::Echo);
     let (mut start_ups, mut outages) = (Vec::new(), Vec::new());
     for _ in 0..options.rounds {
         start_ups.push(millis(start_up(cores)?));
 
         let home = TempDir::new()?;
-        let ledger = home.path().join("ledger");
-        let servers = json!({"bench": entry(Tool::ALL.len(), &ledger, cores)?});
+        let pid_file = home.path().join("pids");
+        let servers = json!({"bench": entry(Tool::ALL.len(), &pid_file, cores)?});
         let gateway = proxy::mcpool(&servers, home.path(), options, cores).await?;
-        let mut client = Client::connect(gateway.port, Kind::Mcpool.path(), Era::Modern, 0).await?;
+        let mut client =
+            Client::connect(gateway.port, ProxyKind::Mcpool.path(), Era::Modern, 0).await?;
         until_ok(async || client.call(&name, Tool::Echo).await).await?;
 
-        let before = started(&ledger)?;
+        let before = started_pids(&pid_file)?;
         let start = Instant::now();
         kill(*before.last().context("the server left no id")?, Signal::SIGKILL)?;
         until_ok(async || client.call(&name, Tool::Echo).await).await?;
         outages.push(millis(start.elapsed()));
-        ensure!(started(&ledger)?.len() == before.len() + 1, "expected exactly one new server");
+        ensure!(
+            started_pids(&pid_file)?.len() == before.len() + 1,
+            "expected exactly one new server"
+        );
     }
     let (start_up, outage) = (median(&start_ups), median(&outages));
-    Ok(LifecycleRow {
+    Ok(GatewayRow {
         name: "restart",
         figure: "A killed stdio server serves again",
         measured: format!("{outage:.1} ms"),
-        target: format!("its start-up ({start_up:.1} ms) + {RESTART_ALLOWANCE_MS} ms"),
-        met: outage <= start_up + RESTART_ALLOWANCE_MS,
+        target: Some(Target::new(
+            format!("its start-up ({start_up:.1} ms) + {RESTART_ALLOWANCE_MS} ms"),
+            outage <= start_up + RESTART_ALLOWANCE_MS,
+        )),
     })
 }
 
-/// From launch to the whole list, over a cache that earlier runs filled.
-pub async fn lazy(options: &Options, cores: Cores) -> Result<LifecycleRow> {
+/// Measures the time from the gateway's launch to the whole tool list, with a warm catalog cache.
+pub async fn lazy(options: &Options, cores: Cores) -> Result<GatewayRow> {
     let home = TempDir::new()?;
-    let ledger = home.path().join("ledger");
-    let mut entry = entry(TOOLS_PER_SERVER, &ledger, cores)?;
+    let pid_file = home.path().join("pids");
+    let mut entry = entry(TOOLS_PER_SERVER, &pid_file, cores)?;
     entry["lazy"] = json!(true);
     let servers = Value::from_iter((0..LAZY_SERVERS).map(|number| {
-        // No two are configured alike, so none can share a process or a cached catalog.
+        // No two servers are configured alike, so none can share a process or a cached catalog.
         entry["env"] = json!({"NUMBER": number.to_string()});
         (format!("server{number}"), entry.clone())
     }));
     let launch_and_list = async || {
         let start = Instant::now();
         let gateway = proxy::mcpool(&servers, home.path(), options, cores).await?;
-        let mut client = Client::connect(gateway.port, Kind::Mcpool.path(), Era::Modern, 0).await?;
+        let mut client =
+            Client::connect(gateway.port, ProxyKind::Mcpool.path(), Era::Modern, 0).await?;
         let (asked, took) = until_ok(async || {
             Ok((start.elapsed(), client.list(LAZY_SERVERS * TOOLS_PER_SERVER).await?))
         })
         .await
         .with_context(|| gateway.log())?;
-        // Time for a late child to show itself in the ledger.
+        // A child that starts late gets time to write its process id.
         tokio::time::sleep(Duration::from_millis(300)).await;
         anyhow::Ok(millis(asked + took))
     };
@@ -87,55 +95,58 @@ pub async fn lazy(options: &Options, cores: Cores) -> Result<LifecycleRow> {
     // On a busy machine the first run may stop before it has saved every list.
     launch_and_list().await?;
     launch_and_list().await?;
-    let filled = started(&ledger)?.len();
+    let filled = started_pids(&pid_file)?.len();
     let mut times = Vec::new();
     for _ in 0..options.rounds {
         times.push(launch_and_list().await?);
     }
-    let (time, children) = (median(&times), started(&ledger)?.len() - filled);
-    Ok(LifecycleRow {
+    let (time, children) = (median(&times), started_pids(&pid_file)?.len() - filled);
+    Ok(GatewayRow {
         name: "lazy",
         figure: "200 lazy servers list 5,000 tools, from launch",
         measured: format!("{time:.1} ms, {children} children"),
-        target: format!("{LAZY_TARGET_MS} ms, 0 children"),
-        met: time <= LAZY_TARGET_MS && children == 0,
+        target: Some(Target::new(
+            format!("{LAZY_TARGET_MS} ms, 0 children"),
+            time <= LAZY_TARGET_MS && children == 0,
+        )),
     })
 }
 
-/// One `search_tools` call over HTTP, once the index is built.
-pub async fn search(options: &Options, cores: Cores) -> Result<LifecycleRow> {
+/// Measures one `search_tools` call over HTTP, once the index is built.
+pub async fn search(options: &Options, cores: Cores) -> Result<GatewayRow> {
     let home = TempDir::new()?;
-    let entry = entry(SEARCHED_TOOLS, &home.path().join("ledger"), cores)?;
+    let entry = entry(SEARCHED_TOOLS, &home.path().join("pids"), cores)?;
     let config = json!({"expose": "search", "mcpServers": {"bench": entry}});
-    let gateway = proxy::mcpool_with(&config, home.path(), options, cores).await?;
-    let mut client = Client::connect(gateway.port, Kind::Mcpool.path(), Era::Modern, 0).await?;
+    let gateway = proxy::mcpool_with_config(&config, home.path(), options, cores).await?;
+    let mut client =
+        Client::connect(gateway.port, ProxyKind::Mcpool.path(), Era::Modern, 0).await?;
     until_ok(async || client.search(QUERY).await).await.with_context(|| gateway.log())?;
     let mut times = Vec::new();
     for _ in 0..usize::from(options.rounds) * SEARCHES_PER_ROUND {
         times.push(millis(client.search(QUERY).await?));
     }
     let time = median(&times);
-    Ok(LifecycleRow {
+    Ok(GatewayRow {
         name: "search",
         figure: "A search that matches all of 10,000 tools, over HTTP",
         measured: format!("{time:.2} ms"),
-        target: format!("{SEARCH_TARGET_MS} ms"),
-        met: time <= SEARCH_TARGET_MS,
+        target: Some(Target::new(format!("{SEARCH_TARGET_MS} ms"), time <= SEARCH_TARGET_MS)),
     })
 }
 
-fn entry(tools: usize, ledger: &Path, cores: Cores) -> Result<Value> {
+/// The config entry of an echo server that adds its process id to `pid_file` when it starts.
+fn entry(tools: usize, pid_file: &Path, cores: Cores) -> Result<Value> {
     let mut args = echo_args(Transport::Stdio, tools, cores);
-    args.push(format!("--ledger={}", ledger.display()));
+    args.push(format!("--pid-file={}", pid_file.display()));
     Ok(json!({"command": std::env::current_exe()?, "args": args}))
 }
 
-/// The servers that have started so far.
-fn started(ledger: &Path) -> Result<Vec<Pid>> {
-    std::fs::read_to_string(ledger)?.lines().map(|id| Ok(Pid::from_raw(id.parse()?))).collect()
+/// The process ids of the servers that have started so far.
+fn started_pids(pid_file: &Path) -> Result<Vec<Pid>> {
+    std::fs::read_to_string(pid_file)?.lines().map(|id| Ok(Pid::from_raw(id.parse()?))).collect()
 }
 
-/// From launch to the server's first reply, with no proxy.
+/// Measures the time from the echo server's launch to its first reply, with no proxy.
 fn start_up(cores: Cores) -> Result<Duration> {
     let start = Instant::now();
     let mut child = Command::new(std::env::current_exe()?)

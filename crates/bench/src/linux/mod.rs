@@ -1,7 +1,8 @@
-//! The command line.
+//! The command line, and the order in which the workloads run.
 
+mod attach;
 mod client;
-mod daemon;
+mod comparison;
 mod echo;
 mod flood;
 mod library;
@@ -22,7 +23,7 @@ use anyhow::{Result, bail};
 use clap::{Args, Parser, Subcommand};
 
 use self::process::Cores;
-use self::proxy::Kind;
+use self::proxy::ProxyKind;
 use self::report::Report;
 use self::workload::WORKLOADS;
 
@@ -48,7 +49,7 @@ struct Options {
     workloads: Vec<String>,
     /// The proxies to measure
     #[arg(short, long, value_delimiter = ',', default_value = "nginx,mcp-proxy,mcpool")]
-    proxies: Vec<Kind>,
+    proxies: Vec<ProxyKind>,
     /// Seconds of load in one round, for each proxy
     #[arg(short, long, default_value = "0.7", value_parser = seconds)]
     duration: Duration,
@@ -71,12 +72,13 @@ fn seconds(text: &str) -> Result<Duration> {
 }
 
 impl Options {
+    /// Whether a workload that runs by default is to run.
     fn selects(&self, name: &str) -> bool {
-        self.workloads.is_empty() || self.names(name)
+        self.workloads.is_empty() || self.selects_explicitly(name)
     }
 
-    /// For the workloads that run only when they are asked for.
-    fn names(&self, name: &str) -> bool {
+    /// Whether `--workloads` names this workload. The slow workloads run only then.
+    fn selects_explicitly(&self, name: &str) -> bool {
         self.workloads.iter().any(|start| name.starts_with(start))
     }
 }
@@ -113,32 +115,32 @@ async fn measure(options: &Options) -> Result<()> {
 
     let mut report = Report::new(&options.proxies);
     for workload in WORKLOADS.iter().filter(|workload| options.selects(workload.name)) {
-        report.relay.extend(relay::measure(workload, options, cores).await?);
+        report.relay.push(relay::measure(workload, options, cores).await?);
     }
-    if options.proxies.contains(&Kind::Mcpool) {
+    if options.proxies.contains(&ProxyKind::Mcpool) {
         if options.selects("restart") {
-            report.lifecycle.push(lifecycle::restart(options, cores).await?);
+            report.gateway.push(lifecycle::restart(options, cores).await?);
         }
         if options.selects("lazy") {
-            report.lifecycle.push(lifecycle::lazy(options, cores).await?);
+            report.gateway.push(lifecycle::lazy(options, cores).await?);
         }
         if options.selects("search") {
-            report.lifecycle.push(lifecycle::search(options, cores).await?);
+            report.gateway.push(lifecycle::search(options, cores).await?);
         }
         if options.selects("attach") {
-            report.lifecycle.extend(daemon::attach(options, cores)?);
+            report.gateway.extend(attach::measure(options, cores)?);
         }
         for (name, era) in policy::WORKLOADS.into_iter().filter(|(name, _)| options.selects(name)) {
-            report.lifecycle.extend(policy::measure(name, era, options, cores).await?);
+            report.gateway.extend(policy::measure(name, era, options, cores).await?);
         }
         if options.selects("tenants") {
-            report.lifecycle.extend(tenants::measure(options, cores).await?);
+            report.gateway.extend(tenants::measure(options, cores).await?);
         }
     }
     print!("{report}");
     print!("{}", library::measure(options, cores).await?);
     print!("{}", scale::measure(options, cores).await?);
-    if options.names("flood") {
+    if options.selects_explicitly("flood") {
         print!("{}", flood::measure(options, cores).await?);
     }
     Ok(())

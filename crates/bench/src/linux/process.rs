@@ -1,5 +1,6 @@
-//! Cores, and the processes that run on them.
+//! Pins processes to cores, starts and stops them, and reads their CPU time and memory.
 
+use std::fmt::{self, Display, Formatter};
 use std::fs::File;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use nix::unistd::Pid;
 /// How long anything may take before it counts as hung.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The two CPU cores that the benchmark uses.
 #[derive(Clone, Copy)]
 pub struct Cores {
     /// For the driver and the echo server.
@@ -42,24 +44,49 @@ pub fn pin(core: usize) -> Result<()> {
     Ok(sched_setaffinity(Pid::from_raw(0), &set)?)
 }
 
-/// A size from the process's status, such as `VmRSS:`.
-pub fn memory_mib(pid: u32, field: &str) -> Result<f64> {
+/// The memory of a process at one moment.
+#[derive(Clone, Copy)]
+pub struct Memory {
+    /// All of its pages in RAM (`VmRSS`), including mapped code, which processes share.
+    pub resident_mib: f64,
+    /// Its heap and stacks (`RssAnon`), which the kernel cannot drop and read again from a file.
+    pub private_mib: f64,
+}
+
+impl Memory {
+    pub fn of(pid: u32) -> Result<Self> {
+        Ok(Self {
+            resident_mib: status_mib(pid, "VmRSS:")?,
+            private_mib: status_mib(pid, "RssAnon:")?,
+        })
+    }
+}
+
+impl Display for Memory {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.1} MiB ({:.1} private)", self.resident_mib, self.private_mib)
+    }
+}
+
+/// A size from `/proc/PID/status`, such as `VmRSS:`.
+fn status_mib(pid: u32, field: &str) -> Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
     let line = status.lines().find_map(|line| line.strip_prefix(field));
     let kib = line.and_then(|line| line.split_whitespace().next()).context("it has ended")?;
     Ok(kib.parse::<f64>()? / 1024.0)
 }
 
-/// User and system time of all its threads, past and present; not of its children.
+/// The user and system time of a process: of all its threads, and none of its children.
 pub fn cpu_time(pid: u32) -> Result<Duration> {
     Ok(nix::time::clock_getcpuclockid(Pid::from_raw(pid.cast_signed()))?.now()?.into())
 }
 
+/// How many file descriptors a process has open.
 pub fn descriptors(pid: Pid) -> Result<usize> {
     Ok(std::fs::read_dir(format!("/proc/{pid}/fd"))?.count())
 }
 
-/// The usual 1,024 would not hold the clients of the larger workloads.
+/// Raises the limit on open files, since the usual 1,024 is too few for the larger workloads.
 pub fn raise_descriptor_limit() -> Result<()> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     Ok(setrlimit(Resource::RLIMIT_NOFILE, most.min(65_536), most)?)
@@ -69,7 +96,7 @@ pub fn free_port() -> Result<u16> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
 }
 
-/// Repeats `attempt` until it works. The last error is kept for when it never does.
+/// Repeats `attempt` until it succeeds, or gives its last error after [`PATIENCE`].
 pub async fn until_ok<T>(mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let deadline = tokio::time::Instant::now() + PATIENCE;
     loop {
@@ -81,7 +108,7 @@ pub async fn until_ok<T>(mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<
     }
 }
 
-/// A child that listens on a loopback port. Dropping it stops it.
+/// A child process that listens on a loopback port, and is stopped on drop.
 pub struct Service {
     child: Child,
     log: PathBuf,
@@ -89,7 +116,7 @@ pub struct Service {
 }
 
 impl Service {
-    /// Returns once the port accepts.
+    /// Starts the command with its output in `log`, and waits until the port accepts.
     pub async fn start(mut command: Command, port: u16, log: &Path) -> Result<Self> {
         let file = File::create(log)?;
         command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
@@ -114,11 +141,16 @@ impl Service {
         cpu_time(self.child.id())
     }
 
-    pub fn resident_mib(&self) -> Result<f64> {
-        memory_mib(self.child.id(), "VmRSS:")
+    pub fn memory(&self) -> Result<Memory> {
+        Memory::of(self.child.id())
     }
 
-    /// The last lines that it printed.
+    /// The most resident memory that the process has had.
+    pub fn peak_mib(&self) -> Result<f64> {
+        status_mib(self.child.id(), "VmHWM:")
+    }
+
+    /// The last lines that the process printed.
     pub fn log(&self) -> String {
         let log = std::fs::read_to_string(&self.log).unwrap_or_default();
         let lines: Vec<_> = log.lines().collect();

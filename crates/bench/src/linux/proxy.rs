@@ -13,14 +13,15 @@ use super::echo::{Era, Tool, Transport};
 use super::process::{Cores, Service, free_port};
 use super::workload::Workload;
 
+/// The programs that are compared.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Kind {
+pub enum ProxyKind {
     Nginx,
     McpProxy,
     Mcpool,
 }
 
-impl Kind {
+impl ProxyKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Nginx => "nginx",
@@ -29,10 +30,12 @@ impl Kind {
         }
     }
 
+    /// The path of the proxy's MCP endpoint.
     pub fn path(self) -> &'static str {
         if self == Self::McpProxy { "/" } else { "/mcp" }
     }
 
+    /// The name under which the proxy lists one of the echo server's tools.
     pub fn exposed_name(self, tool: Tool) -> String {
         match self {
             Self::Nginx => tool.name().to_owned(),
@@ -41,6 +44,7 @@ impl Kind {
     }
 }
 
+/// A running proxy, and the echo server behind it.
 pub struct Proxy {
     pub service: Service,
     _server: Option<Service>,
@@ -49,7 +53,7 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn start(
-        kind: Kind,
+        kind: ProxyKind,
         workload: &Workload,
         options: &Options,
         cores: Cores,
@@ -58,7 +62,7 @@ impl Proxy {
         let dir = folder.path();
         // nginx cannot run a child, so its figure for HTTP stands in.
         let transport = match (kind, workload.transport) {
-            (Kind::Nginx, Transport::Stdio) => Transport::Json,
+            (ProxyKind::Nginx, Transport::Stdio) => Transport::Json,
             (_, transport) => transport,
         };
         let args = echo_args(transport, workload.load.tools(), cores);
@@ -71,8 +75,8 @@ impl Proxy {
             (Some(server), json!({"url": url}))
         };
         let service = match (kind, &server) {
-            (Kind::Nginx, Some(server)) => nginx(server.port, dir, options, cores).await?,
-            (Kind::McpProxy, _) => mcp_proxy(&entry, dir, options, cores).await?,
+            (ProxyKind::Nginx, Some(server)) => nginx(server.port, dir, options, cores).await?,
+            (ProxyKind::McpProxy, _) => mcp_proxy(&entry, dir, options, cores).await?,
             _ => {
                 let legacy = workload.server_era == Era::Legacy;
                 entry["protocol"] = json!(if legacy { "legacy" } else { "modern" });
@@ -83,15 +87,16 @@ impl Proxy {
     }
 }
 
-/// An echo server's entry in a config, and the server if the gateway does not start it.
-pub struct Echo {
+/// An echo server's config entry. An HTTP server runs for as long as this value lives; a stdio
+/// server is started by its client.
+pub struct EchoServer {
     pub entry: Value,
     _listener: Option<Service>,
     _folder: TempDir,
 }
 
-impl Echo {
-    pub async fn new(transport: Transport, tools: usize, cores: Cores) -> Result<Self> {
+impl EchoServer {
+    pub async fn start(transport: Transport, tools: usize, cores: Cores) -> Result<Self> {
         let folder = TempDir::new()?;
         let (mut entry, listener) = if transport == Transport::Stdio {
             let args = echo_args(transport, tools, cores);
@@ -105,7 +110,8 @@ impl Echo {
     }
 }
 
-/// A child of a proxy starts on the proxy's core, so the echo server is told where to move.
+/// The arguments that make this program an echo server. They name the load core, since a child of
+/// the proxy would otherwise stay on the proxy's core.
 pub fn echo_args(transport: Transport, tools: usize, cores: Cores) -> Vec<String> {
     let transport = match transport {
         Transport::Json => "json",
@@ -116,6 +122,7 @@ pub fn echo_args(transport: Transport, tools: usize, cores: Cores) -> Vec<String
     vec!["echo".into(), transport.into(), format!("--tools={tools}"), core]
 }
 
+/// Starts an echo server on HTTP.
 pub async fn echo_server(
     transport: Transport,
     tools: usize,
@@ -127,33 +134,38 @@ pub async fn echo_server(
     Service::start(command, port, &dir.join("echo.log")).await
 }
 
+/// A command that runs `program` on the proxy's core.
 pub fn pinned(program: &Path, cores: Cores) -> Command {
     let mut command = Command::new("taskset");
     command.arg("-c").arg(cores.proxy.to_string()).arg(program);
     command
 }
 
-/// With default settings, and `home` as its home.
+/// Starts mcpool over these servers, with default settings.
 pub async fn mcpool(
     servers: &Value,
     home: &Path,
     options: &Options,
     cores: Cores,
 ) -> Result<Service> {
-    mcpool_with(&json!({"mcpServers": servers}), home, options, cores).await
+    mcpool_with_config(&json!({"mcpServers": servers}), home, options, cores).await
 }
 
-pub async fn mcpool_with(
+pub async fn mcpool_with_config(
     settings: &Value,
     home: &Path,
     options: &Options,
     cores: Cores,
 ) -> Result<Service> {
-    mcpool_by(pinned(&options.mcpool, cores), settings, home).await
+    mcpool_from_command(pinned(&options.mcpool, cores), settings, home).await
 }
 
-/// `command` runs the binary, and gets its arguments.
-pub async fn mcpool_by(mut command: Command, settings: &Value, home: &Path) -> Result<Service> {
+/// Starts `mcpool serve` by adding its arguments to `command`, which may be a wrapper.
+pub async fn mcpool_from_command(
+    mut command: Command,
+    settings: &Value,
+    home: &Path,
+) -> Result<Service> {
     let (port, config) = (free_port()?, home.join("bench.json"));
     std::fs::write(&config, settings.to_string())?;
     command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--config"]).arg(config);
@@ -191,7 +203,8 @@ name = "bench"
     Service::start(command, port, &dir.join("proxy.log")).await
 }
 
-/// One process that keeps its connections alive on both sides, logs nothing and spools nothing.
+/// Starts nginx as one process that keeps its connections alive on both sides, logs nothing and
+/// buffers nothing on disk.
 async fn nginx(upstream: u16, dir: &Path, options: &Options, cores: Cores) -> Result<Service> {
     let (port, config) = (free_port()?, dir.join("nginx.conf"));
     let text = format!(

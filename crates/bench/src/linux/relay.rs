@@ -9,64 +9,51 @@ use super::Options;
 use super::client::Client;
 use super::echo::Tool;
 use super::process::{Cores, PATIENCE, until_ok};
-use super::proxy::{Kind, Proxy};
-use super::report::{Figure, RelayRow, median};
+use super::proxy::{Proxy, ProxyKind};
+use super::report::{ProxySamples, RelayResult, median};
 use super::workload::{Load, Workload};
 
 const WARM_UP: Duration = Duration::from_millis(250);
 
-struct Contender {
-    kind: Kind,
+/// A running proxy, its clients, and its samples so far.
+struct LoadedProxy {
     proxy: Proxy,
     clients: Vec<Client>,
-    /// One figure a round, in microseconds.
-    times: Vec<f64>,
-    memory: Vec<f64>,
+    samples: ProxySamples,
 }
 
 pub async fn measure(
     workload: &'static Workload,
     options: &Options,
     cores: Cores,
-) -> Result<Vec<RelayRow>> {
-    let mut contenders = Vec::new();
+) -> Result<RelayResult> {
+    let mut proxies = Vec::new();
     for &kind in &options.proxies {
         let what = || format!("{}: {} did not start", workload.name, kind.name());
-        let contender =
-            Contender::start(kind, workload, options, cores).await.with_context(what)?;
-        eprintln!(
-            "{}: {} is process {}",
-            workload.name,
-            kind.name(),
-            contender.proxy.service.pid()
-        );
-        contenders.push(contender);
+        let loaded = LoadedProxy::start(kind, workload, options, cores).await.with_context(what)?;
+        eprintln!("{}: {} is process {}", workload.name, kind.name(), loaded.proxy.service.pid());
+        proxies.push(loaded);
     }
     for round in 0..usize::from(options.rounds) {
-        for turn in 0..contenders.len() {
-            let index = (round + turn) % contenders.len();
-            let contender = &mut contenders[index];
-            contender.round(workload.load, options.duration).await.with_context(|| {
-                let log = contender.proxy.service.log();
-                format!("{}: {} failed. It printed:\n{log}", workload.name, contender.kind.name())
+        for turn in 0..proxies.len() {
+            let index = (round + turn) % proxies.len();
+            let loaded = &mut proxies[index];
+            loaded.round(workload.load, options.duration).await.with_context(|| {
+                let log = loaded.proxy.service.log();
+                format!(
+                    "{}: {} failed. It printed:\n{log}",
+                    workload.name,
+                    loaded.samples.kind.name()
+                )
             })?;
         }
     }
-    let row = |figure, samples: fn(&Contender) -> &Vec<f64>| RelayRow {
-        workload,
-        figure,
-        samples: contenders.iter().map(|each| (each.kind, samples(each).clone())).collect(),
-    };
-    let mut rows = vec![row(Figure::Time, |contender| &contender.times)];
-    if workload.load == Load::Calls {
-        rows.push(row(Figure::Memory, |contender| &contender.memory));
-    }
-    Ok(rows)
+    Ok(RelayResult { workload, proxies: proxies.into_iter().map(|it| it.samples).collect() })
 }
 
-impl Contender {
+impl LoadedProxy {
     async fn start(
-        kind: Kind,
+        kind: ProxyKind,
         workload: &Workload,
         options: &Options,
         cores: Cores,
@@ -82,30 +69,31 @@ impl Contender {
         for number in 0..load.clients() {
             clients.push(Client::connect(port, kind.path(), era, number).await?);
         }
-        let mut contender = Self { kind, proxy, clients, times: Vec::new(), memory: Vec::new() };
-        contender.drive(load, WARM_UP).await?;
-        Ok(contender)
+        let samples = ProxySamples { kind, micros: Vec::new(), memory: Vec::new() };
+        let mut loaded = Self { proxy, clients, samples };
+        loaded.drive(load, WARM_UP).await?;
+        Ok(loaded)
     }
 
     async fn round(&mut self, load: Load, duration: Duration) -> Result<()> {
         let before = self.proxy.service.cpu_time()?;
         let latencies = self.drive(load, duration).await?;
         let cpu = self.proxy.service.cpu_time()? - before;
-        self.times.push(match load {
+        self.samples.micros.push(match load {
             Load::Calls | Load::Large(_) => micros(cpu) / latencies.len() as f64,
             Load::Latency | Load::List => median(&latencies),
         });
-        self.memory.push(self.proxy.service.resident_mib()?);
+        self.samples.memory.push(self.proxy.service.memory()?);
         Ok(())
     }
 
-    /// Each client sends its next request when the last is answered. Returns every latency.
+    /// Has each client send one request after another, and gives every latency in microseconds.
     async fn drive(&mut self, load: Load, duration: Duration) -> Result<Vec<f64>> {
         let tool = if let Load::Large(tool) = load { tool } else { Tool::Echo };
         let end = Instant::now() + duration;
         let mut tasks = JoinSet::new();
         for mut client in self.clients.drain(..) {
-            let name = self.kind.exposed_name(tool);
+            let name = self.samples.kind.exposed_name(tool);
             tasks.spawn(async move {
                 let mut latencies = Vec::new();
                 while latencies.is_empty() || Instant::now() < end {

@@ -2,36 +2,48 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::proxy::Kind;
-use super::workload::{MEMORY_TARGET, Workload};
+use super::process::Memory;
+use super::proxy::ProxyKind;
+use super::workload::{Load, Workload};
 
+/// The results of the workloads that run by default.
 pub struct Report {
-    proxies: Vec<Kind>,
-    pub relay: Vec<RelayRow>,
-    pub lifecycle: Vec<LifecycleRow>,
+    proxies: Vec<ProxyKind>,
+    pub relay: Vec<RelayResult>,
+    pub gateway: Vec<GatewayRow>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Figure {
-    /// In microseconds.
-    Time,
-    /// In MiB.
-    Memory,
-}
-
-pub struct RelayRow {
+/// The samples of one workload that ran through each proxy.
+pub struct RelayResult {
     pub workload: &'static Workload,
-    pub figure: Figure,
-    /// For each proxy, one sample a round.
-    pub samples: Vec<(Kind, Vec<f64>)>,
+    pub proxies: Vec<ProxySamples>,
 }
 
-pub struct LifecycleRow {
+/// One proxy's samples of a workload, one for each round.
+pub struct ProxySamples {
+    pub kind: ProxyKind,
+    pub micros: Vec<f64>,
+    pub memory: Vec<Memory>,
+}
+
+/// A figure that only mcpool has, such as the time to restart a server.
+pub struct GatewayRow {
     pub name: &'static str,
     pub figure: &'static str,
     pub measured: String,
-    pub target: String,
-    pub met: bool,
+    pub target: Option<Target>,
+}
+
+/// What a figure should be, and whether it was.
+pub struct Target {
+    text: String,
+    is_met: bool,
+}
+
+impl Target {
+    pub fn new(text: String, is_met: bool) -> Self {
+        Self { text, is_met }
+    }
 }
 
 pub fn median(samples: &[f64]) -> f64 {
@@ -40,23 +52,25 @@ pub fn median(samples: &[f64]) -> f64 {
     f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
 }
 
-fn verdict(met: bool) -> &'static str {
-    if met { "yes" } else { "**no**" }
+pub fn median_memory(samples: &[Memory]) -> Memory {
+    let of = |part: fn(&Memory) -> f64| median(&Vec::from_iter(samples.iter().map(part)));
+    Memory { resident_mib: of(|it| it.resident_mib), private_mib: of(|it| it.private_mib) }
+}
+
+/// The cell of a table's "Met" column.
+pub fn yes_or_no(is_met: bool) -> &'static str {
+    if is_met { "yes" } else { "**no**" }
 }
 
 impl Report {
-    pub fn new(proxies: &[Kind]) -> Self {
-        Self { proxies: proxies.to_vec(), relay: Vec::new(), lifecycle: Vec::new() }
+    pub fn new(proxies: &[ProxyKind]) -> Self {
+        Self { proxies: proxies.to_vec(), relay: Vec::new(), gateway: Vec::new() }
     }
 
-    fn relay_table(&self, f: &mut Formatter<'_>, figure: Figure, last: &[&str]) -> fmt::Result {
-        let rows: Vec<_> = self.relay.iter().filter(|row| row.figure == figure).collect();
-        if rows.is_empty() {
-            return Ok(());
-        }
+    /// Writes the header of a table that has a column for each proxy, and then those in `last`.
+    fn relay_header(&self, f: &mut Formatter<'_>, last: &[&str]) -> fmt::Result {
         let proxies = self.proxies.iter().map(|kind| kind.name());
-        header(f, ["Workload", "Figure"].into_iter().chain(proxies).chain(last.iter().copied()))?;
-        rows.iter().try_for_each(|row| writeln!(f, "{row}"))
+        header(f, ["Workload", "Figure"].into_iter().chain(proxies).chain(last.iter().copied()))
     }
 }
 
@@ -67,59 +81,59 @@ fn header<'a>(f: &mut Formatter<'_>, titles: impl IntoIterator<Item = &'a str>) 
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.relay_table(f, Figure::Time, &["× nginx (range of rounds)", "Target", "Met"])?;
-        self.relay_table(f, Figure::Memory, &["Target", "Met"])?;
-        if !self.lifecycle.is_empty() {
+        if !self.relay.is_empty() {
+            self.relay_header(f, &["× nginx (range of rounds)", "Target", "Met"])?;
+        }
+        self.relay.iter().try_for_each(|result| result.time_row(f))?;
+
+        let mut small_calls = self.relay.iter().filter(|it| it.workload.load == Load::Calls);
+        if small_calls.clone().next().is_some() {
+            self.relay_header(f, &[])?;
+        }
+        small_calls.try_for_each(|result| result.memory_row(f))?;
+
+        if !self.gateway.is_empty() {
             header(f, ["Workload", "Figure", "mcpool", "Target", "Met"])?;
         }
-        for LifecycleRow { name, figure, measured, target, met } in &self.lifecycle {
-            writeln!(f, "| {name} | {figure} | {measured} | {target} | {} |", verdict(*met))?;
+        for GatewayRow { name, figure, measured, target } in &self.gateway {
+            let (text, met) =
+                target.as_ref().map_or(("", ""), |it| (&it.text, yes_or_no(it.is_met)));
+            writeln!(f, "| {name} | {figure} | {measured} | {text} | {met} |")?;
         }
         Ok(())
     }
 }
 
-impl RelayRow {
-    fn of(&self, kind: Kind) -> Option<&[f64]> {
-        self.samples.iter().find(|(each, _)| *each == kind).map(|(_, samples)| &samples[..])
+impl RelayResult {
+    fn micros_of(&self, kind: ProxyKind) -> Option<&[f64]> {
+        self.proxies.iter().find(|proxy| proxy.kind == kind).map(|proxy| &proxy.micros[..])
     }
 
-    fn time(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, " {} |", self.workload.load.figure())?;
-        for (_, samples) in &self.samples {
-            match median(samples) {
+    fn time_row(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "| {} | {} |", self.workload.name, self.workload.load.figure())?;
+        for proxy in &self.proxies {
+            match median(&proxy.micros) {
                 micros @ ..1000.0 => write!(f, " {micros:.1} µs |")?,
                 micros => write!(f, " {:.2} ms |", micros / 1000.0)?,
             }
         }
         let target = self.workload.target;
-        let Some((ours, nginx)) = self.of(Kind::Mcpool).zip(self.of(Kind::Nginx)) else {
-            return write!(f, " | {target:.1} | |");
-        };
-        // Within a round both met the same noise, so the ratio is taken there.
+        let both = self.micros_of(ProxyKind::Mcpool).zip(self.micros_of(ProxyKind::Nginx));
+        let Some((ours, nginx)) = both else { return writeln!(f, " | {target:.1} | |") };
+        // Both proxies meet the same noise within a round, so the ratio is taken for each round.
         let ratios: Vec<_> = ours.iter().zip(nginx).map(|(ours, nginx)| ours / nginx).collect();
         let low = ratios.iter().copied().fold(f64::INFINITY, f64::min);
         let high = ratios.iter().copied().fold(0.0, f64::max);
         let ratio = median(&ratios);
-        write!(f, " {ratio:.2} ({low:.2}–{high:.2}) | {target:.1} | {} |", verdict(ratio <= target))
+        let met = yes_or_no(ratio <= target);
+        writeln!(f, " {ratio:.2} ({low:.2}–{high:.2}) | {target:.1} | {met} |")
     }
 
-    fn memory(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, " Resident memory |")?;
-        for (_, samples) in &self.samples {
-            write!(f, " {:.1} MiB |", median(samples))?;
+    fn memory_row(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "| {} | Resident memory |", self.workload.name)?;
+        for proxy in &self.proxies {
+            write!(f, " {} |", median_memory(&proxy.memory))?;
         }
-        let met = self.of(Kind::Mcpool).map_or("", |ours| verdict(median(ours) < MEMORY_TARGET));
-        write!(f, " under {MEMORY_TARGET} MiB | {met} |")
-    }
-}
-
-impl Display for RelayRow {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "| {} |", self.workload.name)?;
-        match self.figure {
-            Figure::Time => self.time(f),
-            Figure::Memory => self.memory(f),
-        }
+        writeln!(f)
     }
 }

@@ -1,4 +1,4 @@
-//! What is measured, and the target of each.
+//! The workloads that run through every proxy, each with its target.
 
 use super::echo::{Era, Tool, Transport};
 
@@ -12,6 +12,7 @@ pub struct Workload {
     pub target: f64,
 }
 
+/// The requests that the clients send, and the figure that is taken of them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Load {
     /// CPU per small call, from many clients.
@@ -23,9 +24,6 @@ pub enum Load {
     /// The median latency of `tools/list`.
     List,
 }
-
-/// The memory that mcpool may hold under [`Load::Calls`], in MiB.
-pub const MEMORY_TARGET: f64 = 20.0;
 
 impl Load {
     pub fn clients(self) -> usize {
@@ -41,6 +39,7 @@ impl Load {
         if self == Self::List { 1000 } else { Tool::ALL.len() }
     }
 
+    /// The figure's description in the report.
     pub fn figure(self) -> &'static str {
         match self {
             Self::Calls => "CPU per small call, 32 clients",
@@ -52,10 +51,12 @@ impl Load {
     }
 }
 
+/// A workload over Streamable HTTP with JSON replies, with client and server in one era.
 const fn plain(name: &'static str, load: Load, era: Era, target: f64) -> Workload {
     Workload { name, load, transport: Transport::Json, client_era: era, server_era: era, target }
 }
 
+/// A workload of small calls to a server on this transport.
 const fn calls(name: &'static str, transport: Transport, era: Era, target: f64) -> Workload {
     Workload { transport, ..plain(name, Load::Calls, era, target) }
 }

@@ -1,4 +1,4 @@
-//! Follows a plan with rmcp. `harness/clients.py` has the meanings of plan and report.
+//! Follows a plan with rmcp. `harness/clients.py` defines the plan and the report.
 
 #![expect(deprecated, reason = "sampling and roots are deprecated, and still have to be relayed")]
 

@@ -1,4 +1,4 @@
-//! Whether a reply is the one that was asked for.
+//! Checks that a reply is the right answer to its request.
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
@@ -12,7 +12,7 @@ struct Reply<T> {
 }
 
 #[derive(Deserialize)]
-struct Called<'a> {
+struct CallResult<'a> {
     #[serde(borrow)]
     content: [Content<'a>; 1],
 }
@@ -24,7 +24,7 @@ struct Content<'a> {
 }
 
 #[derive(Deserialize)]
-struct Listed {
+struct ListResult {
     tools: Vec<IgnoredAny>,
 }
 
@@ -39,31 +39,32 @@ pub fn succeeded(message: &[u8], id: u64) -> Result<()> {
     result::<IgnoredAny>(message, id).map(drop)
 }
 
+/// Checks that a call's result is `text` followed by `padding`.
 pub fn text(message: &[u8], id: u64, text: &str, padding: &str) -> Result<()> {
-    let Called { content: [content] } = result(message, id)?;
+    let CallResult { content: [content] } = result(message, id)?;
     let quoted = content.text.get();
     let rest = quoted.strip_prefix('"').and_then(|rest| rest.strip_prefix(text)?.strip_suffix('"'));
     ensure!(rest == Some(padding), "sent {text:?}, got {}", excerpt(quoted.as_bytes()));
     Ok(())
 }
 
-/// A proxy may add tools of its own, so more than `tools` is no fault.
+/// Checks that at least this many tools are listed. A proxy may add tools of its own.
 pub fn list(message: &[u8], id: u64, tools: usize) -> Result<()> {
-    let listed = result::<Listed>(message, id)?.tools.len();
+    let listed = result::<ListResult>(message, id)?.tools.len();
     ensure!(listed >= tools, "{listed} of {tools} tools are listed");
     Ok(())
 }
 
-/// A search gives five tools, as JSON text.
+/// Checks that a search gave five tools, as JSON text.
 pub fn found(message: &[u8], id: u64) -> Result<()> {
-    let Called { content: [content] } = result(message, id)?;
+    let CallResult { content: [content] } = result(message, id)?;
     let text: String = serde_json::from_str(content.text.get())?;
-    let found = serde_json::from_str::<Listed>(&text)?.tools.len();
+    let found = serde_json::from_str::<ListResult>(&text)?.tools.len();
     ensure!(found == 5, "the search found {found} tools");
     Ok(())
 }
 
-/// The last `data` line of an event stream, which is where the reply stands.
+/// The last `data` line of an event stream, which holds the reply.
 pub fn last_data(stream: &[u8]) -> Option<&[u8]> {
     let mut end = stream.len();
     for start in memchr::memrchr_iter(b'\n', stream).map(|at| at + 1).chain([0]) {

@@ -19,7 +19,9 @@ use tokio::net::TcpStream;
 
 use super::echo::{Era, Tool};
 
+/// The members of the parameters of `initialize`.
 pub const INITIALIZE: &str = r#""protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}"#;
+/// The `_meta` member of a modern request's parameters.
 pub const MODERN_META: &str = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{}}"#;
 
 pub struct Client {
@@ -27,12 +29,14 @@ pub struct Client {
     path: Uri,
     headers: HeaderMap,
     era: Era,
-    /// Tells this client's texts from the others', whose ids are the same.
+    /// Goes into each call's text, so that a reply for another client fails the check. All clients
+    /// use the same request ids.
     number: usize,
     id: u64,
 }
 
-struct Exchange {
+/// An HTTP response, with the JSON message in it and the time that it took.
+struct Response {
     headers: HeaderMap,
     message: Bytes,
     took: Duration,
@@ -43,6 +47,7 @@ impl Client {
         Self::connect_with(port, path, era, number, None).await
     }
 
+    /// Connects with a bearer token, if one is given. A legacy client also sends `initialize`.
     pub async fn connect_with(
         port: u16,
         path: &str,
@@ -82,34 +87,34 @@ impl Client {
     pub async fn call(&mut self, name: &str, tool: Tool) -> Result<Duration> {
         let text = format!("call {} of client {}", self.id + 1, self.number);
         let params = format!(r#""name":"{name}","arguments":{{"text":"{text}"}}"#);
-        let exchange = self.request("tools/call", Some(name), &params).await?;
-        check::text(&exchange.message, self.id, &text, tool.padding())?;
-        Ok(exchange.took)
+        let response = self.request("tools/call", Some(name), &params).await?;
+        check::text(&response.message, self.id, &text, tool.padding())?;
+        Ok(response.took)
     }
 
     /// Calls [`Tool::Blob`] for a result of this many MiB.
     pub async fn fetch(&mut self, name: &str, mebibytes: usize) -> Result<()> {
         let params = format!(r#""name":"{name}","arguments":{{"repeat":{mebibytes}}}"#);
-        let exchange = self.request("tools/call", Some(name), &params).await?;
-        check::text(&exchange.message, self.id, "", &Tool::Blob.padding().repeat(mebibytes))
+        let response = self.request("tools/call", Some(name), &params).await?;
+        check::text(&response.message, self.id, "", &Tool::Blob.padding().repeat(mebibytes))
     }
 
     /// Lists the tools, of which there must be at least `tools`.
     pub async fn list(&mut self, tools: usize) -> Result<Duration> {
-        let exchange = self.request("tools/list", None, "").await?;
-        check::list(&exchange.message, self.id, tools)?;
-        Ok(exchange.took)
+        let response = self.request("tools/list", None, "").await?;
+        check::list(&response.message, self.id, tools)?;
+        Ok(response.took)
     }
 
     pub async fn search(&mut self, query: &str) -> Result<Duration> {
         let params = format!(r#""name":"search_tools","arguments":{{"query":"{query}"}}"#);
-        let exchange = self.request("tools/call", Some("search_tools"), &params).await?;
-        check::found(&exchange.message, self.id)?;
-        Ok(exchange.took)
+        let response = self.request("tools/call", Some("search_tools"), &params).await?;
+        check::found(&response.message, self.id)?;
+        Ok(response.took)
     }
 
     /// A request to the admin API.
-    pub async fn manage(&mut self, method: &str, path: &str, body: &Value) -> Result<Value> {
+    pub async fn admin_request(&mut self, method: &str, path: &str, body: &Value) -> Result<Value> {
         let request = Request::builder().method(method).uri(path).body(body.to_string().into())?;
         Ok(serde_json::from_slice(&self.send(request, self.headers.clone()).await?.message)?)
     }
@@ -119,12 +124,13 @@ impl Client {
         method: &'static str,
         name: Option<&str>,
         params: &str,
-    ) -> Result<Exchange> {
-        let (headers, body) = self.compose(method, name, params)?;
+    ) -> Result<Response> {
+        let (headers, body) = self.build_request(method, name, params)?;
         self.post(headers, body).await
     }
 
-    fn compose(
+    /// The headers and body of the next request. `params` are the members of an object.
+    fn build_request(
         &mut self,
         method: &'static str,
         name: Option<&str>,
@@ -148,7 +154,7 @@ impl Client {
         Ok((headers, body))
     }
 
-    async fn post(&mut self, headers: HeaderMap, body: String) -> Result<Exchange> {
+    async fn post(&mut self, headers: HeaderMap, body: String) -> Result<Response> {
         let request = Request::builder().method(Method::POST).uri(&self.path).body(body.into())?;
         self.send(request, headers).await
     }
@@ -157,7 +163,7 @@ impl Client {
         &mut self,
         mut request: Request<Full<Bytes>>,
         headers: HeaderMap,
-    ) -> Result<Exchange> {
+    ) -> Result<Response> {
         *request.headers_mut() = headers;
         self.sender.ready().await?;
         let start = Instant::now();
@@ -172,6 +178,6 @@ impl Client {
             let data = check::last_data(&message).context("the event stream holds no message")?;
             message = message.slice_ref(data);
         }
-        Ok(Exchange { headers: head.headers, message, took })
+        Ok(Response { headers: head.headers, message, took })
     }
 }

@@ -1,4 +1,4 @@
-//! A client's standing stream.
+//! The long-lived stream on which a client gets notifications.
 
 use anyhow::{Context, Result, ensure};
 use http::{Method, Request};
@@ -11,12 +11,12 @@ use super::Client;
 
 pub struct Stream {
     body: Incoming,
-    /// Dropping it closes the connection.
+    /// Keeps the connection open.
     _client: Client,
 }
 
 impl Client {
-    /// Turns the connection into a stream that hears of changes to the tools and to one resource.
+    /// Turns the connection into a stream of notifications about the tools and one resource.
     pub async fn listen(mut self, uri: &str) -> Result<Stream> {
         let (method, (headers, body)) = match self.era {
             Era::Legacy => {
@@ -29,7 +29,7 @@ impl Client {
                 let filter =
                     format!(r#""toolsListChanged":true,"resourceSubscriptions":["{uri}"]"#);
                 let params = format!(r#""notifications":{{{filter}}}"#);
-                (Method::POST, self.compose("subscriptions/listen", None, &params)?)
+                (Method::POST, self.build_request("subscriptions/listen", None, &params)?)
             }
         };
         let mut request = Request::builder().method(method).uri(&self.path).body(body.into())?;
@@ -39,20 +39,20 @@ impl Client {
         ensure!(response.status().is_success(), "HTTP {}", response.status());
         let mut stream = Stream { body: response.into_body(), _client: self };
         if era == Era::Modern {
-            stream.hear(uri).await?;
+            stream.read_until(uri).await?;
         }
         Ok(stream)
     }
 }
 
 impl Stream {
-    /// Reads until `text` comes.
-    pub async fn hear(&mut self, text: &str) -> Result<()> {
+    /// Reads until the stream has carried `text`.
+    pub async fn read_until(&mut self, text: &str) -> Result<()> {
         let reading = async {
-            let mut heard = Vec::new();
-            while memchr::memmem::find(&heard, text.as_bytes()).is_none() {
+            let mut received = Vec::new();
+            while memchr::memmem::find(&received, text.as_bytes()).is_none() {
                 let frame = self.body.frame().await.context("the stream ended")??;
-                heard.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+                received.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
             }
             Ok(())
         };

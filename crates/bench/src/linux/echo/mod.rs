@@ -50,14 +50,14 @@ pub struct Options {
     core: Option<usize>,
     /// A file that gets this process's id, as one more line
     #[arg(long)]
-    ledger: Option<PathBuf>,
+    pid_file: Option<PathBuf>,
 }
 
 pub fn serve(options: &Options) -> Result<()> {
     if let Some(core) = options.core {
         super::process::pin(core)?;
     }
-    if let Some(path) = &options.ledger {
+    if let Some(path) = &options.pid_file {
         let line = format!("{}\n", std::process::id());
         OpenOptions::new().create(true).append(true).open(path)?.write_all(line.as_bytes())?;
     }

@@ -1,4 +1,4 @@
-//! What the echo server says.
+//! The echo server's tools, and its reply to each request.
 
 use std::sync::LazyLock;
 
@@ -22,7 +22,7 @@ impl Era {
     }
 }
 
-/// Each tool returns its `text` argument, followed by its padding.
+/// The echo server's tools. Each returns its `text` argument, followed by its padding.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tool {
     Echo,
@@ -43,7 +43,7 @@ impl Tool {
         }
     }
 
-    /// As it stands inside a JSON string.
+    /// The text that follows the argument in the tool's result, already escaped for JSON.
     pub fn padding(self) -> &'static str {
         fn mebibyte_of(piece: &str) -> String {
             piece.repeat((1 << 20) / piece.len())
@@ -62,6 +62,7 @@ impl Tool {
 
 pub const RESOURCE: &str = "bench://resource";
 
+/// Builds replies. The tool list is serialized once.
 pub struct Replies {
     tools: String,
     has_resource: bool,
@@ -104,7 +105,7 @@ struct Meta<'a> {
     version: Option<&'a str>,
 }
 
-const IDENTITY: &str = r#"{"name":"echo","version":"1"}"#;
+const SERVER_INFO: &str = r#"{"name":"echo","version":"1"}"#;
 
 impl Replies {
     pub fn new(tools: usize) -> Self {
@@ -132,7 +133,7 @@ impl Replies {
         Self { has_resource, ..self }
     }
 
-    /// `None` for a notification.
+    /// The reply to a message, or `None` for a notification.
     pub fn answer(&self, message: &[u8]) -> Result<Option<Reply>> {
         let Request { id, method, params } = serde_json::from_slice(message)?;
         let Some(id) = id else { return Ok(None) };
@@ -160,14 +161,14 @@ impl Replies {
                 r#"","capabilities":{"tools":{}"#,
                 if self.has_resource { r#","resources":{"subscribe":true}"# } else { "" },
                 r#"},"serverInfo":"#,
-                IDENTITY,
+                SERVER_INFO,
             ]),
             ("server/discover", _) => result(&[
                 cache,
                 r#""supportedVersions":[""#,
                 Era::Modern.version(),
                 r#""],"capabilities":{"tools":{}},"_meta":{"io.modelcontextprotocol/serverInfo":"#,
-                IDENTITY,
+                SERVER_INFO,
                 "}",
             ]),
             ("resources/list", _) if self.has_resource => {

@@ -1,4 +1,5 @@
-//! The jobs. A cost leaves out what the gateway takes without the job, which would flatter the ratio.
+//! Runs one job and measures its cost. What the gateway costs without the job is subtracted, since
+//! that fixed part would make the growth look smaller.
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -7,8 +8,8 @@ use super::super::Options;
 use super::super::echo::{Era, Tool, Transport};
 use super::super::lifecycle::QUERY;
 use super::super::process::Cores;
-use super::super::proxy::Echo;
-use super::{Cost, Job, Trial, less, streams};
+use super::super::proxy::EchoServer;
+use super::{Cost, Job, Trial, streams, subtract};
 
 const TOOLS_PER_SERVER: usize = 50;
 
@@ -21,7 +22,7 @@ impl Job {
             Self::Streams(_) => (Transport::Stdio, Tool::ALL.len()),
             Self::Result(transport) => (transport, Tool::ALL.len()),
         };
-        let echo = Echo::new(transport, tools, cores).await?;
+        let echo = EchoServer::start(transport, tools, cores).await?;
         let mut config = json!({"mcpServers": {"bench": echo.entry}});
         match self {
             Self::Servers(_) => {
@@ -44,7 +45,7 @@ impl Job {
             (launch(config.clone()).await?, empty)
         };
         self.drive(&trial, size, config).await.with_context(|| trial.gateway.log())?;
-        Ok(less(trial.cost()?, before))
+        Ok(subtract(trial.cost()?, before))
     }
 
     async fn drive(self, trial: &Trial, size: usize, config: Value) -> Result<()> {
@@ -58,7 +59,7 @@ impl Job {
             }
             Self::List => client.list(size).await.map(drop),
             Self::Search => client.search(QUERY).await.map(drop),
-            Self::Streams(era) => streams::open_tell_and_close(trial, era, size, config).await,
+            Self::Streams(era) => streams::open_notify_and_close(trial, era, size, config).await,
             Self::Result(_) => client.fetch("bench__blob", size).await,
         }
     }

@@ -1,4 +1,4 @@
-//! Each job at its usual size and at ten times that, to see whether its cost grows faster.
+//! Runs each job at its usual size and at ten times that, to check that its cost grows linearly.
 
 mod jobs;
 mod streams;
@@ -13,14 +13,15 @@ use tempfile::TempDir;
 use super::Options;
 use super::client::Client;
 use super::echo::{Era, Transport};
-use super::process::{Cores, Service, memory_mib, until_ok};
-use super::proxy::{self, Kind};
-use super::report::median;
+use super::process::{Cores, Service, until_ok};
+use super::proxy::{self, ProxyKind};
+use super::report::{median, yes_or_no};
 
 const FACTOR: usize = 10;
-/// Linear growth, with room for noise and for a larger job's cache misses.
+/// The most that a cost may grow: `FACTOR`, plus room for noise and for cache misses.
 const ALLOWED_GROWTH: f64 = 12.5;
 
+/// Work whose size can be varied.
 #[derive(Clone, Copy)]
 pub enum Job {
     /// Start servers of 50 tools each, call each as soon as it can be called, and list them all.
@@ -29,13 +30,13 @@ pub enum Job {
     List,
     /// Index one server's tools, and search them.
     Search,
-    /// Open streams that each follow a resource, tell them all of a change, and close them.
+    /// Open streams that each subscribe to a resource, notify them all of a change, and close them.
     Streams(Era),
     /// Relay one result of this many MiB.
     Result(Transport),
 }
 
-/// The name, the job, and its usual size with the unit of that.
+/// Each workload's name, its job, its usual size, and the unit of that size.
 pub const WORKLOADS: [(&str, Job, usize, &str); 9] = [
     ("scale-servers-stdio", Job::Servers(Transport::Stdio), 100, "servers"),
     ("scale-servers-http", Job::Servers(Transport::Json), 100, "servers"),
@@ -51,7 +52,7 @@ pub const WORKLOADS: [(&str, Job, usize, &str); 9] = [
 /// The gateway's CPU time and the wall time in milliseconds, and its peak memory in MiB.
 type Cost = [f64; 3];
 
-fn less(total: Cost, part: Cost) -> Cost {
+fn subtract(total: Cost, part: Cost) -> Cost {
     std::array::from_fn(|at| total[at] - part[at])
 }
 
@@ -71,24 +72,24 @@ impl Trial {
         // However long the servers take, a call waits for its own.
         config["startup_wait"] = 600.into();
         let (home, launched) = (TempDir::new()?, Instant::now());
-        let gateway = proxy::mcpool_with(&config, home.path(), options, cores).await?;
+        let gateway = proxy::mcpool_with_config(&config, home.path(), options, cores).await?;
         Ok(Self { gateway, launched, home })
     }
 
     async fn client(&self, era: Era) -> Result<Client> {
-        Client::connect(self.gateway.port, Kind::Mcpool.path(), era, 0).await
+        Client::connect(self.gateway.port, ProxyKind::Mcpool.path(), era, 0).await
     }
 
-    /// Since the launch.
+    /// What the gateway has cost since its launch.
     fn cost(&self) -> Result<Cost> {
         Ok([
             self.gateway.cpu_time()?.as_secs_f64() * 1e3,
             self.launched.elapsed().as_secs_f64() * 1e3,
-            memory_mib(self.gateway.pid().as_raw().cast_unsigned(), "VmHWM:")?,
+            self.gateway.peak_mib()?,
         ])
     }
 
-    /// What the gateway has cost once it lists `tools`, for a job that begins then.
+    /// Waits until the gateway lists this many tools, and gives its cost so far.
     async fn warm(&self, tools: usize) -> Result<Cost> {
         until_ok(async || self.client(Era::Modern).await?.list(tools).await).await?;
         self.cost()
@@ -98,7 +99,9 @@ impl Trial {
 /// A Markdown table of the selected workloads.
 pub async fn measure(options: &Options, cores: Cores) -> Result<String> {
     let mut rows = String::new();
-    for (name, job, usual, unit) in WORKLOADS.into_iter().filter(|it| options.names(it.0)) {
+    for (name, job, usual, unit) in
+        WORKLOADS.into_iter().filter(|it| options.selects_explicitly(it.0))
+    {
         let sizes = [usual, usual * FACTOR];
         let mut costs = [Vec::new(), Vec::new()];
         for _ in 0..options.rounds {
@@ -112,9 +115,9 @@ pub async fn measure(options: &Options, cores: Cores) -> Result<String> {
         for ((small, large), unit) in small.iter().zip(large).zip(["ms", "ms", "MiB"]) {
             write!(rows, " {small:.1} → {large:.1} {unit} ({:.1} ×) |", large / small)?;
         }
-        // Wall time includes the driver's and the servers' own work, so it is shown but not judged.
+        // Wall time includes the driver's and the servers' own work, so it has no target.
         let is_linear = [0, 2].iter().all(|at| large[*at] <= small[*at] * ALLOWED_GROWTH);
-        writeln!(rows, " {} |", if is_linear { "yes" } else { "**no**" })?;
+        writeln!(rows, " {} |", yes_or_no(is_linear))?;
     }
     let head = format!(
         "\n| Workload | Size | CPU | Wall time | Peak memory | CPU and memory within {ALLOWED_GROWTH} × |\n{}|\n",

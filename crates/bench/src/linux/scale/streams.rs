@@ -1,4 +1,4 @@
-//! Many standing streams.
+//! The job that holds many notification streams open.
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
@@ -11,7 +11,9 @@ use super::Trial;
 
 const AT_ONCE: usize = 100;
 
-pub async fn open_tell_and_close(
+/// Opens `count` streams, reloads the config so that each stream gets a notification, and waits
+/// until the gateway has closed them all.
+pub async fn open_notify_and_close(
     trial: &Trial,
     era: Era,
     count: usize,
@@ -27,7 +29,7 @@ pub async fn open_tell_and_close(
     std::fs::write(trial.home.path().join("bench.json"), config.to_string())?;
     kill(trial.gateway.pid(), Signal::SIGHUP)?;
     for stream in &mut streams {
-        stream.hear("notifications/tools/list_changed").await?;
+        stream.read_until("notifications/tools/list_changed").await?;
     }
     drop(streams);
     until_ok(async || {

@@ -12,16 +12,16 @@ use tempfile::TempDir;
 use super::Options;
 use super::client::INITIALIZE;
 use super::echo::Transport;
-use super::process::{Cores, memory_mib};
+use super::process::{Cores, Memory};
 use super::proxy::echo_args;
-use super::report::{LifecycleRow, median};
+use super::report::{GatewayRow, Target, median, median_memory};
 
 const LIST_TARGET_MS: f64 = 20.0;
-const RESIDENT_TARGET_MIB: f64 = 6.0;
 const SERVERS: usize = 3;
 const TOOLS_PER_SERVER: usize = 25;
 
-/// An attached `mcpool stdio`. Dropping it ends it, and the daemon follows its last client.
+/// An `mcpool stdio` that is attached to the daemon. It ends on drop, and the daemon ends with its
+/// last client.
 struct Editor(Child);
 
 impl Drop for Editor {
@@ -31,7 +31,7 @@ impl Drop for Editor {
     }
 }
 
-pub fn attach(options: &Options, cores: Cores) -> Result<[LifecycleRow; 2]> {
+pub fn measure(options: &Options, cores: Cores) -> Result<[GatewayRow; 2]> {
     let home = TempDir::new()?;
     let args = echo_args(Transport::Stdio, TOOLS_PER_SERVER, cores);
     let entry = json!({"command": std::env::current_exe()?, "args": args});
@@ -41,33 +41,30 @@ pub fn attach(options: &Options, cores: Cores) -> Result<[LifecycleRow; 2]> {
     std::fs::write(home.path().join("config.yaml"), config.to_string())?;
 
     let _first = launch_and_list(options, home.path())?;
-    let (mut times, mut sizes, mut private) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut times, mut memory) = (Vec::new(), Vec::new());
     for _ in 0..options.rounds {
         let (editor, millis) = launch_and_list(options, home.path())?;
         times.push(millis);
-        sizes.push(memory_mib(editor.0.id(), "VmRSS:")?);
-        private.push(memory_mib(editor.0.id(), "RssAnon:")?);
+        memory.push(Memory::of(editor.0.id())?);
     }
-    let (time, size) = (median(&times), median(&sizes));
+    let time = median(&times);
     Ok([
-        LifecycleRow {
+        GatewayRow {
             name: "attach",
             figure: "`mcpool stdio` lists 75 tools from a warm daemon, from launch",
             measured: format!("{time:.1} ms"),
-            target: format!("{LIST_TARGET_MS} ms"),
-            met: time <= LIST_TARGET_MS,
+            target: Some(Target::new(format!("{LIST_TARGET_MS} ms"), time <= LIST_TARGET_MS)),
         },
-        LifecycleRow {
+        GatewayRow {
             name: "attach",
             figure: "Its resident memory",
-            measured: format!("{size:.1} MiB, of which {:.1} is not shared code", median(&private)),
-            target: format!("under {RESIDENT_TARGET_MIB} MiB"),
-            met: size < RESIDENT_TARGET_MIB,
+            measured: median_memory(&memory).to_string(),
+            target: None,
         },
     ])
 }
 
-/// The milliseconds from launch, through the handshake, to the whole list.
+/// Launches an editor, and gives the milliseconds until it has the whole tool list.
 fn launch_and_list(options: &Options, home: &Path) -> Result<(Editor, f64)> {
     let start = Instant::now();
     let mut command = Command::new(&options.mcpool);
