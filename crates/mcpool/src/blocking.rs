@@ -28,16 +28,17 @@ use crate::{
     ToolsetBuilder,
 };
 
-/// One thread, which looks after the servers between calls too.
+/// A pool with the runtime that drives it. The runtime's one thread supervises the servers between
+/// calls too.
 #[derive(Debug)]
-struct Engine {
+struct PoolRuntime {
     pool: crate::Pool,
     handle: Handle,
-    /// Taken only on drop.
+    /// `None` only while the value is dropped.
     runtime: Option<Runtime>,
 }
 
-impl Engine {
+impl PoolRuntime {
     fn block_on<T: Send>(&self, work: impl IntoFuture<Output = T> + Send) -> T {
         let run = || self.handle.block_on(work.into_future());
         if Handle::try_current().is_err() {
@@ -49,7 +50,7 @@ impl Engine {
     }
 }
 
-impl Drop for Engine {
+impl Drop for PoolRuntime {
     fn drop(&mut self) {
         self.block_on(self.pool.shutdown());
         if let Some(runtime) = self.runtime.take() {
@@ -61,7 +62,7 @@ impl Drop for Engine {
 /// A [`Pool`](crate::Pool) with a thread of its own. Its servers stop, and are waited for, when
 /// the last pool, agent and toolset are dropped.
 #[derive(Clone, Debug)]
-pub struct Pool(Arc<Engine>);
+pub struct Pool(Arc<PoolRuntime>);
 
 impl Pool {
     /// A pool with the agents and servers of `config`.
@@ -72,7 +73,7 @@ impl Pool {
     /// Takes over a pool that was set up with a [builder](crate::Pool::builder).
     pub fn wrap(pool: crate::Pool) -> io::Result<Self> {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        Ok(Self(Arc::new(Engine {
+        Ok(Self(Arc::new(PoolRuntime {
             pool,
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
@@ -81,12 +82,12 @@ impl Pool {
 
     /// See [`Pool::agent`](crate::Pool::agent).
     pub fn agent(&self, name: &str) -> Result<Agent, Error> {
-        Ok(Agent { agent: self.0.pool.agent(name)?, engine: self.0.clone() })
+        Ok(Agent { agent: self.0.pool.agent(name)?, runtime: self.0.clone() })
     }
 
     /// See [`Pool::put_agent`](crate::Pool::put_agent).
     pub fn put_agent(&self, name: &str, spec: AgentSpec) -> Result<Agent, Error> {
-        Ok(Agent { agent: self.0.pool.put_agent(name, spec)?, engine: self.0.clone() })
+        Ok(Agent { agent: self.0.pool.put_agent(name, spec)?, runtime: self.0.clone() })
     }
 
     /// See [`Pool::shutdown_agent`](crate::Pool::shutdown_agent).
@@ -117,41 +118,41 @@ impl Deref for Pool {
 #[derive(Clone, Debug)]
 pub struct Agent {
     agent: crate::Agent,
-    engine: Arc<Engine>,
+    runtime: Arc<PoolRuntime>,
 }
 
 impl Agent {
     /// See [`Agent::for_user`](crate::Agent::for_user).
     #[must_use]
     pub fn for_user(&self, user: &str) -> Self {
-        Self { agent: self.agent.for_user(user), engine: self.engine.clone() }
+        Self { agent: self.agent.for_user(user), runtime: self.runtime.clone() }
     }
 
     /// See [`Agent::for_session`](crate::Agent::for_session).
     #[must_use]
     pub fn for_session(&self, session: &str) -> Self {
-        Self { agent: self.agent.for_session(session), engine: self.engine.clone() }
+        Self { agent: self.agent.for_session(session), runtime: self.runtime.clone() }
     }
 
     /// See [`Agent::with_handlers`](crate::Agent::with_handlers).
     #[must_use]
     pub fn with_handlers(&self, handlers: Handlers) -> Self {
-        Self { agent: self.agent.with_handlers(handlers), engine: self.engine.clone() }
+        Self { agent: self.agent.with_handlers(handlers), runtime: self.runtime.clone() }
     }
 
     /// See [`Agent::warm`](crate::Agent::warm).
     pub fn warm(&self) -> Result<(), Error> {
-        self.engine.block_on(async { self.agent.warm() })
+        self.runtime.block_on(async { self.agent.warm() })
     }
 
     /// See [`Agent::reconnect`](crate::Agent::reconnect).
     pub fn reconnect(&self, server: &str) -> Result<(), Error> {
-        self.engine.block_on(async { self.agent.reconnect(server) })
+        self.runtime.block_on(async { self.agent.reconnect(server) })
     }
 
     /// See [`Agent::list_tools`](crate::Agent::list_tools).
     pub fn list_tools(&self) -> Vec<Tool> {
-        self.engine.block_on(self.agent.list_tools())
+        self.runtime.block_on(self.agent.list_tools())
     }
 
     /// See [`Agent::call_tool`](crate::Agent::call_tool).
@@ -161,7 +162,7 @@ impl Agent {
         tool: &str,
         arguments: impl Serialize + Send,
     ) -> Result<ToolResult, Error> {
-        self.engine.block_on(self.agent.call_tool(server, tool, arguments))
+        self.runtime.block_on(self.agent.call_tool(server, tool, arguments))
     }
 
     /// See [`Agent::toolset`](crate::Agent::toolset).
@@ -175,8 +176,8 @@ impl Agent {
         provider: Provider,
         choose: impl FnOnce(ToolsetBuilder) -> ToolsetBuilder,
     ) -> Result<Toolset, Error> {
-        let toolset = self.engine.block_on(choose(self.agent.toolset(provider)))?;
-        Ok(Toolset { toolset, engine: self.engine.clone() })
+        let toolset = self.runtime.block_on(choose(self.agent.toolset(provider)))?;
+        Ok(Toolset { toolset, runtime: self.runtime.clone() })
     }
 }
 
@@ -192,13 +193,13 @@ impl Deref for Agent {
 #[derive(Debug)]
 pub struct Toolset {
     toolset: crate::Toolset,
-    engine: Arc<Engine>,
+    runtime: Arc<PoolRuntime>,
 }
 
 impl Toolset {
     /// See [`Toolset::run`](crate::Toolset::run).
     pub fn run(&self, reply: &Value) -> Vec<Value> {
-        self.engine.block_on(self.toolset.run(reply))
+        self.runtime.block_on(self.toolset.run(reply))
     }
 
     /// See [`Toolset::run_with`](crate::Toolset::run_with).
@@ -208,17 +209,17 @@ impl Toolset {
         host: impl Fn(String, Value) -> Rendered + Sync,
     ) -> Vec<Value> {
         let host = |name, arguments| std::future::ready(host(name, arguments));
-        self.engine.block_on(self.toolset.run_with(reply, host))
+        self.runtime.block_on(self.toolset.run_with(reply, host))
     }
 
     /// See [`Toolset::refresh`](crate::Toolset::refresh).
     pub fn refresh(&mut self) -> Result<Changes, Error> {
-        self.engine.block_on(self.toolset.refresh())
+        self.runtime.block_on(self.toolset.refresh())
     }
 
     /// See [`Toolset::refresh_definitions`](crate::Toolset::refresh_definitions).
     pub fn refresh_definitions(&mut self) -> Result<Changes, Error> {
-        self.engine.block_on(self.toolset.refresh_definitions())
+        self.runtime.block_on(self.toolset.refresh_definitions())
     }
 }
 

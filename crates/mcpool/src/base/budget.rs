@@ -1,4 +1,4 @@
-//! A shared cap on the memory held by messages on their way.
+//! A shared cap on the memory that messages in transit hold.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use bytes::Buf;
 use mcpool_wire::Frame;
 
-/// Smaller messages are bounded by the number of calls, and touch no shared counter.
+/// The bytes of each message that are not counted. Small messages are bounded by the number of
+/// calls, and so touch no shared counter.
 const FREE_BYTES: usize = 64 * 1024;
 
-/// The bytes that large messages on their way may still take.
+/// The bytes that large messages in transit may still take.
 #[derive(Debug)]
 pub struct Budget(AtomicUsize);
 
@@ -20,7 +21,7 @@ impl Budget {
         Arc::new(Self(AtomicUsize::new(bytes)))
     }
 
-    /// An empty claim, for one message.
+    /// An empty reservation, for one message.
     pub fn claim(&self) -> Claim<'_> {
         Holding { budget: self, held: 0 }
     }
@@ -35,17 +36,17 @@ impl Budget {
     }
 }
 
-/// The part of a [`Budget`] that a message being read has.
+/// The reservation of a message that is being read.
 pub type Claim<'a> = Holding<&'a Budget>;
 
-/// One message's part of a [`Budget`], given back on drop.
+/// One message's part of a [`Budget`], which is given back on drop.
 pub struct Holding<B: Deref<Target = Budget>> {
     budget: B,
     held: usize,
 }
 
 impl<B: Deref<Target = Budget>> Holding<B> {
-    /// Makes the claim cover `bytes`, if the budget allows.
+    /// Grows or shrinks the reservation to fit `bytes`, and says whether the budget allowed that.
     pub fn cover(&mut self, bytes: usize) -> bool {
         let (wanted, held) = (bytes.saturating_sub(FREE_BYTES), self.held);
         let exchange = |left: usize| (left + held).checked_sub(wanted);

@@ -9,13 +9,13 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FailureKind {
-    /// A rule or a person refused it.
+    /// A rule or a person refused the call.
     Denied,
-    /// The server could not serve it. It did not run, or is safe to repeat.
+    /// The server could not serve the call, which did not run or is safe to repeat.
     Unavailable,
     /// The server took too long.
     Timeout,
-    /// It may have run, so it was not sent again.
+    /// The call may have run, so it was not sent again.
     OutcomeUnknown,
     /// The server wants other credentials.
     NeedsLogin,
@@ -65,7 +65,7 @@ impl Failure {
         self.server.as_deref()
     }
 
-    /// Says when to try again, in the sentence too.
+    /// Adds when to try again, to the message too.
     #[must_use]
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
         self.message += &format!(" Try again in {} s.", wait.as_secs_f64().ceil().max(1.0));
@@ -109,9 +109,9 @@ pub enum Error {
     TooManyTools {
         /// The provider.
         provider: crate::base::provider::Provider,
-        /// How many there are.
+        /// How many tools there are.
         count: usize,
-        /// How many it takes.
+        /// How many tools the provider takes.
         most: usize,
     },
     /// The request is not one that a server could be sent.
@@ -123,7 +123,7 @@ pub enum Error {
     Server {
         /// The JSON-RPC code.
         code: i64,
-        /// The server's words.
+        /// The server's error message.
         message: String,
     },
     /// mcpool failed the call.

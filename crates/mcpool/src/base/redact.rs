@@ -12,7 +12,8 @@ mod tests;
 
 const MASK: &str = "[REDACTED]";
 
-/// Shorter values (`1`, `true`, `debug`) are settings, and masking them would garble every message.
+/// The shortest value that is masked. Shorter values (`1`, `true`, `debug`) are settings, and
+/// masking them would garble every message.
 const SHORTEST_SECRET: usize = 6;
 
 /// What credentials look like. In each branch, the one group is the part to mask.
@@ -59,7 +60,8 @@ impl Redactor {
     }
 
     fn mask(&self, text: &str, likely: impl Iterator<Item = Range<usize>>) -> String {
-        // All are found in the original, so that masking one cannot hide part of another.
+        // Find every secret in the original text first, so that masking one cannot hide part of
+        // another.
         let known = self.secrets.iter().flat_map(|secret| {
             text.match_indices(secret.as_str()).map(|(at, found)| at..at + found.len())
         });
@@ -114,7 +116,8 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
-/// Comes before redaction, because a colour may stand inside a credential.
+/// `text` without terminal colours. Do this before redaction, because a colour may stand inside a
+/// credential.
 pub(crate) fn without_colours(text: &str) -> Cow<'_, str> {
     static COLOUR: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\x1b\[[0-9;:]*m").expect("the pattern is a constant"));

@@ -2,7 +2,7 @@
 
 use super::error::Error;
 
-/// For work that grows with a catalog or a result.
+/// Runs `work` on a blocking thread. It is for work that grows with a catalog or a result.
 pub(crate) async fn off_runtime<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Error> {

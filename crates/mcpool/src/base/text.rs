@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 const FLAG: char = '\u{1f3f4}';
 const CANCEL_TAG: char = '\u{e007f}';
-/// A region's code has at most this many characters. Anything longer is a message.
+/// The most tag characters in the flag of a region. A longer run is hidden text.
 const REGION_TAGS: usize = 7;
 
 fn is_tag(c: char) -> bool {

@@ -13,7 +13,7 @@ use super::redact::Redactor;
 pub struct ToolResult {
     raw: Bytes,
     is_error: bool,
-    /// For rendering an error.
+    /// Hides the server's secrets when an error result is rendered.
     pub(crate) redactor: Arc<Redactor>,
 }
 
@@ -32,7 +32,7 @@ impl ToolResult {
         self.is_error
     }
 
-    /// Its text blocks, one to a line.
+    /// The result's text blocks, one to a line.
     pub fn text(&self) -> String {
         let blocks = json::elements(json::get(&self.raw, "content").unwrap_or_default());
         blocks.filter_map(|block| json::get_text(block, "text")).collect::<Vec<_>>().join("\n")
@@ -50,7 +50,8 @@ impl ToolResult {
     }
 }
 
-/// Unlike `serde_json` alone, it takes lone surrogates and numbers out of range.
+/// Parses valid JSON text. Unlike `serde_json` alone, this accepts lone surrogates and numbers out
+/// of range.
 pub(crate) fn to_value(raw: &[u8]) -> Value {
     serde_json::from_slice(raw).unwrap_or_else(|_| match raw.first() {
         Some(b'{') => json::members(raw)

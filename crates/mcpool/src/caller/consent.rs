@@ -7,7 +7,7 @@ use crate::base::error::{Failure, FailureKind};
 use crate::base::redact::printable;
 use crate::caller::{Caller, Question};
 
-/// More than a person reads in a dialog.
+/// The most bytes of one value that a prompt shows, which is more than a person reads in a dialog.
 const SHOWN_BYTES: usize = 8 * 1024;
 
 /// What a caller is asked to approve.
@@ -19,18 +19,18 @@ pub struct Proposal<'a> {
     pub name: &'a str,
     /// The arguments as the server gets them.
     pub arguments: &'a [u8],
-    /// Why it is asked, in sentences.
+    /// Why approval is needed, in sentences.
     pub reason: &'a str,
-    /// Whether the call has run, and its result is what is held.
+    /// Whether the call has already run, so that its result is what needs approval.
     pub has_run: bool,
 }
 
-/// What came of asking.
+/// The outcome of asking a caller for approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Consent {
-    /// Yes.
+    /// The user approved.
     Given,
-    /// No.
+    /// The user refused.
     Refused,
     /// The question got no proper answer.
     Failed,
@@ -41,11 +41,11 @@ pub enum Consent {
 }
 
 impl Proposal<'_> {
-    /// The reason that the trust gate gives.
+    /// The reason that the trust check gives.
     pub const UNTRUSTED: &'static str = "The server is untrusted.";
 
-    /// Asks by elicitation.
-    pub(crate) async fn put_to(self, caller: &(impl Caller + ?Sized)) -> Consent {
+    /// Asks the caller's user with an elicitation that has no fields.
+    pub(crate) async fn elicit_from(self, caller: &(impl Caller + ?Sized)) -> Consent {
         let params = Object::new()
             .text("message", &self.message())
             .raw("requestedSchema", r#"{"type":"object","properties":{}}"#);
@@ -72,7 +72,7 @@ impl Proposal<'_> {
     }
 }
 
-/// One line, which says so if it is cut: what is not shown is approved too.
+/// `text` as one printable line. A cut is marked, since what is not shown is approved too.
 fn shown(text: &str) -> String {
     let (head, rest) = text.split_at(text.floor_char_boundary(SHOWN_BYTES));
     match rest.len() {
@@ -81,7 +81,8 @@ fn shown(text: &str) -> String {
     }
 }
 
-/// The trust gate of a pool that has no policy engine, and so no operator to turn to.
+/// Fails unless the caller approves. This is the trust check of a pool with no policy attached, and
+/// so with no operator to ask.
 pub(crate) async fn require_consent(
     caller: &dyn Caller,
     proposal: Proposal<'_>,

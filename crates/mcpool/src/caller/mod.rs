@@ -26,22 +26,23 @@ impl ClientId {
     }
 }
 
-/// What is known of a client.
+/// What mcpool knows of a client.
 #[derive(Clone, Debug)]
 pub struct Client {
-    /// Which client it is.
+    /// The client's id.
     pub id: ClientId,
-    /// The person behind it, where one is known.
+    /// The user behind the client, where one is known.
     pub user: Option<Arc<str>>,
-    /// A modern client is handed a server's `input_required`; any other is asked.
+    /// The client's era. A modern client is handed a server's `input_required` result; a legacy
+    /// client is sent the questions.
     pub era: Era,
-    /// Its declared capabilities, as JSON.
+    /// The client's declared capabilities, as JSON.
     pub capabilities: Bytes,
-    /// Its name and version, as JSON.
+    /// The client's name and version, as JSON.
     pub info: Option<Bytes>,
-    /// The least severe log messages that it asked for.
+    /// The least severe level of log messages that the client asked for.
     pub log_level: Option<LogLevel>,
-    /// Its sampling is done, and paid for, by this process.
+    /// Whether this process does the client's sampling, and pays for it.
     pub samples_here: bool,
 }
 
@@ -60,12 +61,12 @@ impl Client {
         }
     }
 
-    /// Whether it declared the capability at the end of this chain of keys.
+    /// Whether the client declared the capability at the end of this chain of keys.
     pub fn declares(&self, path: &[&str]) -> bool {
         json::path(&self.capabilities, path).is_some_and(|value| value != b"false")
     }
 
-    /// The capability that it would need for this question, and lacks.
+    /// The capability that the client needs for this question and has not declared, if any.
     pub fn lacks(&self, question: &Question) -> Option<&'static [&'static str]> {
         let params = &question.params;
         let needed: &[&str] = match question.method {
@@ -88,14 +89,14 @@ impl Client {
 /// Elicitation, sampling or roots: a server asking its caller.
 #[derive(Clone, Debug)]
 pub struct Question {
-    /// Which of the three it is.
+    /// The method: elicitation, sampling or roots.
     pub method: Method,
-    /// Its `params`, as JSON.
+    /// The request's `params`, as JSON.
     pub params: Bytes,
 }
 
 impl Question {
-    /// Whether it asks the user to visit a URL.
+    /// Whether the question asks the user to visit a URL.
     pub fn is_url(&self) -> bool {
         self.method == Method::Elicit
             && json::get_text(&self.params, "mode").as_deref() == Some("url")
@@ -107,18 +108,19 @@ pub type Answer = Result<Bytes, RpcError>;
 
 /// The client's end of a call.
 pub trait Caller: Send + Sync {
-    /// Who it is.
+    /// The client that made the call.
     fn client(&self) -> &Client;
 
-    /// Takes a notification as the server wrote it. It must not wait.
+    /// Receives a notification as the server wrote it. This must not block.
     fn notify(&self, notification: &Message);
 
-    /// Puts a question that the client declared it can take. Dropping the future withdraws it.
+    /// Asks a question that the client declared it can answer. Dropping the future withdraws the
+    /// question.
     fn ask(&self, question: Question) -> BoxFuture<'_, Answer>;
 
-    /// Asks its own user whether a call may go on.
+    /// Asks the client's own user whether a call may go on.
     fn approve<'a>(&'a self, proposal: Proposal<'a>) -> BoxFuture<'a, Consent> {
-        Box::pin(proposal.put_to(self))
+        Box::pin(proposal.elicit_from(self))
     }
 }
 

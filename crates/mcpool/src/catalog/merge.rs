@@ -1,17 +1,17 @@
-//! What the servers of a catalog say together about themselves.
+//! The instructions, capabilities and cache lifetimes of a catalog's servers, merged into one.
 
 use std::time::Duration;
 
 use mcpool_wire::Era;
 use mcpool_wire::json::{self, Object};
 
-use super::{Catalog, Source};
+use super::{Catalog, CatalogServer};
 use crate::upstream::{ListKind, TASKS_EXTENSION};
 
 impl Catalog {
     /// The servers' instructions, each under its name if there are several servers.
     pub fn instructions(&self) -> Option<String> {
-        let sections = self.sources.iter().filter_map(|source| {
+        let parts = self.sources.iter().filter_map(|source| {
             let text = source.listing.as_ref()?.instructions.as_ref()?;
             Some(if self.sources.len() == 1 {
                 text.clone()
@@ -19,7 +19,7 @@ impl Catalog {
                 format!("# {}\n\n{text}", source.config.name)
             })
         });
-        Some(sections.collect::<Vec<_>>().join("\n\n")).filter(|merged| !merged.is_empty())
+        Some(parts.collect::<Vec<_>>().join("\n\n")).filter(|merged| !merged.is_empty())
     }
 
     /// The capabilities to declare to a client of this era, as JSON. The core ones are always
@@ -45,6 +45,7 @@ impl Catalog {
             .finish()
     }
 
+    /// The extensions that any server declares and that mcpool can relay to a client of this era.
     fn extensions(&self, era: Era) -> Option<Vec<u8>> {
         let mut merged = std::collections::BTreeMap::new();
         for source in &self.sources {
@@ -81,7 +82,7 @@ impl Catalog {
     }
 }
 
-impl Source {
+impl CatalogServer {
     fn is_of(&self, era: Era) -> bool {
         self.listing.as_ref().is_some_and(|listing| listing.era == era)
     }

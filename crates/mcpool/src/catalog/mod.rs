@@ -1,12 +1,12 @@
 //! An immutable snapshot of the tools, prompts and resources that an agent sees.
 
+mod filter;
 mod merge;
 mod model_tools;
 mod names;
-mod narrow;
-mod presentation;
 pub(crate) mod search;
 mod tool;
+mod tool_list;
 mod uris;
 mod utility;
 
@@ -20,8 +20,8 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use mcpool_wire::{Era, json};
 
-use self::model_tools::Offer;
-pub(crate) use self::model_tools::{Candidate, Spec, Target, free_name};
+use self::model_tools::ToolCache;
+pub(crate) use self::model_tools::{ModelTool, ToolSpec, ToolTarget, free_name};
 use self::names::NameRequest;
 pub(crate) use self::names::{Naming, short_hash};
 pub use self::tool::Tool;
@@ -29,17 +29,18 @@ pub(crate) use self::utility::Utility;
 use crate::config::{Exposure, ServerConfig};
 use crate::upstream::{ListKind, ListedItem, Listing};
 
-/// Where a tool names the page that shows its results.
+/// The paths at which a tool of an MCP App names the page that shows its results.
 const UI_LINKS: [&[&str]; 2] = [&["_meta", "ui", "resourceUri"], &["_meta", "ui/resourceUri"]];
 
-/// One server's contribution.
+/// One server of a catalog: its config, and its lists once it has any.
 #[derive(Clone)]
-pub(crate) struct Source {
+pub(crate) struct CatalogServer {
     pub config: Arc<ServerConfig>,
     pub listing: Option<Arc<Listing>>,
 }
 
-impl Source {
+impl CatalogServer {
+    /// The server's items of one kind that its config's filters let through.
     fn items(&self, kind: ListKind) -> impl Iterator<Item = &Arc<ListedItem>> {
         let all = self.listing.iter().flat_map(move |listing| &listing.list(kind).items);
         all.filter(move |item| self.config.exposes(kind, &item.key))
@@ -52,10 +53,12 @@ impl Source {
 }
 
 impl ServerConfig {
+    /// What comes before `__` in the exposed names of this server.
     pub(crate) fn name_prefix(&self) -> &str {
         self.prefix.as_deref().unwrap_or(&self.name)
     }
 
+    /// Whether the server's `tools` filters let this item through.
     pub(crate) fn exposes(&self, kind: ListKind, key: &str) -> bool {
         match kind {
             ListKind::Tools => self.tools.admits(key),
@@ -65,10 +68,11 @@ impl ServerConfig {
     }
 }
 
-/// An item under its exposed name.
+/// A tool, prompt, resource or template under its exposed name.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub(crate) name: Arc<str>,
+    /// The position of the item's server in the catalog.
     pub(crate) source: usize,
     pub(crate) item: Arc<ListedItem>,
 }
@@ -85,8 +89,9 @@ impl Entry {
     }
 }
 
+/// One of a catalog's four lists.
 #[derive(Default)]
-struct Section {
+struct CatalogList {
     entries: Vec<Entry>,
     index: HashMap<Arc<str>, usize>,
     /// The serialised array, for each era.
@@ -94,7 +99,7 @@ struct Section {
     digest: OnceLock<u64>,
 }
 
-impl Section {
+impl CatalogList {
     fn add(&mut self, name: &str, source: usize, item: &Arc<ListedItem>) {
         let name = Arc::<str>::from(name);
         self.index.insert(name.clone(), self.entries.len());
@@ -102,70 +107,75 @@ impl Section {
     }
 }
 
-/// What an agent sees, in the order of its servers and then of their own names.
+/// The tools, prompts, resources and templates that an agent sees, ordered by server and then by
+/// the server's own names.
 pub struct Catalog {
-    sources: Vec<Source>,
+    sources: Vec<CatalogServer>,
+    /// Each server's name as it appears in URI aliases.
     slugs: Vec<String>,
-    /// The sources that can be asked for a resource.
+    /// The positions of the servers that can be asked for a resource.
     resource_sources: Vec<usize>,
-    sections: [Section; 4],
-    pub(crate) offer: Offer,
-    narrowed: narrow::Narrowed,
+    lists: [CatalogList; 4],
+    pub(crate) tool_cache: ToolCache,
+    filtered: filter::FilteredCopies,
 }
 
 impl Catalog {
-    pub(crate) fn new(sources: Vec<Source>, naming: &Naming, exposure: Arc<Exposure>) -> Self {
+    pub(crate) fn new(
+        sources: Vec<CatalogServer>,
+        naming: &Naming,
+        exposure: Arc<Exposure>,
+    ) -> Self {
         let slugs: Vec<_> = sources.iter().map(|source| uris::slug(&source.config.name)).collect();
-        let sections = ListKind::ALL.map(|kind| {
+        let lists = ListKind::ALL.map(|kind| {
             let items = || {
                 sources
                     .iter()
                     .enumerate()
                     .flat_map(|(at, source)| source.items(kind).map(move |item| (at, item)))
             };
-            let mut section = Section::default();
+            let mut list = CatalogList::default();
             if let ListKind::Tools | ListKind::Prompts = kind {
                 let candidates: Vec<_> = items()
                     .map(|(at, item)| NameRequest::new(&sources[at].config, &item.key))
                     .collect();
                 items()
                     .zip(naming.assign(&candidates))
-                    .for_each(|((at, item), name)| section.add(&name, at, item));
+                    .for_each(|((at, item), name)| list.add(&name, at, item));
             } else {
                 for (at, item) in items() {
                     // A server's own URI must not pass for an alias of another's.
-                    match section.index.contains_key(&*item.key)
-                        || uris::unalias(&item.key).is_some()
+                    match list.index.contains_key(&*item.key) || uris::unalias(&item.key).is_some()
                     {
-                        true => section.add(&uris::alias(&slugs[at], &item.key), at, item),
-                        false => section.add(&item.key, at, item),
+                        true => list.add(&uris::alias(&slugs[at], &item.key), at, item),
+                        false => list.add(&item.key, at, item),
                     }
                 }
             }
-            section
+            list
         });
         let has_resources = |at: &usize| {
             sources[*at].config.tools.resources()
                 && sources[*at].capability(&["resources"]).is_some()
         };
         let resource_sources = (0..sources.len()).filter(has_resources).collect();
-        let offer = Offer::new(exposure, naming.clone());
-        Self { sources, slugs, resource_sources, sections, offer, narrowed: Default::default() }
+        let tool_cache = ToolCache::new(exposure, naming.clone());
+        Self { sources, slugs, resource_sources, lists, tool_cache, filtered: Default::default() }
     }
 
-    pub(crate) fn sources(&self) -> &[Source] {
+    pub(crate) fn sources(&self) -> &[CatalogServer] {
         &self.sources
     }
 
-    /// One list.
+    /// The entries of one list.
     pub fn entries(&self, kind: ListKind) -> &[Entry] {
-        &self.sections[kind as usize].entries
+        &self.lists[kind as usize].entries
     }
 
     /// The entry with this exposed name.
     pub fn find(&self, kind: ListKind, name: &str) -> Option<&Entry> {
-        let section = &self.sections[kind as usize];
-        section.entries.get(*section.index.get(name)?)
+        let list = &self.lists[kind as usize];
+        list.entries.get(*list.index.get(name)?)
     }
 
     /// The server that an entry comes from.
@@ -187,10 +197,10 @@ impl Catalog {
         if era == Era::Legacy && json::get(&raw, "outputSchema").is_some_and(is_not_object) {
             raw = json::with(&raw, "outputSchema", None).into();
         }
-        for path in UI_LINKS.into_iter().filter(|_| self.has_rival_resources()) {
+        for path in UI_LINKS.into_iter().filter(|_| self.can_uris_collide()) {
             let link = json::path(&raw, path).and_then(json::text);
             if let Some(alias) =
-                link.and_then(|uri| self.alias_if_taken(entry.source, &uri, self.holder(&uri)))
+                link.and_then(|uri| self.alias_if_taken(entry.source, &uri, self.owner(&uri)))
             {
                 raw = json::with_path(&raw, path, Some(&json::quote(&alias))).into();
             }
@@ -200,24 +210,22 @@ impl Catalog {
 
     /// One list as a JSON array. It is built once.
     pub fn array(&self, kind: ListKind, era: Era) -> &Bytes {
-        let section = &self.sections[kind as usize];
+        let list = &self.lists[kind as usize];
         let build = || {
-            json::array(section.entries.iter().map(|entry| self.definition(kind, entry, era)))
-                .into()
+            json::array(list.entries.iter().map(|entry| self.definition(kind, entry, era))).into()
         };
-        section.arrays[era as usize].get_or_init(build)
+        list.arrays[era as usize].get_or_init(build)
     }
 
-    /// Differs exactly when the list does.
+    /// A hash of one list, which differs exactly when the list does.
     pub(crate) fn digest(&self, kind: ListKind) -> u64 {
-        let section = &self.sections[kind as usize];
-        *section.digest.get_or_init(|| {
+        let list = &self.lists[kind as usize];
+        *list.digest.get_or_init(|| {
             let mut hasher = DefaultHasher::new();
-            if kind == ListKind::Tools && self.offer.exposure.alters() {
+            if kind == ListKind::Tools && self.tool_cache.exposure.alters() {
                 self.presented_tools(Era::Modern).hash(&mut hasher);
             } else {
-                section
-                    .entries
+                list.entries
                     .iter()
                     .for_each(|entry| (&entry.name, &entry.item.raw).hash(&mut hasher));
             }
@@ -229,19 +237,20 @@ impl Catalog {
         &self.resource_sources
     }
 
-    pub(crate) fn has_rival_resources(&self) -> bool {
+    /// Whether several servers have resources, so that their URIs can collide.
+    pub(crate) fn can_uris_collide(&self) -> bool {
         self.resource_sources.len() > 1
     }
 
-    /// The source and own URI behind an alias.
+    /// The server's position and own URI behind an alias.
     pub(crate) fn behind_alias(&self, uri: &str) -> Option<(usize, String)> {
         let (slug, own) = uris::unalias(uri)?;
         let source = self.slugs.iter().position(|known| known == slug)?;
         self.sources[source].config.tools.resources().then_some((source, own))
     }
 
-    /// The source that a plain URI leads to, by the lists and templates.
-    pub(crate) fn holder(&self, uri: &str) -> Option<usize> {
+    /// The position of the server that a plain URI leads to, by the lists and templates.
+    pub(crate) fn owner(&self, uri: &str) -> Option<usize> {
         let listed =
             self.find(ListKind::Resources, uri).or_else(|| self.find(ListKind::Templates, uri));
         let fitting = || {
@@ -252,15 +261,14 @@ impl Catalog {
         listed.or_else(fitting).map(|entry| entry.source)
     }
 
-    /// The alias of a source's URI, if the plain one would lead elsewhere.
+    /// The alias of a server's URI, if the plain URI would lead to `owner`, another server.
     pub(crate) fn alias_if_taken(
         &self,
         source: usize,
         uri: &str,
-        holder: Option<usize>,
+        owner: Option<usize>,
     ) -> Option<String> {
-        let is_taken =
-            holder.is_some_and(|holder| holder != source) || uris::unalias(uri).is_some();
+        let is_taken = owner.is_some_and(|owner| owner != source) || uris::unalias(uri).is_some();
         is_taken.then(|| uris::alias(&self.slugs[source], uri))
     }
 }

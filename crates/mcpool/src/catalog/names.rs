@@ -7,18 +7,19 @@ use foldhash::{HashMap, HashSet};
 
 use crate::config::ServerConfig;
 
-/// `_` and eight hex digits.
+/// The length of a hash suffix: `_` and eight hex digits.
 const SUFFIX_LEN: usize = 9;
 /// With this prefix, names are spelled as hermes-agent spells them, without hyphens.
 const HERMES_PREFIX: &str = "mcp__";
 
-/// How one agent names things.
+/// One agent's settings for exposed names.
 #[derive(Clone)]
 pub(crate) struct Naming {
     pub tool_prefix: String,
     pub max_len: usize,
 }
 
+/// A tool or prompt that needs an exposed name.
 pub(super) struct NameRequest<'a> {
     pub server: &'a str,
     pub prefix: &'a str,
@@ -32,7 +33,8 @@ impl<'a> NameRequest<'a> {
 }
 
 impl Naming {
-    /// The name before collisions and length are dealt with.
+    /// The exposed name with unsafe characters replaced, before collisions and length are dealt
+    /// with.
     pub fn spell(&self, prefix: &str, own: &str) -> String {
         let keeps_hyphens = self.tool_prefix != HERMES_PREFIX;
         let separator = if prefix.is_empty() { "" } else { "__" };
@@ -59,22 +61,23 @@ impl Naming {
         stem
     }
 
-    /// One name for each candidate, in their order.
+    /// One unique exposed name for each request, in their order.
     pub(super) fn assign(&self, candidates: &[NameRequest<'_>]) -> Vec<String> {
         let spelled: Vec<String> =
             candidates.iter().map(|it| self.spell(it.prefix, it.own)).collect();
-        // Of rivals for a name, a prefixed one beats a bare one, so that a bare server cannot take
-        // over another's tool; then one that needed no respelling. On a tie, none keeps it.
+        // When names collide, a prefixed name beats a bare one, so that a bare server cannot take
+        // over another's tool. Next, a name that needed no respelling wins. On a tie, all get a
+        // suffix.
         let rank = |at: usize| {
             (!candidates[at].prefix.is_empty(), spelled[at].ends_with(candidates[at].own))
         };
         let mut best = HashMap::<&str, (usize, bool)>::default();
         for (at, name) in spelled.iter().enumerate().filter(|(_, name)| name.len() <= self.max_len)
         {
-            let (holder, is_tied) = best.entry(name).or_insert((at, false));
-            match rank(at).cmp(&rank(*holder)) {
-                std::cmp::Ordering::Greater => (*holder, *is_tied) = (at, false),
-                std::cmp::Ordering::Equal => *is_tied |= *holder != at,
+            let (owner, is_tied) = best.entry(name).or_insert((at, false));
+            match rank(at).cmp(&rank(*owner)) {
+                std::cmp::Ordering::Greater => (*owner, *is_tied) = (at, false),
+                std::cmp::Ordering::Equal => *is_tied |= *owner != at,
                 std::cmp::Ordering::Less => {}
             }
         }
@@ -96,6 +99,7 @@ impl Naming {
     }
 }
 
+/// Eight hex digits of the SHA-256 of `text`.
 pub(crate) fn short_hash(text: &str) -> String {
     hex::encode(&digest(&SHA256, text.as_bytes()).as_ref()[..4])
 }

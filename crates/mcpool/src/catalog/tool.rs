@@ -24,22 +24,22 @@ impl Tool {
         Self { server: catalog.server_of(entry).into(), entry: entry.clone(), definition }
     }
 
-    /// The server that has it.
+    /// The name of the server that has the tool.
     pub fn server(&self) -> &str {
         &self.server
     }
 
-    /// The server's own name for it.
+    /// The server's own name for the tool.
     pub fn name(&self) -> &str {
         self.entry.item.key()
     }
 
-    /// Its name among all the agent's tools, which any model API accepts.
+    /// The tool's name among all the agent's tools, which any model API accepts.
     pub fn exposed_name(&self) -> &str {
         self.entry.name()
     }
 
-    /// What it does, in the server's words.
+    /// What the tool does, in the server's words.
     pub fn description(&self) -> Option<String> {
         json::get_text(&self.definition, "description").map(Into::into)
     }

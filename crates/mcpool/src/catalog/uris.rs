@@ -3,7 +3,7 @@
 
 use super::names::short_hash;
 
-const MARK: &str = "mcpool+";
+const ALIAS_PREFIX: &str = "mcpool+";
 /// Hosts of MCP Apps insist on this scheme, so an alias keeps it.
 const UI: &str = "ui://";
 
@@ -15,25 +15,30 @@ pub(super) fn slug(server: &str) -> String {
     if kept == server { kept } else { format!("{kept}.{}", short_hash(server)) }
 }
 
+/// The alias of a server's own URI.
 pub(super) fn alias(slug: &str, uri: &str) -> String {
     match uri.strip_prefix(UI) {
-        Some(rest) => format!("{UI}{MARK}{slug}/{rest}"),
-        None => format!("{MARK}{slug}:{uri}"),
+        Some(rest) => format!("{UI}{ALIAS_PREFIX}{slug}/{rest}"),
+        None => format!("{ALIAS_PREFIX}{slug}:{uri}"),
     }
 }
 
-/// The slug and the server's own URI.
+/// The slug and the server's own URI in an alias. `None` if `uri` is no alias.
 pub(super) fn unalias(uri: &str) -> Option<(&str, String)> {
     match uri.strip_prefix(UI) {
         Some(rest) => rest
-            .strip_prefix(MARK)?
+            .strip_prefix(ALIAS_PREFIX)?
             .split_once('/')
             .map(|(slug, rest)| (slug, format!("{UI}{rest}"))),
-        None => uri.strip_prefix(MARK)?.split_once(':').map(|(slug, own)| (slug, own.to_owned())),
+        None => uri
+            .strip_prefix(ALIAS_PREFIX)?
+            .split_once(':')
+            .map(|(slug, own)| (slug, own.to_owned())),
     }
 }
 
-/// Whether `uri` has the template's literal parts, in order. It serves routing, not expansion.
+/// Whether `uri` has the template's literal parts, in order. That is enough for routing; the
+/// template is not expanded.
 pub(super) fn fits(template: &str, uri: &str) -> bool {
     let mut parts = template.split('{');
     let Some(mut rest) = uri.strip_prefix(parts.next().unwrap_or_default()) else { return false };

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::catalog::Source;
+use crate::catalog::CatalogServer;
 use crate::upstream::ListKind;
 
+/// A tool that mcpool adds for a server, so that a model can use its resources or prompts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Utility {
@@ -16,8 +17,9 @@ pub(crate) enum Utility {
 }
 
 impl Utility {
-    /// Those that the server has the capability for, and no tool of its own in place of.
-    pub fn offered_by(source: &Source) -> impl Iterator<Item = Self> {
+    /// The utility tools of a server: those that it has the capability for, and no tool of the same
+    /// name.
+    pub fn offered_by(source: &CatalogServer) -> impl Iterator<Item = Self> {
         let all = [Self::ListResources, Self::ReadResource, Self::ListPrompts, Self::GetPrompt];
         all.into_iter().filter(|utility| {
             source.listing.as_ref().is_some_and(|listing| {
@@ -45,7 +47,7 @@ impl Utility {
         }
     }
 
-    /// Its description and its input schema.
+    /// The tool's description and input schema.
     pub fn definition(self, server: &str) -> (String, Value) {
         let text = json!({ "type": "string" });
         let (does, mut schema) = match self {

@@ -1,4 +1,4 @@
-//! What happens to an agent's servers and tools.
+//! A stream of the changes in an agent's servers and tools.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
@@ -20,7 +20,7 @@ pub enum Event {
     Server(Box<ServerStatus>),
     /// The server of this name is no longer the agent's.
     ServerRemoved(String),
-    /// The tools differ; each list has exposed names.
+    /// The agent's tools have changed. Each list holds exposed names.
     #[non_exhaustive]
     Tools {
         /// New tools.
@@ -32,12 +32,29 @@ pub enum Event {
     },
 }
 
-/// The changes in an agent, until it is removed. It is also a `futures` stream.
+/// The changes in an agent, until the agent is removed. This is also a `futures` stream.
 ///
-/// Nothing queues up: a slow reader gets the difference from what it last heard.
+/// Nothing queues up: a slow reader gets the difference from the state that it last saw.
 pub struct Events(BoxStream<'static, Event>);
 
 impl Events {
+    /// Starts from the present state of `agent`, which is not reported.
+    pub(super) fn of(agent: Agent) -> Self {
+        let mut cursor = EventCursor {
+            agent,
+            servers: BTreeMap::new(),
+            catalog: None,
+            pending: VecDeque::new(),
+        };
+        cursor.compare();
+        cursor.pending.clear();
+        Self(
+            stream::unfold(cursor, async |mut cursor| Some((cursor.next().await?, cursor)))
+                .fuse()
+                .boxed(),
+        )
+    }
+
     /// The next change. Cancel-safe.
     pub async fn recv(&mut self) -> Option<Event> {
         self.0.next().await
@@ -58,69 +75,52 @@ impl fmt::Debug for Events {
     }
 }
 
-impl Agent {
-    /// The changes from now on, as this handle's user and session see them. It starts no server.
-    pub fn events(&self) -> Events {
-        let mut heard = Heard {
-            agent: self.clone(),
-            servers: BTreeMap::new(),
-            catalog: None,
-            untold: VecDeque::new(),
-        };
-        heard.look();
-        heard.untold.clear();
-        Events(
-            stream::unfold(heard, async |mut heard| Some((heard.next().await?, heard)))
-                .fuse()
-                .boxed(),
-        )
-    }
-}
-
-struct Heard {
+/// The state that a reader of [`Events`] last saw, and the events that it has yet to get.
+struct EventCursor {
     agent: Agent,
     servers: BTreeMap<String, ServerStatus>,
-    /// The last one, which stands while the agent is cold.
+    /// The last catalog seen. It is kept while the agent is cold.
     catalog: Option<Arc<Catalog>>,
-    untold: VecDeque<Event>,
+    pending: VecDeque<Event>,
 }
 
-impl Heard {
+impl EventCursor {
     async fn next(&mut self) -> Option<Event> {
-        let core = self.agent.core.clone();
-        while self.untold.is_empty() {
-            let stirred = core.listeners.stirred.notified();
-            let is_removed = core.state.lock().plan.is_none();
-            self.look();
+        let registered = self.agent.registered.clone();
+        while self.pending.is_empty() {
+            let status_changed = registered.listeners.status_changed.notified();
+            let is_removed = registered.state.lock().plan.is_none();
+            self.compare();
             if is_removed {
                 break;
-            } else if self.untold.is_empty() {
-                stirred.await;
+            } else if self.pending.is_empty() {
+                status_changed.await;
             }
         }
-        self.untold.pop_front()
+        self.pending.pop_front()
     }
 
-    fn look(&mut self) {
+    /// Compares the agent with what was last seen, and queues an event for each difference.
+    fn compare(&mut self) {
         let view = self.agent.warm_view();
         let rows: Vec<ServerStatus> = match &view {
             Some(view) => view.status(self.agent.name()).map(|(_, row)| row).collect(),
-            None => self.agent.core.idle_status(),
+            None => self.agent.registered.idle_status(),
         };
         let mut before = std::mem::take(&mut self.servers);
         for row in rows {
             let known = before.remove(&row.name).map(|known| (known.state, known.restarts));
             if known != Some((row.state, row.restarts)) {
-                self.untold.push_back(Event::Server(Box::new(row.clone())));
+                self.pending.push_back(Event::Server(Box::new(row.clone())));
             }
             self.servers.insert(row.name.clone(), row);
         }
-        self.untold.extend(before.into_keys().map(Event::ServerRemoved));
+        self.pending.extend(before.into_keys().map(Event::ServerRemoved));
 
-        if let Some(now) = view.map(|view| self.agent.sight(&view))
+        if let Some(now) = view.map(|view| self.agent.visible_catalog(&view))
             && !self.catalog.as_ref().is_some_and(|before| Arc::ptr_eq(before, &now))
         {
-            self.untold.extend(difference(self.catalog.as_deref(), &now));
+            self.pending.extend(difference(self.catalog.as_deref(), &now));
             self.catalog = Some(now);
         }
     }

@@ -1,64 +1,80 @@
-//! Keeping at most `pool.max_agents` agents warm.
+//! Keeping at most `pool.max_agents` agents warm. A warm agent has open views, and so its servers.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
-use super::Shared;
-use super::agent::AgentCore;
+use super::registered_agent::RegisteredAgent;
 
-/// How often a pool that is over its size looks again for an agent that has gone idle.
+/// How often a pool that has too many warm agents looks again for one that has gone idle.
 const RETRY: Duration = Duration::from_millis(500);
 
+/// The warm agents of a pool, of which the least recently used idle ones are evicted.
 #[derive(Default)]
-pub(super) struct WarmAgents {
-    agents: HashMap<String, Weak<AgentCore>>,
+pub(super) struct WarmAgents(Mutex<WarmSet>);
+
+#[derive(Default)]
+struct WarmSet {
+    agents: HashMap<String, Weak<RegisteredAgent>>,
+    max_agents: usize,
+    /// Whether a task is waiting to try the eviction again.
     is_retrying: bool,
 }
 
-impl Shared {
-    pub(super) fn warmed(self: &Arc<Self>, agent: &Arc<AgentCore>, runtime: &Handle) {
-        self.warm.lock().agents.insert(agent.name.clone(), Arc::downgrade(agent));
-        if self.evict() || std::mem::replace(&mut self.warm.lock().is_retrying, true) {
+impl WarmAgents {
+    pub fn set_limit(&self, max_agents: usize) {
+        self.0.lock().max_agents = max_agents;
+    }
+
+    /// Records that `agent` has opened a view, and evicts other agents if there are too many.
+    pub fn insert(self: &Arc<Self>, agent: &Arc<RegisteredAgent>, runtime: &Handle) {
+        let mut warm = self.0.lock();
+        warm.agents.insert(agent.name.clone(), Arc::downgrade(agent));
+        if warm.evict() || std::mem::replace(&mut warm.is_retrying, true) {
             return;
         }
-        let shared = Arc::downgrade(self);
+        drop(warm);
+        let this = Arc::downgrade(self);
         runtime.spawn(async move {
             loop {
                 tokio::time::sleep(RETRY).await;
-                let Some(shared) = shared.upgrade() else { return };
-                shared.warm.lock().is_retrying = false;
-                if shared.evict() || std::mem::replace(&mut shared.warm.lock().is_retrying, true) {
+                let Some(this) = this.upgrade() else { return };
+                let mut warm = this.0.lock();
+                if warm.evict() {
+                    warm.is_retrying = false;
                     return;
                 }
             }
         });
     }
+}
 
-    /// Cools the least recently used idle agents, and says whether the rest now fit.
-    fn evict(&self) -> bool {
-        let max_agents = self.config.load().settings().max_agents;
-        let mut warm = self.warm.lock();
-        if warm.agents.len() <= max_agents {
+impl WarmSet {
+    /// Closes the views of the least recently used idle agents, and says whether the rest fit.
+    fn evict(&mut self) -> bool {
+        if self.agents.len() <= self.max_agents {
             return true;
         }
-        warm.agents.retain(|_, agent| {
+        self.agents.retain(|_, agent| {
             agent.upgrade().is_some_and(|agent| !agent.state.lock().views.is_empty())
         });
-        let mut agents: Vec<_> = warm.agents.values().filter_map(Weak::upgrade).collect();
+        let mut agents: Vec<_> = self.agents.values().filter_map(Weak::upgrade).collect();
         agents.sort_by_cached_key(|agent| agent.state.lock().last_used);
-        // The newest was warmed because it is wanted, though nothing may hold it yet.
+        // The newest agent was warmed because it is wanted, though no call may hold it yet.
         agents.pop();
         for agent in agents {
             let is_in_use = || agent.state.lock().views.values().any(|view| view.is_in_use());
-            if warm.agents.len() > max_agents && !is_in_use() && !agent.listeners.has_subscribers()
+            if self.agents.len() > self.max_agents
+                && !is_in_use()
+                && !agent.listeners.has_subscribers()
             {
-                warm.agents.remove(&agent.name);
-                agent.cool();
+                self.agents.remove(&agent.name);
+                agent.retire_views();
             }
         }
-        warm.agents.len() <= max_agents
+        self.agents.len() <= self.max_agents
     }
 }

@@ -1,4 +1,4 @@
-//! Lends the config's `sampler` to a caller that cannot sample.
+//! Answering with the config's `sampler` for a caller that cannot sample.
 
 use futures_util::future::BoxFuture;
 use mcpool_wire::{Key, Message, Method, json};
@@ -8,7 +8,8 @@ use crate::caller::{Answer, CallContext, Caller, Client, Question};
 use crate::llm::OpenAiSampler;
 use crate::pool::Route;
 
-pub(crate) struct Sponsored<'a> {
+/// A caller whose sampling requests go to the config's `sampler`. All else goes to the caller.
+pub(crate) struct WithFallbackSampler<'a> {
     caller: &'a dyn Caller,
     client: Client,
     sampler: &'a OpenAiSampler,
@@ -17,8 +18,8 @@ pub(crate) struct Sponsored<'a> {
     request: &'a Message,
 }
 
-impl<'a> Sponsored<'a> {
-    /// `None` if the caller samples for itself.
+impl<'a> WithFallbackSampler<'a> {
+    /// Wraps `caller`, unless it can sample by itself.
     pub(crate) fn new(
         caller: &'a dyn Caller,
         sampler: &'a OpenAiSampler,
@@ -34,7 +35,7 @@ impl<'a> Sponsored<'a> {
     }
 }
 
-impl Caller for Sponsored<'_> {
+impl Caller for WithFallbackSampler<'_> {
     fn client(&self) -> &Client {
         &self.client
     }

@@ -1,4 +1,4 @@
-//! The place of policy on the way to a server. The rules themselves live in `mcpool-policy`.
+//! The hook through which policy sees every request. The rules themselves are in `mcpool-policy`.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -14,14 +14,15 @@ use crate::config::{AgentSpec, Config, DEFAULT_AGENT};
 use crate::pool::Route;
 use crate::upstream::{ListedItem, Reply};
 
-/// Who has authenticated.
+/// An authenticated principal.
 #[derive(Clone, Default)]
 pub struct Identity {
     /// The principal's id.
     pub principal: String,
     /// The claims of its JWT, as JSON.
     pub claims: Option<Bytes>,
-    /// Set if its session was made through the API, and so outlives this process.
+    /// Policy's own record of the principal's session, if that was made through the admin API and
+    /// so outlives this process.
     pub stored_session: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -30,15 +31,15 @@ pub struct Identity {
 pub struct CallerContext {
     /// `None` for a caller in this process, and for one that showed no credential.
     pub identity: Option<Arc<Identity>>,
-    /// The person.
+    /// The user's name.
     pub user: Option<Arc<str>>,
-    /// The conversation.
+    /// The session's id.
     pub session: Option<Arc<str>>,
 }
 
-/// Makes the gates of a pool's agents.
+/// Makes the interceptors of a pool's agents.
 pub trait InterceptorFactory: Any + Send + Sync {
-    /// The gate of one agent. It is asked again whenever the config or the spec changes.
+    /// The interceptor of one agent. A new one is made whenever the config or the spec changes.
     fn interceptor(
         self: Arc<Self>,
         config: &Arc<Config>,
@@ -47,47 +48,48 @@ pub trait InterceptorFactory: Any + Send + Sync {
     ) -> Arc<dyn Interceptor>;
 }
 
-/// Stands between one agent's callers and its servers.
+/// Sees the requests of one agent's callers before they reach a server, and the replies after.
 pub trait Interceptor: Send + Sync {
-    /// Whether this caller's requests must pass. Those that the trust gate holds always do.
+    /// Whether this caller's requests are intercepted. Requests to untrusted servers always are.
     fn applies_to(&self, identity: Option<&Identity>) -> bool;
 
-    /// What this caller may know of.
+    /// The part of `catalog` that this caller may see.
     fn visible_catalog(
         &self,
         catalog: Arc<Catalog>,
         caller_context: &CallerContext,
     ) -> Arc<Catalog>;
 
-    /// Judges a request, sends it with [`PolicyRequest::forward`], and judges its reply.
+    /// Evaluates a request, sends it with [`PolicyRequest::forward`] if it is allowed, and
+    /// evaluates the reply.
     fn intercept<'a>(&'a self, passage: PolicyRequest<'a>)
     -> BoxFuture<'a, Result<Reply, Failure>>;
 
-    /// Judges a subscription, which the caller then makes.
+    /// Evaluates a request to subscribe. The caller of this method then makes the subscription.
     fn intercept_subscription<'a>(
         &'a self,
         passage: PolicyRequest<'a>,
     ) -> BoxFuture<'a, Result<(), Failure>>;
 
-    /// The session will make no more calls.
+    /// Forgets a session that will make no more calls.
     fn end_session(&self, session: &str);
 }
 
-/// A request at the gate.
+/// A request as an [`Interceptor`] gets it.
 #[derive(Clone, Copy)]
 pub struct PolicyRequest<'a> {
-    /// Where it is going.
+    /// The tool, prompt or resource that the request is for.
     pub route: &'a Route,
-    /// Whose it is.
+    /// The principal, user and session that made the request.
     pub caller_context: &'a CallerContext,
     /// What the caller sent.
     pub request: &'a Message,
-    /// Who gets its progress and its questions.
+    /// The receiver of the request's progress and questions.
     pub caller: &'a dyn Caller,
 }
 
 impl PolicyRequest<'_> {
-    /// Sends a request on, past the gate.
+    /// Sends a request to the server with no further checks.
     pub async fn forward(&self, request: &Message, caller: &dyn Caller) -> Result<Reply, Failure> {
         self.route.forward(request, caller).await
     }
@@ -95,31 +97,32 @@ impl PolicyRequest<'_> {
 
 /// The call that made a task, whose rules apply to the task's result.
 pub struct Origin {
-    /// What kind of call it was.
+    /// The call's method.
     pub method: Method,
     /// The server's own name or URI for what was called.
     pub name: String,
     /// What the server listed.
     pub item: Option<Arc<ListedItem>>,
-    /// `None` if they were too large to keep.
+    /// The call's arguments, or `None` if they were too large to keep.
     pub arguments: Option<Bytes>,
 }
 
-/// The gate of an agent in a pool that has no engine.
-pub(crate) fn without_engine(config: &Config, spec: &AgentSpec) -> Option<Arc<dyn Interceptor>> {
+/// The interceptor of an agent in a pool with no policy attached: none, or [`DenyAll`] if the
+/// config has rules or audit.
+pub(crate) fn without_policy(config: &Config, spec: &AgentSpec) -> Option<Arc<dyn Interceptor>> {
     let has_rules = |spec: &AgentSpec| {
         spec.section("policies").is_some_and(|rules| rules.items().is_none_or(|it| !it.is_empty()))
     };
     let has_audit = config.section("audit").is_some_and(|audit| audit.flag() != Some(false));
     let is_wanted =
         has_audit || has_rules(spec) || config.agent(DEFAULT_AGENT).is_some_and(has_rules);
-    is_wanted.then(|| Arc::new(Shut) as _)
+    is_wanted.then(|| Arc::new(DenyAll) as _)
 }
 
-/// Rules that nothing enforces must not pass for rules that allow.
-struct Shut;
+/// Denies every request. Rules that nothing enforces must not pass for rules that allow.
+struct DenyAll;
 
-impl Shut {
+impl DenyAll {
     fn refuse<'a, T: Send + 'a>() -> BoxFuture<'a, Result<T, Failure>> {
         let message = "The call did not run: the config has `policies` or `audit`, and this program \
                        has attached no `mcpool_gateway::policy::Policy` to its pool to apply them.";
@@ -127,7 +130,7 @@ impl Shut {
     }
 }
 
-impl Interceptor for Shut {
+impl Interceptor for DenyAll {
     fn applies_to(&self, _: Option<&Identity>) -> bool {
         true
     }

@@ -1,4 +1,4 @@
-//! Clients that want to hear what happens outside their calls.
+//! Clients that listen for list changes, resource updates and logs outside their calls.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use mcpool_wire::{Key, LogLevel, Message, RpcError, json};
 use parking_lot::Mutex;
 
 use super::agent::Agent;
-use super::followed::Followed;
 use super::registry::Scope;
 use super::route::Route;
+use super::subscription_index::SubscriptionIndex;
 use super::view::View;
 use crate::base::error::Failure;
 use crate::caller::Caller;
@@ -19,42 +19,45 @@ use crate::catalog::Catalog;
 use crate::config::Share;
 use crate::upstream::{ListKind, Recipients, Watcher};
 
-/// Lets changes of several servers become one notification.
-const COALESCE: Duration = Duration::from_millis(20);
+/// How long to gather changes, so that those of several servers become one notification.
+const COALESCE_DELAY: Duration = Duration::from_millis(20);
 const MAX_SUBSCRIPTIONS: usize = 1024;
 
-/// A client with a standing stream. Resource updates and logs reach it through `notify`.
+/// A client with an open stream for notifications. Resource updates and logs reach it through
+/// `notify`.
 pub trait Listener: Caller {
-    /// A list really differs from the one that this client could last see. It must not wait.
+    /// Says that a list differs from what this client could last see. It must not block.
     fn list_changed(&self, kind: ListKind);
 }
 
-struct Listening {
+/// A listener with what it has seen and subscribed to.
+struct ListenerState {
     listener: Arc<dyn Listener>,
     agent: Agent,
     /// The digests of the lists, once the client has been shown a catalog.
     seen: Mutex<Option<[u64; 4]>>,
-    /// By exposed URI: the server, and its own URI.
+    /// For each exposed URI that the client subscribed to: the server, and the server's own URI.
     subscriptions: Mutex<HashMap<String, (String, String)>>,
 }
 
 /// One agent's listeners.
 #[derive(Default)]
 pub(super) struct Listeners {
-    /// Within a scope they go by address, so that one of thousands leaves at no cost to the rest.
-    all: Mutex<HashMap<Scope, HashMap<usize, Arc<Listening>>>>,
-    followed: Mutex<Followed>,
-    /// Wakes the streams of events.
-    pub stirred: tokio::sync::Notify,
+    /// The listeners of each scope, keyed by address, so that removing one of thousands is cheap.
+    all: Mutex<HashMap<Scope, HashMap<usize, Arc<ListenerState>>>>,
+    subscribed: Mutex<SubscriptionIndex>,
+    /// Wakes the agent's [`Events`](super::Events) streams when a server's status may have changed.
+    pub status_changed: tokio::sync::Notify,
 }
 
 impl Listeners {
-    fn of(&self, view: &View) -> Vec<Arc<Listening>> {
+    /// The listeners that `view` serves.
+    fn of(&self, view: &View) -> Vec<Arc<ListenerState>> {
         let all = self.all.lock();
-        if view.plan.narrowest == Share::Session {
+        if view.plan.narrowest_share == Share::Session {
             return all.get(&view.scope).into_iter().flat_map(HashMap::values).cloned().collect();
         }
-        let is_served = |scope: &Scope| scope.narrowed(view.plan.narrowest) == view.scope;
+        let is_served = |scope: &Scope| scope.narrowed(view.plan.narrowest_share) == view.scope;
         all.iter()
             .filter(|(scope, _)| is_served(scope))
             .flat_map(|(_, some)| some.values().cloned())
@@ -66,13 +69,14 @@ impl Listeners {
     }
 
     pub fn has_subscribers(&self) -> bool {
-        !self.followed.lock().is_empty()
+        !self.subscribed.lock().is_empty()
     }
 
+    /// The URIs of `server` that the listeners of `view` have subscribed to.
     pub fn subscribed_uris(&self, view: &View, server: &str) -> Vec<String> {
-        if view.plan.narrowest != Share::Session {
-            let is_served = |scope: &Scope| scope.narrowed(view.plan.narrowest) == view.scope;
-            return self.followed.lock().uris(server, is_served);
+        if view.plan.narrowest_share != Share::Session {
+            let is_served = |scope: &Scope| scope.narrowed(view.plan.narrowest_share) == view.scope;
+            return self.subscribed.lock().uris(server, is_served);
         }
         let mut uris = Vec::new();
         for listening in self.of(view) {
@@ -87,6 +91,7 @@ impl Listeners {
         uris
     }
 
+    /// The client of a session's view, if there is exactly one.
     pub fn session_client(&self, view: &View) -> Option<Arc<dyn Caller>> {
         match &self.of(view)[..] {
             [only] if view.scope.session.is_some() => Some(only.listener.clone()),
@@ -94,6 +99,7 @@ impl Listeners {
         }
     }
 
+    /// Passes a notification of `server` to those listeners of `view` that are its recipients.
     pub fn forward_notification(
         &self,
         view: &View,
@@ -115,8 +121,9 @@ impl Listeners {
     }
 }
 
-impl Listening {
-    /// An update may name a part of what was subscribed to.
+impl ListenerState {
+    /// Passes on a resource update under the URI that the client subscribed with. An update may
+    /// name a part of the subscribed resource.
     fn resource_updated(&self, server: &str, update: &Message) {
         let Some(uri) = update.text(Key::Uri) else { return };
         let covering = self.subscriptions.lock().iter().find_map(|(exposed, (owner, own))| {
@@ -132,6 +139,7 @@ impl Listening {
         }
     }
 
+    /// Records the lists' digests, and tells the listener which lists differ from before.
     fn compare(&self, now: [u64; 4]) {
         let Some(before) = self.seen.lock().as_mut().map(|seen| std::mem::replace(seen, now))
         else {
@@ -151,38 +159,39 @@ fn digests(catalog: &Catalog) -> [u64; 4] {
 }
 
 impl View {
+    /// Tells the view's listeners which of their lists changed, after a short delay.
     pub(super) fn announce_changes(&self) {
         if self.listeners.all.lock().is_empty() || self.is_announcing.swap(true, Ordering::AcqRel) {
             return;
         }
         let this = self.this.clone();
         self.runtime.spawn(async move {
-            tokio::time::sleep(COALESCE).await;
+            tokio::time::sleep(COALESCE_DELAY).await;
             let Some(view) = this.upgrade() else { return };
             view.settle().await;
             view.is_announcing.store(false, Ordering::Release);
             let listeners = view.listeners.of(&view);
             for listening in listeners.iter().filter(|_| !view.is_retired()) {
-                listening.compare(digests(&listening.agent.sight(&view)));
+                listening.compare(digests(&listening.agent.visible_catalog(&view)));
             }
         });
     }
 }
 
 /// A listener's registration. Dropping it ends its subscriptions.
-pub struct Watch(Arc<Listening>);
+pub struct Watch(Arc<ListenerState>);
 
 impl Watch {
     /// Registers a listener with an agent.
     pub fn new(agent: &Agent, listener: Arc<dyn Listener>) -> Self {
-        let listening = Arc::new(Listening {
+        let listening = Arc::new(ListenerState {
             listener,
             agent: agent.clone(),
             seen: Mutex::default(),
             subscriptions: Mutex::default(),
         });
         agent
-            .core
+            .registered
             .listeners
             .all
             .lock()
@@ -192,17 +201,18 @@ impl Watch {
         Self(listening)
     }
 
-    /// Reports changes from this catalog on.
+    /// Takes `catalog` as what the client has seen, so that later changes are reported.
     pub fn start_from(&self, catalog: &Catalog) {
         *self.0.seen.lock() = Some(digests(catalog));
         // The catalog may have been replaced since the caller took it.
-        let current = self.0.agent.warm_view().map(|view| digests(&self.0.agent.sight(&view)));
+        let current =
+            self.0.agent.warm_view().map(|view| digests(&self.0.agent.visible_catalog(&view)));
         current.inspect(|now| self.0.compare(*now));
     }
 
-    /// Subscribes to the resource behind `uri`. Gives the server's refusal, if there is one.
+    /// Subscribes to the resource behind `uri`. Returns the server's refusal, if there is one.
     pub async fn subscribe(&self, uri: &str, route: &Route) -> Result<Option<RpcError>, Failure> {
-        route.admit_subscription(self.0.listener.client()).await?;
+        route.check_subscription(self.0.listener.client()).await?;
         {
             let mut subscriptions = self.0.subscriptions.lock();
             if subscriptions.len() >= MAX_SUBSCRIPTIONS {
@@ -211,13 +221,13 @@ impl Watch {
                 ))));
             }
             let (agent, resource) = (&self.0.agent, (route.server().into(), route.name().into()));
-            let mut followed = agent.core.listeners.followed.lock();
-            followed.add(&resource, &agent.scope);
+            let mut subscribed = agent.registered.listeners.subscribed.lock();
+            subscribed.add(&resource, &agent.scope);
             if let Some(replaced) = subscriptions.insert(uri.to_owned(), resource) {
-                followed.remove(&replaced, &agent.scope);
+                subscribed.remove(&replaced, &agent.scope);
             }
         }
-        let outcome = route.seat.upstream.subscribe(route.server(), route.name()).await;
+        let outcome = route.handle.upstream.subscribe(route.server(), route.name()).await;
         if !matches!(outcome, Ok(None)) {
             self.unsubscribe(uri);
         }
@@ -227,28 +237,28 @@ impl Watch {
     /// Ends one subscription.
     pub fn unsubscribe(&self, uri: &str) {
         let Some(resource) = self.0.subscriptions.lock().remove(uri) else { return };
-        self.0.agent.core.listeners.followed.lock().remove(&resource, &self.0.agent.scope);
+        self.0.agent.registered.listeners.subscribed.lock().remove(&resource, &self.0.agent.scope);
         if let Some(view) = self.0.agent.warm_view() {
-            view.seat_named(&resource.0).inspect(|at| view.seats[*at].upstream.resubscribe());
+            view.position_of(&resource.0).inspect(|at| view.servers[*at].upstream.resubscribe());
         }
     }
 
     /// Passes the client's log level to the servers that are running.
     pub async fn set_log_level(&self, level: LogLevel) {
-        let seats = self.0.agent.warm_view().map(|view| view.seats.clone()).unwrap_or_default();
+        let servers = self.0.agent.warm_view().map(|view| view.servers.clone()).unwrap_or_default();
         futures_util::future::join_all(
-            seats.iter().map(|seat| seat.upstream.lower_log_level(level)),
+            servers.iter().map(|handle| handle.upstream.lower_log_level(level)),
         )
         .await;
     }
 
     /// Tells the servers that have this client's roots that they changed.
     pub fn roots_changed(&self) {
-        let seats = self.0.agent.warm_view().map(|view| view.seats.clone()).unwrap_or_default();
-        let is_own = |seat: &&Arc<super::view::Seat>| {
-            seat.config.share == Share::Session && seat.config.roots.is_empty()
+        let servers = self.0.agent.warm_view().map(|view| view.servers.clone()).unwrap_or_default();
+        let is_own = |handle: &&Arc<super::view::ServerHandle>| {
+            handle.config.share == Share::Session && handle.config.roots.is_empty()
         };
-        seats.iter().filter(is_own).for_each(|seat| seat.upstream.roots_changed());
+        servers.iter().filter(is_own).for_each(|handle| handle.upstream.roots_changed());
     }
 }
 
@@ -257,7 +267,7 @@ impl Drop for Watch {
         let uris: Vec<_> = self.0.subscriptions.lock().keys().cloned().collect();
         uris.iter().for_each(|uri| self.unsubscribe(uri));
         let agent = &self.0.agent;
-        let mut all = agent.core.listeners.all.lock();
+        let mut all = agent.registered.listeners.all.lock();
         let some = all.entry(agent.scope.clone()).or_default();
         some.remove(&Arc::as_ptr(&self.0).addr());
         if some.is_empty() {

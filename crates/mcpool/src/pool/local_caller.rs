@@ -5,54 +5,27 @@ use futures_util::future::BoxFuture;
 use mcpool_wire::{Message, Method, RpcError, code, json};
 use serde_json::{Value, json};
 
-use crate::base::error::{BoxError, Error};
+use super::{Agent, Route};
+use crate::base::error::BoxError;
 use crate::base::redact::Redactor;
-use crate::base::tool_result::{ToolResult, to_value};
+use crate::base::tool_result::to_value;
 use crate::caller::{
     Answer, CallContext, Caller, Client, Consent, Elicitation, Elicited, Elicitor, Handlers,
     Proposal, Question, Roots, Sampler,
 };
 use crate::llm::Checker;
-use crate::pool::{Agent, Route};
 
-impl Agent {
-    /// Calls a tool, with this handle's handlers. `arguments` is JSON text.
-    #[doc(hidden)]
-    pub async fn call_handled(
-        &self,
-        route: &Route,
-        arguments: &[u8],
-        call_id: Option<&str>,
-    ) -> Result<ToolResult, Error> {
-        let local = Local::new(self, route, route.name(), arguments, call_id);
-        self.call_routed(route, arguments, &local).await
-    }
-
-    /// Reads a resource or gets a prompt, on behalf of the utility tool `tool`.
-    pub(crate) async fn request_handled(
-        &self,
-        route: &Route,
-        method: Method,
-        tool: &str,
-        params: &Value,
-        call_id: Option<&str>,
-    ) -> Result<ToolResult, Error> {
-        let params = params.to_string().into_bytes();
-        let local = Local::new(self, route, tool, &params, call_id);
-        self.request_routed(&route.clone().for_utility(), method, &params, &local).await
-    }
-}
-
-/// Each call is a client of its own, so that a question can never come with another's context.
-struct Local<'a> {
+/// The caller of one call made through the library, which answers with the agent's [`Handlers`].
+/// Each call is a client of its own, so that a question never comes with another call's context.
+pub(super) struct LocalCaller<'a> {
     client: Client,
     context: CallContext,
     handlers: &'a Handlers,
     route: &'a Route,
 }
 
-impl<'a> Local<'a> {
-    fn new(
+impl<'a> LocalCaller<'a> {
+    pub fn new(
         agent: &'a Agent,
         route: &'a Route,
         tool: &str,
@@ -81,6 +54,8 @@ impl<'a> Local<'a> {
         Self { client, context, handlers, route }
     }
 
+    /// Asks the elicitor, and returns MCP's result. An answer that fails the form's schema is
+    /// declined.
     async fn elicit(&self, elicitor: &dyn Elicitor, question: &Question) -> Value {
         let text = |key| json::get_text(&question.params, key).unwrap_or_default().into_owned();
         let requested = json::get(&question.params, "requestedSchema").unwrap_or(b"{}");
@@ -92,7 +67,7 @@ impl<'a> Local<'a> {
             false => Elicitation::Form { message, schema: schema.clone(), order },
         };
         let answer = elicitor.elicit(&self.context, asked);
-        let fault = match tokio::time::timeout(self.route.question_life(), answer).await {
+        let error = match tokio::time::timeout(self.route.question_life(), answer).await {
             Err(_) | Ok(Ok(Elicited::Cancel)) => return json!({ "action": "cancel" }),
             Ok(Ok(Elicited::Decline)) => return json!({ "action": "decline" }),
             Ok(Ok(Elicited::Accept(_))) if question.is_url() => {
@@ -106,7 +81,7 @@ impl<'a> Local<'a> {
                 }
                 let accepted = json!({ "action": "accept", "content": content });
                 match Checker::new(&schema).faults(&accepted["content"]).pop() {
-                    Some(fault) => fault,
+                    Some(error) => error,
                     None => return accepted,
                 }
             }
@@ -115,7 +90,7 @@ impl<'a> Local<'a> {
         tracing::warn!(
             server = self.context.server,
             "declined a question: {}",
-            crate::base::redact::printable(&fault)
+            crate::base::redact::printable(&error)
         );
         json!({ "action": "decline" })
     }
@@ -131,7 +106,7 @@ impl<'a> Local<'a> {
     }
 }
 
-impl Caller for Local<'_> {
+impl Caller for LocalCaller<'_> {
     fn client(&self) -> &Client {
         &self.client
     }
@@ -196,7 +171,7 @@ impl CallContext {
     }
 }
 
-/// What a model says goes to the server without the credentials that it may have seen.
+/// Runs the sampler, and redacts from its answer any credentials that the model may have seen.
 pub(super) async fn sample(
     sampler: &dyn Sampler,
     call: &CallContext,

@@ -1,25 +1,26 @@
-//! Agents, and the upstreams that they share.
+//! The pool: its agents, the upstreams that they share, and the route from a name to a server.
+//!
+//! An agent's spec becomes a `plan`. For each user or session that needs servers of its own, the
+//! plan is opened as a `view`, which leases upstreams from the `registry`. A lookup in a view gives
+//! a `route`, and every request leaves through [`Route::send`], after its `checks`.
 
-mod accounts;
 mod agent;
-mod edit;
+mod checks;
+mod client_env;
 mod events;
 mod eviction;
 mod fallback_sampler;
-mod followed;
 mod interceptor;
-mod links;
 mod listeners;
 mod local_caller;
-mod lookup;
-mod passage;
+mod logins;
 mod pins;
-mod place;
 mod plan;
-mod presentation;
 mod probe;
+mod registered_agent;
 mod registry;
 mod route;
+mod subscription_index;
 mod view;
 
 use std::collections::BTreeMap;
@@ -32,17 +33,16 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
 
-pub use self::accounts::Link;
-pub use self::agent::Agent;
-use self::agent::AgentCore;
+pub use self::agent::{Agent, Presented};
 pub use self::events::{Event, Events};
 use self::eviction::WarmAgents;
 pub use self::interceptor::InterceptorFactory;
 pub use self::interceptor::{CallerContext, Identity, Interceptor, Origin, PolicyRequest};
 pub use self::listeners::{Listener, Watch};
-use self::plan::Plan;
-pub use self::presentation::Presented;
+pub use self::logins::Link;
+use self::plan::AgentPlan;
 pub use self::probe::EndpointHint;
+use self::registered_agent::RegisteredAgent;
 use self::registry::{Registry, Scope};
 pub use self::route::Route;
 use crate::base::error::Error;
@@ -53,17 +53,19 @@ use crate::screening::{MemoryPinStore, PinStore, Pins};
 use crate::shared_io::SharedIo;
 use crate::upstream::{CatalogCache, MemoryCache, ServerStatus, Upstream, UpstreamDependencies};
 
-/// How long shutdown waits for last errands, such as a write to the cache.
-const ERRANDS_WAIT: Duration = Duration::from_secs(5);
+/// How long shutdown waits for background tasks, such as a write to the cache.
+const BACKGROUND_TASKS_WAIT: Duration = Duration::from_secs(5);
 
-struct Shared {
+/// What all clones of a [`Pool`] and its agents' handles point to.
+struct PoolState {
     config: ArcSwap<Config>,
     registry: Registry,
     log_dir: Option<PathBuf>,
-    engine: Mutex<Option<Arc<dyn InterceptorFactory>>>,
-    agents: RwLock<BTreeMap<String, Arc<AgentCore>>>,
-    warm: Mutex<WarmAgents>,
-    /// Orders changes of the set of agents, without holding up lookups.
+    interceptor_factory: Mutex<Option<Arc<dyn InterceptorFactory>>>,
+    agents: RwLock<BTreeMap<String, Arc<RegisteredAgent>>>,
+    warm: Arc<WarmAgents>,
+    /// Held while the set of agents or a spec changes, so that changes come one at a time. Lookups
+    /// do not take it.
     changing: Mutex<()>,
 }
 
@@ -72,7 +74,7 @@ struct Shared {
 /// Nothing starts until an agent is used. Clones share one pool; its servers stop on
 /// [`shutdown`](Self::shutdown), or when the last clone and the last [`Agent`] are dropped.
 #[derive(Clone)]
-pub struct Pool(Arc<Shared>);
+pub struct Pool(Arc<PoolState>);
 
 /// Sets up a [`Pool`].
 #[must_use]
@@ -119,19 +121,19 @@ impl PoolBuilder {
         self
     }
 
-    /// The pool.
+    /// Makes the pool. No server starts yet.
     pub fn build(self) -> Pool {
         let mut spawner = Spawner::new(self.log_dir.clone());
         spawner.grounds = self.grounds;
         let io = Arc::new(SharedIo::new(self.config.limits().clone(), spawner));
         let deps = Arc::new(UpstreamDependencies::new(io, self.cache, self.pins));
-        let pool = Pool(Arc::new(Shared {
+        let pool = Pool(Arc::new(PoolState {
             config: ArcSwap::default(),
             log_dir: self.log_dir,
             registry: Registry::new(deps, LoginStore::new(self.tokens)),
-            engine: Mutex::default(),
+            interceptor_factory: Mutex::default(),
             agents: RwLock::default(),
-            warm: Mutex::default(),
+            warm: Arc::default(),
             changing: Mutex::default(),
         }));
         pool.reload(self.config);
@@ -145,7 +147,7 @@ impl Pool {
         Self::builder(config).build()
     }
 
-    /// A pool with a persistent cache or logs.
+    /// A builder, for a pool with a persistent cache, stored logins or log files.
     pub fn builder(config: Config) -> PoolBuilder {
         PoolBuilder {
             config,
@@ -159,7 +161,7 @@ impl Pool {
 
     /// The agent of this name. The top level of the config is the agent `default`.
     pub fn agent(&self, name: &str) -> Result<Agent, Error> {
-        let core = self
+        let registered = self
             .0
             .agents
             .read()
@@ -168,15 +170,15 @@ impl Pool {
             .ok_or_else(|| Error::UnknownAgent(name.to_owned()))?;
         Ok(Agent {
             identity: None,
-            shared: self.0.clone(),
-            core,
+            pool: self.0.clone(),
+            registered,
             scope: Scope::default(),
             handlers: Default::default(),
         })
     }
 
-    /// Adds an agent or changes it. Only the servers that changed restart, and their calls in
-    /// flight finish on the old ones.
+    /// Adds an agent, or replaces its spec. Only the servers that changed restart, and their calls
+    /// in flight finish on the old connections.
     pub fn put_agent(&self, name: &str, spec: AgentSpec) -> Result<Agent, Error> {
         let _changing = self.0.changing.lock();
         let config = self.0.config.load();
@@ -194,33 +196,35 @@ impl Pool {
         self.apply(Arc::new(config));
     }
 
-    /// Puts every agent, now and later, behind the gates of `engine`.
+    /// Gives every agent, present and future, an interceptor made by `factory`.
     #[doc(hidden)]
-    pub fn attach(&self, engine: Arc<dyn InterceptorFactory>) {
+    pub fn attach(&self, factory: Arc<dyn InterceptorFactory>) {
         let _changing = self.0.changing.lock();
-        *self.0.engine.lock() = Some(engine);
+        *self.0.interceptor_factory.lock() = Some(factory);
         self.apply(self.config());
     }
 
-    /// The engine that is attached.
+    /// The factory that [`attach`](Self::attach) was given.
     #[doc(hidden)]
     pub fn interceptor_factory(&self) -> Option<Arc<dyn InterceptorFactory>> {
-        self.0.engine.lock().clone()
+        self.0.interceptor_factory.lock().clone()
     }
 
-    /// The caller holds `changing`.
+    /// Makes `config` the config in force, and replans every agent. The caller holds `changing`.
     fn apply(&self, config: Arc<Config>) {
         self.0.config.store(config.clone());
+        self.0.warm.set_limit(config.settings().max_agents);
         self.0.registry.deps.osv.configure(config.settings().osv.clone());
         *self.0.registry.deps.io.spawner.grounds.config_files.lock() = config.files().to_vec();
-        // Held until the end, so that a shared server that moves between agents runs on.
+        // These leases last until the end, so that a shared server that moves between agents keeps
+        // running.
         let _leases = self.0.registry.all();
         for name in config.agent_names() {
             self.plan_agent(name, None, &config);
         }
         for agent in self.all_agents().iter().filter(|agent| config.agent(&agent.name).is_none()) {
-            let put = agent.state.lock().put.clone();
-            match put {
+            let runtime_spec = agent.state.lock().runtime_spec.clone();
+            match runtime_spec {
                 Some(spec) => self.plan_agent(&agent.name, Some(spec), &config),
                 None => self.remove(agent),
             }
@@ -243,28 +247,34 @@ impl Pool {
         self.0.log_dir.as_deref()
     }
 
-    /// Every agent's servers. It starts none.
+    /// The status of every agent's servers. Asking starts no server.
     pub fn status(&self) -> Vec<ServerStatus> {
         self.all_agents().iter().flat_map(|agent| agent.status()).collect()
     }
 
-    /// Stops an agent's servers, after their calls or `limits.drain`. An agent that was put is
-    /// forgotten; one from the config starts again when it is next used.
+    /// Stops an agent's servers, once their calls have ended or `limits.drain` has passed. An agent
+    /// from [`put_agent`](Self::put_agent) is forgotten; an agent from the config starts again when
+    /// it is next used.
     pub async fn shutdown_agent(&self, name: &str) {
         let mut upstreams: Vec<_> = {
             let _changing = self.0.changing.lock();
-            let Ok(Agent { core, .. }) = self.agent(name) else { return };
-            let views = core.cool();
+            let Ok(Agent { registered, .. }) = self.agent(name) else { return };
+            let views = registered.retire_views();
             if self.0.config.load().agent(name).is_none() {
-                self.remove(&core);
+                self.remove(&registered);
             }
-            views.iter().flat_map(|view| &view.seats).map(|seat| seat.upstream.clone()).collect()
+            views
+                .iter()
+                .flat_map(|view| &view.servers)
+                .map(|handle| handle.upstream.clone())
+                .collect()
         };
         upstreams.retain(|upstream| !upstream.is_watched());
         self.stop(&upstreams, self.limits().drain).await;
     }
 
-    /// Stops every server, after its calls or `limits.drain`, and forgets every agent.
+    /// Stops every server, once its calls have ended or `limits.drain` has passed, and forgets
+    /// every agent.
     pub async fn shutdown(&self) {
         self.shut_down(self.limits().drain).await;
     }
@@ -280,14 +290,14 @@ impl Pool {
         self.stop(&upstreams, drain).await;
         let io = &self.0.registry.deps.io;
         io.tasks.close();
-        let _ = tokio::time::timeout(ERRANDS_WAIT, io.tasks.wait()).await;
+        let _ = tokio::time::timeout(BACKGROUND_TASKS_WAIT, io.tasks.wait()).await;
         io.spawner.drained().await;
     }
 
     async fn stop(&self, upstreams: &[Arc<Upstream>], drain: Duration) {
         let stops = upstreams.iter().map(|upstream| async {
             upstream.drain(drain).await;
-            // Another agent may have taken it up in the meantime.
+            // Another agent may have leased the upstream in the meantime.
             if !upstream.is_watched() {
                 upstream.stop().await;
             }
@@ -295,27 +305,30 @@ impl Pool {
         join_all(stops).await;
     }
 
-    fn plan_agent(&self, name: &str, put: Option<AgentSpec>, config: &Arc<Config>) {
-        let spec = put.clone().map(|spec| config.with_defaults(spec));
+    /// Adds or replans the agent `name`, from `runtime_spec` if there is one and else from
+    /// `config`.
+    fn plan_agent(&self, name: &str, runtime_spec: Option<AgentSpec>, config: &Arc<Config>) {
+        let spec = runtime_spec.clone().map(|spec| config.with_defaults(spec));
         let Some(spec) = spec.as_ref().or_else(|| config.agent(name)) else { return };
-        let core = self.agent(name).map_or_else(|_| AgentCore::new(name), |agent| agent.core);
-        core.state.lock().put = put;
-        let gate = match self.interceptor_factory() {
-            Some(engine) => Some(engine.interceptor(config, name, spec)),
-            None => interceptor::without_engine(config, spec),
+        let registered =
+            self.agent(name).map_or_else(|_| RegisteredAgent::new(name), |agent| agent.registered);
+        registered.state.lock().runtime_spec = runtime_spec;
+        let interceptor = match self.interceptor_factory() {
+            Some(factory) => Some(factory.interceptor(config, name, spec)),
+            None => interceptor::without_policy(config, spec),
         };
-        core.replan(&self.0, Arc::new(Plan::new(spec, config, gate)));
-        self.0.agents.write().insert(name.to_owned(), core);
+        registered.replan(&self.0.registry, Arc::new(AgentPlan::new(spec, config, interceptor)));
+        self.0.agents.write().insert(name.to_owned(), registered);
     }
 
-    fn remove(&self, agent: &AgentCore) {
+    fn remove(&self, agent: &RegisteredAgent) {
         self.0.agents.write().remove(&agent.name);
         agent.state.lock().plan = None;
-        agent.cool();
-        agent.listeners.stirred.notify_waiters();
+        agent.retire_views();
+        agent.listeners.status_changed.notify_waiters();
     }
 
-    fn all_agents(&self) -> Vec<Arc<AgentCore>> {
+    fn all_agents(&self) -> Vec<Arc<RegisteredAgent>> {
         self.0.agents.read().values().cloned().collect()
     }
 }

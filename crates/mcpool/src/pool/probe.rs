@@ -9,12 +9,13 @@ use super::registry::Scope;
 use super::{Pool, PoolBuilder};
 use crate::base::error::Error;
 use crate::catalog::Tool;
-use crate::config::{DEFAULT_AGENT, RemoteTransport, ServerConfig, ServerEndpoint, ServerEntry};
+use crate::config::{DEFAULT_AGENT, RemoteTransport, ServerConfig, ServerEndpoint};
 use crate::upstream::ServerState;
 
 /// The paths that the SDKs serve their two transports on.
 const USUAL_PATHS: [&str; 2] = ["/mcp", "/sse"];
-const SEARCH_TIME: Duration = Duration::from_secs(10);
+/// The most time that each other endpoint gets to connect.
+const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How a remote server that does not answer as configured can be reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,14 +27,15 @@ pub enum EndpointHint {
 }
 
 impl Pool {
-    /// Connects to a server once, lists its tools and disconnects. The pool lends its settings,
-    /// such as `osv`, and its logins, and keeps nothing of it.
+    /// Connects to a server once, lists its tools and disconnects. The probe uses this pool's
+    /// settings, such as `osv`, and its logins, and leaves nothing behind in the pool.
     pub async fn probe(&self, server: ServerConfig) -> Result<Vec<Tool>, Error> {
-        self.try_as(DEFAULT_AGENT, Scope::default(), server).await
+        self.probe_as(DEFAULT_AGENT, Scope::default(), server).await
     }
 
-    /// The agent and the user decide whose login is used.
-    async fn try_as(
+    /// Probes a server in a pool of its own. `agent` and the scope's user decide whose login is
+    /// used.
+    pub(super) async fn probe_as(
         &self,
         agent: &str,
         scope: Scope,
@@ -52,45 +54,16 @@ impl Pool {
             events.recv().await;
         }
         let tools = match agent.route_to(&name, "") {
-            Ok(route) if route.seat.upstream.listing().is_some() => Ok(agent.list_tools().await),
+            Ok(route) if route.handle.upstream.listing().is_some() => Ok(agent.list_tools().await),
             Ok(route) => Err(route.unavailable().into()),
             Err(error) => Err(error),
         };
         pool.shutdown().await;
         tools
     }
-}
 
-impl Agent {
-    /// [Probes](Pool::probe) all enabled servers at once, and gives each name with its outcome.
-    pub async fn probe(&self) -> Vec<(String, Result<Vec<Tool>, Error>)> {
-        let plan = self.core.state.lock().plan.clone();
-        let is_enabled =
-            |entry: &&ServerEntry| !matches!(entry, ServerEntry::Valid(it) if !it.enabled);
-        let entries: Vec<_> =
-            plan.iter().flat_map(|plan| &plan.servers).filter(is_enabled).cloned().collect();
-        let pool = &Pool(self.shared.clone());
-        join_all(entries.into_iter().map(|entry| async move {
-            let outcome = match &entry {
-                ServerEntry::Valid(server) => {
-                    pool.try_as(self.name(), self.scope.clone(), (**server).clone()).await
-                }
-                ServerEntry::Invalid { reason, .. } => Err(Error::InvalidRequest(reason.clone())),
-            };
-            (entry.name().to_owned(), outcome)
-        }))
-        .await
-    }
-}
-
-#[doc(hidden)]
-impl Agent {
-    /// Looks for a remote server on the other transport, and at the usual paths of its own origin.
-    pub async fn find_endpoint(&self, server: &str) -> Option<EndpointHint> {
-        let plan = self.core.state.lock().plan.clone()?;
-        let ServerEntry::Valid(config) = plan.servers.iter().find(|it| it.name() == server)? else {
-            return None;
-        };
+    /// Tries a remote server on the other transport, and at the usual paths of its own origin.
+    pub(super) async fn find_endpoint(&self, config: &ServerConfig) -> Option<EndpointHint> {
         let ServerEndpoint::Remote(remote) = &config.endpoint else { return None };
         let base = remote.url.trim_end_matches('/');
         let base = USUAL_PATHS.iter().find_map(|path| base.strip_suffix(path)).unwrap_or(base);
@@ -99,11 +72,11 @@ impl Agent {
         let is_pinned = remote.transport != RemoteTransport::Auto;
         let unpinned = is_pinned.then(|| (EndpointHint::OtherTransport, remote.url.clone()));
         let tries = unpinned.into_iter().chain(moved).map(async |(found, url)| {
-            let (mut config, mut remote) = ((**config).clone(), remote.clone());
+            let (mut config, mut remote) = (config.clone(), remote.clone());
             (remote.url, remote.transport) = (url, RemoteTransport::Auto);
             config.endpoint = ServerEndpoint::Remote(remote);
-            config.connect_timeout = config.connect_timeout.min(SEARCH_TIME);
-            Pool(self.shared.clone()).probe(config).await.ok().map(|_| found)
+            config.connect_timeout = config.connect_timeout.min(ENDPOINT_TIMEOUT);
+            self.probe(config).await.ok().map(|_| found)
         });
         join_all(tries).await.into_iter().flatten().next()
     }

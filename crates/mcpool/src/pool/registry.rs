@@ -1,4 +1,4 @@
-//! Which upstreams exist, by the key that says who may share one.
+//! The upstreams of a pool, by the key that decides who shares each.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -6,44 +6,49 @@ use std::sync::{Arc, Weak};
 use aws_lc_rs::digest::{Context, SHA256};
 use parking_lot::Mutex;
 
-use super::place::Place;
+use super::client_env::ClientEnv;
 use crate::config::{ServerConfig, Share};
 use crate::credentials::{Account, Credential, LoginStore};
 use crate::screening::ALL_AGENTS;
 use crate::upstream::{Upstream, UpstreamDependencies};
 
+/// A digest of a server's resolved config and of who may share it.
 pub(super) type UpstreamKey = [u8; 32];
 
-/// On whose behalf an agent is used.
+/// The user, session and client environment for which an agent is used.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Scope {
     pub user: Option<Arc<str>>,
     pub session: Option<Arc<str>>,
-    pub place: Option<Place>,
+    pub client_env: Option<ClientEnv>,
 }
 
 impl Scope {
-    /// The part that matters to a server with this `share`.
+    /// The part of the scope that decides who shares a server with this `share` setting.
     pub fn narrowed(&self, share: Share) -> Self {
         match share {
-            Share::All | Share::Agent => Self { place: self.place.clone(), ..Self::default() },
+            Share::All | Share::Agent => {
+                Self { client_env: self.client_env.clone(), ..Self::default() }
+            }
             Share::User => Self { session: None, ..self.clone() },
             Share::Session => self.clone(),
         }
     }
 }
 
-/// It holds no lease: an upstream lives as long as a view or a call holds one.
+/// Finds or makes the upstream for a key. The registry holds no lease: an upstream lives only as
+/// long as a view or a call holds it.
 pub(super) struct Registry {
     pub deps: Arc<UpstreamDependencies>,
     pub login_store: Arc<LoginStore>,
     upstreams: Mutex<HashMap<UpstreamKey, Weak<Upstream>>>,
 }
 
+/// An upstream from the registry. Holding it keeps the upstream alive.
 pub(super) struct Lease {
     pub key: UpstreamKey,
     pub upstream: Arc<Upstream>,
-    /// Whether the taker has to start it.
+    /// Whether the upstream was just made, so that the holder must start it.
     pub is_new: bool,
 }
 
@@ -62,11 +67,12 @@ impl Registry {
         Account::new(&self.deps.io, &self.login_store, config, agent, user)
     }
 
-    /// `resolved` has its variables expanded, so its credentials are part of the key.
+    /// Leases the upstream of a server. `resolved` has its variables expanded, so its credentials
+    /// are part of the key.
     pub fn lease(&self, agent: &str, scope: &Scope, resolved: ServerConfig) -> Lease {
         let scope = scope.narrowed(resolved.share);
         let owner = (resolved.share != Share::All).then_some((agent, &*resolved.name));
-        // Pins go by name, so a pinned server is shared only under one name.
+        // Pins are stored by server name, so a pinned server is shared only under one name.
         let owner = owner.or(resolved.pin.then_some((ALL_AGENTS, &resolved.name)));
         let sharers =
             [owner.map(|owner| owner.0), owner.map(|owner| owner.1), scope.user.as_deref()];
@@ -97,6 +103,7 @@ impl Registry {
     }
 }
 
+/// Hashes `config` with `parts`. Lengths are included, so that different parts never run together.
 fn digest<'a>(config: [u8; 32], parts: impl IntoIterator<Item = Option<&'a str>>) -> [u8; 32] {
     let mut context = Context::new(&SHA256);
     context.update(&config);

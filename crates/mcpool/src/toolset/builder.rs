@@ -4,25 +4,26 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::Toolset;
-use super::slots::{SavedToolset, Slots, Stale};
+use super::tool_list::{OnChange, SavedToolset, ToolList};
 use crate::base::error::Error;
 use crate::base::provider::Provider;
 use crate::llm::Renderer;
 use crate::pool::Agent;
 
+/// The settings of a toolset.
 #[derive(Clone, Debug)]
-pub(super) struct Options {
+pub(super) struct ToolsetOptions {
     pub provider: Provider,
-    /// `None` selects all.
+    /// The servers whose tools are included. `None` selects all.
     pub servers: Option<Vec<String>>,
-    /// `None` follows the config.
+    /// Whether search mode is on. `None` follows the config.
     pub search: Option<bool>,
     pub utilities: bool,
     pub host_tools: Vec<Value>,
     pub renderer: Renderer,
 }
 
-impl Options {
+impl ToolsetOptions {
     pub fn host_names(&self) -> impl Iterator<Item = &str> {
         self.host_tools.iter().flat_map(Provider::names_in)
     }
@@ -37,7 +38,7 @@ impl Options {
 #[must_use = "await it to get the toolset"]
 pub struct ToolsetBuilder {
     agent: Agent,
-    options: Options,
+    options: ToolsetOptions,
     saved: SavedToolset,
 }
 
@@ -46,7 +47,7 @@ impl Agent {
     ///
     /// Awaiting it starts the servers, and fails if there are more tools than the provider takes.
     pub fn toolset(&self, provider: Provider) -> ToolsetBuilder {
-        let options = Options {
+        let options = ToolsetOptions {
             provider,
             servers: None,
             search: None,
@@ -111,9 +112,9 @@ impl IntoFuture for ToolsetBuilder {
             {
                 return Err(Error::UnknownServer(unknown.clone()));
             }
-            let slots = Slots::restore(saved, options.provider);
-            let mut toolset = Toolset { agent, options, slots };
-            toolset.update(Stale::Keep).await?;
+            let tools = ToolList::restore(saved, options.provider);
+            let mut toolset = Toolset { agent, options, tools };
+            toolset.update(OnChange::Keep).await?;
             Ok(toolset)
         })
     }

@@ -2,23 +2,23 @@
 
 mod builder;
 mod run;
-mod slots;
+mod tool_list;
 mod utility;
 
 use std::fmt;
 
 use serde_json::Value;
 
-use self::builder::Options;
 pub use self::builder::ToolsetBuilder;
-pub use self::slots::{Changes, SavedToolset, Withheld};
-use self::slots::{Slots, Stale};
+use self::builder::ToolsetOptions;
+pub use self::tool_list::{Changes, SavedToolset, Withheld};
+use self::tool_list::{OnChange, ToolList};
 use crate::base::error::Error;
 use crate::base::task::off_runtime;
 use crate::pool::Agent;
 use crate::upstream::ListKind;
 
-/// One conversation's view of an agent's tools, in the shapes of one model API.
+/// An agent's tools for one conversation, in the format of one model API.
 ///
 /// It is a snapshot: its definitions change only on [`refresh`](Self::refresh), so a provider's
 /// prompt cache holds.
@@ -34,8 +34,8 @@ use crate::upstream::ListKind;
 /// ```
 pub struct Toolset {
     agent: Agent,
-    options: Options,
-    slots: Slots,
+    options: ToolsetOptions,
+    tools: ToolList,
 }
 
 impl Toolset {
@@ -47,47 +47,49 @@ impl Toolset {
 
     /// One definition for each of the agent's tools. For Gemini, these are function declarations.
     pub fn declarations(&self) -> Vec<Value> {
-        self.slots.listed.iter().map(|slot| slot.definition.clone()).collect()
+        self.tools.listed.iter().map(|listed_tool| listed_tool.definition.clone()).collect()
     }
 
     /// The names under which the model sees the agent's tools, in order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.slots.listed.iter().map(|slot| slot.spec.name.as_str())
+        self.tools.listed.iter().map(|listed_tool| listed_tool.spec.name.as_str())
     }
 
     /// The tools that were left out because the provider would refuse them.
     pub fn withheld(&self) -> &[Withheld] {
-        &self.slots.withheld
+        &self.tools.withheld
     }
 
-    /// Catches up with the servers, between turns. Tools that remain keep their places and their
-    /// definitions, those of a server that is down included, and new ones go to the end.
+    /// Brings the toolset up to date with the servers, between turns. Tools that remain keep their
+    /// positions and their definitions, those of a server that is down included, and new tools go
+    /// to the end.
     ///
     /// On an error the toolset is as it was.
     pub async fn refresh(&mut self) -> Result<Changes, Error> {
-        self.update(Stale::Keep).await
+        self.update(OnChange::Keep).await
     }
 
-    /// Like [`refresh`](Self::refresh), but changed definitions are replaced in their places.
+    /// Like [`refresh`](Self::refresh), but changed definitions are replaced, each in its position.
     pub async fn refresh_definitions(&mut self) -> Result<Changes, Error> {
-        self.update(Stale::Replace).await
+        self.update(OnChange::Replace).await
     }
 
     /// What [`ToolsetBuilder::restore`] needs to give the same definitions in the same order.
     pub fn save(&self) -> SavedToolset {
-        self.slots.save()
+        self.tools.save()
     }
 
-    async fn update(&mut self, stale: Stale) -> Result<Changes, Error> {
+    async fn update(&mut self, on_change: OnChange) -> Result<Changes, Error> {
         let catalog = self.agent.catalog(Some(ListKind::Tools)).await?;
-        let (slots, options) = (self.slots.clone(), self.options.clone());
-        let (slots, changes) = off_runtime(move || slots.follow(&catalog, &options, stale)).await?;
+        let (tools, options) = (self.tools.clone(), self.options.clone());
+        let (tools, changes) =
+            off_runtime(move || tools.updated_from(&catalog, &options, on_change)).await?;
         let (provider, count) =
-            (self.options.provider, slots.listed.len() + self.options.host_names().count());
+            (self.options.provider, tools.listed.len() + self.options.host_names().count());
         if let Some(most) = provider.max_tools().filter(|most| count > *most) {
             return Err(Error::TooManyTools { provider, count, most });
         }
-        self.slots = slots;
+        self.tools = tools;
         Ok(changes)
     }
 }

@@ -7,24 +7,25 @@ use mcpool_wire::json;
 use serde_json::Value;
 
 use super::Toolset;
-use super::slots::Slot;
+use super::tool_list::ListedTool;
 use super::utility::run_utility;
 use crate::base::error::Error;
 use crate::base::redact::shorten;
 use crate::base::task::off_runtime;
 use crate::base::tool_result::to_value;
-use crate::catalog::{Catalog, Target, Utility, search};
+use crate::catalog::{Catalog, ToolTarget, Utility, search};
 use crate::llm::{Checker, ModelCall, Rendered, Sent, Source};
 use crate::upstream::ListKind;
 
 /// A call that is ready to run.
-struct Job<'a> {
-    /// `None` for a tool of the host.
-    target: Option<Target>,
-    /// `None` for a tool that search found.
-    slot: Option<&'a Arc<Slot>>,
+struct PreparedCall<'a> {
+    /// What to run, or `None` for a tool of the host.
+    target: Option<ToolTarget>,
+    /// The listed tool, or `None` for a tool that search found.
+    listed_tool: Option<&'a Arc<ListedTool>>,
     name: String,
-    /// As the server gets them: the model's own text, unless a repair had to be undone.
+    /// The arguments as the server gets them: the model's own text, unless a repair had to be
+    /// undone.
     arguments: Vec<u8>,
 }
 
@@ -51,28 +52,30 @@ impl Toolset {
         let provider = self.options.provider;
         let calls = provider.calls(reply);
         let catalog = self.agent.catalog_now();
-        let jobs: Vec<_> = calls.iter().map(|call| (call, self.prepare(call, &catalog))).collect();
-        let is_parallel = |job: &Result<Job, String>| {
-            let server = job.as_ref().ok().and_then(|job| job.target.as_ref()?.server());
+        let prepared_calls: Vec<_> =
+            calls.iter().map(|call| (call, self.prepare(call, &catalog))).collect();
+        let is_parallel = |prepared: &Result<PreparedCall, String>| {
+            let server =
+                prepared.as_ref().ok().and_then(|prepared| prepared.target.as_ref()?.server());
             let sources = catalog.iter().flat_map(|catalog| catalog.sources());
             sources.map(|source| &source.config).any(|config| {
                 Some(config.name.as_str()) == server && config.supports_parallel_tool_calls
             })
         };
         let batches: Vec<_> =
-            jobs.chunk_by(|a, b| is_parallel(&a.1) && is_parallel(&b.1)).collect();
+            prepared_calls.chunk_by(|a, b| is_parallel(&a.1) && is_parallel(&b.1)).collect();
 
         let mut results = Vec::new();
         for batch in batches {
             let mut running = Vec::new();
-            for (call, job) in batch {
+            for (call, prepared) in batch {
                 running.push(async {
-                    match job {
-                        Ok(Job { target: None, name, arguments, .. }) => {
+                    match prepared {
+                        Ok(PreparedCall { target: None, name, arguments, .. }) => {
                             host(name.clone(), to_value(arguments)).await
                         }
-                        Ok(job @ Job { target: Some(target), .. }) => {
-                            let result = self.execute(job, target, call.id.as_str()).await;
+                        Ok(prepared @ PreparedCall { target: Some(target), .. }) => {
+                            let result = self.execute(prepared, target, call.id.as_str()).await;
                             result.unwrap_or_else(|error| Rendered::error(error.to_string()))
                         }
                         Err(refusal) => Rendered::error(refusal),
@@ -81,44 +84,52 @@ impl Toolset {
             }
             results.extend(join_all(running).await);
         }
-        drop(jobs);
+        drop(prepared_calls);
         provider.results(&calls.into_iter().zip(results).collect::<Vec<_>>())
     }
 
+    /// Finds the tool that a model called, and reads its arguments. An error is a text for the
+    /// model.
     fn prepare(
         &self,
         call: &ModelCall,
         catalog: &Result<Arc<Catalog>, Error>,
-    ) -> Result<Job<'_>, String> {
+    ) -> Result<PreparedCall<'_>, String> {
         let depth = self.agent.json_depth();
         let mut arguments = object_text(call.arguments, depth)?;
         let name = call.name.to_owned();
-        let Some(slot) = self.slots.named(call.name) else {
+        let Some(listed_tool) = self.tools.named(call.name) else {
             return match self.options.host_names().any(|own| own == call.name) {
-                true => Ok(Job { target: None, slot: None, name, arguments }),
+                true => Ok(PreparedCall { target: None, listed_tool: None, name, arguments }),
                 false => self.find(name, arguments, catalog),
             };
         };
-        if let Some(undo) = &slot.undo {
+        if let Some(undo) = &listed_tool.undo {
             arguments = undo.apply_to_text(arguments);
         }
-        match &slot.spec.target {
-            Target::Call => {
+        match &listed_tool.spec.target {
+            ToolTarget::Call => {
                 let (name, arguments) = search::inner_call(&arguments, depth)?;
                 self.find(name, arguments, catalog)
             }
-            target => Ok(Job { target: Some(target.clone()), slot: Some(slot), name, arguments }),
+            target => Ok(PreparedCall {
+                target: Some(target.clone()),
+                listed_tool: Some(listed_tool),
+                name,
+                arguments,
+            }),
         }
     }
 
-    /// A tool that is not listed. In search mode, models also call what they found by its name.
+    /// Finds a tool that is not listed. In search mode, models also call a found tool directly by
+    /// its name.
     fn find(
         &self,
         name: String,
         arguments: Vec<u8>,
         catalog: &Result<Arc<Catalog>, Error>,
-    ) -> Result<Job<'_>, String> {
-        if self.slots.name_of(&Target::Search).is_none() {
+    ) -> Result<PreparedCall<'_>, String> {
+        if self.tools.name_of(&ToolTarget::Search).is_none() {
             let name = shorten(&name, 200);
             let nearest = self.names().min_by_key(|known| strsim::levenshtein(known, &name));
             let hint = nearest.map(|nearest| format!(" The nearest name is {nearest:?}."));
@@ -127,36 +138,36 @@ impl Toolset {
         let mut candidates = catalog.as_ref().map_err(Error::to_string)?.candidates().iter();
         let found = candidates.find(|it| it.name == name && self.options.admits(it));
         let target = Some(found.ok_or_else(|| search::not_found(&name))?.target.clone());
-        Ok(Job { target, slot: None, name, arguments })
+        Ok(PreparedCall { target, listed_tool: None, name, arguments })
     }
 
     async fn execute(
         &self,
-        job: &Job<'_>,
-        target: &Target,
+        prepared: &PreparedCall<'_>,
+        target: &ToolTarget,
         id: Option<&str>,
     ) -> Result<Rendered, Error> {
         let (result, source) = match target {
-            Target::Tool { server, tool } => {
+            ToolTarget::Tool { server, tool } => {
                 let route = self.agent.route_within(server, ListKind::Tools, tool).await?;
                 let schema = route.item().and_then(|item| json::get(&item.raw, "inputSchema"));
-                check(job, schema.map(to_value).unwrap_or_default()).await?;
-                let result = self.agent.call_handled(&route, &job.arguments, id).await?;
+                check(prepared, schema.map(to_value).unwrap_or_default()).await?;
+                let result = self.agent.call_handled(&route, &prepared.arguments, id).await?;
                 let redactor = result.redactor.clone();
                 (Either::Left(result), Source { redactor, read_tool: self.read_tool(server) })
             }
-            Target::Utility { server, utility } => {
-                check(job, utility.definition(server).1).await?;
+            ToolTarget::Utility { server, utility } => {
+                check(prepared, utility.definition(server).1).await?;
                 let result =
-                    run_utility(*utility, &self.agent, server, &to_value(&job.arguments), id)
+                    run_utility(*utility, &self.agent, server, &to_value(&prepared.arguments), id)
                         .await?;
                 (
                     Either::Right(result),
                     Source { read_tool: self.read_tool(server), ..Source::default() },
                 )
             }
-            Target::Search | Target::Call => {
-                let query = search::query(&job.arguments).map_err(Error::InvalidRequest)?;
+            ToolTarget::Search | ToolTarget::Call => {
+                let query = search::query(&prepared.arguments).map_err(Error::InvalidRequest)?;
                 let (catalog, options) = (self.agent.catalog(None).await?, self.options.clone());
                 let search = move || catalog.search(&query, |it| options.admits(it));
                 return off_runtime(search).await.map(Rendered::success);
@@ -170,18 +181,24 @@ impl Toolset {
         .await
     }
 
+    /// The name under which the model sees the `read_resource` tool of `server`.
     fn read_tool(&self, server: &str) -> Option<String> {
-        let target = Target::Utility { server: server.to_owned(), utility: Utility::ReadResource };
-        self.slots.name_of(&target).map(str::to_owned)
+        let target =
+            ToolTarget::Utility { server: server.to_owned(), utility: Utility::ReadResource };
+        self.tools.name_of(&target).map(str::to_owned)
     }
 }
 
-/// `schema` is the server's present one, which the conversation's may lag behind.
-async fn check(job: &Job<'_>, schema: Value) -> Result<(), Error> {
-    let slot = job.slot.filter(|slot| slot.spec.schema == schema).cloned();
-    let arguments = to_value(&job.arguments);
-    let faults = off_runtime(move || match slot {
-        Some(slot) => slot.checker.get_or_init(|| Checker::new(&schema)).faults(&arguments),
+/// Validates a call's arguments. `schema` is the server's current schema, which may be newer than
+/// the conversation's.
+async fn check(prepared: &PreparedCall<'_>, schema: Value) -> Result<(), Error> {
+    let listed_tool =
+        prepared.listed_tool.filter(|listed_tool| listed_tool.spec.schema == schema).cloned();
+    let arguments = to_value(&prepared.arguments);
+    let faults = off_runtime(move || match listed_tool {
+        Some(listed_tool) => {
+            listed_tool.checker.get_or_init(|| Checker::new(&schema)).faults(&arguments)
+        }
         None => Checker::new(&schema).faults(&arguments),
     });
     match faults.await?.join("; ") {
@@ -189,11 +206,12 @@ async fn check(job: &Job<'_>, schema: Value) -> Result<(), Error> {
         faults => Err(Error::InvalidRequest(format!(
             "{} did not run, because its arguments do not fit its schema: {faults}. \
              Correct them and call it again.",
-            job.name
+            prepared.name
         ))),
     }
 }
 
+/// A model's arguments as the text of one JSON object. An error is a text for the model.
 fn object_text(sent: Sent, depth: usize) -> Result<Vec<u8>, String> {
     let text = match sent {
         Sent::Text(text) => text.trim().to_owned(),

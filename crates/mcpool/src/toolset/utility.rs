@@ -1,4 +1,4 @@
-//! Tools that give a model a server's resources and prompts.
+//! Running the utility tools, which give a model a server's resources and prompts.
 
 use mcpool_wire::Method;
 use serde_json::{Map, Value, json};
@@ -9,7 +9,7 @@ use crate::catalog::Utility;
 use crate::pool::Agent;
 use crate::upstream::ListKind;
 
-/// Gives what a tool would: an object with `content`.
+/// Runs a utility tool of `server`, and returns what any tool would: an object with `content`.
 pub(super) async fn run_utility(
     utility: Utility,
     agent: &Agent,

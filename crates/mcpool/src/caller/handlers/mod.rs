@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 pub use self::traits::{Approver, CallContext, Elicitation, Elicited, Elicitor, Roots, Sampler};
 
-/// Who answers for an agent's calls; see [`Agent::with_handlers`](crate::Agent::with_handlers).
+/// The handlers that answer questions and approvals for an agent's calls; see
+/// [`Agent::with_handlers`](crate::Agent::with_handlers).
 ///
 /// A question without a handler is refused, and so is a call that needs an approver.
 #[derive(Clone, Default)]

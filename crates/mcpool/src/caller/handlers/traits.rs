@@ -9,9 +9,9 @@ use crate::base::error::BoxError;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CallContext {
-    /// The agent that made it.
+    /// The agent that made the call.
     pub agent: String,
-    /// The server that runs it.
+    /// The server that runs the call.
     pub server: String,
     /// The server's own name for the tool.
     pub tool: String,
@@ -19,7 +19,7 @@ pub struct CallContext {
     pub arguments: String,
     /// The id that the model gave the call, if a model made it and its API has ids.
     pub call_id: Option<String>,
-    /// For an [`Approver`]: why it is asked.
+    /// For an [`Approver`]: why approval is needed.
     pub reason: Option<String>,
     /// For an [`Approver`]: whether the call has run, and a rule holds its result.
     pub has_run: bool,
@@ -65,25 +65,27 @@ pub enum Elicitation {
     },
 }
 
-/// What the user made of an [`Elicitation`].
+/// The user's answer to an [`Elicitation`].
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Elicited {
-    /// Agreed, with the form's fields; none for a URL. A field that is left out takes its default.
+    /// The user agreed, and gave the form's fields (none for a URL). A field that is left out takes
+    /// its default.
     Accept(Map<String, Value>),
-    /// Said no.
+    /// The user said no.
     Decline,
-    /// Did not choose.
+    /// The user did not choose.
     Cancel,
 }
 
 /// Puts a server's questions to the user.
 #[async_trait]
 pub trait Elicitor: Send + Sync + 'static {
-    /// An error declines. The future is dropped when the time is up, which cancels.
+    /// Asks the user. An error counts as declining. When the time is up the future is dropped,
+    /// which counts as cancelling.
     async fn elicit(&self, call: &CallContext, asked: Elicitation) -> Result<Elicited, BoxError>;
 
-    /// Whether it takes [`Elicitation::Url`].
+    /// Whether this elicitor handles [`Elicitation::Url`].
     fn takes_urls(&self) -> bool {
         false
     }
@@ -92,7 +94,7 @@ pub trait Elicitor: Send + Sync + 'static {
 /// Tells a server which folders it should work in.
 #[async_trait]
 pub trait Roots: Send + Sync + 'static {
-    /// Absolute paths. A server's own `roots` setting comes first.
+    /// The folders, as absolute paths. A server's own `roots` setting takes precedence.
     async fn roots(&self, call: &CallContext) -> Result<Vec<std::path::PathBuf>, BoxError>;
 }
 

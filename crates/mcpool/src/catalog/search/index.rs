@@ -12,9 +12,9 @@ const B: f32 = 0.75;
 /// The weights of the fields: name, description, parameters. A name is short and chosen with care,
 /// while parameters often repeat from tool to tool.
 const WEIGHTS: [f32; 3] = [3.0, 1.0, 0.3];
-/// The word that was asked for beats one that may mean the same.
+/// The weight of a synonym. The query's own word counts for more than one that may mean the same.
 const SYNONYM_WEIGHT: f32 = 0.7;
-/// Bounds what one tool adds to the index, for each field.
+/// The most terms that one field of one tool adds to the index.
 const FIELD_TERMS: usize = 1000;
 const QUERY_TERMS: usize = 64;
 const PARAMETER_LEVELS: usize = 8;
@@ -76,7 +76,7 @@ impl Index {
         let mut scores = vec![0.0_f32; self.tools];
         let mut matches = vec![0.0_f32; self.tools];
         for term in &asked {
-            // A tool earns one word of the query once, by its best match.
+            // Each word of the query counts once for a tool, by its best match.
             let forms = synonyms(term).map(|synonym| (synonym, SYNONYM_WEIGHT));
             for (form, weight) in forms.chain([(term.as_str(), 1.0)]) {
                 for (id, score) in self.postings.get(form).into_iter().flatten() {
@@ -108,7 +108,7 @@ fn fields<'a>(server: &'a str, tool: &'a Value) -> [Vec<&'a str>; 3] {
     [vec![text(&tool["name"]), server], vec![text(title), text(&tool["description"])], parameters]
 }
 
-/// Names, descriptions and choices, the outer ones first.
+/// Collects the names, descriptions and choices of a schema's parameters, the outer ones first.
 fn describe_parameters<'a>(schema: &'a Value, levels: usize, texts: &mut Vec<&'a str>) {
     let Some(levels) = levels.checked_sub(1).filter(|_| schema.is_object()) else { return };
     let list = |keyword: &str| schema[keyword].as_array().into_iter().flatten();

@@ -8,21 +8,24 @@ mod words;
 use serde_json::{Value, json};
 
 pub(super) use self::index::Index;
-use super::model_tools::{Spec, Target};
+use super::model_tools::{ToolSpec, ToolTarget};
 
 pub(crate) const SEARCH_TOOL: &str = "search_tools";
 pub(crate) const CALL_TOOL: &str = "call_tool";
-/// Each comes with its schema, so more would cost what search mode saves.
+/// How many tools a search returns. Each comes with its schema, so more would cost what search mode
+/// saves.
 pub(crate) const RESULTS: usize = 5;
+/// The most servers that a search without a match names.
 const SERVERS_NAMED: usize = 50;
 
-/// They name no server, so that they are the same bytes whatever comes and goes.
-pub(crate) fn fixed_tools() -> [Spec; 2] {
+/// The definitions of `search_tools` and `call_tool`. They name no server, so that their bytes stay
+/// the same as servers come and go.
+pub(crate) fn fixed_tools() -> [ToolSpec; 2] {
     let query =
         json!({ "type": "string", "description": "Keywords for the task, or a tool's name." });
-    let search = Spec {
+    let search = ToolSpec {
         name: SEARCH_TOOL.to_owned(),
-        target: Target::Search,
+        target: ToolTarget::Search,
         description: "Finds tools for a task. Many more tools are available than are listed, so \
             search before concluding that something cannot be done. Returns the best matches with \
             their input schemas; run one with call_tool."
@@ -37,18 +40,19 @@ pub(crate) fn fixed_tools() -> [Spec; 2] {
             "additionalProperties": true,
         },
     });
-    let call = Spec {
+    let call = ToolSpec {
         name: CALL_TOOL.to_owned(),
-        target: Target::Call,
+        target: ToolTarget::Call,
         description: "Runs a tool that search_tools found.".to_owned(),
         schema: json!({ "type": "object", "properties": properties, "required": ["name"] }),
     };
     [search, call]
 }
 
-/// With no match, it names the servers, which are words that will match.
-pub(crate) fn report<'a>(found: &[Spec], servers: impl Iterator<Item = &'a str>) -> String {
-    let describe = |it: &Spec| json!({ "name": it.name, "description": it.description, "inputSchema": it.schema });
+/// The result of a search, as JSON text. With no match it names the servers, since a search for one
+/// of those will match.
+pub(crate) fn report<'a>(found: &[ToolSpec], servers: impl Iterator<Item = &'a str>) -> String {
+    let describe = |it: &ToolSpec| json!({ "name": it.name, "description": it.description, "inputSchema": it.schema });
     let mut report = json!({ "tools": found.iter().map(describe).collect::<Value>() });
     if found.is_empty() {
         let servers: std::collections::BTreeSet<&str> = servers.collect();
@@ -66,7 +70,8 @@ pub(crate) fn query(arguments: &[u8]) -> Result<String, String> {
         .ok_or_else(|| "Give `query`: a string of keywords for the task.".to_owned())
 }
 
-/// The name and the arguments in those of `call_tool`. The text of the arguments is unaltered.
+/// The tool's name and arguments inside the arguments of `call_tool`. The text of the arguments is
+/// unaltered.
 pub(crate) fn inner_call(arguments: &[u8], depth: usize) -> Result<(String, Vec<u8>), String> {
     use mcpool_wire::json;
     let name = json::get_text(arguments, "name");

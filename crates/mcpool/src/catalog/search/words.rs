@@ -37,7 +37,7 @@ const SYNONYMS: &[&str] = &[
     "memory remember recall",
 ];
 
-/// Longer runs are digests and encoded data.
+/// The longest run of characters that counts as a word. Longer runs are digests and encoded data.
 const WORD_BYTES: usize = 40;
 
 pub(super) fn terms(text: &str) -> impl Iterator<Item = String> {

@@ -1,5 +1,5 @@
-//! `expose: search` and `schema_dialect` for MCP clients: what they are listed, and what their
-//! calls mean. With neither set, lists and calls pass untouched.
+//! The tool list that MCP clients get under `expose: search` or `schema_dialect`. With neither set,
+//! the servers' definitions pass untouched.
 
 use std::sync::OnceLock;
 
@@ -8,32 +8,34 @@ use foldhash::HashMap;
 use mcpool_wire::{Era, json};
 use serde_json::json;
 
-use super::model_tools::{Candidate, Spec, Target};
+use super::model_tools::{ModelTool, ToolSpec, ToolTarget};
 use super::search::{CALL_TOOL, SEARCH_TOOL, fixed_tools};
 use crate::base::provider::Provider;
 use crate::catalog::Catalog;
 use crate::llm::{Repaired, repair};
 use crate::upstream::ListKind;
 
+/// The rewritten tool list of one catalog.
 #[derive(Default)]
-pub(super) struct Presentation {
-    /// By name, for every tool that is listed and could be repaired.
+pub(super) struct RewrittenList {
+    /// The repaired schema of each listed tool that could be repaired, by exposed name.
     repairs: OnceLock<HashMap<String, Repaired>>,
+    /// The serialised list, for each era.
     arrays: [OnceLock<Bytes>; 2],
 }
 
 impl Catalog {
-    /// The `tools` that a client is listed, as a JSON array. It is built once.
+    /// The `tools` of a client's `tools/list`, as a JSON array. It is built once.
     pub fn presented_tools(&self, era: Era) -> &Bytes {
-        if !self.offer.exposure.alters() {
+        if !self.tool_cache.exposure.alters() {
             return self.array(ListKind::Tools, era);
         }
-        self.offer.presentation.arrays[era as usize].get_or_init(|| self.present_tools(era))
+        self.tool_cache.rewritten.arrays[era as usize].get_or_init(|| self.rewrite_tools(era))
     }
 
-    fn present_tools(&self, era: Era) -> Bytes {
+    fn rewrite_tools(&self, era: Era) -> Bytes {
         let fixed = self.fixed().map(|spec| {
-            let read_only = json!({ "readOnlyHint": spec.target == Target::Search });
+            let read_only = json!({ "readOnlyHint": spec.target == ToolTarget::Search });
             let tool = json!({
                 "name": spec.name,
                 "description": spec.description,
@@ -45,7 +47,7 @@ impl Catalog {
         let own = self.listed().filter_map(|it| it.entry.as_ref());
         let own = own.map(|it| (it.name().to_owned(), self.definition(ListKind::Tools, it, era)));
         let tools = fixed.chain(own).filter_map(|(name, tool)| {
-            let Some(provider) = self.offer.exposure.dialect else { return Some(tool) };
+            let Some(provider) = self.tool_cache.exposure.dialect else { return Some(tool) };
             let schema = self.repairs(provider).get(&name)?.schema.to_string();
             Some(json::with(&tool, "inputSchema", Some(schema.as_bytes())).into())
         });
@@ -57,22 +59,24 @@ impl Catalog {
         self.fixed().find(|spec| spec.name == name).map(|spec| spec.schema)
     }
 
-    fn fixed(&self) -> impl Iterator<Item = Spec> {
-        fixed_tools().into_iter().filter(|_| self.offer.exposure.search)
+    /// `search_tools` and `call_tool` in search mode, and otherwise nothing.
+    fn fixed(&self) -> impl Iterator<Item = ToolSpec> {
+        fixed_tools().into_iter().filter(|_| self.tool_cache.exposure.search)
     }
 
-    fn listed(&self) -> impl Iterator<Item = &Candidate> {
-        let is_kept = |it: &Candidate| {
+    /// The servers' tools that clients see in the list.
+    fn listed(&self) -> impl Iterator<Item = &ModelTool> {
+        let is_kept = |it: &ModelTool| {
             self.keeps_listed(it) && ![SEARCH_TOOL, CALL_TOOL].contains(&&*it.name)
         };
         let own = self.candidates().iter().filter(|it| it.entry.is_some());
-        own.filter(move |it| !self.offer.exposure.search || is_kept(it))
+        own.filter(move |it| !self.tool_cache.exposure.search || is_kept(it))
     }
 
     pub(crate) fn repairs(&self, provider: Provider) -> &HashMap<String, Repaired> {
-        self.offer.presentation.repairs.get_or_init(|| {
-            let specs = self.fixed().chain(self.listed().map(Candidate::spec));
-            let repaired = specs.filter_map(|Spec { name, schema, .. }| {
+        self.tool_cache.rewritten.repairs.get_or_init(|| {
+            let specs = self.fixed().chain(self.listed().map(ModelTool::spec));
+            let repaired = specs.filter_map(|ToolSpec { name, schema, .. }| {
                 let repaired = repair(&schema, provider.dialect());
                 let warn = |unfit: &_| tracing::warn!("the tool {name} is withheld: {unfit}");
                 Some((name.clone(), repaired.inspect_err(warn).ok()?))

@@ -6,20 +6,23 @@ use std::hash::{Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Agent;
-use super::registry::Scope;
-use crate::config::{ResolveError, ServerConfig, ServerEndpoint, ServerEntry, Share};
+use crate::config::{ResolveError, ServerConfig, ServerEndpoint, Share};
 
-/// Where one client runs. Each place has a view of its own, and places whose servers resolve alike
-/// share the upstreams. Only clones are equal.
+/// The working directory and environment variables of one client. Each has a view of its own, and
+/// clients whose servers resolve alike share the upstreams. Only clones are equal.
 #[derive(Clone)]
-pub(crate) struct Place {
+pub(crate) struct ClientEnv {
     directory: Arc<PathBuf>,
     variables: Arc<BTreeMap<String, String>>,
 }
 
-impl Place {
-    fn expand(&self, config: &ServerConfig) -> Result<ServerConfig, ResolveError> {
+impl ClientEnv {
+    pub(super) fn new(directory: PathBuf, variables: BTreeMap<String, String>) -> Self {
+        Self { directory: Arc::new(directory), variables: Arc::new(variables) }
+    }
+
+    /// The server with its variables expanded from this environment.
+    pub(super) fn expand(&self, config: &ServerConfig) -> Result<ServerConfig, ResolveError> {
         config.resolve_for(&self.directory, &|name| self.variables.get(name).cloned())
     }
 
@@ -36,12 +39,12 @@ impl Place {
                 launch.command = program;
             }
             // A sandboxed server that may not read the project starts in its own home.
-            let is_shut_out = launch.sandbox.as_ref().is_some_and(|sandbox| {
+            let cannot_read_project = launch.sandbox.as_ref().is_some_and(|sandbox| {
                 let mut listed =
                     sandbox.read.iter().chain(&sandbox.write).flat_map(|it| it.canonicalize());
                 !listed.any(|path| self.directory.starts_with(path))
             });
-            if !is_fixed && (server.share == Share::All || is_shut_out) {
+            if !is_fixed && (server.share == Share::All || cannot_read_project) {
                 launch.cwd = None;
             }
         }
@@ -49,55 +52,21 @@ impl Place {
     }
 }
 
-impl Agent {
-    /// The same agent for a client in `directory` with these environment variables. Its servers
-    /// are kept until [`leave_place`](Self::leave_place).
-    #[doc(hidden)]
-    #[must_use]
-    pub fn at_place(&self, directory: PathBuf, variables: BTreeMap<String, String>) -> Self {
-        let place = Place { directory: Arc::new(directory), variables: Arc::new(variables) };
-        Self { scope: Scope { place: Some(place), ..self.scope.clone() }, ..self.clone() }
-    }
-
-    /// Says of each server whose variables fail in this place why they do. It starts none.
-    #[doc(hidden)]
-    pub fn faults_of_place(&self) -> Vec<String> {
-        let plan = self.core.state.lock().plan.clone();
-        let fault = |entry: &ServerEntry| match entry {
-            ServerEntry::Valid(server) if server.enabled => {
-                let error = self.scope.place.as_ref()?.expand(server).err()?;
-                Some(format!("server `{}`: {error}", server.name))
-            }
-            _ => None,
-        };
-        plan.iter().flat_map(|plan| &plan.servers).filter_map(fault).collect()
-    }
-
-    /// Stops the servers that no other place uses, once their calls have ended.
-    #[doc(hidden)]
-    pub fn leave_place(&self) {
-        let is_here = |scope: &Scope| scope.place.is_some() && scope.place == self.scope.place;
-        let left: Vec<_> =
-            self.core.state.lock().views.extract_if(|scope, _| is_here(scope)).collect();
-        left.iter().for_each(|(_, view)| view.retire());
-    }
-}
-
-impl PartialEq for Place {
+impl PartialEq for ClientEnv {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.directory, &other.directory)
     }
 }
 
-impl Eq for Place {}
+impl Eq for ClientEnv {}
 
-impl Hash for Place {
+impl Hash for ClientEnv {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         Arc::as_ptr(&self.directory).hash(hasher);
     }
 }
 
-impl fmt::Debug for Place {
+impl fmt::Debug for ClientEnv {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Place").field(&self.directory).finish()
     }
@@ -111,10 +80,11 @@ mod tests {
     fn a_sandboxed_server_runs_in_the_project_only_if_it_may_read_it() {
         let project = tempfile::tempdir().unwrap();
         let directory = project.path().canonicalize().unwrap();
-        let place = Place { directory: Arc::new(directory.clone()), variables: Arc::default() };
+        let client_env = ClientEnv::new(directory.clone(), BTreeMap::new());
         for (read, cwd) in [(vec![&directory], Some(&directory)), (vec![], None)] {
             let entry = serde_json::json!({"command": "x", "sandbox": {"read": read}});
-            let server = place.resolve(&ServerConfig::from_json("s", &entry).unwrap()).unwrap();
+            let server =
+                client_env.resolve(&ServerConfig::from_json("s", &entry).unwrap()).unwrap();
             assert!(
                 matches!(server.endpoint, ServerEndpoint::Stdio(launch) if launch.cwd.as_ref() == cwd)
             );

@@ -1,8 +1,10 @@
 //! An agent's servers as one user or session has them, and their catalog.
 
+mod lookup;
+mod resource_links;
+
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use mcpool_wire::Message;
@@ -11,79 +13,86 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::Shared;
-use super::links::Links;
+use self::lookup::ServerIndex;
+use self::resource_links::LinkOwners;
 use super::listeners::Listeners;
-use super::lookup::SeatIndex;
-use super::plan::Plan;
-use super::registry::{Scope, UpstreamKey};
+use super::plan::AgentPlan;
+use super::registry::{Registry, Scope, UpstreamKey};
 use crate::caller::Caller;
-use crate::catalog::{Catalog, Source};
+use crate::catalog::{Catalog, CatalogServer};
 use crate::config::{ServerConfig, ServerEntry};
 use crate::upstream::{PendingLists, Recipients, ServerStatus, Upstream, Watcher};
 
-/// One server in a view. Holding it is a lease on its upstream.
-pub(super) struct Seat {
+/// One server of a view: its config and its upstream. Holding it is a lease on the upstream.
+pub(super) struct ServerHandle {
     pub config: Arc<ServerConfig>,
     pub upstream: Arc<Upstream>,
     pub key: UpstreamKey,
 }
 
-impl Seat {
-    pub fn source(&self) -> Source {
-        Source { config: self.config.clone(), listing: self.upstream.listing() }
+impl ServerHandle {
+    /// The server's contribution to a catalog.
+    pub fn source(&self) -> CatalogServer {
+        CatalogServer { config: self.config.clone(), listing: self.upstream.listing() }
     }
 }
 
-/// Its servers never change: a new config makes a new view, which takes over the upstreams whose
-/// keys are the same.
+/// An agent's servers as one scope has them. The set never changes: a new config makes a new view,
+/// which takes over the upstreams whose keys are the same.
 pub(super) struct View {
     pub agent: String,
     pub scope: Scope,
-    pub plan: Arc<Plan>,
-    /// In the order of the catalog's sources.
-    pub seats: Vec<Arc<Seat>>,
+    pub plan: Arc<AgentPlan>,
+    /// The servers that can run, in the catalog's order.
+    pub servers: Vec<Arc<ServerHandle>>,
     /// The servers whose variables could not be expanded, and why.
     unresolved: Vec<(String, String)>,
-    pub startup_wait: Duration,
     pub listeners: Arc<Listeners>,
-    pub links: Mutex<Links>,
+    pub link_owners: Mutex<LinkOwners>,
     pub runtime: Handle,
     pub this: Weak<Self>,
-    /// Counts changes of the upstreams' offers.
+    /// Goes up whenever an upstream's lists change, or the wait for them does.
     generation: AtomicU64,
-    /// The last generation in which no server was awaited.
+    /// The last generation in which no server was loading its lists.
     settled: AtomicU64,
+    /// The latest catalog, with the generation that it was built in.
     built: ArcSwapOption<(u64, Arc<Catalog>)>,
+    /// Held while a catalog is built, so that concurrent callers build it once.
     building: Mutex<()>,
-    pub index: OnceLock<Box<SeatIndex>>,
-    /// The items that lookups have gone through since the catalog was last built.
-    pub detours: AtomicUsize,
+    index: OnceLock<Box<ServerIndex>>,
+    /// How many items lookups have put into partial catalogs since the whole one was last built.
+    partial_lookup_cost: AtomicUsize,
+    /// Wakes lists and lookups that wait for a server.
     pub changed: Notify,
+    /// Whether a task is about to tell listeners which lists changed.
     pub is_announcing: AtomicBool,
     is_retired: AtomicBool,
 }
 
 impl View {
+    /// Leases an upstream for each server of `plan`, and starts those that are new.
     pub fn open(
-        shared: &Shared,
+        registry: &Registry,
         agent: &str,
         scope: Scope,
-        plan: Arc<Plan>,
+        plan: Arc<AgentPlan>,
         listeners: Arc<Listeners>,
         runtime: Handle,
     ) -> Arc<Self> {
-        let (mut seats, mut unresolved, mut fresh) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut servers, mut unresolved, mut fresh) = (Vec::new(), Vec::new(), Vec::new());
         for entry in &plan.servers {
             let ServerEntry::Valid(config) = entry else { continue };
             let resolve = || {
-                scope.place.as_ref().map_or_else(|| config.resolve(), |place| place.resolve(config))
+                scope
+                    .client_env
+                    .as_ref()
+                    .map_or_else(|| config.resolve(), |client_env| client_env.resolve(config))
             };
             match config.enabled.then(resolve) {
                 Some(Ok(resolved)) => {
-                    let lease = shared.registry.lease(agent, &scope, resolved);
+                    let lease = registry.lease(agent, &scope, resolved);
                     fresh.extend(lease.is_new.then(|| lease.upstream.clone()));
-                    seats.push(Arc::new(Seat {
+                    servers.push(Arc::new(ServerHandle {
                         config: config.clone(),
                         upstream: lease.upstream,
                         key: lease.key,
@@ -103,11 +112,10 @@ impl View {
             agent: agent.to_owned(),
             scope,
             plan,
-            seats,
+            servers,
             unresolved,
-            startup_wait: shared.config.load().settings().startup_wait,
             listeners,
-            links: Mutex::default(),
+            link_owners: Mutex::default(),
             runtime,
             this: this.clone(),
             generation: AtomicU64::new(1),
@@ -115,32 +123,34 @@ impl View {
             built: ArcSwapOption::empty(),
             building: Mutex::new(()),
             index: OnceLock::new(),
-            detours: AtomicUsize::new(0),
+            partial_lookup_cost: AtomicUsize::new(0),
             changed: Notify::new(),
             is_announcing: AtomicBool::new(false),
             is_retired: AtomicBool::new(false),
         });
-        for (at, seat) in view.seats.iter().enumerate() {
-            seat.upstream.watch(view.this.clone(), at);
+        for (at, handle) in view.servers.iter().enumerate() {
+            handle.upstream.watch(view.this.clone(), at);
         }
         fresh.iter().for_each(|upstream| upstream.start(&view.runtime));
         view.listing_changed();
         view
     }
 
+    /// Marks the view as replaced or closed, and wakes whatever waits on it.
     pub fn retire(&self) {
         self.is_retired.store(true, Ordering::Release);
         self.state_changed();
         self.changed.notify_waiters();
     }
 
-    /// Whether a list, a lookup or a call is using it.
+    /// Whether a list, a lookup or a call is using the view.
     pub fn is_in_use(self: &Arc<Self>) -> bool {
-        Arc::strong_count(self) > 1 || self.seats.iter().any(|seat| Arc::strong_count(seat) > 1)
+        Arc::strong_count(self) > 1
+            || self.servers.iter().any(|handle| Arc::strong_count(handle) > 1)
     }
 
-    /// Why a server has no seat, if the fault is in its config.
-    pub fn fault_of<'a>(&'a self, entry: &'a ServerEntry) -> Option<&'a str> {
+    /// The error in a server's config that keeps it out of the view.
+    pub fn config_error_of<'a>(&'a self, entry: &'a ServerEntry) -> Option<&'a str> {
         match entry {
             ServerEntry::Invalid { reason, .. } => Some(reason),
             ServerEntry::Valid(config) => self
@@ -151,7 +161,7 @@ impl View {
         }
     }
 
-    /// The catalog as of now, built again only if an offer has changed.
+    /// The current catalog. It is built again only if a server's lists have changed.
     pub fn catalog(&self) -> Arc<Catalog> {
         let generation = self.generation.load(Ordering::Acquire);
         self.built_since(generation).unwrap_or_else(|| {
@@ -160,11 +170,12 @@ impl View {
         })
     }
 
-    /// The catalog, unless it would have to be built.
+    /// The current catalog, if it is already built.
     pub fn current_catalog(&self) -> Option<Arc<Catalog>> {
         self.built_since(self.generation.load(Ordering::Acquire))
     }
 
+    /// The catalog that was built last, which may be out of date.
     pub fn last_catalog(&self) -> Option<Arc<Catalog>> {
         self.built_since(0)
     }
@@ -175,8 +186,8 @@ impl View {
     }
 
     fn build(&self, generation: u64) -> Arc<Catalog> {
-        let sources: Vec<_> = self.seats.iter().map(|seat| seat.source()).collect();
-        let address = |source: &Source| source.listing.as_ref().map(Arc::as_ptr);
+        let sources: Vec<_> = self.servers.iter().map(|handle| handle.source()).collect();
+        let address = |source: &CatalogServer| source.listing.as_ref().map(Arc::as_ptr);
         let known = self
             .last_catalog()
             .filter(|known| known.sources().iter().map(address).eq(sources.iter().map(address)));
@@ -184,51 +195,54 @@ impl View {
             Arc::new(Catalog::new(sources, &self.plan.naming, self.plan.exposure.clone()))
         });
         self.built.store(Some(Arc::new((generation, catalog.clone()))));
-        self.detours.store(0, Ordering::Relaxed);
-        // Lookups by name look only at their own seats, and leave it to this to see that all is calm.
-        self.pending_lists();
+        self.partial_lookup_cost.store(0, Ordering::Relaxed);
+        // Name lookups check only the servers that could own the name, so they never set `settled`.
+        // Set it here if no server is still loading its lists.
+        self.pending_servers();
         catalog
     }
 
-    /// Whether it is known that no server is awaited.
+    /// Whether no server was loading its lists when the current generation was checked.
     pub fn is_settled(&self) -> bool {
         self.settled.load(Ordering::Acquire) == self.generation.load(Ordering::Acquire)
     }
 
-    /// The seats whose offers are about to change.
-    fn pending_lists(&self) -> Vec<usize> {
+    /// The positions of the servers that are loading their lists. If there are none, the view is
+    /// marked as settled.
+    fn pending_servers(&self) -> Vec<usize> {
         if self.is_settled() {
             return Vec::new();
         }
         let generation = self.generation.load(Ordering::Acquire);
-        let is_awaited =
-            |at: &usize| self.seats[*at].upstream.pending_lists() != PendingLists::None;
-        let awaited: Vec<_> = (0..self.seats.len()).filter(is_awaited).collect();
-        if awaited.is_empty() {
+        let is_pending =
+            |at: &usize| self.servers[*at].upstream.pending_lists() != PendingLists::None;
+        let pending: Vec<_> = (0..self.servers.len()).filter(is_pending).collect();
+        if pending.is_empty() {
             self.settled.store(generation, Ordering::Release);
         }
-        awaited
+        pending
     }
 
-    /// When a list stops waiting for a server. It counts from the server's start, so that one
-    /// which hangs delays only the first lists.
-    pub fn patience_ends(&self, awaited: PendingLists) -> Option<Instant> {
-        match awaited {
+    /// The time at which a list stops waiting for a server. It counts from the server's start, so
+    /// that a server which hangs delays only the first lists.
+    pub fn wait_deadline(&self, pending: PendingLists) -> Option<Instant> {
+        match pending {
             PendingLists::None => None,
-            PendingLists::FirstAttempt { since } => Some(since + self.startup_wait),
+            PendingLists::FirstAttempt { since } => Some(since + self.plan.startup_wait),
             PendingLists::Refresh { until } => Some(until),
         }
     }
 
-    /// Waits until no server is worth waiting for, or the view is retired.
+    /// Waits until every server has listed or passed its deadline, or the view is retired.
     pub async fn settle(&self) {
         let mut has_waited = true;
         while std::mem::take(&mut has_waited) {
-            // One at a time, so that a change costs a look at one seat rather than at all.
-            for at in self.pending_lists() {
+            // Wait for one server at a time, so that each change costs a look at one server and not
+            // at all.
+            for at in self.pending_servers() {
                 loop {
                     let changed = self.changed.notified();
-                    let until = self.patience_ends(self.seats[at].upstream.pending_lists());
+                    let until = self.wait_deadline(self.servers[at].upstream.pending_lists());
                     match until.filter(|until| Instant::now() < *until && !self.is_retired()) {
                         Some(until) => drop(timeout_at(until, changed).await),
                         None => break,
@@ -239,27 +253,29 @@ impl View {
         }
     }
 
+    /// The status of each server of the plan, with its upstream's key if it has an upstream.
     pub fn status(&self, agent: &str) -> impl Iterator<Item = (Option<UpstreamKey>, ServerStatus)> {
-        let mut seats = self.seats.iter().peekable();
+        let mut servers = self.servers.iter().peekable();
         self.plan.servers.iter().map(move |entry| {
-            match seats.next_if(|seat| seat.config.name == entry.name()) {
-                Some(seat) => {
+            match servers.next_if(|handle| handle.config.name == entry.name()) {
+                Some(handle) => {
                     let user =
-                        self.scope.narrowed(seat.config.share).user.as_deref().map(Into::into);
+                        self.scope.narrowed(handle.config.share).user.as_deref().map(Into::into);
                     (
-                        Some(seat.key),
-                        ServerStatus { user, ..seat.upstream.status(agent, &seat.config) },
+                        Some(handle.key),
+                        ServerStatus { user, ..handle.upstream.status(agent, &handle.config) },
                     )
                 }
-                None => (None, idle_status(agent, entry, self.fault_of(entry))),
+                None => (None, idle_status(agent, entry, self.config_error_of(entry))),
             }
         })
     }
 }
 
-pub(super) fn idle_status(agent: &str, entry: &ServerEntry, fault: Option<&str>) -> ServerStatus {
+/// The status of a server that has no upstream.
+pub(super) fn idle_status(agent: &str, entry: &ServerEntry, error: Option<&str>) -> ServerStatus {
     match entry {
-        ServerEntry::Valid(config) => ServerStatus::idle(agent, &config.name, Some(config), fault),
+        ServerEntry::Valid(config) => ServerStatus::idle(agent, &config.name, Some(config), error),
         ServerEntry::Invalid { name, reason } => {
             ServerStatus::idle(agent, name, None, Some(reason))
         }
@@ -279,17 +295,17 @@ impl Watcher for View {
     }
 
     fn state_changed(&self) {
-        self.listeners.stirred.notify_waiters();
+        self.listeners.status_changed.notify_waiters();
     }
 
-    fn subscribed_uris(&self, seat: usize) -> Vec<String> {
-        self.listeners.subscribed_uris(self, &self.seats[seat].config.name)
+    fn subscribed_uris(&self, at: usize) -> Vec<String> {
+        self.listeners.subscribed_uris(self, &self.servers[at].config.name)
     }
 
-    fn forward_notification(&self, seat: usize, message: &Message, recipients: &Recipients) {
+    fn forward_notification(&self, at: usize, message: &Message, recipients: &Recipients) {
         self.listeners.forward_notification(
             self,
-            &self.seats[seat].config.name,
+            &self.servers[at].config.name,
             message,
             recipients,
         );

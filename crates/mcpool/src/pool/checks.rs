@@ -1,4 +1,4 @@
-//! What stands between a route and its server: the agent's gate, or the trust gate alone.
+//! The checks between a route and its server: the agent's interceptor, or the trust check alone.
 
 use std::sync::Arc;
 
@@ -7,37 +7,37 @@ use futures_util::future::BoxFuture;
 use mcpool_wire::json::Object;
 use mcpool_wire::{Key, Message, Method};
 
-use super::agent::Agent;
-use super::interceptor::{CallerContext, Identity, Interceptor, Origin, PolicyRequest};
-use super::plan::Plan;
+use super::interceptor::{CallerContext, Interceptor, Origin, PolicyRequest};
 use super::route::Route;
-use super::view::View;
 use crate::base::error::{Failure, FailureKind};
 use crate::caller::{Caller, Proposal, require_consent};
-use crate::catalog::Catalog;
-use crate::config::{ServerConfig, Trust};
+use crate::config::Trust;
 use crate::upstream::Reply;
 
-/// Bounds what each of many tasks keeps of the call that made it.
+/// The most bytes of arguments that a task keeps from the call that made it.
 const KEPT_ARGUMENT_BYTES: usize = 16 * 1024;
 
+/// What a request must pass before it is sent.
 #[derive(Clone)]
-pub(super) enum Guard {
-    /// The gate sees to untrusted servers too, so that nobody is asked about a denied call.
+pub(super) enum RequestCheck {
+    /// The agent's interceptor. It does the trust check too, so that nobody is asked to approve a
+    /// call that a rule denies.
     Interceptor(Arc<dyn Interceptor>, CallerContext),
+    /// The trust check alone: a call to an untrusted server needs the caller's approval.
     Trust,
 }
 
-impl Guard {
-    pub fn pass<'a>(
+impl RequestCheck {
+    /// Checks `request`, and sends it along `route` if it passes.
+    pub fn send<'a>(
         &'a self,
         route: &'a Route,
         request: &'a Message,
         caller: &'a dyn Caller,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
         match self {
-            Self::Interceptor(gate, caller_context) => {
-                gate.intercept(PolicyRequest { route, caller_context, request, caller })
+            Self::Interceptor(interceptor, caller_context) => {
+                interceptor.intercept(PolicyRequest { route, caller_context, request, caller })
             }
             Self::Trust => Box::pin(async move {
                 if route.needs_consent(request.method()) {
@@ -60,12 +60,13 @@ impl Guard {
 }
 
 impl Route {
-    /// Whether the server's own claims count.
+    /// Whether the server is trusted, so that its annotations, such as `readOnlyHint`, are
+    /// believed.
     pub fn is_trusted(&self) -> bool {
         self.config().trust == Trust::Full
     }
 
-    /// Whether the trust gate holds a request of this method for the caller's approval.
+    /// Whether the trust check holds a request of this method for the caller's approval.
     pub fn needs_consent(&self, method: Method) -> bool {
         let may_write =
             || method == Method::CallTool && !self.item().is_some_and(|it| it.read_only);
@@ -74,10 +75,10 @@ impl Route {
 
     /// `text` without this server's secrets, or anything else that looks like a credential.
     pub fn redact(&self, text: &str) -> String {
-        self.seat.upstream.redactor().redact(text)
+        self.handle.upstream.redactor().redact(text)
     }
 
-    /// What to keep of `request`, which has made a task.
+    /// What a task must remember of `request`, the call that made it.
     pub fn as_origin(&self, request: &Message) -> Arc<Origin> {
         let arguments = request.get(Key::Arguments).unwrap_or(b"{}");
         Arc::new(Origin {
@@ -101,58 +102,28 @@ impl Route {
         self.origin.as_deref()
     }
 
+    /// This route, for a request that a utility tool makes.
     pub(crate) fn for_utility(mut self) -> Self {
         self.is_utility = true;
         self
     }
 
-    pub(super) async fn admit_subscription(&self, caller: &dyn Caller) -> Result<(), Failure> {
-        let Some(Guard::Interceptor(gate, caller_context)) = &self.guard else { return Ok(()) };
+    /// Asks the interceptor whether `caller` may subscribe to this resource.
+    pub(super) async fn check_subscription(&self, caller: &dyn Caller) -> Result<(), Failure> {
+        let Some(RequestCheck::Interceptor(interceptor, caller_context)) = &self.check else {
+            return Ok(());
+        };
         let params = Object::new().text("uri", self.name()).finish();
         let request = Message::from_frame(mcpool_wire::request(b"0", Method::Subscribe, &params));
         let request =
             request.map_err(|error| Failure::new(FailureKind::TooLarge, error.to_string()))?;
-        gate.intercept_subscription(PolicyRequest {
-            route: self,
-            caller_context,
-            request: &request,
-            caller,
-        })
-        .await
-    }
-}
-
-impl Agent {
-    /// The same agent for an authenticated caller.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn with_identity(self, identity: Arc<Identity>) -> Self {
-        Self { identity: Some(identity), ..self }
-    }
-
-    /// Whom this handle acts for.
-    #[doc(hidden)]
-    pub fn caller_context(&self) -> CallerContext {
-        let (user, session) = (self.scope.user.clone(), self.scope.session.clone());
-        CallerContext { identity: self.identity.clone(), user, session }
-    }
-
-    /// The catalog without what policy hides. Routes are looked up in the whole one, so that a
-    /// call to a hidden tool is denied with the rule's reason, and audited.
-    pub(super) fn sight(&self, view: &View) -> Arc<Catalog> {
-        match view.plan.gate.as_ref().filter(|gate| gate.applies_to(self.identity.as_deref())) {
-            Some(gate) => gate.visible_catalog(view.catalog(), &self.caller_context()),
-            None => view.catalog(),
-        }
-    }
-
-    pub(super) fn guard(&self, plan: &Plan, server: &ServerConfig) -> Option<Guard> {
-        let is_untrusted = server.trust != Trust::Full;
-        match &plan.gate {
-            Some(gate) if is_untrusted || gate.applies_to(self.identity.as_deref()) => {
-                Some(Guard::Interceptor(gate.clone(), self.caller_context()))
-            }
-            _ => is_untrusted.then_some(Guard::Trust),
-        }
+        interceptor
+            .intercept_subscription(PolicyRequest {
+                route: self,
+                caller_context,
+                request: &request,
+                caller,
+            })
+            .await
     }
 }

@@ -1,33 +1,37 @@
-//! A catalog without what policy hides. Names stay as they are in the whole one.
+//! Copies of a catalog without what policy hides. Names stay as they are in the whole catalog.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::{Catalog, Entry, Section};
+use super::{Catalog, CatalogList, Entry};
 use crate::upstream::ListKind;
 
-/// Callers fall into few classes; past this many, the oldest copy is built again when wanted.
+/// How many filtered copies a catalog keeps. Callers fall into few classes; a dropped copy is built
+/// again when it is needed.
 const KEPT_COPIES: usize = 16;
 
+/// The filtered copies of one catalog.
 #[derive(Default)]
-pub(super) struct Narrowed {
-    /// `None` inside means that nothing is hidden.
+pub(super) struct FilteredCopies {
+    /// The copy for rules that treat all callers alike. `None` inside means that nothing is hidden.
     common: OnceLock<Option<Arc<Catalog>>>,
-    /// By which entries they show.
+    /// The copies for rules that depend on the caller, each with the mask of the entries that it
+    /// shows.
     copies: Mutex<VecDeque<(Vec<bool>, Arc<Catalog>)>>,
 }
 
 impl Catalog {
-    /// What `narrow` makes of this catalog, which must be the same for all who share it. It is
-    /// worked out once.
-    pub fn for_everyone(self: Arc<Self>, narrow: impl FnOnce(Arc<Self>) -> Arc<Self>) -> Arc<Self> {
-        let narrowed = || Some(narrow(self.clone())).filter(|it| !Arc::ptr_eq(it, &self));
-        self.narrowed.common.get_or_init(narrowed).clone().unwrap_or(self)
+    /// The result of `filter` on this catalog, worked out once. `filter` must give the same for
+    /// every caller.
+    pub fn for_everyone(self: Arc<Self>, filter: impl FnOnce(Arc<Self>) -> Arc<Self>) -> Arc<Self> {
+        let filtered = || Some(filter(self.clone())).filter(|it| !Arc::ptr_eq(it, &self));
+        self.filtered.common.get_or_init(filtered).clone().unwrap_or(self)
     }
 
-    /// Only the entries that `shows` admits. Callers who are shown the same share a copy.
+    /// A catalog of the entries that `shows` accepts. Callers who are shown the same entries share
+    /// a copy.
     pub fn only(self: Arc<Self>, shows: impl Fn(ListKind, &Entry) -> bool) -> Arc<Self> {
         let all = ListKind::ALL
             .iter()
@@ -36,7 +40,7 @@ impl Catalog {
         if !mask.contains(&false) {
             return self;
         }
-        let mut copies = self.narrowed.copies.lock();
+        let mut copies = self.filtered.copies.lock();
         if let Some((_, copy)) = copies.iter().find(|(known, _)| *known == mask) {
             return copy.clone();
         }
@@ -48,20 +52,20 @@ impl Catalog {
 
     fn masked(&self, mask: &[bool]) -> Self {
         let mut mask = mask.iter();
-        let sections = ListKind::ALL.map(|kind| {
-            let mut section = Section::default();
+        let lists = ListKind::ALL.map(|kind| {
+            let mut list = CatalogList::default();
             for entry in self.entries(kind).iter().filter(|_| mask.next() == Some(&true)) {
-                section.add(&entry.name, entry.source, &entry.item);
+                list.add(&entry.name, entry.source, &entry.item);
             }
-            section
+            list
         });
         Self {
             sources: self.sources.clone(),
             slugs: self.slugs.clone(),
             resource_sources: self.resource_sources.clone(),
-            sections,
-            offer: self.offer.blank(),
-            narrowed: Narrowed::default(),
+            lists,
+            tool_cache: self.tool_cache.emptied(),
+            filtered: FilteredCopies::default(),
         }
     }
 
@@ -70,7 +74,8 @@ impl Catalog {
         self.sources[entry.source].config.trust == crate::config::Trust::Full
     }
 
-    /// Whether every server has listed, and takes no other names.
+    /// Whether the catalog has every name that can be called: all servers have listed, and none
+    /// forwards unlisted names.
     pub fn is_complete(&self) -> bool {
         self.sources.iter().all(|it| it.listing.is_some() && !it.config.forward_unlisted)
     }

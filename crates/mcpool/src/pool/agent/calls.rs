@@ -1,0 +1,126 @@
+//! Listing an agent's tools and calling them from this process.
+
+use std::fmt;
+
+use mcpool_wire::json::Object;
+use mcpool_wire::{Kind, Message, Method};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Agent;
+use crate::base::error::{Error, Failure, FailureKind};
+use crate::base::tool_result::ToolResult;
+use crate::caller::{Caller, Client};
+use crate::catalog::Tool;
+use crate::pool::local_caller::LocalCaller;
+use crate::pool::route::Route;
+use crate::upstream::ListKind;
+
+impl Agent {
+    /// The tools of all servers, in a stable order. A server that is down keeps its tools listed.
+    pub async fn list_tools(&self) -> Vec<Tool> {
+        let Ok(catalog) = self.catalog(Some(ListKind::Tools)).await else { return Vec::new() };
+        catalog.entries(ListKind::Tools).iter().map(|entry| Tool::new(&catalog, entry)).collect()
+    }
+
+    /// Calls a tool of `server`, by the server's own name for it. Dropping the future cancels the
+    /// call.
+    ///
+    /// A result that reports the tool's own failure is `Ok`; see [`ToolResult::is_error`].
+    pub async fn call_tool(
+        &self,
+        server: &str,
+        tool: &str,
+        arguments: impl Serialize,
+    ) -> Result<ToolResult, Error> {
+        let arguments = serde_json::to_vec(&arguments)
+            .map_err(|error| Error::InvalidRequest(error.to_string()))?;
+        let route = self.route_within(server, ListKind::Tools, tool).await?;
+        self.call_handled(&route, &arguments, None).await
+    }
+
+    /// A client of this handle's user that takes no questions.
+    #[doc(hidden)]
+    pub fn plain_client(&self) -> Client {
+        Client::plain(self.scope.user.clone())
+    }
+
+    /// Calls the tool at `route` for `caller`. `arguments` is JSON text.
+    #[doc(hidden)]
+    pub async fn call_routed(
+        &self,
+        route: &Route,
+        arguments: &[u8],
+        caller: &dyn Caller,
+    ) -> Result<ToolResult, Error> {
+        let bounds = self.pool.registry.deps.io.bounds();
+        let arguments = if arguments == b"null" { b"{}" } else { arguments.trim_ascii() };
+        if arguments.len() > bounds.bytes {
+            return Err(Failure::new(
+                FailureKind::TooLarge,
+                mcpool_wire::WireError::TooLarge(bounds.bytes).to_string(),
+            )
+            .into());
+        }
+        let invalid = |reason: &dyn fmt::Display| {
+            Error::InvalidRequest(format!("the arguments cannot be sent: {reason}"))
+        };
+        mcpool_wire::json::validate(arguments, bounds.depth).map_err(|error| invalid(&error))?;
+        if !mcpool_wire::json::is_object(arguments) {
+            return Err(invalid(&"they must be a JSON object"));
+        }
+        let params = Object::new().text("name", route.name()).raw("arguments", arguments).finish();
+        self.request_routed(route, Method::CallTool, &params, caller).await
+    }
+
+    /// Sends any request along `route`, and turns a JSON-RPC error into [`Error::Server`].
+    pub(crate) async fn request_routed(
+        &self,
+        route: &Route,
+        method: Method,
+        params: &[u8],
+        caller: &dyn Caller,
+    ) -> Result<ToolResult, Error> {
+        let request =
+            Message::from_frame(mcpool_wire::request(b"0", method, params)).map_err(|error| {
+                Error::InvalidRequest(format!("the arguments cannot be sent: {error}"))
+            })?;
+        let reply = route.send(&request, caller).await?.message;
+        match reply.kind() {
+            Kind::Result => Ok(ToolResult::new(&reply, route.handle.upstream.redactor())),
+            _ => {
+                let error = mcpool_wire::RpcError::of(&reply);
+                Err(Error::Server {
+                    code: error.code,
+                    message: route.handle.upstream.sanitize(&error.message),
+                })
+            }
+        }
+    }
+
+    /// Calls a tool, with this handle's handlers. `arguments` is JSON text.
+    #[doc(hidden)]
+    pub async fn call_handled(
+        &self,
+        route: &Route,
+        arguments: &[u8],
+        call_id: Option<&str>,
+    ) -> Result<ToolResult, Error> {
+        let local = LocalCaller::new(self, route, route.name(), arguments, call_id);
+        self.call_routed(route, arguments, &local).await
+    }
+
+    /// Reads a resource or gets a prompt, on behalf of the utility tool `tool`.
+    pub(crate) async fn request_handled(
+        &self,
+        route: &Route,
+        method: Method,
+        tool: &str,
+        params: &Value,
+        call_id: Option<&str>,
+    ) -> Result<ToolResult, Error> {
+        let params = params.to_string().into_bytes();
+        let local = LocalCaller::new(self, route, tool, &params, call_id);
+        self.request_routed(&route.clone().for_utility(), method, &params, &local).await
+    }
+}

@@ -1,0 +1,298 @@
+//! Finding the server behind a name or URI that a caller sent.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::Agent;
+use crate::base::error::{Error, Failure, FailureKind};
+use crate::base::task::off_runtime;
+use crate::catalog::Catalog;
+use crate::catalog::search::{self, CALL_TOOL, SEARCH_TOOL};
+use crate::config::ServerEntry;
+use crate::pool::route::{Route, RouteTarget};
+use crate::pool::view::{ServerHandle, View};
+use crate::upstream::{ListKind, PendingLists, Watcher};
+
+/// What a client's `tools/call` means, once search mode and schema repairs are undone.
+#[derive(Debug)]
+pub enum Presented {
+    /// A call of the tool with this exposed name, with these arguments as JSON.
+    Call {
+        /// The exposed name.
+        name: String,
+        /// The arguments, as JSON.
+        arguments: Vec<u8>,
+    },
+    /// A call that mcpool answers itself, such as a search.
+    Answered {
+        /// The text of the result.
+        text: String,
+        /// Whether the result reports an error.
+        is_error: bool,
+    },
+}
+
+impl Presented {
+    fn text(text: String, is_error: bool) -> Self {
+        Self::Answered { text, is_error }
+    }
+}
+
+/// The lookups that the gateway and the toolset build on.
+#[doc(hidden)]
+impl Agent {
+    /// The catalog, after a bounded wait for servers that are still loading their lists. With
+    /// `fresh`, lists of that kind whose time to live has passed are fetched again first.
+    pub async fn catalog(&self, fresh: Option<ListKind>) -> Result<Arc<Catalog>, Error> {
+        loop {
+            let view = self.view()?;
+            if let Some(kind) = fresh {
+                view.servers.iter().for_each(|handle| handle.upstream.refresh_if_stale(kind));
+            }
+            view.settle().await;
+            if !view.is_retired() {
+                return Ok(self.visible_catalog(&view));
+            }
+        }
+    }
+
+    /// The catalog without any wait.
+    pub fn catalog_now(&self) -> Result<Arc<Catalog>, Error> {
+        Ok(self.visible_catalog(&*self.view()?))
+    }
+
+    /// The route to the tool or prompt with this exposed name.
+    pub async fn route(&self, kind: ListKind, name: &str) -> Result<Route, Error> {
+        let find = |view: &View| {
+            let (at, item) = view.find(kind, name)?;
+            Some(Route::new(self, view, at, RouteTarget::Listed(item)))
+        };
+        let could_have = |view: &View, at: usize, found: Option<&Route>| {
+            !view.servers[at].config.name_prefix().is_empty()
+                || found.is_none_or(|found| found.handle.config.name_prefix().is_empty())
+        };
+        let (view, found) =
+            self.find_when_listed(|view| view.candidates_for(name), find, could_have).await?;
+        found.map_or_else(|| route_unlisted(self, &view, kind, name), Ok)
+    }
+
+    /// The route to a tool or prompt of `server`, by the server's own name for it.
+    pub async fn route_within(
+        &self,
+        server: &str,
+        kind: ListKind,
+        name: &str,
+    ) -> Result<Route, Error> {
+        let route = self.route_to(server, name)?;
+        let handle = &route.handle;
+        if !handle.config.exposes(kind, name) {
+            return Err(Error::UnknownTool(name.to_owned()));
+        }
+        let listing = handle.upstream.listing_for(server, kind, name).await?;
+        if kind == ListKind::Tools {
+            listing.check_pin(server, name)?;
+        }
+        match listing.list(kind).find(name) {
+            Some(item) => Ok(route.with_target(RouteTarget::Listed(item.clone()))),
+            None if handle.config.forward_unlisted => Ok(route),
+            None => Err(Error::UnknownTool(name.to_owned())),
+        }
+    }
+
+    /// The route to a URI or task id of `server`. It is not for tools, since it skips the filters
+    /// that withhold them.
+    pub fn route_to(&self, server: &str, name: &str) -> Result<Route, Error> {
+        let view = self.view()?;
+        let at = view.position_of(server).ok_or_else(|| {
+            let entry = view.plan.servers.iter().find(|entry| entry.name() == server);
+            entry.map_or_else(
+                || Error::UnknownServer(server.to_owned()),
+                |entry| not_running(&view, entry).into(),
+            )
+        })?;
+        Ok(Route::new(self, &view, at, RouteTarget::Unlisted(name.to_owned())))
+    }
+
+    /// Routes to the servers that may have a resource or template: its owner where that is known,
+    /// else every server that has resources, in order.
+    pub async fn routes_to_resource(&self, uri: &str) -> Result<Vec<Route>, Error> {
+        let find = |view: &View| {
+            let catalog = view.catalog();
+            let plain = || {
+                Some((
+                    catalog.owner(uri).or_else(|| view.link_owners.lock().owner(uri))?,
+                    uri.to_owned(),
+                ))
+            };
+            catalog
+                .behind_alias(uri)
+                .or_else(plain)
+                .map(|(at, own)| Route::new(self, view, at, RouteTarget::Unlisted(own)))
+        };
+        let all = |view: &View| (0..view.servers.len()).collect();
+        let (view, found) = self
+            .find_when_listed(all, find, |_, at, found| found.is_none_or(|found| at < found.at))
+            .await?;
+        let anyone = || {
+            view.catalog()
+                .resource_sources()
+                .iter()
+                .map(|at| Route::new(self, &view, *at, RouteTarget::Unlisted(uri.to_owned())))
+                .collect()
+        };
+        Ok(found.map_or_else(anyone, |route| vec![route]))
+    }
+
+    /// Runs `find`, waiting only for servers whose lists could change its answer. `candidates`
+    /// names the servers to consider, and `could_have` says whether one of them could still beat
+    /// what was found.
+    async fn find_when_listed(
+        &self,
+        candidates: impl Fn(&View) -> Vec<usize>,
+        find: impl Fn(&View) -> Option<Route>,
+        could_have: impl Fn(&View, usize, Option<&Route>) -> bool,
+    ) -> Result<(Arc<View>, Option<Route>), Error> {
+        let mut started = None;
+        loop {
+            let view = self.view()?;
+            let changed = view.changed.notified();
+            let positions = if view.is_settled() { Vec::new() } else { candidates(&view) };
+            let pending =
+                positions.into_iter().map(|at| (at, view.servers[at].upstream.pending_lists()));
+            let (pending, found) = (pending.collect::<Vec<_>>(), find(&view));
+            let deadlines =
+                pending.into_iter().filter(|(at, _)| could_have(&view, *at, found.as_ref()));
+            let deadlines = deadlines.filter_map(|(_, pending)| match (pending, &found) {
+                (PendingLists::Refresh { .. }, Some(_)) => None,
+                (PendingLists::FirstAttempt { .. }, None) => {
+                    Some(*started.get_or_insert_with(Instant::now) + view.plan.startup_wait)
+                }
+                _ => view.wait_deadline(pending),
+            });
+            match deadlines.max().filter(|until| Instant::now() < *until) {
+                Some(_) if view.is_retired() => {}
+                Some(until) => drop(Box::pin(timeout_at(until, changed)).await),
+                None => {
+                    drop(changed);
+                    return Ok((view, found));
+                }
+            }
+        }
+    }
+
+    /// Works out what a call means, for an agent that [rewrites](Self::rewrites_tools) its tools.
+    /// The result has still to be routed, so filters and policy apply to the real tool.
+    pub async fn unpresent(&self, name: &str, arguments: &[u8]) -> Result<Presented, Error> {
+        let exposure = self.exposure()?;
+        let mut arguments = arguments.to_vec();
+        if let Some(provider) = exposure.dialect {
+            let catalog = self.catalog_with(name).await?;
+            if let Some(undo) = catalog.repairs(provider).get(name).and_then(|it| it.undo.as_ref())
+            {
+                arguments = undo.apply_to_text(arguments);
+            }
+        }
+        let presented = match name {
+            SEARCH_TOOL if exposure.search => match search::query(&arguments) {
+                Ok(query) => {
+                    let catalog = indexed(self.catalog(None).await?).await?;
+                    Presented::text(catalog.search(&query, |it| it.entry.is_some()), false)
+                }
+                Err(error) => Presented::text(error, true),
+            },
+            CALL_TOOL if exposure.search => match search::inner_call(&arguments, self.json_depth())
+            {
+                Ok((name, arguments)) => match self.route(ListKind::Tools, &name).await {
+                    Err(Error::UnknownTool(_)) => Presented::text(search::not_found(&name), true),
+                    _ => Presented::Call { name, arguments },
+                },
+                Err(error) => Presented::text(error, true),
+            },
+            _ => Presented::Call { name: name.to_owned(), arguments },
+        };
+        Ok(presented)
+    }
+
+    /// The catalog, once the server that has this tool has listed it.
+    async fn catalog_with(&self, name: &str) -> Result<Arc<Catalog>, Error> {
+        let _ = self.route(ListKind::Tools, name).await;
+        self.catalog_now()
+    }
+}
+
+/// The route for a name that the catalog lacks, if a server forwards unlisted names. Otherwise the
+/// most useful error: the tool is withheld, its server is down, or it is unknown.
+fn route_unlisted(agent: &Agent, view: &View, kind: ListKind, name: &str) -> Result<Route, Error> {
+    let naming = &view.plan.naming;
+    for handle in view.servers.iter().filter(|_| kind == ListKind::Tools) {
+        let Some(listing) = handle.upstream.listing() else { continue };
+        let is_meant = |own: &&String| {
+            handle.config.exposes(kind, own)
+                && naming.spell(handle.config.name_prefix(), own) == name
+        };
+        if let Some(own) = listing.screened.withheld.iter().find(is_meant) {
+            listing.check_pin(&handle.config.name, own)?;
+        }
+    }
+    let fits = |prefix: &str| !prefix.is_empty() && naming.could_name(prefix, name);
+    if let Some(handle) = view
+        .servers
+        .iter()
+        .find(|handle| fits(handle.config.name_prefix()) && handle.upstream.listing().is_none())
+    {
+        handle.upstream.wake();
+        return Err(handle.upstream.unavailable(&handle.config.name).into());
+    }
+    if let Some(entry) = view
+        .plan
+        .servers
+        .iter()
+        .find(|entry| fits(entry.name()) && view.config_error_of(entry).is_some())
+    {
+        return Err(not_running(view, entry).into());
+    }
+    // A name under another server's prefix is never forwarded, since that server may be withholding
+    // it.
+    let is_claimed = view.servers.iter().any(|handle| fits(handle.config.name_prefix()));
+    let own = name.strip_prefix(&*naming.tool_prefix).filter(|own| !is_claimed && !own.is_empty());
+    let takes = |handle: &Arc<ServerHandle>, own: &str| {
+        let is_listed =
+            handle.upstream.listing().is_some_and(|listing| listing.list(kind).find(own).is_some());
+        handle.config.forward_unlisted
+            && handle.config.name_prefix().is_empty()
+            && handle.config.exposes(kind, own)
+            && !is_listed
+    };
+    let route = own.and_then(|own| {
+        Some(Route::new(
+            agent,
+            view,
+            view.servers.iter().position(|handle| takes(handle, own))?,
+            RouteTarget::Unlisted(own.to_owned()),
+        ))
+    });
+    route.ok_or_else(|| Error::UnknownTool(name.chars().take(200).collect()))
+}
+
+/// The failure of a call to a server that is disabled or misconfigured.
+fn not_running(view: &View, entry: &ServerEntry) -> Failure {
+    let reason = view.config_error_of(entry).unwrap_or("it is disabled");
+    Failure::new(
+        FailureKind::Unavailable,
+        format!("The server {:?} cannot start until its config is changed: {reason}", entry.name()),
+    )
+}
+
+/// The catalog with its search index built. That happens on a blocking thread, since indexing
+/// thousands of tools would stall other calls.
+async fn indexed(catalog: Arc<Catalog>) -> Result<Arc<Catalog>, Error> {
+    if catalog.is_indexed() {
+        return Ok(catalog);
+    }
+    off_runtime(move || {
+        catalog.search("", |_| false);
+        catalog
+    })
+    .await
+}

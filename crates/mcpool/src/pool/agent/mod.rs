@@ -1,0 +1,264 @@
+//! [`Agent`], the handle through which a caller uses a named set of servers.
+//!
+//! This file says whom a handle acts for. `lookup` finds what a name means, `calls` makes requests,
+//! and `servers` changes, probes and logs in to the agent's servers.
+
+mod calls;
+mod lookup;
+mod servers;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+use tokio::time::Instant;
+
+pub use self::lookup::Presented;
+use super::PoolState;
+use super::checks::RequestCheck;
+use super::client_env::ClientEnv;
+use super::events::Events;
+use super::interceptor::{CallerContext, Identity};
+use super::plan::AgentPlan;
+use super::registered_agent::RegisteredAgent;
+use super::registry::Scope;
+use super::view::View;
+use crate::base::error::Error;
+use crate::caller::Handlers;
+use crate::catalog::Catalog;
+use crate::config::{Exposure, ServerConfig, ServerEntry, Share, Trust};
+use crate::upstream::ServerStatus;
+
+/// A handle on an agent, for one user and session. It is cheap to clone.
+///
+/// The agent's servers start when it is first used.
+#[derive(Clone)]
+pub struct Agent {
+    pub(super) pool: Arc<PoolState>,
+    pub(super) registered: Arc<RegisteredAgent>,
+    pub(super) scope: Scope,
+    pub(super) handlers: Handlers,
+    pub(super) identity: Option<Arc<Identity>>,
+}
+
+impl Agent {
+    /// The agent's name.
+    pub fn name(&self) -> &str {
+        &self.registered.name
+    }
+
+    /// The same agent for one user, who gets their own copy of each server with `share: user`.
+    #[must_use]
+    pub fn for_user(&self, user: impl Into<Arc<str>>) -> Self {
+        Self { scope: Scope { user: Some(user.into()), ..self.scope.clone() }, ..self.clone() }
+    }
+
+    /// The same agent for one session, which gets its own copy of each server with `share: session`
+    /// until [`end_session`](Self::end_session).
+    #[must_use]
+    pub fn for_session(&self, session: impl Into<Arc<str>>) -> Self {
+        Self {
+            scope: Scope { session: Some(session.into()), ..self.scope.clone() },
+            ..self.clone()
+        }
+    }
+
+    /// The same agent, with handlers for the questions and approvals of the calls made through it.
+    #[must_use]
+    pub fn with_handlers(&self, handlers: Handlers) -> Self {
+        Self { handlers, ..self.clone() }
+    }
+
+    /// The same agent for an authenticated caller.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_identity(self, identity: Arc<Identity>) -> Self {
+        Self { identity: Some(identity), ..self }
+    }
+
+    /// Whom this handle acts for.
+    #[doc(hidden)]
+    pub fn caller_context(&self) -> CallerContext {
+        let (user, session) = (self.scope.user.clone(), self.scope.session.clone());
+        CallerContext { identity: self.identity.clone(), user, session }
+    }
+
+    /// The same agent for a client that runs in `directory` with these environment variables. Its
+    /// servers are kept until [`release_client_env`](Self::release_client_env).
+    #[doc(hidden)]
+    #[must_use]
+    pub fn at_place(&self, directory: PathBuf, variables: BTreeMap<String, String>) -> Self {
+        let client_env = ClientEnv::new(directory, variables);
+        Self { scope: Scope { client_env: Some(client_env), ..self.scope.clone() }, ..self.clone() }
+    }
+
+    /// One message for each server whose variables cannot be expanded in this client's environment.
+    /// Asking starts no server.
+    #[doc(hidden)]
+    pub fn faults_of_place(&self) -> Vec<String> {
+        let plan = self.registered.state.lock().plan.clone();
+        let error = |entry: &ServerEntry| match entry {
+            ServerEntry::Valid(server) if server.enabled => {
+                let error = self.scope.client_env.as_ref()?.expand(server).err()?;
+                Some(format!("server `{}`: {error}", server.name))
+            }
+            _ => None,
+        };
+        plan.iter().flat_map(|plan| &plan.servers).filter_map(error).collect()
+    }
+
+    /// Stops the servers that no other client environment uses, once their calls have ended.
+    #[doc(hidden)]
+    pub fn leave_place(&self) {
+        let is_here =
+            |scope: &Scope| scope.client_env.is_some() && scope.client_env == self.scope.client_env;
+        let left: Vec<_> =
+            self.registered.state.lock().views.extract_if(|scope, _| is_here(scope)).collect();
+        left.iter().for_each(|(_, view)| view.retire());
+    }
+
+    pub(crate) fn handlers(&self) -> &Handlers {
+        &self.handlers
+    }
+
+    /// Whether `expose: search` or `schema_dialect` is set.
+    #[doc(hidden)]
+    pub fn presents_tools(&self) -> bool {
+        self.registered.state.lock().plan.as_ref().is_some_and(|plan| plan.exposure.alters())
+    }
+
+    pub(crate) fn exposure(&self) -> Result<Arc<Exposure>, Error> {
+        Ok(self.view()?.plan.exposure.clone())
+    }
+
+    /// Whether a server has `share: session`.
+    #[doc(hidden)]
+    pub fn has_session_servers(&self) -> bool {
+        self.registered
+            .state
+            .lock()
+            .plan
+            .as_ref()
+            .is_some_and(|plan| plan.narrowest_share == Share::Session)
+    }
+
+    pub(crate) fn json_depth(&self) -> usize {
+        self.pool.registry.deps.io.limits.json_depth
+    }
+
+    /// The session that this handle is for.
+    pub fn session(&self) -> Option<&str> {
+        self.scope.session.as_deref()
+    }
+
+    /// Stops this session's own servers, once their calls have ended.
+    pub fn end_session(&self) {
+        let interceptor =
+            self.registered.state.lock().plan.as_ref().and_then(|plan| plan.interceptor.clone());
+        if let (Some(interceptor), Some(session)) = (interceptor, &self.scope.session) {
+            interceptor.end_session(session);
+        }
+        let view = self
+            .scope
+            .session
+            .as_ref()
+            .and_then(|_| self.registered.state.lock().views.remove(&self.scope));
+        view.inspect(|view| view.retire());
+    }
+
+    /// Starts the servers without waiting for them. The caller must be in a Tokio runtime.
+    pub fn warm(&self) -> Result<(), Error> {
+        self.view().map(drop)
+    }
+
+    /// The status of the agent's servers. Asking starts no server.
+    pub fn status(&self) -> Vec<ServerStatus> {
+        self.registered.status()
+    }
+
+    /// The changes from now on, as this handle's user and session see them. Asking starts no
+    /// server.
+    pub fn events(&self) -> Events {
+        Events::of(self.clone())
+    }
+
+    /// The catalog without what policy hides. Routes are looked up in the whole one, so that a
+    /// call to a hidden tool is denied with the rule's reason, and audited.
+    pub(super) fn visible_catalog(&self, view: &View) -> Arc<Catalog> {
+        match view
+            .plan
+            .interceptor
+            .as_ref()
+            .filter(|interceptor| interceptor.applies_to(self.identity.as_deref()))
+        {
+            Some(interceptor) => {
+                interceptor.visible_catalog(view.catalog(), &self.caller_context())
+            }
+            None => view.catalog(),
+        }
+    }
+
+    /// What a request of this handle must pass on its way to `server`, if anything.
+    pub(super) fn check(&self, plan: &AgentPlan, server: &ServerConfig) -> Option<RequestCheck> {
+        let is_untrusted = server.trust != Trust::Full;
+        match &plan.interceptor {
+            Some(interceptor)
+                if is_untrusted || interceptor.applies_to(self.identity.as_deref()) =>
+            {
+                Some(RequestCheck::Interceptor(interceptor.clone(), self.caller_context()))
+            }
+            _ => is_untrusted.then_some(RequestCheck::Trust),
+        }
+    }
+
+    /// This handle's view, if it is open.
+    pub(super) fn warm_view(&self) -> Option<Arc<View>> {
+        let state = self.registered.state.lock();
+        state
+            .views
+            .get(
+                &self.scope.narrowed(
+                    state.plan.as_ref().map_or(Share::Agent, |plan| plan.narrowest_share),
+                ),
+            )
+            .cloned()
+    }
+
+    /// This handle's view. It is opened, and its servers are started, on first use.
+    pub(super) fn view(&self) -> Result<Arc<View>, Error> {
+        let mut state = self.registered.state.lock();
+        state.last_used = Instant::now();
+        let plan = state.plan.as_ref().ok_or_else(|| self.removed_error())?;
+        let scope = self.scope.narrowed(plan.narrowest_share);
+        if let Some(view) = state.views.get(&scope) {
+            return Ok(view.clone());
+        }
+        let runtime = Handle::try_current().map_err(|_| {
+            Error::InvalidRequest("starting servers needs a Tokio runtime".to_owned())
+        })?;
+        let view = View::open(
+            &self.pool.registry,
+            &self.registered.name,
+            scope.clone(),
+            plan.clone(),
+            self.registered.listeners.clone(),
+            runtime,
+        );
+        state.views.insert(scope, view.clone());
+        drop(state);
+        self.pool.warm.insert(&self.registered, &view.runtime);
+        Ok(view)
+    }
+
+    fn removed_error(&self) -> Error {
+        Error::UnknownAgent(self.registered.name.clone())
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Agent").field(&self.registered.name).finish()
+    }
+}
