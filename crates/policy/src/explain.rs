@@ -1,4 +1,4 @@
-//! What the rules would make of a call, without making it.
+//! Explains what the rules would decide about a call, without making the call.
 
 #![allow(missing_docs, reason = "it serves `mcpool policy test` alone")]
 
@@ -10,13 +10,13 @@ use mcpool::{AgentSpec, Config, ConfigError};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::gate::{Top, own_rules};
-use super::marks::Marks;
-use super::rules::{
-    Action, Approver, Candidates, Denial, Facts, Kind, Level, Levels, Phase, Returned, Rules,
-    Subject, Variable, redact,
-};
-use super::waiting::Ask;
+use crate::evaluation::TRUST_CHECK;
+use crate::expression::{Bindings, Variable};
+use crate::input::{CallResult, RuleInput, Subject, SubjectKind};
+use crate::level::Level;
+use crate::rule_state::RuleState;
+use crate::rules::{Action, Approver, Candidates, Denial, Phase, RuleLevels, redact};
+use crate::settings::{AgentSettings, GatewaySettings};
 
 /// A call to explain. JSON is given as text.
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub struct Sample<'a> {
     pub server: &'a str,
     pub is_trusted: bool,
     pub name: &'a str,
-    /// What the server lists, where the rules or the trust gate need it.
+    /// What the server lists, where the rules or the trust check need it.
     pub definition: Option<&'a [u8]>,
     pub arguments: &'a [u8],
     pub principal: Option<&'a str>,
@@ -47,37 +47,33 @@ pub struct Explanation {
     pub phase: &'static str,
     pub approver: Option<&'static str>,
     pub listed: bool,
-    /// As the server would get them.
+    /// The arguments as the server would get them.
     pub arguments: Option<Box<RawValue>>,
-    /// As the caller would get it.
+    /// The result as the caller would get it.
     pub result: Option<Box<RawValue>>,
-    pub rules: Vec<Step>,
+    pub rules: Vec<RuleExplanation>,
 }
 
-/// One rule.
+/// One rule's part in the decision.
 #[derive(Serialize)]
-pub struct Step {
+pub struct RuleExplanation {
     pub level: &'static str,
     pub name: String,
-    /// Whether it is about the call and its condition holds.
+    /// Whether the rule matches the call and its condition is true.
     pub matched: bool,
     pub detail: String,
 }
 
-/// The rules over one agent of a config.
-pub struct Explainer {
-    agent: String,
-    top: Top,
-    own: Rules,
-}
+/// Explains the rules that bind one agent of a config.
+pub struct Explainer(AgentSettings);
 
 impl Explainer {
     pub fn new(config: &Config, agent: &str, spec: &AgentSpec) -> Result<Self, ConfigError> {
-        Ok(Self { agent: agent.to_owned(), top: Top::read(config)?, own: own_rules(agent, spec)? })
+        AgentSettings::read(Arc::new(GatewaySettings::read(config)?), agent, spec).map(Self)
     }
 
-    fn levels(&self) -> Levels<'_> {
-        Levels([Some(&self.top.rules), Some(&self.own), None])
+    fn levels(&self) -> RuleLevels<'_> {
+        self.0.levels_without_session()
     }
 
     /// Whether a rule needs to know what the server lists.
@@ -86,16 +82,16 @@ impl Explainer {
     }
 
     /// Whether a rule reads or sets labels or counters.
-    pub fn uses_marks(&self) -> bool {
-        self.levels().rules().any(|(_, rule)| rule.uses_marks())
+    pub fn uses_rule_state(&self) -> bool {
+        self.levels().rules().any(|(_, rule)| rule.uses_state())
     }
 
-    /// It asks no webhook, and takes no call from a rate.
+    /// Explains one call. It asks no webhook, and charges no rate limit.
     pub fn explain(&self, sample: &Sample) -> Explanation {
-        let kind = [Kind::Prompt, Kind::Resource]
+        let kind = [SubjectKind::Prompt, SubjectKind::Resource]
             .into_iter()
             .find(|it| it.name() == sample.kind)
-            .unwrap_or(Kind::Tool);
+            .unwrap_or(SubjectKind::Tool);
         let definition = sample.definition.unwrap_or(b"{}");
         let subject =
             Subject::new(kind, sample.server, sample.is_trusted, sample.name, Some(definition));
@@ -105,88 +101,98 @@ impl Explainer {
             claims: sample.claims.map(|it| it.to_vec().into()),
             stored_session: None,
         };
-        let caller_context = CallerContext {
+        let context = CallerContext {
             identity: Some(Arc::new(identity)),
             user: sample.user.map(Into::into),
             session: None,
         };
-        let mut marks = Marks::default();
+        let mut state = RuleState::default();
         let counters: Vec<_> =
             sample.counters.iter().map(|(name, count)| (name.as_str(), *count)).collect();
-        marks.change(Level::Gateway, sample.labels, &[], &counters);
-        let facts = Facts {
+        state.update(Level::Gateway, sample.labels, &[], &counters);
+        let input = RuleInput {
             arguments: Some(sample.arguments),
-            marks: Some(&marks),
-            ..Facts::new(&subject, &self.agent, &caller_context)
+            state: Some(&state),
+            ..RuleInput::new(&subject, &self.0.agent, &context)
         };
 
-        let mut candidates = self.levels().about(&subject);
-        let rewriting = candidates.rewrite(&facts);
+        let mut candidates = self.levels().candidates(&subject);
+        let rewriting = candidates.rewrite(&input);
         let rewritten = rewriting.as_ref().ok().cloned().flatten();
-        let facts = Facts { arguments: rewritten.as_deref().or(facts.arguments), ..facts };
-        let returned = sample.result.map(|result| Returned::new(result, false));
-        let after = Facts { result: returned.as_ref(), ..facts };
+        let input = RuleInput { arguments: rewritten.as_deref().or(input.arguments), ..input };
+        let result = sample.result.map(|result| CallResult::new(result, false));
+        let after = RuleInput { result: result.as_ref(), ..input };
         let mut explanation = Explanation {
             decision: "allow",
             rule: None,
             reason: None,
             phase: "call",
             approver: None,
-            listed: !self.levels().hides(&facts, false),
-            arguments: facts.arguments.and_then(|raw| serde_json::from_slice(raw).ok()),
+            listed: !self.levels().hides(&input, false),
+            arguments: input.arguments.and_then(|raw| serde_json::from_slice(raw).ok()),
             result: None,
-            rules: self.steps(&candidates, &after),
+            rules: self.explain_rules(&candidates, &after),
         };
         let is_read_only = mcpool_wire::json::is_true(definition, &["annotations", "readOnlyHint"]);
-        if kind == Kind::Tool && !sample.is_trusted && !is_read_only {
+        if kind == SubjectKind::Tool && !sample.is_trusted && !is_read_only {
             explanation.ask(
-                Ask::TRUST,
+                TRUST_CHECK,
                 Some(mcpool::internal::Proposal::UNTRUSTED),
                 Approver::Caller,
                 Phase::Call,
             );
         }
-        if let Err(denial) = rewriting.and_then(|_| explanation.weigh(&candidates, &after)) {
-            let rule = denial.by.rule;
-            let fault = denial.fault.map(|fault| format!("It could not be evaluated: {fault}."));
+        if let Err(denial) = rewriting.and_then(|_| explanation.evaluate(&candidates, &after)) {
+            let rule = denial.rule;
+            let error = denial.error.map(|error| format!("It could not be evaluated: {error}."));
             (explanation.decision, explanation.approver, explanation.result) = ("deny", None, None);
             (explanation.rule, explanation.reason) =
-                (Some(rule.name.clone()), fault.or_else(|| rule.reason.clone()));
+                (Some(rule.name.clone()), error.or_else(|| rule.reason.clone()));
             explanation.phase = rule.phase.name();
         }
         explanation
     }
 
-    fn steps(&self, candidates: &Candidates, facts: &Facts) -> Vec<Step> {
-        let about: BTreeMap<_, _> =
+    fn explain_rules(&self, candidates: &Candidates, input: &RuleInput) -> Vec<RuleExplanation> {
+        let matching: BTreeMap<_, _> =
             candidates.all().iter().map(|it| ((it.level, &it.rule.name), *it)).collect();
-        let steps = self.levels().rules().map(|(level, rule)| {
-            let (matched, detail) = match about.get(&(level, &rule.name)) {
-                None => (false, format!("is not about this {}", facts.subject.kind.name())),
-                Some(_) if rule.phase == Phase::Result && facts.result.is_none() => {
+        let explained = self.levels().rules().map(|(level, rule)| {
+            let (applies, detail) = match matching.get(&(level, &rule.name)) {
+                None => (false, format!("is not about this {}", input.subject.kind.name())),
+                Some(_) if rule.phase == Phase::Result && input.result.is_none() => {
                     (false, "judges the result; give one with --result".to_owned())
                 }
-                Some(placed) => match placed.holds(facts) {
+                Some(matched) => match matched.applies(&mut Bindings::new(input)) {
                     Ok(true) => (true, rule.summary()),
                     Ok(false) => (false, "its condition is false".to_owned()),
                     Err(denial) => {
-                        (true, format!("fails, which denies: {}", denial.fault.unwrap_or_default()))
+                        (true, format!("fails, which denies: {}", denial.error.unwrap_or_default()))
                     }
                 },
             };
-            Step { level: level.name(), name: rule.name.clone(), matched, detail }
+            RuleExplanation {
+                level: level.name(),
+                name: rule.name.clone(),
+                matched: applies,
+                detail,
+            }
         });
-        steps.collect()
+        explained.collect()
     }
 }
 
 impl Explanation {
-    fn weigh<'r>(&mut self, candidates: &Candidates<'r>, facts: &Facts) -> Result<(), Denial<'r>> {
-        for phase in [Phase::Call].into_iter().chain(facts.result.map(|_| Phase::Result)) {
-            let holding = candidates.assess(phase, facts)?;
-            for placed in &holding {
-                let rule = placed.rule;
-                placed.amounts(facts)?;
+    /// Evaluates each phase that `input` has, and notes what the rules that apply come to.
+    fn evaluate<'r>(
+        &mut self,
+        candidates: &Candidates<'r>,
+        input: &RuleInput,
+    ) -> Result<(), Denial<'r>> {
+        for phase in [Phase::Call].into_iter().chain(input.result.map(|_| Phase::Result)) {
+            let applied = candidates.evaluate(phase, input)?;
+            for matched in &applied {
+                let rule = matched.rule;
+                matched.amounts(input)?;
                 match rule.action {
                     Some(Action::Ask) => {
                         self.ask(&rule.name, rule.reason.as_deref(), rule.approver, phase)
@@ -195,9 +201,9 @@ impl Explanation {
                     _ => {}
                 }
             }
-            if let Some(result) = facts.result.filter(|_| phase == Phase::Result) {
+            if let Some(result) = input.result.filter(|_| phase == Phase::Result) {
                 let redactions: Vec<_> =
-                    holding.iter().filter_map(|it| it.rule.redaction.as_ref()).collect();
+                    applied.iter().filter_map(|it| it.rule.redaction.as_ref()).collect();
                 self.result = serde_json::from_slice(
                     redact(result.json, &redactions).as_deref().unwrap_or(result.json),
                 )
@@ -207,7 +213,8 @@ impl Explanation {
         Ok(())
     }
 
-    /// The first rule that needs an operator is shown, or else the first that needs the caller.
+    /// Notes that a rule asks for approval. The explanation shows the first rule that asks an
+    /// operator, or else the first that asks the caller.
     fn ask(&mut self, rule: &str, reason: Option<&str>, approver: Approver, phase: Phase) {
         if self
             .approver

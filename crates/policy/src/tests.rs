@@ -1,10 +1,11 @@
-use mcpool::{BoxError, FailureKind, async_trait};
+use mcpool::{AgentSpec, BoxError, Config, FailureKind, Pool, async_trait};
 use serde_json::json;
 
 use super::internal::{Explainer, Explanation, Sample};
 use super::*;
+use crate::rules::DEFAULT_AGENT;
 
-fn fault(rule: &str) -> String {
+fn compile_error(rule: &str) -> String {
     let config = Config::parse(&format!("policies:\n  - {rule}"));
     config.and_then(|config| Policy::validate(&config)).expect_err(rule).diagnostic().summary()
 }
@@ -16,8 +17,8 @@ fn explain(rules: &str, sample: Sample) -> Explanation {
     explainer.explain(&Sample { server: "s", is_trusted: true, ..sample })
 }
 
-/// `Err` if the condition could not be evaluated.
-fn holds(when: &str, arguments: &str) -> Result<bool, String> {
+/// The value of a condition on these arguments, or why it could not be evaluated.
+fn evaluate_condition(when: &str, arguments: &str) -> Result<bool, String> {
     let rules = json!([{"when": when, "action": "deny"}]).to_string();
     let explained =
         explain(&rules, Sample { name: "t", arguments: arguments.as_bytes(), ..Sample::default() });
@@ -25,7 +26,7 @@ fn holds(when: &str, arguments: &str) -> Result<bool, String> {
 }
 
 #[test]
-fn a_doubtful_rule_is_refused_with_its_line_and_a_mend() {
+fn a_doubtful_rule_is_refused_with_its_line_and_a_fix() {
     let cases = [
         ("{tool: a, action: deny}", "did you mean `tools`?"),
         ("{tools: a, action: dney}", "did you mean `deny`?"),
@@ -48,8 +49,8 @@ fn a_doubtful_rule_is_refused_with_its_line_and_a_mend() {
         ("{webhook: {url: 'http://localhost', timout: 1}}", "did you mean `timeout`?"),
     ];
     for (rule, expected) in cases {
-        let fault = fault(rule);
-        assert!(fault.starts_with("line 2") && fault.contains(expected), "{rule}: {fault}");
+        let error = compile_error(rule);
+        assert!(error.starts_with("line 2") && error.contains(expected), "{rule}: {error}");
     }
 }
 
@@ -69,10 +70,15 @@ fn an_expression_of_any_shape_is_refused_or_compiled_within_a_threads_stack() {
         nested("f(", ""),
         "1".repeat(5000),
     ] {
-        assert!(fault(&json!({"when": when, "action": "deny"}).to_string()).contains("in `when`"));
+        assert!(
+            compile_error(&json!({"when": when, "action": "deny"}).to_string())
+                .contains("in `when`")
+        );
     }
-    assert!(holds(&format!("{}1{} == 2", "(".repeat(20), ")".repeat(20)), "{}").is_ok());
-    assert_eq!(holds(&format!("0{} == 28", "+1".repeat(28)), "{}"), Ok(true));
+    assert!(
+        evaluate_condition(&format!("{}1{} == 2", "(".repeat(20), ")".repeat(20)), "{}").is_ok()
+    );
+    assert_eq!(evaluate_condition(&format!("0{} == 28", "+1".repeat(28)), "{}"), Ok(true));
 }
 
 #[test]
@@ -88,12 +94,12 @@ fn a_condition_sees_numbers_and_text_as_the_server_will() {
         ("args.exists(key, key == 'x') && size(args) == 2", r#"{"x":1,"y":2}"#),
         ("args.x == 1", r#"{"x":1,"unread":{"a":1,"A":2}}"#),
     ] {
-        assert_eq!(holds(when, arguments), Ok(true), "{when}");
+        assert_eq!(evaluate_condition(when, arguments), Ok(true), "{when}");
     }
 }
 
 #[test]
-fn what_a_condition_cannot_judge_denies() {
+fn what_a_condition_cannot_evaluate_denies() {
     let many = format!(r#"{{"x":[{}0]}}"#, "0,".repeat(50_000));
     for (when, arguments) in [
         ("args.x", r#"{"x":"sesame"}"#),
@@ -109,7 +115,10 @@ fn what_a_condition_cannot_judge_denies() {
         ("size(args.o) > 5", r#"{"o":{"a":1,"a":2}}"#),
         ("size(args.x) == 0", &many),
     ] {
-        assert!(holds(when, arguments).is_err_and(|fault| !fault.contains("sesame")), "{when}");
+        assert!(
+            evaluate_condition(when, arguments).is_err_and(|error| !error.contains("sesame")),
+            "{when}"
+        );
     }
 }
 
@@ -146,10 +155,10 @@ fn a_caller_cannot_lower_a_counter() {
     );
 }
 
-struct Picky;
+struct DenyByName;
 
 #[async_trait]
-impl Check for Picky {
+impl Check for DenyByName {
     async fn before(&self, call: &Call<'_>) -> Result<Decision, BoxError> {
         match call.name() {
             "refused" => {
@@ -162,7 +171,7 @@ impl Check for Picky {
 }
 
 #[tokio::test]
-async fn a_pool_with_rules_is_shut_until_a_policy_is_attached() {
+async fn a_pool_with_rules_denies_every_call_until_a_policy_is_attached() {
     let config = "
         mcp_servers: {s: {command: /nonexistent/server, prefix: '', forward_unlisted: true}}
         policies: [{tools: s__listed, action: deny}]";
@@ -179,7 +188,7 @@ async fn a_pool_with_rules_is_shut_until_a_policy_is_attached() {
     };
     assert!(is_denied(call("default", "other").await, "mcpool_gateway::policy::Policy"));
 
-    Policy::builder().check("picky", Picky).attach(&pool).unwrap();
+    Policy::builder().check("picky", DenyByName).attach(&pool).unwrap();
     assert_eq!(call("default", "other").await.0, FailureKind::Unavailable);
     assert!(is_denied(call("default", "listed").await, "\"#1\""));
     assert!(is_denied(call("default", "refused").await, "Not for ada."));

@@ -68,7 +68,7 @@ async fn with_proxy_agent(config: Config, work: impl AsyncFnOnce(&Agent) -> Outc
 fn uses_rule_state(context: &Context) -> Outcome<bool> {
     let (config, agent) = (context.read_config()?, context.agent_name());
     let Some(spec) = config.agent(agent) else { return Ok(false) };
-    Ok(mcpool_policy::internal::Explainer::new(&config, agent, spec)?.uses_marks())
+    Ok(mcpool_policy::internal::Explainer::new(&config, agent, spec)?.uses_rule_state())
 }
 
 async fn run_and_shut_down(

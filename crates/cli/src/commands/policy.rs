@@ -4,7 +4,7 @@ use http::Method;
 use mcpool::internal::printable;
 use mcpool::{AgentSpec, Config, Pool};
 use mcpool_policy::internal::{Explainer, Explanation, Sample};
-use mcpool_policy::{Holder, Policy};
+use mcpool_policy::{Policy, StateOwner};
 use mcpool_wire::json;
 
 use super::agent::with_agent;
@@ -221,11 +221,12 @@ async fn reset(context: &Context, principal: String, session: Option<String>) ->
             gateway.request(Method::DELETE, &path, None).await?;
         }
         None => {
-            let holder =
-                session.clone().map_or(Holder::Principal(principal.clone()), Holder::Session);
+            let holder = session
+                .clone()
+                .map_or(StateOwner::Principal(principal.clone()), StateOwner::Session);
             let policy =
                 Policy::builder().store(context.store()?).attach(&Pool::new(Config::default()))?;
-            policy.clear_marks(agent, Some(&holder)).await?;
+            policy.clear_rule_state(agent, Some(&holder)).await?;
         }
     }
     note(format_args!("The {key} {} has no labels or counters now.", printable(id)));

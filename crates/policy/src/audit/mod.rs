@@ -1,7 +1,7 @@
-//! The audit trail. Calls queue their records, and a task writes them in batches.
+//! The audit trail. Calls queue their records, and a background task writes them in batches.
 
-mod entry;
 mod query;
+mod record;
 mod settings;
 
 use std::collections::VecDeque;
@@ -14,40 +14,48 @@ use mcpool_store::internal::now_ms;
 use mcpool_store::{Store, StoreError};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio_util::task::TaskTracker;
 
-pub(super) use self::entry::Entry;
 pub use self::query::{AuditPage, AuditQuery};
-pub(super) use self::settings::{Scope, Settings};
+pub(crate) use self::record::CallRecord;
+pub(crate) use self::settings::{AuditScope, AuditSettings};
+use crate::log_target;
 
-/// How long a record waits for others, and so what `kill -9` can lose.
+/// How long a record waits for others to join its batch. `kill -9` can lose that much of the trail.
 const BATCH_WAIT: Duration = Duration::from_millis(200);
 const RETRY_WAIT: Duration = Duration::from_secs(2);
-/// A record's id is its batch's number times this, plus its place in the batch.
+/// The most records in a batch. A record's id is its batch's number times this, plus its index.
 const BATCH_RECORDS: usize = 4096;
 const BATCH_BYTES: usize = 1 << 20;
 
-/// The audit trail. Clones share one.
+/// The audit trail. Clones share one trail.
 #[derive(Clone)]
-pub struct Audit(Arc<Inner>);
+pub struct Audit(Arc<AuditWriter>);
 
-struct Inner {
+/// Queues records, and writes them to the store.
+struct AuditWriter {
     store: Store,
-    settings: Mutex<Settings>,
-    /// Bounded by `queued_bytes`.
+    settings: Mutex<AuditSettings>,
+    /// Records as lines of JSON. `queued_bytes` bounds the queue.
     queue: UnboundedSender<String>,
     queued_bytes: AtomicUsize,
-    /// The records that found no room since the last batch.
+    /// How many records have found the buffer full since the last batch.
     lost: AtomicU64,
+    /// Whether a background task is due to write.
     is_scheduled: AtomicBool,
+    /// Counts the calls whose records are yet to be queued.
+    open_records: TaskTracker,
     backlog: tokio::sync::Mutex<Backlog>,
 }
 
+/// The records that are not yet in the store.
 struct Backlog {
     queue: UnboundedReceiver<String>,
-    /// Kept until the store has taken them.
+    /// Batches are kept here until the store has taken them.
     batches: VecDeque<String>,
-    /// The id of the first, once it has been sent. The store may have it despite an error.
-    sent_as: Option<String>,
+    /// The id under which the first batch was sent, if it was. A retry reuses the id, since the
+    /// store may have taken the batch despite an error.
+    first_batch_id: Option<String>,
 }
 
 impl Audit {
@@ -55,71 +63,86 @@ impl Audit {
     #[doc(hidden)]
     pub fn new(store: Store) -> Self {
         let (queue, receiver) = unbounded_channel();
-        Self(Arc::new(Inner {
+        Self(Arc::new(AuditWriter {
             store,
             settings: Mutex::default(),
             queue,
             queued_bytes: AtomicUsize::new(0),
             lost: AtomicU64::new(0),
             is_scheduled: AtomicBool::new(false),
-            backlog: Backlog { queue: receiver, batches: VecDeque::new(), sent_as: None }.into(),
+            open_records: TaskTracker::new(),
+            backlog: Backlog { queue: receiver, batches: VecDeque::new(), first_batch_id: None }
+                .into(),
         }))
     }
 
     /// Returns once every record so far is in the store.
     pub async fn flush(&self) -> Result<(), StoreError> {
-        let inner = self.0.clone();
+        let writer = self.0.clone();
         // In a task, so that a batch is never left both written and queued.
-        tokio::spawn(async move { inner.write().await }).await.map_err(std::io::Error::other)?
+        tokio::spawn(async move { writer.write().await }).await.map_err(std::io::Error::other)?
     }
 
-    pub(super) fn configure(&self, settings: Settings) {
+    pub(crate) fn configure(&self, settings: AuditSettings) {
         *self.0.settings.lock() = settings;
     }
 
-    fn has_room(&self, settings: &Settings) -> bool {
+    /// Returns once every call has ended and queued its record.
+    pub(crate) async fn wait_for_open_records(&self) {
+        self.0.open_records.close();
+        self.0.open_records.wait().await;
+    }
+
+    fn has_room(&self, settings: &AuditSettings) -> bool {
         self.0.queued_bytes.load(Relaxed) < settings.buffer
     }
 
-    /// Takes a line, or notes that one is lost.
+    /// Queues a record, or with `None` counts one as lost.
     fn queue(&self, line: Option<String>) {
-        let inner = &self.0;
+        let writer = &self.0;
         match line {
             Some(line) => {
-                inner.queued_bytes.fetch_add(line.len(), Relaxed);
-                let _ = inner.queue.send(line);
+                writer.queued_bytes.fetch_add(line.len(), Relaxed);
+                let _ = writer.queue.send(line);
             }
-            None if inner.lost.fetch_add(1, SeqCst) == 0 => {
-                tracing::error!(target: crate::log_target::AUDIT,
-                    "audit records are being lost: the store does not keep up, and audit.buffer is full"
+            None if writer.lost.fetch_add(1, SeqCst) == 0 => {
+                tracing::error!(
+                    target: log_target::AUDIT,
+                    "audit records are being lost: the store does not keep up, and \
+                     audit.buffer is full"
                 );
             }
             None => {}
         }
-        if !inner.is_scheduled.load(SeqCst)
+        if !writer.is_scheduled.load(SeqCst)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
-            && !inner.is_scheduled.swap(true, SeqCst)
+            && !writer.is_scheduled.swap(true, SeqCst)
         {
-            runtime.spawn(inner.clone().write_soon());
+            runtime.spawn(writer.clone().write_soon());
         }
     }
 }
 
-impl Inner {
+impl AuditWriter {
+    /// The background task: waits for a batch to gather, and writes until it succeeds.
     async fn write_soon(self: Arc<Self>) {
         tokio::time::sleep(BATCH_WAIT).await;
         loop {
             self.is_scheduled.store(false, SeqCst);
             let Err(error) = self.write().await else { return };
-            // One task goes on trying.
+            // Only one task retries.
             if self.is_scheduled.swap(true, SeqCst) {
                 return;
             }
-            tracing::error!(target: crate::log_target::AUDIT, "audit records cannot be written, and are kept in memory: {error}");
+            tracing::error!(
+                target: log_target::AUDIT,
+                "audit records cannot be written, and are kept in memory: {error}"
+            );
             tokio::time::sleep(RETRY_WAIT).await;
         }
     }
 
+    /// Writes everything that is queued, and a `gap` record if any records were lost.
     async fn write(&self) -> Result<(), StoreError> {
         let backlog = &mut *self.backlog.lock().await;
         let gap = Some(self.lost.swap(0, SeqCst)).filter(|lost| *lost > 0);
@@ -138,12 +161,12 @@ impl Inner {
         backlog.batches.extend((count > 0).then_some(batch));
         while let Some(batch) = backlog.batches.front() {
             let retention = self.settings.lock().retention;
-            let id = backlog.sent_as.take().map_or_else(random_id, Ok)?;
+            let id = backlog.first_batch_id.take().map_or_else(random_id, Ok)?;
             self.store
                 .audit_batches()
-                .add(backlog.sent_as.insert(id), batch.clone(), retention)
+                .add(backlog.first_batch_id.insert(id), batch.clone(), retention)
                 .await?;
-            backlog.sent_as = None;
+            backlog.first_batch_id = None;
             self.queued_bytes.fetch_sub(batch.len(), Relaxed);
             backlog.batches.pop_front();
         }

@@ -11,12 +11,13 @@ use super::{Audit, BATCH_RECORDS};
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
-/// One page looks through at most this much, and so may be short though there is more.
-const SCANNED_BYTES: usize = 64 << 20;
+/// The most bytes that are searched for one page. So a page may be short though more records match.
+const MAX_SCANNED_BYTES: usize = 64 << 20;
 const BATCHES_PER_READ: u32 = 16;
-const STRIDE: i64 = BATCH_RECORDS as i64;
+/// The distance between the ids of two batches' first records.
+const IDS_PER_BATCH: i64 = BATCH_RECORDS as i64;
 
-/// Which records to give. Each filter is a glob on the field of its name.
+/// Which records to read. Each filter is a glob on the field of its name.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -35,13 +36,13 @@ pub struct AuditQuery {
     pub decision: Option<String>,
     /// The rule that decided.
     pub rule: Option<String>,
-    /// How it ended.
+    /// How the call ended.
     pub outcome: Option<String>,
     /// `call`, `approval` or `gap`.
     pub event: Option<String>,
     /// Only from this time on, in milliseconds since 1970.
     pub since: Option<i64>,
-    /// The oldest records after this id. Without it, the newest records are given.
+    /// The oldest records after this id. Without it, the newest records are returned.
     pub after: Option<i64>,
     /// Only records before this id.
     pub before: Option<i64>,
@@ -61,12 +62,13 @@ pub struct AuditPage {
     pub earlier: Option<i64>,
 }
 
-struct Filter<'a> {
+/// A query with its globs compiled.
+struct RecordFilter<'a> {
     query: &'a AuditQuery,
     globs: Vec<(&'static str, Globs)>,
 }
 
-impl<'a> Filter<'a> {
+impl<'a> RecordFilter<'a> {
     fn new(query: &'a AuditQuery) -> Self {
         let fields = [
             ("agent", &query.agent),
@@ -85,8 +87,9 @@ impl<'a> Filter<'a> {
         Self { query, globs: globs.collect() }
     }
 
-    /// A gap may have held what is looked for, so only `event` filters it out.
-    fn admits(&self, record: &[u8]) -> bool {
+    /// Whether a record matches. A `gap` record stands for lost records that might have matched,
+    /// so only `event` and `since` filter it out.
+    fn matches(&self, record: &[u8]) -> bool {
         let is_gap = json::get(record, "event") == Some(b"\"gap\"");
         let matches = |(field, glob): &(&str, Globs)| {
             (is_gap && *field != "event")
@@ -100,31 +103,31 @@ impl<'a> Filter<'a> {
 }
 
 impl Audit {
-    /// Reads the trail, with what this process has queued.
+    /// Reads the trail, including what this process has queued.
     pub async fn read(&self, query: &AuditQuery) -> Result<AuditPage, StoreError> {
-        // What has been written can be read while writing fails, which is logged.
+        // A failure to write is logged, and must not stop the reading of what is in the store.
         let _ = self.flush().await;
         let (filter, limit) =
-            (Filter::new(query), query.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT));
+            (RecordFilter::new(query), query.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT));
         let (after, before) = (query.after.unwrap_or(0).max(0), query.before.unwrap_or(i64::MAX));
         let is_forward = query.after.is_some();
-        let mut walk = if is_forward {
-            AuditCursor::Forward(after / STRIDE)
+        let mut cursor = if is_forward {
+            AuditCursor::Forward(after / IDS_PER_BATCH)
         } else {
-            AuditCursor::Backward(before / STRIDE)
+            AuditCursor::Backward(before / IDS_PER_BATCH)
         };
         let (mut page, mut scanned) =
             (AuditPage { records: Vec::new(), next: after, earlier: None }, 0);
         'reading: loop {
-            let batches = self.0.store.audit_batches().list(walk, BATCHES_PER_READ).await?;
+            let batches = self.0.store.audit_batches().list(cursor, BATCHES_PER_READ).await?;
             for AuditBatch { number, written_at, records } in &batches {
-                let mut lines: Vec<_> = (number * STRIDE..).zip(records.lines()).collect();
+                let mut lines: Vec<_> = (number * IDS_PER_BATCH..).zip(records.lines()).collect();
                 if !is_forward {
                     lines.reverse();
                 }
                 for (id, line) in lines.into_iter().filter(|(id, _)| after < *id && *id < before) {
                     page.next = page.next.max(id);
-                    if filter.admits(line.as_bytes()) {
+                    if filter.matches(line.as_bytes()) {
                         let record = RawValue::from_string(format!(
                             "{{\"id\":{id},{}",
                             line.get(1..).unwrap_or_default()
@@ -133,7 +136,7 @@ impl Audit {
                             .push(record.map_err(|error| StoreError::Damaged(error.to_string()))?);
                     }
                     scanned += line.len();
-                    if page.records.len() == limit || scanned >= SCANNED_BYTES {
+                    if page.records.len() == limit || scanned >= MAX_SCANNED_BYTES {
                         page.earlier = Some(id).filter(|_| !is_forward);
                         break 'reading;
                     }
@@ -141,7 +144,7 @@ impl Audit {
                 if !is_forward && query.since.is_some_and(|since| *written_at < since) {
                     break 'reading;
                 }
-                walk = if is_forward {
+                cursor = if is_forward {
                     AuditCursor::Forward(number + 1)
                 } else {
                     AuditCursor::Backward(number - 1)

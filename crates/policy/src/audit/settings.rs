@@ -1,4 +1,4 @@
-//! The `audit` section.
+//! The config's `audit` section.
 
 use std::time::Duration;
 
@@ -10,16 +10,18 @@ const KEYS: &[&str] = &["enabled", "arguments", "retention", "max_bytes", "buffe
 
 /// Which calls are recorded.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Scope {
+pub(crate) enum AuditScope {
     All,
-    /// Those of a caller with a credential, of an agent with rules, or to an untrusted server.
-    Governed,
+    /// The calls of a caller with a credential, of an agent with rules, or to an untrusted server.
+    Intercepted,
     Nothing,
 }
 
+/// The `audit` section, with its defaults.
 #[derive(Clone, Copy)]
-pub(crate) struct Settings {
-    pub scope: Scope,
+pub(crate) struct AuditSettings {
+    pub scope: AuditScope,
+    /// Whether records hold the calls' arguments.
     pub arguments: bool,
     pub retention: Retention,
     /// The most bytes of records that wait for the store.
@@ -28,10 +30,10 @@ pub(crate) struct Settings {
     pub refuses_on_overload: bool,
 }
 
-impl Default for Settings {
+impl Default for AuditSettings {
     fn default() -> Self {
         Self {
-            scope: Scope::Governed,
+            scope: AuditScope::Intercepted,
             arguments: false,
             retention: Retention { age: Duration::from_secs(30 * 86_400), bytes: 1 << 30 },
             // Some seconds of calls at full speed.
@@ -41,10 +43,10 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl AuditSettings {
     pub fn read(config: &Config) -> Result<Self, Diagnostic> {
         let (default, scope) =
-            (Self::default(), |is_on| if is_on { Scope::All } else { Scope::Nothing });
+            (Self::default(), |is_on| if is_on { AuditScope::All } else { AuditScope::Nothing });
         let Some(node) = config.section("audit") else { return Ok(default) };
         if let Some(is_on) = node.flag() {
             return Ok(Self { scope: scope(is_on), ..default });

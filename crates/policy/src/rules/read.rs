@@ -1,15 +1,16 @@
-//! From `policies` to rules. Whatever is doubtful is an error, since a typo must not open a gate.
+//! Compiles a config's `policies`. Whatever is doubtful is an error, since a typo must not let a
+//! call through.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use mcpool::internal::{ConfigNode, StrictMapReader, Webhook, printable};
 use mcpool::{AgentSpec, ConfigError, Diagnostic};
-use regex::RegexBuilder;
 
-use super::expression::Expression;
-use super::subject::Selector;
-use super::{Action, Approver, Phase, Rate, RatedBy, Redaction, Rewrite, Rule, Rules, Variable};
+use super::redaction::Redaction;
+use super::rule::{Action, Approver, Phase, Rate, RateScope, Rewrite, Rule, Rules};
+use super::selector::Selector;
+use crate::expression::{Expression, Variable, VariableSet, compile_pattern};
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
@@ -17,31 +18,25 @@ const KEYS: &[&str] = &[
     "action", "default", "approver", "approval_timeout",
     "rewrite", "redact", "replacement", "label", "unlabel", "count", "rate", "webhook",
 ];
+/// The keys by which a rule does something besides its action.
 const EFFECTS: &[&str] = &["rewrite", "redact", "label", "unlabel", "count", "rate", "webhook"];
 const ACTIONS: &[(&str, Action)] =
     &[("allow", Action::Allow), ("ask", Action::Ask), ("deny", Action::Deny)];
 const PHASES: &[(&str, Phase)] = &[("call", Phase::Call), ("result", Phase::Result)];
 const APPROVERS: &[(&str, Approver)] =
     &[("operator", Approver::Operator), ("caller", Approver::Caller)];
-const RATED_BY: &[(&str, RatedBy)] = &[
-    ("session", RatedBy::Session),
-    ("principal", RatedBy::Principal),
-    ("user", RatedBy::User),
-    ("agent", RatedBy::Agent),
-    ("all", RatedBy::All),
+const RATE_SCOPES: &[(&str, RateScope)] = &[
+    ("session", RateScope::Session),
+    ("principal", RateScope::Principal),
+    ("user", RateScope::User),
+    ("agent", RateScope::Agent),
+    ("all", RateScope::All),
 ];
 
-/// Every call is compared with every rule.
+/// The most rules of one level. Every call is compared with every rule.
 const MAX_RULES: usize = 1000;
-const MAX_NAME: usize = 128;
-/// The compiled size of one pattern.
-pub(super) const PATTERN_BYTES: usize = 1 << 20;
-const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(5);
-
-impl Rule {
-    /// As long as a server's question stays open.
-    pub const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
-}
+const MAX_NAME_BYTES: usize = 128;
+const DEFAULT_WEBHOOK_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Rules {
     /// Compiles an agent's own `policies`.
@@ -51,8 +46,8 @@ impl Rules {
             list.error("`policies` must be a list").help("start each rule with `- `")
         })?;
         if items.len() > MAX_RULES {
-            let fault = list.error(format!("there are more than {MAX_RULES} rules"));
-            return Err(fault.help("join rules that differ only in their `tools`").into());
+            let problem = list.error(format!("there are more than {MAX_RULES} rules"));
+            return Err(problem.help("join rules that differ only in their `tools`").into());
         }
         let (mut rules, mut names) = (Vec::new(), HashSet::new());
         for (at, node) in items.iter().enumerate() {
@@ -72,9 +67,9 @@ impl Rules {
 fn read_rule(node: &ConfigNode, at: usize, webhook: Option<Webhook>) -> Result<Rule, Diagnostic> {
     let fields = StrictMapReader::new(node, "a rule", KEYS)?;
     let name = fields.text("name")?.unwrap_or_else(|| format!("#{}", at + 1));
-    if name.is_empty() || name.len() > MAX_NAME || printable(&name) != name {
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || printable(&name) != name {
         return Err(node
-            .error(format!("a rule's name must be 1 to {MAX_NAME} printable bytes"))
+            .error(format!("a rule's name must be 1 to {MAX_NAME_BYTES} printable bytes"))
             .help("rename it"));
     }
     let default = fields.choice("default", ACTIONS)?;
@@ -89,11 +84,13 @@ fn read_rule(node: &ConfigNode, at: usize, webhook: Option<Webhook>) -> Result<R
             Phase::Call
         }),
         selector: Selector::read(&fields)?,
-        when: fields.get("when").map(|node| expression(node, "when")).transpose()?,
+        when: fields.get("when").map(|node| read_expression(node, "when")).transpose()?,
         action: fields.choice("action", ACTIONS)?.or(default),
         is_default: default.is_some(),
         approver: fields.choice("approver", APPROVERS)?.unwrap_or(Approver::Operator),
-        approval_timeout: fields.duration("approval_timeout")?.unwrap_or(Rule::APPROVAL_TIMEOUT),
+        approval_timeout: fields
+            .duration("approval_timeout")?
+            .unwrap_or(Rule::DEFAULT_APPROVAL_TIMEOUT),
         rewrites: fields.get("rewrite").map(read_rewrites).transpose()?.unwrap_or_default(),
         redaction,
         label: fields.texts("label")?.unwrap_or_default(),
@@ -101,29 +98,30 @@ fn read_rule(node: &ConfigNode, at: usize, webhook: Option<Webhook>) -> Result<R
         counts: read_counts(&fields)?,
         rate: fields.get("rate").map(read_rate).transpose()?,
         webhook: webhook.zip(fields.get("webhook").map(read_webhook_timeout).transpose()?),
-        reads: 0,
+        reads: VariableSet::default(),
     };
     let computed = rule.rewrites.iter().filter_map(|(_, rewrite)| match rewrite {
         Rewrite::Compute(expression) => Some(expression),
         _ => None,
     });
     let expressions = rule.when.iter().chain(computed).chain(rule.counts.iter().map(|(_, it)| it));
-    rule.reads = expressions.fold(0, |all, expression| all | expression.variables());
-    match misfit(&rule, &fields) {
-        Some((fault, mend)) => {
-            Err(node.error(format!("the rule `{}` {fault}", rule.name)).help(mend))
+    rule.reads =
+        expressions.map(Expression::variables).fold(VariableSet::default(), VariableSet::union);
+    match find_conflict(&rule, &fields) {
+        Some((problem, help)) => {
+            Err(node.error(format!("the rule `{}` {problem}", rule.name)).help(help))
         }
         None => Ok(rule),
     }
 }
 
-/// Keys that make no sense together, and the mend.
-fn misfit(rule: &Rule, fields: &StrictMapReader) -> Option<(&'static str, &'static str)> {
+/// Finds keys that make no sense together. Returns what is wrong, and how to fix it.
+fn find_conflict(rule: &Rule, fields: &StrictMapReader) -> Option<(&'static str, &'static str)> {
     let has = |key: &str| fields.get(key).is_some();
     let has_effects = EFFECTS.iter().any(|key| has(key));
     let may_ask = rule.action == Some(Action::Ask) || has("webhook");
     let is_before = rule.phase == Phase::Call;
-    let faults = [
+    let problems = [
         (
             rule.action.is_none() && !has_effects,
             "does nothing",
@@ -160,15 +158,18 @@ fn misfit(rule: &Rule, fields: &StrictMapReader) -> Option<(&'static str, &'stat
             "list the patterns under `redact`",
         ),
     ];
-    faults.into_iter().find(|(holds, ..)| *holds).map(|(_, fault, mend)| (fault, mend))
+    problems
+        .into_iter()
+        .find(|(is_present, ..)| *is_present)
+        .map(|(_, problem, help)| (problem, help))
 }
 
-fn expression(node: &ConfigNode, key: &str) -> Result<Expression, Diagnostic> {
+fn read_expression(node: &ConfigNode, key: &str) -> Result<Expression, Diagnostic> {
     let source = node.text().ok_or_else(|| {
         node.error(format!("`{key}` must be a CEL expression")).help("put it in quotes")
     })?;
     Expression::compile(source)
-        .map_err(|(fault, mend)| node.error(format!("in `{key}`: {fault}")).help(mend))
+        .map_err(|error| node.error(format!("in `{key}`: {}", error.message)).help(error.help))
 }
 
 fn entries<'a>(
@@ -195,47 +196,42 @@ fn read_rewrites(node: &ConfigNode) -> Result<Vec<(String, Rewrite)>, Diagnostic
         rewrites.push((name, Rewrite::Set(value.to_json().to_string().into_bytes())));
     }
     for (name, source) in entries(&fields, "compute")? {
-        rewrites.push((name, Rewrite::Compute(expression(source, "compute")?)));
+        rewrites.push((name, Rewrite::Compute(read_expression(source, "compute")?)));
     }
     Ok(rewrites)
 }
 
-/// Names, which each count one, or a map from names to amounts.
+/// Reads `count`: either names of counters, which each get 1, or a map from names to amounts.
 fn read_counts(fields: &StrictMapReader) -> Result<Vec<(String, Expression)>, Diagnostic> {
     let Some(node) = fields.get("count") else { return Ok(Vec::new()) };
     if node.is_map() {
         let amounts = entries(fields, "count")?.into_iter();
-        return amounts.map(|(name, amount)| Ok((name, expression(amount, "count")?))).collect();
+        return amounts
+            .map(|(name, amount)| Ok((name, read_expression(amount, "count")?)))
+            .collect();
     }
     let one = ConfigNode::from_json(&1.into())?;
     let names = fields.texts("count")?.unwrap_or_default().into_iter();
-    names.map(|name| Ok((name, expression(&one, "count")?))).collect()
+    names.map(|name| Ok((name, read_expression(&one, "count")?))).collect()
 }
 
 fn read_redaction(fields: &StrictMapReader) -> Result<Option<Redaction>, Diagnostic> {
     let (Some(node), Some(patterns)) = (fields.get("redact"), fields.texts("redact")?) else {
         return Ok(None);
     };
-    let compile =
-        |pattern: &String| match RegexBuilder::new(pattern).size_limit(PATTERN_BYTES).build() {
-            Ok(pattern) if !pattern.is_match("") => Ok(pattern),
-            Ok(_) => Err(node
-                .error("a pattern in `redact` matches the empty text")
-                .help("write `+` in place of `*`")),
-            Err(error) => Err(node
-                .error(format!("in `redact`: {}", pattern_fault(&error)))
-                .help("write a regular expression without look-around, in single quotes")),
-        };
+    let compile = |pattern: &String| match compile_pattern(pattern) {
+        Ok(pattern) if !pattern.is_match("") => Ok(pattern),
+        Ok(_) => Err(node
+            .error("a pattern in `redact` matches the empty text")
+            .help("write `+` in place of `*`")),
+        Err(error) => Err(node
+            .error(format!("in `redact`: {error}"))
+            .help("write a regular expression without look-around, in single quotes")),
+    };
     Ok(Some(Redaction {
         patterns: patterns.iter().map(compile).collect::<Result<_, _>>()?,
         replacement: fields.text("replacement")?.unwrap_or_else(|| "[REDACTED]".to_owned()),
     }))
-}
-
-/// The last line says what is wrong; those before it quote the pattern.
-pub(super) fn pattern_fault(error: &regex::Error) -> String {
-    let text = error.to_string();
-    text.lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
 }
 
 fn read_rate(node: &ConfigNode) -> Result<Rate, Diagnostic> {
@@ -246,11 +242,11 @@ fn read_rate(node: &ConfigNode) -> Result<Rate, Diagnostic> {
             .error("`rate` needs `calls` and `per`")
             .help("write `rate: {calls: 10, per: 1m}`"));
     };
-    Ok(Rate { calls, per, by: fields.choice("by", RATED_BY)?.unwrap_or(RatedBy::Principal) })
+    Ok(Rate { calls, per, by: fields.choice("by", RATE_SCOPES)?.unwrap_or(RateScope::Principal) })
 }
 
 fn read_webhook_timeout(node: &ConfigNode) -> Result<Duration, Diagnostic> {
     let fields =
         StrictMapReader::new(node, "`webhook`", &["url", "headers", "ssl_verify", "timeout"])?;
-    Ok(fields.duration("timeout")?.unwrap_or(WEBHOOK_TIMEOUT))
+    Ok(fields.duration("timeout")?.unwrap_or(DEFAULT_WEBHOOK_TIMEOUT))
 }

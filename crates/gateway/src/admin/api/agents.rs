@@ -155,6 +155,6 @@ async fn delete(State(state): State<Arc<ApiState>>, Path(id): Path<String>) -> A
         return Err(Problem::no_such("agent", &id));
     }
     state.auth.follower.catch_up().await?;
-    state.policy.clear_marks(&id, None).await?;
+    state.policy.clear_rule_state(&id, None).await?;
     Ok(StatusCode::NO_CONTENT)
 }

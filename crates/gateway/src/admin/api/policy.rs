@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::response::IntoResponse;
 use http::{Method, StatusCode, header};
-use mcpool_policy::{Approval, AuditPage, AuditQuery, Holder};
+use mcpool_policy::{Approval, AuditPage, AuditQuery, StateOwner};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -164,12 +164,12 @@ async fn clear(
     Params(whose): Params<Whose>,
 ) -> Answer<StatusCode> {
     let holder = match (whose.principal, whose.session) {
-        (Some(principal), None) => Holder::Principal(principal),
-        (None, Some(session)) => Holder::Session(session),
+        (Some(principal), None) => StateOwner::Principal(principal),
+        (None, Some(session)) => StateOwner::Session(session),
         _ => return Err(Problem::invalid("give either `principal` or `session`")),
     };
     state.pool.agent(&agent).map_err(|_| Problem::no_such("agent", &agent))?;
-    state.policy.clear_marks(&agent, Some(&holder)).await?;
+    state.policy.clear_rule_state(&agent, Some(&holder)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -6,7 +6,7 @@ use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use http::{Method, StatusCode};
 use mcpool::internal::random_id;
-use mcpool_policy::Holder;
+use mcpool_policy::StateOwner;
 use mcpool_policy::internal::SessionPolicy;
 use mcpool_store::internal::{StoredSession, now_ms};
 use serde::{Deserialize, Serialize};
@@ -138,6 +138,6 @@ async fn delete(State(state): State<Arc<ApiState>>, Path(id): Path<String>) -> A
     let agent = state.store.sessions().delete(&id).await?;
     let agent = agent.ok_or_else(|| Problem::no_such("session", &id))?;
     state.auth.follower.catch_up().await?;
-    state.policy.clear_marks(&agent, Some(&Holder::Session(id))).await?;
+    state.policy.clear_rule_state(&agent, Some(&StateOwner::Session(id))).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,0 +1,245 @@
+//! The audit record of one call, filled in as the call goes.
+
+use std::borrow::Cow;
+use std::time::{Duration, Instant};
+
+use mcpool::internal::PolicyRequest;
+use mcpool::{Failure, FailureKind};
+use mcpool_store::StoreError;
+use mcpool_store::internal::now_ms;
+use mcpool_wire::json::{self, Object};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::Audit;
+use super::settings::{AuditScope, AuditSettings};
+use crate::caller::{displayed_session_id, principal_id};
+use crate::input::{Subject, SubjectKind};
+use crate::rules::{Action, Redaction, RuleLevels, redact};
+
+/// Larger arguments are recorded by their size alone.
+const MAX_ARGUMENT_BYTES: usize = 16 * 1024;
+const MAX_NAME_BYTES: usize = 512;
+const MASK: &[u8] = b"\"[REDACTED]\"";
+/// An argument is masked if its key contains one of these words, case and punctuation aside.
+const SECRET_KEYS: &[&str] = &[
+    "password",
+    "passwd",
+    "secret",
+    "apikey",
+    "privatekey",
+    "credential",
+    "authorization",
+    "cookie",
+];
+
+/// One line of the audit trail.
+#[derive(Serialize)]
+struct RecordLine<'a> {
+    at: i64,
+    event: &'static str,
+    principal: &'a str,
+    user: Option<&'a str>,
+    agent: &'a str,
+    session: Option<&'a str>,
+    method: &'static str,
+    server: &'a str,
+    tool: &'a str,
+    decision: Action,
+    rule: Option<&'a str>,
+    approver: Option<&'a str>,
+    outcome: &'a str,
+    duration_ms: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arguments: Option<Box<RawValue>>,
+}
+
+/// The record of a call in flight. It is queued on drop, so that a cancelled call is recorded too.
+pub(crate) struct CallRecord<'a> {
+    audit: &'a Audit,
+    settings: &'a AuditSettings,
+    /// The caller's rules, whose `redact` patterns apply to the recorded arguments.
+    rules: RuleLevels<'a>,
+    agent: &'a str,
+    request: PolicyRequest<'a>,
+    subject: &'a Subject<'a>,
+    arguments: Option<Cow<'a, [u8]>>,
+    started: Instant,
+    decision: Action,
+    rule: Option<Cow<'a, str>>,
+    approver: Option<String>,
+    outcome: &'static str,
+    /// Whether the record has reserved room, and so is kept however full the buffer is by then.
+    has_reserved_room: bool,
+    _open: TaskTrackerToken,
+}
+
+impl<'a> CallRecord<'a> {
+    pub fn begin(
+        audit: &'a Audit,
+        settings: &'a AuditSettings,
+        rules: RuleLevels<'a>,
+        agent: &'a str,
+        request: PolicyRequest<'a>,
+        subject: &'a Subject<'a>,
+        arguments: Option<&'a [u8]>,
+    ) -> Self {
+        Self {
+            audit,
+            settings,
+            rules,
+            agent,
+            request,
+            subject,
+            arguments: arguments.filter(|_| settings.arguments).map(Cow::Borrowed),
+            started: Instant::now(),
+            decision: Action::Allow,
+            rule: None,
+            approver: None,
+            outcome: "cancelled",
+            has_reserved_room: false,
+            _open: audit.0.open_records.token(),
+        }
+    }
+
+    /// With `on_overload: refuse`, reserves room for the record, or fails the call if there is none.
+    pub fn reserve_room(&mut self) -> Result<(), Failure> {
+        let settings = self.settings;
+        self.has_reserved_room = settings.refuses_on_overload && self.audit.has_room(settings);
+        if self.has_reserved_room || !settings.refuses_on_overload {
+            return Ok(());
+        }
+        let message =
+            "The call did not run: it must be audited, and the audit trail is not keeping up.";
+        Err(Failure::new(FailureKind::Unavailable, message)
+            .with_retry_after(Duration::from_secs(1)))
+    }
+
+    /// Replaces the arguments after a rewrite, since the record holds what the server gets.
+    pub fn set_arguments(&mut self, arguments: &[u8]) {
+        if self.arguments.is_some() {
+            self.arguments = Some(arguments.to_vec().into());
+        }
+    }
+
+    /// Names the rule that allows the call, unless the record already names a rule.
+    pub fn allowed_by(&mut self, rule: &'a str) {
+        self.rule.get_or_insert(rule.into());
+    }
+
+    pub fn set_decision(&mut self, decision: Action, rule: &str) {
+        (self.decision, self.rule) = (decision, Some(rule.to_owned().into()));
+    }
+
+    pub fn set_outcome(&mut self, outcome: &'static str) {
+        self.outcome = outcome;
+    }
+
+    /// Writes an `approval` record, whatever the settings, and returns once it is in the store.
+    pub async fn record_approval(
+        &mut self,
+        id: Option<&str>,
+        approver: Option<&str>,
+        outcome: &str,
+    ) -> Result<(), StoreError> {
+        self.approver = approver.map(str::to_owned);
+        self.audit.queue(self.to_line("approval", outcome, id));
+        self.audit.flush().await
+    }
+
+    fn to_line(
+        &self,
+        event: &'static str,
+        outcome: &str,
+        approval: Option<&str>,
+    ) -> Option<String> {
+        let (subject, context) = (self.subject, self.request.caller_context);
+        // A URI, or a name that was never listed, is the caller's own text and may hold a secret.
+        let tool = match subject.definition.is_none() || subject.kind == SubjectKind::Resource {
+            true => {
+                let name = subject.full_name();
+                Cow::Owned(
+                    self.request.route.redact(&name[..name.floor_char_boundary(MAX_NAME_BYTES)]),
+                )
+            }
+            false => Cow::Borrowed(subject.full_name()),
+        };
+        let record = RecordLine {
+            at: now_ms(),
+            event,
+            principal: principal_id(context),
+            user: context.user.as_deref(),
+            agent: self.agent,
+            session: displayed_session_id(context),
+            method: self.request.request.method().name(),
+            server: subject.server,
+            tool: &tool,
+            decision: self.decision,
+            rule: self.rule.as_deref(),
+            approver: self.approver.as_deref(),
+            outcome,
+            duration_ms: self.started.elapsed().as_micros() as f64 / 1000.0,
+            approval,
+            arguments: self
+                .arguments
+                .as_deref()
+                .and_then(|raw| serde_json::from_slice(&self.redacted(raw)).ok()),
+        };
+        let mut line = Vec::with_capacity(384);
+        serde_json::to_writer(&mut line, &record).ok()?;
+        line.push(b'\n');
+        String::from_utf8(line).ok()
+    }
+
+    /// The arguments as they are recorded: masked, and redacted by the caller's rules.
+    fn redacted(&self, arguments: &[u8]) -> Vec<u8> {
+        if arguments.len() > MAX_ARGUMENT_BYTES {
+            return json::quote(&format!("({} bytes, too large to record)", arguments.len()));
+        }
+        let rules = self.rules.rules();
+        let redactions: Vec<&Redaction> =
+            rules.filter_map(|(_, rule)| rule.redaction.as_ref()).collect();
+        // Wrapped as `data`, so that redaction skips no key for being one of the protocol's.
+        let wrapped = Object::new().raw("data", self.masked(arguments)).finish();
+        let redacted = redact(&wrapped, &redactions).unwrap_or(wrapped);
+        json::get(&redacted, "data").unwrap_or(b"null").to_vec()
+    }
+
+    /// `raw` without the values of secret keys, and without the secrets that mcpool knows.
+    fn masked(&self, raw: &[u8]) -> Vec<u8> {
+        match raw.first() {
+            Some(b'{') => {
+                let add = |all: Object, (key, value)| match is_secret_key(
+                    &json::text(key).unwrap_or_default(),
+                ) {
+                    true => all.member(key, MASK),
+                    false => all.member(key, &self.masked(value)),
+                };
+                json::members(raw).fold(Object::new(), add).finish()
+            }
+            Some(b'[') => json::array(json::elements(raw).map(|item| self.masked(item))),
+            Some(b'"') => {
+                json::quote(&self.request.route.redact(&json::text(raw).unwrap_or_default()))
+            }
+            _ => raw.to_vec(),
+        }
+    }
+}
+
+fn is_secret_key(key: &str) -> bool {
+    let key = key.replace(['_', '-', ' '], "").to_lowercase();
+    key.ends_with("token") || SECRET_KEYS.iter().any(|word| key.contains(word))
+}
+
+impl Drop for CallRecord<'_> {
+    fn drop(&mut self) {
+        let (settings, audit) = (self.settings, self.audit);
+        if settings.scope != AuditScope::Nothing {
+            let fits = self.has_reserved_room || audit.has_room(settings);
+            audit.queue(fits.then(|| self.to_line("call", self.outcome, None)).flatten());
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! The steps of one request: rewrite its arguments, evaluate it, send it, and evaluate its result.
+
+use std::sync::Arc;
+
+use mcpool::internal::{Caller, PolicyRequest, Reply};
+use mcpool::{Failure, FailureKind};
+use mcpool_wire::{Key, Kind};
+
+use super::Evaluator;
+use super::approval::{ApprovalReason, ApprovalWait};
+use super::continuations::CallProgress;
+use super::external;
+use super::redacting_caller::{RedactingCaller, with_field};
+use super::reporter::Reporter;
+use super::request::{ParsedRequest, RequestKind};
+use crate::audit::CallRecord;
+use crate::input::{CallResult, RuleInput};
+use crate::rule_state::{RuleStateCell, StateOwner};
+use crate::rules::{Action, Candidates, MatchedRule, MatchedRules, Phase, SessionPolicy, redact};
+use crate::settings::AgentSettings;
+
+/// The evaluation of one request.
+pub(super) struct CallEvaluation<'a> {
+    evaluator: &'a Evaluator,
+    settings: &'a AgentSettings,
+    request: PolicyRequest<'a>,
+    parsed: &'a ParsedRequest<'a>,
+    reporter: Reporter<'a>,
+    progress: CallProgress,
+    /// The caller's labels and counters, if a rule or a check uses them.
+    state: Option<Arc<RuleStateCell>>,
+}
+
+/// What a call must wait for before it may go on. No wait can happen under the state's lock.
+#[derive(Default)]
+struct Pending<'r> {
+    webhooks: Vec<MatchedRule<'r>>,
+    approvals: Vec<ApprovalReason>,
+    /// Whether the rules that are written in Rust have yet to run.
+    checks: bool,
+}
+
+impl Pending<'_> {
+    fn is_empty(&self) -> bool {
+        !self.checks && self.webhooks.is_empty() && self.approvals.is_empty()
+    }
+}
+
+impl<'a> CallEvaluation<'a> {
+    pub fn new(
+        evaluator: &'a Evaluator,
+        settings: &'a AgentSettings,
+        request: PolicyRequest<'a>,
+        parsed: &'a ParsedRequest<'a>,
+    ) -> Self {
+        let record = CallRecord::begin(
+            &evaluator.audit,
+            &settings.gateway.audit,
+            settings.levels(request.caller_context),
+            &settings.agent,
+            request,
+            &parsed.subject,
+            parsed.arguments,
+        );
+        let reporter = Reporter { record, phase: Phase::Call };
+        let progress = CallProgress::default();
+        Self { evaluator, settings, request, parsed, reporter, progress, state: None }
+    }
+
+    /// Sets the outcome in the call's audit record.
+    pub fn set_outcome(&mut self, outcome: &'static str) {
+        self.reporter.record.set_outcome(outcome);
+    }
+
+    fn input(&self) -> RuleInput<'a> {
+        let context = self.request.caller_context;
+        let session = SessionPolicy::of(context.identity.as_deref());
+        RuleInput {
+            arguments: self.parsed.arguments,
+            session_labels: session.map_or(&[], |session| &session.labels),
+            ..RuleInput::new(&self.parsed.subject, &self.settings.agent, context)
+        }
+    }
+
+    fn candidates(&self) -> Candidates<'a> {
+        self.settings.levels(self.request.caller_context).candidates(&self.parsed.subject)
+    }
+
+    /// Evaluates the request, and does not send it.
+    pub async fn authorize(&mut self) -> Result<(), Failure> {
+        let (input, candidates) = (self.input(), self.candidates());
+        self.prepare(&candidates).await?;
+        self.decide(&candidates, &input).await.map(drop)
+    }
+
+    /// Evaluates the request, sends it, and evaluates its result.
+    pub async fn run(&mut self) -> Result<Reply, Failure> {
+        let (request, evaluator) = (self.request, self.evaluator);
+        let (input, mut candidates) = (self.input(), self.candidates());
+        self.prepare(&candidates).await?;
+        if let Some(cell) = self.state.as_ref().filter(|cell| cell.is_copy())
+            && candidates.all().iter().any(|it| it.rule.rewrites() && it.rule.uses_state())
+        {
+            let refreshed = Box::pin(cell.refresh(evaluator.rule_states.store(), false)).await;
+            refreshed.map_err(|error| self.reporter.store_failure(&error))?;
+        }
+        let rewriting = {
+            let state = self.state.as_ref().map(|cell| cell.lock());
+            candidates.rewrite(&RuleInput { state: state.as_deref(), ..input })
+        };
+        let rewritten = rewriting.map_err(|denial| self.reporter.denial(denial))?;
+        let input = RuleInput { arguments: rewritten.as_deref().or(input.arguments), ..input };
+        let message = match rewritten.as_ref().filter(|_| self.parsed.kind == RequestKind::Call) {
+            Some(arguments) => {
+                self.reporter.record.set_arguments(arguments);
+                Some(Box::new(with_field(request.request, Key::Arguments, arguments)?))
+            }
+            None => None,
+        };
+        let message = message.as_deref().unwrap_or(request.request);
+        if self.parsed.kind != RequestKind::Task {
+            self.progress = evaluator.continuations.take(&input, message);
+            self.decide(&candidates, &input).await?;
+        }
+
+        let evaluates_result = candidates.has_phase(Phase::Result) || evaluator.has_checks();
+        let redacting = evaluates_result.then(|| RedactingCaller::new(request.caller, &candidates));
+        let caller = redacting.as_ref().map_or(request.caller, |it| it as &dyn Caller);
+        let reply = request.forward(message, caller).await?;
+        evaluator.continuations.remember(
+            &input,
+            &reply.message,
+            std::mem::take(&mut self.progress),
+            request.route.question_life(),
+        );
+        match &redacting {
+            Some(caller) => Box::pin(self.evaluate_reply(reply, &candidates, &input, caller)).await,
+            None => Ok(reply),
+        }
+    }
+
+    /// Fails if policy cannot be applied at all, and loads the rule state if the call needs it.
+    async fn prepare(&mut self, candidates: &Candidates<'_>) -> Result<(), Failure> {
+        if self.settings.is_broken {
+            let why = "the rules are at fault, as the gateway's log says";
+            return Err(self.reporter.deny_because("policies", why));
+        }
+        self.reporter.record.reserve_room()?;
+        if self.evaluator.has_checks() || candidates.all().iter().any(|it| it.rule.uses_state()) {
+            let owner = StateOwner::of(self.request.caller_context);
+            let cell = Box::pin(self.evaluator.rule_states.get(&self.settings.agent, owner)).await;
+            self.state = Some(cell.map_err(|error| self.reporter.store_failure(&error))?);
+        }
+        Ok(())
+    }
+
+    /// Evaluates the rules on the result, and redacts the reply.
+    async fn evaluate_reply(
+        &mut self,
+        mut reply: Reply,
+        candidates: &Candidates<'a>,
+        input: &RuleInput<'_>,
+        caller: &RedactingCaller<'_>,
+    ) -> Result<Reply, Failure> {
+        self.reporter.phase = Phase::Result;
+        let method = self.request.request.method();
+        let redactions: Vec<_> = match CallResult::in_reply(method, &reply.message) {
+            Some(result) => {
+                let input = RuleInput { result: Some(&result), ..*input };
+                let applied = self.decide(candidates, &input).await?;
+                applied.iter().filter_map(|it| it.rule.redaction.as_ref()).collect()
+            }
+            None => caller.redactions().to_vec(),
+        };
+        let key = if reply.message.kind() == Kind::Error { Key::Error } else { Key::Result };
+        let body = reply.message.get(key).filter(|_| !redactions.is_empty());
+        if let Some(redacted) = body.and_then(|body| redact(body, &redactions)) {
+            reply.message = with_field(&reply.message, key, &redacted)?;
+        }
+        Ok(reply)
+    }
+
+    /// Reaches the decision of the current phase, and returns the rules that apply.
+    ///
+    /// Labels and counters may change while a webhook or a person is asked, so the rules are
+    /// evaluated again after each wait.
+    async fn decide(
+        &mut self,
+        candidates: &Candidates<'a>,
+        input: &RuleInput<'_>,
+    ) -> Result<MatchedRules<'a>, Failure> {
+        let mut checks_pending = self.evaluator.has_checks();
+        loop {
+            let (applied, pending) = match self.state.as_ref().filter(|cell| cell.is_copy()) {
+                Some(cell) => {
+                    let cell = cell.clone();
+                    Box::pin(self.evaluate_in_store(cell, candidates, input, checks_pending))
+                        .await?
+                }
+                None => self.evaluate(candidates, input, checks_pending)?,
+            };
+            if pending.is_empty() {
+                if let Some(cell) = &self.state
+                    && applied.iter().any(|it| it.rule.writes_state())
+                {
+                    let saved = Box::pin(cell.save(self.evaluator.rule_states.store())).await;
+                    saved.map_err(|error| self.reporter.store_failure(&error))?;
+                }
+                return Ok(applied);
+            }
+            Box::pin(self.wait_for(pending, input)).await?;
+            checks_pending = false;
+        }
+    }
+
+    /// Asks the pending webhooks and checks, and then waits for the approvals that are needed.
+    async fn wait_for(
+        &mut self,
+        pending: Pending<'_>,
+        input: &RuleInput<'_>,
+    ) -> Result<(), Failure> {
+        let state = self.state.as_ref().map(|cell| cell.lock().clone());
+        let input = RuleInput { state: state.as_ref(), ..*input };
+        let checks = if pending.checks { &self.evaluator.checks[..] } else { &[] };
+        let more = external::consult(&pending.webhooks, checks, &input, &mut self.reporter).await?;
+        self.progress.consulted.extend(pending.webhooks.iter().map(|it| it.id()));
+
+        let mut reasons = pending.approvals;
+        reasons.extend(more.into_iter().filter(|it| !self.progress.approved.contains(&it.rule)));
+        let Some(first) = reasons.first() else { return Ok(()) };
+        if self.parsed.kind == RequestKind::Auxiliary {
+            let why = "it needs an approval, which only a call can ask for";
+            return Err(self.reporter.deny_because(&first.rule.name, why));
+        }
+        let wait = ApprovalWait {
+            approvals: &self.evaluator.approvals,
+            max_pending: self.settings.gateway.max_pending_approvals,
+            request: self.request,
+            input: &input,
+            reporter: &mut self.reporter,
+        };
+        wait.run(&reasons).await?;
+        self.progress.approved.extend(reasons.into_iter().map(|reason| reason.rule));
+        Ok(())
+    }
+
+    /// [`evaluate`](Self::evaluate), with the state as a shared store has it now. If a rule may
+    /// change the state, the store's lock keeps other nodes out meanwhile.
+    async fn evaluate_in_store(
+        &mut self,
+        cell: Arc<RuleStateCell>,
+        candidates: &Candidates<'a>,
+        input: &RuleInput<'_>,
+        checks_pending: bool,
+    ) -> Result<(MatchedRules<'a>, Pending<'a>), Failure> {
+        let (evaluator, phase) = (self.evaluator, self.reporter.phase);
+        let rules = || candidates.all().iter().map(|it| it.rule).filter(|it| it.phase == phase);
+        if !evaluator.has_checks() && !rules().any(|rule| rule.uses_state()) {
+            return self.evaluate(candidates, input, checks_pending);
+        }
+        let for_update =
+            self.parsed.kind != RequestKind::Auxiliary && rules().any(|rule| rule.writes_state());
+        let store_lock = cell.refresh(evaluator.rule_states.store(), for_update).await;
+        let store_lock = store_lock.map_err(|error| self.reporter.store_failure(&error))?;
+        let evaluated = self.evaluate(candidates, input, checks_pending);
+        if let Some(store_lock) = store_lock {
+            let written = cell.write_back(store_lock).await;
+            written.map_err(|error| self.reporter.store_failure(&error))?;
+        }
+        evaluated
+    }
+
+    /// Evaluates the rules once and, if nothing is pending, applies their labels and counters, all
+    /// under the state's lock. Returns the rules that apply, and what the call must wait for.
+    fn evaluate(
+        &mut self,
+        candidates: &Candidates<'a>,
+        input: &RuleInput<'_>,
+        checks_pending: bool,
+    ) -> Result<(MatchedRules<'a>, Pending<'a>), Failure> {
+        let Self { reporter, progress, request, .. } = self;
+        let (kind, phase) = (self.parsed.kind, reporter.phase);
+        let mut state = self.state.as_ref().map(|cell| cell.lock());
+        let state_before = progress.state_before.as_deref();
+        let input = RuleInput { state: state_before.or(state.as_deref()), ..*input };
+        let applied = candidates.evaluate(phase, &input).map_err(|it| reporter.denial(it))?;
+
+        let may_update = kind != RequestKind::Auxiliary && state_before.is_none();
+        let writers = applied.iter().filter(|it| may_update && it.rule.writes_state());
+        let updates: Result<Vec<_>, _> = writers.map(|it| Ok((*it, it.amounts(&input)?))).collect();
+        let updates = updates.map_err(|denial| reporter.denial(denial))?;
+        if kind == RequestKind::Call {
+            let charged =
+                self.evaluator.rate_limiter.charge(&applied, &input, &mut progress.charged);
+            if let Err(exceeded) = charged {
+                reporter.record.set_decision(Action::Deny, &exceeded.rule.name);
+                let failure = Failure::new(FailureKind::RateLimited, exceeded.message);
+                return Err(failure.with_retry_after(exceeded.retry_after));
+            }
+        }
+
+        let mut pending = Pending { checks: checks_pending, ..Pending::default() };
+        for &matched in &applied {
+            if matched.rule.webhook.is_some() && !progress.consulted.contains(&matched.id()) {
+                pending.webhooks.push(matched);
+            }
+            match matched.rule.action {
+                Some(Action::Ask) => pending.approvals.push(ApprovalReason::of_rule(matched, None)),
+                Some(Action::Allow) => reporter.record.allowed_by(&matched.rule.name),
+                _ => {}
+            }
+        }
+        if phase == Phase::Call && request.route.needs_consent(request.request.method()) {
+            pending.approvals.push(ApprovalReason::of_trust_check());
+        }
+        pending.approvals.retain(|reason| !progress.approved.contains(&reason.rule));
+        if let Some(state) = state.as_deref_mut().filter(|_| pending.is_empty()) {
+            if !updates.is_empty() {
+                progress.state_before = Some(Box::new(state.clone()));
+            }
+            updates.iter().for_each(|(matched, amounts)| matched.update_state(state, amounts));
+        }
+        Ok((applied, pending))
+    }
+}

@@ -1,0 +1,91 @@
+//! Calls that span several requests.
+//!
+//! A modern server asks a question by replying `input_required`, and the client continues the call
+//! with a new request. The later requests are evaluated again, but are not approved, counted or
+//! charged to a rate limit again.
+
+use std::time::Duration;
+
+use dashmap::DashMap;
+use mcpool_wire::{Key, Message, json};
+use tokio::time::Instant;
+
+use crate::caller::principal_id;
+use crate::digest::CallDigest;
+use crate::input::RuleInput;
+use crate::rule_state::RuleState;
+use crate::rules::RuleId;
+
+/// The most calls that are remembered. A call beyond that is only approved and counted again.
+const MAX_REMEMBERED: usize = 16_384;
+
+/// The steps of policy that a call has already been through.
+#[derive(Default)]
+pub(super) struct CallProgress {
+    /// The rules whose webhooks have answered.
+    pub consulted: Vec<RuleId>,
+    /// The rules whose approvals have been given.
+    pub approved: Vec<RuleId>,
+    /// The rules whose rate limits have counted the call.
+    pub charged: Vec<RuleId>,
+    /// The rule state as it was before the call changed it, if the call did. Later evaluations of
+    /// the call use this state, so that the call does not count against itself.
+    pub state_before: Option<Box<RuleState>>,
+}
+
+/// The progress of the calls that a client is expected to continue, each with its expiry.
+#[derive(Default)]
+pub(super) struct Continuations(DashMap<[u8; 32], (Instant, CallProgress)>);
+
+impl Continuations {
+    /// Remembers a call's progress for `lifetime`, if `reply` asks the client to continue the call.
+    pub fn remember(
+        &self,
+        input: &RuleInput,
+        reply: &Message,
+        mut progress: CallProgress,
+        lifetime: Duration,
+    ) {
+        let is_blank = progress.approved.is_empty()
+            && progress.charged.is_empty()
+            && progress.state_before.is_none();
+        if is_blank || !reply.has_result_type("input_required") {
+            return;
+        }
+        let now = Instant::now();
+        if self.0.len() >= MAX_REMEMBERED {
+            self.0.retain(|_, (expiry, _)| now < *expiry);
+        }
+        progress.consulted.clear();
+        if self.0.len() < MAX_REMEMBERED {
+            self.0.insert(call_key(input, reply), (now + lifetime, progress));
+        }
+    }
+
+    /// Removes and returns the progress of the call that `request` continues. A new call has none.
+    pub fn take(&self, input: &RuleInput, request: &Message) -> CallProgress {
+        let continues = request.get(Key::RequestState).or(request.get(Key::InputResponses));
+        let known = continues.and_then(|_| self.0.remove(&call_key(input, request)));
+        known
+            .filter(|(_, (expiry, _))| Instant::now() < *expiry)
+            .map(|(_, (_, progress))| progress)
+            .unwrap_or_default()
+    }
+}
+
+/// A digest of the caller, the subject, the arguments and the `requestState` in `message`.
+fn call_key(input: &RuleInput, message: &Message) -> [u8; 32] {
+    let (context, subject) = (input.context, input.subject);
+    let request_state = message.get(Key::RequestState).and_then(json::text).unwrap_or_default();
+    let names = [
+        principal_id(context),
+        context.user.as_deref().unwrap_or_default(),
+        input.agent,
+        context.session.as_deref().unwrap_or_default(),
+        subject.kind.name(),
+        subject.server,
+        subject.name,
+        &request_state,
+    ];
+    CallDigest::new(&names, input.arguments.unwrap_or_default()).digest()
+}

@@ -1,0 +1,105 @@
+//! Takes one request through policy: rules, rate limits, webhooks, approvals and the audit record.
+//!
+//! [`Evaluator`] is the way in, and [`call`] has the order of the steps.
+
+mod approval;
+mod call;
+mod continuations;
+mod external;
+mod rates;
+mod redacting_caller;
+mod reporter;
+mod request;
+
+use mcpool::Failure;
+use mcpool::internal::{PolicyRequest, Reply};
+use mcpool_store::Store;
+use mcpool_wire::{Key, Kind};
+
+pub(crate) use self::approval::TRUST_CHECK;
+use self::call::CallEvaluation;
+use self::continuations::Continuations;
+use self::rates::RateLimiter;
+use self::request::ParsedRequest;
+use crate::approvals::Approvals;
+use crate::audit::Audit;
+use crate::checks::NamedCheck;
+use crate::rule_state::RuleStateCache;
+use crate::settings::AgentSettings;
+
+/// Evaluates the requests of all of a pool's agents. It holds the state that outlives a reload.
+pub(crate) struct Evaluator {
+    checks: Vec<NamedCheck>,
+    rule_states: RuleStateCache,
+    rate_limiter: RateLimiter,
+    continuations: Continuations,
+    approvals: Approvals,
+    audit: Audit,
+}
+
+impl Evaluator {
+    pub fn new(store: Store, checks: Vec<NamedCheck>) -> Self {
+        Self {
+            checks,
+            rate_limiter: RateLimiter::new(store.is_shared()),
+            continuations: Continuations::default(),
+            approvals: Approvals::new(store.clone()),
+            audit: Audit::new(store.clone()),
+            rule_states: RuleStateCache::new(store),
+        }
+    }
+
+    pub fn approvals(&self) -> &Approvals {
+        &self.approvals
+    }
+
+    pub fn audit(&self) -> &Audit {
+        &self.audit
+    }
+
+    pub fn rule_states(&self) -> &RuleStateCache {
+        &self.rule_states
+    }
+
+    /// Whether any rule is written in Rust.
+    pub fn has_checks(&self) -> bool {
+        !self.checks.is_empty()
+    }
+
+    /// Evaluates a request, sends it if it is allowed, and evaluates its result.
+    pub async fn intercept(
+        &self,
+        settings: &AgentSettings,
+        request: PolicyRequest<'_>,
+    ) -> Result<Reply, Failure> {
+        let parsed = ParsedRequest::new(&request)?;
+        let mut evaluation = CallEvaluation::new(self, settings, request, &parsed);
+        let outcome = evaluation.run().await;
+        evaluation.set_outcome(match &outcome {
+            Ok(Reply { message, .. })
+                if message.kind() == Kind::Error || message.get(Key::IsError) == Some(b"true") =>
+            {
+                "error"
+            }
+            Ok(Reply { message, .. }) if message.has_result_type("input_required") => {
+                "input_required"
+            }
+            Ok(_) => "ok",
+            Err(failure) => failure.kind().as_str(),
+        });
+        outcome
+    }
+
+    /// Evaluates a request without sending it. It is for a subscription, which the pool then makes.
+    pub async fn authorize(
+        &self,
+        settings: &AgentSettings,
+        request: PolicyRequest<'_>,
+    ) -> Result<(), Failure> {
+        let parsed = ParsedRequest::new(&request)?;
+        let mut evaluation = CallEvaluation::new(self, settings, request, &parsed);
+        let outcome = evaluation.authorize().await;
+        evaluation.set_outcome(outcome.as_ref().map_or_else(|it| it.kind().as_str(), |()| "ok"));
+        outcome
+    }
+}

@@ -1,0 +1,159 @@
+//! Connects policy to a pool, which asks for one interceptor for each agent.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_util::future::BoxFuture;
+use mcpool::internal::{
+    CallerContext, Catalog, Entry, Globs, Identity, Interceptor, InterceptorFactory, ListKind,
+    PolicyRequest, Reply, printable,
+};
+use mcpool::{AgentSpec, Config, ConfigError, Failure};
+use parking_lot::Mutex;
+
+use crate::audit::AuditScope;
+use crate::evaluation::Evaluator;
+use crate::expression::Variable;
+use crate::input::{RuleInput, Subject, SubjectKind};
+use crate::level::Level;
+use crate::log_target;
+use crate::rules::{DEFAULT_AGENT, RuleLevels, SessionPolicy};
+use crate::settings::{AgentSettings, GatewaySettings};
+
+type CompiledSettings = Result<Arc<GatewaySettings>, ConfigError>;
+
+/// Makes the interceptors of one pool's agents.
+pub(crate) struct AgentInterceptorFactory {
+    evaluator: Arc<Evaluator>,
+    /// The config that was last seen, with its top level compiled once for all agents.
+    compiled: Mutex<Option<(Arc<Config>, CompiledSettings)>>,
+}
+
+impl AgentInterceptorFactory {
+    pub fn new(evaluator: Arc<Evaluator>) -> Self {
+        Self { evaluator, compiled: Mutex::default() }
+    }
+
+    pub fn evaluator(&self) -> &Arc<Evaluator> {
+        &self.evaluator
+    }
+
+    fn gateway_settings(&self, config: &Arc<Config>) -> CompiledSettings {
+        let mut compiled = self.compiled.lock();
+        compiled.take_if(|(known, _)| !Arc::ptr_eq(known, config));
+        let compile = || {
+            let settings = GatewaySettings::read(config)
+                .inspect(|settings| self.evaluator.audit().configure(settings.audit));
+            (config.clone(), settings.map(Arc::new))
+        };
+        compiled.get_or_insert_with(compile).1.clone()
+    }
+}
+
+impl InterceptorFactory for AgentInterceptorFactory {
+    fn interceptor(
+        self: Arc<Self>,
+        config: &Arc<Config>,
+        agent: &str,
+        spec: &AgentSpec,
+    ) -> Arc<dyn Interceptor> {
+        Arc::new(AgentInterceptor {
+            evaluator: self.evaluator.clone(),
+            settings: AgentSettings::read_or_deny_all(self.gateway_settings(config), agent, spec),
+            has_checked_patterns: AtomicBool::new(false),
+        })
+    }
+}
+
+/// Applies policy to one agent's requests and lists.
+struct AgentInterceptor {
+    evaluator: Arc<Evaluator>,
+    settings: AgentSettings,
+    has_checked_patterns: AtomicBool,
+}
+
+impl AgentInterceptor {
+    /// Warns of each rule whose `tools` match nothing. It runs once, when all servers have listed.
+    fn warn_of_unmatched_rules(&self, catalog: &Catalog, levels: RuleLevels) {
+        if !catalog.is_complete() || self.has_checked_patterns.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let tools = catalog.entries(ListKind::Tools).iter();
+        let names: Vec<_> =
+            tools.map(|it| [catalog.server_of(it), "__", it.item().key()].concat()).collect();
+        let agent = &*self.settings.agent;
+        let own_level = if agent == DEFAULT_AGENT { Level::Gateway } else { Level::Agent };
+        for (_, rule) in levels
+            .rules()
+            .filter(|(level, rule)| *level == own_level && !rule.tool_patterns().is_empty())
+        {
+            let globs = Globs::new(rule.tool_patterns().to_vec());
+            if !names.iter().any(|name| globs.matches(name)) {
+                tracing::warn!(
+                    target: log_target::RULE_FAULTS,
+                    "the rule `{}` matches no tool of the agent {}; \
+                     rules name a tool as <server>__<its own name>",
+                    rule.name,
+                    printable(agent)
+                );
+            }
+        }
+    }
+}
+
+impl Interceptor for AgentInterceptor {
+    fn applies_to(&self, identity: Option<&Identity>) -> bool {
+        let is_audited = match self.settings.gateway.audit.scope {
+            AuditScope::All => true,
+            AuditScope::Intercepted => identity.is_some(),
+            AuditScope::Nothing => false,
+        };
+        is_audited
+            || self.settings.is_broken
+            || self.settings.has_rules()
+            || self.evaluator.has_checks()
+            || SessionPolicy::of(identity).is_some_and(|session| !session.rules.is_empty())
+    }
+
+    fn visible_catalog(&self, catalog: Arc<Catalog>, context: &CallerContext) -> Arc<Catalog> {
+        let levels = self.settings.levels(context);
+        let filter = |catalog: Arc<Catalog>| {
+            self.warn_of_unmatched_rules(&catalog, levels);
+            let is_visible = |list: ListKind, entry: &Entry| {
+                let kind = match list {
+                    ListKind::Tools => SubjectKind::Tool,
+                    ListKind::Prompts => SubjectKind::Prompt,
+                    ListKind::Resources | ListKind::Templates => SubjectKind::Resource,
+                };
+                let (server, item) = (catalog.server_of(entry), entry.item());
+                let subject =
+                    Subject::new(kind, server, catalog.trusts(entry), item.key(), Some(item.raw()));
+                let input = RuleInput::new(&subject, &self.settings.agent, context);
+                !levels.hides(&input, list == ListKind::Templates)
+            };
+            catalog.clone().only(is_visible)
+        };
+        let depends_on_caller = levels
+            .rules()
+            .any(|(level, rule)| level == Level::Session || rule.reads(Variable::Principal));
+        if depends_on_caller { filter(catalog) } else { catalog.for_everyone(filter) }
+    }
+
+    fn intercept<'a>(
+        &'a self,
+        request: PolicyRequest<'a>,
+    ) -> BoxFuture<'a, Result<Reply, Failure>> {
+        Box::pin(self.evaluator.intercept(&self.settings, request))
+    }
+
+    fn intercept_subscription<'a>(
+        &'a self,
+        request: PolicyRequest<'a>,
+    ) -> BoxFuture<'a, Result<(), Failure>> {
+        Box::pin(self.evaluator.authorize(&self.settings, request))
+    }
+
+    fn end_session(&self, session: &str) {
+        self.evaluator.rule_states().end_connection(&self.settings.agent, session);
+    }
+}
