@@ -1,4 +1,4 @@
-//! The life of one child, from its start until nothing of it is left.
+//! One child process, from its start until it and its descendants are gone.
 
 use std::fmt;
 use std::process::ExitStatus;
@@ -10,22 +10,23 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use super::output::Output;
-use super::platform::{self, Tree};
-use super::sandbox::Scratch;
+use super::platform::{self, ProcessTree};
+use super::sandbox::ScratchDir;
+use super::stderr::StderrCapture;
 
-/// Servers on the official SDKs leave well within this time of their stdin closing.
+/// How long a child may take to exit after its stdin closes. The official SDKs need far less.
 const EOF_GRACE: Duration = Duration::from_millis(500);
-/// Time to clean up between TERM and KILL.
+/// How long a child may clean up between TERM and KILL.
 const TERM_GRACE: Duration = Duration::from_secs(2);
-/// KILL takes effect at once, except on a process that is stuck in the kernel.
+/// How long to wait after KILL, which is immediate unless a process is stuck in the kernel.
 const KILL_WAIT: Duration = Duration::from_secs(1);
-/// Nothing announces that a process group has emptied.
-const POLL: Duration = Duration::from_millis(10);
-/// What a dead child wrote is already in the pipe, but a grandchild may keep it from ending.
+/// How often to check whether a process group is empty, since no event says so.
+const GROUP_POLL: Duration = Duration::from_millis(10);
+/// How long to wait for the end of a dead child's stderr. What the child wrote is already in the
+/// pipe, but a grandchild may keep the pipe open.
 const STDERR_WAIT: Duration = Duration::from_millis(100);
 
-/// How a child ended. `None`: something else in this process reaped it.
+/// How a child ended. `None` if something else in this process reaped the child.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Exit(Option<ExitStatus>);
 
@@ -49,32 +50,34 @@ impl fmt::Display for Exit {
 /// A running server. Dropping it stops the server in the background.
 pub(crate) struct Child {
     pid: u32,
-    /// Closed once the whole tree is gone.
+    /// The child's exit. The channel closes once the whole process tree is gone.
     exit: watch::Receiver<Option<Exit>>,
-    output: Arc<Output>,
+    capture: Arc<StderrCapture>,
+    /// Never sent on: dropping it stops the child.
     keep_running: oneshot::Sender<()>,
 }
 
 impl Child {
-    pub(super) fn watch(
+    /// Starts the background task that reads the child's stderr, reaps it and cleans up after it.
+    pub(super) fn supervise(
         tasks: &TaskTracker,
         pid: u32,
         process: Process,
-        tree: Tree,
+        tree: ProcessTree,
         stderr: ChildStderr,
-        output: Output,
-        scratch: Option<Scratch>,
+        capture: StderrCapture,
+        scratch: Option<ScratchDir>,
     ) -> Self {
-        let output = Arc::new(output);
+        let capture = Arc::new(capture);
         let (keep_running, stop) = oneshot::channel();
-        let (announce, exit) = watch::channel(None);
-        let reader = tasks.spawn(output.clone().drain(stderr));
-        let child = Self { pid, exit, output: output.clone(), keep_running };
+        let (exit_sender, exit) = watch::channel(None);
+        let reader = tasks.spawn(capture.clone().drain(stderr));
+        let child = Self { pid, exit, capture: capture.clone(), keep_running };
         tasks.spawn(async move {
-            let exit = see_out(process, tree, stop, &announce).await;
-            output.wait_for_end(STDERR_WAIT).await;
+            let exit = wait_and_kill(process, tree, stop, &exit_sender).await;
+            capture.wait_for_end(STDERR_WAIT).await;
             reader.abort();
-            output.note(&format!("--- process {pid} {exit}"));
+            capture.log_line(&format!("--- process {pid} {exit}"));
             if let Some(scratch) = scratch {
                 let _ = tokio::task::spawn_blocking(|| drop(scratch)).await;
             }
@@ -93,19 +96,19 @@ impl Child {
     }
 
     /// The last lines of stderr, redacted and printable, joined by ` | `.
-    pub(crate) async fn last_words(&self) -> String {
+    pub(crate) async fn stderr_tail(&self) -> String {
         if self.exit.borrow().is_some() {
-            self.output.wait_for_end(STDERR_WAIT).await;
+            self.capture.wait_for_end(STDERR_WAIT).await;
         }
-        self.output.last_lines()
+        self.capture.last_lines()
     }
 
     /// Appends a line to this server's log.
-    pub(crate) fn note(&self, line: &str) {
-        self.output.note(line);
+    pub(crate) fn log_line(&self, line: &str) {
+        self.capture.log_line(line);
     }
 
-    /// Ends the process and all that it started. Close its stdin first.
+    /// Stops the process and all that it started. Close its stdin first.
     pub(crate) async fn stop(self) {
         let Self { mut exit, keep_running, .. } = self;
         drop(keep_running);
@@ -113,44 +116,46 @@ impl Child {
     }
 }
 
-/// Waits for the process to end or to be given up, then clears its tree away.
-async fn see_out(
+/// Waits until the process exits or is told to stop, and then ends its whole tree: with TERM first,
+/// and KILL if that is not enough.
+async fn wait_and_kill(
     mut process: Process,
-    mut tree: Tree,
+    mut tree: ProcessTree,
     stop: oneshot::Receiver<()>,
-    announce: &watch::Sender<Option<Exit>>,
+    exit_sender: &watch::Sender<Option<Exit>>,
 ) -> Exit {
     let mut reap = async || {
         let exit = Exit(process.wait().await.ok());
-        announce.send_replace(Some(exit));
+        exit_sender.send_replace(Some(exit));
         exit
     };
-    let left_by_itself = tokio::select! {
+    let has_exited = tokio::select! {
         _ = reap() => true,
         _ = stop => false,
     };
-    if !left_by_itself {
-        tree.find_strays();
+    if !has_exited {
+        tree.track_detached_groups();
         let _ = timeout(EOF_GRACE, reap()).await;
     }
-    for (signal, patience) in
-        [(Tree::terminate as fn(&Tree), TERM_GRACE), (Tree::kill as fn(&Tree), KILL_WAIT)]
-    {
+    for (signal, limit) in [
+        (ProcessTree::terminate as fn(&ProcessTree), TERM_GRACE),
+        (ProcessTree::kill as fn(&ProcessTree), KILL_WAIT),
+    ] {
         signal(&tree);
         let emptied = async {
             let exit = reap().await;
             while !tree.is_empty() {
-                sleep(POLL).await;
+                sleep(GROUP_POLL).await;
             }
             exit
         };
-        if let Ok(exit) = timeout(patience, emptied).await {
+        if let Ok(exit) = timeout(limit, emptied).await {
             return exit;
         }
     }
-    // Still here: the process has left its own group, or only zombies remain.
+    // The process has left its own group, or only zombies remain.
     let _ = process.start_kill();
     let exit = Exit(timeout(KILL_WAIT, process.wait()).await.ok().and_then(Result::ok));
-    announce.send_replace(Some(exit));
+    exit_sender.send_replace(Some(exit));
     exit
 }

@@ -9,24 +9,25 @@ use std::process::Command;
 use super::{SpawnError, platform};
 use crate::config::CommandSpec;
 
-/// What a child inherits, besides `XDG_*`. Anything else may be another server's secret.
+/// The variables that a child inherits, besides `XDG_*`. Any other may be another server's secret.
 const INHERITED: &[&str] = &["PATH", "HOME", "USER", "LANG", "LC_ALL", "TERM", "SHELL", "TMPDIR"];
 
-/// What Windows programs need, in any letter case.
+/// The variables that Windows programs need, which a child inherits in any letter case.
 const INHERITED_IN_ANY_CASE: &str = "ALLUSERSPROFILE APPDATA COMMONPROGRAMFILES \
     COMMONPROGRAMFILES(X86) COMMONPROGRAMW6432 COMPUTERNAME COMSPEC HOMEDRIVE HOMEPATH \
     LOCALAPPDATA NUMBER_OF_PROCESSORS OS PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES \
     PROGRAMFILES(X86) PROGRAMW6432 PUBLIC SYSTEMDRIVE SYSTEMROOT TEMP TMP USERDOMAIN USERNAME \
     USERPROFILE WINDIR";
 
-/// An editor started from a desktop has a bare `PATH`, so these are also sought where their
-/// installers put them.
+/// The programs that are also sought in `LAUNCHER_FOLDERS`, where their installers put them, since
+/// an editor that is started from a desktop has a bare `PATH`.
 const LAUNCHERS: &[&str] = &["npx", "npm", "node", "uvx", "uv"];
 const LAUNCHER_FOLDERS: &[&str] = &["~/.local/bin", "/usr/local/bin", "/opt/homebrew/bin"];
 
 type Environment = BTreeMap<OsString, OsString>;
 
-/// The command for `launch`, in a process whose own variables are `parent`.
+/// Builds the command for `launch`. `parent` is this process's environment, which the child
+/// inherits from unless `launch` carries a client's environment.
 pub(super) fn prepare(
     launch: &CommandSpec,
     parent: impl Iterator<Item = (OsString, OsString)>,
@@ -51,7 +52,7 @@ pub(super) fn prepare(
     let search = variables.get(OsStr::new("PATH")).cloned();
     let search = search.unwrap_or_else(|| platform::DEFAULT_PATH.into());
     let mut folders: Vec<PathBuf> = env::split_paths(&search).collect();
-    let program = find(launch.command.trim(), &folders, cwd.as_deref(), &parent)?;
+    let program = find_program(launch.command.trim(), &folders, cwd.as_deref(), &parent)?;
 
     // `npx` runs whichever `node` is on the path, and should get the one beside it.
     if let Some(folder) = program.parent().filter(|own| !folders.iter().any(|f| f == own)) {
@@ -67,8 +68,8 @@ pub(super) fn prepare(
     Ok(command)
 }
 
-/// The file that `launch` would run. Links in its folder are followed, so that two search paths
-/// which lead to one program give one answer.
+/// The file that `launch` would run. Symlinks in the path of its folder are resolved, so that two
+/// search paths which lead to one program give one answer.
 pub(crate) fn program_of(launch: &CommandSpec) -> Option<String> {
     let program = PathBuf::from(prepare(launch, env::vars_os()).ok()?.get_program());
     let program = program.parent()?.canonicalize().ok()?.join(program.file_name()?);
@@ -89,31 +90,32 @@ fn expand_home(path: &Path, parent: &Environment) -> PathBuf {
     }
 }
 
-/// The program's absolute path. Links stay unresolved: a virtual environment's `python` is one.
-fn find(
+/// Finds the program's absolute path. Symlinks stay unresolved, since a virtual environment's
+/// `python` is a symlink.
+fn find_program(
     command: &str,
     folders: &[PathBuf],
     cwd: Option<&Path>,
     parent: &Environment,
 ) -> Result<PathBuf, SpawnError> {
-    let mut places = Vec::new();
+    let mut candidates = Vec::new();
     if command.contains(path::is_separator) {
-        places.push(expand_home(Path::new(command), parent));
+        candidates.push(expand_home(Path::new(command), parent));
     } else {
         // An empty entry would mean the working directory, which nobody intends.
         let named = folders.iter().filter(|folder| !folder.as_os_str().is_empty());
-        places.extend(named.map(|folder| folder.join(command)));
+        candidates.extend(named.map(|folder| folder.join(command)));
     }
     if LAUNCHERS.contains(&command) {
         let own = parent.get(OsStr::new("MCPOOL_HOME")).filter(|home| !home.is_empty());
         let own = own.map(|home| Path::new(home).join("node/bin"));
         let usual = LAUNCHER_FOLDERS.iter().map(|folder| expand_home(Path::new(folder), parent));
-        places.extend(own.into_iter().chain(usual).map(|folder| folder.join(command)));
+        candidates.extend(own.into_iter().chain(usual).map(|folder| folder.join(command)));
     }
 
-    let files: Vec<PathBuf> = places
+    let files: Vec<PathBuf> = candidates
         .into_iter()
-        .filter_map(|place| path::absolute(cwd.unwrap_or(Path::new("")).join(place)).ok())
+        .filter_map(|candidate| path::absolute(cwd.unwrap_or(Path::new("")).join(candidate)).ok())
         .flat_map(platform::program_files)
         .filter(|file| file.is_file())
         .collect();

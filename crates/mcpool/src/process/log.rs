@@ -15,11 +15,11 @@ use tokio_util::task::TaskTracker;
 use super::platform;
 use crate::base::redact::{Redactor, printable, shorten, without_colours};
 
-/// A log this large becomes `<name>.log.1`, in place of the previous one.
+/// The size at which a log is renamed to `<name>.log.1`, replacing the previous such file.
 pub(super) const ROTATE_BYTES: u64 = 1024 * 1024;
-/// The most that waits to be written for one server. Lines beyond it are counted and dropped.
+/// The most text that waits to be written for one server. Further lines are counted and dropped.
 const BACKLOG_BYTES: usize = 256 * 1024;
-/// Gathers lines into one write, and bounds what a chatty server costs.
+/// How long lines are gathered into one write. It bounds what a chatty server costs.
 const WRITE_DELAY: Duration = Duration::from_millis(20);
 const LINE_CHARS: usize = 2000;
 /// What a timestamp adds to a line.
@@ -35,17 +35,18 @@ pub fn server_log_path(log_dir: &Path, log_name: &str) -> PathBuf {
     log_dir.join(format!("{readable}-{}.log", hex::encode(&digest.as_ref()[..8])))
 }
 
+/// The folder that holds a pool's server logs.
 #[derive(Clone)]
 pub(super) struct LogFolder {
     dir: PathBuf,
-    /// All the logs of a pool take turns on one thread.
-    turn: Arc<Semaphore>,
+    /// One permit, so that all the logs of a pool are written on one thread at a time.
+    write_permit: Arc<Semaphore>,
     tasks: TaskTracker,
 }
 
 impl LogFolder {
     pub(super) fn new(dir: PathBuf, tasks: TaskTracker) -> Self {
-        Self { dir, turn: Arc::new(Semaphore::new(1)), tasks }
+        Self { dir, write_permit: Arc::new(Semaphore::new(1)), tasks }
     }
 
     pub(super) fn open(&self, log_name: &str, redactor: Arc<Redactor>) -> Arc<ServerLog> {
@@ -55,11 +56,12 @@ impl LogFolder {
             runtime: tokio::runtime::Handle::current(),
             redactor,
             backlog: Mutex::default(),
-            failed: std::sync::Once::new(),
+            warn_once: std::sync::Once::new(),
         })
     }
 }
 
+/// One server's log file.
 pub(super) struct ServerLog {
     path: PathBuf,
     folder: LogFolder,
@@ -67,9 +69,11 @@ pub(super) struct ServerLog {
     redactor: Arc<Redactor>,
     /// `Some` while a write is scheduled.
     backlog: Mutex<Option<Backlog>>,
-    failed: std::sync::Once,
+    /// Makes sure that a failure to write is logged only once.
+    warn_once: std::sync::Once,
 }
 
+/// The lines that wait to be written.
 #[derive(Default)]
 struct Backlog {
     text: String,
@@ -97,12 +101,12 @@ impl ServerLog {
 
     async fn write_soon(self: Arc<Self>) {
         tokio::time::sleep(WRITE_DELAY).await;
-        let _turn = self.folder.turn.clone().acquire_owned().await;
+        let _permit = self.folder.write_permit.clone().acquire_owned().await;
         let write = move || {
             let backlog = self.backlog.lock().take().unwrap_or_default();
             if let Err(error) = self.write(&self.format(&backlog)) {
                 let path = self.path.display();
-                self.failed.call_once(|| tracing::warn!("cannot write the log {path}: {error}"));
+                self.warn_once.call_once(|| tracing::warn!("cannot write the log {path}: {error}"));
             }
         };
         let _ = tokio::task::spawn_blocking(write).await;
@@ -120,12 +124,13 @@ impl ServerLog {
         entries
     }
 
-    /// Opens the file anew each time, since another process may have rotated it.
+    /// Appends to the file, and rotates it if it is full. The file is opened anew each time, since
+    /// another process may have rotated it.
     fn write(&self, entries: &str) -> io::Result<()> {
         platform::create_private_dir(&self.folder.dir)?;
         let mut file = platform::private_file().read(true).append(true).open(&self.path)?;
         file.write_all(entries.as_bytes())?;
-        // Of several processes that find the file full, the one that locks it first moves it.
+        // If several processes find the file full, the first to lock it rotates it.
         if file.metadata()?.len() >= ROTATE_BYTES
             && file.try_lock().is_ok()
             && fs::metadata(&self.path).is_ok_and(|current| current.len() >= ROTATE_BYTES)
@@ -136,7 +141,7 @@ impl ServerLog {
     }
 }
 
-/// RFC 3339, in UTC.
+/// Formats a time as RFC 3339, in UTC.
 pub(super) fn timestamp(time: SystemTime) -> String {
     let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let (mut day, second) = (since.as_secs() / 86_400, since.as_secs() % 86_400);

@@ -1,13 +1,13 @@
-//! Child processes: starting them, hearing them out, and leaving none behind.
+//! Child processes: starting them, capturing their stderr, and leaving none behind.
 
 mod child;
 mod command;
 mod log;
-mod output;
 pub(crate) mod packages;
 mod pipe;
 mod platform;
 mod sandbox;
+mod stderr;
 #[cfg(all(test, unix))]
 mod tests;
 
@@ -23,18 +23,19 @@ pub(crate) use self::child::Child;
 pub(crate) use self::command::program_of;
 pub use self::log::server_log_path;
 use self::log::{LogFolder, ServerLog};
-use self::output::Output;
 use self::pipe::PipeBudget;
 pub(crate) use self::pipe::{Stdin, Stdout};
-use self::platform::Warden;
+use self::platform::ProcessGroups;
 pub use self::platform::{create_private_dir, private_file, process_exists, run_as_init};
-pub(crate) use self::sandbox::Grounds;
 use self::sandbox::SandboxError;
+pub(crate) use self::sandbox::SandboxPaths;
+use self::stderr::StderrCapture;
 use crate::base::redact::Redactor;
 use crate::config::CommandSpec;
 
-/// Each start holds a thread until the program is loaded; more would only add threads.
-const STARTS_AT_ONCE: usize = 4;
+/// The most children that start at once. Each start holds a thread until the program is loaded, so
+/// more would only add threads.
+const MAX_CONCURRENT_STARTS: usize = 4;
 
 /// Why a program did not start.
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +59,7 @@ pub(crate) enum SpawnError {
 }
 
 impl SpawnError {
-    /// Whether trying again is useless until someone changes something.
+    /// Whether a retry is useless until someone changes the config or the system.
     pub(crate) fn is_permanent(&self) -> bool {
         !matches!(self, Self::System(_) | Self::Sandbox(SandboxError::Fetch(_)))
     }
@@ -77,11 +78,11 @@ impl SpawnError {
 /// Starts the children of one pool.
 #[derive(Clone)]
 pub(crate) struct Spawner {
-    warden: Warden,
-    pub grounds: Grounds,
+    groups: ProcessGroups,
+    pub sandbox_paths: SandboxPaths,
     logs: Option<LogFolder>,
     pipes: PipeBudget,
-    starts: Arc<Semaphore>,
+    start_permits: Arc<Semaphore>,
     tasks: TaskTracker,
 }
 
@@ -91,11 +92,11 @@ impl Spawner {
         // A closed tracker still takes tasks; waiting on it then means "until there are none".
         tasks.close();
         Self {
-            warden: Warden::new(tasks.clone()),
-            grounds: Grounds::default(),
+            groups: ProcessGroups::new(tasks.clone()),
+            sandbox_paths: SandboxPaths::default(),
             logs: log_dir.map(|dir| LogFolder::new(dir, tasks.clone())),
             pipes: PipeBudget::new(),
-            starts: Arc::new(Semaphore::new(STARTS_AT_ONCE)),
+            start_permits: Arc::new(Semaphore::new(MAX_CONCURRENT_STARTS)),
             tasks,
         }
     }
@@ -107,12 +108,12 @@ impl Spawner {
         launch: &CommandSpec,
         redactor: Arc<Redactor>,
     ) -> Result<(Child, Stdin, Stdout), SpawnError> {
-        let cache = launch.sandbox.as_ref().map(|_| self.grounds.cache(log_name, launch));
+        let cache = launch.sandbox.as_ref().map(|_| self.sandbox_paths.cache(log_name, launch));
         let cache = cache.transpose().map_err(SandboxError::Folders)?;
         self.spawn_with(log_name, launch, cache, redactor).await
     }
 
-    /// `cache` is for a sandboxed child.
+    /// Like [`spawn`](Self::spawn), with the cache folder of a sandboxed child given.
     async fn spawn_with(
         &self,
         log_name: &str,
@@ -120,11 +121,11 @@ impl Spawner {
         cache: Option<PathBuf>,
         redactor: Arc<Redactor>,
     ) -> Result<(Child, Stdin, Stdout), SpawnError> {
-        let turn = self.starts.clone().acquire_owned().await;
+        let permit = self.start_permits.clone().acquire_owned().await;
         let log = self.logs.as_ref().map(|logs| logs.open(log_name, redactor.clone()));
         let (spawner, launch) = (self.clone(), launch.clone());
         let start = self.tasks.spawn_blocking(move || {
-            let _turn = turn;
+            let _permit = permit;
             let started = spawner.start(&launch, cache, log.clone(), redactor);
             if let (Err(error), Some(log)) = (&started, log) {
                 log.append(&format!("--- not started: {error}"));
@@ -144,11 +145,11 @@ impl Spawner {
     }
 
     /// Resolves when every child has been reaped and its log written.
-    pub(crate) async fn drained(&self) {
+    pub(crate) async fn wait_until_idle(&self) {
         self.tasks.wait().await;
     }
 
-    /// Blocks on the file system and on `exec`.
+    /// Starts a child on the current thread, which it blocks on the file system and on `exec`.
     fn start(
         &self,
         launch: &CommandSpec,
@@ -157,12 +158,12 @@ impl Spawner {
         redactor: Arc<Redactor>,
     ) -> Result<(Child, Stdin, Stdout), SpawnError> {
         let mut command = command::prepare(launch, std::env::vars_os())?;
-        let confine = |sandbox| self.grounds.confine(&mut command, launch, sandbox, cache);
+        let confine = |sandbox| self.sandbox_paths.confine(&mut command, launch, sandbox, cache);
         let scratch = launch.sandbox.as_ref().map(confine).transpose()?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let program = PathBuf::from(command.get_program());
         let (mut process, tree) = self
-            .warden
+            .groups
             .spawn(command.into())
             .map_err(|error| SpawnError::of_program(program.clone(), error))?;
         let (Some(pid), Some(stdin), Some(stdout), Some(stderr)) =
@@ -170,9 +171,9 @@ impl Spawner {
         else {
             return Err(io::Error::other("the new process has no pipes").into());
         };
-        let output = Output::new(log, redactor);
-        output.note(&format!("--- started {} as process {pid}", program.display()));
-        let child = Child::watch(&self.tasks, pid, process, tree, stderr, output, scratch);
+        let capture = StderrCapture::new(log, redactor);
+        capture.log_line(&format!("--- started {} as process {pid}", program.display()));
+        let child = Child::supervise(&self.tasks, pid, process, tree, stderr, capture, scratch);
         Ok((child, self.pipes.wrap(stdin), self.pipes.wrap(stdout)))
     }
 }

@@ -1,4 +1,4 @@
-//! A child's stdin and stdout, which grow once they carry large messages.
+//! A child's stdin and stdout, whose pipes are enlarged once they carry large messages.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -11,16 +11,19 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::platform::{self, PipeEnd};
 
-/// The most that Linux grants without privilege.
+/// The size of an enlarged pipe: the most that Linux grants without privilege.
 const LARGE_PIPE_BYTES: usize = 1024 * 1024;
-/// Linux allows a user 64 MiB of pipes and then shrinks every new one, so a pool takes a quarter.
+/// The most enlarged pipes in a pool. Linux allows a user 64 MiB of pipes and then shrinks every
+/// new pipe, so a pool takes a quarter of that.
 const LARGE_PIPES: usize = 16;
-/// A transfer this large is part of a large message, or of many small ones.
+/// The smallest transfer that counts towards enlarging a pipe. It is part of a large message, or
+/// holds many small ones.
 const BULK_BYTES: usize = 8 * 1024;
 
 pub(crate) type Stdin = Pipe<ChildStdin>;
 pub(crate) type Stdout = Pipe<ChildStdout>;
 
+/// The permits for a pool's enlarged pipes.
 #[derive(Clone)]
 pub(super) struct PipeBudget(Arc<Semaphore>);
 
@@ -30,35 +33,37 @@ impl PipeBudget {
     }
 
     pub(super) fn wrap<T>(&self, end: T) -> Pipe<T> {
-        Pipe { end, size: Size::Ordinary { bulk: 0, budget: self.clone() } }
+        Pipe { end, size: PipeSize::Ordinary { bulk_bytes: 0, budget: self.clone() } }
     }
 }
 
+/// This process's end of a pipe to a child.
 pub(crate) struct Pipe<T> {
     pub(super) end: T,
-    size: Size,
+    size: PipeSize,
 }
 
-enum Size {
-    Ordinary { bulk: usize, budget: PipeBudget },
-    Large { _share: OwnedSemaphorePermit },
+enum PipeSize {
+    Ordinary { bulk_bytes: usize, budget: PipeBudget },
+    Large { _permit: OwnedSemaphorePermit },
 }
 
 impl<T> Pipe<T> {
-    fn carried(&mut self, bytes: usize)
+    /// Counts one read or write, and enlarges the pipe after enough large ones.
+    fn record_transfer(&mut self, bytes: usize)
     where
         T: PipeEnd,
     {
         if bytes >= BULK_BYTES
-            && let Size::Ordinary { bulk, budget } = &mut self.size
+            && let PipeSize::Ordinary { bulk_bytes, budget } = &mut self.size
         {
-            *bulk += bytes;
-            if *bulk >= LARGE_PIPE_BYTES / 2 {
-                *bulk = 0;
-                if let Ok(share) = budget.0.clone().try_acquire_owned()
+            *bulk_bytes += bytes;
+            if *bulk_bytes >= LARGE_PIPE_BYTES / 2 {
+                *bulk_bytes = 0;
+                if let Ok(permit) = budget.0.clone().try_acquire_owned()
                     && platform::resize_pipe(&self.end, LARGE_PIPE_BYTES)
                 {
-                    self.size = Size::Large { _share: share };
+                    self.size = PipeSize::Large { _permit: permit };
                 }
             }
         }
@@ -73,7 +78,7 @@ impl AsyncRead for Stdout {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.end).poll_read(cx, buffer))?;
-        self.carried(buffer.filled().len() - before);
+        self.record_transfer(buffer.filled().len() - before);
         Poll::Ready(Ok(()))
     }
 }
@@ -93,7 +98,7 @@ impl AsyncWrite for Stdin {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.end).poll_write_vectored(cx, slices))?;
-        self.carried(written);
+        self.record_transfer(written);
         Poll::Ready(Ok(written))
     }
 

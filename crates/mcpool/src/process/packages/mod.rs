@@ -20,6 +20,7 @@ const PYTHON_OPTIONS: &str = "--from --spec --with -w --with-editable --with-req
     --no-build-package --no-binary-package --no-build-isolation-package --cache-dir --color \
     --allow-insecure-host --directory --project --config-file --pip-args --backend";
 
+/// The registry that a package comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Ecosystem {
     Npm,
@@ -27,7 +28,7 @@ pub(crate) enum Ecosystem {
 }
 
 impl Ecosystem {
-    /// As OSV spells it.
+    /// The ecosystem's name, as OSV spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Npm => "npm",
@@ -36,11 +37,12 @@ impl Ecosystem {
     }
 }
 
+/// A package that a server's command installs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Package {
     pub ecosystem: Ecosystem,
     pub name: String,
-    /// Only an exact release; a tag or a range is `None`.
+    /// The version, if it is an exact release. A tag or a range is `None`.
     pub version: Option<String>,
 }
 
@@ -56,14 +58,14 @@ pub(crate) struct Invocation {
     ecosystem: Ecosystem,
     /// The launcher's own arguments.
     options: Vec<String>,
-    /// What its options name as packages.
+    /// The packages that the launcher's options name.
     named: Vec<String>,
-    /// The first other argument, unless an option named the package that it comes from.
+    /// The first positional argument, which is the package to run, unless an option named that.
     main: Option<String>,
 }
 
 impl Invocation {
-    /// The packages of every launcher in the command, through `env` and shells as well.
+    /// The packages of every launcher in the command, including those run through `env` or a shell.
     pub fn packages(launch: &CommandSpec) -> Vec<Package> {
         let words = std::iter::once(&launch.command).chain(&launch.args);
         let program = program_name(&launch.command);
@@ -91,10 +93,10 @@ impl Invocation {
         packages
     }
 
-    /// For `npx` and `uvx`: the arguments that install the same packages and run no server.
-    /// `None` if there is nothing to download.
+    /// The arguments that make `npx` or `uvx` install the same packages and run no server. `None`
+    /// for another program, or if there is nothing to download.
     pub fn fetch_arguments(launch: &CommandSpec) -> Option<Vec<String>> {
-        let (naming, idle): (_, &[&str]) = match &*program_name(&launch.command) {
+        let (package_option, no_op_command): (_, &[&str]) = match &*program_name(&launch.command) {
             "npx" => ("--package", &["--yes", "--", "node", "--version"]),
             "uvx" => ("--from", &["python", "-S", "-c", ""]),
             _ => return None,
@@ -106,14 +108,15 @@ impl Invocation {
         if is_local || options.iter().any(|it| it == "--offline" || it == "--no-install") {
             return None;
         }
-        options.extend(main.into_iter().flat_map(|main| [naming.to_owned(), main]));
-        options.extend(idle.iter().map(|word| (*word).to_owned()));
+        options.extend(main.into_iter().flat_map(|main| [package_option.to_owned(), main]));
+        options.extend(no_op_command.iter().map(|word| (*word).to_owned()));
         Some(options)
     }
 
+    /// Parses a command line. `None` if it does not run a package through a known launcher.
     fn parse(words: &[&str]) -> Option<Self> {
         let (program, arguments) = words.split_first()?;
-        let (ecosystem, mut verbs): (_, &[&[&str]]) = match &*program_name(program) {
+        let (ecosystem, mut subcommands): (_, &[&[&str]]) = match &*program_name(program) {
             "npx" | "bunx" | "pnpx" => (Ecosystem::Npm, &[]),
             "npm" | "bun" => (Ecosystem::Npm, &[&["exec", "x"]]),
             "pnpm" | "yarn" => (Ecosystem::Npm, &[&["dlx"]]),
@@ -122,7 +125,7 @@ impl Invocation {
             "pipx" => (Ecosystem::PyPi, &[&["run"]]),
             _ => return None,
         };
-        let (valued, naming, adding) = match ecosystem {
+        let (value_options, package_option, extra_options) = match ecosystem {
             Ecosystem::Npm => (NPM_OPTIONS, ["--package", "-p"], &[][..]),
             Ecosystem::PyPi => (PYTHON_OPTIONS, ["--from", "--spec"], &["--with", "-w"][..]),
         };
@@ -130,35 +133,35 @@ impl Invocation {
         let (mut arguments, mut is_named) = (arguments.iter().copied(), false);
         while let Some(word) = arguments.next() {
             if !word.starts_with('-') {
-                let Some((expected, later)) = verbs.split_first() else {
+                let Some((expected, later)) = subcommands.split_first() else {
                     found.main = (!is_named).then(|| word.to_owned());
                     break;
                 };
-                verbs = expected.contains(&word).then_some(later)?;
+                subcommands = expected.contains(&word).then_some(later)?;
                 continue;
             }
             found.options.extend((word != "--").then(|| word.to_owned()));
             let (option, value) = match word.split_once('=') {
                 Some(both) => both,
-                None if valued.split(' ').any(|known| known == word) => {
+                None if value_options.split(' ').any(|known| known == word) => {
                     let value = arguments.next()?;
                     found.options.push(value.to_owned());
                     (word, value)
                 }
                 None => continue,
             };
-            if naming.contains(&option) {
+            if package_option.contains(&option) {
                 is_named = true;
                 found.named.push(value.to_owned());
-            } else if adding.contains(&option) {
+            } else if extra_options.contains(&option) {
                 found.named.extend(without_extras(value).split(',').map(str::to_owned));
             }
         }
-        verbs.is_empty().then_some(found)
+        subcommands.is_empty().then_some(found)
     }
 }
 
-/// `None` for a path, a URL or a repository.
+/// Parses an npm package specifier. `None` for a path, a URL or a repository.
 fn npm_package(spec: &str) -> Option<Package> {
     let spec = spec.split_once("npm:").map_or(spec, |(_, aliased)| aliased);
     let end = spec.match_indices('@').map(|(at, _)| at).find(|at| *at > 0);
@@ -184,6 +187,7 @@ fn npm_package(spec: &str) -> Option<Package> {
     })
 }
 
+/// Parses a Python requirement, and normalizes its name. `None` for a path, a URL or an archive.
 fn python_package(spec: &str) -> Option<Package> {
     let spec = without_extras(spec.split(';').next()?).replace(' ', "");
     let is_letter = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
@@ -191,7 +195,7 @@ fn python_package(spec: &str) -> Option<Package> {
     let is_name = name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && ![".whl", ".tar.gz"].iter().any(|archive| name.ends_with(archive))
         && !rest.contains([':', '/', '\\']);
-    let release = ["===", "==", "@"].iter().find_map(|mark| rest.strip_prefix(mark));
+    let release = ["===", "==", "@"].iter().find_map(|operator| rest.strip_prefix(operator));
     let is_exact = |release: &&str| {
         release.starts_with(|first: char| first.is_ascii_digit()) && !release.contains(['*', ','])
     };
@@ -203,6 +207,7 @@ fn python_package(spec: &str) -> Option<Package> {
     })
 }
 
+/// A Python requirement without its `[extras]`.
 fn without_extras(spec: &str) -> String {
     spec.split(['[', ']']).step_by(2).collect()
 }

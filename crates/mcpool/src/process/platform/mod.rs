@@ -1,7 +1,7 @@
 //! All that differs between operating systems.
 //!
-//! A `Warden` starts children so that they cannot outlive this process. A `Tree` is one child
-//! with all that it started; dropping it kills them.
+//! `ProcessGroups` starts children so that they cannot outlive this process. A `ProcessTree` is one
+//! child with all that it started, and dropping the tree kills them.
 
 #[cfg(unix)]
 mod unix;
@@ -13,16 +13,21 @@ pub use self::unix::*;
 #[cfg(windows)]
 pub use self::windows::*;
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", feature = "sandbox"))]
 mod linux;
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", feature = "sandbox"))]
 pub(super) use self::linux::*;
 
-#[cfg(not(target_os = "linux"))]
+/// Refuses to start a sandboxed server, since this build cannot enforce a sandbox.
+#[cfg(not(all(target_os = "linux", feature = "sandbox")))]
 pub(super) fn confine(
     _: &mut std::process::Command,
     _: &crate::config::Sandbox,
     _: &super::sandbox::Grants,
-) -> Result<(), super::SandboxError> {
-    Err(super::SandboxError::Unenforceable("it needs Linux".to_owned()))
+) -> Result<(), super::sandbox::SandboxError> {
+    let reason = match cfg!(target_os = "linux") {
+        true => "this program was built without mcpool's Cargo feature `sandbox`",
+        false => "it needs Linux",
+    };
+    Err(super::sandbox::SandboxError::Unenforceable(reason.to_owned()))
 }

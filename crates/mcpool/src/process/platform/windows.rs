@@ -1,4 +1,4 @@
-//! Windows: a job object per child, which the system ends when its last handle closes.
+//! Windows: a job object per child. The system kills a job's processes when its last handle closes.
 
 #![allow(unsafe_code)]
 
@@ -25,16 +25,17 @@ use windows_sys::Win32::System::Threading::{
 
 pub(crate) const DEFAULT_PATH: &str = r"C:\Windows\System32";
 
+/// Starts each child in a job object of its own.
 #[derive(Clone)]
-pub(crate) struct Warden;
+pub(crate) struct ProcessGroups;
 
-impl Warden {
+impl ProcessGroups {
     pub(crate) fn new(_: TaskTracker) -> Self {
         Self
     }
 
-    pub(crate) fn spawn(&self, mut command: Command) -> io::Result<(Child, Tree)> {
-        let tree = Tree::new()?;
+    pub(crate) fn spawn(&self, mut command: Command) -> io::Result<(Child, ProcessTree)> {
+        let tree = ProcessTree::new()?;
         command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW).kill_on_drop(true);
         let child = command.spawn()?;
         let process = child.raw_handle().ok_or(io::ErrorKind::Other)?;
@@ -44,9 +45,10 @@ impl Warden {
     }
 }
 
-pub(crate) struct Tree(OwnedHandle);
+/// The job object that holds one child and its descendants.
+pub(crate) struct ProcessTree(OwnedHandle);
 
-impl Tree {
+impl ProcessTree {
     fn new() -> io::Result<Self> {
         // SAFETY: null asks for default security and no name.
         let job = unsafe { CreateJobObjectW(ptr::null(), ptr::null()) };
@@ -61,10 +63,10 @@ impl Tree {
         Ok(tree)
     }
 
-    /// Nothing leaves a job.
-    pub(crate) fn find_strays(&mut self) {}
+    /// Does nothing, since no process can leave a job.
+    pub(crate) fn track_detached_groups(&mut self) {}
 
-    /// A process without a console or a window cannot be asked to leave.
+    /// Kills the processes, since one without a console or a window cannot be asked to exit.
     pub(crate) fn terminate(&self) {
         self.kill();
     }
@@ -90,11 +92,12 @@ fn check(succeeded: i32) -> io::Result<()> {
     if succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
+/// The canonical form of an environment variable's name, whose case Windows ignores.
 pub(crate) fn variable_name(name: OsString) -> OsString {
     name.to_ascii_uppercase()
 }
 
-/// The files that a command of this path may mean: `npx` is `npx.cmd`.
+/// The files that a command with this path may refer to: `npx` is `npx.cmd`.
 pub(crate) fn program_files(path: PathBuf) -> Vec<PathBuf> {
     let extended = ["com", "exe", "bat", "cmd"].map(|ending| path.with_added_extension(ending));
     path.extension().is_some().then(|| path.clone()).into_iter().chain(extended).collect()
@@ -136,7 +139,7 @@ pub fn process_exists(pid: u32) -> bool {
     true
 }
 
-/// Windows has no process 1.
+/// Does nothing, since Windows has no process 1.
 pub fn run_as_init() -> Option<i32> {
     None
 }

@@ -1,7 +1,7 @@
 //! Installs the packages of a server that will have no network.
 //!
-//! The launcher runs once in a sandbox that has the network, and has nothing to send over it: an
-//! empty cache, none of the listed paths, and none of the server's own arguments or variables.
+//! The launcher runs once in a sandbox that has the network, but nothing to send over it: an empty
+//! cache, none of the listed paths, and none of the server's own arguments or variables.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -20,7 +20,8 @@ use crate::process::{SpawnError, Spawner, private_file};
 const LOCK_POLL: Duration = Duration::from_millis(100);
 
 impl Spawner {
-    /// Does nothing unless `launch` is an `npx` or a `uvx` without a network, on its first start.
+    /// Downloads a server's packages into its cache. It does nothing unless `launch` runs `npx` or
+    /// `uvx` in a sandbox without a network, for the first time.
     pub(crate) async fn fetch_packages(
         &self,
         label: &str,
@@ -36,36 +37,36 @@ impl Spawner {
         let mut fetch = CommandSpec { args, cwd: None, sandbox: Some(sandbox), ..launch.clone() };
         fetch.env.retain(|name, _| is_for_launcher(name));
 
-        let cache = self.grounds.cache(label, launch)?;
+        let cache = self.sandbox_paths.cache(label, launch)?;
         let fetching = async {
-            let _alone = lock(&cache.with_extension("lock")).await?;
-            let mark = cache.with_extension("fetched");
-            if mark.exists() && cache.exists() {
+            let _lock = lock(&cache.with_extension("lock")).await?;
+            let marker = cache.with_extension("fetched");
+            if marker.exists() && cache.exists() {
                 return Ok(());
             }
-            let (stale_mark, stale) = (mark.clone(), cache.clone());
+            let (stale_marker, stale) = (marker.clone(), cache.clone());
             let emptied = self.tasks.spawn_blocking(move || {
-                let _ = fs::remove_file(stale_mark);
+                let _ = fs::remove_file(stale_marker);
                 if stale.exists() { fs::remove_dir_all(stale) } else { Ok(()) }
             });
             emptied.await.map_err(io::Error::other)??;
             let (child, _, mut output) =
                 self.spawn_with(label, &fetch, Some(cache), redactor).await?;
             let _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
-            let (exit, words) = (child.exited().await, child.last_words().await);
+            let (exit, stderr) = (child.exited().await, child.stderr_tail().await);
             // Nothing that has the network may run beside the server.
             child.stop().await;
             match exit.is_success() {
-                true => Ok(fs::write(mark, "")?),
-                false => Err(SandboxError::Fetch(format!("the launcher {exit}: {words}")).into()),
+                true => Ok(fs::write(marker, "")?),
+                false => Err(SandboxError::Fetch(format!("the launcher {exit}: {stderr}")).into()),
             }
         };
-        let late = || SandboxError::Fetch("it took longer than connect_timeout".to_owned());
-        timeout(limit, fetching).await.map_err(|_| late())?
+        let timed_out = || SandboxError::Fetch("it took longer than connect_timeout".to_owned());
+        timeout(limit, fetching).await.map_err(|_| timed_out())?
     }
 }
 
-/// Registries, proxies and certificates.
+/// Whether a variable configures the launcher: its registries, proxies and certificates.
 fn is_for_launcher(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     ["NPM_CONFIG_", "UV_", "SSL_CERT_"].iter().any(|prefix| name.starts_with(prefix))
@@ -73,6 +74,7 @@ fn is_for_launcher(name: &str) -> bool {
         || ["PATH", "NODE_EXTRA_CA_CERTS"].contains(&name.as_str())
 }
 
+/// Waits for an exclusive lock on the file at `path`, which is held until the file is dropped.
 async fn lock(path: &Path) -> io::Result<File> {
     let file = private_file().write(true).open(path)?;
     loop {

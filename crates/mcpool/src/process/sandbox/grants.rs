@@ -1,14 +1,15 @@
-//! Which paths a sandbox opens.
+//! Which paths a sandboxed server may read and write.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Grounds, SandboxError};
+use super::{SandboxError, SandboxPaths};
 use crate::config::Sandbox;
 
-/// Programs, and the settings that they need in order to run. `/etc` also holds keys, and `/proc`
-/// other servers' arguments, so neither is opened whole.
-const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /home/linuxbrew/.linuxbrew \
+/// The system's programs, and the settings that they need in order to run. `/etc` also holds keys,
+/// and `/proc` other servers' arguments, so neither is granted whole.
+const SYSTEM_PATHS: &str = "\
+    /usr /bin /sbin /lib /lib32 /lib64 /nix/store /home/linuxbrew/.linuxbrew \
     /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/ld.so.preload \
     /etc/passwd /etc/group /etc/nsswitch.conf /etc/hosts /etc/host.conf /etc/resolv.conf \
     /etc/gai.conf /etc/services /etc/protocols /etc/localtime /etc/timezone /etc/locale.alias \
@@ -19,27 +20,32 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /home/linuxb
     /proc/version /proc/filesystems /proc/sys/vm /sys/devices/system/cpu /sys/fs/cgroup \
     /sys/kernel/mm/transparent_hugepage /dev/random /dev/urandom";
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full"];
-/// Debian keeps part of these runtimes in `/etc`, under names that hold their versions.
+/// The runtimes of which Debian keeps a part in `/etc`, under these prefixes and a version.
 const RUNTIMES_IN_ETC: &[&str] = &["python3", "java-"];
-/// What a launcher runs from beside itself.
-const COMPANIONS: &[&str] = &["node", "bun", "uv"];
-/// What Node reads below its prefix. Conda keeps the last two there.
+/// The programs that a launcher runs from its own folder.
+const SIBLING_PROGRAMS: &[&str] = &["node", "bun", "uv"];
+/// The paths that Node reads below its installation prefix. The last two are Conda's.
 const NODE_PARTS: &[&str] = &["lib", "ssl/openssl.cnf", "ssl/cacert.pem"];
-/// The kernel's own limit.
-const MAX_LINKS: usize = 40;
+/// The most symlinks that are followed in one path, which is the kernel's own limit.
+const MAX_SYMLINKS: usize = 40;
 
-/// Real paths, without links.
-#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux can enforce them"))]
+/// The paths that a server may read and write, with symlinks resolved.
+#[cfg_attr(
+    not(all(target_os = "linux", feature = "sandbox")),
+    allow(dead_code, reason = "this build cannot enforce them")
+)]
 pub(crate) struct Grants {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    /// The paths that the config lists, as against those that are granted implicitly.
     listed: Vec<PathBuf>,
 }
 
 impl Grants {
-    /// `own` are the folders that were made for this server.
+    /// Works out the grants, and refuses any that would defeat the sandbox. `own` are the folders
+    /// that were made for this server.
     pub(super) fn new(
-        grounds: &Grounds,
+        sandbox_paths: &SandboxPaths,
         sandbox: &Sandbox,
         program: &Path,
         own: &[&Path],
@@ -49,21 +55,26 @@ impl Grants {
         };
         let mut write = sandbox.write.iter().map(open).collect::<Result<Vec<_>, _>>()?;
         let mut read = sandbox.read.iter().map(open).collect::<Result<Vec<_>, _>>()?;
-        let is_redirectable = |path: &PathBuf| has_link_within(path, &write, MAX_LINKS);
+        let is_redirectable = |path: &PathBuf| has_symlink_within(path, &write, MAX_SYMLINKS);
         if let Some(path) = sandbox.read.iter().chain(&sandbox.write).find(|it| is_redirectable(it))
         {
-            return Err(SandboxError::Redirectable(path.clone()));
+            return Err(SandboxError::ReplaceableSymlink(path.clone()));
         }
         let listed = [&read[..], &write].concat();
-        let implied = system().chain(installation(program).filter(|it| !is_redirectable(it)));
+        let implied =
+            system_paths().chain(installation_paths(program).filter(|it| !is_redirectable(it)));
         read.extend(implied.filter_map(|path| path.canonicalize().ok()));
 
-        let hidden: Vec<_> = grounds.hidden.iter().map(|path| real(path)).collect();
-        // The folder of a config that is a link holds what decides where the link leads.
-        let configs = grounds.config_files.lock().clone();
+        let hidden: Vec<_> =
+            sandbox_paths.hidden.iter().map(|path| resolve_symlinks(path)).collect();
+        // If a config file is a symlink, both the symlink and its target must be protected.
+        let configs = sandbox_paths.config_files.lock().clone();
         let configs = configs.iter().flat_map(|file| {
             let beside = file.parent().zip(file.file_name());
-            beside.map(|(folder, name)| real(folder).join(name)).into_iter().chain([real(file)])
+            beside
+                .map(|(folder, name)| resolve_symlinks(folder).join(name))
+                .into_iter()
+                .chain([resolve_symlinks(file)])
         });
         refuse_overlap(&[&read[..], &write].concat(), &hidden)?;
         refuse_overlap(&write, &configs.collect::<Vec<_>>())?;
@@ -74,51 +85,54 @@ impl Grants {
     }
 
     /// Whether `path` is one of the listed paths, or below one.
-    pub(super) fn lists(&self, path: &Path) -> bool {
+    pub(super) fn is_listed(&self, path: &Path) -> bool {
         self.listed.iter().any(|listed| path.starts_with(listed))
     }
 }
 
-fn system() -> impl Iterator<Item = PathBuf> {
+fn system_paths() -> impl Iterator<Item = PathBuf> {
     let is_runtime = |entry: &fs::DirEntry| {
         RUNTIMES_IN_ETC.iter().any(|name| entry.file_name().to_string_lossy().starts_with(name))
     };
     let runtimes = fs::read_dir("/etc").into_iter().flatten().flatten().filter(is_runtime);
-    SYSTEM.split(' ').map(PathBuf::from).chain(runtimes.map(|entry| entry.path()))
+    SYSTEM_PATHS.split(' ').map(PathBuf::from).chain(runtimes.map(|entry| entry.path()))
 }
 
 /// The program, and the rest of a Node or uv that is installed outside the system's folders.
-fn installation(program: &Path) -> impl Iterator<Item = PathBuf> {
+fn installation_paths(program: &Path) -> impl Iterator<Item = PathBuf> {
     let folder = program.parent().unwrap_or(program);
-    let companions = COMPANIONS.iter().map(|name| folder.join(name)).filter(|it| it.is_file());
+    let companions =
+        SIBLING_PROGRAMS.iter().map(|name| folder.join(name)).filter(|it| it.is_file());
     let node = folder.parent().filter(|prefix| prefix.join("lib/node_modules/npm").is_dir());
     let node = node.into_iter().flat_map(|it| NODE_PARTS.iter().map(|part| it.join(part)));
     [program.to_owned()].into_iter().chain(companions).chain(node)
 }
 
-/// Landlock can only allow, so a path cannot be opened in part.
-fn refuse_overlap(opened: &[PathBuf], guarded: &[PathBuf]) -> Result<(), SandboxError> {
-    for path in opened {
-        if let Some(own) = guarded.iter().find(|it| it.starts_with(path) || path.starts_with(it)) {
-            return Err(SandboxError::OpensOwn(path.clone(), own.clone()));
+/// Fails if a granted path contains a protected path or lies inside one. Landlock can only allow,
+/// so part of a granted path cannot be excluded.
+fn refuse_overlap(granted: &[PathBuf], protected: &[PathBuf]) -> Result<(), SandboxError> {
+    for path in granted {
+        if let Some(own) = protected.iter().find(|it| it.starts_with(path) || path.starts_with(it))
+        {
+            return Err(SandboxError::ExposesOwnFiles(path.clone(), own.clone()));
         }
     }
     Ok(())
 }
 
-/// Whether the way to `path` follows a link in one of `folders`.
-fn has_link_within(path: &Path, folders: &[PathBuf], links_left: usize) -> bool {
+/// Whether resolving `path` follows a symlink that lies in one of `folders`.
+fn has_symlink_within(path: &Path, folders: &[PathBuf], links_left: usize) -> bool {
     path.ancestors().any(|step| {
         let (Ok(target), Some(parent)) = (fs::read_link(step), step.parent()) else { return false };
-        let parent = real(parent);
+        let parent = resolve_symlinks(parent);
         links_left == 0
             || folders.iter().any(|folder| parent.starts_with(folder))
-            || has_link_within(&parent.join(target), folders, links_left - 1)
+            || has_symlink_within(&parent.join(target), folders, links_left - 1)
     })
 }
 
-/// A path without links, whose end need not exist yet.
-fn real(path: &Path) -> PathBuf {
+/// `path` with symlinks resolved, as far as it exists.
+fn resolve_symlinks(path: &Path) -> PathBuf {
     let path = std::path::absolute(Path::new(".").join(path)).unwrap_or(path.to_owned());
     let resolve = |existing: &Path| {
         let rest = path.strip_prefix(existing).ok()?;

@@ -1,8 +1,8 @@
-//! Confines a child to its own folders and the listed ones.
+//! Confines a child to its own folders and to the paths that its config lists.
 
 mod fetch;
 mod grants;
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(test, target_os = "linux", feature = "sandbox"))]
 mod tests;
 
 use std::ffi::OsStr;
@@ -19,7 +19,8 @@ pub(super) use self::grants::Grants;
 use super::{create_private_dir, platform};
 use crate::config::{CommandSpec, Sandbox};
 
-/// Where each launcher keeps what it downloads, below the server's cache.
+/// The variables that say where each launcher keeps its downloads, each with its folder below the
+/// server's cache.
 const CACHE_VARIABLES: &[(&str, &str)] = &[
     ("XDG_CACHE_HOME", "other"),
     ("npm_config_cache", "npm"),
@@ -44,43 +45,44 @@ pub(crate) enum SandboxError {
         "the sandbox would open {0:?}, and with it mcpool's own {1:?}; list narrower paths, or \
          move mcpool's"
     )]
-    OpensOwn(PathBuf, PathBuf),
+    ExposesOwnFiles(PathBuf, PathBuf),
     #[error(
-        "the sandbox lists {0:?}, which leads through a link that the server can replace; list \
+        "the sandbox is_listed {0:?}, which leads through a link that the server can replace; list \
          the link's target instead"
     )]
-    Redirectable(PathBuf),
+    ReplaceableSymlink(PathBuf),
     #[error("the sandbox's folders cannot be made: {0}")]
     Folders(#[from] io::Error),
     #[error("its packages could not be fetched for a sandbox without a network: {0}")]
     Fetch(String),
 }
 
-/// Where sandboxes keep their caches, and what they must never open.
+/// Where a pool's sandboxes keep their caches, and the paths that they must never be granted.
 #[derive(Clone, Default)]
-pub(crate) struct Grounds {
-    /// Without it, caches last as long as the pool.
+pub(crate) struct SandboxPaths {
+    /// The folder for the servers' caches. Without it, caches last as long as the pool.
     pub cache_dir: Option<PathBuf>,
-    /// Neither read nor written.
+    /// The paths that no server may read or write.
     pub hidden: Vec<PathBuf>,
-    /// Never written, since a server that changes its own config is free.
+    /// The files that no server may write, since a server could lift its sandbox in its own config.
     pub config_files: Arc<Mutex<Vec<PathBuf>>>,
+    /// The folder that is made in place of a missing `cache_dir`.
     temporary: Arc<Mutex<Option<TempDir>>>,
 }
 
 /// A child's home and temporary folder. Dropping it deletes them, which blocks.
-pub(super) type Scratch = TempDir;
+pub(super) type ScratchDir = TempDir;
 
-impl Grounds {
-    /// Confines `command`, which is for `launch`. Blocks on the file system.
+impl SandboxPaths {
+    /// Sets up the sandbox of `command`, which was built for `launch`. Blocks on the file system.
     pub(super) fn confine(
         &self,
         command: &mut Command,
         launch: &CommandSpec,
         sandbox: &Sandbox,
         cache: Option<PathBuf>,
-    ) -> Result<Scratch, SandboxError> {
-        let scratch = private_temporary("mcpool-sandbox-")?;
+    ) -> Result<ScratchDir, SandboxError> {
+        let scratch = private_temp_dir("mcpool-sandbox-")?;
         let (home, temporary) = (scratch.path().join("home"), scratch.path().join("tmp"));
         let cache = cache.unwrap_or(scratch.path().join("cache"));
         [&home, &temporary, &cache].into_iter().try_for_each(|dir| create_private_dir(dir))?;
@@ -99,16 +101,16 @@ impl Grounds {
         let offline = OFFLINE_VARIABLES.iter().filter(|_| !sandbox.network);
         let variables = folders.chain(offline.map(|(name, value)| (*name, value.into())));
         command.envs(variables.filter(|(name, _)| !launch.env.contains_key(*name)));
-        // Launchers read settings from their directory, and fail if they may not.
-        if launch.cwd.is_none() && !env::current_dir().is_ok_and(|own| grants.lists(&own)) {
+        // Launchers read settings from their working directory, and fail if they may not.
+        if launch.cwd.is_none() && !env::current_dir().is_ok_and(|own| grants.is_listed(&own)) {
             command.current_dir(home);
         }
         platform::confine(command, sandbox, &grants)?;
         Ok(scratch)
     }
 
-    /// A server's own cache. One that had no network gets another if it is given one, since it
-    /// may have put there what it could not send.
+    /// The path of a server's own cache. A server that had no network gets a new cache when it is
+    /// given the network, since it may have stored in the old cache what it could not send.
     pub(super) fn cache(&self, label: &str, launch: &CommandSpec) -> io::Result<PathBuf> {
         let network = launch.sandbox.as_ref().map(|sandbox| sandbox.network);
         let owner = serde_json::json!([label, launch.command, launch.args, network]);
@@ -116,14 +118,14 @@ impl Grounds {
         let root = match (&self.cache_dir, &mut *self.temporary.lock()) {
             (Some(dir), _) => dir.clone(),
             (None, Some(made)) => made.path().to_owned(),
-            (None, unmade) => unmade.insert(private_temporary("mcpool-caches-")?).path().to_owned(),
+            (None, unmade) => unmade.insert(private_temp_dir("mcpool-caches-")?).path().to_owned(),
         };
         create_private_dir(&root)?;
         Ok(root.canonicalize()?.join(name))
     }
 }
 
-fn private_temporary(prefix: &str) -> io::Result<TempDir> {
+fn private_temp_dir(prefix: &str) -> io::Result<TempDir> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));

@@ -73,5 +73,5 @@ async fn a_failed_start_names_the_cause_and_leaves_nothing() {
         };
         assert!(error.is_permanent() && error.to_string().contains(expected), "{error}");
     }
-    spawner.drained().await;
+    spawner.wait_until_idle().await;
 }

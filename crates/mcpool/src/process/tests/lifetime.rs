@@ -3,7 +3,7 @@ use tokio::io::AsyncWriteExt;
 use super::*;
 
 /// Ignores EOF and TERM, and so does the grandchild, whose id it prints.
-const STUBBORN: &str = "trap '' TERM; sleep 120 & echo $!; wait";
+const IGNORES_TERM: &str = "trap '' TERM; sleep 120 & echo $!; wait";
 
 /// An orphan stays a zombie where process 1 does not reap.
 fn is_running(pid: u32) -> bool {
@@ -28,11 +28,11 @@ async fn large_messages_cross_both_pipes() {
 }
 
 #[tokio::test]
-async fn an_exit_is_told_to_everyone_who_asks() {
+async fn an_exit_can_be_awaited_more_than_once() {
     let spawner = Spawner::new(None);
     let (child, ..) = shell(&spawner, "exit 3").await;
     assert_eq!(child.exited().await.to_string(), "exited with status 3");
-    spawner.drained().await;
+    spawner.wait_until_idle().await;
     assert_eq!(child.exited().await.to_string(), "exited with status 3");
 
     let (child, _stdin, _stdout) = shell(&spawner, "exec cat").await;
@@ -43,7 +43,7 @@ async fn an_exit_is_told_to_everyone_who_asks() {
 #[tokio::test]
 async fn stopping_kills_what_ignores_term() {
     let spawner = Spawner::new(None);
-    let (child, _, mut stdout) = shell(&spawner, STUBBORN).await;
+    let (child, _, mut stdout) = shell(&spawner, IGNORES_TERM).await;
     let (pid, grandchild) = (child.pid(), line(&mut stdout).await);
     child.stop().await;
     assert!(!process_exists(pid));
@@ -51,7 +51,7 @@ async fn stopping_kills_what_ignores_term() {
 }
 
 #[tokio::test]
-async fn a_frozen_child_is_woken_to_hear_term() {
+async fn a_stopped_child_is_continued_so_that_it_handles_term() {
     let spawner = Spawner::new(None);
     let script = "trap 'echo heard; exit' TERM; echo ready; while :; do sleep 1; done";
     let (child, _, mut stdout) = shell(&spawner, script).await;
@@ -72,7 +72,7 @@ async fn survivors_of_a_child_that_exits_are_killed() {
 async fn a_dropped_child_is_reaped() {
     let spawner = Spawner::new(None);
     let pid = shell(&spawner, "exec sleep 120").await.0.pid();
-    spawner.drained().await;
+    spawner.wait_until_idle().await;
     assert!(!process_exists(pid));
 }
 
@@ -80,14 +80,14 @@ async fn a_dropped_child_is_reaped() {
 async fn an_abandoned_start_leaves_nothing() {
     let spawner = Spawner::new(None);
     drop(futures_util::FutureExt::now_or_never(shell(&spawner, "exec sleep 120")));
-    tokio::time::timeout(Duration::from_secs(60), spawner.drained()).await.unwrap();
+    tokio::time::timeout(Duration::from_secs(60), spawner.wait_until_idle()).await.unwrap();
 }
 
 #[tokio::test]
 async fn children_die_with_their_runtime() {
     let (_child, grandchild) = tokio::task::spawn_blocking(|| {
         tokio::runtime::Runtime::new().unwrap().block_on(async {
-            let (child, _, mut stdout) = shell(&Spawner::new(None), STUBBORN).await;
+            let (child, _, mut stdout) = shell(&Spawner::new(None), IGNORES_TERM).await;
             (child, line(&mut stdout).await)
         })
     })
@@ -119,21 +119,21 @@ mod linux {
         let spawner = Spawner::new(None);
         let script = "setsid sh -c 'echo $$; exec sleep 120' & wait";
         let (child, _, mut stdout) = shell(&spawner, script).await;
-        let stray = line(&mut stdout).await;
+        let detached = line(&mut stdout).await;
         child.stop().await;
-        until_gone(&stray).await;
+        until_gone(&detached).await;
     }
 
     /// Enough children that the next ones start without a fork.
-    async fn crowd(spawner: &Spawner) -> Vec<(Child, Stdin, Stdout)> {
+    async fn spawn_many(spawner: &Spawner) -> Vec<(Child, Stdin, Stdout)> {
         futures_util::future::join_all((0..32).map(|_| shell(spawner, "exec cat"))).await
     }
 
     #[tokio::test]
     async fn a_child_among_many_is_started_and_stopped_like_any_other() {
         let spawner = Spawner::new(None);
-        let _crowd = crowd(&spawner).await;
-        let (child, _, mut stdout) = shell(&spawner, STUBBORN).await;
+        let _many = spawn_many(&spawner).await;
+        let (child, _, mut stdout) = shell(&spawner, IGNORES_TERM).await;
         let (pid, grandchild) = (Pid::from_raw(child.pid() as i32), line(&mut stdout).await);
         let group = rustix::process::getpgid(pid).ok();
         assert!(group != pid && group != Some(rustix::process::getpgrp()));
@@ -158,7 +158,7 @@ mod linux {
     async fn no_child_outlives_a_killed_host() {
         let spawner = Spawner::new(None);
         if std::env::var_os(HOST).is_some() {
-            let (first, _stdin, mut stdout) = shell(&spawner, STUBBORN).await;
+            let (first, _stdin, mut stdout) = shell(&spawner, IGNORES_TERM).await;
             let grandchild = line(&mut stdout).await;
             let old = watchdog_of(std::process::id()).unwrap();
             send(old, Signal::KILL);
@@ -168,8 +168,8 @@ mod linux {
             })
             .await;
             let (second, ..) = shell(&spawner, "exec sleep 120").await;
-            let _crowd = crowd(&spawner).await;
-            let (_late, _stdin, mut stdout) = shell(&spawner, STUBBORN).await;
+            let _many = spawn_many(&spawner).await;
+            let (_late, _stdin, mut stdout) = shell(&spawner, IGNORES_TERM).await;
             let (late, watchdog) =
                 (line(&mut stdout).await, watchdog_of(std::process::id()).unwrap());
             println!("\nstarted {} {grandchild} {} {late} {watchdog}", first.pid(), second.pid());

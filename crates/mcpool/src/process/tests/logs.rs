@@ -6,12 +6,12 @@ use std::time::SystemTime;
 use super::*;
 
 #[tokio::test]
-async fn last_words_are_redacted_and_harmless() {
+async fn the_stderr_tail_is_redacted_and_printable() {
     let spawner = Spawner::new(None);
     let script = r"printf 'key hunter' >&2; printf '2222\n\n\033[2J\377 \033[1mend' >&2";
     let (child, ..) = shell(&spawner, script).await;
-    spawner.drained().await;
-    assert_eq!(child.last_words().await, "key [REDACTED] | \\u{1b}[2J\u{fffd} end");
+    spawner.wait_until_idle().await;
+    assert_eq!(child.stderr_tail().await, "key [REDACTED] | \\u{1b}[2J\u{fffd} end");
 }
 
 #[tokio::test]
@@ -21,9 +21,9 @@ async fn a_flood_on_stderr_blocks_nothing_and_stays_bounded() {
     let script = "(head -c 3000000 /dev/zero; yes | head -c 3000000; echo last) >&2; echo done";
     let (child, _, mut stdout) = shell(&spawner, script).await;
     assert_eq!(line(&mut stdout).await, "done");
-    spawner.drained().await;
-    let words = child.last_words().await;
-    assert!(words.ends_with("y | last") && words.len() < 100, "{words}");
+    spawner.wait_until_idle().await;
+    let tail = child.stderr_tail().await;
+    assert!(tail.ends_with("y | last") && tail.len() < 100, "{tail}");
     let files = fs::read_dir(dir.path()).unwrap();
     let bytes: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
     assert!(bytes < 3 * log::ROTATE_BYTES, "{bytes}");
@@ -35,9 +35,9 @@ async fn the_log_is_private_redacted_and_rotated() {
     let path = server_log_path(dir.path(), "agent/server");
     let spawner = Spawner::new(Some(dir.path().into()));
     let (child, stdin, _) = shell(&spawner, "echo with hunter2222 >&2; read _; exit 4").await;
-    child.note("junk\nforged hunter2222");
+    child.log_line("junk\nforged hunter2222");
     drop(stdin);
-    spawner.drained().await;
+    spawner.wait_until_idle().await;
 
     let text = fs::read_to_string(&path).unwrap();
     let entries: Vec<&str> = text.lines().map(|line| line.split_once(' ').unwrap().1).collect();
@@ -48,9 +48,9 @@ async fn the_log_is_private_redacted_and_rotated() {
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
 
     fs::write(&path, vec![b'\n'; log::ROTATE_BYTES as usize]).unwrap();
-    for note in ["older", "newer"] {
-        child.note(note);
-        spawner.drained().await;
+    for line in ["older", "newer"] {
+        child.log_line(line);
+        spawner.wait_until_idle().await;
     }
     assert!(fs::read_to_string(path.with_extension("log.1")).unwrap().ends_with(" older\n"));
     assert_eq!(fs::read_to_string(&path).unwrap().split_once(' ').unwrap().1, "newer\n");

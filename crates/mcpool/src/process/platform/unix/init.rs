@@ -22,6 +22,7 @@ pub fn run_as_init() -> Option<i32> {
     supervised.inspect_err(|error| eprintln!("warning: orphans will not be reaped: {error}")).ok()
 }
 
+/// Runs this program again as a child, and returns the child's exit code.
 async fn supervise() -> io::Result<i32> {
     use Signal as S;
     let mut listeners = Vec::new();
@@ -44,14 +45,14 @@ async fn supervise() -> io::Result<i32> {
                     return Ok(code);
                 }
             }
-            // The terminal has sent it to the child too, which would take a second one as "hurry".
+            // The terminal has signalled the child too, and a second signal would cut its shutdown short.
             S::INT | S::QUIT if at_terminal => {}
             other => drop(process::kill_process(child, other)),
         }
     }
 }
 
-/// Reaps all that have ended, and gives the exit code of `child` if it is among them.
+/// Reaps every process that has ended, and returns the exit code of `child` if it is among them.
 fn reap(child: Pid) -> Option<i32> {
     while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
         if pid == child {

@@ -16,16 +16,17 @@ use std::process::ExitStatus;
 use rustix::process::Signal;
 
 pub use self::init::run_as_init;
-pub(crate) use self::tree::Tree;
-pub(crate) use self::watchdog::Warden;
+pub(crate) use self::tree::ProcessTree;
+pub(crate) use self::watchdog::ProcessGroups;
 
 pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
+/// The canonical form of an environment variable's name, which on Unix is the name itself.
 pub(crate) fn variable_name(name: OsString) -> OsString {
     name
 }
 
-/// The files that a command of this path may mean.
+/// The files that a command with this path may refer to.
 pub(crate) fn program_files(path: PathBuf) -> Vec<PathBuf> {
     vec![path]
 }
@@ -34,6 +35,7 @@ pub(crate) fn is_executable(file: &Path) -> bool {
     rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok()
 }
 
+/// The name of the signal that killed a process, if one did.
 pub(crate) fn fatal_signal(status: ExitStatus) -> Option<String> {
     const NAMES: [(Signal, &str); 10] = [
         (Signal::HUP, "SIGHUP"),
@@ -52,6 +54,7 @@ pub(crate) fn fatal_signal(status: ExitStatus) -> Option<String> {
     Some(known.map_or_else(|| format!("signal {number}"), |(_, name)| (*name).to_owned()))
 }
 
+/// Sets a pipe's capacity, and returns whether that worked.
 #[cfg(target_os = "linux")]
 pub(crate) fn resize_pipe(end: &impl PipeEnd, bytes: usize) -> bool {
     rustix::pipe::fcntl_setpipe_size(end, bytes).is_ok()
@@ -62,12 +65,12 @@ pub(crate) fn resize_pipe(_: &impl PipeEnd, _: usize) -> bool {
     false
 }
 
-/// Creates a folder, and any above it, for this user alone.
+/// Creates a folder, and any above it, that only this user can access.
 pub fn create_private_dir(dir: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }
 
-/// Options that create a missing file for this user alone.
+/// Options that create a missing file so that only this user can access it.
 pub fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.create(true).mode(0o600);

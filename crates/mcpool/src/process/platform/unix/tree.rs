@@ -5,38 +5,40 @@ use std::fs;
 use rustix::process::{self, Pid, Signal};
 
 use super::as_pid;
-use super::watchdog::Entry;
+use super::watchdog::GroupRegistration;
 
-/// Bounds the search of a child that forks without end.
-const MOST_DESCENDANTS: usize = 1024;
+/// The most descendants that are visited. It bounds the search if a child forks without end.
+const MAX_DESCENDANTS: usize = 1024;
 
-/// The child's own group comes first.
-pub(crate) struct Tree {
-    groups: Vec<(Pid, Entry)>,
+/// The process groups of one child and its descendants, the child's own group first. Dropping the
+/// tree kills them.
+pub(crate) struct ProcessTree {
+    groups: Vec<(Pid, GroupRegistration)>,
 }
 
-impl Tree {
-    pub(super) fn new(group: Pid, entry: Entry) -> Self {
-        Self { groups: vec![(group, entry)] }
+impl ProcessTree {
+    pub(super) fn new(group: Pid, registration: GroupRegistration) -> Self {
+        Self { groups: vec![(group, registration)] }
     }
 
-    /// For a child that joined a group. It leads none, but may yet found one under its own id.
-    pub(super) fn joined(child: (Pid, Entry), group: (Pid, Entry)) -> Self {
+    /// The tree of a child that joined an existing group. The child leads no group, but may yet
+    /// create one under its own id.
+    pub(super) fn joined(child: (Pid, GroupRegistration), group: (Pid, GroupRegistration)) -> Self {
         Self { groups: vec![child, group] }
     }
 
-    /// Adds the groups that descendants have made for themselves, as browser drivers do. They can
-    /// be traced only while their parents live, and only on Linux.
-    pub(crate) fn find_strays(&mut self) {
+    /// Adds the groups that descendants have created for themselves, as browser drivers do.
+    /// Descendants can be traced only while their parents live, and only on Linux.
+    pub(crate) fn track_detached_groups(&mut self) {
         let mut unvisited: Vec<Pid> = self.groups.iter().map(|(leader, _)| *leader).collect();
-        for _ in 0..MOST_DESCENDANTS {
+        for _ in 0..MAX_DESCENDANTS {
             let Some(pid) = unvisited.pop() else { break };
-            // Only a group that a descendant leads: one that it merely joined may be anyone's.
+            // Only a group that the descendant leads: a group that it joined may be anyone's.
             if process::getpgid(Some(pid)) == Ok(pid)
                 && self.groups.iter().all(|(group, _)| *group != pid)
-                && let Some((_, entry)) = self.groups.first()
+                && let Some((_, registration)) = self.groups.first()
             {
-                self.groups.push((pid, entry.another(pid)));
+                self.groups.push((pid, registration.register_sibling(pid)));
             }
             unvisited.extend(children(pid));
         }
@@ -52,7 +54,7 @@ impl Tree {
         self.signal(Signal::KILL);
     }
 
-    /// Also forgets the groups that have emptied, whose ids the system may now reuse.
+    /// Whether every process is gone. It forgets empty groups, whose ids the system may reuse.
     pub(crate) fn is_empty(&mut self) -> bool {
         self.groups.retain(|(group, _)| process::test_kill_process_group(*group).is_ok());
         self.groups.is_empty()
@@ -65,7 +67,7 @@ impl Tree {
     }
 }
 
-impl Drop for Tree {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         self.kill();
     }
