@@ -63,7 +63,7 @@ pub(super) async fn run(
             }
         }
         // Such a program usually says here that its own login has run out.
-        Ok(Some(exit)) => format!("{exit}: {}", child.last_words().await),
+        Ok(Some(exit)) => format!("{exit}: {}", child.stderr_tail().await),
         Ok(None) => format!("printed more than {OUTPUT_BYTES} bytes"),
         Err(_) => {
             let late = format!("did not finish within {} s", limit.as_secs_f64());

@@ -48,7 +48,7 @@ pub use self::route::Route;
 use crate::base::error::Error;
 use crate::config::{AgentSpec, Config, Limits};
 use crate::credentials::{LoginStore, MemoryTokenStore, TokenStore};
-use crate::process::{Grounds, Spawner};
+use crate::process::{SandboxPaths, Spawner};
 use crate::screening::{MemoryPinStore, PinStore, Pins};
 use crate::shared_io::SharedIo;
 use crate::upstream::{CatalogCache, MemoryCache, ServerStatus, Upstream, UpstreamDependencies};
@@ -84,7 +84,7 @@ pub struct PoolBuilder {
     tokens: Arc<dyn TokenStore>,
     log_dir: Option<PathBuf>,
     pins: Pins,
-    grounds: Grounds,
+    sandbox_paths: SandboxPaths,
 }
 
 impl PoolBuilder {
@@ -111,20 +111,20 @@ impl PoolBuilder {
 
     /// Where sandboxed servers keep their packages. By default they are deleted with the pool.
     pub fn sandbox_dir(mut self, dir: impl Into<PathBuf>) -> Self {
-        self.grounds.cache_dir = Some(dir.into());
+        self.sandbox_paths.cache_dir = Some(dir.into());
         self
     }
 
     /// A path that no sandbox may open. A server whose sandbox would does not start.
     pub fn hide_from_sandboxes(mut self, path: impl Into<PathBuf>) -> Self {
-        self.grounds.hidden.push(path.into());
+        self.sandbox_paths.hidden.push(path.into());
         self
     }
 
     /// Makes the pool. No server starts yet.
     pub fn build(self) -> Pool {
         let mut spawner = Spawner::new(self.log_dir.clone());
-        spawner.grounds = self.grounds;
+        spawner.sandbox_paths = self.sandbox_paths;
         let io = Arc::new(SharedIo::new(self.config.limits().clone(), spawner));
         let deps = Arc::new(UpstreamDependencies::new(io, self.cache, self.pins));
         let pool = Pool(Arc::new(PoolState {
@@ -155,7 +155,7 @@ impl Pool {
             tokens: Arc::new(MemoryTokenStore::default()),
             log_dir: None,
             pins: Pins(Arc::new(MemoryPinStore::default())),
-            grounds: Grounds::default(),
+            sandbox_paths: SandboxPaths::default(),
         }
     }
 
@@ -215,7 +215,8 @@ impl Pool {
         self.0.config.store(config.clone());
         self.0.warm.set_limit(config.settings().max_agents);
         self.0.registry.deps.osv.configure(config.settings().osv.clone());
-        *self.0.registry.deps.io.spawner.grounds.config_files.lock() = config.files().to_vec();
+        *self.0.registry.deps.io.spawner.sandbox_paths.config_files.lock() =
+            config.files().to_vec();
         // These leases last until the end, so that a shared server that moves between agents keeps
         // running.
         let _leases = self.0.registry.all();
@@ -291,7 +292,7 @@ impl Pool {
         let io = &self.0.registry.deps.io;
         io.tasks.close();
         let _ = tokio::time::timeout(BACKGROUND_TASKS_WAIT, io.tasks.wait()).await;
-        io.spawner.drained().await;
+        io.spawner.wait_until_idle().await;
     }
 
     async fn stop(&self, upstreams: &[Arc<Upstream>], drain: Duration) {

@@ -41,12 +41,13 @@ impl Pool {
         scope: Scope,
         server: ServerConfig,
     ) -> Result<Vec<Tool>, Error> {
-        let (name, grounds) =
-            (server.name.clone(), self.0.registry.deps.io.spawner.grounds.clone());
+        let (name, sandbox_paths) =
+            (server.name.clone(), self.0.registry.deps.io.spawner.sandbox_paths.clone());
         let config = self.config().with_only(server);
         let spec = config.agent(DEFAULT_AGENT).cloned().unwrap_or_default();
         let builder = Pool::builder(config);
-        let pool = PoolBuilder { grounds, tokens: self.login_store().store(), ..builder }.build();
+        let pool =
+            PoolBuilder { sandbox_paths, tokens: self.login_store().store(), ..builder }.build();
         let agent = Agent { scope, ..pool.agent(agent).or_else(|_| pool.put_agent(agent, spec))? };
         let mut events = agent.events();
         agent.warm()?;

@@ -105,7 +105,7 @@ impl<'a> CallRecord<'a> {
         }
     }
 
-    /// With `on_overload: refuse`, reserves room for the record, or fails the call if there is none.
+    /// With `on_overload: refuse`, reserves room for the record, or else fails the call.
     pub fn reserve_room(&mut self) -> Result<(), Failure> {
         let settings = self.settings;
         self.has_reserved_room = settings.refuses_on_overload && self.audit.has_room(settings);

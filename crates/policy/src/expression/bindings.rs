@@ -16,7 +16,8 @@ const MAX_KEPT: usize = 8;
 /// The variables of one [`RuleInput`], as CEL values.
 ///
 /// A value is reused only by an expression that reads exactly the same fields. So no rule sees a
-/// value whose keys were checked for another rule's spellings, or fails on a field it does not read.
+/// value whose keys were checked for another rule's spellings, or fails on a field that only
+/// another rule reads.
 pub(crate) struct Bindings<'a> {
     input: &'a RuleInput<'a>,
     converted: Vec<Binding<'a>>,

@@ -47,7 +47,7 @@ pub(crate) enum SandboxError {
     )]
     ExposesOwnFiles(PathBuf, PathBuf),
     #[error(
-        "the sandbox is_listed {0:?}, which leads through a link that the server can replace; list \
+        "the sandbox lists {0:?}, which leads through a link that the server can replace; list \
          the link's target instead"
     )]
     ReplaceableSymlink(PathBuf),

@@ -125,7 +125,7 @@ impl Pipe {
     /// Appends a line to the server's log.
     pub fn note(&self, line: &str) {
         if let Some(child) = self.child.upgrade() {
-            child.note(line);
+            child.log_line(line);
         }
     }
 
@@ -198,7 +198,7 @@ async fn describe_end(child: &Child) -> String {
 }
 
 async fn last_words(child: &Child) -> String {
-    match child.last_words().await.trim() {
+    match child.stderr_tail().await.trim() {
         "" => String::new(),
         words => format!("; its last output was: {words}"),
     }

@@ -45,7 +45,7 @@ async fn supervise() -> io::Result<i32> {
                     return Ok(code);
                 }
             }
-            // The terminal has signalled the child too, and a second signal would cut its shutdown short.
+            // The terminal signals the child too, and a second signal would cut its shutdown short.
             S::INT | S::QUIT if at_terminal => {}
             other => drop(process::kill_process(child, other)),
         }
