@@ -17,6 +17,8 @@ mod http;
 mod mcp;
 mod stdio;
 mod telemetry;
+#[cfg(test)]
+mod tests;
 mod tls;
 
 /// What the `mcpool` command needs. Not part of the public API.

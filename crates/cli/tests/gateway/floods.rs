@@ -54,47 +54,6 @@ async fn status_line(stream: &mut TcpStream) -> String {
     String::from_utf8_lossy(&line).into_owned()
 }
 
-/// Sends a byte now and then, until the gateway answers or hangs up.
-async fn trickle(mut stream: TcpStream) -> String {
-    let (mut reader, mut writer) = stream.split();
-    let mut bytes = [0; 12];
-    let dripping = async {
-        loop {
-            let _ = writer.write_all(b"x").await;
-            let_time_pass(0.05).await;
-        }
-    };
-    let ending = async {
-        tokio::select! { _ = reader.read(&mut bytes) => {}, () = dripping => {} }
-    };
-    within("the trickle to be ended", ending).await;
-    String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned()
-}
-
-#[tokio::test]
-async fn a_client_that_stalls_within_its_request_is_dropped() {
-    let (server, gateway) = serve_limited(json!({"stall": 1})).await;
-    let mut idle = send(&gateway, &call(&gateway, json!({"text": "before"}))).await;
-    assert_eq!(status_line(&mut idle).await, "HTTP/1.1 200");
-    let half_a_body = head(100_000) + r#"{"jsonrpc":"#;
-    let stalled = [send(&gateway, HALF_A_HEAD).await, send(&gateway, &half_a_body).await];
-    let trickling = [send(&gateway, HALF_A_HEAD).await, send(&gateway, &half_a_body).await];
-    let trickling = trickling.map(|stream| tokio::spawn(trickle(stream)));
-    gateway.modern().echo("s__echo", "served meanwhile").await;
-
-    let [in_head, mut in_body] = stalled;
-    assert_eq!(read_until_closed(in_head).await, "");
-    assert_eq!(status_line(&mut in_body).await, "HTTP/1.1 408");
-    assert_mentions(&read_until_closed(in_body).await, "limits.stall");
-    let [in_head, in_body] = trickling;
-    assert_eq!(in_head.await.unwrap(), "");
-    assert_eq!(in_body.await.unwrap(), "HTTP/1.1 408");
-
-    // To pause between requests is no stall.
-    idle.write_all(call(&gateway, json!({"text": "after"})).as_bytes()).await.unwrap();
-    server.wait_for_run("after").await;
-}
-
 #[tokio::test]
 async fn endless_headers_are_refused() {
     let (_server, gateway) = serve_limited(json!({})).await;

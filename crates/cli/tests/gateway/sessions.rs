@@ -82,27 +82,6 @@ async fn an_ended_session_releases_its_process() {
 }
 
 #[tokio::test]
-async fn an_abandoned_session_expires_but_a_busy_one_does_not() {
-    let server = Server::stdio(Script::legacy());
-    let limits = json!({"limits": {"session_idle": 4}});
-    let gateway = serve(merged(with_server(&server, json!({"share": "session"})), limits)).await;
-    gateway.modern().tools().await;
-    let listening = gateway.legacy().await;
-    listening.listen(&[]).await;
-    let busy = gateway.legacy().await;
-    let call = busy.start_call("s__echo", plan("long", [Step::gate("go")]));
-    server.wait_for_run("long").await;
-    let abandoned = gateway.legacy().await;
-    let pid = abandoned.echo("s__echo", "hello").await;
-
-    process::wait_for_exit(&[pid]).await;
-    assert!(!is_known(&abandoned).await);
-    assert!(is_known(&listening).await);
-    server.open("go");
-    assert_eq!(call.reply().await.text(), "long");
-}
-
-#[tokio::test]
 async fn sessions_are_capped() {
     let gateway = serve(json!({"limits": {"client_sessions": 4}})).await;
     let http = gateway.http();

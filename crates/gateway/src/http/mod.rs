@@ -15,5 +15,7 @@ mod server;
 mod service;
 
 pub(crate) use self::embed::router;
+#[cfg(test)]
+pub(crate) use self::server::Accept;
 pub(crate) use self::server::serve;
 pub(crate) use self::service::HttpService;

@@ -94,40 +94,6 @@ async fn tls_serves_both_protocols_and_follows_a_renewal() {
 }
 
 #[tokio::test]
-async fn an_http2_client_that_grants_no_window_is_dropped() {
-    let server = Server::stdio(Script::modern());
-    let home = home(merged(with_server(&server, json!({})), json!({"limits": {"stall": 0.5}})));
-    let trusted = write_certificate(&home);
-    let [cert, key] =
-        ["cert.pem", "key.pem"].map(|file| home.path().join(file).display().to_string());
-    let gateway =
-        home.serve_with(&["--listen", "127.0.0.1:0", "--tls-cert", &cert, "--tls-key", &key]).await;
-    let params = json!({"name": "s__echo", "arguments": plan("large", [Step::Fill(1 << 20)])});
-    let call = gateway.modern().compose("tools/call", params);
-    for window in [0, 1024] {
-        let mut builder = http2::Builder::new(TokioExecutor::new());
-        let opening = builder.initial_stream_window_size(window);
-        let (mut sender, connection) =
-            opening.handshake(connect_tls(&gateway, &trusted, "h2").await).await.unwrap();
-        tokio::spawn(connection);
-        let mut request = request("/mcp", call.clone());
-        for (name, value) in [
-            ("mcp-protocol-version", MODERN_VERSION),
-            ("mcp-method", "tools/call"),
-            ("mcp-name", "s__echo"),
-        ] {
-            request.headers_mut().insert(name, value.parse().unwrap());
-        }
-        let unread = sender.send_request(request).await.unwrap();
-        assert_eq!(unread.status(), 200);
-        until("the connection to be dropped", || sender.is_closed(), |&is_closed| is_closed).await;
-    }
-    assert!(
-        post(&gateway, &trusted, "h2", "/mcp", initialize_message()).await["result"].is_object()
-    );
-}
-
-#[tokio::test]
 async fn only_listed_hosts_and_origins_are_served() {
     const APP: &str = "https://app.example.com";
     let auth = json!({"allowed_hosts": ["Inner.example.com"], "allowed_origins": [APP]});

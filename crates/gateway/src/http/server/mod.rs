@@ -6,6 +6,8 @@ mod limiter;
 mod listener;
 mod stall;
 
+#[cfg(test)]
+pub(crate) use self::listener::Accept;
 pub(crate) use self::listener::serve;
 
 const LOG_TARGET: &str = "mcpool_gateway::http::listener";
