@@ -7,21 +7,22 @@ use mcpool_store::StoreError;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The agent that it was to serve does not exist.
+    /// The agent that the gateway was to serve does not exist.
     #[error(transparent)]
     Pool(#[from] mcpool::Error),
     /// Anyone on the network could use it.
     #[error(
         "refusing to listen on {0} without authentication; listen on 127.0.0.1, make a key with `mcpool keys create`, or set up `auth`"
     )]
+    /// The listener is reachable from the network, and no credential is required.
     OpenToNetwork(std::net::SocketAddr),
-    /// The address for other nodes is not one.
+    /// The address to advertise to other nodes is not an HTTP origin.
     #[error("the address to advertise must look like http://10.0.0.5:7411, with no path")]
     Advertise,
     /// The settings for traces cannot be used.
     #[error("cannot export traces: {0}")]
     Otlp(&'static str),
-    /// The config's `auth`, `policies` or `audit` are at fault.
+    /// The config's `auth`, `policies` or `audit` section is invalid.
     #[error(transparent)]
     Config(#[from] ConfigError),
     /// The store cannot be read.
@@ -36,7 +37,7 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
-    /// The system failed it.
+    /// The operating system reported an error.
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }

@@ -1,4 +1,4 @@
-//! One client on a pair of pipes.
+//! The stdio transport: serves one client on a pair of pipes.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -14,9 +14,12 @@ use tokio_util::task::TaskTracker;
 use crate::auth::Access;
 use crate::mcp::{McpService, OutboundQueue, Session, SessionId, accept_piped};
 
+/// The least that the read buffer grows by.
 const READ_BYTES: usize = 16 * 1024;
+/// Queued messages are joined into one write until it has this size.
 const BATCH_BYTES: usize = 64 * 1024;
 
+/// Serves the client until its input ends, its output fails or shutdown begins.
 pub(crate) async fn serve(
     mcp: &Arc<McpService>,
     access: Access,
@@ -42,6 +45,7 @@ pub(crate) async fn serve(
     session.end();
 }
 
+/// Reads messages until the input ends, and spawns a task for each request.
 async fn read(
     mcp: &Arc<McpService>,
     session: &Arc<Session>,
@@ -67,12 +71,13 @@ async fn read(
             if let Some(work) = accept_piped(mcp, session, packet) {
                 calls.spawn(work);
             }
-            // A client that does not read is not read either.
+            // Backpressure: stop reading requests while the client does not read responses.
             session.queue.wait_for_space().await;
         }
     }
 }
 
+/// Writes queued messages, one a line, until the queue closes or a write fails.
 async fn write(queue: &Arc<OutboundQueue>, mut output: impl AsyncWrite + Unpin) {
     let mut reader = queue.read_from(None);
     while let Some((_, first)) = poll_fn(|context| reader.poll_next(context)).await {

@@ -1,4 +1,4 @@
-//! The listener's certificate.
+//! The TLS certificate of a listener, reloaded when its files change.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -13,6 +13,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::error::Error;
 
+/// The size and modification time of the certificate's file and of the key's.
 type FileVersions = [Option<(u64, SystemTime)>; 2];
 
 /// A certificate and its key, for [`Gateway::serve_tls`](crate::Gateway::serve_tls).
@@ -35,6 +36,8 @@ impl Tls {
         Ok(Self { certificate, key, loaded })
     }
 
+    /// The acceptor for a new connection. If changed files cannot be loaded, the earlier
+    /// certificate stays in use.
     pub(crate) fn acceptor(&self) -> TlsAcceptor {
         let current = file_versions(&self.certificate, &self.key);
         let mut loaded = self.loaded.lock();

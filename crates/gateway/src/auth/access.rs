@@ -1,4 +1,4 @@
-//! A caller, and what it was let into.
+//! An authenticated caller, and the agent that it may use.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::permits::PermitCounter;
 
-/// What a caller showed.
+/// The kind of credential that a caller presented.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CredentialKind {
     None,
@@ -24,7 +24,9 @@ pub(crate) enum CredentialKind {
 pub(crate) struct Principal {
     pub id: String,
     pub credential: CredentialKind,
+    /// Counts its calls in flight, for `limits.calls_in_flight`.
     pub calls: Arc<PermitCounter>,
+    /// Counts its calls that wait for answers, for `limits.parked_calls`.
     pub paused: Arc<PermitCounter>,
 }
 
@@ -33,22 +35,22 @@ impl Principal {
         Arc::new(Self { id: id.into(), credential, calls: Arc::default(), paused: Arc::default() })
     }
 
-    /// Whether it showed no credential, so that what it is shown is no secret.
+    /// Whether the caller presented no credential. Responses to such a caller are not secret.
     pub fn is_anonymous(&self) -> bool {
         self.credential == CredentialKind::None
     }
 }
 
-/// The life of a stored agent, key or session. Whatever is done in its name ends with it.
+/// Cancels all work done for a stored agent, key or API session when that is revoked or deleted.
 #[derive(Default)]
 pub(crate) struct RevocationScope {
     revoked: CancellationToken,
-    /// The handle of a key or session, whose own servers go when it ends.
+    /// For a key or session, its handle to the agent. Its own servers stop on revocation.
     session_agent: Option<Agent>,
 }
 
 impl RevocationScope {
-    /// A life that also ends with `outer`.
+    /// Creates a scope that is also revoked when `parent` is.
     pub(super) fn child_of(parent: Option<&RevocationScope>, session_agent: Agent) -> Arc<Self> {
         let revoked =
             parent.map_or_else(CancellationToken::new, |parent| parent.revoked.child_token());
@@ -61,7 +63,7 @@ impl RevocationScope {
     }
 }
 
-/// A request that was on its way at the end may have started the servers again.
+/// Stops the servers again, as a request in flight at the revocation may have restarted them.
 impl Drop for RevocationScope {
     fn drop(&mut self) {
         if self.revoked.is_cancelled() {
@@ -74,22 +76,27 @@ impl Drop for RevocationScope {
 #[derive(Clone)]
 pub(crate) struct Access {
     pub principal: Arc<Principal>,
-    /// Narrowed to the user, and to the session or else the principal.
+    /// The agent, narrowed to the user and to the session. Without a session, the principal's id
+    /// takes its place.
     pub agent: Agent,
-    /// Set if that session was made through the API, so that no client's own stands in for it.
+    /// The rules of the session, if it was made through the admin API. An MCP client then works in
+    /// that session instead of getting its own.
     pub stored_session: Option<Arc<SessionPolicy>>,
+    /// `None` if nothing behind this access can be revoked.
     pub revocation: Option<Arc<RevocationScope>>,
 }
 
 impl Access {
-    /// The principal's id is also that of the session, which it is or stands in for.
+    /// Uses the principal's id as the session id. For a session token that is the real id; keys and
+    /// JWTs get one implicit session each.
     pub(super) fn new(principal: Arc<Principal>, agent: &Agent, user: Option<&str>) -> Self {
         let agent = agent.for_session(&*principal.id);
         let agent = user.map_or(agent.clone(), |user| agent.for_user(user));
         Self { principal, agent, stored_session: None, revocation: None }.with_identity(None)
     }
 
-    /// Tells policy who is calling, after a change of the principal or the session.
+    /// Attaches the caller's identity to the agent, for policy. Call it after changing the
+    /// principal or the session.
     pub(super) fn with_identity(self, claims: Option<Bytes>) -> Self {
         let stored_session = self.stored_session.clone().map(|session| session as _);
         let identity = Identity { principal: self.principal.id.clone(), claims, stored_session };
@@ -100,6 +107,7 @@ impl Access {
         self.stored_session.is_some()
     }
 
+    /// Whether both have the same principal, agent and revocation scope.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.principal.id == other.principal.id
             && self.agent.name() == other.agent.name()
@@ -111,7 +119,7 @@ impl Access {
         self.revocation.as_ref().is_some_and(|revocation| revocation.revoked.is_cancelled())
     }
 
-    /// Runs `work`, and drops it if the agent, key or session ends first.
+    /// Runs `work`, and drops it if the agent, key or session is revoked first.
     pub async fn until_revoked<F: Future + Unpin>(&self, work: F) -> Result<F::Output, Failure> {
         let Some(revocation) = &self.revocation else { return Ok(work.await) };
         revocation.revoked.run_until_cancelled(work).await.ok_or_else(|| {

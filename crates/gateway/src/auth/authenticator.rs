@@ -14,7 +14,7 @@ use super::settings::AuthSettings;
 use super::tokens::{Digest, KEY_PREFIX, SESSION_PREFIX, digest_of};
 use super::{AuthError, jwt};
 
-/// A proxy makes a remote caller look local.
+/// Headers that show that a proxy passed the request on. A proxy makes a remote caller look local.
 const FORWARDING_HEADERS: &[&str] = &[
     "forwarded",
     "x-forwarded-for",
@@ -27,21 +27,24 @@ const FORWARDING_HEADERS: &[&str] = &[
 
 /// Which MCP endpoint a request is for.
 pub(crate) enum EndpointScope<'a> {
-    /// That of the caller's own agent or session.
+    /// `/mcp`, which serves the caller's own agent or session.
     Own,
+    /// `/v1/agents/{name}/mcp`.
     Agent(Cow<'a, str>),
+    /// `/v1/sessions/{id}/mcp`.
     Session(Cow<'a, str>),
 }
 
+/// Turns a request's credential into an [`Access`]. A known credential needs no store lookup.
 pub(crate) struct Authenticator {
-    /// Digests are compared, so that the time taken says nothing of the token.
+    /// The admin token's digest. Comparing digests keeps timing from revealing the token.
     admin_digest: Option<Digest>,
     admin: Access,
     anonymous: Access,
     /// Whether even callers on loopback must present a credential.
     is_private: bool,
     pub follower: StoreFollower,
-    /// Unknown tokens queue here, so that a flood of them delays nobody who is known.
+    /// Serializes store lookups of unknown tokens, so that a flood of them delays no known caller.
     lookups: Mutex<()>,
 }
 
@@ -73,7 +76,7 @@ impl Authenticator {
         self.is_private
     }
 
-    /// The caller on a pipe, who started this process.
+    /// The access of a local caller without a credential, such as the stdio client.
     pub fn local(&self) -> Access {
         self.anonymous.clone()
     }
@@ -83,7 +86,8 @@ impl Authenticator {
         self.follower.has_keys() || self.settings().is_enabled
     }
 
-    /// Lets a caller through an MCP endpoint. `is_loopback` describes the listener.
+    /// Authenticates the caller of an MCP endpoint, and checks that it may use that endpoint.
+    /// `is_loopback` says whether only this machine can reach the listener.
     pub async fn authorize(
         &self,
         scope: EndpointScope<'_>,
@@ -112,7 +116,7 @@ impl Authenticator {
             (EndpointScope::Agent(name), CredentialKind::Admin) => {
                 let open = || cache.access(access.principal.clone(), &name, None);
                 match open() {
-                    // Another process may just have put it.
+                    // Another process may just have stored the agent.
                     Err(_) => Box::pin(self.follower.catch_up())
                         .await
                         .map_err(Into::into)
@@ -145,7 +149,7 @@ impl Authenticator {
         }
     }
 
-    /// `or_monitor` also lets in the token that only reads metrics.
+    /// Checks that the request carries the admin token or, with `or_monitor`, the metrics token.
     pub async fn require_admin(
         &self,
         headers: &HeaderMap,
@@ -162,6 +166,7 @@ impl Authenticator {
         }
     }
 
+    /// Resolves a bearer token, from the cache if possible.
     async fn authenticate(&self, token: &str) -> Result<Access, AuthError> {
         let (cache, digest) = (&self.follower.cache, digest_of(token));
         if self.admin_digest == Some(digest) {
@@ -176,6 +181,8 @@ impl Authenticator {
         })
     }
 
+    /// Resolves and caches a token that is not in the cache: a key or session token from the store,
+    /// anything else as a JWT.
     async fn look_up(&self, token: &str, digest: Digest) -> Result<Access, AuthError> {
         let StoreFollower { cache, store, settings, .. } = &self.follower;
         let is_key = token.starts_with(KEY_PREFIX);
@@ -205,6 +212,7 @@ impl Authenticator {
     }
 }
 
+/// The bearer token, or `None` if there is no `Authorization` header.
 fn bearer(headers: &HeaderMap) -> Result<Option<&str>, AuthError> {
     let mut values = headers.get_all(header::AUTHORIZATION).into_iter();
     let Some(value) = values.next() else { return Ok(None) };

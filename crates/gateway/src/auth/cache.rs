@@ -14,16 +14,17 @@ use super::access::{Access, CredentialKind, Principal, RevocationScope};
 use super::jwt::Bearer;
 use super::tokens::Digest;
 
-/// A JWT is checked again this often, in case the issuer has withdrawn its key.
+/// How long a verified JWT is cached. It is then verified again, in case the issuer has withdrawn
+/// its key.
 const JWT_RECHECK_MS: i64 = 60_000;
-/// Further JWTs are checked on each request.
+/// The cache size beyond which JWTs are not cached, but verified on each request.
 const MAX_TOKENS: usize = 200_000;
 
-/// What one credential opens.
+/// A cached credential: the access that it gives, and its expiry.
 pub(super) struct Grant {
     pub access: Access,
     expires_at: Option<i64>,
-    /// Whether it was shown since the last sweep for idle ones.
+    /// Whether the credential was presented since the last sweep for idle grants.
     was_used: AtomicBool,
 }
 
@@ -36,6 +37,7 @@ impl Grant {
         self.expires_at.is_some_and(|expiry| expiry <= now_ms())
     }
 
+    /// Marks the grant as used and returns its access, unless it has expired or been revoked.
     pub fn use_access(&self) -> Option<Access> {
         if !self.was_used.load(Ordering::Relaxed) {
             self.was_used.store(true, Ordering::Relaxed);
@@ -57,20 +59,21 @@ impl Grant {
     }
 }
 
-/// A stored agent, as it is in the pool.
+/// The version of a stored agent that is in the pool.
 pub(super) struct LoadedAgent {
     pub revision: i64,
     pub created_at: i64,
     pub revocation: Arc<RevocationScope>,
 }
 
+/// The credentials and stored agents that this process has loaded.
 pub(super) struct CredentialCache {
     pool: Pool,
     pub by_token: DashMap<Digest, Arc<Grant>>,
     /// Keys and sessions by id. The ids of the two kinds differ in their prefixes.
     pub by_id: DashMap<String, Arc<Grant>>,
     pub agents: DashMap<String, LoadedAgent>,
-    /// The tokens of one subject share its limits.
+    /// The principal of each JWT subject, so that all tokens of a subject share its limits.
     subjects: DashMap<String, Weak<Principal>>,
 }
 
@@ -80,7 +83,7 @@ impl CredentialCache {
         Self { pool, by_token, by_id, agents, subjects }
     }
 
-    /// An agent for a principal, which stands in for a session.
+    /// Gives a principal access to the named agent, in the principal's implicit session.
     pub fn access(
         &self,
 
@@ -114,7 +117,8 @@ impl CredentialCache {
         })
     }
 
-    /// Additions take turns, so that each id has one life.
+    /// Caches the grant of a key or session, unless a valid one is cached. Callers hold the
+    /// follower's lock, so each id gets only one revocation scope.
     fn add(
         &self,
         id: &str,
@@ -153,7 +157,8 @@ impl CredentialCache {
         self.by_token.retain(|_, grant| grant.access.principal.credential != CredentialKind::Jwt);
     }
 
-    /// Ends what has expired, and forgets what has ended. Says whether a key or session has.
+    /// Revokes expired grants and removes revoked ones. Returns whether a key or session was
+    /// removed.
     pub fn sweep(&self) -> bool {
         let is_invalid = |grant: &Grant| grant.has_expired() || grant.access.is_revoked();
         self.by_token.retain(|_, grant| !is_invalid(grant));
@@ -165,7 +170,7 @@ impl CredentialCache {
         removed.inspect(|(_, grant)| grant.revoke()).count() > 0
     }
 
-    /// Forgets what nobody has used since the last time. The store still has it.
+    /// Removes the grants that nobody has used since the last call. They remain in the store.
     pub fn forget_idle(&self) {
         self.by_token.retain(|_, grant| !grant.is_idle());
         self.by_id.retain(|_, grant| {

@@ -1,7 +1,8 @@
-//! Why a caller is turned away.
+//! Why a caller is rejected.
 
 use http::StatusCode;
 
+/// A failure to authenticate or authorize a request. Its text is sent to the caller.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum AuthError {
     #[error("This route needs a credential: send `Authorization: Bearer <token>`.")]
@@ -18,7 +19,7 @@ pub(crate) enum AuthError {
     Scope,
     #[error("There is no such {0}.")]
     NotFound(&'static str),
-    /// The cause is logged, and not told to a stranger.
+    /// The store or the JWT issuer failed. The cause is logged, but not sent to the caller.
     #[error("Credentials cannot be checked just now; try again. The gateway's log says why.")]
     Unavailable,
 }
@@ -35,8 +36,8 @@ impl AuthError {
         }
     }
 
-    /// The value of `WWW-Authenticate`. `sign_in` is where the resource's metadata is, and the
-    /// scopes to ask for.
+    /// The value of `WWW-Authenticate`, if this error has one. `sign_in` holds the URL of the
+    /// protected resource metadata and the scopes to ask for.
     pub fn challenge(&self, sign_in: Option<(String, &[String])>) -> Option<String> {
         let error = match self {
             Self::Missing | Self::Forwarded => "",

@@ -1,4 +1,4 @@
-//! Keeping the pool and the directory in step with the store, which other processes write too.
+//! Keeps the pool and the credential cache in step with the store, which other processes write too.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,12 +17,13 @@ use super::AuthError;
 use super::cache::{CredentialCache, LoadedAgent};
 use super::live_settings::LiveSettings;
 
-/// Several polls fit in one lease, so that no call waits for one.
+/// How often the change log is read. Several polls fit in one lease, so no call has to wait for
+/// one.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// No gateway acts on older knowledge of a working store. So this long after a key was revoked,
-/// every gateway refuses it.
+/// How long a read of the store is trusted while the store works. So this long after a key was
+/// revoked, every gateway refuses it.
 pub const LEASE: Duration = Duration::from_secs(1);
-/// How long known callers go on while the store fails.
+/// How long cached credentials keep working while the store fails.
 const OUTAGE_GRACE: Duration = Duration::from_secs(30);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const PAGE_SIZE: u32 = 500;
@@ -36,19 +37,21 @@ pub(crate) struct StoreFollower {
     /// Called after an agent, key or session has been revoked, to end its MCP sessions.
     on_revoked: Box<dyn Fn() + Send + Sync>,
     epoch: Instant,
-    /// Milliseconds after `epoch`.
+    /// When the lease ends, in milliseconds after `epoch`.
     trusted_until: AtomicU64,
     /// Whether an API key has ever been made.
     has_keys: AtomicBool,
     /// Whether the last attempt to read the store failed.
     is_failing: AtomicBool,
-    /// Whoever reads the store into memory holds this, so that no change overtakes a read.
+    /// Held by whoever copies from the store into memory, so that a newer change is never
+    /// overwritten by an older read.
     position: Mutex<LogPosition>,
 }
 
+/// How far the follower has got, in the store's change log and in the config.
 #[derive(Default)]
 pub(super) struct LogPosition {
-    /// `None` until everything has been read.
+    /// The number of the last change applied. `None` if the whole store must be read.
     seen: Option<i64>,
     config: Option<Arc<Config>>,
     last_success: Option<Instant>,
@@ -87,11 +90,12 @@ impl StoreFollower {
         self.has_keys.load(Ordering::Acquire)
     }
 
+    /// Whether the lease still holds, so that the cache may be used.
     pub(super) fn is_current(&self) -> bool {
         self.millis(Instant::now()) < self.trusted_until.load(Ordering::Acquire)
     }
 
-    /// Renews a lease that has run out, or fails closed.
+    /// Reads the store if the lease has run out. Fails if the cache can no longer be trusted.
     pub async fn renew(&self) -> Result<(), AuthError> {
         if !self.is_failing() {
             let mut position = self.position.lock().await;
@@ -103,9 +107,10 @@ impl StoreFollower {
         if is_usable { Ok(()) } else { Err(AuthError::Unavailable) }
     }
 
-    /// Takes in every change made so far. No other is taken in while the guard lives.
+    /// Applies every change made so far. No later change is applied while the returned guard lives.
     pub(super) async fn lock_current(&self) -> Result<MutexGuard<'_, LogPosition>, StoreError> {
-        // Each attempt on a frozen store takes seconds, so nobody queues behind one that fails.
+        // An attempt on a frozen store takes seconds, so do not queue behind one while the store
+        // fails.
         let mut position = match self.position.try_lock() {
             Ok(position) => position,
             Err(_) if self.is_failing() => return Err(self.still_failing()),
@@ -122,7 +127,7 @@ impl StoreFollower {
             .into()
     }
 
-    /// Takes in every change made so far.
+    /// Applies every change made so far.
     pub async fn catch_up(&self) -> Result<(), StoreError> {
         self.lock_current().await.map(drop)
     }
@@ -147,6 +152,7 @@ impl StoreFollower {
         }
     }
 
+    /// Applies new changes, and sets the lease according to whether that worked.
     async fn advance(&self, position: &mut LogPosition) -> Result<(), StoreError> {
         let began = Instant::now();
         let outcome = self.read_changes(position).await;
@@ -191,6 +197,7 @@ impl StoreFollower {
         Ok(())
     }
 
+    /// Takes in a reloaded config: its `auth` section, and the agents that it adds or removes.
     fn apply_config(&self, old: Option<&Config>, new: &Config, seen: &mut Option<i64>) {
         if self.settings.reload(new) {
             self.cache.forget_jwts();
@@ -200,7 +207,8 @@ impl StoreFollower {
             |config: &Config| config.agent_names().map(str::to_owned).collect::<BTreeSet<_>>();
         let Some(old) = old else { return };
         for name in names(old).symmetric_difference(&names(new)) {
-            // The name now stands for another agent or for none: the config's hides a stored one.
+            // The name refers to a different agent or to none, as an agent in the config hides a
+            // stored agent of the same name.
             cache.agents.remove(name).inspect(|(_, loaded)| loaded.revocation.revoke());
             cache
                 .by_id
@@ -213,7 +221,8 @@ impl StoreFollower {
         }
     }
 
-    /// A change only says where to look, so that taking one in late or twice does no harm.
+    /// Applies one entry of the change log. An entry only names the record to read again, so
+    /// applying it late or twice does no harm.
     async fn apply_change(&self, Change { topic, id, .. }: &Change) -> Result<(), StoreError> {
         match topic.as_str() {
             StoredAgent::TOPIC => self.sync_agent(id, self.store.agents().get(id).await?),
@@ -227,7 +236,8 @@ impl StoreFollower {
         Ok(())
     }
 
-    /// Gives the point in the log at which it began.
+    /// Loads all stored agents and revalidates all cached grants. Returns the position that the
+    /// change log had before.
     async fn read_everything(&self) -> Result<i64, StoreError> {
         let (store, cache) = (&self.store, &self.cache);
         let latest = store.change_log().latest().await?;
@@ -253,7 +263,7 @@ impl StoreFollower {
         Ok(latest)
     }
 
-    /// Ends a key or session that is in use, if the store says so.
+    /// Revokes a cached key or session if the store no longer has it as valid.
     async fn revalidate(&self, id: &str) -> Result<(), StoreError> {
         let Some(grant) = self.cache.by_id.get(id).map(|grant| grant.clone()) else {
             return Ok(());
@@ -271,7 +281,7 @@ impl StoreFollower {
         Ok(())
     }
 
-    /// Makes the pool's agent of this name what the store says.
+    /// Adds, updates or removes the pool's agent of this name, to match `stored`.
     fn sync_agent(&self, name: &str, stored: Option<StoredAgent>) {
         let agents = &self.cache.agents;
         let is_gone = |_: &String, loaded: &LoadedAgent| {
@@ -284,7 +294,7 @@ impl StoreFollower {
         if agents.get(name).is_some_and(|loaded| loaded.revision == revision) {
             return;
         }
-        // The life comes first, so that no caller finds the agent without it.
+        // Create the revocation scope first, so that no caller finds the agent without one.
         let new = || LoadedAgent { revision, created_at, revocation: Arc::default() };
         agents.entry(name.to_owned()).or_insert_with(new).revision = revision;
         let put = AgentSpec::parse(&spec)
@@ -296,13 +306,14 @@ impl StoreFollower {
         }
     }
 
+    /// Revokes a stored agent and shuts it down, unless the config has an agent of that name.
     fn unload_agent(&self, name: &str, loaded: &LoadedAgent) {
         loaded.revocation.revoke();
         (self.on_revoked)();
         if self.pool.config().agent(name).is_none() {
             let (pool, name) = (self.pool.clone(), name.to_owned());
             let mut stopping = Box::pin(async move { pool.shutdown_agent(&name).await });
-            // The first poll takes it out of the pool; its servers may be slow to exit.
+            // The first poll removes the agent from the pool. Its servers may be slow to exit.
             if (&mut stopping).now_or_never().is_none() {
                 tokio::spawn(stopping);
             }

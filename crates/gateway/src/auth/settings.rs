@@ -6,25 +6,27 @@ use url::{Host, Url};
 
 use super::tokens::{Digest, digest_of};
 
+/// The parsed `auth` section.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct AuthSettings {
     /// Whether there is an `auth` section, which closes `/mcp` to callers without a credential.
     pub is_enabled: bool,
-    /// Without a final slash.
+    /// The URL at which clients reach the gateway, without a final slash.
     pub public_url: Option<String>,
-    /// Names in lower case, without ports.
+    /// The allowed `Host` names, in lower case and without ports.
     pub hosts: Vec<String>,
-    /// As browsers write them.
+    /// The allowed values of `Origin`, spelled as browsers send them.
     pub origins: Vec<String>,
     pub jwt: Option<JwtSettings>,
     /// The digest of the token that only reads metrics.
     pub metrics_token: Option<Digest>,
 }
 
+/// The parsed `auth.jwt` section.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct JwtSettings {
     pub issuer: String,
-    /// `None` finds it in the issuer's metadata.
+    /// Where the issuer's keys are. With `None`, the URL comes from the issuer's metadata.
     pub jwks_url: Option<String>,
     pub audience: Audience,
     pub scopes: Vec<String>,
@@ -32,14 +34,15 @@ pub(crate) struct JwtSettings {
     pub agent_claim: String,
 }
 
+/// The `aud` claim that a JWT must have.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Audience {
     OneOf(Vec<String>),
-    /// This public URL, or that of an endpoint which the token opens.
+    /// The gateway's public URL, or the URL of an endpoint that the token may use.
     Gateway(String),
 }
 
-/// Says whether a gateway would take the config's `auth`.
+/// Validates the config's `auth` section.
 pub fn check_auth(config: &Config) -> Result<(), ConfigError> {
     Ok(AuthSettings::read(config).map(drop)?)
 }
@@ -110,7 +113,7 @@ pub(super) fn is_safe_source(text: &str) -> bool {
     })
 }
 
-/// The items of a list, or the one value that stands for it.
+/// The items of a list. A single value counts as a list of one.
 fn items<'a>(fields: &StrictMapReader<'a>, key: &str) -> impl Iterator<Item = &'a ConfigNode> {
     fields.get(key).into_iter().flat_map(|node| node.items().unwrap_or(std::slice::from_ref(node)))
 }
@@ -144,7 +147,8 @@ fn origin(node: &ConfigNode) -> Result<String, Diagnostic> {
     })
 }
 
-/// A token, or `${NAME}` for one in the environment.
+/// The digest of `metrics_token`, which is the token itself or `${NAME}` for an environment
+/// variable.
 fn token(node: &ConfigNode) -> Result<Digest, Diagnostic> {
     let text = node.text().unwrap_or_default();
     let token = match text.strip_prefix("${").and_then(|name| name.strip_suffix('}')) {

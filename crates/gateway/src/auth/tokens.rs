@@ -1,4 +1,4 @@
-//! Making API keys and session tokens. They are random, so a plain hash protects them at rest.
+//! Generates API keys and session tokens. They are random, so a plain hash protects them at rest.
 
 use std::io;
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub(super) fn digest_of(token: &str) -> Digest {
     bytes
 }
 
-/// A new token, and the hash to store.
+/// Returns a new token, and the hash of it to store.
 pub(crate) fn generate(prefix: &str) -> io::Result<(String, String)> {
     let token = format!("{prefix}{}{}", random_id()?, random_id()?);
     let hash = hex::encode(digest_of(&token));
@@ -34,10 +34,10 @@ pub(crate) fn generate(prefix: &str) -> io::Result<(String, String)> {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum IssueError {
-    /// Its agent is in neither the config nor the store.
+    /// The agent is in neither the config nor the store.
     #[error("there is no agent {0:?}; define it in the config, or put it through the admin API")]
     UnknownAgent(String),
-    /// A name would not do in a log or a header.
+    /// The named field is not fit for a log or a header.
     #[error("`{0}` must be 1 to {MAX_NAME} bytes, with no control character")]
     Name(&'static str),
     /// The store failed.
@@ -51,24 +51,25 @@ pub(crate) fn check_name(field: &'static str, name: Option<&str>) -> Result<(), 
     if name.is_some_and(is_bad) { Err(IssueError::Name(field)) } else { Ok(()) }
 }
 
+/// The time `lifetime` from now, in milliseconds since 1970.
 pub(crate) fn expiry_after(lifetime: Duration) -> i64 {
     now_ms().saturating_add(lifetime.as_millis().try_into().unwrap_or(i64::MAX))
 }
 
 /// An API key to be made.
 pub struct NewKey {
-    /// The agent that it opens.
+    /// The agent that the key gives access to.
     pub agent: String,
-    /// Whose it is.
+    /// The user that the key belongs to.
     pub user: Option<String>,
-    /// What it is for.
+    /// A label that says what the key is for.
     pub name: Option<String>,
-    /// How long it works.
+    /// How long the key is valid.
     pub lifetime: Option<Duration>,
 }
 
 impl NewKey {
-    /// Stores it, and gives its record and the key, which cannot be had again.
+    /// Stores the key. Returns its record and its token, which cannot be read again later.
     pub async fn issue(
         self,
         store: &Store,

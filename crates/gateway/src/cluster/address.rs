@@ -1,4 +1,4 @@
-//! Where the other nodes reach this one.
+//! The address at which other nodes reach this one.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
@@ -6,7 +6,7 @@ use url::Url;
 
 use crate::error::Error;
 
-/// The origin that an operator wrote, with or without its scheme.
+/// Parses an origin, with or without its scheme, as given to `--advertise`.
 pub(crate) fn parse_address(text: &str) -> Result<String, Error> {
     let scheme = if text.contains("://") { "" } else { "http://" };
     let is_origin = |url: &Url| {
@@ -17,12 +17,14 @@ pub(crate) fn parse_address(text: &str) -> Result<String, Error> {
     url.map(|url| url.origin().ascii_serialization()).ok_or(Error::Advertise)
 }
 
-/// A listener on every interface is reached at the address of the default route.
+/// The address to advertise for a listener. For one on all interfaces, this is the local address of
+/// the default route.
 pub(crate) fn reachable(listening: SocketAddr) -> SocketAddr {
     if !listening.ip().is_unspecified() {
         return listening;
     }
-    // These are reserved for documentation. Connecting a UDP socket picks a route and sends nothing.
+    // These addresses are reserved for documentation. Connecting a UDP socket picks a route and
+    // sends nothing.
     let (far, loopback): (IpAddr, IpAddr) = match listening {
         SocketAddr::V4(_) => (Ipv4Addr::new(192, 0, 2, 1).into(), Ipv4Addr::LOCALHOST.into()),
         SocketAddr::V6(_) => ([0x2001, 0xdb8, 0, 0, 0, 0, 0, 1].into(), Ipv6Addr::LOCALHOST.into()),

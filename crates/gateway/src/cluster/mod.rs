@@ -1,4 +1,4 @@
-//! Several gateways on one store: who the others are, and which of them owns what cannot move.
+//! Several gateways on one store: which nodes are alive, and which node owns each conversation.
 
 mod address;
 mod owners;
@@ -19,11 +19,11 @@ pub(crate) use self::owners::{
 };
 pub(crate) use self::roster::{FAILURE_DETECTION_TIME, Node, Roster};
 
-/// How long the proof of a hop holds, which is also how far the nodes' clocks may differ.
+/// How long the proof on a forwarded request is valid, and so how far the nodes' clocks may differ.
 const HOP_PROOF_TTL: Duration = Duration::from_secs(300);
 const NODE_TOKEN_AAD: &str = "node";
 
-/// This gateway, as one of several.
+/// This gateway's membership of a cluster.
 pub(crate) struct Cluster {
     pub roster: Arc<Roster>,
     pub owners: OwnerCache,
@@ -32,7 +32,7 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    /// Lists this node under `address`, and keeps it listed.
+    /// Registers this node under `address`, and starts its heartbeats.
     pub async fn join(store: &Store, address: String) -> Result<Self, StoreError> {
         let id = &random_id()?[..12];
         let roster = Arc::new(Roster::new(store.clone(), id, address.clone()));
@@ -46,7 +46,8 @@ impl Cluster {
         })
     }
 
-    /// Lets the others take over at once, rather than when they miss this node.
+    /// Removes this node from the store, so that the others take over without waiting for its
+    /// heartbeats to stop.
     pub async fn leave(&self) {
         self.heartbeats.abort();
         let _ = self.store.nodes().remove(self.id(), i64::MAX).await;
@@ -56,19 +57,19 @@ impl Cluster {
         &self.roster.own_id
     }
 
-    /// Its sealed id, which says whose a `requestState` is. It is sealed each time, as the key may
-    /// have been rotated.
+    /// This node's id, encrypted, which tells other nodes who issued a `requestState`. It is
+    /// encrypted anew each time, as the key may have been rotated.
     pub fn node_token(&self) -> Option<String> {
         self.store.encrypt(NODE_TOKEN_AAD, self.id()).ok()
     }
 
-    /// The id in a badge of this cluster's.
+    /// Decrypts a token from [`node_token`](Self::node_token) of any node in this cluster.
     pub fn node_id_in_token(&self, node_token: &str) -> Option<String> {
         self.store.decrypt(NODE_TOKEN_AAD, node_token).ok()
     }
 
-    /// Shows `node`, and no other, that a request comes from a node. The caller's own credential
-    /// goes with it, so the proof opens nothing by itself.
+    /// The `Mcpool-Hop` header, which proves to `node` alone that a request comes from another
+    /// node. The caller's own credential is forwarded too, so the proof grants nothing by itself.
     pub fn hop_proof(&self, node: &Node) -> Option<HeaderValue> {
         let proof = self.store.encrypt("hop", &format!("{} {}", node.id, now_ms())).ok()?;
         HeaderValue::try_from(proof).ok()
@@ -87,6 +88,7 @@ impl Cluster {
     }
 }
 
+/// Why an `Mcpool-Hop` header is rejected.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HopError {
     #[error("Mcpool-Hop is for nodes that share MCPOOL_SECRET_KEY; leave the header out.")]

@@ -1,5 +1,5 @@
-//! Which node holds a conversation's processes, subscriptions and tasks: the first that needed
-//! to, for as long as it lives.
+//! Which node owns a conversation, and so holds its processes, subscriptions and tasks. The first
+//! node to receive a request that needs an owner becomes the owner, until that node dies.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,21 +15,22 @@ use super::{Cluster, Node};
 use crate::auth::Access;
 use crate::auth::tokens::expiry_after;
 
-/// How often in one `limits.session_idle` a node reports the conversations that it has served.
+/// How often in one `limits.session_idle` a node renews the conversations that it has served.
 pub(crate) const RENEWALS_PER_IDLE_LIMIT: u32 = 4;
 
-/// The owners that were lately asked for, and whether again since the last report.
+/// The owners of recently used conversations, each with whether it was used since the last renewal.
 #[derive(Default)]
 pub(crate) struct OwnerCache(DashMap<Conversation, (Arc<Node>, AtomicBool)>);
 
 impl OwnerCache {
+    /// The cached owner, if it is still alive.
     pub fn known(&self, conversation: &Conversation) -> Option<Arc<Node>> {
         let entry = self.0.get(conversation)?;
         entry.1.store(true, Ordering::Relaxed);
         (!entry.0.gone.is_cancelled()).then(|| entry.0.clone())
     }
 
-    /// Forgets those that nobody asked for, and gives the others.
+    /// Returns the conversations used since the last call, and forgets the others.
     pub fn take_used(&self) -> Vec<Conversation> {
         self.0.retain(|_, (_, was_used)| std::mem::take(was_used.get_mut()));
         self.0.iter().map(|entry| entry.key().clone()).collect()
@@ -37,7 +38,8 @@ impl OwnerCache {
 }
 
 impl Cluster {
-    /// The owner, which is this node if there was none. `None` if the list of nodes changed meanwhile.
+    /// The conversation's owner. This node claims a conversation that has none. `None` if the list
+    /// of nodes changed meanwhile.
     pub async fn owner_of(
         &self,
         conversation: &Conversation,
@@ -67,7 +69,7 @@ pub(crate) fn conversation_of(access: &Access) -> Conversation {
     Conversation::new(access.agent.name(), access.agent.session().unwrap_or_default())
 }
 
-/// How long the store keeps a conversation going: until its next report is due at the latest.
+/// How long the store keeps a conversation without renewal: the idle limit plus one renewal period.
 pub(crate) fn conversation_ttl(limits: &Limits) -> Duration {
     limits.session_idle + limits.session_idle / RENEWALS_PER_IDLE_LIMIT
 }

@@ -1,7 +1,7 @@
-//! The nodes that are alive.
+//! The list of live nodes, kept by heartbeats in the store.
 //!
-//! A node is gone when its beat has stood still through several of another's own. Nobody counts
-//! while the store is down, so an outage of the store evicts nobody.
+//! A node is declared dead when another node has seen its heartbeat unchanged several times in a
+//! row. Failed reads do not count, so an outage of the store evicts nobody.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,15 +16,16 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
-/// Enough for a node that is merely overloaded, or is reconnecting to the store.
+/// How many heartbeats a node may miss. Enough for one that is only overloaded, or is reconnecting
+/// to the store.
 const MISSED_HEARTBEATS: u32 = 5;
 /// A node that has died is off the list within this time.
 pub(crate) const FAILURE_DETECTION_TIME: Duration =
     HEARTBEAT_INTERVAL.saturating_mul(MISSED_HEARTBEATS + 3);
-/// Nodes share a network, so this allows for one lost packet.
+/// The time to connect to another node. Nodes share a network, so this allows for one lost packet.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// One node, for one term.
+/// A node during one term. A node that is evicted and registers again has a new term.
 pub(crate) struct Node {
     pub id: String,
     pub term: i64,
@@ -34,12 +35,14 @@ pub(crate) struct Node {
     pub gone: CancellationToken,
 }
 
+/// This node's copy of the list of live nodes.
 pub(crate) struct Roster {
     pub own_id: Arc<str>,
     own_address: String,
     store: Store,
     nodes: ArcSwap<Vec<Arc<Node>>>,
-    /// When the last good reading began. Readings take turns, so that none overtakes another.
+    /// When the last successful read began. The lock serializes reads, so that an older list never
+    /// replaces a newer one.
     read_at: Mutex<Option<Instant>>,
 }
 
@@ -57,7 +60,7 @@ impl Roster {
         self.nodes.load().iter().filter(|node| !self.is_own(node)).cloned().collect()
     }
 
-    /// `None` if no such node is alive. The store is asked about one that may just have joined.
+    /// Finds a live node. If none matches, reads the list again, as the node may just have joined.
     pub async fn find(
         &self,
         is_wanted: impl Fn(&Node) -> bool,
@@ -74,16 +77,18 @@ impl Roster {
         Ok(known())
     }
 
+    /// Writes this node's heartbeat, and returns the nodes that the store lists.
     pub(super) async fn beat(&self) -> Result<Vec<StoredNode>, StoreError> {
         self.store.nodes().heartbeat(&self.own_id, &self.own_address).await?;
         self.read(&mut *self.read_at.lock().await).await
     }
 
+    /// Writes heartbeats and evicts the nodes that have stopped writing theirs. Never returns.
     pub(super) async fn send_heartbeats(self: Arc<Self>) {
         let mut detector = FailureDetector::default();
         loop {
             sleep(HEARTBEAT_INTERVAL).await;
-            // Whoever follows the store reports its failure.
+            // The store follower logs a failure of the store.
             let listed = self.beat().await.unwrap_or_default();
             let beats = listed.iter().map(|node| (&*node.id, node.beat));
             let silent = detector.observe(beats);
@@ -121,12 +126,13 @@ impl Roster {
     }
 }
 
-/// Each node's last beat, and how many readings have found it unchanged.
+/// For each node, its last heartbeat and how many reads in a row have found that unchanged.
 #[derive(Default)]
 struct FailureDetector(HashMap<String, (i64, u32)>);
 
 impl FailureDetector {
-    /// Takes one reading, which is empty if it failed, and gives the nodes that are silent.
+    /// Takes the heartbeats of one read, or none if the read failed. Returns the nodes that are
+    /// dead.
     fn observe<'a>(&mut self, beats: impl Iterator<Item = (&'a str, i64)>) -> Vec<String> {
         let count = |(id, beat): (&str, i64)| {
             let same = self.0.get(id).filter(|(last, _)| *last == beat);

@@ -12,21 +12,26 @@ use tokio::time::{Instant, Sleep, sleep};
 use super::event_id::StreamId;
 use crate::mcp::QueueReader;
 
-/// A stream is never silent for longer, so that no proxy takes it for dead.
+/// The longest silence on a stream, so that no proxy takes it for dead. A response that takes
+/// longer becomes a stream.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(10);
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
+/// The body of any response that the gateway sends.
 pub(crate) enum ResponseBody {
+    /// One JSON message, or nothing.
     Whole(Option<Frame>),
     EventStream(Box<EventStream>),
+    /// The body of an admin route, or a stream forwarded from another node.
     Other(axum::body::Body),
 }
 
+/// Server-sent events, read from an outbound queue, with heartbeat comments in between.
 pub(crate) struct EventStream {
-    /// It goes out at once, since some clients and proxies wait for a first byte.
+    /// The first bytes, sent at once because some clients and proxies wait for them.
     opening: Option<Bytes>,
     reader: QueueReader,
-    /// Set where events have ids.
+    /// The prefix of event ids, if the stream is resumable.
     stream: Option<Box<str>>,
     heartbeat: Pin<Box<Sleep>>,
     /// Dropped when the client goes.
@@ -44,7 +49,8 @@ impl EventStream {
         }
     }
 
-    /// `is_primed` starts with an id and no data, which clients before 2025-11-25 choke on.
+    /// Gives the events ids. With `is_primed`, the stream starts with an event that has an id and
+    /// no data, which clients before 2025-11-25 cannot parse.
     pub fn resumable(self, stream: &StreamId, is_primed: bool) -> Self {
         let primer = is_primed
             .then(|| format!("id: {stream}-{}\ndata: \n\n", self.reader.position()).into());

@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::service::HttpService;
 
+/// Wraps the service in an axum router, for a host program that has its own listener.
 pub(crate) fn router(service: HttpService) -> axum::Router {
     let mcp = service.mcp.clone();
     let drain_task = AbortOnDropHandle::new(tokio::spawn(async move {

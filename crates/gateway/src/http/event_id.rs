@@ -1,6 +1,6 @@
 //! The ids of resumable events: `<stream>-<position>`, and in a cluster
-//! `<node>.<request>.<stream>-<position>`. The request is there so that another node can answer
-//! it if this one dies.
+//! `<node>.<request>.<stream>-<position>`. The request's id is included so that another node can
+//! answer the request if this node dies.
 
 use std::fmt;
 
@@ -10,10 +10,10 @@ use mcpool_wire::{Era, json};
 
 use crate::mcp::{FailureFormat, PendingRequest};
 
-/// A request with a longer id is left out.
+/// The longest request id that is put into an event id.
 const REQUEST_ID_BYTES: usize = 128;
 
-/// One stream of a session. Its standing stream is number 0.
+/// Identifies one stream of a session. The standing stream is number 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct StreamId {
     pub number: u64,

@@ -1,4 +1,5 @@
-//! Keeping web pages out: a page can reach loopback, directly or by rebinding its own name.
+//! Checks `Host` and `Origin`, and answers CORS preflights. A web page can reach loopback, directly
+//! or by DNS rebinding, and must be kept out.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -7,14 +8,17 @@ use http::{HeaderValue, Method, Request, StatusCode, header};
 use super::response::{self, HttpResponse, Rejection};
 use crate::auth::Authenticator;
 
+/// How to go on with a request that passed the check.
 pub(super) enum OriginCheck {
+    /// Not from a web page, or from one on localhost or the gateway's own origin.
     Allowed,
-    /// From a page whose origin the operator listed, so that it may read the response.
+    /// From an origin in `auth.allowed_origins`. The response needs CORS headers.
     CrossOrigin(HeaderValue),
-    /// Such a page asks what it may send, and this is the answer.
+    /// A CORS preflight from such an origin, with the response to it.
     Preflight(Box<HttpResponse>),
 }
 
+/// Rejects a request whose `Host` or `Origin` is not allowed.
 pub(super) fn check<B>(
     auth: &Authenticator,
     request: &Request<B>,
@@ -23,7 +27,7 @@ pub(super) fn check<B>(
     let refuse = |message| Err(Rejection::new(StatusCode::FORBIDDEN, message));
     let authority = authority(request).unwrap_or_default();
     let (host, settings) = (without_port(authority), || auth.settings());
-    // Rebinding takes a name, so any address will do where callers need credentials.
+    // DNS rebinding needs a name, so any IP address is allowed where callers need credentials.
     let is_allowed = is_local(host)
         || (is_address(host) && (!is_loopback || auth.requires_credential()))
         || settings().hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(host));

@@ -1,4 +1,4 @@
-//! Reading a client's POST, within the limits.
+//! Reads an MCP request: its body, within the limits, and its transport headers.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,10 +17,11 @@ use super::response::Rejection;
 use crate::admin::api::is_json;
 
 pub(super) const SESSION: HeaderName = HeaderName::from_static(headers::SESSION);
-/// Moving less than this within `limits.stall` is stalling, so a trickle holds nothing for long.
+/// A client that moves fewer bytes than this within `limits.stall` has stalled, so a trickle cannot
+/// hold resources for long.
 pub(super) const MIN_PROGRESS_BYTES: usize = 16 * 1024;
-/// How long the rest of a refused body is read and dropped. Closing on a client that is still
-/// sending would reset the connection before it has read why.
+/// How long the rest of a rejected body is read and discarded. Closing while the client still sends
+/// would reset the connection before the client has read the response.
 const LINGER: Duration = Duration::from_secs(10);
 
 /// hyper's own body, or that of a program that embeds the gateway.
@@ -34,13 +35,14 @@ impl<B: Body<Data = Bytes, Error: Into<axum::BoxError> + Send> + Send + Unpin + 
 {
 }
 
+/// Reads a JSON body, subject to `limits.message_bytes`, `limits.stall` and the memory budget.
 pub(super) async fn read_body(
     limits: &Limits,
     budget: &Arc<Budget>,
     headers: &HeaderMap,
     mut body: impl RequestBody,
 ) -> Result<Bytes, Rejection> {
-    // A page can post other types to any origin without asking first.
+    // A web page can post other content types to any origin without a CORS preflight.
     let text = match is_json(headers) {
         true => read(limits, budget, &mut body).await.and_then(|text| hold(budget, text)),
         false => Err(Rejection::new(
@@ -54,7 +56,7 @@ pub(super) async fn read_body(
     text
 }
 
-/// A request counts against the budget for as long as anything keeps its bytes.
+/// Counts a request against the budget for as long as anything keeps its bytes.
 fn hold(budget: &Arc<Budget>, text: Bytes) -> Result<Bytes, Rejection> {
     budget.hold(text.into()).map(Frame::into_bytes).ok_or_else(over_budget)
 }
@@ -108,6 +110,7 @@ pub(super) fn whole_path<B>(request: &Request<B>) -> &str {
     request.extensions().get::<OriginalUri>().map_or(request.uri(), |original| &original.0).path()
 }
 
+/// The value of `Mcp-Session-Id`.
 pub(super) fn session_id_in(received: &HeaderMap) -> Result<&str, Rejection> {
     let missing = "The request has no Mcp-Session-Id. Begin with `initialize`, or send a request of revision 2026-07-28.";
     let id =
@@ -122,7 +125,7 @@ pub(super) fn unknown_session() -> Rejection {
     )
 }
 
-/// Only a client that names JSON alone is spared streams.
+/// Whether the response may be an event stream. Only a client that accepts JSON alone gets none.
 pub(super) fn accepts_sse(received: &HeaderMap) -> bool {
     received.get(header::ACCEPT).is_none_or(|accept| accept != "application/json")
 }

@@ -58,10 +58,12 @@ impl Rejection {
         Self { status, error, id: None, challenge: None }
     }
 
+    /// Sets the `WWW-Authenticate` header.
     pub fn with_challenge(self, challenge: Option<String>) -> Self {
         Self { challenge: challenge.map(Into::into), ..self }
     }
 
+    /// Sets the id of the JSON-RPC error, which is otherwise `null`.
     pub fn with_id(self, id: &[u8]) -> Self {
         Self { id: Some(Bytes::copy_from_slice(id)), ..self }
     }

@@ -30,6 +30,7 @@ pub(crate) struct HttpService {
 }
 
 impl HttpService {
+    /// Answers one request.
     pub(super) async fn handle(&self, request: Request<impl RequestBody>) -> HttpResponse {
         let page = match origin::check(&self.auth, &request, self.is_loopback) {
             Ok(OriginCheck::Allowed) => None,
@@ -83,7 +84,8 @@ impl HttpService {
         }
     }
 
-    /// The guard has checked the host, so no stranger chooses it.
+    /// The URL at which this caller reaches the gateway. The host has passed the origin check, so
+    /// an attacker cannot choose it.
     fn base_url<B>(&self, request: &Request<B>) -> String {
         self.auth.settings().public_url.clone().unwrap_or_else(|| {
             let prefix = whole_path(request).strip_suffix(request.uri().path());
@@ -92,7 +94,8 @@ impl HttpService {
         })
     }
 
-    /// Where JWTs are taken, the challenge tells the client where to get one.
+    /// The response to a failed authentication. If JWTs are accepted, its challenge tells the
+    /// client where to get one.
     fn auth_rejection<B>(&self, request: &Request<B>, error: &AuthError) -> Rejection {
         let settings = self.auth.settings();
         let sign_in = settings.jwt.as_ref().map(|jwt| {
@@ -103,6 +106,7 @@ impl HttpService {
     }
 }
 
+/// The last segment of an MCP route: `mcp`, `sse` or `messages`.
 #[derive(Clone, Copy)]
 enum Endpoint {
     Streamable,
@@ -110,6 +114,7 @@ enum Endpoint {
     Messages,
 }
 
+/// Parses the path of an MCP route. `None` for any other path.
 fn mcp_route(path: &str) -> Option<(EndpointScope<'_>, Endpoint)> {
     let (base, last) = path.strip_suffix('/').unwrap_or(path).rsplit_once('/')?;
     let endpoint = match last {

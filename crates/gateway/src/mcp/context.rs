@@ -15,23 +15,25 @@ use super::service::McpService;
 use super::session::{InitializedSession, Session};
 use crate::auth::{Access, Permit};
 
-/// One request, and all that is known of who sent it.
+/// One request, who sent it, and where its notifications and questions go.
 #[derive(Clone, Copy)]
 pub(super) struct RequestContext<'a> {
     pub mcp: &'a McpService,
     pub access: &'a Access,
+    /// `None` for a modern request over HTTP.
     pub session: Option<&'a Session>,
-    /// Set for a legacy client.
+    /// The result of the handshake, for a legacy client.
     pub initialized: Option<&'a InitializedSession>,
     pub request: &'a Message,
     pub client: &'a Client,
-    /// Takes what comes before the response.
+    /// Takes the messages that precede the response.
     pub queue: &'a Arc<OutboundQueue>,
-    /// Set for a modern request over HTTP.
+    /// The HTTP headers, for a modern request over HTTP.
     pub headers: Option<&'a HeaderMap>,
 }
 
 impl RequestContext<'_> {
+    /// A string parameter, or the error that says that it is missing.
     pub fn required(&self, key: Key) -> Result<std::borrow::Cow<'_, str>, RpcError> {
         self.request.text(key).ok_or_else(|| {
             RpcError::invalid_params(format!(
@@ -41,13 +43,14 @@ impl RequestContext<'_> {
         })
     }
 
-    /// A result of mcpool's own.
+    /// A result that mcpool makes itself, with these members.
     pub fn result(&self, members: Object) -> Response {
         let result_type = (self.client.era == Era::Modern).then_some("\"complete\"");
         mcpool_wire::result(self.request.id(), &members.maybe("resultType", result_type).finish())
             .into()
     }
 
+    /// Counts the request against the caller's `limits.calls_in_flight`.
     pub fn acquire_call_permit(self) -> Result<Permit, Failure> {
         let limit = self.mcp.limits.calls_in_flight;
         self.access.principal.calls.try_acquire(limit).ok_or_else(|| {
@@ -67,7 +70,8 @@ impl RequestContext<'_> {
     }
 }
 
-/// A client that is asked in the middle of its call: a legacy one.
+/// Passes a server's notifications and questions to the client. Only a legacy client can be asked
+/// in the middle of its call; a modern one is asked through a `QuestionBridge`.
 impl Caller for RequestContext<'_> {
     fn client(&self) -> &Client {
         self.client
@@ -84,7 +88,9 @@ impl Caller for RequestContext<'_> {
 
     fn ask(&self, question: Question) -> BoxFuture<'_, Answer> {
         match self.initialized {
-            Some(InitializedSession { peer, .. }) => Box::pin(peer.ask_on(self.queue, question)),
+            Some(InitializedSession { legacy_client, .. }) => {
+                Box::pin(legacy_client.ask_on(self.queue, question))
+            }
             None => self.client.ask(question),
         }
     }

@@ -1,5 +1,5 @@
-//! Turning what a session's client sent into work. It never waits, so messages take effect in the
-//! order in which they came.
+//! Turns a client's messages into futures that produce the responses. Nothing here waits, so
+//! messages take effect in the order in which they came.
 
 use std::sync::Arc;
 
@@ -18,9 +18,10 @@ use super::service::McpService;
 use super::session::Session;
 use crate::auth::Access;
 
-/// The work that a request starts. A cancelled request has no response.
+/// Handles a request when polled. A cancelled request has no response.
 pub(crate) type ResponseFuture = BoxFuture<'static, Option<Response>>;
 
+/// The error response to a message that could not be parsed.
 pub(crate) fn invalid_message(invalid: Invalid) -> Response {
     Response::error(&invalid.error.into(), invalid.id.as_deref().unwrap_or(b"null"))
 }
@@ -29,8 +30,8 @@ fn done(response: Response) -> Option<ResponseFuture> {
     Some(Box::pin(std::future::ready(Some(response))))
 }
 
-/// Starts a modern HTTP request, which belongs to no session. `outlet` takes the messages that come
-/// before the response.
+/// Accepts a modern HTTP request, which belongs to no session. `queue` takes the messages that
+/// precede the response.
 pub(crate) fn accept_stateless(
     mcp: &Arc<McpService>,
     access: Access,
@@ -55,7 +56,8 @@ pub(crate) fn accept_stateless(
     })
 }
 
-/// `outlet` takes what comes before the response.
+/// Accepts a message or a batch in a session. Returns `None` if no response is due. `queue` takes
+/// the messages that precede the response.
 pub(crate) fn accept(
     mcp: &Arc<McpService>,
     session: &Arc<Session>,
@@ -92,7 +94,7 @@ pub(crate) fn accept(
     })
 }
 
-/// For a transport on which everything goes to the standing stream.
+/// As [`accept`], for stdio and HTTP+SSE, where responses too go to the session's standing stream.
 pub(crate) fn accept_piped(
     mcp: &Arc<McpService>,
     session: &Arc<Session>,
@@ -119,11 +121,11 @@ fn accept_one(
             return None;
         }
         Err(invalid) => {
-            // If it was meant as an answer, the server is told rather than left waiting.
+            // If this was meant to answer a question, tell the server rather than leave it waiting.
             if let (Some(id), false, Some(initialized)) =
                 (&invalid.id, invalid.is_request, &*session.initialized.load())
             {
-                initialized.peer.resolve_question(id, Err(invalid.error.clone().into()));
+                initialized.legacy_client.resolve_question(id, Err(invalid.error.clone().into()));
             }
             return done(invalid_message(invalid));
         }
@@ -134,8 +136,8 @@ fn accept_one(
     let initialized = session.initialized.load_full().filter(|_| !modern::is_modern(&request));
     let client = match &initialized {
         Some(initialized) => Ok(Client {
-            log_level: *initialized.peer.log_level.lock(),
-            ..initialized.peer.client.clone()
+            log_level: *initialized.legacy_client.log_level.lock(),
+            ..initialized.legacy_client.client.clone()
         }),
         None if request.method() == Method::Ping && !modern::is_modern(&request) => {
             Ok(session.client.clone())

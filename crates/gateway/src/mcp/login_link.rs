@@ -1,4 +1,4 @@
-//! Telling a user where to connect their own account.
+//! Tells a user where to connect their own account to a server.
 
 use std::sync::Arc;
 
@@ -23,7 +23,8 @@ impl LoginLinks {
         self.listeners.lock().push(url);
     }
 
-    /// Adds a link to a failure that this user can mend by logging in. It goes to the caller alone.
+    /// Adds a login link to a failure that this user can fix by logging in. Only the caller sees
+    /// the link.
     pub(super) async fn with_link(&self, agent: &Agent, failure: Failure) -> Failure {
         let (Some(server), Some(base)) = (failure.server(), self.own_url()) else { return failure };
         if agent.has_per_user_login(server) != Ok(true) {
@@ -37,8 +38,8 @@ impl LoginLinks {
         Failure::new(FailureKind::NeedsLogin, message)
     }
 
-    /// Where users reach the gateway, if that can be known without a request. One that is open to the
-    /// network has a second listener, and needs `auth.public_url`.
+    /// The URL at which users reach the gateway, if it can be known without a request. A gateway
+    /// that is open to the network has a second listener, and so needs `auth.public_url`.
     fn own_url(&self) -> Option<String> {
         self.settings.load().public_url.clone().or_else(|| match &self.listeners.lock()[..] {
             [only] if !only.contains("//0.0.0.0:") && !only.contains("//[::]:") => {

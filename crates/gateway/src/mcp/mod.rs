@@ -1,7 +1,7 @@
 //! The server side of MCP, for clients of both eras and independent of the transport.
 //!
 //! A transport gives a client's messages to [`intake`], which makes a future for each request. That
-//! future runs one of the [`handlers`] with a [`context::RequestContext`].
+//! future runs one of the [`handlers`] with a `RequestContext`.
 
 mod context;
 mod handlers;

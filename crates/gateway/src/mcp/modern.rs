@@ -1,4 +1,4 @@
-//! What a modern request must say about itself.
+//! Validates what a modern request says about itself: its version, capabilities and headers.
 
 use http::HeaderMap;
 use mcpool::internal::Client;
@@ -11,7 +11,7 @@ pub(crate) fn is_modern(request: &Message) -> bool {
     request.get(Key::ProtocolVersion).or(request.get(Key::ClientCapabilities)).is_some()
 }
 
-/// `base` with what the request's `_meta` declares.
+/// The client that sent the request: `base`, with what the request's `_meta` declares.
 pub(crate) fn client_of(request: &Message, base: Client) -> Result<Client, RpcError> {
     let missing = |key: Key| {
         RpcError::invalid_params(format!(
@@ -49,6 +49,7 @@ pub(super) fn supported_versions() -> Vec<u8> {
     json::array(Version::ALL.map(|version| json::quote(version.name())))
 }
 
+/// The error for a protocol version that mcpool does not speak.
 pub(crate) fn unsupported(requested: &str) -> RpcError {
     let requested: String = requested.chars().take(64).collect();
     let message = format!(
@@ -60,7 +61,7 @@ pub(crate) fn unsupported(requested: &str) -> RpcError {
     )
 }
 
-/// The headers must say what the body says, since a proxy in front may have acted on them.
+/// Checks that the headers agree with the body, since a proxy in front may have acted on them.
 pub(crate) fn check_headers(request: &Message, received: &HeaderMap) -> Result<(), RpcError> {
     let name = request.method().name_key().and_then(|key| request.text(key));
     let mirrored = [
@@ -77,6 +78,7 @@ pub(crate) fn check_headers(request: &Message, received: &HeaderMap) -> Result<(
     Ok(())
 }
 
+/// Checks that the headers which mirror a tool's arguments agree with those arguments.
 pub(super) fn check_params(
     request: &Message,
     params: &[Param],
@@ -91,6 +93,7 @@ pub(super) fn check_params(
     })
 }
 
+/// The value of a header that must not be repeated.
 fn only<'a>(received: &'a HeaderMap, header: &str) -> Result<Option<&'a [u8]>, RpcError> {
     let mut values = received.get_all(header).into_iter();
     match (values.next(), values.next()) {

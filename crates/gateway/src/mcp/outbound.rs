@@ -1,4 +1,4 @@
-//! The messages on their way to one stream of a client. Nothing that fills it ever waits.
+//! The queue of messages for one stream to a client. Adding a message never waits.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -10,10 +10,10 @@ use mcpool::internal::Client;
 use mcpool_wire::{Era, Frame, Key, LogLevel, Message, Method};
 use parking_lot::Mutex;
 
-/// A client that falls this far behind loses notifications, but no reply or question.
+/// The backlog at which notifications are dropped. Replies and questions are never dropped.
 const BACKLOG_MESSAGES: usize = 4096;
 const BACKLOG_BYTES: usize = 4 << 20;
-/// What is kept of messages already written, for a client whose connection lost them.
+/// How much is kept of the messages already read, for a client that resumes a lost connection.
 const REPLAY_MESSAGES: usize = 128;
 const REPLAY_BYTES: usize = 256 * 1024;
 
@@ -27,10 +27,11 @@ struct QueueState {
     position: u64,
     is_resumable: bool,
     is_closed: bool,
-    /// Counts readers; only the newest is served.
+    /// The number of the newest reader. Only that reader gets messages.
     epoch: u64,
     has_reader: bool,
     reader: Option<Waker>,
+    /// Woken when a message is read or the queue closes.
     producer: Option<Waker>,
 }
 
@@ -69,6 +70,7 @@ fn wake(waker: &mut Option<Waker>) {
     }
 }
 
+/// The messages on their way to one stream of a client. It has at most one active reader.
 pub(crate) struct OutboundQueue(Mutex<QueueState>);
 
 impl OutboundQueue {
@@ -76,6 +78,7 @@ impl OutboundQueue {
         Arc::new(Self(Mutex::default()))
     }
 
+    /// Starts keeping messages for replay after they were read.
     pub fn make_resumable(&self) {
         self.0.lock().is_resumable = true;
     }
@@ -93,7 +96,7 @@ impl OutboundQueue {
         }
     }
 
-    /// The stream ends after what is queued.
+    /// Ends the stream after the messages already queued.
     pub fn close(&self) {
         let mut state = self.0.lock();
         state.is_closed = true;
@@ -142,7 +145,8 @@ impl OutboundQueue {
         .await;
     }
 
-    /// Replaces any earlier reader. With `last_seen`, it starts again after that message.
+    /// Creates a reader that replaces any earlier one. With `last_seen`, the messages after that
+    /// number are replayed.
     pub fn read_from(self: &Arc<Self>, last_seen: Option<u64>) -> QueueReader {
         let mut state = self.0.lock();
         while last_seen.is_some_and(|seen| seen < state.position)
@@ -160,6 +164,7 @@ impl OutboundQueue {
     }
 }
 
+/// The reading end of an [`OutboundQueue`].
 pub(crate) struct QueueReader {
     queue: Arc<OutboundQueue>,
     epoch: u64,
@@ -199,7 +204,8 @@ impl Drop for QueueReader {
     }
 }
 
-/// Passes a notification on, if the client asked for its kind. `token` is its own progress token.
+/// Queues a server's notification, if the client asked for its kind. `token` is the client's own
+/// progress token.
 pub(super) fn forward_notification(
     notification: &Message,
     client: &Client,

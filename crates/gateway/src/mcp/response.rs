@@ -1,4 +1,4 @@
-//! Telling a client that mcpool itself failed its request.
+//! Responses to clients, and how mcpool's own failures are put into them.
 
 use bytes::Bytes;
 use mcpool::Failure;
@@ -8,7 +8,7 @@ use mcpool_wire::{Era, Frame, Key, Message, Method, RpcError, code};
 /// The reply to one request.
 pub(crate) struct Response {
     pub frame: Frame,
-    /// Set for an error, since HTTP tells some apart by status.
+    /// The JSON-RPC error code, if this is an error. HTTP maps some codes to a status.
     pub error_code: Option<i64>,
     pub is_tool_error: bool,
 }
@@ -27,7 +27,7 @@ impl From<Frame> for Response {
 
 /// Why a request gets no result from a server.
 pub(super) enum RequestError {
-    /// A fault of protocol.
+    /// A JSON-RPC error.
     Rpc(RpcError),
     /// mcpool failed the call.
     Failed(Failure),
@@ -56,15 +56,16 @@ impl From<mcpool::Error> for RequestError {
 
 pub(super) type Outcome = Result<Response, RequestError>;
 
-/// Where a failure goes in a reply.
+/// How a failure is reported to the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FailureFormat {
-    /// A model reads a tool's result, so that is where it is told.
+    /// As a tool result with `isError`, because that is what a model reads.
     ToolResult(Era),
+    /// As a JSON-RPC error.
     Error,
 }
 
-/// A request that has no reply yet.
+/// What is needed to fail a request later, without keeping the request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct PendingRequest {
     pub id: Bytes,
@@ -80,6 +81,7 @@ impl PendingRequest {
         Self { id: Bytes::copy_from_slice(request.id()), format }
     }
 
+    /// The response that reports `failure`.
     pub fn failed(&self, failure: &Failure) -> Response {
         let wait = failure.retry_after().map(|wait| wait.as_millis().max(1).to_string());
         let details =

@@ -1,4 +1,4 @@
-//! Tasks, passed through between peers of one era. A task id works only for its owner.
+//! Records who owns each task that a server started. A task id works only for its owner.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,28 +10,32 @@ use mcpool_wire::Message;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// Servers may keep a task for ever; its owner is remembered this long after it was last used.
+/// How long a task is remembered after its last use. Servers may keep tasks for ever.
 const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 3600);
-/// Past this, an owner's least recently used task is forgotten.
+/// Beyond this many tasks, an owner's least recently used task is forgotten.
 const TASKS_PER_OWNER: usize = 4096;
 
 /// The principal, the agent and the session.
 pub(super) type TaskOwner = [String; 3];
 
+/// Where a task runs.
 #[derive(Clone)]
 pub(super) struct Task {
     pub server: String,
     pub upstream: [u8; 32],
+    /// The server's own id for the task.
     pub upstream_id: String,
+    /// The call that started the task, for policy.
     pub origin: Arc<Origin>,
     used: Instant,
 }
 
 #[derive(Default)]
 struct TaskIndex {
-    /// By the id that the owner knows.
+    /// Each owner's tasks, by the id that the owner knows.
     owned: HashMap<TaskOwner, HashMap<String, Task>>,
-    /// Whose each upstream's ids are now. A restarted server may give an id out again.
+    /// The owner and the owner's id for each upstream and id of the upstream's own. A restarted
+    /// server may reuse an id.
     holders: HashMap<([u8; 32], String), (TaskOwner, String)>,
 }
 
@@ -46,6 +50,8 @@ impl TaskIndex {
         }
     }
 
+    /// Forgets the owner's oldest task if it has too many, and expired tasks if the map would
+    /// otherwise grow.
     fn make_room(&mut self, owner: &TaskOwner) {
         let all = self
             .owned
@@ -65,11 +71,13 @@ impl TaskIndex {
     }
 }
 
+/// The tasks of all callers.
 #[derive(Default)]
 pub(super) struct TaskRegistry(Mutex<TaskIndex>);
 
 impl TaskRegistry {
-    /// Gives the id that the owner will know it by: the server's own, unless that is taken.
+    /// Records a new task, and returns the id that its owner will use: the server's own, unless the
+    /// owner already has a task with that id.
     pub fn register(
         &self,
         owner: TaskOwner,

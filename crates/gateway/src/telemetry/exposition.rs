@@ -48,7 +48,7 @@ impl Telemetry {
     }
 }
 
-/// A name, what it means, and one upstream's share of it.
+/// A gauge's name, its help text, and the function that gives one upstream's part of its value.
 type Gauge = (&'static str, &'static str, fn(&ServerStatus) -> u64);
 
 const GAUGES: [Gauge; 5] = [
@@ -70,7 +70,7 @@ const GAUGES: [Gauge; 5] = [
 ];
 
 fn write_servers(out: &mut Formatter<'_>, servers: &[ServerStatus]) -> fmt::Result {
-    // A server has an upstream for each user or session that it is not shared between.
+    // Sum over upstreams: a server that is not shared has one for each user or session.
     let mut pairs = BTreeMap::<_, [u64; GAUGES.len()]>::new();
     let mut active_first: Vec<_> = servers.iter().collect();
     active_first.sort_by_key(|server| server.state == ServerState::Asleep);
@@ -89,6 +89,7 @@ fn write_servers(out: &mut Formatter<'_>, servers: &[ServerStatus]) -> fmt::Resu
     Ok(())
 }
 
+/// Writes the `HELP` and `TYPE` lines of a metric family.
 fn family(out: &mut Formatter<'_>, name: &str, kind: &str, help: &str) -> fmt::Result {
     writeln!(out, "# HELP mcpool_{name} {help}\n# TYPE mcpool_{name} {kind}")
 }

@@ -13,10 +13,11 @@ use super::{CallOutcome, Telemetry};
 const INTERVAL: Duration = Duration::from_secs(2);
 const RETENTION: Duration = Duration::from_secs(300);
 
+/// Snapshots of the metric totals, oldest first, taken at least `INTERVAL` apart.
 #[derive(Default)]
 pub(super) struct History(Mutex<VecDeque<(Instant, Snapshot)>>);
 
-/// The calls that ended between two readings.
+/// The rate and latency of the calls that ended between two snapshots.
 #[derive(Debug, Serialize)]
 pub(crate) struct ActivityPoint {
     pub seconds_ago: f64,
@@ -27,7 +28,7 @@ pub(crate) struct ActivityPoint {
 }
 
 impl Telemetry {
-    /// Never ends.
+    /// Takes a snapshot at each interval. Never returns.
     pub async fn record_history(&self) {
         loop {
             self.take_snapshot(Instant::now());
@@ -43,9 +44,9 @@ impl Telemetry {
         while snapshots.pop_front_if(|(at, _)| now > *at + RETENTION).is_some() {}
     }
 
-    /// Oldest first.
+    /// The points to plot, oldest first.
     pub fn activity(&self, now: Instant) -> Vec<ActivityPoint> {
-        // A gateway inside another server has no task that keeps its history.
+        // Take a snapshot here too, in case the background task is not running.
         self.take_snapshot(now);
         let snapshots = self.history.0.lock();
         let point =

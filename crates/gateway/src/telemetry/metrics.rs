@@ -1,4 +1,4 @@
-//! Counts of calls, by agent and server. Recording one takes no lock.
+//! Counts and durations of calls, by agent and server. Recording a call takes no lock.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -10,10 +10,10 @@ use foldhash::HashMap;
 
 use super::CallOutcome;
 
-/// Pairs of agent and server with series of their own. About 30 series each keeps a scrape under
-/// 10,000, however many agents are made.
+/// How many pairs of agent and server get series of their own. At about 30 series each, a scrape
+/// stays under 10,000 lines however many agents exist.
 pub(super) const MAX_PAIRS: usize = 256;
-/// The agent and server of all calls past [`MAX_PAIRS`].
+/// The `agent` and `server` label of all pairs beyond [`MAX_PAIRS`].
 pub(super) const OTHER: &str = "(other)";
 
 /// The upper bounds of the buckets, in microseconds: from a local echo to the default timeout.
@@ -37,6 +37,7 @@ pub(super) const BUCKET_BOUNDS: [u64; 17] = [
     300_000_000,
 ];
 
+/// The counters of one pair of agent and server.
 #[derive(Default)]
 pub(super) struct Series {
     outcomes: [AtomicU64; CallOutcome::NAMES.len()],
@@ -44,11 +45,11 @@ pub(super) struct Series {
     micros: AtomicU64,
 }
 
-/// What one series, or several, held at one time.
+/// The values of one series, or the sum of several, at one time.
 #[derive(Clone, Default)]
 pub(super) struct Snapshot {
     pub outcomes: [u64; CallOutcome::NAMES.len()],
-    /// Not cumulative. The last has no upper bound.
+    /// Calls in each duration bucket, not cumulative. The last bucket has no upper bound.
     pub buckets: [u64; BUCKET_BOUNDS.len() + 1],
     pub micros: u64,
 }
@@ -69,12 +70,14 @@ impl Series {
     }
 }
 
+/// The series by agent and then by server. Adding a pair copies the map.
 #[derive(Clone, Default)]
 struct SeriesMap {
     agents: HashMap<String, HashMap<String, Arc<Series>>>,
     pairs: usize,
 }
 
+/// All series of a gateway.
 #[derive(Default)]
 pub(super) struct Metrics {
     table: ArcSwap<SeriesMap>,
@@ -82,6 +85,7 @@ pub(super) struct Metrics {
 }
 
 impl Metrics {
+    /// The series of a pair, created on first use.
     pub fn series(&self, agent: &str, server: &str) -> Arc<Series> {
         loop {
             let table = self.table.load();
@@ -98,7 +102,7 @@ impl Metrics {
         }
     }
 
-    /// Each agent and server, in order.
+    /// A snapshot for each agent and server, sorted by their names.
     pub fn read(&self) -> Vec<(String, String, Snapshot)> {
         let table = self.table.load();
         let pairs = table.agents.iter().flat_map(|(agent, servers)| {
@@ -134,7 +138,8 @@ impl Snapshot {
         }
     }
 
-    /// In milliseconds, by interpolation within a bucket. `None` without calls.
+    /// Estimates a quantile of the call duration in milliseconds, by interpolation within a bucket.
+    /// `None` if there were no calls.
     pub fn quantile(&self, share: f64) -> Option<f64> {
         let (mut rank, mut lower) = (share * self.calls() as f64, 0);
         for (at, count) in self.buckets.into_iter().enumerate() {

@@ -1,4 +1,4 @@
-//! What is counted and traced of each request that goes to a server.
+//! Metrics and traces of the requests that go to servers.
 
 mod exposition;
 mod history;
@@ -20,7 +20,7 @@ pub use self::otlp::Otlp;
 pub(crate) use self::span::CallInfo;
 use self::span::Span;
 
-/// How a call ended. A call that mcpool failed is named by the kind of its failure.
+/// How a call ended. If mcpool itself failed the call, the outcome is the kind of that failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CallOutcome {
     Ok,
@@ -40,7 +40,7 @@ pub(crate) enum CallOutcome {
 }
 
 impl CallOutcome {
-    /// In the order of the variants.
+    /// The values of the `outcome` label, in the order of the variants.
     const NAMES: [&str; 11] = [
         "ok",
         "tool_error",
@@ -70,6 +70,7 @@ impl From<FailureKind> for CallOutcome {
     }
 }
 
+/// A gateway's call metrics, their recent history, and its trace exporter if it has one.
 pub(crate) struct Telemetry {
     metrics: Metrics,
     history: History,
@@ -85,6 +86,7 @@ impl Telemetry {
         }
     }
 
+    /// Starts measuring a call.
     pub fn observe(&self, call: &CallInfo<'_>) -> Observation {
         Observation {
             series: self.metrics.series(call.agent, call.server),
@@ -102,7 +104,7 @@ impl Telemetry {
     }
 }
 
-/// A call in flight. It is recorded on drop, so one that is abandoned counts too.
+/// The measurement of a call in flight. It is recorded on drop, so an abandoned call counts too.
 pub(crate) struct Observation {
     series: Arc<Series>,
     span: Option<Box<Span>>,
@@ -111,7 +113,7 @@ pub(crate) struct Observation {
 }
 
 impl Observation {
-    /// The context that the server should continue, if this call is traced.
+    /// The W3C `traceparent` to send to the server, if this call is traced.
     pub fn traceparent(&self) -> Option<String> {
         self.span.as_ref().map(|span| span.traceparent())
     }

@@ -1,5 +1,5 @@
-//! Sends spans to an OpenTelemetry collector, as JSON over HTTP. A slow collector costs spans,
-//! never a call's time.
+//! Sends spans to an OpenTelemetry collector, as JSON over HTTP. If the collector is slow, spans
+//! are dropped; calls are never delayed.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 
 use crate::error::Error;
 
-/// About 4 MiB of spans.
+/// The most spans that wait for export, about 4 MiB.
 const MAX_QUEUED: usize = 8192;
-/// Well under the 4 MiB that collectors take in one request.
+/// The most spans in one request, well under the 4 MiB that collectors accept.
 const BATCH_SIZE: usize = 1024;
 const EXPORT_INTERVAL: Duration = Duration::from_millis(500);
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,7 +28,7 @@ pub struct Otlp {
     endpoint: Uri,
     headers: HeaderMap,
     service: String,
-    /// The share of calls that is traced, of those whose callers have not decided.
+    /// The fraction of calls to trace, among those whose caller made no sampling decision.
     ratio: f64,
 }
 
@@ -76,7 +76,7 @@ impl Otlp {
     }
 }
 
-/// The headers, and perhaps the path, hold credentials.
+/// Shows only the host, because the headers and the path may hold credentials.
 impl fmt::Debug for Otlp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Otlp").field("host", &self.endpoint.host()).finish_non_exhaustive()
@@ -92,22 +92,27 @@ fn parse_headers(pairs: &str) -> Option<HeaderMap> {
     pairs.split(',').filter(|pair| !pair.trim().is_empty()).map(parse).collect()
 }
 
+/// Encodes string pairs as OTLP attributes.
 pub(super) fn attributes<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Value {
     pairs.into_iter().map(|(key, it)| json!({"key": key, "value": {"stringValue": it}})).collect()
 }
 
+/// Finished spans, as JSON, that wait for export.
 #[derive(Default)]
 struct SpanQueue {
     spans: Vec<String>,
+    /// Whether a task is running that will export them.
     has_sender: bool,
     dropped: usize,
 }
 
+/// Queues finished spans and sends them in batches. Its task runs only while spans are queued.
 pub(super) struct Exporter {
     settings: Otlp,
     client: HttpClient,
     queue: Mutex<SpanQueue>,
-    /// Held while sending. It says whether the last export failed, so an outage is logged once.
+    /// Whether the last export failed, so that an outage is logged once. The lock is held while
+    /// exporting.
     is_failing: tokio::sync::Mutex<bool>,
 }
 
@@ -117,6 +122,7 @@ impl Exporter {
         Arc::new(Self { settings, client, queue: Mutex::default(), is_failing: false.into() })
     }
 
+    /// Decides at random whether to trace a call.
     pub fn samples(&self) -> bool {
         fastrand::f64() < self.settings.ratio
     }

@@ -1,4 +1,4 @@
-//! One call as a span, in the trace of its caller. Arguments, results and URIs stay out of it.
+//! One call as a span in its caller's trace. Spans never hold arguments, results or URIs.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -12,12 +12,13 @@ use super::otlp::{Exporter, attributes};
 
 const KIND_SERVER: u8 = 2;
 const STATUS_ERROR: u8 = 2;
-/// A name that is forwarded unlisted is the caller's text, of any length.
+/// The longest name kept in a span. A name that is not in the catalog comes from the caller, and
+/// may have any length.
 const NAME_CHARS: usize = 128;
-/// What W3C Trace Context obliges a service to carry.
+/// The longest `tracestate` kept, which is what W3C Trace Context requires a service to carry.
 const STATE_BYTES: usize = 512;
 
-/// What a call is, and where it is going.
+/// Describes a call for metrics and traces.
 pub(crate) struct CallInfo<'a> {
     pub agent: &'a str,
     pub server: &'a str,
@@ -28,7 +29,7 @@ pub(crate) struct CallInfo<'a> {
 }
 
 impl CallInfo<'_> {
-    /// The caller's context and vendor state: from `_meta`, or else from the HTTP headers.
+    /// The caller's trace context and `tracestate`: from `_meta`, or else from the HTTP headers.
     fn caller(&self) -> Option<(TraceContext, Option<String>)> {
         let meta = self.request.get(Key::Meta).unwrap_or_default();
         let in_meta = |key: &str| json::get_text(meta, key).map(String::from);
@@ -41,6 +42,7 @@ impl CallInfo<'_> {
     }
 }
 
+/// A parsed W3C `traceparent`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct TraceContext {
     pub trace: u128,
@@ -64,6 +66,7 @@ impl TraceContext {
     }
 }
 
+/// The span of a call in flight.
 pub(super) struct Span {
     exporter: Arc<Exporter>,
     trace: u128,
@@ -78,7 +81,8 @@ pub(super) struct Span {
 }
 
 impl Span {
-    /// `None` unless the call is sampled: by its caller, or else by chance.
+    /// Starts a span if the call is sampled. The caller's decision counts first, then the
+    /// configured ratio.
     pub fn begin(exporter: &Arc<Exporter>, call: &CallInfo<'_>) -> Option<Box<Self>> {
         let (parent, state) = call.caller().unzip();
         let is_sampled = parent.map_or_else(|| exporter.samples(), |parent| parent.is_sampled);
@@ -106,7 +110,7 @@ impl Span {
         self.exporter.push(self.to_json(outcome, duration).to_string());
     }
 
-    /// Names follow OpenTelemetry's conventions for MCP.
+    /// Encodes the span for OTLP, with the names of OpenTelemetry's conventions for MCP.
     fn to_json(&self, outcome: CallOutcome, duration: Duration) -> Value {
         let method = self.method.name();
         let named = match self.method {

@@ -25,7 +25,7 @@ use crate::telemetry::Telemetry;
 
 const LOG_BYTES: u64 = 64 * 1024;
 
-/// Scripts come from here alone, and no string can become markup.
+/// Allows scripts only from the gateway, and forbids turning a string into markup.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
@@ -98,7 +98,8 @@ fn problem(status: StatusCode, message: impl ToString) -> Response {
     (status, Json(json!({"error": message.to_string()}))).into_response()
 }
 
-/// A browser sends no header when it navigates, so the refusal is the page that signs it in.
+/// Serves the page, with status 401 if the admin token is missing. A browser sends no token when it
+/// navigates, so the 401 response must be the page that signs it in.
 async fn page(State(state): State<Arc<DashboardState>>, headers: HeaderMap) -> Response {
     let page = file("text/html; charset=utf-8", include_str!("assets/index.html"));
     match state.auth.require_admin(&headers, false).await {
@@ -122,7 +123,7 @@ async fn activity(State(state): State<Arc<DashboardState>>) -> Json<Value> {
     Json(json!({"points": state.telemetry.activity(tokio::time::Instant::now())}))
 }
 
-/// Every tool with its server, also where clients are offered only a search.
+/// Lists every tool with its server, even if the agent offers clients only a search tool.
 async fn tools(State(state): State<Arc<DashboardState>>, Path(agent): Path<String>) -> Response {
     let tools = match state.pool.agent(&agent) {
         Ok(agent) => agent.list_tools().await,
@@ -134,7 +135,7 @@ async fn tools(State(state): State<Arc<DashboardState>>, Path(agent): Path<Strin
     ([(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-/// The end of a server's stderr. Secrets were taken out when it was written.
+/// Serves the end of a server's stderr log. Secrets were redacted when the log was written.
 async fn log(
     State(state): State<Arc<DashboardState>>,
     Path((agent, server)): Path<(String, String)>,
@@ -144,6 +145,7 @@ async fn log(
     Json(json!({"text": text.ok().flatten().unwrap_or_default()}))
 }
 
+/// Reads the last `LOG_BYTES` of a file, from the start of a line.
 fn tail(path: &FilePath) -> std::io::Result<String> {
     let (mut file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
     let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_BYTES)))?;

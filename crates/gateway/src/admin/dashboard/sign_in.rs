@@ -17,10 +17,11 @@ use tokio::time::Instant;
 
 use super::problem;
 
-/// Time enough for a browser to start, or for a link to be copied to one.
+/// How long a code is valid: enough for a browser to start, or for a link to be copied to one.
 const CODE_TTL: Duration = Duration::from_secs(120);
 const MAX_CODES: usize = 16;
 
+/// The codes that have not been used yet, newest first.
 #[derive(Default)]
 pub(super) struct SignInCodes(Mutex<VecDeque<SignInCode>>);
 
@@ -35,6 +36,7 @@ fn bearer(headers: &HeaderMap) -> &str {
     credential.and_then(|it| it.split_once(' ')).map_or("", |(_, token)| token.trim())
 }
 
+/// Makes a code that stands for the admin token of this request.
 pub(super) async fn issue(State(codes): State<Arc<SignInCodes>>, headers: HeaderMap) -> Response {
     let code = match random_id() {
         Ok(code) => code,
@@ -47,7 +49,7 @@ pub(super) async fn issue(State(codes): State<Arc<SignInCodes>>, headers: Header
     Json(json!({"code": code})).into_response()
 }
 
-/// The code comes as the bearer credential.
+/// Exchanges a code, sent as the bearer credential, for the admin token.
 pub(super) async fn redeem(State(codes): State<Arc<SignInCodes>>, headers: HeaderMap) -> Response {
     let mut codes = codes.0.lock();
     codes.retain(|known| Instant::now() < known.expires);

@@ -1,4 +1,4 @@
-//! Passing a client's request on to another node, and its response back.
+//! Forwards a client's request to another node, and that node's response to the client.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,11 +18,13 @@ use crate::http::request::accepts_sse;
 use crate::http::response::HttpResponse;
 use crate::mcp::PendingRequest;
 
+/// The header that marks a request as forwarded, and carries the proof.
 pub(super) const HOP: HeaderName = HeaderName::from_static("mcpool-hop");
-/// A node is never silent this long in a stream, nor before one that the client would take.
+/// How long another node may be silent. A live node sends heartbeats in a stream, and starts a
+/// stream sooner than this if the client accepts one.
 const SILENCE_TIMEOUT: Duration = HEARTBEAT.saturating_mul(3);
 
-/// What describes one connection, and so does not travel.
+/// The headers that describe one connection, and so are not forwarded.
 const HOP_BY_HOP: [HeaderName; 7] = [
     header::CONNECTION,
     header::CONTENT_LENGTH,
@@ -37,7 +39,7 @@ const HOP_BY_HOP: [HeaderName; 7] = [
 pub(super) struct ForwardedRequest {
     budget: Arc<Budget>,
     node: Arc<Node>,
-    /// Answered with `outcome_unknown` if its stream breaks.
+    /// The request to answer with `outcome_unknown` if the stream breaks.
     pending: Option<PendingRequest>,
 }
 
@@ -46,7 +48,8 @@ impl ForwardedRequest {
         Self { budget: budget.clone(), node: node.clone(), pending: pending.cloned() }
     }
 
-    /// Dropping the response closes the hop, so the other node sees its client go.
+    /// Sends the request. Dropping the response closes the connection, so the other node sees that
+    /// the client has gone.
     pub async fn send(
         self,
         cluster: &Cluster,
@@ -72,7 +75,7 @@ impl ForwardedRequest {
         let mut response = HttpResponse::new(ResponseBody::Whole(None));
         *response.status_mut() = upstream.status();
         *response.headers_mut() = end_to_end(upstream.headers());
-        // This node's own guard says who may read it.
+        // This node's own origin check sets the CORS headers.
         response.headers_mut().remove(header::VARY);
         *response.body_mut() = match upstream.headers().get(header::CONTENT_TYPE) {
             Some(found) if found == "text/event-stream" => self.stream(upstream),
@@ -81,6 +84,7 @@ impl ForwardedRequest {
         Ok(response)
     }
 
+    /// Reads a response that is not a stream.
     async fn whole(self, mut upstream: PeerResponse) -> Result<ResponseBody, PeerError> {
         let text = self.read_until(&mut upstream, |_| false).await?;
         upstream.finish();
@@ -88,7 +92,8 @@ impl ForwardedRequest {
         Ok(ResponseBody::Whole(Some(held)))
     }
 
-    /// Only whole events are passed on, so that a last one of this node's own can follow them.
+    /// Relays an event stream. Only whole events are passed on, so that this node can append an
+    /// error event if the stream breaks.
     fn stream(self, upstream: PeerResponse) -> ResponseBody {
         let next = async |state: Option<(Self, PeerResponse)>| {
             let (request, mut upstream) = state?;
@@ -110,7 +115,7 @@ impl ForwardedRequest {
         )))
     }
 
-    /// Reads until `is_enough`, or to the end.
+    /// Reads until `is_enough` holds for the bytes so far, or to the end of the response.
     async fn read_until(
         &self,
         upstream: &mut PeerResponse,
@@ -128,6 +133,7 @@ impl ForwardedRequest {
         Ok(text.freeze())
     }
 
+    /// Runs `step`, and fails if it exceeds `limit` or the node is declared dead.
     async fn unless_lost<T>(
         &self,
         limit: Duration,
@@ -149,13 +155,14 @@ fn over_budget() -> PeerError {
     PeerError::Unknown("large messages have used up limits.buffered_bytes".to_owned())
 }
 
+/// The headers without the hop-by-hop ones.
 fn end_to_end(headers: &HeaderMap) -> HeaderMap {
     let mut headers = headers.clone();
     HOP_BY_HOP.iter().for_each(|name| drop(headers.remove(name)));
     headers
 }
 
-/// Tells the operator which node it was, and gives what the caller is told.
+/// Logs which node lost the request, and returns the failure to report to the caller.
 pub(super) fn lost(node: &Node, error: &PeerError) -> Failure {
     tracing::warn!(target: "mcpool_gateway::http::hop", "lost a request to the node {} at {}: {error}", node.id, node.address);
     owner_gone()

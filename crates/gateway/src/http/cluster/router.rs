@@ -1,4 +1,5 @@
-//! In a cluster, which node serves a request: this one, unless it needs something that cannot move.
+//! Decides which node of a cluster serves a request: this one, unless the request needs state that
+//! lives on another.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,25 +22,25 @@ use crate::http::response::{self, HttpResponse, Rejection};
 use crate::mcp::{McpService, PendingRequest, node_token_in};
 
 const LOG_TARGET: &str = "mcpool_gateway::http::crossing";
-/// How long news for other nodes may hold up the client that brought it.
+/// How long notifying other nodes may hold up a client's request.
 const NOTIFY_TIMEOUT: Duration = Duration::from_secs(2);
-/// An owner may die, and so may the next, between being named and being reached.
+/// How many owners are tried in turn, since each may die between being looked up and being reached.
 const MAX_OWNER_ATTEMPTS: usize = 3;
 
-/// A request at a node of a cluster. Its methods give a response if the request is not this
-/// node's to serve, and else `None`.
+/// Routes one request within the cluster. Its methods return a response if they have dealt with the
+/// request, usually by forwarding it, and `None` if this node must serve it.
 pub(crate) struct ClusterRouter<'a> {
     pub(super) mcp: &'a McpService,
     pub(super) cluster: &'a Cluster,
     pub(super) access: &'a Access,
     pub(super) head: &'a Parts,
     pub(super) body: Bytes,
-    /// Whether another node sent it. Then it goes no further.
+    /// Whether another node forwarded the request. It is then never forwarded again.
     pub(super) is_forwarded: bool,
 }
 
 impl<'a> ClusterRouter<'a> {
-    /// `None` on a gateway that stands alone.
+    /// Returns `None` if the gateway is not in a cluster. Rejects an invalid `Mcpool-Hop` header.
     pub fn of(
         mcp: &'a McpService,
         access: &'a Access,
@@ -57,6 +58,8 @@ impl<'a> ClusterRouter<'a> {
         Ok(Some(Self { mcp, cluster, access, head, body, is_forwarded }))
     }
 
+    /// Routes a modern request: to the node that issued its `requestState`, or to the
+    /// conversation's owner if it involves a task or a `share: session` server.
     pub async fn route_modern(&self, request: &Message) -> Option<HttpResponse> {
         let pending = || PendingRequest::of(request, Era::Modern);
         let state = request.text(Key::RequestState);
@@ -77,7 +80,8 @@ impl<'a> ClusterRouter<'a> {
         None
     }
 
-    /// A new legacy client goes where its API session's own servers are.
+    /// Routes a new legacy client of an API session to the node that runs that session's own
+    /// servers.
     pub async fn route_new_session(&self, init_params: Option<&Message>) -> Option<HttpResponse> {
         if !(self.access.has_stored_session() && self.access.agent.has_session_servers()) {
             return None;
@@ -86,7 +90,8 @@ impl<'a> ClusterRouter<'a> {
         self.forward_to_owner(&conversation_of(self.access), pending.as_ref()).await
     }
 
-    /// For what lives on one node and dies with it. `None` if that is this node.
+    /// Forwards the request to a given node, for state that dies with that node. `None` if this
+    /// node must serve it.
     pub async fn forward_to_node(
         &self,
         id: &str,
@@ -105,7 +110,8 @@ impl<'a> ClusterRouter<'a> {
         })
     }
 
-    /// For what a conversation's owner holds. If that has died, another node takes its place.
+    /// Forwards the request to the conversation's owner. If the owner has died, another node takes
+    /// its place.
     pub async fn forward_to_owner(
         &self,
         conversation: &Conversation,
@@ -134,7 +140,8 @@ impl<'a> ClusterRouter<'a> {
                 Err(PeerError::NotSent(reason)) => reason,
                 Err(error) => return Err(lost(&owner, &error)),
             };
-            // Only the store can say that it is dead. To take over sooner could make two owners.
+            // Wait until the store lists the owner as dead. Taking over sooner could make two
+            // owners.
             if timeout(FAILURE_DETECTION_TIME, owner.gone.cancelled()).await.is_err() {
                 let Node { id, address, .. } = &*owner;
                 tracing::error!(target: LOG_TARGET,
@@ -146,7 +153,7 @@ impl<'a> ClusterRouter<'a> {
         Err(unavailable("The gateway node that holds this session cannot be reached."))
     }
 
-    /// Passes a message to other nodes, and ignores what they say.
+    /// Sends a message to other nodes, and ignores their responses.
     pub async fn notify_nodes(&self, nodes: &[Arc<Node>], message: &Bytes) {
         let sends = nodes.iter().map(|node| self.send(node, message.clone(), None));
         let _ = timeout(NOTIFY_TIMEOUT, join_all(sends)).await;
@@ -168,6 +175,7 @@ pub(super) fn is_about_task(request: &Message) -> bool {
     matches!(request.method(), GetTask | TaskResult | ListTasks | UpdateTask | CancelTask)
 }
 
+/// Reports a routing failure: as the reply to `pending` if there is one, or else as an HTTP error.
 pub(crate) fn failure_response(
     pending: Option<&PendingRequest>,
     failure: &Failure,

@@ -1,5 +1,6 @@
-//! A legacy session in a cluster. Each node that it visits keeps a copy, and one of them owns what
-//! there can be only one of: the standing stream, subscriptions, tasks and the session's own servers.
+//! Cluster sessions: legacy sessions that any node can serve. Each node that serves one keeps a
+//! copy. One node owns what must exist only once: the standing stream, subscriptions, tasks and the
+//! session's own servers.
 
 use std::sync::Arc;
 
@@ -18,15 +19,18 @@ use crate::mcp::{
     OutboundQueue, PendingRequest, Session, SessionId, SessionToken, node_in_question_id,
 };
 
+/// A response, or `None` if this node must serve the request.
 type Routed = Result<Option<HttpResponse>, Rejection>;
 
+/// Whether this node has a copy of a session, or only the token that the client sent.
 enum SessionLocation {
     Here(Arc<Session>),
     Elsewhere(SessionToken),
 }
 
 impl ClusterRouter<'_> {
-    /// The session's own servers start with its handshake, so this node must be their owner by then.
+    /// Makes this node the owner of a new session that has servers of its own, because those start
+    /// with the handshake.
     pub async fn claim_session(&self, session: &Session) -> Result<(), Rejection> {
         if self.access.has_stored_session() || !self.access.agent.has_session_servers() {
             return Ok(());
@@ -38,7 +42,7 @@ impl ClusterRouter<'_> {
         })
     }
 
-    /// Unless it gives a response, the session is on this node afterwards.
+    /// Routes a POST. If this returns `None`, this node has a copy of the session.
     pub async fn route_session_post(&self, packet: &Packet) -> Routed {
         let location = self.find()?;
         let parsed = match packet {
@@ -72,7 +76,8 @@ impl ClusterRouter<'_> {
         self.ensure_local_copy(location).await.map(|()| None)
     }
 
-    /// Opens the standing stream, or resumes another one. `resumed` is cleared if it is lost.
+    /// Routes a GET, which opens the standing stream or resumes a stream. Clears `resumed` if that
+    /// stream was on a node other than this one and is lost.
     pub async fn route_session_get(&self, resumed: &mut Option<(StreamId, u64)>) -> Routed {
         let location = self.find()?;
         match resumed {
@@ -98,7 +103,8 @@ impl ClusterRouter<'_> {
         self.ensure_local_copy(location).await.map(|()| None)
     }
 
-    /// Ends the session on every node. One that misses the news learns it at its next report.
+    /// Ends the session on every node. A node that misses the message finds out when it next renews
+    /// its conversations.
     pub async fn end_session(&self) -> Result<(), Rejection> {
         let location = self.find()?;
         if !self.is_forwarded {
@@ -120,7 +126,7 @@ impl ClusterRouter<'_> {
         Ok(())
     }
 
-    /// Sends a message to the nodes that it concerns besides this one.
+    /// Sends an answer, a cancellation or a new log level to the other nodes that need it.
     async fn propagate(&self, location: &SessionLocation, message: &Message) {
         let roster = &self.cluster.roster;
         let is_running_here = || match (location, message.get(Key::RequestId)) {
@@ -176,8 +182,8 @@ impl ClusterRouter<'_> {
         }
     }
 
-    /// Refuses a session that has ended or expired. While the store is down the seal alone vouches
-    /// for it, for as long as its principal is let in at all.
+    /// Rejects a session that has ended or expired. While the store is down, a valid token is
+    /// enough, for as long as its principal is still authenticated.
     async fn check_alive(&self, location: &SessionLocation) -> Result<(), Rejection> {
         let SessionLocation::Elsewhere(token) = location else { return Ok(()) };
         let age = now_ms().saturating_sub(token.issued_at);
@@ -194,6 +200,7 @@ impl ClusterRouter<'_> {
         is_alive.then_some(()).ok_or_else(unknown_session)
     }
 
+    /// Creates this node's copy of the session from its token, unless there is one.
     async fn ensure_local_copy(&self, location: SessionLocation) -> Result<(), Rejection> {
         self.check_alive(&location).await?;
         let SessionLocation::Elsewhere(SessionToken { id, init_params, .. }) = location else {
@@ -206,12 +213,14 @@ impl ClusterRouter<'_> {
     }
 }
 
+/// Whether only the session's owner can handle the message.
 fn needs_owner(message: &Message) -> bool {
     matches!(message.method(), Method::Subscribe | Method::Unsubscribe)
         || is_about_task(message)
         || (message.kind() == Kind::Request && message.get(Key::Task).is_some())
 }
 
+/// A stream that carries only this reply.
 fn last_event(reply: mcpool_wire::Frame) -> HttpResponse {
     let queue = OutboundQueue::new();
     queue.send(reply);

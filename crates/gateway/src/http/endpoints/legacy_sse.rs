@@ -1,4 +1,5 @@
-//! The HTTP+SSE transport of revision 2024-11-05: one stream down, and posts up.
+//! The HTTP+SSE transport of revision 2024-11-05: one event stream to the client, and a POST for
+//! each message from it.
 
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use crate::http::request::{RequestBody, read_body, unknown_session};
 use crate::http::response::{self, HttpResponse, Rejection};
 use crate::mcp::{McpService, accept_piped};
 
-/// The session lives as long as its stream.
+/// Ends the session with this key when its stream is dropped.
 struct EndOnDrop(Arc<McpService>, String);
 
 impl Drop for EndOnDrop {
@@ -24,7 +25,7 @@ impl Drop for EndOnDrop {
     }
 }
 
-/// `path` is as the client wrote it.
+/// Handles `GET /sse`: opens a session and its stream. `path` is the path as the client wrote it.
 pub(crate) async fn open(
     mcp: &Arc<McpService>,
     access: &Access,
@@ -48,6 +49,7 @@ pub(crate) async fn open(
     ))
 }
 
+/// Handles `POST /messages`. The response to the message goes to the session's stream.
 pub(crate) async fn post(
     mcp: &Arc<McpService>,
     budget: &Arc<Budget>,

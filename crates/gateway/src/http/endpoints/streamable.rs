@@ -33,6 +33,7 @@ const RESUME_WAIT: Duration = Duration::from_secs(300);
 /// How long a reply is kept after it was written, in case it never arrived.
 const REPLAY_WAIT: Duration = Duration::from_secs(15);
 
+/// Handles a POST: a modern request, a legacy `initialize`, or messages in a legacy session.
 pub(crate) async fn post(
     mcp: &Arc<McpService>,
     budget: &Arc<Budget>,
@@ -136,6 +137,7 @@ pub(crate) async fn post(
     Ok(response)
 }
 
+/// Handles a modern message, which needs no session.
 async fn post_modern(
     mcp: &Arc<McpService>,
     access: Access,
@@ -171,7 +173,9 @@ async fn post_modern(
     )))
 }
 
-/// The response, unless something has to be said before it or it takes long: then a stream is due.
+/// Waits for the response. Returns `None` if a stream must begin instead, because another message
+/// precedes the response or [`HEARTBEAT`] has passed. `Some(None)` means that the request was
+/// cancelled.
 async fn response_or_stream(
     work: Option<&mut ResponseFuture>,
     queue: &OutboundQueue,
@@ -196,7 +200,8 @@ async fn response_or_stream(
     .await
 }
 
-/// Runs in a task of its own, so that a client that reads slowly holds up no server.
+/// Queues the response and closes the stream. It runs in a task of its own, so that a client that
+/// reads slowly holds up no server.
 async fn finish(work: ResponseFuture, queue: Arc<OutboundQueue>) {
     if let Some(response) = work.await {
         queue.send(response.frame);
@@ -204,7 +209,8 @@ async fn finish(work: ResponseFuture, queue: Arc<OutboundQueue>) {
     queue.close();
 }
 
-/// In the legacy era a lost connection cancels nothing, so the call goes on without it.
+/// Moves an unfinished call to a task when dropped, because in the legacy era a lost connection
+/// cancels nothing.
 struct LegacyCall {
     work: Option<ResponseFuture>,
 }
@@ -218,6 +224,8 @@ impl Drop for LegacyCall {
     }
 }
 
+/// Answers a legacy request with a resumable stream, and removes that stream from the session when
+/// nobody can want it any more.
 fn stream_legacy(
     session: &Arc<Session>,
     work: Option<ResponseFuture>,
@@ -240,6 +248,7 @@ fn stream_legacy(
     response
 }
 
+/// The response that reads `queue` as a stream with event ids, after `last_seen` if that is given.
 fn resumable(
     session: &Session,
     queue: &Arc<OutboundQueue>,
@@ -250,14 +259,14 @@ fn resumable(
         .initialized
         .load()
         .as_ref()
-        .is_some_and(|initialized| initialized.peer.version >= Version::V2025_11_25);
+        .is_some_and(|initialized| initialized.legacy_client.version >= Version::V2025_11_25);
     response::events(EventStream::new(queue.read_from(last_seen), ()).resumable(
         &StreamId { node: session.node().map(str::to_owned), ..name },
         is_primed && last_seen.is_none(),
     ))
 }
 
-/// Opens the standing stream, in place of any earlier one, or resumes a stream that was lost.
+/// Handles a GET: opens the standing stream in place of any earlier one, or resumes a lost stream.
 pub(crate) async fn get(
     mcp: &Arc<McpService>,
     access: &Access,
@@ -285,6 +294,7 @@ pub(crate) async fn get(
     Ok(resumable(&session, &queue, name, last_seen))
 }
 
+/// Handles a DELETE, which ends the session.
 pub(crate) async fn delete(
     mcp: &Arc<McpService>,
     access: &Access,
@@ -298,7 +308,7 @@ pub(crate) async fn delete(
     Ok(response::empty(StatusCode::OK))
 }
 
-/// The modern era has neither GET nor DELETE.
+/// Rejects a GET or DELETE without a session id. The modern era has neither method.
 fn require_session(headers: &HeaderMap) -> Result<(), Rejection> {
     let message = "This is an MCP endpoint: POST to it. Clients of the old SSE transport use /sse.";
     let rejection = || Rejection::new(StatusCode::METHOD_NOT_ALLOWED, message);

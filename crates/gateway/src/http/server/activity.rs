@@ -13,15 +13,21 @@ use tokio::sync::Notify;
 /// What one connection is doing.
 #[derive(Default)]
 pub(super) struct Activity {
+    /// The limiter's count of arrivals when the last request began.
     pub last_used: AtomicU64,
-    /// How many requests it has ever carried.
+    /// How many requests the connection has ever carried.
     pub begun: AtomicU64,
+    /// The requests whose responses are not finished.
     pub answering: AtomicUsize,
+    /// The requests whose bodies are still arriving.
     pub arriving: AtomicUsize,
     /// The parts of responses that HTTP/2 has yet to send.
     pub unsent: AtomicUsize,
+    /// Whether the last write had to wait.
     pub is_blocked: AtomicBool,
+    /// The bytes written so far.
     pub written: AtomicUsize,
+    /// Notified when the limiter wants the connection closed.
     pub evicted: Notify,
 }
 
@@ -42,7 +48,8 @@ impl Activity {
         }
     }
 
-    /// Whether closing it loses no call that has begun.
+    /// Whether the connection only waits for its client, so that closing it loses no call that has
+    /// begun.
     pub fn is_waiting(&self) -> bool {
         self.answering.load(Relaxed) <= self.arriving.load(Relaxed)
             && self.unsent.load(Relaxed) == 0
@@ -61,6 +68,7 @@ impl ActivityGuard {
         Self(activity.clone(), counter)
     }
 
+    /// Moves the guard into a body, so that it lasts until the body is dropped.
     pub fn on<B>(self, body: B) -> GuardedBody<B> {
         GuardedBody { body, _guard: Some(self) }
     }
@@ -72,7 +80,7 @@ impl Drop for ActivityGuard {
     }
 }
 
-/// A body that holds a [`ActivityGuard`].
+/// A body that holds an [`ActivityGuard`].
 pub(super) struct GuardedBody<B> {
     pub body: B,
     pub _guard: Option<ActivityGuard>,

@@ -23,12 +23,13 @@ use super::stall::{StallTimeout, TrackedBody, flow_control_stalled};
 use crate::http::response::Rejection;
 use crate::http::service::HttpService;
 
-/// How long a connection may sit idle. Clients' pools give up sooner.
+/// How long a connection may sit idle. Clients' connection pools give up sooner.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// A platform may carry many conversations' standing streams on one connection.
+/// The most HTTP/2 streams on a connection. A platform may carry many sessions' standing streams on
+/// one.
 const MAX_STREAMS: u32 = 4096;
-/// A JWT with hundreds of groups fits.
+/// The largest request head. A JWT with hundreds of groups fits.
 const HEADER_BYTES: u32 = 64 * 1024;
 
 /// A connection's byte stream: a TCP socket, TLS over one, or an in-memory pipe in tests.
@@ -36,6 +37,7 @@ pub(crate) trait Io: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Io for S {}
 
+/// Makes the TLS handshake, and serves the HTTP version that the client chose.
 pub(super) async fn serve_tls(
     service: Arc<HttpService>,
     acceptor: TlsAcceptor,
@@ -61,7 +63,7 @@ pub(super) async fn serve_http1(
     stream: impl Io,
     permit: ConnectionPermit,
 ) {
-    // A token of its own keeps each poll off a lock that all connections share.
+    // A child token keeps each poll off a lock that all connections share.
     let draining = service.mcp.draining.child_token();
     let service = &*service;
     let handler = service_fn(|request: Request<Incoming>| {
@@ -74,7 +76,7 @@ pub(super) async fn serve_http1(
         service.mcp.limits.stall,
     );
     let mut builder = http1::Builder::new();
-    // hyper would set a timer for each request.
+    // hyper's header timeout would set a timer for each request; `StallTimeout` does that job.
     builder.header_read_timeout(None).writev(true);
     builder.max_buf_size(HEADER_BYTES as usize);
     let mut connection =
@@ -103,7 +105,7 @@ async fn serve_http2(service: Arc<HttpService>, stream: impl Io, permit: Connect
     builder.timer(TokioTimer::new()).keep_alive_interval(IDLE_TIMEOUT);
     builder.max_concurrent_streams(MAX_STREAMS).max_header_list_size(HEADER_BYTES);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), handler));
-    // Pings find a dead peer, but not one that never finishes its greeting.
+    // Pings detect a dead peer, but not one that never finishes its connection preface.
     let unused = async {
         sleep(IDLE_TIMEOUT).await;
         permit.activity.begun.load(Ordering::Relaxed) == 0

@@ -1,4 +1,5 @@
-//! The cap on connections. At the cap, one that is only waiting for its client gives up its place.
+//! The limit on connections. At the limit, a new connection evicts the one that has waited longest
+//! for its client.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -10,10 +11,11 @@ use parking_lot::Mutex;
 
 use super::activity::{Activity, ActivityGuard, GuardedBody};
 
-/// One listener's open connections.
+/// Counts one listener's open connections against `limits.connections`.
 pub(super) struct ConnectionLimiter {
     limit: usize,
-    /// Counts arrivals. It orders connections by their last use, with no look at a clock.
+    /// How many connections have arrived. It serves as a logical clock, which orders connections by
+    /// their last use without reading the time.
     arrivals: AtomicU64,
     open_connections: Mutex<OpenConnections>,
 }
@@ -21,7 +23,7 @@ pub(super) struct ConnectionLimiter {
 #[derive(Default)]
 struct OpenConnections {
     open: HashMap<u64, Arc<Activity>>,
-    /// The last use and the number of each that was waiting at the last look; the oldest is last.
+    /// Candidates for eviction from the last scan, as last use and number. The oldest is last.
     waiting: Vec<(u64, u64)>,
 }
 
@@ -31,7 +33,8 @@ impl ConnectionLimiter {
         Arc::new(Self { limit, arrivals: AtomicU64::new(0), open_connections: Mutex::default() })
     }
 
-    /// `None` if every place is taken by a connection with a request under way.
+    /// Admits a connection, evicting another if necessary. `None` if every open connection has a
+    /// request under way.
     pub fn try_acquire(self: &Arc<Self>) -> Option<ConnectionPermit> {
         let number = self.arrivals.fetch_add(1, Relaxed) + 1;
         let mut open_connections = self.open_connections.lock();
@@ -66,7 +69,8 @@ impl OpenConnections {
     }
 }
 
-/// A quarter of the process's descriptors is kept for servers, the store and logs.
+/// How many file descriptors connections may use. A quarter is kept for servers, the store and
+/// logs.
 fn spare_descriptors() -> usize {
     #[cfg(unix)]
     if let Some(all) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
@@ -75,7 +79,7 @@ fn spare_descriptors() -> usize {
     usize::MAX
 }
 
-/// One connection's place, until it is dropped.
+/// Counts one connection against the limit, until dropped.
 pub(super) struct ConnectionPermit {
     connections: Arc<ConnectionLimiter>,
     number: u64,
@@ -90,21 +94,22 @@ impl ConnectionPermit {
             if self.activity.is_waiting() {
                 return;
             }
-            // A request came just then. It is served, and another connection goes if one can.
+            // A request arrived meanwhile. Serve it, and evict another connection if possible.
             let mut open_connections = self.connections.open_connections.lock();
             open_connections.take_longest_waiting().inspect(|other| other.evicted.notify_one());
             open_connections.open.insert(self.number, self.activity.clone());
         }
     }
 
-    /// Notes a request. The body of its response must hold the mark.
+    /// Records the start of a request. The body of its response must hold the returned guard.
     pub fn begin(&self) -> ActivityGuard {
         self.activity.begun.fetch_add(1, Relaxed);
         self.activity.last_used.store(self.connections.arrivals.load(Relaxed), Relaxed);
         ActivityGuard::new(&self.activity, |it| &it.answering)
     }
 
-    /// Lets an HTTP/1 connection be displaced for as long as its request's body is arriving.
+    /// Wraps an HTTP/1 request's body, so that the connection can be evicted while the body is
+    /// still arriving.
     pub fn receive<B: Body>(&self, body: B) -> GuardedBody<B> {
         let guard =
             (!body.is_end_stream()).then(|| ActivityGuard::new(&self.activity, |it| &it.arriving));

@@ -1,5 +1,5 @@
-//! Dropping a client that stops in the middle of its headers, or does not read what it asked for.
-//! No timer runs while a connection flows.
+//! Drops a client that stops in the middle of its headers, or does not read its response. No timer
+//! runs while data flows.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -27,15 +27,19 @@ pub(super) struct StallTimeout<S> {
     write_timer: Timer,
 }
 
+/// Where a connection is in reading a request's headers.
 #[derive(Clone, Copy, PartialEq)]
 enum HeaderPhase {
-    /// HTTP/2 also speaks between requests.
+    /// Headers are not timed. This is for HTTP/2, which also sends frames between requests.
     Unwatched,
+    /// No byte of the next request has come.
     Awaited,
-    /// Bytes have come since this many requests began.
+    /// Headers are arriving. The number is the count of earlier requests; it changes when the
+    /// headers end.
     Begun(u64),
 }
 
+/// A timeout that starts when it is first polled.
 #[derive(Default)]
 struct Timer(Option<Pin<Box<Sleep>>>);
 
@@ -57,6 +61,7 @@ impl<S: Unpin> StallTimeout<S> {
         Self { head: HeaderPhase::Awaited, ..self }
     }
 
+    /// Polls a write, flush or shutdown, and fails it once it has been blocked for the limit.
     fn write<T>(
         &mut self,
         context: &mut Context<'_>,
@@ -130,8 +135,9 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for StallTimeout<S> {
     }
 }
 
-/// An HTTP/2 client can read its socket and still take nothing, by granting no window. This body
-/// counts as unsent whatever it has ready, and what it has handed over that is large.
+/// An HTTP/2 response body that records in [`Activity::unsent`] when it has data that is not yet
+/// sent. A client can read its socket and still accept nothing, by granting no flow-control window.
+/// Data counts as unsent while hyper has not asked for it, and a large frame until hyper drops it.
 pub(super) struct TrackedBody<B> {
     body: B,
     activity: Arc<Activity>,
@@ -175,7 +181,8 @@ impl<B: Body<Data = Frame> + Unpin> Body for TrackedBody<B> {
     }
 }
 
-/// Resolves once something [`TrackedBody`] has waited for `limit` while the connection hardly moved.
+/// Resolves once a [`TrackedBody`] has had unsent data for `limit` while the connection hardly
+/// moved.
 pub(super) async fn flow_control_stalled(activity: &Activity, limit: Duration) {
     let look = || (activity.unsent.load(Relaxed) > 0).then(|| activity.written.load(Relaxed));
     loop {

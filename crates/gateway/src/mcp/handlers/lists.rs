@@ -1,4 +1,5 @@
-//! What mcpool answers from the catalog: greetings and lists.
+//! The requests that mcpool answers from the catalog: `initialize`, `server/discover` and the
+//! lists.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,8 +13,8 @@ use crate::mcp::modern;
 use crate::mcp::response::Outcome;
 use crate::mcp::session::InitializedSession;
 
-/// Some clients give a server only ten seconds to greet them. Past this wait, the instructions of
-/// servers that are still starting are left out.
+/// How long a handshake waits for servers that are starting; their instructions are then left out.
+/// Some clients allow only ten seconds for it.
 const HANDSHAKE_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) async fn initialize(
@@ -23,7 +24,7 @@ pub(super) async fn initialize(
     let catalog = catalog_for_handshake(context).await?;
     initialized.watch.start_from(&catalog);
     let members = Object::new()
-        .text("protocolVersion", initialized.peer.version.name())
+        .text("protocolVersion", initialized.legacy_client.version.name())
         .raw("serverInfo", IMPLEMENTATION);
     Ok(context.result(describe(members, &catalog, Era::Legacy)))
 }
@@ -39,6 +40,7 @@ pub(super) async fn discover(context: RequestContext<'_>) -> Outcome {
     Ok(context.result(members.integer("ttlMs", 0).text("cacheScope", "private").raw("_meta", meta)))
 }
 
+/// The catalog once all servers have started, or as it is after [`HANDSHAKE_WAIT`].
 pub(super) async fn catalog_for_handshake(
     context: RequestContext<'_>,
 ) -> Result<Arc<Catalog>, mcpool::Error> {
@@ -48,7 +50,7 @@ pub(super) async fn catalog_for_handshake(
         .unwrap_or_else(|_| agent.catalog_now())
 }
 
-/// The whole list, in one page whose text the catalog has ready.
+/// Answers with the whole list in one page, from the text that the catalog has prepared.
 pub(super) async fn list(context: RequestContext<'_>, kind: ListKind) -> Outcome {
     if json::get(context.request.body(), "cursor").is_some_and(|cursor| cursor != b"\"\"") {
         return Err(RpcError::invalid_params(
@@ -81,6 +83,7 @@ pub(super) async fn list(context: RequestContext<'_>, kind: ListKind) -> Outcome
     Ok(out.finish().into())
 }
 
+/// Adds the gateway's capabilities and instructions to a handshake result.
 fn describe(members: Object, catalog: &Catalog, era: Era) -> Object {
     members
         .raw("capabilities", catalog.capabilities(era))

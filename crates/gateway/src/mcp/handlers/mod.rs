@@ -17,6 +17,7 @@ use super::context::RequestContext;
 use super::modern;
 use super::response::{Outcome, PendingRequest, RequestError, Response};
 
+/// Handles a request, and turns any error into its response.
 pub(super) async fn respond(context: RequestContext<'_>) -> Response {
     let work = std::pin::pin!(async {
         match context.request.method() {
@@ -26,7 +27,7 @@ pub(super) async fn respond(context: RequestContext<'_>) -> Response {
         }
     });
     let outcome =
-        context.access.until_revoked(work).await.unwrap_or_else(|ended| Err(ended.into()));
+        context.access.until_revoked(work).await.unwrap_or_else(|revoked| Err(revoked.into()));
     let outcome = match outcome {
         Err(RequestError::Failed(failure)) if failure.kind() == FailureKind::NeedsLogin => {
             let linked = context.mcp.login_links.with_link(&context.access.agent, failure);
@@ -35,10 +36,10 @@ pub(super) async fn respond(context: RequestContext<'_>) -> Response {
         outcome => outcome,
     };
     let held = outcome.and_then(|response| {
-            let over_budget = || Failure::new(FailureKind::TooLarge, "The call ran, but large messages that clients have not read have used up limits.buffered_bytes.");
-            Ok(Response { frame: context.mcp.reply_budget.hold(response.frame).ok_or_else(over_budget)?, ..response })
-        });
-    held.unwrap_or_else(|request_error| match request_error {
+        let frame = context.mcp.reply_budget.hold(response.frame).ok_or_else(over_budget)?;
+        Ok(Response { frame, ..response })
+    });
+    held.unwrap_or_else(|error| match error {
         RequestError::Rpc(error) => Response::error(&error, context.request.id()),
         RequestError::Failed(failure) => {
             PendingRequest::of(context.request, context.client.era).failed(&failure)
@@ -46,6 +47,13 @@ pub(super) async fn respond(context: RequestContext<'_>) -> Response {
     })
 }
 
+fn over_budget() -> Failure {
+    let message = "The call ran, but large messages that clients have not read have used up \
+                   limits.buffered_bytes.";
+    Failure::new(FailureKind::TooLarge, message)
+}
+
+/// Handles every method but `tools/call`.
 async fn dispatch(context: RequestContext<'_>) -> Outcome {
     let is_modern = context.client.era == Era::Modern;
     match (context.request.method(), context.initialized) {
@@ -76,7 +84,7 @@ async fn dispatch(context: RequestContext<'_>) -> Outcome {
         }
         (Method::SetLevel, Some(initialized)) => {
             let level = LogLevel::of(context.request).ok_or_else(modern::unknown_level)?;
-            *initialized.peer.log_level.lock() = Some(level);
+            *initialized.legacy_client.log_level.lock() = Some(level);
             initialized.watch.set_log_level(level).await;
             Ok(context.result(Object::new()))
         }

@@ -21,6 +21,7 @@ use crate::mcp::questions::{
 };
 use crate::mcp::response::{Outcome, Response};
 
+/// Starts a call, or continues the one that the request's `requestState` stands for.
 pub(super) async fn relay_modern(context: RequestContext<'_>, route: &Route) -> Outcome {
     let mut rewritten = None;
     if context.request.get(Key::RequestState).is_some() {
@@ -41,7 +42,7 @@ pub(super) async fn relay_modern(context: RequestContext<'_>, route: &Route) -> 
         }
     }
     let request = rewritten.as_ref().unwrap_or(context.request);
-    // A client that takes no questions is never asked one, so its call is never parked.
+    // A client without capabilities is never asked a question, so its call is never paused.
     if context.client.capabilities.as_ref() == b"{}" {
         return finish_call(context, route, &route.send(request, &context).await?);
     }
@@ -56,6 +57,8 @@ pub(super) async fn relay_modern(context: RequestContext<'_>, route: &Route) -> 
     .await
 }
 
+/// Waits for the call's result. If a question comes first, pauses the call and answers with
+/// `input_required`.
 async fn run_until_question(
     context: RequestContext<'_>,
     route: &Route,
@@ -69,9 +72,12 @@ async fn run_until_question(
     };
     let limit = context.mcp.limits.parked_calls;
     let permit = context.access.principal.paused.try_acquire(limit).ok_or_else(|| {
-            let message = format!("The call asked a question and was cancelled, as {limit} calls already await this caller's answers (limits.parked_calls).");
-            Failure::new(FailureKind::RateLimited, message)
-        })?;
+        let message = format!(
+            "The call asked a question and was cancelled, as {limit} calls already await this \
+             caller's answers (limits.parked_calls)."
+        );
+        Failure::new(FailureKind::RateLimited, message)
+    })?;
     bridge.attach(None);
     let running = match running {
         RunningCall::Inline(call) => {
@@ -86,6 +92,7 @@ async fn run_until_question(
     Ok(input_required(context, &questions, Some(&state)))
 }
 
+/// Turns the server's reply into the response, wrapping any `requestState` in mcpool's own.
 fn finish_call(context: RequestContext<'_>, route: &Route, reply: &Reply) -> Outcome {
     if reply.message.error_code() == Some(code::URL_ELICITATION_REQUIRED) {
         return require_url_visits(context, reply);
@@ -95,11 +102,12 @@ fn finish_call(context: RequestContext<'_>, route: &Route, reply: &Reply) -> Out
         .get(Key::RequestState)
         .filter(|_| reply.message.has_result_type("input_required"));
     let Some(state) = state else { return Ok(final_response(context, route, reply)) };
-    let ciphertext = issue(context, RequestState::Relayed(state.to_vec()), route)?;
-    Ok(translate(context, reply, &[(Key::RequestState, &json::quote(&ciphertext))]))
+    let own_state = issue(context, RequestState::Relayed(state.to_vec()), route)?;
+    Ok(translate(context, reply, &[(Key::RequestState, &json::quote(&own_state))]))
 }
 
-/// A legacy server ended the call because the user must visit a URL. The retry is a new call.
+/// Translates a legacy server's "URL elicitation required" error into `input_required`. The
+/// client's retry is a new call.
 fn require_url_visits(context: RequestContext<'_>, reply: &Reply) -> Outcome {
     let required = reply
         .message
@@ -135,6 +143,7 @@ fn input_required(context: RequestContext<'_>, requests: &[u8], state: Option<&s
     .into()
 }
 
+/// Whether the request's `requestState` was issued for a call along this route.
 pub(super) fn has_request_state_for(context: RequestContext<'_>, route: &Route) -> bool {
     context.request.text(Key::RequestState).is_some_and(|state| {
         context.mcp.request_states.is_for(&state, &call_digest(context, route))
@@ -159,6 +168,7 @@ fn attachment(context: RequestContext<'_>) -> Attachment {
     Attachment { queue: context.queue.clone(), token: context.request.share(Key::ProgressToken) }
 }
 
+/// Identifies the call by its caller, target and arguments, so that a `requestState` fits no other.
 fn call_digest(context: RequestContext<'_>, route: &Route) -> CallDigest {
     let (agent, session) =
         (&context.access.agent, context.access.agent.session().unwrap_or_default());

@@ -1,4 +1,4 @@
-//! Counting and tracing a request on its way to a server.
+//! Metrics and tracing for a request on its way to a server.
 
 use mcpool::internal::Route;
 use mcpool_wire::{Key, Message, json};
@@ -7,7 +7,8 @@ use crate::mcp::context::RequestContext;
 use crate::mcp::response::{Outcome, RequestError};
 use crate::telemetry::{CallInfo, CallOutcome, Observation};
 
-/// Also gives the request to send instead, if it must name mcpool's span as its parent.
+/// Starts measuring the request. If it is traced, also returns a copy to send instead, which names
+/// mcpool's span as its parent.
 pub(super) fn observe(
     context: RequestContext<'_>,
     route: &Route,

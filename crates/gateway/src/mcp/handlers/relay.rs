@@ -1,4 +1,4 @@
-//! The requests that go to a server.
+//! Relays requests to servers: tool calls, prompts, resource reads and completions.
 
 use mcpool::internal::{ListKind, Presented, Route};
 
@@ -12,7 +12,7 @@ use crate::mcp::context::RequestContext;
 use crate::mcp::modern;
 use crate::mcp::response::{Outcome, RequestError};
 
-/// `tools/call` and `prompts/get`.
+/// Handles `tools/call` and `prompts/get`.
 pub(super) async fn relay_named(context: RequestContext<'_>, kind: ListKind) -> Outcome {
     let _permit = context.acquire_call_permit()?;
     let name = context.required(Key::Name)?;
@@ -33,8 +33,8 @@ pub(super) async fn relay_named(context: RequestContext<'_>, kind: ListKind) -> 
     relay(context, &route).await
 }
 
-/// A call in search mode, or to a repaired schema, goes on as the call that it stands for.
-/// Mirrored headers are not compared: the client saw another schema, and they are rebuilt.
+/// Handles a call in search mode or to a repaired schema, by relaying the real call that it stands
+/// for. Mirrored headers are not checked: the client saw another schema, and they are rebuilt.
 async fn relay_presented(context: RequestContext<'_>, name: &str) -> Outcome {
     let (agent, sent) =
         (&context.access.agent, context.request.get(Key::Arguments).unwrap_or(b"{}"));
@@ -59,7 +59,8 @@ async fn relay_presented(context: RequestContext<'_>, name: &str) -> Outcome {
     relay(RequestContext { request, ..context }, &route).await
 }
 
-/// Where no list says whose a resource is, each server that has resources is asked in turn.
+/// Handles `resources/read`. If no list says which server has the resource, each server with
+/// resources is tried in turn.
 pub(super) async fn read_resource(context: RequestContext<'_>) -> Outcome {
     let _permit = context.acquire_call_permit()?;
     let uri = context.required(Key::Uri)?;
@@ -80,6 +81,7 @@ pub(super) async fn read_resource(context: RequestContext<'_>) -> Outcome {
     first.unwrap_or_else(|| Err(context.no_such_resource(&uri).into()))
 }
 
+/// Handles `completion/complete`. The result is empty if no server can complete the reference.
 pub(super) async fn complete(context: RequestContext<'_>) -> Outcome {
     let _permit = context.acquire_call_permit()?;
     let (agent, reference) =
@@ -98,7 +100,7 @@ pub(super) async fn complete(context: RequestContext<'_>) -> Outcome {
         false => agent.routes_to_resource(&name).await?.into_iter().next(),
     };
     if let Some(route) = route {
-        // Written anew, so that it names nothing but what was looked up.
+        // Rebuild the reference, so that it names nothing but what was looked up.
         let own = Object::new()
             .text("type", if is_prompt { "ref/prompt" } else { "ref/resource" })
             .text(key, route.name())
@@ -113,6 +115,7 @@ pub(super) async fn complete(context: RequestContext<'_>) -> Outcome {
     Ok(context.result(Object::new().raw("completion", r#"{"values":[]}"#)))
 }
 
+/// Sends the request along `route`, and records its metrics and span.
 async fn relay(context: RequestContext<'_>, route: &Route) -> Outcome {
     let (observation, traced) = observe::observe(context, route);
     let request = traced.as_deref().unwrap_or(context.request);
@@ -129,6 +132,7 @@ async fn send(context: RequestContext<'_>, route: &Route) -> Outcome {
     Ok(final_response(context, route, &reply))
 }
 
+/// Words a routing error for the client.
 fn unknown(kind: ListKind, error: mcpool::Error) -> RequestError {
     match error {
         mcpool::Error::UnknownTool(name) => {

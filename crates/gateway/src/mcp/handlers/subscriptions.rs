@@ -20,16 +20,19 @@ const FLAGS: [(&str, Method); 3] = [
 ];
 const MAX_URIS: usize = 1024;
 
+/// One `subscriptions/listen` request. It passes on the notifications that the client asked for.
 struct Subscription {
     client: Client,
     id: Vec<u8>,
     wanted: Vec<Method>,
     queue: Arc<OutboundQueue>,
-    /// What came before the acknowledgement, which must be first.
+    /// Notifications held back until the acknowledgement, which must come first. `None` once that
+    /// is sent.
     early: Mutex<Option<Vec<Frame>>>,
 }
 
 impl Subscription {
+    /// Adds the subscription's id to a notification's or result's members.
     fn tagged(&self, members: Object) -> Object {
         members.raw("_meta", Object::new().raw(Key::SubscriptionId.name(), &self.id).finish())
     }
@@ -76,7 +79,7 @@ impl Listener for Subscription {
     }
 }
 
-/// Runs until the client cancels it or the gateway stops.
+/// Handles `subscriptions/listen`, which runs until the client cancels it or the gateway stops.
 pub(super) async fn listen(context: RequestContext<'_>) -> Outcome {
     let filter =
         json::get(context.request.body(), "notifications").filter(|raw| json::is_object(raw));
@@ -129,17 +132,18 @@ pub(super) async fn listen(context: RequestContext<'_>) -> Outcome {
     Ok(context.result(subscription.tagged(Object::new())))
 }
 
+/// Subscribes to a resource at the first server that accepts.
 pub(super) async fn subscribe(
     context: RequestContext<'_>,
     watch: &Watch,
     uri: &str,
 ) -> Result<(), RequestError> {
-    let mut request_error = context.no_such_resource(uri);
+    let mut last_error = context.no_such_resource(uri);
     for route in context.access.agent.routes_to_resource(uri).await? {
         match watch.subscribe(uri, &route).await? {
             None => return Ok(()),
-            Some(error) => request_error = error,
+            Some(error) => last_error = error,
         }
     }
-    Err(request_error.into())
+    Err(last_error.into())
 }

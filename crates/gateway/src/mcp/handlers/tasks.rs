@@ -10,7 +10,7 @@ use crate::mcp::context::RequestContext;
 use crate::mcp::response::{Outcome, RequestError, Response};
 use crate::mcp::tasks::TaskOwner;
 
-/// A server's last word on a call.
+/// Turns a server's final reply to a call into the response, and records the task if it starts one.
 pub(super) fn final_response(
     context: RequestContext<'_>,
     route: &Route,
@@ -51,6 +51,7 @@ fn register_task(context: RequestContext<'_>, route: &Route, reply: &Reply) -> R
     }
 }
 
+/// Relays a request about one task to the upstream that runs it.
 pub(super) async fn relay_task(context: RequestContext<'_>) -> Outcome {
     let _permit = context.acquire_call_permit()?;
     let id = context.required(Key::TaskId)?;
@@ -61,7 +62,8 @@ pub(super) async fn relay_task(context: RequestContext<'_>) -> Outcome {
     Ok(translate(context, &reply, &changes))
 }
 
-/// A server's own list would show other clients' tasks, so each of the owner's is looked up.
+/// Handles `tasks/list` by looking up each of the owner's tasks, because a server's own list would
+/// show other clients' tasks.
 pub(super) async fn list_tasks(context: RequestContext<'_>) -> Outcome {
     let _permit = context.acquire_call_permit()?;
     let look_up = async |id: String| {

@@ -1,4 +1,4 @@
-//! A server's reply, under the client's id and in the client's era.
+//! Rewrites a server's reply for the client: with the client's request id, and in the client's era.
 
 use mcpool::internal::Reply;
 use mcpool_wire::json::{self, Object};
@@ -7,7 +7,7 @@ use mcpool_wire::{Era, Key, Kind, Message, Method, RpcError, code};
 use crate::mcp::context::RequestContext;
 use crate::mcp::response::Response;
 
-/// `changes` are fields to set besides.
+/// Rewrites `reply` for the client, and also sets the fields in `changes`.
 pub(super) fn translate(
     context: RequestContext<'_>,
     reply: &Reply,
@@ -61,6 +61,7 @@ pub(super) fn translate(
     Response { is_tool_error: message.get(Key::IsError) == Some(b"true"), ..edit.finish().into() }
 }
 
+/// Rewrites an error, mapping the codes that differ between the eras.
 fn translate_error(context: RequestContext<'_>, reply: &Reply) -> Response {
     let (message, is_read) = (&reply.message, context.request.method() == Method::ReadResource);
     let Some(original) = message.error_code().filter(|_| message.text(Key::Message).is_some())
@@ -68,7 +69,8 @@ fn translate_error(context: RequestContext<'_>, reply: &Reply) -> Response {
         return Response::error(&RpcError::of(message), context.request.id());
     };
     let code = match (original, reply.era, context.client.era) {
-        // These are about the hop to the server; the client would take them for its own.
+        // These concern mcpool's request to the server, but the client would take them to be about
+        // its own.
         (code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION, Era::Modern, _) => code::INTERNAL_ERROR,
         (
             code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION | code::MISSING_CAPABILITY,
@@ -90,7 +92,7 @@ fn translate_error(context: RequestContext<'_>, reply: &Reply) -> Response {
     Response { error_code: Some(code), ..edit.finish().into() }
 }
 
-/// The details of a missing resource name it as the client did.
+/// The `data` of a "resource not found" error, with the URI as the client wrote it.
 fn not_found_data(context: RequestContext<'_>, error: &Message, code: i64) -> Option<Vec<u8>> {
     let data = error.get(Key::Data).unwrap_or(b"{}");
     let is_missing =

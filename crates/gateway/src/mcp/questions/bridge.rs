@@ -1,7 +1,5 @@
-//! A modern client's call, which may stop for questions and go on in a later request.
-//!
-//! A modern server's questions are results, and only their state needs guarding. A legacy server
-//! asks in the middle of a live call, which is parked until the client comes back with answers.
+//! Bridges a legacy server's questions, asked during a live call, to a modern client, which answers
+//! them in a later request.
 
 use std::sync::Arc;
 
@@ -21,19 +19,21 @@ use crate::mcp::outbound::{OutboundQueue, forward_notification};
 
 type CallResult = Result<Reply, Failure>;
 
-/// The stream of the request that is waiting for a modern call now.
+/// The request that is currently waiting for a call, and so receives its notifications.
 pub(crate) struct Attachment {
     pub queue: Arc<OutboundQueue>,
+    /// That request's progress token.
     pub token: Option<Bytes>,
 }
 
+/// The unanswered questions of a call, each with its key in `inputRequests`.
 #[derive(Default)]
 struct OpenQuestions {
     last_key: u64,
     questions: Vec<(String, Question, oneshot::Sender<Answer>)>,
 }
 
-/// The caller of a live call, whichever request is waiting for it.
+/// The [`Caller`] of a live call. It outlives each of the requests that wait for the call in turn.
 pub(crate) struct QuestionBridge {
     client: Client,
     attachment: Mutex<Option<Attachment>>,
@@ -52,7 +52,7 @@ impl QuestionBridge {
         *self.attachment.lock() = attachment;
     }
 
-    /// The questions that still need answers, as `inputRequests`, once there are any.
+    /// Waits until there are unanswered questions, and returns them as `inputRequests`.
     pub async fn questions(&self) -> Vec<u8> {
         loop {
             {
@@ -68,6 +68,7 @@ impl QuestionBridge {
         }
     }
 
+    /// Delivers a client's `inputResponses`. Questions without a response stay open.
     pub fn answer(&self, responses: &[u8]) {
         let questions = &mut self.open.lock().questions;
         for (key, question, waiting) in std::mem::take(questions) {
@@ -105,6 +106,7 @@ impl Caller for QuestionBridge {
     }
 }
 
+/// Builds `inputRequests` from each question's key, method and parameters.
 pub(crate) fn input_requests<'a>(
     questions: impl Iterator<Item = (String, Method, &'a [u8])>,
 ) -> Vec<u8> {
@@ -117,15 +119,16 @@ pub(crate) fn input_requests<'a>(
     questions.fold(Object::new(), add).finish()
 }
 
-/// Dropping it cancels the call.
+/// A call in flight. Dropping it cancels the call.
 pub(crate) enum RunningCall {
     /// Driven by the request that made it.
     Inline(BoxFuture<'static, CallResult>),
-    /// Driven by a task, since it has been parked.
+    /// Driven by a task of its own, because it has been paused.
     Spawned(AbortOnDropHandle<CallResult>),
 }
 
 impl RunningCall {
+    /// Waits for the call's result.
     pub async fn end(&mut self) -> CallResult {
         match self {
             Self::Inline(call) => call.await,
@@ -136,7 +139,7 @@ impl RunningCall {
     }
 }
 
-/// A live call that waits for its client to come back.
+/// A live call that waits for its client to come back with answers.
 pub(crate) struct PausedCall {
     pub bridge: Arc<QuestionBridge>,
     pub running: RunningCall,

@@ -1,4 +1,4 @@
-//! mcpool's `requestState`: sealed, bound to one call, single-use and short-lived.
+//! mcpool's `requestState`: encrypted, bound to one call, single-use and short-lived.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,39 +15,43 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::bridge::PausedCall;
 
-/// Bounds the memory of spent tickets to some tens of MiB.
+/// Bounds the record of used states to some tens of MiB.
 const MAX_SPENT: usize = 1 << 20;
 
 const NODE_TOKEN_END: char = '~';
 
+/// The nonce of a state, which also identifies it.
 type Serial = [u8; NONCE_LEN];
 /// A call, and the timer that cancels it.
 type ExpiringCall = (PausedCall, AbortOnDropHandle<()>);
 
 /// What a `requestState` stands for.
 pub(crate) enum RequestState {
-    /// A modern server's own state, as JSON. It travels inside the seal.
+    /// A modern server's own state, as JSON. It travels inside the ciphertext.
     Relayed(Vec<u8>),
+    /// A live call to a legacy server. It stays in this process.
     Paused(PausedCall),
 }
 
+/// The associated data that binds a state to one call and to the node that issued it.
 fn aad(call: &CallDigest, node_token: Option<&str>) -> Aad<Vec<u8>> {
     let node_token =
         node_token.map(|node_token| format!("{node_token}{NODE_TOKEN_END}")).unwrap_or_default();
     Aad::from([&call.digest()[..], node_token.as_bytes()].concat())
 }
 
-/// The badge of the node that issued a `requestState`.
+/// The token of the node that issued a `requestState`.
 pub(crate) fn node_token_in(state: &str) -> Option<&str> {
     Some(state.split_once(NODE_TOKEN_END)?.0)
 }
 
+/// Issues and redeems `requestState` values, and holds the paused calls.
 pub(crate) struct RequestStateStore {
-    /// It lives and dies with the process, as the record of spent tickets does.
+    /// A key for this process alone, since the record of used states also ends with the process.
     key: RandomizedNonceKey,
     epoch: Instant,
     paused: Arc<Mutex<HashMap<Serial, ExpiringCall>>>,
-    /// Each with its expiry.
+    /// The relayed states that were already used, each with its expiry.
     spent: Mutex<HashMap<Serial, u64>>,
 }
 
@@ -64,8 +68,8 @@ impl RequestStateStore {
         })
     }
 
-    /// The sealed text is the expiry, then the server's state if the ticket is a relayed one.
-    /// In a cluster, the `badge` of this node goes before it.
+    /// Returns a new `requestState`. It encrypts the expiry, followed by the server's state if
+    /// there is one. In a cluster, `node_token` precedes the ciphertext.
     pub fn issue(
         &self,
         content: RequestState,
@@ -99,11 +103,13 @@ impl RequestStateStore {
         Ok(state)
     }
 
+    /// Whether `state` was issued for this call. It is not used up.
     pub fn is_for(&self, state: &str, call_digest: &CallDigest) -> bool {
         self.decrypt(state, call_digest).is_some()
     }
 
-    /// A ticket that is shown for the wrong call is not used up.
+    /// Uses up `state` and returns what it stands for. A state presented with the wrong call is not
+    /// used up.
     pub fn redeem(&self, state: &str, call_digest: &CallDigest) -> Result<RequestState, RpcError> {
         let refused = |why: &str| {
             RpcError::invalid_params(format!(

@@ -1,4 +1,4 @@
-//! A legacy client, as its handshake described it, and the questions put to it.
+//! A legacy client, as its handshake described it, and the questions that it has been asked.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 
 use crate::mcp::outbound::OutboundQueue;
 
+/// The questions that wait for the client's answer, by number.
 #[derive(Default)]
 struct OpenQuestions {
     last_id: u64,
@@ -20,19 +21,22 @@ struct OpenQuestions {
     is_input_closed: bool,
 }
 
+/// A client that has sent `initialize`. It receives the notifications and questions that belong to
+/// no request.
 pub(crate) struct LegacyClient {
     pub client: Client,
     pub version: Version,
     pub log_level: Mutex<Option<LogLevel>>,
-    /// Its standing stream.
+    /// The session's standing stream.
     queue: Arc<OutboundQueue>,
     questions: Mutex<OpenQuestions>,
-    /// In a cluster, the ids of questions are `<node>-<number>`, so that answers find their way.
+    /// This node, in a cluster. Question ids are then `<node>-<number>`, so that an answer sent to
+    /// any node reaches this one.
     node: Option<Arc<str>>,
 }
 
 impl LegacyClient {
-    /// `params` are those of `initialize`.
+    /// Reads the client's description from `params`, the parameters of `initialize`.
     pub fn new(
         params: &[u8],
         client: Client,
@@ -41,7 +45,7 @@ impl LegacyClient {
     ) -> Self {
         let wanted =
             json::get_text(params, "protocolVersion").and_then(|name| Version::parse(&name));
-        // Copies, so that a long session does not pin the buffer that the request came in.
+        // Copy, so that a long session does not pin the buffer that the request came in.
         let copy = |key| {
             json::get(params, key)
                 .filter(|raw| json::is_object(raw) && raw.len() <= MAX_HANDSHAKE_BYTES)
@@ -71,7 +75,7 @@ impl LegacyClient {
         json::text(id)?.strip_prefix(&**node)?.strip_prefix('-')?.parse().ok()
     }
 
-    /// Sends a question on `outlet`, and waits for its answer.
+    /// Sends a question on `queue`, and waits for its answer.
     pub async fn ask_on(&self, queue: &OutboundQueue, mut question: Question) -> Answer {
         let (sender, answer) = oneshot::channel();
         let id = {
@@ -84,8 +88,8 @@ impl LegacyClient {
             questions.waiting.insert(id, sender);
             id
         };
-        let _cancel_on_drop = CancelOnDrop { peer: self, queue, id };
-        // Only the legacy era names a URL elicitation.
+        let _cancel_on_drop = CancelOnDrop { legacy_client: self, queue, id };
+        // Only the legacy era requires an `elicitationId`, so a modern server sends none.
         if question.is_url() && json::get(&question.params, "elicitationId").is_none() {
             question.params = json::with(
                 &question.params,
@@ -110,6 +114,7 @@ impl LegacyClient {
         self.resolve_question(reply.id(), answer);
     }
 
+    /// Gives `answer` to whoever waits for the question with this id.
     pub fn resolve_question(&self, id: &[u8], answer: Answer) {
         if let Some(waiting) =
             self.number_in(id).and_then(|id| self.questions.lock().waiting.remove(&id))
@@ -118,7 +123,7 @@ impl LegacyClient {
         }
     }
 
-    /// No answer can come any more.
+    /// Fails all open and future questions, because no answer can come any more.
     pub fn close_input(&self) {
         let mut questions = self.questions.lock();
         questions.is_input_closed = true;
@@ -131,24 +136,25 @@ pub(crate) fn node_in_question_id(id: &[u8]) -> Option<&str> {
     Some(str::from_utf8(id).ok()?.strip_prefix('"')?.split_once('-')?.0)
 }
 
-/// Bounds what each of many sessions keeps of its handshake.
+/// The largest `capabilities` or `clientInfo` that a session keeps.
 const MAX_HANDSHAKE_BYTES: usize = 32 * 1024;
 
 fn gone() -> RpcError {
     RpcError::new(code::REFUSED, "The client has gone.")
 }
 
-/// Tells the client when a question no longer needs its answer.
+/// Tells the client that a question is cancelled, if dropped before the answer came.
 struct CancelOnDrop<'a> {
-    peer: &'a LegacyClient,
+    legacy_client: &'a LegacyClient,
     queue: &'a OutboundQueue,
     id: u64,
 }
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        if self.peer.questions.lock().waiting.remove(&self.id).is_some() {
-            let params = Object::new().raw("requestId", self.peer.question_id(self.id)).finish();
+        if self.legacy_client.questions.lock().waiting.remove(&self.id).is_some() {
+            let params =
+                Object::new().raw("requestId", self.legacy_client.question_id(self.id)).finish();
             self.queue.send(mcpool_wire::notification(Method::Cancelled, Some(&params)));
         }
     }

@@ -1,4 +1,4 @@
-//! A client that stays: a legacy HTTP session, or a stdio connection of either era.
+//! A client that stays connected: a legacy HTTP session, or a stdio connection of either era.
 
 mod legacy_client;
 mod registry;
@@ -28,53 +28,59 @@ type RequestId = SmallVec<[u8; 24]>;
 
 /// What the `initialize` handshake set up.
 pub(crate) struct InitializedSession {
-    pub peer: Arc<LegacyClient>,
+    pub legacy_client: Arc<LegacyClient>,
     pub watch: Watch,
 }
 
+/// The session's requests in flight, so that the client can cancel them.
 struct RunningRequests {
     last_serial: u64,
     running: HashMap<RequestId, (u64, AbortHandle)>,
     last_used: Instant,
 }
 
+/// The response streams that a client may resume, by number.
 #[derive(Default)]
 struct ResumableStreams {
     last_id: u64,
     open: HashMap<u64, Arc<OutboundQueue>>,
 }
 
-/// What a session is known by.
+/// The names of a session.
 pub(crate) struct SessionId {
     pub id: String,
-    /// What its client shows instead of the id, so that other nodes can serve it.
+    /// In a cluster, the [`SessionToken`] that the client sends instead of the id, so that other
+    /// nodes can serve it.
     pub token: Option<String>,
     /// This node, in a cluster.
     pub node: Option<Arc<str>>,
 }
 
 impl SessionId {
-    /// For a session that stays on this node. Its id says so, and its labels need no store.
+    /// A new id for a session that stays on this node. The prefix `conn_` tells policy so, which
+    /// then keeps the session's rule state out of the store.
     pub fn random() -> std::io::Result<Self> {
         Ok(Self { id: format!("conn_{}", random_id()?), token: None, node: None })
     }
 }
 
+/// The state of one client between its requests.
 pub(crate) struct Session {
     name: SessionId,
-    /// Its agent is narrowed to this session.
+    /// The caller's access, with the agent narrowed to this session.
     pub access: Access,
-    /// Whether the agent's session is this one's own, and so ends with it.
+    /// Whether the agent's session was made for this client, and so ends with it. An API session
+    /// does not.
     owns_scope: bool,
-    /// What it is before any handshake.
+    /// The client as it is before any handshake.
     pub client: Client,
-    /// The standing stream.
+    /// The standing stream, for messages that belong to no request.
     pub queue: Arc<OutboundQueue>,
     pub initialized: ArcSwapOption<InitializedSession>,
     /// Cancelled when the client will send nothing more.
     pub input_closed: CancellationToken,
     calls: Mutex<RunningRequests>,
-    /// The streams of requests that a client may resume.
+    /// The response streams that the client may resume.
     streams: Mutex<ResumableStreams>,
 }
 
@@ -99,7 +105,7 @@ impl Session {
         })
     }
 
-    /// What its client calls it.
+    /// The value by which the client names the session.
     pub fn key(&self) -> &str {
         self.name.token.as_deref().unwrap_or(&self.name.id)
     }
@@ -112,17 +118,18 @@ impl Session {
         Conversation::new(self.access.agent.name(), &*self.name.id)
     }
 
-    /// `params` are those of `initialize`.
+    /// Sets the session up from the parameters of `initialize`, replacing any earlier handshake.
     pub fn initialize(&self, params: &[u8]) {
         let (client, queue) = (self.client.clone(), self.queue.clone());
-        let peer = Arc::new(LegacyClient::new(params, client, queue, self.name.node.clone()));
-        let watch = Watch::new(&self.access.agent, peer.clone());
+        let legacy_client =
+            Arc::new(LegacyClient::new(params, client, queue, self.name.node.clone()));
+        let watch = Watch::new(&self.access.agent, legacy_client.clone());
         self.initialized
-            .swap(Some(Arc::new(InitializedSession { peer, watch })))
-            .inspect(|earlier| earlier.peer.close_input());
+            .swap(Some(Arc::new(InitializedSession { legacy_client, watch })))
+            .inspect(|earlier| earlier.legacy_client.close_input());
     }
 
-    /// Takes a notification, or the answer to a question.
+    /// Handles a notification, or the answer to a question.
     pub fn handle_message(&self, message: &Message) {
         self.touch();
         let initialized = self.initialized.load();
@@ -135,7 +142,9 @@ impl Session {
                     .inspect(|(_, call)| call.abort());
             }
             (Method::RootsChanged, Some(initialized)) => initialized.watch.roots_changed(),
-            (_, Some(initialized)) if message.is_reply() => initialized.peer.take_answer(message),
+            (_, Some(initialized)) if message.is_reply() => {
+                initialized.legacy_client.take_answer(message)
+            }
             _ => {}
         }
     }
@@ -158,11 +167,13 @@ impl Session {
         !self.calls.lock().running.is_empty()
     }
 
+    /// Marks the session as used now.
     pub fn touch(&self) {
         self.calls.lock().last_used = Instant::now();
     }
 
-    /// Since when it has had no request and no open stream.
+    /// The time since which the session has had no request and no open standing stream. `None` if
+    /// it has one.
     pub fn idle_since(&self) -> Option<Instant> {
         let mut calls = self.calls.lock();
         if self.queue.has_reader() || !calls.running.is_empty() {
@@ -190,10 +201,13 @@ impl Session {
         self.streams.lock().open.remove(&id);
     }
 
-    /// The client will send nothing more, though it may still read.
+    /// Notes that the client will send nothing more, though it may still read.
     pub fn close_input(&self) {
         self.input_closed.cancel();
-        self.initialized.load().as_ref().inspect(|initialized| initialized.peer.close_input());
+        self.initialized
+            .load()
+            .as_ref()
+            .inspect(|initialized| initialized.legacy_client.close_input());
     }
 
     /// Cancels its calls, closes its streams and releases its servers.
@@ -213,13 +227,15 @@ impl Session {
     }
 }
 
-/// A request that was on its way when the session ended may have started its servers again.
+/// Releases the servers again, as a request in flight when the session ended may have restarted
+/// them.
 impl Drop for Session {
     fn drop(&mut self) {
         self.release_servers();
     }
 }
 
+/// Keeps a request listed as running, until dropped.
 pub(crate) struct RequestGuard {
     session: Arc<Session>,
     id: RequestId,

@@ -13,9 +13,11 @@ use super::{Session, SessionId};
 use crate::auth::{Access, Permit, PermitCounter};
 use crate::cluster::Cluster;
 
+/// The longest time between two sweeps for idle sessions.
 const LONGEST_SWEEP: Duration = Duration::from_secs(30);
 const DRAIN_INTERVAL: Duration = Duration::from_millis(50);
 
+/// Why a session cannot be opened.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum OpenError {
     #[error(
@@ -26,6 +28,7 @@ pub(crate) enum OpenError {
     Unnamed(#[from] StoreError),
 }
 
+/// The open sessions of this node, by [`Session::key`].
 pub(crate) struct SessionRegistry {
     open: DashMap<String, (Arc<Session>, Permit)>,
     count: Arc<PermitCounter>,
@@ -38,12 +41,14 @@ impl SessionRegistry {
         Self { open: DashMap::new(), count: Arc::default(), limit: limits.client_sessions }
     }
 
-    /// A place for one session, or for one modern client's standing stream.
+    /// Counts one session, or one modern client's standing stream, against
+    /// `limits.client_sessions`.
     pub fn acquire_permit(&self) -> Result<Permit, OpenError> {
         self.count.try_acquire(self.limit).ok_or(OpenError::TooMany)
     }
 
-    /// With the parameters of its `initialize`, it can move between the nodes of a cluster.
+    /// Opens a session. In a cluster, a session opened with the parameters of its `initialize` gets
+    /// a token, with which any node can serve it.
     pub fn open(
         &self,
         access: &Access,
@@ -74,7 +79,8 @@ impl SessionRegistry {
     ) -> Result<(), OpenError> {
         let permit = self.acquire_permit()?;
         let key = name.token.clone().unwrap_or_default();
-        // Under the entry's lock, since dropping a second copy would stop the first one's servers.
+        // Create the session under the entry's lock, since dropping a duplicate would stop the
+        // first copy's servers.
         let Entry::Vacant(entry) = self.open.entry(key) else { return Ok(()) };
         let session = Session::new(name, access);
         session.initialize(init_params);
@@ -87,7 +93,7 @@ impl SessionRegistry {
         Ok(())
     }
 
-    /// A session is found only by the principal that opened it, and only at its own agent.
+    /// Finds a session, but only for the principal and agent that opened it.
     pub fn find(&self, id: &str, access: &Access) -> Option<Arc<Session>> {
         self.open
             .get(id)
@@ -122,7 +128,7 @@ impl SessionRegistry {
         }
     }
 
-    /// Ends idle sessions, forever.
+    /// Periodically ends the sessions that are idle or revoked. Never returns.
     pub async fn sweep(&self, idle: Duration) {
         loop {
             tokio::time::sleep((idle / 4).min(LONGEST_SWEEP)).await;

@@ -1,5 +1,5 @@
-//! A legacy session's id in a cluster. It carries the handshake, sealed, so that any node can
-//! serve the session, for its own principal and agent alone.
+//! A legacy session's id in a cluster. It carries the handshake, encrypted, so that any node can
+//! serve the session, but only for the same principal and agent.
 
 use mcpool_store::internal::now_ms;
 use mcpool_store::{Store, StoreError};
@@ -7,12 +7,13 @@ use mcpool_wire::json::{self, Object};
 
 use crate::auth::Access;
 
-/// With these, an id stays under 2 KiB, which fits the header buffers of common proxies.
+/// With these limits, a token stays under 2 KiB, which fits the header buffers of common proxies.
 const CAPABILITY_BYTES: usize = 1024;
 const INFO_BYTES: usize = 256;
 /// The capabilities that decide what a client is asked.
 const ESSENTIAL_CAPABILITIES: [&str; 4] = ["elicitation", "sampling", "roots", "tasks"];
 
+/// The decrypted content of a cluster session's `Mcp-Session-Id`.
 pub(crate) struct SessionToken {
     pub id: String,
     pub issued_at: i64,
@@ -21,7 +22,7 @@ pub(crate) struct SessionToken {
 }
 
 impl SessionToken {
-    /// The text that the client is given.
+    /// Returns the encrypted token to give to the client.
     pub fn issue(
         store: &Store,
         access: &Access,
@@ -43,6 +44,7 @@ impl SessionToken {
         store.encrypt(&aad(access), &plaintext)
     }
 
+    /// Decrypts a token. `None` if it is invalid or was issued to another caller.
     pub fn read(store: &Store, access: &Access, text: &str) -> Option<Self> {
         let plaintext = store.decrypt(&aad(access), text).ok()?;
         let mut parts = plaintext.splitn(3, ' ');
@@ -54,6 +56,7 @@ impl SessionToken {
     }
 }
 
+/// The associated data that binds a token to its principal, agent and API session.
 fn aad(access: &Access) -> String {
     let agent = &access.agent;
     format!("client/{:?}", (&access.principal.id, agent.name(), agent.session()))

@@ -1,4 +1,4 @@
-// Signing in, the pages, and the timer that keeps the open one fresh.
+// The entry point: signing in, navigation, and the timer that refreshes the open page.
 
 import { get, redeem, SignedOut, token } from "./api.js";
 import { approvals } from "./approvals.js";
@@ -11,7 +11,7 @@ import { tools } from "./tools.js";
 const REFRESH_MS = 1000;
 const PAGES = { Servers: servers, Tools: tools, Approvals: approvals, Pins: pins, Audit: audit };
 
-const [nav, main, trouble, signOut] = ["nav", "main", "#trouble", "#sign-out"].map((selector) =>
+const [nav, main, banner, signOut] = ["nav", "main", "#trouble", "#sign-out"].map((selector) =>
   document.querySelector(selector),
 );
 const waiting = h("span", { class: "tally" });
@@ -24,16 +24,17 @@ fill(
   links.map(({ link }) => link),
 );
 
-/** `{element, refresh}`, while signed in. */
+/** The open page, as `{element, refresh}`, while signed in. */
 let page;
 let timer;
+/** The number of the newest refresh. Only that one schedules the next. */
 let latest = 0;
 
 function showSignIn(reason) {
   token.forget();
   page = undefined;
   nav.hidden = signOut.hidden = true;
-  setText(trouble, "");
+  setText(banner, "");
   const input = h("input", { type: "password", required: true, autocomplete: "off" });
   const onsubmit = (event) => {
     event.preventDefault();
@@ -62,19 +63,20 @@ async function countApprovals() {
 async function refresh() {
   clearTimeout(timer);
   if (!page) return;
-  const turn = ++latest;
+  const serial = ++latest;
   try {
     // A tab in the background still shows in its title that a call is waiting.
     await Promise.all([countApprovals(), document.hidden || page.refresh()]);
-    setText(trouble, "");
+    setText(banner, "");
   } catch (error) {
     if (error instanceof SignedOut) return showSignIn(error.message);
     const isOffline = error instanceof TypeError;
-    setText(trouble, isOffline ? "The gateway does not answer. Trying again…" : error.message);
+    setText(banner, isOffline ? "The gateway does not answer. Trying again…" : error.message);
   }
-  if (turn === latest) timer = setTimeout(refresh, REFRESH_MS);
+  if (serial === latest) timer = setTimeout(refresh, REFRESH_MS);
 }
 
+/** Opens the page that the URL names, after redeeming its sign-in code if it has one. */
 async function open() {
   const code = new URLSearchParams(location.hash.slice(1)).get("code");
   if (code) {

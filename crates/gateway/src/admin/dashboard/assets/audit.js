@@ -33,7 +33,7 @@ function row(text) {
 }
 
 export function audit() {
-  /** The `before` of each page that was turned to; none while the newest is shown. */
+  /** The `before` cursor of each older page opened so far. Empty on the newest page. */
   const turned = [];
   let earlier;
   const turn = (change) => () => {

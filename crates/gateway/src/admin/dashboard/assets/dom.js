@@ -1,4 +1,4 @@
-// Building the page. A string always becomes a text node, so a server's words cannot be markup.
+// DOM helpers. A string always becomes a text node, so text from a server cannot be markup.
 
 const SVG = "http://www.w3.org/2000/svg";
 
@@ -11,6 +11,7 @@ function build(element, attributes, children) {
   return fill(element, children);
 }
 
+/** Creates an HTML element. An attribute named `on…` adds an event listener. */
 export const h = (tag, attributes = {}, ...children) =>
   build(document.createElement(tag), attributes, children);
 
@@ -23,7 +24,7 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** Leaves an unchanged text alone, so that a selection in it survives. */
+/** Sets an element's text only if it differs, so that a selection in it survives. */
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
@@ -38,19 +39,19 @@ export function keyed(parent, key, make) {
   return (items) => {
     const next = new Map(items.map((item) => [key(item), item]));
     for (const [id, row] of rows) if (!next.has(id)) row.element.remove();
-    let place = parent.firstChild;
-    const settle = ([id, item]) => {
+    let cursor = parent.firstChild;
+    const reconcile = ([id, item]) => {
       const row = rows.get(id) ?? make(item);
-      if (row.element === place) place = place.nextSibling;
-      else parent.insertBefore(row.element, place);
+      if (row.element === cursor) cursor = cursor.nextSibling;
+      else parent.insertBefore(row.element, cursor);
       row.update?.(item);
       return [id, row];
     };
-    rows = new Map([...next].map(settle));
+    rows = new Map([...next].map(reconcile));
   };
 }
 
-/** Spells out characters that would hide or reorder text. */
+/** Escapes, as `\uXXXX`, the characters that would hide or reorder text. */
 export const revealed = (text) =>
   String(text).replace(/(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu, (hidden) =>
     hidden
@@ -64,10 +65,10 @@ export const code = (text, label) =>
 
 export const badge = (text, tone) => h("span", { class: `badge ${tone ?? ""}` }, text);
 
-export const heading = (title, words, ...tools) =>
-  h("div", { class: "heading" }, h("div", {}, h("h1", {}, title), h("p", {}, words)), tools);
+export const heading = (title, text, ...tools) =>
+  h("div", { class: "heading" }, h("div", {}, h("h1", {}, title), h("p", {}, text)), tools);
 
-export const empty = (words) => h("p", { class: "empty", hidden: true }, words);
+export const empty = (text) => h("p", { class: "empty", hidden: true }, text);
 
 export const count = (number, noun) =>
   `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
@@ -79,14 +80,14 @@ export function duration(ms) {
 
 let toastTimer;
 
-export function toast(words) {
+export function toast(text) {
   const element = document.getElementById("toast");
-  element.textContent = words;
+  element.textContent = text;
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => element.replaceChildren(), 6000);
 }
 
-/** A button whose action runs once at a time, and says how it went. It keeps its focus. */
+/** A button that runs `run`, once at a time, and toasts the outcome. It keeps its focus. */
 export function action(label, attributes, run) {
   const button = h("button", { type: "button", ...attributes }, label);
   button.addEventListener("click", async () => {

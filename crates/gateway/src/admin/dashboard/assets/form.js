@@ -29,7 +29,7 @@ function field(name, schema, required) {
       input,
       hint && h("small", {}, hint),
     ),
-    /** As a member of a JSON object, with numbers as they were typed. An empty field is left out. */
+    /** The value as a JSON member, with numbers as typed. An empty field is left out. */
     read() {
       if (input.value === "") return [];
       const value = isText ? JSON.stringify(input.value) : input.value;

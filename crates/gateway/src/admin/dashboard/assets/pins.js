@@ -16,7 +16,7 @@ function card({ id, agent, server, tool, pinned, diff }) {
     "Accept",
     { class: "primary", "aria-label": `Accept ${name}` },
     async () => {
-      // The id names this very change, so a later one is not accepted unseen.
+      // The id names this exact change, so a later change is never accepted unseen.
       await post(path`v1/pins/${id}/accept`);
       return `Accepted ${name} of ${server}.`;
     },

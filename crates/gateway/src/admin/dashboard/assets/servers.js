@@ -25,6 +25,7 @@ const TONES = {
   invalid: "bad",
 };
 
+/** The one-line summary of a server's status. */
 function facts(server) {
   const all = [
     server.transport,
@@ -39,16 +40,16 @@ function facts(server) {
   return all.filter(Boolean).join(" · ");
 }
 
-const suspicion = ({ tool, place, excerpt }) =>
+const describeFinding = ({ tool, place, excerpt }) =>
   `Suspicious text in ${tool ? `${place} of ${tool}` : place}: ${excerpt}`;
 
-function logInButton(route, name, place) {
+function logInButton(route, name, container) {
   return action("Log in", { class: "primary", "aria-label": `Log in to ${name}` }, async () => {
-    // The address comes from the server, so it is shown before it is followed.
+    // The URL comes from the server, so show its host instead of opening it at once.
     const url = new URL((await post(`${route}/login`)).url);
     if (!/^https?:$/.test(url.protocol)) throw new Error("The login page is not a web address.");
     const link = h("a", { href: url, target: "_blank", rel: "noreferrer" }, url.host);
-    fill(place, "Continue at ", link);
+    fill(container, "Continue at ", link);
     link.focus();
     return `Follow the link to log in to ${name}.`;
   });
@@ -95,7 +96,7 @@ function row({ agent, name }) {
       setText(problem, server.error ?? (server.last_error ? `Earlier: ${server.last_error}` : ""));
       setText(
         warnings,
-        revealed([...server.warnings, ...server.findings.map(suspicion)].join("\n")),
+        revealed([...server.warnings, ...server.findings.map(describeFinding)].join("\n")),
       );
       logIn.hidden = !server.needs_login;
       if (logIn.hidden) fill(loginLink);
@@ -106,7 +107,7 @@ function row({ agent, name }) {
   };
 }
 
-/** A server has one row for each of its upstreams, which `id` tells apart. */
+/** Gives each row a unique `id`, since a server has one row for each of its upstreams. */
 function numbered(rows) {
   const seen = new Map();
   return rows.map((server) => {
@@ -116,7 +117,7 @@ function numbered(rows) {
   });
 }
 
-/** More than a person reads; those that are down come first among them. */
+/** The most rows shown. If there are more, the servers that are down come first. */
 const MAX_ROWS = 300;
 
 export function servers() {
@@ -147,13 +148,13 @@ export function servers() {
       const all = numbered(status.servers);
       const down = all.filter((server) => server.error);
       const isCut = all.length > MAX_ROWS;
-      const words = [
+      const phrases = [
         count(all.length, "server"),
         `${all.filter((server) => server.state === "connected").length} connected`,
         down.length && `${down.length} down`,
         isCut && `the first ${MAX_ROWS} are shown`,
       ];
-      setText(summary, words.filter(Boolean).join(", "));
+      setText(summary, phrases.filter(Boolean).join(", "));
       show(isCut ? [...new Set([...down, ...all])].slice(0, MAX_ROWS) : all);
       none.hidden = all.length > 0;
       rate.update(points);

@@ -1,4 +1,4 @@
-// Finding a tool, and trying it.
+// The Tools page: search for a tool, and call it.
 
 import { callTool, get, path } from "./api.js";
 import { badge, code, count, duration, fill, h, heading, keyed, revealed, setText } from "./dom.js";
@@ -7,21 +7,21 @@ import { pretty } from "./json.js";
 
 const MAX_ROWS = 200;
 const MAX_CHARACTERS = 200_000;
-/** A list can be megabytes, and rarely changes. */
-const LIST_LIFE_MS = 10_000;
+/** How long the tool list is cached. It can be megabytes, and rarely changes. */
+const LIST_TTL_MS = 10_000;
 
 const describe = ({ description }) => (typeof description === "string" ? description : "");
 const shortened = (text) =>
   text.length > MAX_CHARACTERS ? `${text.slice(0, MAX_CHARACTERS)}\n… and more` : text;
 
-function outcome(reply, took) {
+function outcome(reply, elapsed) {
   const { result, error } = JSON.parse(reply);
   const kind = result?._meta?.["mcpool/error"]?.kind;
   const blocks = Array.isArray(result?.content) ? result.content : [];
   const text = error?.message ?? blocks.map((it) => it?.text ?? `[${it?.type}]`).join("\n");
-  const verdict = error || result.isError ? badge(kind ?? "error", "bad") : badge("ok", "good");
+  const status = error || result.isError ? badge(kind ?? "error", "bad") : badge("ok", "good");
   return [
-    h("p", {}, verdict, h("span", { class: "facts" }, ` ${duration(took)}`)),
+    h("p", {}, status, h("span", { class: "facts" }, ` ${duration(elapsed)}`)),
     text && code(shortened(text), "Result"),
     h("details", {}, h("summary", {}, "The whole reply"), code(pretty(shortened(reply)), "Reply")),
   ];
@@ -90,7 +90,7 @@ export function tools() {
   }
 
   async function refresh() {
-    if (performance.now() - listedAt < LIST_LIFE_MS) return;
+    if (performance.now() - listedAt < LIST_TTL_MS) return;
     const names = new Set((await get("v1/status")).servers.map((server) => server.agent));
     showAgents([...names].sort((a, b) => (b === "default") - (a === "default")));
     agents.hidden = names.size < 2;
