@@ -159,7 +159,7 @@ async fn one_bad_tool_harms_only_itself() {
         assert_eq!(tool["inputSchema"]["type"], "object", "{tool}");
     }
     client.echo("s__good", "hello").await;
-    assert_mentions(&gateway.stderr(), "union");
+    gateway.wait_for_log("union").await;
 }
 
 #[tokio::test]

@@ -194,13 +194,15 @@ async fn a_flood_on_stderr_blocks_nothing() {
 #[tokio::test]
 async fn a_cold_server_is_started_once_for_all_who_wait() {
     let server = Server::stdio(Script::legacy().with(Quirk::SlowStart));
-    let gateway = serve(json!({"agents": {"cold": with_server(&server, json!({}))}})).await;
+    let gateway = serve(json!({"agents": {"cold": with_server(&server, json!({}))}, "limits": {"calls_in_flight": 16}})).await;
     let client = gateway.client(ClientOptions::http(Era::Modern).of_agent("cold")).await;
-    let calls: Vec<_> =
-        (0..16).map(|_| client.start_call("s__echo", json!({"text": "first"}))).collect();
+    let mut calls: Vec<_> =
+        (0..17).map(|_| client.start_call("s__echo", json!({"text": "first"}))).collect();
     server.wait_for("the server to start", |ledger| !ledger.launches().is_empty()).await;
-    // The calls wait for the catalog, where no status counts them.
-    let_time_pass(0.1).await;
+    // One call is over the limit, and its refusal shows that the other sixteen are waiting.
+    let refused =
+        until("a refusal", || calls.iter().position(Pending::is_answered), Option::is_some).await;
+    assert_eq!(calls.remove(refused.unwrap()).reply().await.failure(), Some("rate_limited"));
     server.open("start");
     for call in calls {
         assert_eq!(call.reply().await.text(), "first");

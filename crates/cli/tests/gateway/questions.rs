@@ -168,7 +168,12 @@ async fn the_question_of_a_cancelled_call_reaches_no_other_client() {
             alice.cancel(&cancelled).await;
             server.wait_for_event(Event::Cancelled("cancelled".into())).await;
             let bobs = bob.start_call("s__echo", plan("bob", [Step::gate("go")]));
-            server.wait_for_run("bob").await;
+            if interactive {
+                // An exclusive call is not sent while another client's cancelled call may still ask.
+                gateway.wait_for_status("s", "calls_in_flight", 1).await;
+            } else {
+                server.wait_for_run("bob").await;
+            }
             server.open("ask");
             server.wait_for_event(Event::Finished("cancelled".into())).await;
             let took = since.elapsed();

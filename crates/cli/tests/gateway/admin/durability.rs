@@ -122,7 +122,7 @@ async fn a_store_that_fails_later_makes_the_gateway_unavailable_until_it_is_fixe
     std::fs::rename(draft, &file).unwrap();
     assert_eq!(gateway.admin("PUT", "/v1/agents/shop", json!({})).await.0, 503);
     assert_eq!(wait_for_status(503).await, 503);
-    assert_mentions(&gateway.stderr(), "store.db: it is damaged");
+    gateway.wait_for_log("store.db: it is damaged").await;
     std::fs::remove_file(file).unwrap();
     assert_eq!(wait_for_status(405).await, 200);
 }

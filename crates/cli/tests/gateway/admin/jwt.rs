@@ -66,7 +66,7 @@ async fn keys_are_followed_through_an_outage_and_a_rotation() {
         initialize_status(&gateway, "/mcp", &signer.token(&issuer.claims(json!({})))).await
     };
     assert_eq!(status(&old).await, 503);
-    assert_mentions(&gateway.stderr(), "cannot fetch the keys");
+    gateway.wait_for_log("cannot fetch the keys").await;
     for signer in [&old, &new] {
         issuer.publish(&[signer]);
         eventually("the key to be accepted", async || status(signer).await, |&code| code == 200)

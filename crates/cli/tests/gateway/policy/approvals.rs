@@ -97,8 +97,10 @@ async fn nothing_that_a_caller_sends_approves_for_the_operator() {
     ] {
         assert_eq!(sender.request("tools/call", params).await.code(), INVALID_PARAMS);
     }
-    let retried = client.start("tools/call", merged(call("mine"), retry.clone()));
-    let_time_pass(0.3).await;
+    let with_progress = merged(call("mine"), json!({"_meta": {"progressToken": 1}}));
+    let retried = client.start("tools/call", merged(with_progress, retry.clone()));
+    // The progress report says that the retry still waits for the operator.
+    client.wait_for_messages(PROGRESS, 1).await;
     assert!(!retried.is_answered() && server.ledger().total_runs() == 0);
     decide(&gateway, &approval, "approve").await;
     assert_eq!(retried.reply().await.text(), "mine");
