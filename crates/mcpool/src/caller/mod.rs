@@ -106,6 +106,9 @@ impl Question {
 /// The `result` that answers a question, as JSON, or a refusal.
 pub type Answer = Result<Bytes, RpcError>;
 
+/// The key in a sampling result's `_meta` under which a sampler says how many tokens it used.
+pub(crate) const TOKENS_KEY: &str = "mcpool/tokens";
+
 /// The client's end of a call.
 pub trait Caller: Send + Sync {
     /// The client that made the call.

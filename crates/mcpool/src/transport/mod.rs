@@ -1,4 +1,4 @@
-//! Carrying messages to and from one server.
+//! The MCP transports, which carry messages to and from one server.
 
 mod http;
 mod stdio;
@@ -9,102 +9,107 @@ use mcpool_wire::framing::Parsed;
 use mcpool_wire::headers::Param;
 use mcpool_wire::{Frame, Message, Method, Version};
 
-pub(crate) use self::http::HttpLink;
-pub(crate) use self::stdio::Pipe;
+pub(crate) use self::http::HttpTransport;
+pub(crate) use self::stdio::StdioTransport;
+#[cfg(test)]
+pub(crate) use self::stdio::memory;
 use crate::net::{Cause, Fault};
 
-/// Takes what a link reads. No method may wait: the reader serves every call.
-pub(crate) trait Receiver: Send + Sync {
-    /// `stream_of` is the request on whose HTTP response this came.
-    fn receive(&self, parsed: Parsed, stream_of: Option<u64>);
+/// Handles what a transport reads. No method may block, since one reader serves all calls.
+pub(crate) trait MessageHandler: Send + Sync {
+    /// A message arrived. `stream_id` is the id of the request on whose HTTP response it came.
+    fn on_message(&self, parsed: Parsed, stream_id: Option<u64>);
 
-    /// Something beside the calls failed, such as the listening stream.
-    fn disturbed(&self, cause: Cause);
+    /// Something other than a call failed, such as the listening stream.
+    fn on_failure(&self, cause: Cause);
 
-    /// The listening stream is back after a gap, in which announcements may have been lost.
-    fn missed(&self);
+    /// The listening stream is back after a gap, in which notifications may have been lost.
+    fn on_gap(&self);
 
     /// Nothing more will arrive.
-    fn closed(&self, cause: Cause);
+    fn on_close(&self, cause: Cause);
 }
 
-/// What HTTP repeats of a message in its headers.
+/// The fields of a message that the HTTP transport repeats in headers.
 #[derive(Clone, Copy)]
-pub(crate) struct Labels<'a> {
-    /// `None` until the handshake has agreed on one.
+pub(crate) struct HeaderFields<'a> {
+    /// The protocol revision. `None` until the handshake has agreed on one.
     pub version: Option<Version>,
     pub method: Method,
+    /// The tool, prompt, resource or task that the request names.
     pub name: Option<&'a str>,
+    /// Which of the `arguments` go into headers.
     pub mirrored: &'a [Param],
     pub arguments: &'a [u8],
 }
 
-impl Labels<'_> {
+impl HeaderFields<'_> {
     pub fn new(version: Option<Version>, method: Method) -> Self {
         Self { version, method, name: None, mirrored: &[], arguments: b"{}" }
     }
 }
 
 /// One open channel to a server.
-pub(crate) enum Link {
-    Pipe(Pipe),
-    Http(Arc<HttpLink>),
+pub(crate) enum Transport {
+    Stdio(StdioTransport),
+    Http(Arc<HttpTransport>),
 }
 
-impl Link {
+impl Transport {
     /// Starts reading.
-    pub fn start(&self, receiver: Weak<dyn Receiver>) {
+    pub fn start(&self, handler: Weak<dyn MessageHandler>) {
         match self {
-            Self::Pipe(pipe) => pipe.start(receiver),
-            Self::Http(http) => http.start(receiver),
+            Self::Stdio(stdio) => stdio.start(handler),
+            Self::Http(http) => http.start(handler),
         }
     }
 
-    /// Sends a request. Gives its reply where that comes on the request's own stream; otherwise
-    /// the reply goes to the receiver.
+    /// Sends a request. Returns the reply if it comes on the request's own HTTP response; otherwise
+    /// the reply goes to the handler.
     pub async fn request(
         &self,
         id: u64,
         frame: Frame,
-        labels: Labels<'_>,
+        fields: HeaderFields<'_>,
     ) -> Result<Option<Message>, Fault> {
         match self {
-            Self::Pipe(pipe) => pipe.send(Some(id), frame).map(|()| None),
-            Self::Http(http) => http.request(id, frame, labels).await,
+            Self::Stdio(stdio) => stdio.send(Some(id), frame).map(|()| None),
+            Self::Http(http) => http.request(id, frame, fields).await,
         }
     }
 
     /// Sends a notification or an answer, before anything that is sent after it returns.
-    pub async fn tell(&self, frame: Frame, labels: Labels<'_>) -> Result<(), Fault> {
+    pub async fn send(&self, frame: Frame, fields: HeaderFields<'_>) -> Result<(), Fault> {
         match self {
-            Self::Pipe(pipe) => pipe.send(None, frame),
-            Self::Http(http) => http.tell(frame, labels).await,
+            Self::Stdio(stdio) => stdio.send(None, frame),
+            Self::Http(http) => http.send(frame, fields).await,
         }
     }
 
     /// Sends a notification or an answer without waiting.
-    pub fn post(&self, frame: Frame, labels: Labels<'static>) {
+    pub fn send_detached(&self, frame: Frame, fields: HeaderFields<'static>) {
         match self {
-            Self::Pipe(pipe) => drop(pipe.send(None, frame)),
-            Self::Http(http) => http.post(frame, labels),
+            Self::Stdio(stdio) => drop(stdio.send(None, frame)),
+            Self::Http(http) => http.send_detached(frame, fields),
         }
     }
 
-    /// Takes back a request that has not left yet, and says whether it could.
+    /// Takes back a request that has not been written yet. Returns whether it could.
     pub fn retract(&self, id: u64) -> bool {
-        matches!(self, Self::Pipe(pipe) if pipe.retract(id))
+        matches!(self, Self::Stdio(stdio) if stdio.retract(id))
     }
 
-    pub fn pipe(&self) -> Option<&Pipe> {
+    pub fn stdio(&self) -> Option<&StdioTransport> {
         match self {
-            Self::Pipe(pipe) => Some(pipe),
+            Self::Stdio(stdio) => Some(stdio),
             Self::Http(_) => None,
         }
     }
 
+    /// The transport's name in a server's status.
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Pipe(_) => "stdio",
+            Self::Stdio(_) => "stdio",
             Self::Http(http) if http.is_legacy_sse() => "sse",
             Self::Http(_) => "http",
         }
@@ -113,13 +118,13 @@ impl Link {
     /// Stops the child or ends the session, in the background.
     pub fn close(&self) {
         match self {
-            Self::Pipe(pipe) => pipe.close(),
+            Self::Stdio(stdio) => stdio.close(),
             Self::Http(http) => http.close(),
         }
     }
 }
 
-impl Drop for Link {
+impl Drop for Transport {
     fn drop(&mut self) {
         self.close();
     }

@@ -1,4 +1,4 @@
-//! What one server offers, as it listed it.
+//! The tools, prompts, resources and templates that one server listed.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +8,14 @@ use mcpool_wire::headers::Param;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Method};
 
-use super::screen::Screened;
+use crate::base::error::{Failure, FailureKind};
+use crate::screening::Finding;
 
-/// The layout of a cached listing. Another one is treated as absent.
+/// The version of a cached listing's layout. A listing of another version is treated as absent.
 const CACHE_FORMAT: u32 = 1;
 
-/// Strict clients refuse a whole list over one `null` where the schema has none.
+/// The members that are dropped when they are `null`. Strict clients refuse a whole list over one
+/// `null` where the schema allows none.
 const NEVER_NULL: &[&str] = &[
     "title",
     "description",
@@ -44,13 +46,13 @@ impl ListKind {
     /// All four.
     pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
 
-    /// The method that lists it.
+    /// The method that fetches this list.
     pub fn method(self) -> Method {
         [Method::ListTools, Method::ListPrompts, Method::ListResources, Method::ListTemplates]
             [self as usize]
     }
 
-    /// The notification that says it changed.
+    /// The notification that says that this list changed.
     pub fn notification(self) -> Method {
         [
             Method::ToolsChanged,
@@ -60,11 +62,12 @@ impl ListKind {
         ][self as usize]
     }
 
-    /// The array in the result.
+    /// The name of the array in the list's result.
     pub fn field(self) -> &'static str {
         ["tools", "prompts", "resources", "resourceTemplates"][self as usize]
     }
 
+    /// The capability by which a server declares this list.
     pub(crate) fn capability(self) -> &'static str {
         ["tools", "prompts", "resources", "resources"][self as usize]
     }
@@ -74,7 +77,8 @@ impl ListKind {
         ["name", "name", "uri", "uriTemplate"][self as usize]
     }
 
-    /// Resources and templates change together.
+    /// This list's bit in a set of stale lists. Resources and templates share a bit, as they change
+    /// together.
     pub(crate) fn bit(self) -> u8 {
         1 << (self as u8).min(Self::Resources as u8)
     }
@@ -91,12 +95,12 @@ pub struct ListedItem {
 }
 
 impl ListedItem {
-    /// The server's own name or URI for it.
+    /// The server's own name or URI for the item.
     pub fn key(&self) -> &str {
         &self.key
     }
 
-    /// Its definition, as JSON.
+    /// The item's definition, as JSON.
     pub fn raw(&self) -> &Bytes {
         &self.raw
     }
@@ -106,7 +110,8 @@ impl ListedItem {
         &self.mirrored
     }
 
-    /// On failure, says why the item is withheld.
+    /// Parses one entry of a list, and repairs what can be repaired. The error says why the item is
+    /// withheld.
     fn new(
         kind: ListKind,
         mut raw: Bytes,
@@ -149,6 +154,7 @@ impl ListedItem {
     }
 }
 
+/// Copies an object without those of `keys` whose value is `null`.
 fn without_nulls(raw: &[u8], keys: &[&str]) -> Vec<u8> {
     let is_stray =
         |key, value| value == b"null" && keys.iter().any(|name| json::is_text(key, name));
@@ -156,7 +162,8 @@ fn without_nulls(raw: &[u8], keys: &[&str]) -> Vec<u8> {
     kept.fold(Object::new(), |object, (key, value)| object.member(key, value)).finish()
 }
 
-/// `None` if it cannot be repaired; `Some(None)` if it needs no repair.
+/// Makes a tool's input schema describe an object. Returns `None` if the schema cannot be repaired,
+/// and `Some(None)` if it needs no repair.
 fn repair_input_schema(schema: &[u8]) -> Option<Option<Vec<u8>>> {
     let is_object = |name: &[u8]| json::is_text(name, "object");
     let repaired = || {
@@ -180,15 +187,19 @@ fn repair_input_schema(schema: &[u8]) -> Option<Option<Vec<u8>>> {
 /// One list of one server.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct List {
-    /// Sorted by key, since a server may list in another order each time.
+    /// The items, sorted by key, since a server may list in another order each time.
     pub items: Vec<Arc<ListedItem>>,
-    /// What was withheld, repaired or cut short.
+    /// Warnings about what was withheld, repaired or cut short.
     pub notes: Vec<String>,
+    /// How long the server says that the list stays fresh.
     pub ttl: Option<Duration>,
+    /// Whether the server did not mark the list as the same for all callers.
     pub is_private: bool,
 }
 
 impl List {
+    /// Parses the entries. `needs_headers` says that the transport mirrors arguments in HTTP
+    /// headers, so that a tool which declares such headers wrongly must be withheld.
     pub fn new(kind: ListKind, entries: Vec<Bytes>, needs_headers: bool) -> Self {
         let mut list = Self::default();
         for raw in entries {
@@ -210,13 +221,14 @@ impl List {
     }
 }
 
+/// All that one server offers: its lists, capabilities and instructions.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Listing {
     pub era: Era,
     pub capabilities: Bytes,
     pub instructions: Option<String>,
     pub lists: [List; 4],
-    pub screened: Screened,
+    pub screened: ScreeningReport,
 }
 
 impl Listing {
@@ -224,6 +236,23 @@ impl Listing {
         &self.lists[kind as usize]
     }
 
+    /// Fails if a pin withholds this tool. Some servers take names loosely, so a variant of a
+    /// withheld name is withheld too.
+    pub(crate) fn check_pin(&self, server: &str, tool: &str) -> Result<(), Failure> {
+        let is_same = |withheld: &String| withheld.trim().eq_ignore_ascii_case(tool.trim());
+        if !self.screened.withheld.iter().any(is_same)
+            || self.list(ListKind::Tools).find(tool).is_some()
+        {
+            return Ok(());
+        }
+        let message = format!(
+            "The tool {tool:?} of the server {server:?} is withheld: its definition is new or has \
+             changed, and a person must accept it with `mcpool pins`. The call was not sent."
+        );
+        Err(Failure::new(FailureKind::Denied, message))
+    }
+
+    /// Serializes the listing for the catalog cache.
     pub fn to_cache(&self) -> Vec<u8> {
         let head = Object::new().integer("format", CACHE_FORMAT).text("era", self.era.name());
         let head = head
@@ -236,7 +265,8 @@ impl Listing {
         ListKind::ALL.into_iter().fold(head, add).finish()
     }
 
-    /// A cached listing counts as private and as already stale.
+    /// Parses what [`Self::to_cache`] wrote. A cached listing counts as private and as already
+    /// stale.
     pub fn from_cache(cached: Bytes, max_depth: usize) -> Option<Self> {
         json::validate(&cached, max_depth).ok()?;
         let members: Vec<_> = json::members(&cached).collect();
@@ -256,7 +286,20 @@ impl Listing {
             capabilities: cached.slice_ref(get("capabilities")?),
             instructions: get("instructions").and_then(json::text).map(Into::into),
             lists,
-            screened: Screened::default(),
+            screened: ScreeningReport::default(),
         })
     }
+}
+
+/// What screening found in a listing, and what it withheld.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct ScreeningReport {
+    /// The listing as the server gave it. Set only if pins withhold part of it.
+    pub unscreened: Option<Arc<Listing>>,
+    /// The names of the tools that pins withhold.
+    pub withheld: Vec<String>,
+    /// Text that looks meant to steer the model.
+    pub findings: Vec<Finding>,
+    /// Tells the operator how much is withheld, and why.
+    pub warning: Option<String>,
 }

@@ -1,293 +1,70 @@
 //! One supervised connection to a server.
+//!
+//! [`Upstream`] is the handle that the pool holds. Behind it is one [`Instance`] for each process
+//! of the server: the primary, and any replicas. Each module imports only those listed before it:
+//!
+//! - `server_info`, `watchers`, `listing`, `status`: what the other modules share.
+//! - `state`: the state machines, which have no I/O and no clock.
+//! - `questions`: what a server may ask of its callers.
+//! - `connection`: the handshake, one live connection, and which connection is the current one.
+//! - `lists`: fetching, screening, caching and refreshing the server's lists.
+//! - `instance`: owns the parts above, and runs the driver task.
+//! - `call`: a call's permit, its attempts and its rounds of questions.
 
-mod breaker;
-mod cache;
 mod call;
 mod connection;
-mod counts;
 mod dependencies;
-mod driver;
-mod exchange;
-mod handshake;
-mod inbound;
+mod instance;
 mod listing;
 mod lists;
 mod questions;
-mod screen;
-mod sealed;
+mod server_info;
 mod state;
 mod status;
-mod subscriptions;
-mod supervisor;
-mod table;
-mod turns;
+mod watchers;
 
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use mcpool_wire::{Era, LogLevel, Message, Method, RpcError};
-use parking_lot::Mutex;
+use futures_util::future::join_all;
+use mcpool_wire::{Era, LogLevel, Method, RpcError};
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, Semaphore};
-use tokio::time::{Instant, timeout};
-use tokio_util::sync::CancellationToken;
+use tokio::time::timeout;
 
-pub use self::cache::CatalogCache;
-pub(crate) use self::cache::MemoryCache;
 pub(crate) use self::call::Call;
+use self::call::Replicas;
 pub use self::call::Reply;
 pub use self::connection::IMPLEMENTATION;
-pub(crate) use self::counts::TOKENS_KEY;
-pub use self::counts::{ElicitationCounts, SamplingCounts};
+pub(crate) use self::connection::PendingLists;
 pub(crate) use self::dependencies::UpstreamDependencies;
+use self::instance::Instance;
 pub(crate) use self::listing::Listing;
 pub use self::listing::{ListKind, ListedItem};
-pub use self::questions::TASKS_EXTENSION;
-use self::state::State;
+pub use self::lists::CatalogCache;
+pub(crate) use self::lists::MemoryCache;
+pub use self::questions::{ElicitationCounts, SamplingCounts, TASKS_EXTENSION};
+use self::server_info::ServerInfo;
 pub use self::status::{ServerState, ServerStatus};
+pub(crate) use self::watchers::{Recipients, Watcher};
 use crate::base::error::Failure;
-use crate::base::redact::{Redactor, printable};
-use crate::caller::{Caller, ClientId};
+use crate::base::redact::Redactor;
 use crate::config::ServerConfig;
 use crate::credentials::Credential;
-use crate::net::Cause;
 
-/// How many requests for roots one server may have open outside a call.
-const ROOTS_TURNS: usize = 4;
-
-/// Why a list should wait for this server.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum PendingLists {
-    None,
-    FirstAttempt { since: Instant },
-    Refresh { until: Instant },
-}
-
-/// Who may hear a notification that belongs to no call.
-pub(crate) enum Recipients {
-    /// Those who subscribed to its resource.
-    Subscribers,
-    Client(ClientId),
-    /// This user's clients that asked for logs.
-    User(Option<Arc<str>>),
-}
-
-/// A view that includes the upstream. `seat` is the server's place in that view.
-pub(crate) trait Watcher: Send + Sync {
-    fn is_retired(&self) -> bool;
-    /// The listing changed, or whether it is awaited.
-    fn listing_changed(&self);
-    /// Its status may have changed.
-    fn state_changed(&self);
-    fn subscribed_uris(&self, seat: usize) -> Vec<String>;
-    fn forward_notification(&self, seat: usize, message: &Message, recipients: &Recipients);
-    /// The client that the view's session belongs to.
-    fn session_client(&self) -> Option<Arc<dyn Caller>>;
-}
-
-/// A lease on an upstream. The server stops when the last one is dropped.
+/// The handle to one supervised server. Dropping it stops the server.
 pub(crate) struct Upstream {
-    core: Arc<Core>,
-    /// More processes of the same server, for calls that find it held.
-    spares: Mutex<Vec<Arc<Core>>>,
-}
-
-/// The part of an upstream that its tasks share.
-pub(crate) struct Core {
-    /// With variables expanded.
-    config: Arc<ServerConfig>,
-    /// `<agent>/<server>`, for logs.
-    label: String,
-    /// It lacks the credential's secrets; `redactor()` has them too.
-    config_redactor: Arc<Redactor>,
-    credential: Option<Arc<Credential>>,
-    deps: Arc<UpstreamDependencies>,
-    /// Set for a lazy server.
-    cache_key: Option<String>,
-    holds_claim: AtomicBool,
-    idle_timeout: Option<Duration>,
-    state: Mutex<State>,
-    screen: screen::Screen,
-    /// Wakes the driver.
-    kick: Notify,
-    /// Wakes those who wait for the state to change.
-    changed: Notify,
-    stopped: CancellationToken,
-    turns: Semaphore,
-    roots_turns: Arc<Semaphore>,
-    /// Tools that may have asked a question, and until when they count as interactive.
-    suspected_askers: Arc<Mutex<HashMap<String, Instant>>>,
-    sampling: Mutex<questions::SamplingUse>,
-    counts: Mutex<counts::Counts>,
-    watchers: Mutex<Vec<(Weak<dyn Watcher>, usize)>>,
-}
-
-impl Core {
-    fn new(config: Arc<ServerConfig>, label: String, deps: Arc<UpstreamDependencies>) -> Self {
-        Self {
-            screen: screen::Screen::new(&config, &label),
-            label,
-            config_redactor: Arc::new(Redactor::new(config.secrets())),
-            deps,
-            credential: None,
-            cache_key: None,
-            holds_claim: AtomicBool::new(false),
-            idle_timeout: config.idle_timeout,
-            state: Mutex::new(State::new(&config, Instant::now())),
-            kick: Notify::new(),
-            changed: Notify::new(),
-            stopped: CancellationToken::new(),
-            turns: Semaphore::new(config.max_concurrent_calls as usize),
-            roots_turns: Arc::new(Semaphore::new(ROOTS_TURNS)),
-            suspected_askers: Arc::default(),
-            sampling: Mutex::default(),
-            counts: Mutex::default(),
-            watchers: Mutex::default(),
-            config,
-        }
-    }
-
-    pub fn listing(&self) -> Option<Arc<Listing>> {
-        self.state.lock().listing.clone()
-    }
-
-    pub fn pending_lists(&self) -> PendingLists {
-        self.state.lock().awaited
-    }
-
-    pub fn watch(&self, watcher: Weak<dyn Watcher>, seat: usize) {
-        let mut watchers = self.watchers.lock();
-        // Pruning only when full keeps this cheap for a server that many sessions share.
-        if watchers.len() == watchers.capacity() {
-            watchers.retain(|(watcher, _)| watcher.strong_count() > 0);
-        }
-        watchers.push((watcher, seat));
-    }
-
-    fn watchers(&self) -> Vec<(Arc<dyn Watcher>, usize)> {
-        let mut live: Vec<_> = self
-            .watchers
-            .lock()
-            .iter()
-            .filter_map(|(watcher, seat)| Some((watcher.upgrade()?, *seat)))
-            .collect();
-        live.retain(|(watcher, _)| !watcher.is_retired());
-        live
-    }
-
-    pub fn is_watched(&self) -> bool {
-        !self.watchers().is_empty()
-    }
-
-    fn listing_changed(&self) {
-        self.watchers().iter().for_each(|(watcher, _)| watcher.listing_changed());
-    }
-
-    fn state_changed(&self) {
-        self.watchers().iter().for_each(|(watcher, _)| watcher.state_changed());
-    }
-
-    pub fn redactor(&self) -> Arc<Redactor> {
-        let with_credential = self.credential.as_ref().and_then(|it| it.redactor());
-        with_credential.unwrap_or_else(|| self.config_redactor.clone())
-    }
-
-    fn stop_awaiting(&self) {
-        if std::mem::replace(&mut self.state.lock().awaited, PendingLists::None)
-            != PendingLists::None
-        {
-            self.listing_changed();
-        }
-        self.changed.notify_waiters();
-        self.state_changed();
-    }
-
-    fn forward_notification(&self, message: &Message, recipients: &Recipients) {
-        self.watchers()
-            .iter()
-            .for_each(|(watcher, seat)| watcher.forward_notification(*seat, message, recipients));
-    }
-
-    fn subscribed_uris(&self) -> BTreeSet<String> {
-        self.watchers().iter().flat_map(|(watcher, seat)| watcher.subscribed_uris(*seat)).collect()
-    }
-
-    fn session_client(&self) -> Option<Arc<dyn Caller>> {
-        self.watchers().iter().find_map(|(watcher, _)| watcher.session_client())
-    }
-
-    /// Text from or about the server, safe to show.
-    pub fn sanitize(&self, text: &dyn Display) -> String {
-        printable(&self.redactor().redact(&text.to_string())).into_owned()
-    }
-
-    fn live_connection(&self) -> Option<Arc<connection::Connection>> {
-        self.state.lock().connection.clone()
-    }
-
-    /// Brings the server in line with what subscribers now want.
-    pub fn resubscribe(&self) {
-        self.live_connection().inspect(|connection| connection.subscriptions.request());
-    }
-
-    /// Like [`Self::resubscribe`], but starts the server and waits. Gives its refusal of `uri`.
-    pub async fn subscribe(&self, server: &str, uri: &str) -> Result<Option<RpcError>, Failure> {
-        let connection = self.admit(server).await?.connection.clone();
-        connection.subscriptions.request();
-        connection.subscriptions.served(self.config.retry.check_timeout).await;
-        Ok(connection.subscriptions.refusal(uri))
-    }
-
-    /// Tells a running legacy server of a client's log level.
-    pub async fn lower_log_level(&self, level: LogLevel) {
-        if let Some(connection) = self.live_connection() {
-            connection.lower_log_level(level).await;
-        }
-    }
-
-    pub fn roots_changed(&self) {
-        if let Some(connection) =
-            self.live_connection().filter(|connection| connection.era() == Era::Legacy)
-        {
-            connection
-                .post(mcpool_wire::notification(Method::RootsChanged, None), Method::RootsChanged);
-        }
-    }
-
-    fn reconnect(&self) {
-        let mut state = self.state.lock();
-        state.supervisor.reconnect();
-        state.breaker.replied();
-        self.retire(state).inspect(|connection| connection.close(&Cause::Closed));
-    }
-
-    fn stop(&self) {
-        let mut state = self.state.lock();
-        state.supervisor.stop();
-        self.stopped.cancel();
-        self.retire(state).inspect(|connection| connection.close(&Cause::Closed));
-        self.stop_awaiting();
-    }
-
-    async fn idle(&self) {
-        loop {
-            let changed = self.changed.notified();
-            if self.state.lock().in_flight == 0 {
-                return;
-            }
-            changed.await;
-        }
-    }
+    /// The process that serves the lists and subscriptions, and calls while it has room.
+    primary: Arc<Instance>,
+    replicas: Replicas,
 }
 
 impl Upstream {
-    /// An upstream that does nothing until it is started, so that a view can watch it first.
+    /// Makes an upstream that does nothing until it is started, so that a view can watch it first.
+    /// Only a lazy server has a `cache_key`.
     pub fn new(
         config: Arc<ServerConfig>,
         credential: Option<Arc<Credential>>,
@@ -295,69 +72,155 @@ impl Upstream {
         cache_key: Option<String>,
         deps: Arc<UpstreamDependencies>,
     ) -> Self {
-        Self {
-            core: Arc::new(Core { cache_key, credential, ..Core::new(config, label, deps) }),
-            spares: Mutex::default(),
-        }
+        let server = Arc::new(ServerInfo::new(config, credential, label));
+        Self { primary: Instance::primary(server, cache_key, deps), replicas: Replicas::default() }
     }
 
+    /// Spawns the driver task.
     pub fn start(&self, runtime: &Handle) {
-        self.core.deps.io.tasks.spawn_on(self.core.clone().drive(), runtime);
+        self.primary.start(runtime);
     }
 
-    /// Tears the connection down, or wakes a parked server, at no cost in retries.
-    pub fn reconnect(&self) {
-        self.spares.lock().drain(..).for_each(|spare| spare.stop());
-        self.core.reconnect();
+    /// Sends a client's request and waits for the reply. Dropping the future cancels the request.
+    pub fn call(&self, call: Call<'_>) -> impl Future<Output = Result<Reply, Failure>> {
+        call::run(&self.primary, &self.replicas, call)
     }
 
-    /// Serves what has been accepted since the pins were last read.
+    /// The current lists, after screening. `None` until they were first fetched or loaded.
+    pub fn listing(&self) -> Option<Arc<Listing>> {
+        self.primary.lists.screener().listing()
+    }
+
+    /// The current lists, after any fetch under way that might bring the item `name`.
+    pub async fn listing_for(
+        &self,
+        server: &str,
+        kind: ListKind,
+        name: &str,
+    ) -> Result<Arc<Listing>, Failure> {
+        self.primary.lists.listing_for(server, kind, name).await
+    }
+
+    pub fn pending_lists(&self) -> PendingLists {
+        self.primary.lifecycle.pending_lists()
+    }
+
+    /// Call this when a client lists. It refreshes a list that may have changed unannounced.
+    pub fn refresh_if_stale(&self, kind: ListKind) {
+        self.primary.lists.refresh_if_stale(kind);
+    }
+
+    /// Starts to serve the definitions that were accepted since the pins were last read.
     pub async fn recheck_pins(&self) {
-        for core in self.processes() {
-            core.recheck_pins().await;
+        for instance in self.instances() {
+            instance.lists.screener().recheck_pins().await;
         }
+    }
+
+    /// Registers a view, in which this server has the position `index`.
+    pub fn watch(&self, watcher: Weak<dyn Watcher>, index: usize) {
+        self.primary.watchers.add(watcher, index);
+    }
+
+    /// Whether a live view still includes this server.
+    pub fn is_watched(&self) -> bool {
+        !self.primary.watchers.is_empty()
+    }
+
+    /// The redactor for all of this server's secrets.
+    pub fn redactor(&self) -> Arc<Redactor> {
+        self.primary.server.redactor()
+    }
+
+    /// Makes text from or about the server safe to show.
+    pub fn sanitize(&self, text: &dyn Display) -> String {
+        self.primary.server.sanitize(text)
+    }
+
+    /// The server's status. `config` is the server as `agent` configured it.
+    pub fn status(&self, agent: &str, config: &ServerConfig) -> ServerStatus {
+        self.primary.status(agent, config)
+    }
+
+    /// The failure that tells a caller why the server has no connection.
+    pub fn unavailable(&self, server: &str) -> Failure {
+        self.primary.lifecycle.unavailable(server)
+    }
+
+    /// Starts a server that is asleep, or that is parked and has cooled down.
+    pub fn wake(&self) {
+        self.primary.lifecycle.wake();
+    }
+
+    /// Updates the server's subscriptions to what the subscribers now want, in the background.
+    pub fn resubscribe(&self) {
+        if let Some(connection) = self.primary.lifecycle.connection() {
+            connection.subscriptions.request_sync();
+        }
+    }
+
+    /// Like [`Self::resubscribe`], but starts the server and waits. Returns the server's error if
+    /// it refused `uri`.
+    pub async fn subscribe(&self, server: &str, uri: &str) -> Result<Option<RpcError>, Failure> {
+        let connection = self.primary.lifecycle.admit(server).await?.connection.clone();
+        connection.subscriptions.request_sync();
+        connection.subscriptions.synced(self.primary.server.config.retry.check_timeout).await;
+        Ok(connection.subscriptions.refusal(uri))
+    }
+
+    /// Sends a client's log level to a running legacy server, unless it already logs that much.
+    pub async fn lower_log_level(&self, level: LogLevel) {
+        if let Some(connection) = self.primary.lifecycle.connection() {
+            connection.lower_log_level(level).await;
+        }
+    }
+
+    /// Notifies a running legacy server that the client's roots changed.
+    pub fn roots_changed(&self) {
+        if let Some(connection) = self.primary.lifecycle.connection()
+            && connection.era() == Era::Legacy
+        {
+            let notification = mcpool_wire::notification(Method::RootsChanged, None);
+            connection.send_detached(notification, Method::RootsChanged);
+        }
+    }
+
+    /// Replaces the connection, or wakes a parked server. This does not count as a retry.
+    pub fn reconnect(&self) {
+        self.replicas.stop_all();
+        self.primary.lifecycle.reconnect();
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.core.stopped.is_cancelled()
+        self.primary.lifecycle.is_stopped()
     }
 
     /// Waits for the calls in flight, for at most `limit`.
     pub async fn drain(&self, limit: Duration) {
-        let _ = timeout(
-            limit,
-            futures_util::future::join_all(self.processes().iter().map(|core| core.idle())),
-        )
-        .await;
+        let instances = self.instances();
+        let idle = instances.iter().map(|instance| instance.lifecycle.idle());
+        let _ = timeout(limit, join_all(idle)).await;
     }
 
-    /// Stops the server whatever leases remain. Gives what resolves once its children are gone.
+    /// Stops the server, whoever still holds it. The future resolves once its processes are gone.
     pub fn stop(&self) -> impl Future<Output = ()> + use<> {
         let connections: Vec<_> =
-            self.processes().iter().filter_map(|core| core.live_connection()).collect();
+            self.instances().iter().filter_map(|it| it.lifecycle.connection()).collect();
         let exits: Vec<_> = connections
             .iter()
-            .filter_map(|connection| Some(connection.link.pipe()?.gone()))
+            .filter_map(|connection| Some(connection.transport.stdio()?.stopped()))
             .collect();
-        self.processes().iter().for_each(|core| core.stop());
-        async { drop(futures_util::future::join_all(exits).await) }
+        self.instances().iter().for_each(|instance| instance.lifecycle.stop());
+        async { drop(join_all(exits).await) }
     }
 
-    fn processes(&self) -> Vec<Arc<Core>> {
-        std::iter::once(&self.core).chain(&*self.spares.lock()).cloned().collect()
-    }
-}
-
-impl std::ops::Deref for Upstream {
-    type Target = Arc<Core>;
-
-    fn deref(&self) -> &Arc<Core> {
-        &self.core
+    fn instances(&self) -> Vec<Arc<Instance>> {
+        std::iter::once(self.primary.clone()).chain(self.replicas.all()).collect()
     }
 }
 
 impl Drop for Upstream {
     fn drop(&mut self) {
-        self.processes().iter().for_each(|core| core.stop());
+        self.instances().iter().for_each(|instance| instance.lifecycle.stop());
     }
 }

@@ -1,19 +1,12 @@
 //! What an operator is told about a server.
 
 use std::fmt;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
-use super::listing::ListKind;
-use super::supervisor::Phase;
-use super::{Core, ElicitationCounts, SamplingCounts};
-use crate::base::error::FailureKind;
+use super::questions::{ElicitationCounts, SamplingCounts};
 use crate::config::ServerConfig;
 use crate::screening::Finding;
-
-const SHOWN_WARNINGS: usize = 20;
 
 /// What a server is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +15,7 @@ const SHOWN_WARNINGS: usize = 20;
 pub enum ServerState {
     /// Not running; a call starts it.
     Asleep,
-    /// On its first attempt.
+    /// On its first attempt to connect.
     Connecting,
     /// Serving.
     Connected,
@@ -30,7 +23,7 @@ pub enum ServerState {
     Suspect,
     /// It failed, and is being tried again.
     Reconnecting,
-    /// Retries were given up; it is probed now and then.
+    /// It has failed for good: retries were given up, and it is probed now and then.
     Parked,
     /// Shut down.
     Stopped,
@@ -46,7 +39,7 @@ impl fmt::Display for ServerState {
     }
 }
 
-/// One server of one agent. It holds no secret.
+/// The status of one server of one agent. It holds no secret.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ServerStatus {
@@ -56,34 +49,34 @@ pub struct ServerStatus {
     pub name: String,
     /// The user whose own copy of the server this is.
     pub user: Option<String>,
-    /// What it is doing.
+    /// What the server is doing.
     pub state: ServerState,
-    /// Why it is down.
+    /// Why the server is down.
     pub error: Option<String>,
-    /// Its latest failure, even if it has recovered.
+    /// The latest failure, even if the server has recovered.
     pub last_error: Option<String>,
-    /// Whether it is down for want of credentials.
+    /// Whether the server is down for want of credentials.
     #[serde(default)]
     pub needs_login: bool,
     /// `stdio`, `http` or `sse`.
     pub transport: Option<String>,
     /// `legacy` or `modern`, once known.
     pub era: Option<String>,
-    /// How many tools it exposes.
+    /// How many tools the server exposes.
     pub tools: usize,
-    /// Its process.
+    /// The id of the server's process.
     pub pid: Option<u32>,
     /// Connections made after the first.
     pub restarts: u64,
-    /// `closed`, `open` or `half_open`.
+    /// The state of the circuit breaker: `closed`, `open` or `half_open`.
     pub breaker: String,
-    /// The time until it is next tried, in milliseconds.
+    /// The time until the server is next tried, in milliseconds.
     pub next_retry_ms: Option<u64>,
-    /// Calls that are running or waiting for their turn.
+    /// The calls that are running or queued.
     pub calls_in_flight: usize,
-    /// What was withheld from its lists, repaired or cut short.
+    /// What was withheld from the server's lists, repaired or cut short.
     pub warnings: Vec<String>,
-    /// How often it sent text that was no message, such as a banner on stdout.
+    /// How often the server sent text that was no message, such as a banner on stdout.
     #[serde(default)]
     pub stray_lines: u64,
     /// The tools that `pin` withholds until a person accepts them.
@@ -92,10 +85,10 @@ pub struct ServerStatus {
     /// Text of the server's that looks meant to steer the model.
     #[serde(default)]
     pub findings: Vec<Finding>,
-    /// Its requests for a model.
+    /// The server's requests for a model.
     #[serde(default)]
     pub sampling: SamplingCounts,
-    /// Its questions to the user.
+    /// The server's questions to the user.
     #[serde(default)]
     pub elicitation: ElicitationCounts,
 }
@@ -138,60 +131,4 @@ impl ServerStatus {
             elicitation: ElicitationCounts::default(),
         }
     }
-}
-
-impl Core {
-    /// `config` is the server as this agent configured it.
-    pub(crate) fn status(&self, agent: &str, config: &ServerConfig) -> ServerStatus {
-        let idle = ServerStatus::idle(agent, &config.name, Some(config), None);
-        let counts = *self.counts.lock();
-        let doubts = self.screen.doubts.lock().clone();
-        let (state, now) = (self.state.lock(), Instant::now());
-        let last_error = state.last_error.as_ref().map(|(_, reason)| reason.clone());
-        let shown = match state.supervisor.phase() {
-            Phase::Asleep if state.listing.is_some() => ServerState::Asleep,
-            Phase::Asleep => ServerState::Connecting,
-            Phase::Connecting if last_error.is_none() => ServerState::Connecting,
-            Phase::Connecting | Phase::Backoff { .. } => ServerState::Reconnecting,
-            Phase::Connected { suspect: false, .. } => ServerState::Connected,
-            Phase::Connected { .. } => ServerState::Suspect,
-            Phase::Parked { .. } => ServerState::Parked,
-            Phase::Stopped => ServerState::Stopped,
-        };
-        let link = state.connection.as_ref().map(|connection| &connection.link);
-        let lists = state.listing.iter().flat_map(|listing| &listing.lists);
-        let tools = state.listing.iter().flat_map(|listing| &listing.list(ListKind::Tools).items);
-        let screened = || state.listing.iter().map(|listing| &listing.screened);
-        let next_retry = state.supervisor.next_attempt().or(state.breaker.open_until(now));
-        let is_down = matches!(shown, ServerState::Reconnecting | ServerState::Parked);
-        ServerStatus {
-            state: shown,
-            error: last_error.clone().filter(|_| is_down),
-            needs_login: is_down && matches!(state.last_error, Some((FailureKind::NeedsLogin, _))),
-            stray_lines: counts.stray_lines,
-            last_error,
-            transport: link.map(|link| link.name().to_owned()).or(idle.transport),
-            era: state.listing.as_ref().map(|listing| listing.era.name().to_owned()),
-            tools: tools.filter(|tool| config.tools.admits(&tool.key)).count(),
-            pid: link.and_then(|link| Some(link.pipe()?.pid())),
-            restarts: state.connects.saturating_sub(1),
-            breaker: state.breaker.name(now).to_owned(),
-            next_retry_ms: next_retry.map(|at| millis(at.saturating_duration_since(now))),
-            calls_in_flight: state.in_flight,
-            sampling: counts.sampling,
-            elicitation: counts.elicitation,
-            withheld: screened().flat_map(|it| &it.withheld).map(|it| self.sanitize(it)).collect(),
-            findings: screened().flat_map(|it| it.findings.clone()).collect(),
-            warnings: (doubts.iter().chain(screened().flat_map(|it| &it.warning)))
-                .chain(lists.flat_map(|list| &list.notes))
-                .take(SHOWN_WARNINGS)
-                .map(|note| self.sanitize(note))
-                .collect(),
-            ..idle
-        }
-    }
-}
-
-fn millis(duration: Duration) -> u64 {
-    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }

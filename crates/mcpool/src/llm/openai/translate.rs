@@ -141,7 +141,7 @@ impl Translated {
         let model = if reply["model"].is_string() { &reply["model"] } else { &self.body["model"] };
         let mut result = json!({ "role": "assistant", "content": content, "model": model, "stopReason": reason });
         if let Some(tokens) = reply["usage"]["total_tokens"].as_u64() {
-            result["_meta"] = json!({ crate::upstream::TOKENS_KEY: tokens });
+            result["_meta"] = json!({ crate::caller::TOKENS_KEY: tokens });
         }
         Ok(result)
     }

@@ -1,4 +1,4 @@
-//! Reading the texts of messages from a response, whichever way it is framed.
+//! Splits an HTTP response into messages, whether it is a JSON body or an event stream.
 
 use bytes::{Bytes, BytesMut};
 use mcpool_wire::WireError;
@@ -9,7 +9,9 @@ use crate::net::{Cause, Response};
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 
-pub(super) enum Piece {
+/// One item of an event stream.
+pub(super) enum StreamItem {
+    /// The text of a message, not yet parsed.
     Text(Bytes),
     /// The event by which a legacy SSE server says where to post.
     Endpoint(Bytes),
@@ -17,23 +19,24 @@ pub(super) enum Piece {
 }
 
 /// Reads a JSON body.
-pub(super) struct JsonBody {
+pub(super) struct JsonBodyReader {
     framer: BodyFramer,
     limit: usize,
 }
 
-impl JsonBody {
+impl JsonBodyReader {
     pub fn new(limit: usize) -> Self {
         Self { framer: BodyFramer::new(limit), limit }
     }
 
+    /// Returns the next JSON text, or `None` at the end of the body.
     pub async fn next(
         &mut self,
         response: &mut Response,
         claim: &mut Claim<'_>,
     ) -> Result<Option<Bytes>, Cause> {
         if let Some(length) = response.length() {
-            return whole(response, length, self.limit, claim).await;
+            return read_whole_body(response, length, self.limit, claim).await;
         }
         loop {
             if let Some(text) = self.framer.next_text().map_err(Cause::Malformed)? {
@@ -47,12 +50,13 @@ impl JsonBody {
                     );
                 }
             }
-            cover(claim, self.framer.held())?;
+            reserve(claim, self.framer.held())?;
         }
     }
 }
 
-async fn whole(
+/// Reads a body of known length, without a copy if it comes in one chunk.
+async fn read_whole_body(
     response: &mut Response,
     length: usize,
     limit: usize,
@@ -65,7 +69,7 @@ async fn whole(
     if first.len() >= length {
         return Ok(Some(first));
     }
-    cover(claim, length)?;
+    reserve(claim, length)?;
     let mut body = BytesMut::with_capacity(length);
     body.extend_from_slice(&first);
     drop(first);
@@ -75,35 +79,37 @@ async fn whole(
     Ok(Some(body.freeze()))
 }
 
-fn cover(claim: &mut Claim<'_>, bytes: usize) -> Result<(), Cause> {
+/// Counts `bytes` against `limits.buffered_bytes`.
+fn reserve(claim: &mut Claim<'_>, bytes: usize) -> Result<(), Cause> {
     if claim.cover(bytes) { Ok(()) } else { Err(Cause::OverBudget) }
 }
 
 /// Reads an event stream.
-pub(super) struct Events {
+pub(super) struct EventReader {
     pub framer: EventFramer,
     pub response: Response,
     limit: usize,
-    /// A stream that serves one request gives up on an oversized event. A shared one reads past it.
+    /// Whether the stream serves many requests. A shared stream reads past an oversized event,
+    /// where the stream of one request gives up.
     is_shared: bool,
     ended: bool,
 }
 
-impl Events {
+impl EventReader {
     pub fn new(response: Response, limit: usize, is_shared: bool) -> Self {
         Self { framer: EventFramer::new(limit), response, limit, is_shared, ended: false }
     }
 
-    pub async fn next(&mut self, claim: &mut Claim<'_>) -> Result<Option<Piece>, Cause> {
+    pub async fn next(&mut self, claim: &mut Claim<'_>) -> Result<Option<StreamItem>, Cause> {
         loop {
             while let Some(event) = self.framer.next_event() {
                 let event = match event {
                     Ok(event) => event,
-                    Err(invalid) => return Ok(Some(Piece::Invalid(invalid))),
+                    Err(invalid) => return Ok(Some(StreamItem::Invalid(invalid))),
                 };
                 match event.name.as_deref().map(<[u8]>::trim_ascii) {
-                    None | Some(b"message" | b"") => return Ok(Some(Piece::Text(event.data))),
-                    Some(b"endpoint") => return Ok(Some(Piece::Endpoint(event.data))),
+                    None | Some(b"message" | b"") => return Ok(Some(StreamItem::Text(event.data))),
+                    Some(b"endpoint") => return Ok(Some(StreamItem::Endpoint(event.data))),
                     Some(_) => {}
                 }
             }
@@ -116,7 +122,7 @@ impl Events {
             if self.framer.endless().is_some() {
                 return Err(Cause::endless_message());
             }
-            cover(claim, self.framer.held())?;
+            reserve(claim, self.framer.held())?;
             match self.response.chunk().await? {
                 Some(chunk) => self.framer.push(&chunk),
                 None => {

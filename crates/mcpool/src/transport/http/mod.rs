@@ -1,4 +1,4 @@
-//! The Streamable HTTP transport, and the legacy SSE transport that shares its posts.
+//! The Streamable HTTP transport, and the legacy SSE transport, which posts in the same way.
 
 mod incoming;
 mod refusal;
@@ -16,35 +16,37 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use self::incoming::{EVENT_STREAM, Events, JsonBody};
-use super::{Labels, Receiver};
+use self::incoming::{EVENT_STREAM, EventReader, JsonBodyReader};
+use super::{HeaderFields, MessageHandler};
 use crate::config::{RemoteEndpoint, ServerConfig};
 use crate::credentials::Credential;
 use crate::net::{Cause, Fault, HttpEndpoint, Response};
 use crate::shared_io::SharedIo;
 
 const JSON: &str = "application/json";
-/// The limit on a post that nobody waits for: a cancellation, an answer, the end of a session.
-const ERRAND_LIMIT: Duration = Duration::from_secs(10);
-const FAREWELL_LIMIT: Duration = Duration::from_secs(1);
-/// Bounds the sockets that a server can make mcpool open by asking and asking.
-const MAX_ERRANDS: usize = 1024;
+/// The limit on a post that nobody waits for, such as a cancellation or an answer.
+const BACKGROUND_POST_TIMEOUT: Duration = Duration::from_secs(10);
+const END_SESSION_TIMEOUT: Duration = Duration::from_secs(1);
+/// Bounds the sockets that a server can make mcpool open by sending request after request.
+const MAX_BACKGROUND_POSTS: usize = 1024;
 
-pub(crate) struct HttpLink {
+/// A connection to a remote server.
+pub(crate) struct HttpTransport {
     endpoint: HttpEndpoint,
     io: Arc<SharedIo>,
-    receiver: OnceLock<Weak<dyn Receiver>>,
+    handler: OnceLock<Weak<dyn MessageHandler>>,
+    /// The id of the legacy session, from the response to `initialize`.
     session: OnceLock<HeaderValue>,
     is_legacy_sse: bool,
     /// The legacy SSE stream, between its first event and the start of its reader.
-    unstarted: Mutex<Option<Events>>,
-    /// Whether a foreign content type means that the URL is wrong.
+    unstarted: Mutex<Option<EventReader>>,
+    /// Whether an unexpected content type means that the URL is wrong.
     checks_type: bool,
-    errands: Arc<Semaphore>,
+    background_posts: Arc<Semaphore>,
     closed: CancellationToken,
 }
 
-impl HttpLink {
+impl HttpTransport {
     pub async fn open(
         io: &Arc<SharedIo>,
         config: &ServerConfig,
@@ -52,30 +54,30 @@ impl HttpLink {
         credential: Option<Arc<Credential>>,
         is_legacy_sse: bool,
     ) -> Result<Arc<Self>, Cause> {
-        let link = Arc::new(Self {
+        let transport = Arc::new(Self {
             endpoint: HttpEndpoint::new(&io.network, config, remote, credential).await?,
             io: io.clone(),
-            receiver: OnceLock::new(),
+            handler: OnceLock::new(),
             session: OnceLock::new(),
             is_legacy_sse,
             unstarted: Mutex::default(),
             checks_type: !remote.skip_preflight,
-            errands: Arc::new(Semaphore::new(MAX_ERRANDS)),
+            background_posts: Arc::new(Semaphore::new(MAX_BACKGROUND_POSTS)),
             closed: CancellationToken::new(),
         });
         if is_legacy_sse {
-            let events = link.open_legacy_stream().await?;
-            *link.unstarted.lock() = Some(events);
+            let events = transport.open_legacy_stream().await?;
+            *transport.unstarted.lock() = Some(events);
         }
-        Ok(link)
+        Ok(transport)
     }
 
     pub fn is_legacy_sse(&self) -> bool {
         self.is_legacy_sse
     }
 
-    pub(super) fn start(self: &Arc<Self>, receiver: Weak<dyn Receiver>) {
-        let _ = self.receiver.set(receiver);
+    pub(super) fn start(self: &Arc<Self>, handler: Weak<dyn MessageHandler>) {
+        let _ = self.handler.set(handler);
         if let Some(events) = self.unstarted.lock().take() {
             self.spawn(self.clone().read_legacy_stream(events));
         }
@@ -85,33 +87,33 @@ impl HttpLink {
         &self,
         id: u64,
         frame: Frame,
-        labels: Labels<'_>,
+        fields: HeaderFields<'_>,
     ) -> Result<Option<Message>, Fault> {
-        let mut response = self.send(frame, labels).await?;
+        let mut response = self.post(frame, fields).await?;
         if !response.status.is_success() {
-            return self.refused(response, id, labels).await.map(Some);
+            return self.classify_request_refusal(response, id, fields).await.map(Some);
         }
-        if labels.method == Method::Initialize
+        if fields.method == Method::Initialize
             && let Some(session) = response.headers.get(headers::SESSION)
             && let Ok(session) = HeaderValue::from_bytes(session.as_bytes())
         {
             let _ = self.session.set(session);
         }
         if response.has_type(EVENT_STREAM) {
-            return Box::pin(self.read_answer_stream(response, id, labels))
+            return Box::pin(self.read_reply_stream(response, id, fields))
                 .await
                 .map(Some)
                 .map_err(Cause::unknown);
         }
         let reply = match self.is_legacy_sse && !response.has_type(JSON) {
             true => Ok(None),
-            false => self.read_answer_body(&mut response, id).await,
+            false => self.read_reply_body(&mut response, id).await,
         };
-        let is_foreign = self.checks_type && !response.has_type(JSON);
+        let has_wrong_type = self.checks_type && !response.has_type(JSON);
         let outcome = match (reply, response.header(header::CONTENT_TYPE)) {
             (Ok(Some(reply)), _) => Ok(Some(reply)),
             _ if self.is_legacy_sse => Ok(None),
-            (Ok(None) | Err(Cause::Malformed(_)), Some(found)) if is_foreign => {
+            (Ok(None) | Err(Cause::Malformed(_)), Some(found)) if has_wrong_type => {
                 Err(Cause::NotMcp(found.to_owned()))
             }
             (Ok(None), _) => Err(no_reply()),
@@ -123,23 +125,24 @@ impl HttpLink {
         outcome.map_err(Cause::unknown)
     }
 
-    pub(super) async fn tell(&self, frame: Frame, labels: Labels<'_>) -> Result<(), Fault> {
-        let response = self.send(frame, labels).await?;
+    pub(super) async fn send(&self, frame: Frame, fields: HeaderFields<'_>) -> Result<(), Fault> {
+        let response = self.post(frame, fields).await?;
         if response.status.is_success() {
             response.finish();
             return Ok(());
         }
-        self.judge(response, None).await.map(drop)
+        self.classify_refusal(response, None).await.map(drop)
     }
 
-    pub(super) fn post(self: &Arc<Self>, frame: Frame, labels: Labels<'static>) {
-        let Ok(permit) = self.errands.clone().try_acquire_owned() else { return };
-        let link = self.clone();
-        self.errand(async move {
-            drop((timeout(ERRAND_LIMIT, link.tell(frame, labels)).await, permit))
+    pub(super) fn send_detached(self: &Arc<Self>, frame: Frame, fields: HeaderFields<'static>) {
+        let Ok(permit) = self.background_posts.clone().try_acquire_owned() else { return };
+        let transport = self.clone();
+        self.spawn_detached(async move {
+            drop((timeout(BACKGROUND_POST_TIMEOUT, transport.send(frame, fields)).await, permit))
         });
     }
 
+    /// Stops the streams, and ends the legacy session in the background.
     pub(super) fn close(self: &Arc<Self>) {
         if self.closed.is_cancelled() {
             return;
@@ -147,35 +150,38 @@ impl HttpLink {
         self.closed.cancel();
         self.unstarted.lock().take();
         if self.session.get().is_some() {
-            let link = self.clone();
-            self.errand(async move {
-                let label = |map: &mut HeaderMap| link.label(map, Labels::new(None, Method::Other));
+            let transport = self.clone();
+            self.spawn_detached(async move {
+                let add_headers = |map: &mut HeaderMap| {
+                    transport.add_headers(map, HeaderFields::new(None, Method::Other))
+                };
                 let _ = timeout(
-                    FAREWELL_LIMIT,
-                    link.endpoint.send(http::Method::DELETE, Frame::default(), label),
+                    END_SESSION_TIMEOUT,
+                    transport.endpoint.send(http::Method::DELETE, Frame::default(), add_headers),
                 )
                 .await;
             });
         }
     }
 
-    async fn send(&self, frame: Frame, labels: Labels<'_>) -> Result<Response, Fault> {
-        let label = |map: &mut HeaderMap| {
+    async fn post(&self, frame: Frame, fields: HeaderFields<'_>) -> Result<Response, Fault> {
+        let add_headers = |map: &mut HeaderMap| {
             map.insert(header::CONTENT_TYPE, const { HeaderValue::from_static(JSON) });
             map.insert(
                 header::ACCEPT,
                 const { HeaderValue::from_static("application/json, text/event-stream") },
             );
-            self.label(map, labels);
+            self.add_headers(map, fields);
         };
-        self.endpoint.send(http::Method::POST, frame, label).await
+        self.endpoint.send(http::Method::POST, frame, add_headers).await
     }
 
-    fn label(&self, map: &mut HeaderMap, labels: Labels<'_>) {
+    /// Adds MCP's headers: the session, the revision and, in the modern era, the request's fields.
+    fn add_headers(&self, map: &mut HeaderMap, fields: HeaderFields<'_>) {
         if let Some(session) = self.session.get() {
             map.insert(const { HeaderName::from_static(headers::SESSION) }, session.clone());
         }
-        let Some(version) = labels.version else { return };
+        let Some(version) = fields.version else { return };
         map.insert(
             const { HeaderName::from_static(headers::VERSION) },
             HeaderValue::from_static(version.name()),
@@ -185,14 +191,14 @@ impl HttpLink {
         }
         map.insert(
             const { HeaderName::from_static(headers::METHOD) },
-            HeaderValue::from_static(labels.method.name()),
+            HeaderValue::from_static(fields.method.name()),
         );
         let encode = |text: &str| HeaderValue::from_str(&headers::encode(text)).ok();
-        if let Some(name) = labels.name.and_then(encode) {
+        if let Some(name) = fields.name.and_then(encode) {
             map.insert(const { HeaderName::from_static(headers::NAME) }, name);
         }
-        for param in labels.mirrored {
-            if let Some(value) = param.value(labels.arguments).as_deref().and_then(encode)
+        for param in fields.mirrored {
+            if let Some(value) = param.value(fields.arguments).as_deref().and_then(encode)
                 && let Ok(name) = HeaderName::try_from(param.header())
             {
                 let _ = map.try_insert(name, value);
@@ -200,52 +206,64 @@ impl HttpLink {
         }
     }
 
-    /// As [`Self::judge`], and notices a server that has been replaced by one of the other era.
-    async fn refused(
+    /// Like [`Self::classify_refusal`], but also notices that the server now speaks the other era.
+    async fn classify_request_refusal(
         &self,
         response: Response,
         id: u64,
-        labels: Labels<'_>,
+        fields: HeaderFields<'_>,
     ) -> Result<Message, Fault> {
         let is_bad_request = response.status == http::StatusCode::BAD_REQUEST;
-        let error = self.judge(response, Some(id)).await?;
-        match (labels.version.map(Version::era).filter(|_| is_bad_request), error.error_code()) {
+        let error = self.classify_refusal(response, Some(id)).await?;
+        match (fields.version.map(Version::era).filter(|_| is_bad_request), error.error_code()) {
             (Some(Era::Legacy), Some(code::HEADER_MISMATCH)) => {
                 return Err(Cause::RevisionChanged.rejected());
             }
-            // Words are no proof that the request did not run, so it is not sent again.
+            // The error's text does not prove that the request did not run, so the request is not
+            // sent again.
             (Some(Era::Modern), Some(-32019..=-32000))
                 if error.error_text().to_lowercase().contains("session") =>
             {
-                self.receiver().inspect(|receiver| receiver.disturbed(Cause::RevisionChanged));
+                self.handler().inspect(|handler| handler.on_failure(Cause::RevisionChanged));
             }
             _ => {}
         }
         Ok(error)
     }
 
-    async fn judge(&self, response: Response, id: Option<u64>) -> Result<Message, Fault> {
+    async fn classify_refusal(
+        &self,
+        response: Response,
+        id: Option<u64>,
+    ) -> Result<Message, Fault> {
         let in_session = self.is_legacy_sse || self.session.get().is_some();
-        Box::pin(refusal::judge(response, id, in_session, self.io.limits.json_depth)).await
+        Box::pin(refusal::classify_refusal(response, id, in_session, self.io.limits.json_depth))
+            .await
     }
 
-    async fn read_answer_body(
+    async fn read_reply_body(
         &self,
         response: &mut Response,
         id: u64,
     ) -> Result<Option<Message>, Cause> {
         let (mut body, mut claim) =
-            (JsonBody::new(self.io.limits.message_bytes), self.io.budget.claim());
+            (JsonBodyReader::new(self.io.limits.message_bytes), self.io.budget.claim());
         while let Some(text) = body.next(response, &mut claim).await? {
-            if let Some(reply) = self.sort(text, id, false)? {
+            if let Some(reply) = self.extract_reply(text, id, false)? {
                 return Ok(Some(reply));
             }
         }
         Ok(None)
     }
 
-    /// Picks the reply to `id` out of a text on its own stream, and passes the rest on.
-    fn sort(&self, text: Bytes, id: u64, is_event: bool) -> Result<Option<Message>, Cause> {
+    /// Picks the reply to the request `id` out of a text on that request's own stream, and passes
+    /// other messages to the handler.
+    fn extract_reply(
+        &self,
+        text: Bytes,
+        id: u64,
+        is_event: bool,
+    ) -> Result<Option<Message>, Cause> {
         for parsed in framing::from_server(text, self.io.limits.json_depth) {
             match parsed {
                 Ok(reply) if reply.is_reply() && json::number(reply.id()) == Some(id) => {
@@ -254,7 +272,7 @@ impl HttpLink {
                 Ok(error) if error.kind() == Kind::Error && error.id() == b"null" => {
                     return Ok(Some(error));
                 }
-                // An event may be JSON of another kind, such as a heartbeat, with the reply to come.
+                // An event may be other JSON, such as a heartbeat, with the reply still to come.
                 Err(Invalid { error: WireError::Shape(_), id: None, .. }) if is_event => {}
                 Err(Invalid { is_request: false, error, start, .. })
                     if error.is_limit() || start.starts_with(b"{") =>
@@ -267,23 +285,24 @@ impl HttpLink {
         Ok(None)
     }
 
-    fn receiver(&self) -> Option<Arc<dyn Receiver>> {
-        self.receiver.get()?.upgrade()
+    fn handler(&self) -> Option<Arc<dyn MessageHandler>> {
+        self.handler.get()?.upgrade()
     }
 
-    fn deliver(&self, parsed: Parsed, stream_of: Option<u64>) {
-        if let Some(receiver) = self.receiver() {
-            receiver.receive(parsed, stream_of);
+    fn deliver(&self, parsed: Parsed, stream_id: Option<u64>) {
+        if let Some(handler) = self.handler() {
+            handler.on_message(parsed, stream_id);
         }
     }
 
-    /// Runs a task for as long as the link is open.
+    /// Runs a task for as long as the transport is open.
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(task));
     }
 
-    /// Runs a short task that outlives the link. A link may be dropped where no runtime is left.
-    fn errand(&self, task: impl Future<Output = ()> + Send + 'static) {
+    /// Runs a short task that outlives the transport. Does nothing outside a runtime, where a
+    /// transport may be dropped.
+    fn spawn_detached(&self, task: impl Future<Output = ()> + Send + 'static) {
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             self.io.tasks.spawn_on(task, &runtime);
         }

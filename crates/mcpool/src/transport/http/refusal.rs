@@ -14,8 +14,9 @@ const BODY_WAIT: Duration = Duration::from_secs(2);
 const DETAIL_CHARS: usize = 200;
 const LONGEST_RETRY: Duration = Duration::from_secs(86_400);
 
-/// The specification says 404, but the SDKs' own examples answer 400 with words like these.
-const EXPIRY_WORDS: &[&str] = &[
+/// Phrases that mark a 400 response as an expired session. The specification says 404, but the
+/// SDKs' own examples answer 400.
+const EXPIRY_PHRASES: &[&str] = &[
     "no valid session",
     "invalid session",
     "invalid or missing session",
@@ -28,8 +29,9 @@ const EXPIRY_WORDS: &[&str] = &[
     "server not initialized",
 ];
 
-/// The JSON-RPC error that answers request `id`, or else the fault.
-pub(super) async fn judge(
+/// Returns the JSON-RPC error in the body if it answers the request `id`. Otherwise returns a
+/// fault, which says whether the request may have run.
+pub(super) async fn classify_refusal(
     mut response: Response,
     id: Option<u64>,
     in_session: bool,
@@ -52,11 +54,11 @@ pub(super) async fn judge(
     let error =
         Message::parse(body.clone(), depth).ok().filter(|reply| reply.kind() == Kind::Error);
     let is_answer = |error: &Message| id.is_some() && json::number(error.id()) == id;
-    let words = error
+    let text = error
         .as_ref()
         .map_or_else(|| String::from_utf8_lossy(&body), Message::error_text)
         .into_owned();
-    let says_expired = EXPIRY_WORDS.iter().any(|phrase| words.to_lowercase().contains(phrase));
+    let says_expired = EXPIRY_PHRASES.iter().any(|phrase| text.to_lowercase().contains(phrase));
     // A method's own error, under its id, proves that the request ran.
     let ran = error.as_ref().is_some_and(|error| {
         is_answer(error)
@@ -84,9 +86,9 @@ pub(super) async fn judge(
             Ok(error)
         }
         _ => {
-            let words: String = words.trim().chars().take(DETAIL_CHARS).collect();
+            let text: String = text.trim().chars().take(DETAIL_CHARS).collect();
             let detail =
-                if is_page || words.is_empty() { String::new() } else { format!(": {words}") };
+                if is_page || text.is_empty() { String::new() } else { format!(": {text}") };
             let cause = Cause::Status { status, detail };
             // A proxy may say 408 after it has passed the request on.
             Err(if (400..500).contains(&status) && status != 408 {

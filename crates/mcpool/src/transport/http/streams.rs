@@ -1,4 +1,4 @@
-//! The three event streams: a request's own, the listening one, and legacy SSE's.
+//! The three event streams: a request's own, the listening stream, and that of legacy SSE.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,29 +9,30 @@ use mcpool_wire::{Era, Frame, Message, Method, Version, framing, headers};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::incoming::{EVENT_STREAM, Events, Piece};
-use super::{HttpLink, no_reply};
+use super::incoming::{EVENT_STREAM, EventReader, StreamItem};
+use super::{HttpTransport, no_reply};
 use crate::net::{Cause, Response};
-use crate::transport::Labels;
+use crate::transport::HeaderFields;
 
-/// The pause before a stream is reopened, where the server names none, and its bounds.
+/// The shortest and the longest pause before a stream is opened again.
 const REOPEN: Duration = Duration::from_millis(100);
 const REOPEN_MAX: Duration = Duration::from_secs(30);
 /// How often in a row resuming a request's stream may yield nothing.
 const RESUME_TRIES: u32 = 3;
-/// Some servers hold back the listening stream's headers until its first event.
+/// How long to wait for the listening stream to open. Some servers hold back its headers until the
+/// first event.
 const LISTEN_WAIT: Duration = Duration::from_millis(500);
 
-/// Where a dropped stream goes on from.
+/// Where a dropped stream resumes, and the pause that the server asked for.
 #[derive(Default)]
-struct Bookmark {
+struct ResumePoint {
     last_id: Option<Bytes>,
     retry: Option<Duration>,
 }
 
-impl Bookmark {
-    /// Says whether the stream got further.
-    fn advance(&mut self, events: &Events) -> bool {
+impl ResumePoint {
+    /// Moves to the stream's last event. Returns whether that is a new event.
+    fn advance(&mut self, events: &EventReader) -> bool {
         self.retry = events.framer.retry().or(self.retry);
         let newer = events.framer.last_id().filter(|id| Some(*id) != self.last_id.as_ref());
         newer.map(|id| self.last_id = Some(id.clone())).is_some()
@@ -42,15 +43,16 @@ impl Bookmark {
     }
 }
 
-impl HttpLink {
-    pub(super) async fn read_answer_stream(
+impl HttpTransport {
+    /// Reads a request's own stream until the reply. A legacy stream that breaks is resumed.
+    pub(super) async fn read_reply_stream(
         &self,
         response: Response,
         id: u64,
-        labels: Labels<'_>,
+        fields: HeaderFields<'_>,
     ) -> Result<Message, Cause> {
-        let mut events = Events::new(response, self.io.limits.message_bytes, false);
-        let (mut bookmark, mut fruitless) = (Bookmark::default(), 0);
+        let mut events = EventReader::new(response, self.io.limits.message_bytes, false);
+        let (mut resume, mut empty_tries) = (ResumePoint::default(), 0);
         loop {
             let cause = match self.await_reply(&mut events, id).await {
                 Ok(reply) => {
@@ -62,29 +64,29 @@ impl HttpLink {
             };
             // A server that closes cleanly and names a pause is asking to be polled.
             let is_polled = events.framer.retry().is_some();
-            fruitless = if bookmark.advance(&events) || is_polled { 0 } else { fruitless + 1 };
-            let is_modern = labels.version.is_some_and(|version| version.era() == Era::Modern);
-            if is_modern || bookmark.last_id.is_none() || fruitless >= RESUME_TRIES {
+            empty_tries = if resume.advance(&events) || is_polled { 0 } else { empty_tries + 1 };
+            let is_modern = fields.version.is_some_and(|version| version.era() == Era::Modern);
+            if is_modern || resume.last_id.is_none() || empty_tries >= RESUME_TRIES {
                 return Err(cause);
             }
-            sleep(bookmark.pause(REOPEN)).await;
-            events = self.open_stream(labels.version, &bookmark, false).await.map_err(|_| cause)?;
+            sleep(resume.pause(REOPEN)).await;
+            events = self.open_stream(fields.version, &resume, false).await.map_err(|_| cause)?;
         }
     }
 
-    async fn await_reply(&self, events: &mut Events, id: u64) -> Result<Message, Cause> {
+    async fn await_reply(&self, events: &mut EventReader, id: u64) -> Result<Message, Cause> {
         let mut claim = self.io.budget.claim();
         loop {
             match events.next(&mut claim).await?.ok_or_else(no_reply)? {
-                Piece::Text(text) => {
-                    if let Some(reply) = self.sort(text, id, true)? {
+                StreamItem::Text(text) => {
+                    if let Some(reply) = self.extract_reply(text, id, true)? {
                         return Ok(reply);
                     }
-                    // A burst must let the call empty its mailbox.
+                    // Yield during a burst, so that the call can empty its mailbox.
                     tokio::task::consume_budget().await;
                 }
-                Piece::Invalid(invalid) => return Err(Cause::Malformed(invalid.error)),
-                Piece::Endpoint(_) => {
+                StreamItem::Invalid(invalid) => return Err(Cause::Malformed(invalid.error)),
+                StreamItem::Endpoint(_) => {
                     return Err(Cause::Protocol(
                         "it speaks legacy SSE; set `transport: sse`".to_owned(),
                     ));
@@ -93,8 +95,8 @@ impl HttpLink {
         }
     }
 
-    /// Keeps a legacy session's listening stream open. Returns once it is, since a question sent
-    /// before then would be lost.
+    /// Keeps a legacy session's listening stream open, in the background. Returns once the stream
+    /// is open, since a question sent before then would be lost.
     pub async fn listen(self: &Arc<Self>, version: Version) {
         if self.is_legacy_sse {
             return;
@@ -105,18 +107,18 @@ impl HttpLink {
     }
 
     async fn keep_listening(self: Arc<Self>, version: Version, opened: oneshot::Sender<()>) {
-        let (mut opened, mut bookmark, mut pause) = (Some(opened), Bookmark::default(), REOPEN);
+        let (mut opened, mut resume, mut pause) = (Some(opened), ResumePoint::default(), REOPEN);
         loop {
-            let attempt = self.open_stream(Some(version), &bookmark, true).await;
+            let attempt = self.open_stream(Some(version), &resume, true).await;
             let is_first = opened.take().is_some();
             match attempt {
                 Ok(mut events) => {
-                    if !is_first && bookmark.last_id.is_none() {
-                        self.receiver().inspect(|receiver| receiver.missed());
+                    if !is_first && resume.last_id.is_none() {
+                        self.handler().inspect(|handler| handler.on_gap());
                     }
                     let since = Instant::now();
-                    let _ = self.relay(&mut events).await;
-                    if bookmark.advance(&events) || since.elapsed() > pause {
+                    let _ = self.forward_events(&mut events).await;
+                    if resume.advance(&events) || since.elapsed() > pause {
                         pause = REOPEN;
                     }
                 }
@@ -126,19 +128,20 @@ impl HttpLink {
                     | Cause::NotMcp(_)
                     | Cause::SessionExpired,
                 ) if is_first => return,
-                Err(Cause::Status { status: 400..=499, .. }) => bookmark.last_id = None,
+                Err(Cause::Status { status: 400..=499, .. }) => resume.last_id = None,
                 Err(cause @ (Cause::SessionExpired | Cause::Unreachable(_))) => {
-                    self.receiver().inspect(|receiver| receiver.disturbed(cause));
+                    self.handler().inspect(|handler| handler.on_failure(cause));
                 }
                 Err(_) => {}
             }
-            sleep(bookmark.pause(pause)).await;
+            sleep(resume.pause(pause)).await;
             pause = (pause * 2).min(REOPEN_MAX);
         }
     }
 
-    pub(super) async fn open_legacy_stream(&self) -> Result<Events, Cause> {
-        let mut events = self.open_stream(None, &Bookmark::default(), true).await.map_err(
+    /// Opens the legacy SSE stream, and reads it up to the event that says where to post.
+    pub(super) async fn open_legacy_stream(&self) -> Result<EventReader, Cause> {
+        let mut events = self.open_stream(None, &ResumePoint::default(), true).await.map_err(
             |cause| match cause {
                 Cause::SessionExpired => Cause::Status { status: 404, detail: String::new() },
                 other => other,
@@ -147,7 +150,7 @@ impl HttpLink {
         let mut claim = self.io.budget.claim();
         loop {
             match events.next(&mut claim).await? {
-                Some(Piece::Endpoint(reference)) => {
+                Some(StreamItem::Endpoint(reference)) => {
                     self.endpoint.set_url(&String::from_utf8_lossy(&reference))?;
                     return Ok(events);
                 }
@@ -161,11 +164,12 @@ impl HttpLink {
         }
     }
 
-    /// The session lives only as long as its stream.
-    pub(super) async fn read_legacy_stream(self: Arc<Self>, mut events: Events) {
-        let ended = self.relay(&mut events).await;
-        if let Some(receiver) = self.receiver() {
-            receiver.closed(
+    /// Reads the legacy SSE stream, and then closes the connection: the session lives only as long
+    /// as its stream.
+    pub(super) async fn read_legacy_stream(self: Arc<Self>, mut events: EventReader) {
+        let ended = self.forward_events(&mut events).await;
+        if let Some(handler) = self.handler() {
+            handler.on_close(
                 ended
                     .err()
                     .unwrap_or_else(|| Cause::Broken("it closed the event stream".to_owned())),
@@ -173,18 +177,19 @@ impl HttpLink {
         }
     }
 
-    async fn relay(&self, events: &mut Events) -> Result<(), Cause> {
+    /// Passes all messages of a shared stream to the handler, until the stream ends.
+    async fn forward_events(&self, events: &mut EventReader) -> Result<(), Cause> {
         let mut claim = self.io.budget.claim();
-        while let Some(piece) = events.next(&mut claim).await.inspect_err(|_| {
+        while let Some(item) = events.next(&mut claim).await.inspect_err(|_| {
             events.framer.endless().into_iter().for_each(|invalid| self.deliver(Err(invalid), None))
         })? {
-            match piece {
-                Piece::Text(text) => {
+            match item {
+                StreamItem::Text(text) => {
                     framing::from_server(text, self.io.limits.json_depth)
                         .for_each(|parsed| self.deliver(parsed, None));
                 }
-                Piece::Invalid(invalid) => self.deliver(Err(invalid), None),
-                Piece::Endpoint(_) => {}
+                StreamItem::Invalid(invalid) => self.deliver(Err(invalid), None),
+                StreamItem::Endpoint(_) => {}
             }
             tokio::task::consume_budget().await;
         }
@@ -194,26 +199,26 @@ impl HttpLink {
     async fn open_stream(
         &self,
         version: Option<Version>,
-        from: &Bookmark,
+        from: &ResumePoint,
         is_shared: bool,
-    ) -> Result<Events, Cause> {
-        let label = |map: &mut HeaderMap| {
+    ) -> Result<EventReader, Cause> {
+        let add_headers = |map: &mut HeaderMap| {
             map.insert(header::ACCEPT, HeaderValue::from_static(EVENT_STREAM));
             if let Some(id) =
                 from.last_id.as_deref().and_then(|id| HeaderValue::from_bytes(id).ok())
             {
                 map.insert(headers::LAST_EVENT, id);
             }
-            self.label(map, Labels::new(version, Method::Other));
+            self.add_headers(map, HeaderFields::new(version, Method::Other));
         };
         let response = self
             .endpoint
-            .send(http::Method::GET, Frame::default(), label)
+            .send(http::Method::GET, Frame::default(), add_headers)
             .await
             .map_err(|fault| fault.cause)?;
         if !response.status.is_success() {
             return Err(self
-                .judge(response, None)
+                .classify_refusal(response, None)
                 .await
                 .map_or_else(|fault| fault.cause, |_| Cause::RevisionChanged));
         }
@@ -222,6 +227,6 @@ impl HttpLink {
                 response.header(header::CONTENT_TYPE).unwrap_or("no content type").to_owned(),
             ));
         }
-        Ok(Events::new(response, self.io.limits.message_bytes, is_shared))
+        Ok(EventReader::new(response, self.io.limits.message_bytes, is_shared))
     }
 }

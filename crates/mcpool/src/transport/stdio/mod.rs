@@ -1,39 +1,75 @@
-//! The stdio transport.
+//! The stdio transport: one message to a line, over a child's stdin and stdout.
 
+#[cfg(test)]
+pub(crate) mod memory;
 mod outbox;
+mod reader;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use bytes::Bytes;
-use mcpool_wire::framing::{self, Invalid, StdioFramer};
-use mcpool_wire::{Bounds, Frame, Message};
+use mcpool_wire::{Bounds, Frame};
 use parking_lot::Mutex;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::outbox::Outbox;
-use super::Receiver;
+use self::reader::read_messages;
+use super::MessageHandler;
 use crate::base::redact::Redactor;
 use crate::config::CommandSpec;
 use crate::net::{Cause, Fault};
-use crate::process::{Child, SpawnError, Stdin, Stdout};
+use crate::process::{Child, SpawnError};
 use crate::shared_io::SharedIo;
 
-const READ_BYTES: usize = 16 * 1024;
-/// How long one end of a dying child (its exit, its pipes) is awaited after the other.
-const LAST_GASP: Duration = Duration::from_millis(250);
+/// A dying child exits and closes its pipes in either order. This is the wait for the second sign.
+const EXIT_GRACE: Duration = Duration::from_millis(250);
 
-pub(crate) struct Pipe {
+/// The process at the other end of the streams. Tests run the transport without a real one.
+trait ServerProcess: Send + Sync + 'static {
+    /// Resolves when the process has exited.
+    fn wait(&self) -> impl Future<Output = ()> + Send;
+
+    /// Says how the process ended, as a clause that follows "its process".
+    fn describe_end(&self) -> impl Future<Output = String> + Send;
+
+    /// Ends the process and all that it started.
+    fn shutdown(self) -> impl Future<Output = ()> + Send;
+}
+
+impl ServerProcess for Child {
+    async fn wait(&self) {
+        self.exited().await;
+    }
+
+    async fn describe_end(&self) -> String {
+        let end = match timeout(EXIT_GRACE, self.exited()).await {
+            Ok(exit) => exit.to_string(),
+            Err(_) => "closed its standard input or output".to_owned(),
+        };
+        end + &stderr_clause(self).await
+    }
+
+    async fn shutdown(self) {
+        self.stop().await;
+    }
+}
+
+/// Spawns a transport's tasks. It owns the process and its streams until then.
+type SpawnTasks = Box<dyn FnOnce(&StdioTransport, Weak<dyn MessageHandler>) + Send>;
+
+/// A connection to a child process, with one task that writes and one that reads.
+pub(crate) struct StdioTransport {
     outbox: Arc<Outbox>,
     pid: u32,
-    /// The task that reads owns the child, and stops it by ending.
+    /// Weak, because the reading task owns the child and stops it when the task ends.
     child: Weak<Child>,
-    unstarted: Mutex<Option<(Arc<Child>, Stdin, Stdout)>>,
+    unstarted: Mutex<Option<SpawnTasks>>,
     bounds: Bounds,
     closed: CancellationToken,
-    gone: CancellationToken,
+    /// Cancelled once the child has been stopped.
+    stopped: CancellationToken,
 }
 
 impl From<SpawnError> for Cause {
@@ -45,61 +81,92 @@ impl From<SpawnError> for Cause {
     }
 }
 
-impl Pipe {
+impl StdioTransport {
+    /// Starts the child. Nothing is read or written until [`Self::start`].
     pub async fn open(
         io: &SharedIo,
         label: &str,
         launch: &CommandSpec,
         redactor: Arc<Redactor>,
     ) -> Result<Self, Cause> {
+        #[cfg(test)]
+        if let Some(transport) = memory::connect(io) {
+            return Ok(transport);
+        }
         let (child, stdin, stdout) = io.spawner.spawn(label, launch, redactor).await?;
-        let (child, bounds) = (Arc::new(child), io.bounds());
-        Ok(Self {
-            outbox: Arc::new(Outbox::new(bounds.bytes.max(io.limits.buffered_bytes / 4))),
-            pid: child.pid(),
-            child: Arc::downgrade(&child),
-            unstarted: Mutex::new(Some((child, stdin, stdout))),
-            bounds,
-            closed: CancellationToken::new(),
-            gone: CancellationToken::new(),
-        })
+        let child = Arc::new(child);
+        let (pid, weak) = (child.pid(), Arc::downgrade(&child));
+        Ok(Self { pid, child: weak, ..Self::new(io, child, stdin, stdout) })
     }
 
-    pub(super) fn start(&self, receiver: Weak<dyn Receiver>) {
-        let Some((child, stdin, stdout)) = self.unstarted.lock().take() else { return };
+    fn new(
+        io: &SharedIo,
+        process: Arc<impl ServerProcess>,
+        stdin: impl AsyncWrite + Unpin + Send + 'static,
+        stdout: impl AsyncRead + Unpin + Send + 'static,
+    ) -> Self {
+        let bounds = io.bounds();
+        let spawn: SpawnTasks =
+            Box::new(|this, handler| this.spawn_tasks(process, stdin, stdout, handler));
+        Self {
+            outbox: Arc::new(Outbox::new(bounds.bytes.max(io.limits.buffered_bytes / 4))),
+            pid: 0,
+            child: Weak::new(),
+            unstarted: Mutex::new(Some(spawn)),
+            bounds,
+            closed: CancellationToken::new(),
+            stopped: CancellationToken::new(),
+        }
+    }
+
+    pub(super) fn start(&self, handler: Weak<dyn MessageHandler>) {
+        let Some(spawn_tasks) = self.unstarted.lock().take() else { return };
+        spawn_tasks(self, handler);
+    }
+
+    fn spawn_tasks(
+        &self,
+        process: Arc<impl ServerProcess>,
+        stdin: impl AsyncWrite + Unpin + Send + 'static,
+        stdout: impl AsyncRead + Unpin + Send + 'static,
+        handler: Weak<dyn MessageHandler>,
+    ) {
         let (outbox, closed) = (self.outbox.clone(), self.closed.clone());
-        let writer =
-            tokio::spawn(closed.run_until_cancelled_owned(async move { outbox.pump(stdin).await }));
+        let writer = tokio::spawn(
+            closed.run_until_cancelled_owned(async move { outbox.write_to(stdin).await }),
+        );
         let (outbox, bounds) = (self.outbox.clone(), self.bounds);
-        let (closed, gone) = (self.closed.clone(), self.gone.clone().drop_guard());
+        let (closed, stopped) = (self.closed.clone(), self.stopped.clone().drop_guard());
         tokio::spawn(async move {
             let serving = async {
-                // A grandchild may hold the pipe open, so its end is not the only sign of death.
+                // A grandchild may hold stdout open, so the end of stdout is not the only sign that
+                // the child is dead.
                 let dying = async {
-                    tokio::select! { _ = child.exited() => {}, _ = writer => {} }
-                    outbox.seal();
-                    sleep(LAST_GASP).await;
+                    tokio::select! { () = process.wait() => {}, _ = writer => {} }
+                    outbox.close();
+                    sleep(EXIT_GRACE).await;
                 };
                 let outcome = tokio::select! {
                     biased;
-                    outcome = read(stdout, bounds, &receiver) => outcome,
+                    outcome = read_messages(stdout, bounds, &handler) => outcome,
                     () = dying => Ok(()),
                 };
-                outbox.seal();
+                outbox.close();
                 let cause = match outcome {
-                    Ok(()) => Cause::Exited(describe_end(&child).await),
+                    Ok(()) => Cause::Exited(process.describe_end().await),
                     Err(cause) => cause,
                 };
-                receiver.upgrade().inspect(|receiver| receiver.closed(cause));
+                handler.upgrade().inspect(|handler| handler.on_close(cause));
             };
             closed.run_until_cancelled(serving).await;
-            if let Some(child) = Arc::into_inner(child) {
-                child.stop().await;
+            if let Some(process) = Arc::into_inner(process) {
+                process.shutdown().await;
             }
-            drop(gone);
+            drop(stopped);
         });
     }
 
+    /// Queues a message. `id` is set for a request, which can then be retracted.
     pub(super) fn send(&self, id: Option<u64>, frame: Frame) -> Result<(), Fault> {
         self.outbox.push(id, frame)
     }
@@ -109,7 +176,7 @@ impl Pipe {
     }
 
     pub(super) fn close(&self) {
-        self.outbox.seal();
+        self.outbox.close();
         self.closed.cancel();
     }
 
@@ -118,88 +185,29 @@ impl Pipe {
     }
 
     /// Resolves once the child has been stopped.
-    pub fn gone(&self) -> impl Future<Output = ()> + use<> {
-        self.gone.clone().cancelled_owned()
+    pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
+        self.stopped.clone().cancelled_owned()
     }
 
     /// Appends a line to the server's log.
-    pub fn note(&self, line: &str) {
+    pub fn append_to_log(&self, line: &str) {
         if let Some(child) = self.child.upgrade() {
             child.log_line(line);
         }
     }
 
     /// The end of the child's stderr, as a clause to append to an error.
-    pub async fn last_words(&self) -> String {
+    pub async fn stderr_clause(&self) -> String {
         match self.child.upgrade() {
-            Some(child) => last_words(&child).await,
+            Some(child) => stderr_clause(&child).await,
             None => String::new(),
         }
     }
 }
 
-async fn read(
-    mut stdout: Stdout,
-    bounds: Bounds,
-    receiver: &Weak<dyn Receiver>,
-) -> Result<(), Cause> {
-    let mut framer = StdioFramer::new(bounds.bytes);
-    let mut open = true;
-    while open {
-        let buffer = framer.buffer();
-        if buffer.capacity() - buffer.len() < READ_BYTES / 4 {
-            buffer.reserve(READ_BYTES.max(buffer.len()));
-        }
-        open = stdout.read_buf(buffer).await.is_ok_and(|count| count > 0);
-        if !open {
-            framer.end();
-        }
-        let Some(receiver) = receiver.upgrade() else { break };
-        while let Some(text) = framer.next_text() {
-            match text {
-                Ok(text) => deliver(text, bounds.depth, &*receiver),
-                Err(invalid) => receiver.receive(Err(invalid), None),
-            }
-            // A burst must let the calls empty their mailboxes.
-            tokio::task::consume_budget().await;
-        }
-        if let Some(invalid) = framer.endless() {
-            receiver.receive(Err(invalid), None);
-            return Err(Cause::endless_message());
-        }
-    }
-    Ok(())
-}
-
-fn deliver(text: Bytes, depth: usize, receiver: &dyn Receiver) {
-    let is_prose = !text.trim_ascii_start().starts_with(b"{");
-    for parsed in framing::from_server(text.clone(), depth) {
-        let is_junk = is_prose && matches!(parsed, Err(Invalid { id: None, .. }));
-        receiver.receive(parsed, None);
-        if is_junk && let Some(reply) = reply_after_banner(&text, depth) {
-            return receiver.receive(Ok(reply), None);
-        }
-    }
-}
-
-/// A banner that lacks its line end puts the next reply on its line.
-fn reply_after_banner(line: &Bytes, depth: usize) -> Option<Message> {
-    let start = memchr::memmem::find(line, b"{\"")?;
-    let message = Message::parse(line.slice(start..), depth).ok()?;
-    (message.is_reply() && message.get(mcpool_wire::Key::Jsonrpc).is_some()).then_some(message)
-}
-
-async fn describe_end(child: &Child) -> String {
-    let end = match timeout(LAST_GASP, child.exited()).await {
-        Ok(exit) => exit.to_string(),
-        Err(_) => "closed its standard input or output".to_owned(),
-    };
-    end + &last_words(child).await
-}
-
-async fn last_words(child: &Child) -> String {
+async fn stderr_clause(child: &Child) -> String {
     match child.stderr_tail().await.trim() {
         "" => String::new(),
-        words => format!("; its last output was: {words}"),
+        text => format!("; its last output was: {text}"),
     }
 }

@@ -1,4 +1,4 @@
-//! The messages waiting for a pipe. What is still here has provably not been sent.
+//! The messages waiting to be written to a child. A message that is still here has not been sent.
 
 use std::collections::VecDeque;
 
@@ -10,22 +10,26 @@ use tokio::sync::Notify;
 
 use crate::net::{Cause, Fault};
 
-/// One write takes about a default pipe buffer, so that little is in doubt when it blocks.
+/// The size of one write: about a default pipe buffer, so that few requests have an unknown outcome
+/// when a write blocks.
 const BATCH_BYTES: usize = 64 * 1024;
-/// Far above any `max_concurrent_calls`; reached only by answering a server that never reads.
+/// The most queued messages. This is far above any `max_concurrent_calls`, and reached only by
+/// answering a server that never reads.
 const MAX_WAITING: usize = 1 << 16;
 
-type Waiting = (Option<u64>, Frame);
+/// A message, with its id if it is a request.
+type QueuedFrame = (Option<u64>, Frame);
 
 #[derive(Default)]
-struct Queue {
-    waiting: VecDeque<Waiting>,
+struct FrameQueue {
+    waiting: VecDeque<QueuedFrame>,
     bytes: usize,
-    sealed: bool,
+    is_closed: bool,
 }
 
+/// A bounded queue of messages, which one task writes in batches.
 pub(super) struct Outbox {
-    queue: Mutex<Queue>,
+    queue: Mutex<FrameQueue>,
     filled: Notify,
     max_bytes: usize,
 }
@@ -50,6 +54,7 @@ impl Outbox {
         Ok(())
     }
 
+    /// Removes the request `id`. Returns whether it was still queued.
     pub fn retract(&self, id: u64) -> bool {
         let mut queue = self.queue.lock();
         let at = queue.waiting.iter().position(|(waiting, _)| *waiting == Some(id));
@@ -58,16 +63,16 @@ impl Outbox {
         true
     }
 
-    /// Nothing more is written after this.
-    pub fn seal(&self) {
-        self.queue.lock().sealed = true;
+    /// Stops all writing. Messages stay queued, so that they can be retracted as not sent.
+    pub fn close(&self) {
+        self.queue.lock().is_closed = true;
     }
 
     /// Writes batches until the pipe fails.
-    pub async fn pump(&self, mut pipe: impl AsyncWrite + Unpin) {
+    pub async fn write_to(&self, mut pipe: impl AsyncWrite + Unpin) {
         let mut batch = Vec::new();
         loop {
-            let mut lines = self.take(&mut batch);
+            let mut lines = self.take_batch(&mut batch);
             if batch.is_empty() {
                 self.filled.notified().await;
             } else if pipe.write_all_buf(&mut lines).await.is_err() {
@@ -77,11 +82,12 @@ impl Outbox {
         }
     }
 
-    fn take(&self, batch: &mut Vec<Waiting>) -> Frame {
+    /// Moves the next messages into `batch`, and returns them as lines.
+    fn take_batch(&self, batch: &mut Vec<QueuedFrame>) -> Frame {
         let mut bytes = 0;
         let mut queue = self.queue.lock();
         while bytes < BATCH_BYTES
-            && !queue.sealed
+            && !queue.is_closed
             && let Some(next) = queue.waiting.pop_front()
         {
             bytes += next.1.remaining();
@@ -96,8 +102,8 @@ impl Outbox {
         lines.finish()
     }
 
-    /// Returns the messages of which no byte was written.
-    fn put_back(&self, batch: Vec<Waiting>, mut unwritten: usize) {
+    /// After a failed write, queues again the messages of which no byte was written.
+    fn put_back(&self, batch: Vec<QueuedFrame>, mut unwritten: usize) {
         let mut queue = self.queue.lock();
         for (id, frame) in batch.into_iter().rev() {
             let Some(rest) = unwritten.checked_sub(frame.remaining() + 1) else { break };

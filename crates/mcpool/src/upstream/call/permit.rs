@@ -1,0 +1,92 @@
+//! The permit that a call needs before it is sent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::select_all;
+use mcpool_wire::Era;
+use tokio::sync::SemaphorePermit;
+use tokio::time::timeout;
+
+use super::replicas::Replicas;
+use crate::base::error::{Failure, FailureKind};
+use crate::upstream::instance::Instance;
+
+/// A call's right to run on one instance. The call counts as in flight there from the moment that
+/// it queues until the permit is dropped.
+pub(super) struct CallPermit {
+    instance: Arc<Instance>,
+    is_exclusive: bool,
+    /// `false` while the call is still queued.
+    is_granted: bool,
+}
+
+impl CallPermit {
+    /// Gets a permit on the primary if it has room, and otherwise on whichever instance has room
+    /// first. Fails after `queue_timeout`. `server` is the name for messages.
+    pub async fn acquire(
+        primary: &Arc<Instance>,
+        replicas: &Replicas,
+        server: &str,
+        is_interactive: bool,
+    ) -> Result<Self, Failure> {
+        let mut permit = Self::queued_at(primary, is_interactive);
+        if permit.try_grant() {
+            return Ok(permit);
+        }
+        let mut queued = vec![permit];
+        for replica in replicas.for_overflow(primary) {
+            let mut permit = Self::queued_at(&replica, is_interactive);
+            if permit.try_grant() {
+                return Ok(permit);
+            }
+            queued.push(permit);
+        }
+        let limit = primary.server.config.queue_timeout;
+        let first = select_all(queued.into_iter().map(|permit| Box::pin(permit.granted())));
+        timeout(limit, first).await.map(|(permit, ..)| permit).map_err(|_| {
+            let message = format!(
+                "The server {server:?} was busy with other calls for {} s (see max_concurrent_calls and interactive). The call was not sent.",
+                limit.as_secs_f64()
+            );
+            Failure::new(FailureKind::Unavailable, message).with_retry_after(Duration::from_secs(1))
+        })
+    }
+
+    pub fn instance(&self) -> &Instance {
+        &self.instance
+    }
+
+    /// Whether the call has the instance to itself, so that any question there is the call's.
+    pub fn is_exclusive(&self) -> bool {
+        self.is_exclusive
+    }
+
+    fn queued_at(instance: &Arc<Instance>, is_interactive: bool) -> Self {
+        let era = instance.lifecycle.call_started();
+        // A modern server's questions come back as results, so they need no exclusion.
+        let is_exclusive = is_interactive && era.is_none_or(|era| era == Era::Legacy);
+        Self { instance: instance.clone(), is_exclusive, is_granted: false }
+    }
+
+    fn try_grant(&mut self) -> bool {
+        let slots = self.instance.queue.try_acquire(self.is_exclusive);
+        self.is_granted = slots.map(SemaphorePermit::forget).is_some();
+        self.is_granted
+    }
+
+    async fn granted(mut self) -> Self {
+        let slots = self.instance.queue.acquire(self.is_exclusive).await;
+        self.is_granted = slots.map(SemaphorePermit::forget).is_some();
+        self
+    }
+}
+
+impl Drop for CallPermit {
+    fn drop(&mut self) {
+        if self.is_granted {
+            self.instance.queue.release(self.is_exclusive);
+        }
+        self.instance.lifecycle.call_ended();
+    }
+}

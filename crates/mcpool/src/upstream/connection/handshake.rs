@@ -1,0 +1,269 @@
+//! Opens a connection, and finds out which era and transport the server speaks.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use mcpool_wire::json::{self, Object};
+use mcpool_wire::{Era, Key, Kind, Message, Method, Version, code};
+use parking_lot::Mutex;
+use tokio::time::timeout;
+
+use super::{Connection, DetectedProtocol, IMPLEMENTATION, InboundTargets, Negotiated};
+use crate::config::{Protocol, RemoteTransport, ServerEndpoint};
+use crate::net::{Cause, Fault};
+use crate::shared_io::SharedIo;
+use crate::transport::{HeaderFields, HttpTransport, StdioTransport, Transport};
+
+/// One attempt to connect, which may open several connections until one suits the server.
+pub(crate) struct Handshake<'a> {
+    io: &'a Arc<SharedIo>,
+    targets: InboundTargets,
+    /// The protocol of the last connection that worked.
+    remembered: Option<DetectedProtocol>,
+    /// Whether the attempt before this one failed too.
+    is_retry: bool,
+    /// The newest connection tried, so that a timeout can quote its stderr.
+    latest: Mutex<Option<Arc<Connection>>>,
+}
+
+impl<'a> Handshake<'a> {
+    pub fn new(
+        io: &'a Arc<SharedIo>,
+        targets: InboundTargets,
+        remembered: Option<DetectedProtocol>,
+        is_retry: bool,
+    ) -> Self {
+        Self { io, targets, remembered, is_retry, latest: Mutex::default() }
+    }
+
+    /// Connects in the remembered protocol if that was legacy, else in the configured or probed
+    /// era, and as a last resort over legacy SSE.
+    pub async fn run(&self) -> Result<Arc<Connection>, Cause> {
+        let config = &self.targets.server.config;
+        let transport = match &config.endpoint {
+            ServerEndpoint::Remote(remote) => remote.transport,
+            ServerEndpoint::Stdio(_) => RemoteTransport::Http,
+        };
+        if let Some(DetectedProtocol { era: Era::Legacy, is_legacy_sse }) = self.remembered {
+            match self.connect_legacy(is_legacy_sse).await {
+                Err(cause) if is_refusal(&cause) && config.protocol == Protocol::Auto => {}
+                outcome => return outcome,
+            }
+        }
+        let outcome = match config.protocol {
+            _ if transport == RemoteTransport::Sse => return self.connect_legacy(true).await,
+            Protocol::Legacy => self.connect_legacy(false).await,
+            Protocol::Modern => return self.connect_modern().await,
+            Protocol::Auto => self.connect_either().await,
+        };
+        match outcome {
+            Err(cause) if transport == RemoteTransport::Auto && is_refusal(&cause) => {
+                // Report the second failure only if it says more than the first: a web page, or a
+                // fault in the settings or credentials.
+                self.connect_legacy(true).await.map_err(|second| match second {
+                    Cause::NotMcp(ref found) if found.starts_with("text/html") => second,
+                    Cause::Misconfigured(_) | Cause::Unauthorized(_) | Cause::NeedsLogin(_) => {
+                        second
+                    }
+                    _ => cause,
+                })
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The end of the child's stderr, as a clause to append to an error.
+    pub async fn stderr_clause(&self) -> String {
+        let latest = self.latest.lock().clone();
+        match latest.as_ref().and_then(|connection| connection.transport.stdio()) {
+            Some(stdio) => stdio.stderr_clause().await,
+            None => String::new(),
+        }
+    }
+
+    /// Starts the process or prepares the HTTP transport. No MCP message is sent yet.
+    async fn open(&self, is_legacy_sse: bool) -> Result<Arc<Connection>, Cause> {
+        self.latest.lock().take();
+        let (io, server) = (self.io, &self.targets.server);
+        let transport = match &server.config.endpoint {
+            ServerEndpoint::Stdio(launch) => {
+                let launch = match &server.credential {
+                    Some(credential) => credential.inject_secret(launch).await?,
+                    None => launch.clone(),
+                };
+                let stdio = StdioTransport::open(io, &server.label, &launch, server.redactor());
+                Transport::Stdio(stdio.await?)
+            }
+            ServerEndpoint::Remote(remote) => {
+                let credential = server.credential.clone();
+                let http =
+                    HttpTransport::open(io, &server.config, remote, credential, is_legacy_sse);
+                Transport::Http(http.await?)
+            }
+        };
+        let connection = Connection::new(transport, self.targets.clone());
+        *self.latest.lock() = Some(connection.clone());
+        Ok(connection)
+    }
+
+    async fn connect_legacy(&self, is_legacy_sse: bool) -> Result<Arc<Connection>, Cause> {
+        let connection = self.open(is_legacy_sse).await?;
+        let negotiated = self.initialize(&connection).await?;
+        finish_handshake(connection, negotiated).await
+    }
+
+    async fn connect_modern(&self) -> Result<Arc<Connection>, Cause> {
+        let connection = self.open(false).await?;
+        let negotiated = discover(&connection).await?;
+        finish_handshake(connection, negotiated).await
+    }
+
+    /// Connects in whichever era the server speaks.
+    async fn connect_either(&self) -> Result<Arc<Connection>, Cause> {
+        let connection = self.open(false).await?;
+        match self.detect_era(&connection).await {
+            Ok(negotiated) => finish_handshake(connection, negotiated).await,
+            // Some older servers exit if the first message is not `initialize`. That does not count
+            // as a crash.
+            Err(Cause::Exited(_)) => self.connect_legacy(false).await,
+            Err(cause) => Err(cause),
+        }
+    }
+
+    /// Sends the modern `server/discover`, and the legacy `initialize` if the server refuses that
+    /// or is silent for `probe_silence`.
+    async fn detect_era(&self, connection: &Connection) -> Result<Negotiated, Cause> {
+        let silence = self.targets.server.config.retry.probe_silence;
+        let mut probing = pin!(discover(connection));
+        let mut initializing = pin!(self.initialize(connection));
+        match timeout(silence, &mut probing).await {
+            Ok(Err(cause)) if self.suggests_legacy(&cause) => return initializing.await,
+            Ok(outcome) => return outcome,
+            Err(_) => {}
+        }
+        // The server is slow to start, or ignores unknown methods. A server that speaks both eras
+        // is now sent `initialize` as well and may then expect the legacy era, so a successful
+        // `initialize` wins.
+        tokio::select! {
+            biased;
+            probed = &mut probing => match probed {
+                Ok(modern) => {
+                    let legacy = timeout(silence, initializing).await.ok().and_then(Result::ok);
+                    Ok(legacy.unwrap_or(modern))
+                }
+                Err(_) => initializing.await,
+            },
+            initialized = &mut initializing => match initialized {
+                Err(cause) if is_refusal(&cause) => probing.await.map_err(|_| cause),
+                outcome => outcome,
+            },
+        }
+    }
+
+    /// Whether this failure of `server/discover` points to a legacy server. A 401 or an outage says
+    /// nothing of the era. But some legacy servers always answer an unknown method with 500, 501 or
+    /// 403, so these count on a retry.
+    fn suggests_legacy(&self, cause: &Cause) -> bool {
+        is_refusal(cause)
+            || matches!(cause, Cause::Broken(_) | Cause::Malformed(_))
+            || (self.is_retry
+                && matches!(
+                    cause,
+                    Cause::Status { status: 500 | 501, .. } | Cause::Unauthorized(403)
+                ))
+    }
+
+    async fn initialize(&self, connection: &Connection) -> Result<Negotiated, Cause> {
+        let params = Object::new().text("protocolVersion", Version::LEGACY.name());
+        let params = params
+            .raw("capabilities", connection.pool_capabilities())
+            .raw("clientInfo", IMPLEMENTATION);
+        let reply = into_result(
+            connection.request_in(None, Method::Initialize, params, drop).await,
+            Method::Initialize,
+        )?;
+        // An unknown revision that answers `initialize` still belongs to the legacy era.
+        let version =
+            json::get_text(reply.body(), "protocolVersion").and_then(|name| Version::parse(&name));
+        Ok(parse_negotiated(&reply, version.unwrap_or(Version::V2024_11_05).min(Version::LEGACY)))
+    }
+}
+
+/// Asks the server whether it speaks the modern revision.
+async fn discover(connection: &Connection) -> Result<Negotiated, Cause> {
+    let ask =
+        || connection.request_in(Some(Version::MODERN), Method::Discover, Object::new(), drop);
+    let lists_modern = |list: Option<&[u8]>| {
+        json::elements(list.unwrap_or_default()).any(|it| json::is_text(it, Version::MODERN.name()))
+    };
+    let mut reply = ask().await;
+    // During an upgrade, one node of a service may refuse a revision that the service offers.
+    if let Ok(error) = &reply
+        && error.error_code() == Some(code::UNSUPPORTED_VERSION)
+        && lists_modern(error.get(Key::Data).and_then(|data| json::get(data, "supported")))
+    {
+        reply = ask().await;
+    }
+    let reply = into_result(reply, Method::Discover)?;
+    match lists_modern(json::get(reply.body(), "supportedVersions")) {
+        true => Ok(parse_negotiated(&reply, Version::MODERN)),
+        false => {
+            Err(Cause::Protocol(format!("it does not list revision {}", Version::MODERN.name())))
+        }
+    }
+}
+
+/// Returns the reply if it is a result. An error reply or a fault becomes the cause of a failure.
+pub(crate) fn into_result(reply: Result<Message, Fault>, method: Method) -> Result<Message, Cause> {
+    let reply = reply.map_err(|fault| fault.cause)?;
+    match reply.kind() {
+        Kind::Result => Ok(reply),
+        _ => {
+            let text: String = reply.error_text().chars().take(300).collect();
+            Err(Cause::Protocol(format!("it refused {}: {text}", method.name())))
+        }
+    }
+}
+
+fn parse_negotiated(reply: &Message, version: Version) -> Negotiated {
+    let capabilities = json::get(reply.body(), "capabilities").filter(|raw| json::is_object(raw));
+    let instructions =
+        json::get_text(reply.body(), "instructions").filter(|text| !text.trim().is_empty());
+    Negotiated {
+        version,
+        capabilities: Bytes::copy_from_slice(capabilities.unwrap_or(b"{}")),
+        instructions: instructions.map(Into::into),
+    }
+}
+
+/// Records what was negotiated. For a legacy server, also sends `notifications/initialized` and
+/// opens the listening stream.
+async fn finish_handshake(
+    connection: Arc<Connection>,
+    negotiated: Negotiated,
+) -> Result<Arc<Connection>, Cause> {
+    let version = connection.negotiated.get_or_init(|| negotiated).version;
+    if version.era() == Era::Legacy {
+        let initialized = mcpool_wire::notification(Method::Initialized, None);
+        match connection
+            .transport
+            .send(initialized, HeaderFields::new(Some(version), Method::Initialized))
+            .await
+        {
+            // Some servers refuse every notification, and work all the same.
+            Ok(()) | Err(Fault { cause: Cause::Status { .. }, .. }) => {}
+            Err(fault) => return Err(fault.cause),
+        }
+        if let Transport::Http(http) = &connection.transport {
+            http.listen(version).await;
+        }
+    }
+    Ok(connection)
+}
+
+/// Whether the server was reached and refused the request, so that another era or transport may
+/// work.
+fn is_refusal(cause: &Cause) -> bool {
+    matches!(cause, Cause::Protocol(_) | Cause::NotMcp(_) | Cause::Status { status: 400..500, .. })
+}

@@ -1,0 +1,289 @@
+//! Routes each message from a server to the call or client that it belongs to, or to nobody.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use mcpool_wire::framing::{Invalid, Parsed};
+use mcpool_wire::{Key, Kind, LogLevel, Message, Method, RpcError, code, json};
+use tokio::time::{Instant, timeout};
+
+use super::{Connection, Lifecycle};
+use crate::base::redact::printable;
+use crate::caller::{Answer, ClientId, Question};
+use crate::config::Share;
+use crate::net::Cause;
+use crate::transport::MessageHandler;
+use crate::upstream::listing::ListKind;
+use crate::upstream::questions::{InteractiveTools, QuestionLimits, configured_roots};
+use crate::upstream::server_info::ServerInfo;
+use crate::upstream::state::{Unattributed, UsersSeen};
+use crate::upstream::watchers::{Recipients, Watchers};
+
+const LOGGED_CHARS: usize = 2000;
+const REMEMBERED_ELICITATIONS: usize = 256;
+/// How long a session's client has to name its roots when no call is waiting.
+const ROOTS_WAIT: Duration = Duration::from_secs(30);
+
+const AMBIGUOUS: &str = "mcpool cannot tell which client this question is for, as several share this server. \
+    List the tool under `interactive` in mcpool's config, or call it again.";
+
+/// The parts of an instance that act on what a server sends outside its replies.
+#[derive(Clone)]
+pub(crate) struct InboundTargets {
+    pub server: Arc<ServerInfo>,
+    /// Weak, because the lifecycle owns the current connection.
+    pub lifecycle: Weak<Lifecycle>,
+    pub watchers: Arc<Watchers>,
+    pub questions: Arc<QuestionLimits>,
+    pub interactive: Arc<InteractiveTools>,
+}
+
+impl MessageHandler for Connection {
+    fn on_message(&self, parsed: Parsed, stream_id: Option<u64>) {
+        let message = match parsed {
+            Ok(message) => message,
+            Err(invalid) => return self.on_invalid(invalid),
+        };
+        self.has_received.store(true, Ordering::Relaxed);
+        if message.is_reply() {
+            let mut in_flight = self.in_flight.lock();
+            let is_anonymous_error = message.kind() == Kind::Error && message.id() == b"null";
+            if let Some(id) = json::number(message.id())
+                .or_else(|| in_flight.only_request().filter(|_| is_anonymous_error))
+            {
+                in_flight.finish(id, Ok(message));
+            }
+        } else if message.kind() == Kind::Request {
+            self.on_request(&message, stream_id);
+        } else {
+            self.on_notification(&message, stream_id);
+        }
+    }
+
+    fn on_failure(&self, cause: Cause) {
+        if let Some(lifecycle) = self.targets.lifecycle.upgrade() {
+            lifecycle.request_failed(self, &cause);
+        }
+    }
+
+    fn on_gap(&self) {
+        ListKind::ALL.into_iter().for_each(|kind| self.mark_stale(kind));
+    }
+
+    fn on_close(&self, cause: Cause) {
+        // The lifecycle hears first, so that no woken call picks this connection again.
+        if let Some(lifecycle) = self.targets.lifecycle.upgrade() {
+            lifecycle.connection_lost(self, &cause);
+        }
+        self.close(&cause);
+    }
+}
+
+impl Connection {
+    fn mark_stale(&self, kind: ListKind) {
+        if let Some(lifecycle) = self.targets.lifecycle.upgrade() {
+            lifecycle.mark_stale(self, kind);
+        }
+    }
+
+    /// Handles text that is no valid message: fails the request that it names, or else logs it.
+    fn on_invalid(&self, invalid: Invalid) {
+        match (&invalid.id, invalid.is_request) {
+            (Some(id), true) => self.answer(id, &Err(invalid.error.into())),
+            (Some(id), false) => {
+                if let Some(id) = json::number(id) {
+                    self.in_flight.lock().finish(id, Err(Cause::Malformed(invalid.error)));
+                }
+            }
+            (None, _) if invalid.start.is_empty() => {
+                self.log(None, &format!("skipped: {}", invalid.error))
+            }
+            (None, _) => {
+                self.targets.lifecycle.upgrade().inspect(|it| it.count_stray_line());
+                self.log(
+                    None,
+                    &format!("not a message: {}", String::from_utf8_lossy(&invalid.start)),
+                );
+            }
+        }
+    }
+
+    fn on_notification(&self, message: &Message, stream_id: Option<u64>) {
+        let deliver =
+            |id: Option<u64>| id.is_some_and(|id| self.in_flight.lock().deliver(id, message));
+        match message.method() {
+            Method::Progress => _ = deliver(message.get(Key::ReportedToken).and_then(json::number)),
+            Method::Acknowledged => {
+                _ = deliver(stream_id.or(message.get(Key::SubscriptionId).and_then(json::number)))
+            }
+            Method::ToolsChanged => self.mark_stale(ListKind::Tools),
+            Method::PromptsChanged => self.mark_stale(ListKind::Prompts),
+            Method::ResourcesChanged => self.mark_stale(ListKind::Resources),
+            Method::ResourceUpdated => {
+                self.targets.watchers.forward_notification(message, &Recipients::Subscribers)
+            }
+            Method::Cancelled => self.in_flight.lock().deliver_to_all_calls(message),
+            Method::ElicitationComplete => {
+                let id = json::get_text(message.body(), "elicitationId").unwrap_or_default();
+                let sent_to = self
+                    .elicitations
+                    .lock()
+                    .iter()
+                    .find(|(known, _)| *known == id)
+                    .map(|(_, client)| *client);
+                if !deliver(stream_id)
+                    && let Some(client) = sent_to
+                {
+                    self.targets
+                        .watchers
+                        .forward_notification(message, &Recipients::Client(client));
+                }
+            }
+            Method::Log => self.on_log(message, stream_id),
+            _ => _ = deliver(stream_id),
+        }
+    }
+
+    /// Logs a server's log message, and passes it on if it can belong to only one call or user.
+    fn on_log(&self, message: &Message, stream_id: Option<u64>) {
+        let logger = json::get_text(message.body(), "logger").map(|logger| format!("{logger}: "));
+        let data = json::get(message.body(), "data").unwrap_or_default();
+        let text = json::text(data).unwrap_or_else(|| String::from_utf8_lossy(data));
+        self.log(LogLevel::of(message), &(logger.unwrap_or_default() + &text));
+
+        let mut in_flight = self.in_flight.lock();
+        let recipients = match (stream_id, in_flight.users().clone()) {
+            (Some(id), _) => {
+                in_flight.deliver(id, message);
+                return;
+            }
+            (None, UsersSeen::Several) => return,
+            (None, users) => match (in_flight.attribute(Instant::now()), users) {
+                (Ok((id, _)), _) => {
+                    in_flight.deliver(id, message);
+                    return;
+                }
+                (Err(Unattributed::NoCall), UsersSeen::One(user)) => Recipients::User(user),
+                _ => return,
+            },
+        };
+        drop(in_flight);
+        self.targets.watchers.forward_notification(message, &recipients);
+    }
+
+    /// Writes a server's text to mcpool's log, and to the server's own log file if it has one.
+    fn log(&self, level: Option<LogLevel>, text: &str) {
+        let server = &self.targets.server;
+        let text = server.redactor().redact(&text.chars().take(LOGGED_CHARS).collect::<String>());
+        if let Some(stdio) = self.transport.stdio() {
+            stdio.append_to_log(&format!("[{}] {text}", level.map_or("stdout", LogLevel::name)));
+        }
+        let (server, text) = (&server.label, printable(&text));
+        match level.unwrap_or(LogLevel::Info) {
+            LogLevel::Debug => tracing::debug!(target: "mcpool::server", server, "{text}"),
+            LogLevel::Info | LogLevel::Notice => {
+                tracing::info!(target: "mcpool::server", server, "{text}")
+            }
+            LogLevel::Warning => tracing::warn!(target: "mcpool::server", server, "{text}"),
+            _ => tracing::error!(target: "mcpool::server", server, "{text}"),
+        }
+    }
+
+    /// Answers a server's request here, or routes it to a call if it is a question.
+    fn on_request(&self, request: &Message, stream_id: Option<u64>) {
+        let config = &self.targets.server.config;
+        let answer = match request.method() {
+            Method::Ping => Ok(Bytes::from_static(b"{}")),
+            Method::ListRoots if !config.roots.is_empty() => Ok(configured_roots(config)),
+            Method::ListRoots if config.share != Share::Session => Err(RpcError::new(
+                code::METHOD_NOT_FOUND,
+                "This server is shared, so it gets no client's roots. Set `roots` or `share: session` in mcpool's config.",
+            )),
+            method if method.is_question() => match self.route_question(request, stream_id) {
+                Ok(()) => return,
+                Err(refusal) => Err(refusal),
+            },
+            _ => Err(RpcError::new(code::METHOD_NOT_FOUND, "Method not found")),
+        };
+        self.answer(request.id(), &answer);
+    }
+
+    /// Gives a question to its call: the call on whose stream it came, the call that waits on its
+    /// task, or else the only client's newest call. The error is the refusal to send back.
+    fn route_question(&self, question: &Message, stream_id: Option<u64>) -> Result<(), RpcError> {
+        let mut in_flight = self.in_flight.lock();
+        let task = question.get(Key::RelatedTask).and_then(|task| json::get_text(task, "taskId"));
+        let call = match (stream_id.filter(|id| in_flight.is_call(*id)), task) {
+            (Some(id), _) => Ok(id),
+            (None, Some(task)) => in_flight.waiting_on(&task).ok_or(Unattributed::NoCall),
+            (None, None) => in_flight.attribute(Instant::now()).map(|(id, _)| id),
+        };
+        let call = call.map(|id| in_flight.deliver(id, question));
+        drop(in_flight);
+        match call {
+            Ok(true) => Ok(()),
+            _ if question.method() == Method::ListRoots => self.ask_session_for_roots(question),
+            Ok(false) | Err(Unattributed::NoCall) => Err(no_call()),
+            Err(Unattributed::Ambiguous(tools)) => {
+                tracing::warn!(
+                    server = self.targets.server.label,
+                    "refused a question that could be for several clients; set `interactive`"
+                );
+                self.targets.interactive.infer(&tools);
+                Err(RpcError::new(code::REFUSED, AMBIGUOUS))
+            }
+        }
+    }
+
+    /// Asks the session's client for its roots, in the background, when no call can take the
+    /// question.
+    fn ask_session_for_roots(&self, request: &Message) -> Result<(), RpcError> {
+        let session = self
+            .targets
+            .watchers
+            .session_client()
+            .filter(|session| session.client().declares(&["roots"]))
+            .ok_or_else(no_call)?;
+        let permit = self.targets.questions.try_roots_permit().ok_or_else(no_call)?;
+        let (this, id) = (self.this.clone(), request.id().to_vec());
+        tokio::spawn(async move {
+            let question =
+                Question { method: Method::ListRoots, params: Bytes::from_static(b"{}") };
+            let answer: Answer =
+                timeout(ROOTS_WAIT, session.ask(question)).await.unwrap_or_else(|_| Err(no_call()));
+            this.upgrade().inspect(|this| this.answer(&id, &answer));
+            drop(permit);
+        });
+        Ok(())
+    }
+
+    /// Passes an open question of a call that has ended to another call of the same client, which
+    /// may have caused it. Refuses the question if there is no such call.
+    pub fn reassign_question(&self, question: &Message, client: Option<ClientId>) {
+        let mut in_flight = self.in_flight.lock();
+        let next =
+            in_flight.attribute(Instant::now()).ok().filter(|(_, owner)| Some(*owner) == client);
+        if !next.is_some_and(|(id, _)| in_flight.deliver(id, question)) {
+            drop(in_flight);
+            self.answer(question.id(), &Err(no_call()));
+        }
+    }
+
+    /// Records which client was sent to a URL, so that only that client is notified of the
+    /// completion.
+    pub fn remember_elicitation(&self, params: &[u8], client: ClientId) {
+        if let Some(id) = json::get_text(params, "elicitationId") {
+            let mut known = self.elicitations.lock();
+            if known.len() >= REMEMBERED_ELICITATIONS {
+                known.pop_front();
+            }
+            known.push_back((id.chars().take(LOGGED_CHARS).collect(), client));
+        }
+    }
+}
+
+fn no_call() -> RpcError {
+    RpcError::new(code::REFUSED, "No client is waiting that could answer this question.")
+}

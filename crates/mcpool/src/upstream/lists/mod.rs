@@ -1,0 +1,15 @@
+//! A server's lists: fetched, cached for lazy servers, screened, and refreshed when they change.
+
+mod cache;
+mod cached_listing;
+mod cipher;
+mod fetch;
+mod refresh;
+mod screener;
+
+pub use self::cache::CatalogCache;
+pub(crate) use self::cache::MemoryCache;
+pub(super) use self::cache::SharedCache;
+pub(super) use self::cached_listing::CachedListing;
+pub(super) use self::refresh::ListRefresher;
+pub(super) use self::screener::Screener;

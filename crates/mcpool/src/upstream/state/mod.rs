@@ -1,0 +1,14 @@
+//! The state machines of an upstream. They do no I/O and read no clock: callers pass the time in.
+
+mod breaker;
+mod in_flight;
+mod refresh_rate;
+mod supervisor;
+
+#[cfg(test)]
+mod tests;
+
+pub(super) use self::breaker::{Admission, Breaker};
+pub(super) use self::in_flight::{CallOwner, InFlight, RequestEvent, Unattributed, UsersSeen};
+pub(super) use self::refresh_rate::{REFRESH_INTERVAL, RefreshRate};
+pub(super) use self::supervisor::{FailureClass, Phase, Supervisor};
