@@ -166,10 +166,6 @@ pub enum Quirk {
     IgnoresProbe,
     /// Answers a POST without a session with this status and no body.
     BareStatusOnProbe(u16),
-    /// Does not answer `ping`.
-    IgnoresPing,
-    /// Answers `ping` with a non-standard error.
-    RejectsPing,
     /// Returns the same page and cursor for ever.
     StuckCursor,
     /// Returns a new tool and a new cursor for ever.

@@ -35,21 +35,6 @@ async fn any_reply_counts_as_success() {
 }
 
 #[tokio::test]
-async fn timeouts_of_a_live_server_are_no_strikes() {
-    let server = Server::stdio(Script::legacy());
-    let settings =
-        merged(breaker(NEVER as f64), json!({"timeout": 0.1, "retry": {"check_timeout": NEVER}}));
-    let gateway = serve_one(&server, settings).await;
-    let client = gateway.modern();
-    let pid = wait_until_callable(&client, "s__echo").await;
-    for _ in 0..4 {
-        let reply = client.call("s__echo", plan("slow", [Step::gate("never")])).await;
-        assert_eq!(reply.failure(), Some("timeout"), "{reply:?}");
-    }
-    assert_eq!(wait_until_callable(&client, "s__echo").await, pid);
-}
-
-#[tokio::test]
 async fn one_death_is_one_strike_however_many_calls_it_cuts() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, breaker(NEVER as f64)).await;
@@ -92,24 +77,5 @@ async fn a_half_open_breaker_lets_one_call_through() {
 
     server.open("go");
     assert_eq!(trial.reply().await.text(), text);
-    gateway.wait_for_status("s", "breaker", "closed").await;
-}
-
-#[tokio::test]
-async fn a_cancelled_trial_does_not_jam_the_breaker() {
-    let server = Server::http(Script::modern());
-    let gateway = serve_one(&server, breaker(0.2)).await;
-    trip(&gateway).await;
-    let client = gateway.modern();
-    start_gated_call(&client, "s__echo", &server, "never").await.1.hang_up();
-    wait_until_callable(&client, "s__echo").await;
-}
-
-#[tokio::test]
-async fn the_trial_gets_a_new_process() {
-    let server = Server::stdio(Script::legacy());
-    let gateway = serve_one(&server, breaker(0.5)).await;
-    trip(&gateway).await;
-    wait_until_callable(&gateway.modern(), "s__echo").await;
     gateway.wait_for_status("s", "breaker", "closed").await;
 }

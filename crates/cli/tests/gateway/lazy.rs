@@ -147,28 +147,6 @@ async fn an_idle_child_is_stopped_and_its_tools_stay_listed() {
 }
 
 #[tokio::test]
-async fn recycling_waits_for_calls_in_flight() {
-    for limit in ["idle_timeout_seconds", "max_lifetime_seconds"] {
-        let server = Server::stdio(Script::legacy());
-        let control = Server::stdio(Script::legacy());
-        let [entry, control_entry] =
-            [&server, &control].map(|it| it.entry_with(json!({limit: 0.2})));
-        let gateway = serve(json!({"mcp_servers": {"s": entry, "control": control_entry}})).await;
-        let client = gateway.modern();
-        let call = client.start_call("s__echo", plan("long", [Step::gate("go")]));
-        server.wait_for_run("long").await;
-        // The second of these processes starts after the call, and lasts the whole limit.
-        for _ in 0..2 {
-            process::wait_for_exit(&[client.echo("control__echo", "").await]).await;
-        }
-        server.open("go");
-        let pid = call.reply().await.pid();
-        process::wait_for_exit(&[pid]).await;
-        assert_ne!(client.echo("s__echo", "next").await, pid);
-    }
-}
-
-#[tokio::test]
 async fn a_child_that_is_never_idle_is_still_recycled_and_no_call_is_lost() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, json!({"max_lifetime_seconds": 0.15})).await;

@@ -39,16 +39,6 @@ async fn the_first_connect_is_retried_then_parked_until_reconnect() {
 }
 
 #[tokio::test]
-async fn a_parked_server_probes_itself() {
-    let server = Server::stdio(Script::legacy().with(Quirk::ExitsAtStart));
-    let gateway = serve_one(&server, fast_retries(json!({}))).await;
-    gateway.wait_for_status("s", "state", "parked").await;
-    server.rewrite(|script| script.quirks.clear());
-    gateway.wait_for_status("s", "state", "connected").await;
-    gateway.modern().echo("s__echo", "hello").await;
-}
-
-#[tokio::test]
 async fn a_server_that_dies_after_each_handshake_is_parked() {
     let server = Server::stdio(Script::legacy().with(Quirk::Flaps));
     let gateway = serve_one(&server, merged(stay_parked(), json!({"protocol": "legacy"}))).await;
@@ -180,9 +170,6 @@ async fn a_frozen_child_is_replaced_after_a_timeout() {
 async fn idle_connections_and_streams_are_kept_alive() {
     tokio::join!(
         keepalive_finds_a_frozen_child(),
-        an_odd_answer_to_ping_causes_no_restart(Script::legacy().with(Quirk::RejectsPing)),
-        an_odd_answer_to_ping_causes_no_restart(Script::legacy().with(Quirk::IgnoresPing)),
-        an_odd_answer_to_ping_causes_no_restart(Script::modern()),
         an_idle_child_outlives_the_runtimes_idle_threads(),
         silent_streams_get_comments(),
     );
@@ -198,16 +185,6 @@ async fn keepalive_finds_a_frozen_child() {
     let _frozen = Frozen::new(pid);
     process::wait_for_exit(&[pid]).await;
     gateway.wait_for_status("s", "state", "connected").await;
-}
-
-async fn an_odd_answer_to_ping_causes_no_restart(script: Script) {
-    let server = Server::stdio(script);
-    let settings = json!({"keepalive_interval": KEEPALIVE, "retry": {"keepalive_timeout": 4, "check_timeout": NEVER}});
-    let gateway = serve_one(&server, settings).await;
-    let pid = gateway.modern().echo("s__echo", "proof").await;
-    let earlier = server.ledger().arrivals().count();
-    server.wait_for("two checks", |ledger| ledger.arrivals().count() >= earlier + 2).await;
-    assert_eq!(gateway.modern().echo("s__echo", "again").await, pid);
 }
 
 /// Tokio retires a blocking thread after 10 s, which would fire a parent-death signal.

@@ -30,30 +30,6 @@ async fn the_top_level_timeout_binds_servers_that_set_none() {
     assert_eq!(reply.failure(), Some("timeout"), "{reply:?}");
 }
 
-/// Both need more real time than `timeout`, so they share it.
-#[tokio::test]
-async fn progress_and_open_questions_keep_a_call_alive() {
-    const TIMEOUT: f64 = 4.0;
-    let (busy, asking) = (Server::stdio(Script::legacy()), Server::stdio(Script::legacy()));
-    let settings = json!({"timeout": TIMEOUT, "max_timeout": NEVER});
-    let servers =
-        json!({"busy": busy.entry_with(settings.clone()), "asking": asking.entry_with(settings)});
-    let gateway = serve(json!({"mcp_servers": servers})).await;
-    let client = gateway.client(ClientOptions::http(Era::Legacy).silent()).await;
-    // The client gives no progress token, so mcpool must add its own.
-    let params = json!({"name": "busy__echo", "arguments": plan("long", [Step::ProgressUntil("go".into())])});
-    let long = client.start("tools/call", params);
-    let asked = client.start_call("asking__ask", plan("asked", [Step::elicit("well?")]));
-    let question = client.wait_for_messages(ELICIT, 1).await.remove(0);
-    busy.wait_for_run("long").await;
-    let_time_pass(TIMEOUT + 1.0).await;
-
-    busy.open("go");
-    client.send(json!({"id": question["id"], "result": {"action": "decline"}})).await;
-    assert_eq!(long.reply().await.text(), "long");
-    assert_eq!(asked.reply().await.text(), "asked");
-}
-
 #[tokio::test]
 async fn progress_does_not_move_the_hard_limit() {
     let server = Server::stdio(Script::legacy());

@@ -163,8 +163,6 @@ impl MockProtocol {
         let reply = match (script.era, request.method()) {
             (_, "server/discover") if script.has(Quirk::IgnoresProbe) => return,
             (_, "server/discover") if script.has(Quirk::DiesOnProbe) => Frame::Die,
-            (_, "ping") if script.has(Quirk::IgnoresPing) => return,
-            (_, "ping") if script.has(Quirk::RejectsPing) => Frame::Reply(error(id, 7, "nope")),
             (_, "tools/call" | "prompts/get" | "resources/read")
             | (Era::Modern, "subscriptions/listen") => return self.spawn(peer, request, out),
             _ => Frame::Reply(match self.answer(peer, &request) {
