@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::AuthError;
 use super::access::{Access, CredentialKind, Principal, RevocationScope};
-use super::jwt::Bearer;
+use super::jwt::VerifiedJwt;
 use super::tokens::Digest;
 
 /// How long a verified JWT is cached. It is then verified again, in case the issuer has withdrawn
@@ -136,7 +136,7 @@ impl CredentialCache {
         Ok(grant)
     }
 
-    pub fn add_jwt(&self, digest: Digest, bearer: Bearer) -> Result<Access, AuthError> {
+    pub fn add_jwt(&self, digest: Digest, bearer: VerifiedJwt) -> Result<Access, AuthError> {
         let principal = {
             let mut known = self.subjects.entry(bearer.subject).or_default();
             let new = || Principal::new(format!("jwt:{}", known.key()), CredentialKind::Jwt);

@@ -1,4 +1,4 @@
-//! An issuer's signing keys, followed as they rotate.
+//! An issuer's JSON Web Key Set: fetching and caching it, and verifying signatures with it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,14 +16,14 @@ use tokio::time::Instant;
 use super::AuthError;
 use super::settings::{JwtSettings, is_safe_source};
 
-const FETCH_TIME: Duration = Duration::from_secs(10);
-const FETCH_BYTES: usize = 1 << 20;
-/// Anyone can show a token with an unknown key id, so the issuer is asked no more often.
-const FETCH_PAUSE: Duration = Duration::from_secs(5);
-/// Older keys are fetched again behind the callers' backs.
-const FRESH: Duration = Duration::from_secs(300);
-/// How long keys outlast an issuer that is down.
-const USABLE: Duration = Duration::from_secs(3600);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_FETCH_BYTES: usize = 1 << 20;
+/// The least time between fetches. Anyone can cause a fetch, by a token with an unknown key id.
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(5);
+/// The age at which keys are fetched again, in the background.
+const REFRESH_AFTER: Duration = Duration::from_secs(300);
+/// The age at which keys are no longer used, even if the issuer is down.
+const MAX_KEY_AGE: Duration = Duration::from_secs(3600);
 
 /// A public key, as RFC 7517 writes it.
 #[derive(Default, Deserialize)]
@@ -41,11 +41,13 @@ pub(super) struct Jwk {
 }
 
 impl Jwk {
-    fn answers_to(&self, kid: Option<&str>) -> bool {
+    /// Whether a token with this key id may have been signed by this key.
+    fn matches_kid(&self, kid: Option<&str>) -> bool {
         kid.is_none() || self.kid.is_none() || self.kid.as_deref() == kid
     }
 
-    /// The algorithm must suit the key, and none is symmetric, so a token cannot choose a weak one.
+    /// Verifies a signature. The algorithm must suit the key, and no symmetric algorithm is
+    /// accepted, so a token cannot choose a weak one.
     fn verify(&self, algorithm: &str, message: &[u8], signature: &[u8]) -> Option<()> {
         if self.alg.as_deref().is_some_and(|only| only != algorithm)
             || self.r#use.as_deref().is_some_and(|purpose| purpose != "sig")
@@ -54,13 +56,18 @@ impl Jwk {
         }
         let rsa = |padding| {
             let unsigned = |text| {
-                Some(decode(text)?.into_iter().skip_while(|byte| *byte == 0).collect::<Vec<_>>())
+                Some(
+                    decode_base64url(text)?
+                        .into_iter()
+                        .skip_while(|byte| *byte == 0)
+                        .collect::<Vec<_>>(),
+                )
             };
             let key = RsaPublicKeyComponents { n: unsigned(&self.n)?, e: unsigned(&self.e)? };
             key.verify(padding, message, signature).ok()
         };
         let curve = |curve: &'static dyn alg::VerificationAlgorithm, form: &[u8]| {
-            let point = [form, &decode(&self.x)?, &decode(&self.y)?].concat();
+            let point = [form, &decode_base64url(&self.x)?, &decode_base64url(&self.y)?].concat();
             UnparsedPublicKey::new(curve, point).verify(message, signature).ok()
         };
         const UNCOMPRESSED: &[u8] = &[4];
@@ -80,7 +87,7 @@ impl Jwk {
     }
 }
 
-pub(super) fn decode(text: &str) -> Option<Vec<u8>> {
+pub(super) fn decode_base64url(text: &str) -> Option<Vec<u8>> {
     URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok()
 }
 
@@ -89,17 +96,18 @@ struct KeySet {
     fetched: Instant,
 }
 
+/// The configured issuer of JWTs, with a cache of its keys.
 pub(crate) struct Issuer {
     pub settings: JwtSettings,
     client: HttpClient,
     keys: ArcSwapOption<KeySet>,
-    /// When the last fetch ended. It is held for the length of one.
+    /// When the last fetch ended. The lock is held during each fetch.
     last_fetch: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Issuer {
     pub(super) fn new(settings: JwtSettings) -> Arc<Self> {
-        let client = HttpClient::new(FETCH_TIME, FETCH_BYTES);
+        let client = HttpClient::new(FETCH_TIMEOUT, MAX_FETCH_BYTES);
         Arc::new(Self {
             settings,
             client,
@@ -108,26 +116,29 @@ impl Issuer {
         })
     }
 
-    pub(super) async fn check_signature(
+    /// Checks that one of the keys made the signature. If no cached key did, the keys are fetched
+    /// again first.
+    pub(super) async fn verify_signature(
         self: &Arc<Self>,
-        (algorithm, kid): (&str, Option<&str>),
+        algorithm: &str,
+        kid: Option<&str>,
         message: &[u8],
         signature: &[u8],
     ) -> Result<(), AuthError> {
-        let usable = || self.keys.load_full().filter(|set| set.fetched.elapsed() < USABLE);
-        let signs = |set: &KeySet| {
-            let mut keys = set.keys.iter().filter(|key| key.answers_to(kid));
+        let usable = || self.keys.load_full().filter(|set| set.fetched.elapsed() < MAX_KEY_AGE);
+        let verifies = |set: &KeySet| {
+            let mut keys = set.keys.iter().filter(|key| key.matches_kid(kid));
             keys.any(|key| key.verify(algorithm, message, signature).is_some())
         };
-        if let Some(set) = usable().filter(|set| signs(set)) {
-            if set.fetched.elapsed() > FRESH && self.last_fetch.try_lock().is_ok() {
+        if let Some(set) = usable().filter(|set| verifies(set)) {
+            if set.fetched.elapsed() > REFRESH_AFTER && self.last_fetch.try_lock().is_ok() {
                 tokio::spawn(self.clone().refresh());
             }
             return Ok(());
         }
-        // In a task, so that a caller who leaves cannot make the fetch begin again.
+        // The fetch runs as a task, so that a caller who disconnects cannot cancel and restart it.
         let _ = tokio::spawn(self.clone().refresh()).await;
-        match signs(&*usable().ok_or(AuthError::Unavailable)?) {
+        match verifies(&*usable().ok_or(AuthError::Unavailable)?) {
             true => Ok(()),
             false => Err(AuthError::Invalid("no key of the issuer signed it")),
         }
@@ -135,7 +146,7 @@ impl Issuer {
 
     async fn refresh(self: Arc<Self>) {
         let mut last_fetch = self.last_fetch.lock().await;
-        if last_fetch.is_some_and(|at| at.elapsed() < FETCH_PAUSE) {
+        if last_fetch.is_some_and(|at| at.elapsed() < MIN_FETCH_INTERVAL) {
             return;
         }
         match self.fetch().await {
@@ -156,11 +167,11 @@ impl Issuer {
         };
         let document = self.get(&url).await?;
         let keys = document["keys"].as_array().ok_or("the answer has no `keys`")?;
-        // One key of a kind unknown here must not spoil the others.
+        // A key that cannot be parsed is skipped, so that the others still work.
         Ok(keys.iter().filter_map(|key| Jwk::deserialize(key).ok()).collect())
     }
 
-    /// Looks where OpenID Connect keeps metadata, and then where RFC 8414 does.
+    /// Finds the URL of the keys in the issuer's metadata: OpenID Connect's, or else RFC 8414's.
     async fn discover(&self) -> Result<String, String> {
         let issuer = &self.settings.issuer;
         let url = url::Url::parse(issuer).map_err(|error| error.to_string())?;

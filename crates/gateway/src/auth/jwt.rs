@@ -1,4 +1,8 @@
-//! What a JWT must say.
+//! Verification of a JWT: its form and its claims. `jwks.rs` has aws-lc check the signature.
+//!
+//! The `jsonwebtoken` crate cannot do this. It knows neither `ES512` nor the name `Ed25519`, and it
+//! validates claims only through a process-wide crypto provider. Enabling its aws-lc provider here
+//! would also make a host program that uses its other provider panic.
 
 use std::sync::Arc;
 
@@ -8,53 +12,69 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::AuthError;
-use super::jwks::{Issuer, decode};
+use super::jwks::{Issuer, decode_base64url};
 use super::settings::{Audience, JwtSettings};
 
-/// Clocks differ.
+/// How far the issuer's clock may differ from this one.
 const LEEWAY_MS: i64 = 5_000;
-/// Tokens with hundreds of groups fit.
-const MAX_BYTES: usize = 16 * 1024;
+/// The greatest length of a token. Tokens that list hundreds of groups fit.
+const MAX_TOKEN_BYTES: usize = 16 * 1024;
 
 #[derive(Deserialize)]
-struct Header {
+struct JwtHeader {
     alg: String,
     kid: Option<String>,
+    /// Extensions that a verifier must understand. None is supported, so any is refused.
     crit: Option<Value>,
 }
 
-pub(super) struct Bearer {
+/// What a valid token says about its caller.
+pub(super) struct VerifiedJwt {
     pub subject: String,
     pub user: String,
     pub agent: String,
+    /// In milliseconds since 1970, with the leeway added.
     pub expires_at: i64,
-    /// As JSON.
+    /// All the claims, as JSON.
     pub claims: Bytes,
 }
 
+/// Checks a token's signature and claims. A token that names no agent is for `default_agent`.
 pub(super) async fn verify(
     issuer: &Arc<Issuer>,
     token: &str,
     default_agent: &str,
-) -> Result<Bearer, AuthError> {
+) -> Result<VerifiedJwt, AuthError> {
     let parts = || {
-        let (message, signature) = token.rsplit_once('.').filter(|_| token.len() <= MAX_BYTES)?;
+        let (message, signature) =
+            token.rsplit_once('.').filter(|_| token.len() <= MAX_TOKEN_BYTES)?;
         let (header, claims) = message.split_once('.')?;
-        let header: Header = serde_json::from_slice(&decode(header)?).ok()?;
-        header.crit.is_none().then_some((header, decode(claims)?, message, decode(signature)?))
+        let header: JwtHeader = serde_json::from_slice(&decode_base64url(header)?).ok()?;
+        header.crit.is_none().then_some((
+            header,
+            decode_base64url(claims)?,
+            message,
+            decode_base64url(signature)?,
+        ))
     };
     let (header, claims, message, signature) = parts().ok_or(AuthError::UNKNOWN)?;
-    let signer = (&*header.alg, header.kid.as_deref());
-    issuer.check_signature(signer, message.as_bytes(), &signature).await?;
-    read(&issuer.settings, claims.into(), default_agent)
+    issuer
+        .verify_signature(&header.alg, header.kid.as_deref(), message.as_bytes(), &signature)
+        .await?;
+    validate_claims(&issuer.settings, claims.into(), default_agent)
 }
 
-fn read(settings: &JwtSettings, text: Bytes, default_agent: &str) -> Result<Bearer, AuthError> {
+fn validate_claims(
+    settings: &JwtSettings,
+    text: Bytes,
+    default_agent: &str,
+) -> Result<VerifiedJwt, AuthError> {
     let claims: Value = serde_json::from_slice(&text).map_err(|_| AuthError::UNKNOWN)?;
-    let require = |holds: bool, fault| if holds { Ok(()) } else { Err(AuthError::Invalid(fault)) };
-    let name = |claim: &str, fault| match claims[claim].as_str() {
+    let require =
+        |holds: bool, reason| if holds { Ok(()) } else { Err(AuthError::Invalid(reason)) };
+    let name = |claim: &str, reason| match claims[claim].as_str() {
         Some(name) if !name.is_empty() => Ok(name.to_owned()),
-        _ => Err(AuthError::Invalid(fault)),
+        _ => Err(AuthError::Invalid(reason)),
     };
     let time = |claim: &str| claims[claim].as_f64().map(|seconds| (seconds * 1000.0) as i64);
 
@@ -76,20 +96,20 @@ fn read(settings: &JwtSettings, text: Bytes, default_agent: &str) -> Result<Bear
             matches!(own.unwrap_or(path), "" | "/" | "/mcp" | "/sse")
         }),
     };
-    require(texts(&claims["aud"]).any(is_ours), "it is for another audience")?;
+    require(strings(&claims["aud"]).any(is_ours), "it is for another audience")?;
 
     let granted =
-        || texts(&claims["scope"]).chain(texts(&claims["scp"])).flat_map(|it| it.split(' '));
+        || strings(&claims["scope"]).chain(strings(&claims["scp"])).flat_map(|it| it.split(' '));
     if !settings.scopes.iter().all(|needed| granted().any(|scope| scope == needed)) {
         return Err(AuthError::Scope);
     }
     let subject = name("sub", "it has no subject")?;
     let user = name(&settings.user_claim, "it lacks the claim that names the user")?;
-    Ok(Bearer { subject, user, agent, expires_at, claims: text })
+    Ok(VerifiedJwt { subject, user, agent, expires_at, claims: text })
 }
 
-/// A claim that is a string or a list of them.
-fn texts(claim: &Value) -> impl Iterator<Item = &str> {
+/// The strings of a claim that is one string or a list.
+fn strings(claim: &Value) -> impl Iterator<Item = &str> {
     let items = claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice);
     items.iter().filter_map(Value::as_str)
 }

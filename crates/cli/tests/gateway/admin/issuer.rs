@@ -34,11 +34,16 @@ pub struct Signer {
 impl Signer {
     pub fn new(algorithm: &str, id: &str) -> Self {
         let (public, sign): (Value, Sign) = match algorithm {
-            "ES256" => {
-                let key =
-                    EcdsaKeyPair::generate(&signature::ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
-                let (x, y) = key.public_key().as_ref()[1..].split_at(32);
-                let public = json!({"kty": "EC", "crv": "P-256", "x": encode(x), "y": encode(y)});
+            "ES256" | "ES384" | "ES512" => {
+                let (curve, signing) = match algorithm {
+                    "ES256" => ("P-256", &signature::ECDSA_P256_SHA256_FIXED_SIGNING),
+                    "ES384" => ("P-384", &signature::ECDSA_P384_SHA384_FIXED_SIGNING),
+                    _ => ("P-521", &signature::ECDSA_P521_SHA512_FIXED_SIGNING),
+                };
+                let key = EcdsaKeyPair::generate(signing).unwrap();
+                let point = &key.public_key().as_ref()[1..];
+                let (x, y) = point.split_at(point.len() / 2);
+                let public = json!({"kty": "EC", "crv": curve, "x": encode(x), "y": encode(y)});
                 (
                     public,
                     Box::new(move |text| {
@@ -46,7 +51,7 @@ impl Signer {
                     }),
                 )
             }
-            "EdDSA" => {
+            "EdDSA" | "Ed25519" => {
                 let key = Ed25519KeyPair::generate().unwrap();
                 let public = json!({"kty": "OKP", "crv": "Ed25519", "x": encode(key.public_key())});
                 (public, Box::new(move |text| key.sign(text).as_ref().into()))
@@ -56,7 +61,11 @@ impl Signer {
                 let n = encode(key.public_key().modulus().big_endian_without_leading_zero());
                 let padding = match algorithm {
                     "RS256" => &signature::RSA_PKCS1_SHA256,
-                    _ => &signature::RSA_PSS_SHA256,
+                    "RS384" => &signature::RSA_PKCS1_SHA384,
+                    "RS512" => &signature::RSA_PKCS1_SHA512,
+                    "PS256" => &signature::RSA_PSS_SHA256,
+                    "PS384" => &signature::RSA_PSS_SHA384,
+                    _ => &signature::RSA_PSS_SHA512,
                 };
                 let sign = move |text: &[u8]| {
                     let mut signed = vec![0; 256];

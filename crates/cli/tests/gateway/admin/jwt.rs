@@ -6,6 +6,24 @@ use super::issuer::{AUDIENCE, Issuer, Signer, encode, now};
 use super::*;
 
 #[tokio::test]
+async fn every_algorithm_accepts_its_own_signature_and_no_other() {
+    let algorithms = [
+        "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA",
+        "Ed25519",
+    ];
+    let signers = algorithms.map(|algorithm| Signer::new(algorithm, algorithm));
+    let issuer = Issuer::new(&signers.each_ref()).await;
+    let gateway = serve(issuer.auth(json!({}))).await;
+    for (algorithm, signer) in algorithms.iter().zip(&signers) {
+        let [ann, bob] =
+            ["ann", "bob"].map(|sub| signer.token(&issuer.claims(json!({"sub": sub}))));
+        assert_eq!(initialize_status(&gateway, "/mcp", &ann).await, 200, "{algorithm}");
+        let mixed = [ann.rsplit_once('.').unwrap().0, bob.rsplit_once('.').unwrap().1].join(".");
+        assert_eq!(initialize_status(&gateway, "/mcp", &mixed).await, 401, "{algorithm}");
+    }
+}
+
+#[tokio::test]
 async fn only_a_valid_token_of_the_issuer_is_accepted() {
     let signers =
         ["RS256", "PS256", "ES256", "EdDSA"].map(|algorithm| Signer::new(algorithm, algorithm));
