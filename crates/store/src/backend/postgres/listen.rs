@@ -15,12 +15,14 @@ pub(super) const CHANNEL: &str = "mcpool";
 /// was silently cut.
 const PING_AFTER: Duration = Duration::from_secs(15);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// The target of this file's log lines. Users see it in JSON logs, so it must not change.
+const LOG_TARGET: &str = "mcpool_store::durable::postgres::listen";
 
 /// Passes each notification to `watchers`, for ever. They also poll, so a failure is only logged.
 pub(crate) async fn listen(pool: Arc<Pool>, watchers: Sender<Arc<str>>) {
     loop {
         if let Err(error) = relay(&pool, &watchers).await {
-            tracing::debug!("not listening to the store: {error}");
+            tracing::debug!(target: LOG_TARGET, "not listening to the store: {error}");
         }
         sleep(RETRY_AFTER).await;
     }
