@@ -9,8 +9,8 @@ use std::sync::Arc;
 use axum::Router;
 use http::StatusCode;
 
+use self::api::ApiError;
 pub(crate) use self::api::ApiState;
-use self::api::Problem;
 use self::dashboard::DashboardState;
 
 /// The state of the admin routes. All listeners of a gateway share it.
@@ -33,13 +33,13 @@ impl Admin {
             .merge(dashboard::public_routes(&self.dashboard))
             .merge(api::admin_only(dashboard_data, self.api.auth.clone()))
             .method_not_allowed_fallback(async || {
-                Problem::new(
+                ApiError::new(
                     StatusCode::METHOD_NOT_ALLOWED,
                     "This route does not take that method.",
                 )
             })
             .fallback(async || {
-                Problem::new(StatusCode::NOT_FOUND, "There is no such route. MCP is at /mcp.")
+                ApiError::new(StatusCode::NOT_FOUND, "There is no such route. MCP is at /mcp.")
             })
     }
 }

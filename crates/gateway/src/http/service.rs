@@ -100,7 +100,7 @@ impl HttpService {
         let settings = self.auth.settings();
         let sign_in = settings.jwt.as_ref().map(|jwt| {
             let (base, path) = (self.base_url(request), request.uri().path());
-            (format!("{base}{}{path}", api::METADATA), &jwt.scopes[..])
+            (format!("{base}{}{path}", api::RESOURCE_METADATA_PATH), &jwt.scopes[..])
         });
         Rejection::new(error.status(), error).with_challenge(error.challenge(sign_in))
     }

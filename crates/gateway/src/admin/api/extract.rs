@@ -1,4 +1,4 @@
-//! Reading requests, so that every refusal is a [`Problem`].
+//! Extractors for bodies and query strings, which reject a request with an [`ApiError`].
 
 use std::time::Duration;
 
@@ -8,109 +8,111 @@ use http::request::Parts;
 use http::{HeaderMap, StatusCode, header};
 use mcpool_store::internal::Page;
 use mcpool_wire::json;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Answer, Problem, documented};
+use super::error::{ApiError, ApiResult};
 
-/// An agent with a thousand servers fits.
-pub(super) const BODY_BYTES: usize = 1 << 20;
-const BODY_DEPTH: usize = 32;
-const BODY_TIME: Duration = Duration::from_secs(30);
-const PAGE: u32 = 100;
-const LARGEST_PAGE: u32 = 1000;
+/// The greatest size of a body or a spec. An agent with a thousand servers fits.
+pub(super) const MAX_BODY_BYTES: usize = 1 << 20;
+const MAX_BODY_DEPTH: usize = 32;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_PAGE_SIZE: u32 = 100;
+const MAX_PAGE_SIZE: u32 = 1000;
 
-/// A JSON object, as it was written.
-pub(crate) struct Body(pub Bytes);
+/// A body that is a valid JSON object, kept as text.
+pub(super) struct JsonBody(pub Bytes);
 
-impl Body {
-    pub fn read<T: DeserializeOwned>(&self) -> Answer<T> {
-        serde_json::from_slice(&self.0).map_err(Problem::invalid)
+impl JsonBody {
+    pub fn read<T: DeserializeOwned>(&self) -> ApiResult<T> {
+        serde_json::from_slice(&self.0).map_err(ApiError::invalid)
     }
 }
 
-impl<S: Sync> FromRequest<S> for Body {
-    type Rejection = Problem;
+impl<S: Sync> FromRequest<S> for JsonBody {
+    type Rejection = ApiError;
 
-    async fn from_request(request: Request, _: &S) -> Answer<Self> {
+    async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
         if !is_json(request.headers()) {
-            let mend = "send the header `Content-Type: application/json`";
-            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, mend));
+            let advice = "send the header `Content-Type: application/json`";
+            return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, advice));
         }
-        let reading = axum::body::to_bytes(request.into_body(), BODY_BYTES);
-        let late = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive whole");
-        let text = tokio::time::timeout(BODY_TIME, reading)
+        let reading = axum::body::to_bytes(request.into_body(), MAX_BODY_BYTES);
+        let timed_out =
+            |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive whole");
+        let text = tokio::time::timeout(BODY_TIMEOUT, reading)
             .await
-            .map_err(late)?
+            .map_err(timed_out)?
             .map_err(|_| too_large())?;
         let text = text.slice_ref(text.trim_ascii());
-        json::validate(&text, BODY_DEPTH)
-            .map_err(|error| Problem::invalid(format_args!("the body cannot be read: {error}")))?;
+        json::validate(&text, MAX_BODY_DEPTH)
+            .map_err(|error| ApiError::invalid(format_args!("the body cannot be read: {error}")))?;
         match json::is_object(&text) {
             true => Ok(Self(text)),
-            false => Err(Problem::invalid("the body must be a JSON object")),
+            false => Err(ApiError::invalid("the body must be a JSON object")),
         }
     }
 }
 
-pub(super) fn too_large() -> Problem {
-    let message = format_args!("a body or a spec may have at most {BODY_BYTES} bytes");
-    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+pub(super) fn too_large() -> ApiError {
+    let message = format_args!("a body or a spec may have at most {MAX_BODY_BYTES} bytes");
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
 }
 
-/// The query string.
-pub(crate) struct Params<T>(pub T);
+/// The query string, parsed.
+pub(super) struct QueryParams<T>(pub T);
 
-impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
-    type Rejection = Problem;
+impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for QueryParams<T> {
+    type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
         let query =
-            Query::try_from_uri(&parts.uri).map_err(|it| Problem::invalid(it.body_text()))?;
+            Query::try_from_uri(&parts.uri).map_err(|it| ApiError::invalid(it.body_text()))?;
         Ok(Self(query.0))
     }
 }
 
-documented! {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    pub(super) struct Listing {
-        /// Only what belongs to this agent.
-        pub agent: Option<String>,
-        /// The `next_cursor` of the page before.
-        cursor: Option<String>,
-        /// The most items, from 1 to 1000. The default is 100.
-        limit: Option<u32>,
-    }
+/// The query string of a route that lists things page by page.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PageQuery {
+    /// Only what belongs to this agent.
+    pub agent: Option<String>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+    /// The most items, from 1 to 1000. The default is 100.
+    limit: Option<u32>,
 }
 
-impl Listing {
-    /// One item longer than was asked for, which shows whether there are more.
-    pub fn page(&self) -> Answer<Page<'_>> {
-        match self.limit.unwrap_or(PAGE) {
-            limit @ 1..=LARGEST_PAGE => {
+impl PageQuery {
+    /// The page to read. It is one item longer than was asked for, to show whether there are more.
+    pub fn page(&self) -> ApiResult<Page<'_>> {
+        match self.limit.unwrap_or(DEFAULT_PAGE_SIZE) {
+            limit @ 1..=MAX_PAGE_SIZE => {
                 Ok(Page { after: self.cursor.as_deref().unwrap_or_default(), limit: limit + 1 })
             }
-            _ => Err(Problem::invalid(format_args!("`limit` must be from 1 to {LARGEST_PAGE}"))),
+            _ => Err(ApiError::invalid(format_args!("`limit` must be from 1 to {MAX_PAGE_SIZE}"))),
         }
     }
 
-    /// Cuts sorted items down to the page, and gives the cursor of the next.
-    pub fn cut<T>(&self, items: &mut Vec<T>, id: impl Fn(&T) -> &str) -> Option<String> {
-        let limit = self.limit.unwrap_or(PAGE) as usize;
+    /// Cuts sorted items down to the page, and gives the cursor of the next page.
+    pub fn truncate<T>(&self, items: &mut Vec<T>, id: impl Fn(&T) -> &str) -> Option<String> {
+        let limit = self.limit.unwrap_or(DEFAULT_PAGE_SIZE) as usize;
         let has_more = items.len() > limit;
         items.truncate(limit);
         items.last().filter(|_| has_more).map(|last| id(last).to_owned())
     }
 }
 
-/// The field `expires_in`.
-pub(super) fn life(seconds: Option<f64>) -> Answer<Option<Duration>> {
-    let life = |seconds| Duration::try_from_secs_f64(seconds).ok().filter(|life| !life.is_zero());
-    let invalid = || Problem::invalid("`expires_in` must be a number of seconds above 0");
-    seconds.map(|seconds| life(seconds).ok_or_else(invalid)).transpose()
+/// Validates the field `expires_in`, which is in seconds.
+pub(super) fn parse_expires_in(seconds: Option<f64>) -> ApiResult<Option<Duration>> {
+    let ttl = |seconds| Duration::try_from_secs_f64(seconds).ok().filter(|ttl| !ttl.is_zero());
+    let invalid = || ApiError::invalid("`expires_in` must be a number of seconds above 0");
+    seconds.map(|seconds| ttl(seconds).ok_or_else(invalid)).transpose()
 }
 
+/// Whether a request's `Content-Type` is JSON.
 pub(crate) fn is_json(headers: &HeaderMap) -> bool {
     let value = headers.get(header::CONTENT_TYPE);
     let found = value.and_then(|value| value.as_bytes().split(|byte| *byte == b';').next());

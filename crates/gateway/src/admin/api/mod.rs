@@ -1,42 +1,33 @@
-//! The routes beside MCP. Each is an [`Operation`], and needs the admin token unless it says not.
+//! The admin API, with health checks, metrics and the pages for logging in to servers.
+//!
+//! To add a route, start at `routes/mod.rs`.
 
-mod agents;
+mod error;
 mod extract;
-mod keys;
-mod login_pages;
-mod logins;
+mod foreign_schemas;
 mod mask;
+mod openapi;
 mod operation;
-mod pins;
-mod policy;
-mod problem;
-pub(crate) mod schema;
-mod servers;
-mod service;
-mod sessions;
+mod routes;
 mod specs;
 
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::{Json, Router};
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, header};
 use mcpool::Pool;
 use mcpool_policy::Policy;
 use mcpool_store::Store;
-use serde::Serialize;
-use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::extract::{Body, Params, is_json};
-pub use self::keys::Key;
-use self::operation::Needs;
-pub(crate) use self::operation::Operation;
-pub(crate) use self::problem::{Answer, Problem};
-pub(crate) use self::schema::{Schema, documented};
-pub(crate) use self::service::METADATA;
+pub(crate) use self::error::ApiError;
+pub(crate) use self::extract::is_json;
+use self::operation::RequiredAuth;
+pub use self::routes::Key;
+pub(crate) use self::routes::RESOURCE_METADATA_PATH;
 use crate::auth::Authenticator;
 use crate::telemetry::Telemetry;
 
@@ -56,77 +47,48 @@ pub(crate) struct ApiState {
 #[derive(Clone)]
 pub(crate) struct BaseUrl(pub String);
 
-fn operations() -> Vec<Operation> {
-    let groups = [
-        service::operations(),
-        agents::operations(),
-        servers::operations(),
-        sessions::operations(),
-        keys::operations(),
-        logins::operations(),
-        login_pages::operations(),
-        policy::operations(),
-        pins::operations(),
-    ];
-    groups.into_iter().flatten().collect()
-}
-
 /// The routes of all operations, each behind the credential that it needs.
 pub(super) fn routes(state: Arc<ApiState>) -> Router {
-    let check = |needs| middleware::from_fn_with_state((state.auth.clone(), needs), require_admin);
-    let routes = operations().into_iter().fold(Router::new(), |router, operation| {
-        match (operation.handler, operation.needs) {
+    let check = |required_auth| {
+        middleware::from_fn_with_state((state.auth.clone(), required_auth), require_admin)
+    };
+    let routes = routes::operations().into_iter().fold(Router::new(), |router, operation| {
+        match (operation.handler, operation.required_auth) {
             (None, _) => router,
-            (Some(handler), Needs::Nothing) => router.route(operation.path, handler),
-            (Some(handler), needs) => {
-                router.route(operation.path, handler.route_layer(check(needs)))
+            (Some(handler), RequiredAuth::None) => router.route(operation.path, handler),
+            (Some(handler), required_auth) => {
+                router.route(operation.path, handler.route_layer(check(required_auth)))
             }
         }
     });
     routes
-        .route(&format!("{METADATA}/{{*resource}}"), axum::routing::get(service::metadata))
+        .route(
+            &format!("{RESOURCE_METADATA_PATH}/{{*resource}}"),
+            axum::routing::get(routes::resource_metadata),
+        )
         .with_state(state)
 }
 
 /// Puts routes that are not operations behind the admin token.
 pub(super) fn admin_only(routes: Router, auth: Arc<Authenticator>) -> Router {
-    routes.route_layer(middleware::from_fn_with_state((auth, Needs::Admin), require_admin))
+    routes.route_layer(middleware::from_fn_with_state((auth, RequiredAuth::Admin), require_admin))
 }
 
+/// Middleware that refuses a request without the required token, and forbids caching the response.
 async fn require_admin(
-    State((auth, needs)): State<(Arc<Authenticator>, Needs)>,
+    State((auth, required_auth)): State<(Arc<Authenticator>, RequiredAuth)>,
     request: Request,
     next: Next,
 ) -> Response {
     let (head, body) = request.into_parts();
-    let mut response = match auth.require_admin(&head.headers, needs == Needs::Monitor).await {
-        Ok(()) => next.run(Request::from_parts(head, body)).await,
-        Err(error) => {
-            let challenge = error.challenge(None).map(|it| [(header::WWW_AUTHENTICATE, it)]);
-            (challenge, Problem::new(error.status(), error)).into_response()
-        }
-    };
+    let mut response =
+        match auth.require_admin(&head.headers, required_auth == RequiredAuth::Metrics).await {
+            Ok(()) => next.run(Request::from_parts(head, body)).await,
+            Err(error) => {
+                let challenge = error.challenge(None).map(|it| [(header::WWW_AUTHENTICATE, it)]);
+                (challenge, ApiError::new(error.status(), error)).into_response()
+            }
+        };
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
-}
-
-/// A new key or session, with the token that is shown this once.
-#[derive(Serialize)]
-struct Issued<T> {
-    #[serde(flatten)]
-    record: T,
-    token: String,
-}
-
-impl<T: Schema> Schema for Issued<T> {
-    fn schema() -> Value {
-        let token = ("token", "The credential. It cannot be read again.", String::schema(), true);
-        json!({"allOf": [T::schema(), schema::object("Token", vec![token])]})
-    }
-}
-
-impl<T: Serialize> IntoResponse for Issued<T> {
-    fn into_response(self) -> Response {
-        (StatusCode::CREATED, Json(self)).into_response()
-    }
 }

@@ -1,175 +1,106 @@
-//! A route and its description, from which both the router and the OpenAPI document are made.
+//! The definition of a route, from which both the router and the OpenAPI document are made.
 
 use std::sync::Arc;
 
 use axum::handler::Handler;
 use axum::routing::{MethodFilter, MethodRouter, on};
 use http::Method;
-use mcpool::Config;
-use serde_json::{Value, json};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde_json::Value;
 
 use super::ApiState;
-use super::Schema;
 
-type Described = fn() -> Value;
+/// Makes a type's schema. It only runs when the OpenAPI document is asked for.
+pub(super) type SchemaFn = fn(&mut SchemaGenerator) -> Schema;
 
-/// What a route needs.
+/// The credential that a route requires.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Needs {
-    Nothing,
+pub(super) enum RequiredAuth {
+    None,
     Admin,
-    /// The admin token, or the one that only reads metrics.
-    Monitor,
-    /// It is an MCP endpoint, which checks for itself.
-    Caller,
+    /// The admin token, or the token that only reads metrics.
+    Metrics,
+    /// An MCP caller's credential, which the MCP endpoint checks for itself.
+    Mcp,
 }
 
-pub(crate) struct Operation {
-    name: &'static str,
-    method: Method,
-    pub(super) path: &'static str,
-    summary: &'static str,
-    pub(super) needs: Needs,
-    query: Option<Described>,
-    body: Option<Described>,
-    responses: Vec<(u16, Option<Described>)>,
-    pub(super) handler: Option<MethodRouter<Arc<ApiState>>>,
+/// One method on one path: who may call it, what it takes and gives, and its handler.
+pub(super) struct Operation {
+    /// The `operationId`, after which generated clients name their methods.
+    pub id: &'static str,
+    pub method: Method,
+    pub path: &'static str,
+    pub summary: &'static str,
+    pub required_auth: RequiredAuth,
+    pub query: Option<SchemaFn>,
+    pub body: Option<SchemaFn>,
+    pub responses: Vec<(u16, Option<SchemaFn>)>,
+    /// `None` for an MCP endpoint, which is only documented here.
+    pub handler: Option<MethodRouter<Arc<ApiState>>>,
 }
 
 impl Operation {
-    /// A route for the admin token alone. `name` is its id for generated clients.
+    /// A route that requires the admin token.
     pub fn new(
-        name: &'static str,
+        id: &'static str,
         method: Method,
         path: &'static str,
         summary: &'static str,
     ) -> Self {
-        let (needs, responses) = (Needs::Admin, Vec::new());
         Self {
-            name,
+            id,
             method,
             path,
             summary,
-            needs,
+            required_auth: RequiredAuth::Admin,
             query: None,
             body: None,
-            responses,
+            responses: Vec::new(),
             handler: None,
         }
     }
 
+    /// Lets anyone call the route, without a credential.
     pub fn public(self) -> Self {
-        Self { needs: Needs::Nothing, ..self }
+        Self { required_auth: RequiredAuth::None, ..self }
     }
 
-    pub fn for_monitors(self) -> Self {
-        Self { needs: Needs::Monitor, ..self }
+    pub fn allow_metrics_token(self) -> Self {
+        Self { required_auth: RequiredAuth::Metrics, ..self }
     }
 
-    pub(super) fn mcp(self) -> Self {
-        Self { needs: Needs::Caller, ..self }
-            .takes::<Value>()
-            .gives::<Value>(200)
-            .gives_nothing(202)
+    /// Documents the route as an MCP endpoint.
+    pub fn mcp(self) -> Self {
+        Self { required_auth: RequiredAuth::Mcp, ..self }
+            .body::<Value>()
+            .response::<Value>(200)
+            .plain_response(202)
     }
 
-    pub fn query<T: Schema>(self) -> Self {
-        Self { query: Some(T::schema), ..self }
+    /// Documents the query string: each field of `T` is a parameter.
+    pub fn query<T: JsonSchema>(self) -> Self {
+        Self { query: Some(T::json_schema), ..self }
     }
 
-    pub fn takes<T: Schema>(self) -> Self {
-        Self { body: Some(T::schema), ..self }
+    /// Documents the request's JSON body.
+    pub fn body<T: JsonSchema>(self) -> Self {
+        Self { body: Some(T::json_schema), ..self }
     }
 
-    pub fn gives<T: Schema>(mut self, status: u16) -> Self {
-        self.responses.push((status, Some(T::schema)));
+    /// Documents a response with a JSON body.
+    pub fn response<T: JsonSchema>(mut self, status: u16) -> Self {
+        self.responses.push((status, Some(T::json_schema)));
         self
     }
 
-    /// A response that has no JSON.
-    pub fn gives_nothing(mut self, status: u16) -> Self {
+    /// Documents a response that is empty, or not JSON.
+    pub fn plain_response(mut self, status: u16) -> Self {
         self.responses.push((status, None));
         self
     }
 
-    pub fn by<T: 'static>(self, handler: impl Handler<T, Arc<ApiState>>) -> Self {
+    pub fn handler<T: 'static>(self, handler: impl Handler<T, Arc<ApiState>>) -> Self {
         let filter = MethodFilter::try_from(self.method.clone()).ok();
         Self { handler: filter.map(|filter| on(filter, handler)), ..self }
-    }
-
-    fn describe(&self) -> Value {
-        let content = |schema: Value| json!({"application/json": {"schema": schema}});
-        let names = self.path.split('/').filter_map(|it| it.strip_prefix('{')?.strip_suffix('}'));
-        let in_path = names.map(|name| {
-            json!({"name": name, "in": "path", "required": true, "schema": String::schema()})
-        });
-        let query = self.query.map(|schema| schema()).unwrap_or_default();
-        let in_query = query["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
-            let plain = schema["anyOf"].get(0).unwrap_or(schema);
-            json!({"name": name, "in": "query", "description": schema["description"], "schema": plain})
-        });
-        let mut described = json!({
-            "operationId": self.name,
-            "summary": self.summary,
-            "parameters": in_path.chain(in_query).collect::<Value>(),
-            "responses": {},
-            "security": match self.needs {
-                Needs::Nothing => json!([]),
-                Needs::Admin => json!([{"admin": []}]),
-                Needs::Monitor => json!([{"metrics": []}, {"admin": []}]),
-                Needs::Caller => json!([{"caller": []}, {"admin": []}]),
-            },
-        });
-        if let Some(body) = self.body {
-            described["requestBody"] = json!({"required": true, "content": content(body())});
-        }
-        for (status, schema) in &self.responses {
-            let reason =
-                http::StatusCode::from_u16(*status).ok().and_then(|it| it.canonical_reason());
-            let response = &mut described["responses"][status.to_string()];
-            response["description"] = reason.into();
-            schema.inspect(|schema| response["content"] = content(schema()));
-        }
-        if self.needs == Needs::Admin {
-            let problem = content(json!({"$ref": "#/components/schemas/Problem"}));
-            described["responses"]["default"] =
-                json!({"description": "Refused", "content": problem});
-        }
-        described
-    }
-}
-
-pub(super) fn openapi(operations: &[Operation]) -> Value {
-    let mut schemas = Config::schema()["definitions"].take();
-    relocate(&mut schemas);
-    schemas["Problem"] =
-        json!({"type": "object", "properties": {"error": String::schema()}, "required": ["error"]});
-    let bearer = |what| json!({"type": "http", "scheme": "bearer", "description": what});
-    let mut document = json!({
-        "openapi": "3.1.0",
-        "info": {"title": "mcpool", "version": env!("CARGO_PKG_VERSION")},
-        "components": {
-            "schemas": schemas,
-            "securitySchemes": {
-                "admin": bearer("The admin token."),
-                "metrics": bearer("The value of `auth.metrics_token`."),
-                "caller": bearer("An API key, a session token or a JWT."),
-            },
-        },
-    });
-    for operation in operations {
-        let method = operation.method.as_str().to_lowercase();
-        document["paths"][operation.path][method] = operation.describe();
-    }
-    document
-}
-
-/// Points the config schema's references at their place in this document.
-fn relocate(schema: &mut Value) {
-    match schema {
-        Value::String(text) => *text = text.replace("#/definitions/", "#/components/schemas/"),
-        Value::Array(items) => items.iter_mut().for_each(relocate),
-        Value::Object(map) => map.values_mut().for_each(relocate),
-        _ => {}
     }
 }

@@ -1,4 +1,4 @@
-//! Hiding a spec's secrets, and putting them back when the mask returns.
+//! Masking a spec's secrets, and restoring them when a client sends the masked spec back.
 //!
 //! A spec stays JSON text throughout, so that its servers keep their order.
 
@@ -8,16 +8,16 @@ mod tests;
 use mcpool::internal::{MASK, is_secret_setting, secrets_in_arguments, secrets_in_url};
 use mcpool_wire::json::{self, Object};
 
-/// omnigent's clients send this one back.
-const OTHER_MASK: &str = "[REDACTED]";
+/// The mask that omnigent's clients send back. It counts the same as mcpool's own.
+const OMNIGENT_MASK: &str = "[REDACTED]";
 
-/// Where a value stands, which decides how much of it is secret.
+/// The part of a spec that a value is in, which decides how much of the value is secret.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Place {
+pub(super) enum SpecPart {
     Agent,
     Servers,
     Settings,
-    /// Their keys are the operator's own words, so names tell nothing.
+    /// Policy rules. Operators choose these keys, so a key's name does not reveal a secret value.
     Rules,
     Url,
     CommandLine,
@@ -26,7 +26,8 @@ pub(super) enum Place {
     Secret,
 }
 
-impl Place {
+impl SpecPart {
+    /// The part that the member `key` of a value in this part belongs to.
     fn inside(self, key: &str) -> Self {
         let key = key.to_ascii_lowercase();
         match (self, key.as_str()) {
@@ -46,46 +47,52 @@ impl Place {
 }
 
 /// The value without its secrets, and without white space.
-pub(super) fn mask(value: &[u8], place: Place) -> Vec<u8> {
-    match (value.first(), place) {
+pub(super) fn mask(value: &[u8], part: SpecPart) -> Vec<u8> {
+    match (value.first(), part) {
         (Some(b'{'), _) => json::members(value)
             .fold(Object::new(), |object, (key, value)| {
-                object.member(key, &mask(value, place.inside(&name(key))))
+                object.member(key, &mask(value, part.inside(&text_of(key))))
             })
             .finish(),
-        (Some(b'['), Place::CommandLine) => {
-            let words: Vec<_> = json::elements(value).map(|word| name(word).into_owned()).collect();
+        (Some(b'['), SpecPart::CommandLine) => {
+            let words: Vec<_> =
+                json::elements(value).map(|word| text_of(word).into_owned()).collect();
             let masked = json::elements(value).zip(&words).zip(secrets_in_arguments(&words));
             json::array(masked.map(|((raw, word), secrets)| match secrets[..] {
-                [] => mask(raw, place),
+                [] => mask(raw, part),
                 _ => hide(raw, word, secrets),
             }))
         }
-        (Some(b'['), Place::Certificate) => {
-            let places = [Place::Settings; 2].into_iter().chain(std::iter::repeat(Place::Secret));
-            json::array(json::elements(value).zip(places).map(|(item, place)| mask(item, place)))
+        (Some(b'['), SpecPart::Certificate) => {
+            let parts =
+                [SpecPart::Settings; 2].into_iter().chain(std::iter::repeat(SpecPart::Secret));
+            json::array(json::elements(value).zip(parts).map(|(item, part)| mask(item, part)))
         }
-        (Some(b'['), _) => json::array(json::elements(value).map(|item| mask(item, place))),
-        (_, Place::Secret) if value != b"null" => json::quote(MASK),
-        (Some(b'"'), Place::CommandLine) => {
-            let line = name(value);
+        (Some(b'['), _) => json::array(json::elements(value).map(|item| mask(item, part))),
+        (_, SpecPart::Secret) if value != b"null" => json::quote(MASK),
+        (Some(b'"'), SpecPart::CommandLine) => {
+            let line = text_of(value);
             let words = words_of(&line);
             hide(value, &line, secrets_in_arguments(&words).flatten().collect())
         }
-        (Some(b'"'), _) => hide(value, &name(value), secrets_in_url(&name(value))),
+        (Some(b'"'), _) => hide(value, &text_of(value), secrets_in_url(&text_of(value))),
         _ => value.to_vec(),
     }
 }
 
 /// The value with each mask replaced by what `stored` has there. An error is the path of a mask
 /// that stands for nothing.
-pub(super) fn unmask(value: &[u8], stored: Option<&[u8]>, place: Place) -> Result<Vec<u8>, String> {
+pub(super) fn unmask(
+    value: &[u8],
+    stored: Option<&[u8]>,
+    part: SpecPart,
+) -> Result<Vec<u8>, String> {
     let is_list_of_maps = json::elements(value).any(json::is_object);
     if json::is_object(value) {
         let members = json::members(value).try_fold(Object::new(), |object, (key, value)| {
-            let name = name(key);
+            let name = text_of(key);
             let stored = stored.and_then(|stored| json::get(stored, &name));
-            let value = unmask(value, stored, place.inside(&name));
+            let value = unmask(value, stored, part.inside(&name));
             Ok::<_, String>(object.member(key, &value.map_err(|path| format!(".{name}{path}"))?))
         });
         return Ok(members?.finish());
@@ -93,27 +100,29 @@ pub(super) fn unmask(value: &[u8], stored: Option<&[u8]>, place: Place) -> Resul
     if is_list_of_maps {
         let earlier: Vec<_> = json::elements(stored.unwrap_or_default()).collect();
         let items = json::elements(value).enumerate().map(|(position, item)| {
-            let is_namesake =
+            let has_same_name =
                 |other: &&&[u8]| json::get_text(other, "name") == json::get_text(item, "name");
             let stored = earlier
                 .get(position)
-                .filter(is_namesake)
-                .or_else(|| earlier.iter().find(is_namesake));
-            unmask(item, stored.copied(), place).map_err(|path| format!("[{position}]{path}"))
+                .filter(has_same_name)
+                .or_else(|| earlier.iter().find(has_same_name));
+            unmask(item, stored.copied(), part).map_err(|path| format!("[{position}]{path}"))
         });
         return Ok(json::array(items.collect::<Result<Vec<_>, _>>()?));
     }
-    // A list of words is kept whole or not at all: in a changed one, no mask says which secret it is.
-    let text = String::from_utf8_lossy(value).replace(OTHER_MASK, MASK);
-    let sent = plain(text.as_bytes());
+    // A list of strings is restored whole or not at all. Once the list has changed, nothing says
+    // which secret each mask stands for.
+    let text = String::from_utf8_lossy(value).replace(OMNIGENT_MASK, MASK);
+    let sent = normalized(text.as_bytes());
     match stored {
-        Some(stored) if text.contains(MASK) && plain(&mask(stored, place)) == sent => {
+        Some(stored) if text.contains(MASK) && normalized(&mask(stored, part)) == sent => {
             Ok(stored.to_vec())
         }
-        // Where hiding brings a mask back, the mask stood for a secret.
-        _ if masks_in(&mask(text.replace(MASK, "x").as_bytes(), place))
-            > masks_in(&mask(text.replace(MASK, "${x}").as_bytes(), place))
-            || (text.contains(MASK) && is_wholly_hidden(&text, place)) =>
+        // A mask that cannot be restored is an error if it stands where a secret would. To find
+        // out, plain text is put in its place, and then a reference, which is never masked.
+        _ if masks_in(&mask(text.replace(MASK, "x").as_bytes(), part))
+            > masks_in(&mask(text.replace(MASK, "${x}").as_bytes(), part))
+            || (text.contains(MASK) && is_wholly_hidden(&text, part)) =>
         {
             Err(String::new())
         }
@@ -123,9 +132,9 @@ pub(super) fn unmask(value: &[u8], stored: Option<&[u8]>, place: Place) -> Resul
 }
 
 /// Whether a value that is secret as a whole is itself the mask.
-fn is_wholly_hidden(text: &str, place: Place) -> bool {
+fn is_wholly_hidden(text: &str, part: SpecPart) -> bool {
     let is_mask = |raw: &[u8]| json::is_text(raw, MASK);
-    matches!(place, Place::Secret | Place::Certificate)
+    matches!(part, SpecPart::Secret | SpecPart::Certificate)
         && (is_mask(text.as_bytes()) || json::elements(text.as_bytes()).any(is_mask))
 }
 
@@ -134,11 +143,12 @@ fn masks_in(value: &[u8]) -> usize {
 }
 
 /// A value in a form that spacing and escapes do not change.
-fn plain(value: &[u8]) -> Option<serde_json::Value> {
+fn normalized(value: &[u8]) -> Option<serde_json::Value> {
     serde_json::from_slice(value).ok()
 }
 
-fn name(raw: &[u8]) -> std::borrow::Cow<'_, str> {
+/// The text of a JSON string, or the source text of any other value.
+fn text_of(raw: &[u8]) -> std::borrow::Cow<'_, str> {
     json::text(raw).unwrap_or_else(|| String::from_utf8_lossy(raw))
 }
 
@@ -157,7 +167,8 @@ fn words_of(line: &str) -> Vec<String> {
     words.map(|word| word.trim_matches(['"', '\'']).to_owned()).collect()
 }
 
-/// A reference to one of the agent's `secrets` is no secret itself.
+/// The JSON string `raw`, whose text is `text`, with `secrets` masked. A `${NAME}` reference to one
+/// of the agent's `secrets` is not masked.
 fn hide(raw: &[u8], text: &str, mut secrets: Vec<&str>) -> Vec<u8> {
     secrets.retain(|secret| !(secret.contains("${") && secret.ends_with('}')));
     if secrets.is_empty() {

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{Place, mask, unmask};
+use super::{SpecPart, mask, unmask};
 
 fn spec() -> Value {
     json!({
@@ -19,14 +19,14 @@ fn spec() -> Value {
 }
 
 fn masked() -> Value {
-    serde_json::from_slice(&mask(spec().to_string().as_bytes(), Place::Agent)).unwrap()
+    serde_json::from_slice(&mask(spec().to_string().as_bytes(), SpecPart::Agent)).unwrap()
 }
 
 fn sent_back(change: impl FnOnce(&mut Value)) -> Result<Value, String> {
     let mut sent = masked();
     change(&mut sent);
     let sent = serde_json::to_vec_pretty(&sent).unwrap();
-    let restored = unmask(&sent, Some(spec().to_string().as_bytes()), Place::Agent)?;
+    let restored = unmask(&sent, Some(spec().to_string().as_bytes()), SpecPart::Agent)?;
     Ok(serde_json::from_slice(&restored).unwrap())
 }
 
@@ -73,5 +73,5 @@ fn a_mask_that_stands_for_nothing_is_refused() {
 #[test]
 fn stars_outside_a_secret_are_text() {
     let spec = br#"{"description":"***","mcp_servers":{"z":{"args":["***","--token","t"]},"a":{"env":{"A":"a***b"}}}}"#;
-    assert_eq!(unmask(spec, None, Place::Agent).unwrap(), spec);
+    assert_eq!(unmask(spec, None, SpecPart::Agent).unwrap(), spec);
 }

@@ -1,4 +1,4 @@
-//! How the API says no.
+//! The API's error responses.
 
 use std::fmt::Display;
 
@@ -10,15 +10,15 @@ use serde_json::json;
 
 use crate::auth::tokens::IssueError;
 
-pub(crate) type Answer<T = Response> = Result<T, Problem>;
+pub(crate) type ApiResult<T = Response> = Result<T, ApiError>;
 
-/// It is sent as `{"error": message}`.
-pub(crate) struct Problem {
+/// An error response, sent as `{"error": message}`. The OpenAPI document calls it `Problem`.
+pub(crate) struct ApiError {
     status: StatusCode,
     message: String,
 }
 
-impl Problem {
+impl ApiError {
     pub fn new(status: StatusCode, message: impl Display) -> Self {
         Self { status, message: message.to_string() }
     }
@@ -32,42 +32,43 @@ impl Problem {
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.status, Json(json!({"error": self.message}))).into_response()
     }
 }
 
-impl From<StoreError> for Problem {
+impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
     }
 }
 
-impl From<std::io::Error> for Problem {
+impl From<std::io::Error> for ApiError {
     fn from(error: std::io::Error) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
     }
 }
 
-impl From<mcpool::ConfigError> for Problem {
+impl From<mcpool::ConfigError> for ApiError {
     fn from(error: mcpool::ConfigError) -> Self {
         error.diagnostic().into()
     }
 }
 
-impl From<&mcpool::Diagnostic> for Problem {
-    fn from(fault: &mcpool::Diagnostic) -> Self {
-        Self::invalid(without_line(fault))
+impl From<&mcpool::Diagnostic> for ApiError {
+    fn from(diagnostic: &mcpool::Diagnostic) -> Self {
+        Self::invalid(without_line(diagnostic))
     }
 }
 
-/// A spec is read as one line, whatever the request looked like.
+/// A diagnostic's text without its line number, which is always 1: a spec is read as one line,
+/// whatever the request looked like.
 pub(super) fn without_line(diagnostic: &mcpool::Diagnostic) -> String {
     diagnostic.summary().trim_start_matches("line 1: ").to_owned()
 }
 
-impl From<IssueError> for Problem {
+impl From<IssueError> for ApiError {
     fn from(error: IssueError) -> Self {
         match error {
             IssueError::Store(error) => error.into(),

@@ -1,4 +1,5 @@
-//! The pages on which a user logs in to a server: a one-time link's, and the OAuth callback.
+//! The pages on which a user logs in to a server: that of a one-time link, and the OAuth
+//! callback.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,28 +11,28 @@ use http::{HeaderMap, Method, StatusCode, header};
 use mcpool::internal::Link;
 use mcpool::{LoginError, LoginOptions, LoginStep};
 
-use super::ApiState;
 use super::logins::status_of;
-use super::{BaseUrl, Operation};
+use crate::admin::api::operation::Operation;
+use crate::admin::api::{ApiState, BaseUrl};
 
 const CALLBACK: &str = "/oauth/callback";
-/// Ties the callback to the browser that followed the link.
+/// The cookie that ties the callback to the browser that followed the link.
 const COOKIE: &str = "mcpool_login";
-const FORM_BYTES: usize = 64 * 1024;
-const FORM_TIME: Duration = Duration::from_secs(30);
+const MAX_FORM_BYTES: usize = 64 * 1024;
+const FORM_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) fn operations() -> Vec<Operation> {
     const LINK: &str = "/login/{ticket}";
     vec![
         Operation::new("showLoginLink", Method::GET, LINK, "The page of a one-time link")
             .public()
-            .gives_nothing(200)
-            .by(show_link),
+            .plain_response(200)
+            .handler(show_link),
         Operation::new("followLoginLink", Method::POST, LINK, "That page's form")
             .public()
-            .gives_nothing(200)
-            .gives_nothing(303)
-            .by(follow_link),
+            .plain_response(200)
+            .plain_response(303)
+            .handler(follow_link),
         Operation::new(
             "finishLogin",
             Method::GET,
@@ -39,16 +40,17 @@ pub(super) fn operations() -> Vec<Operation> {
             "Where a browser comes back from a login",
         )
         .public()
-        .gives_nothing(200)
-        .by(callback),
+        .plain_response(200)
+        .handler(callback),
     ]
 }
 
-/// Looking uses nothing up, since chat programs fetch links to preview them.
+/// Shows a link's page. This does not use the link up, since chat programs fetch links to
+/// preview them.
 async fn show_link(
     State(state): State<Arc<ApiState>>,
     Path(ticket): Path<String>,
-) -> Result<Page, Page> {
+) -> Result<LoginPage, LoginPage> {
     let Link { agent, server, user, takes_secret, .. } = state.pool.link(&ticket).await?;
     let whom = match user {
         Some(user) => format!("on behalf of <b>{}</b>. Go on only if that is you", escape(&user)),
@@ -66,62 +68,68 @@ async fn show_link(
         escape(agent.name()),
         escape(&server),
     );
-    Ok(Page { status: StatusCode::OK, title: "Connect your account", body })
+    Ok(LoginPage { status: StatusCode::OK, title: "Connect your account", body })
 }
 
+/// Uses a link up: stores the secret from its form, or redirects to the server's OAuth login.
 async fn follow_link(
     State(state): State<Arc<ApiState>>,
     Extension(BaseUrl(base)): Extension<BaseUrl>,
     Path(ticket): Path<String>,
     request: Request,
-) -> Result<Response, Page> {
+) -> Result<Response, LoginPage> {
     let link = state.pool.link(&ticket).await?;
     if link.takes_secret {
-        let form =
-            tokio::time::timeout(FORM_TIME, axum::body::to_bytes(request.into_body(), FORM_BYTES));
-        let secret = form.await.ok().and_then(Result::ok).and_then(|form| field(&form, "secret"));
+        let form = tokio::time::timeout(
+            FORM_TIMEOUT,
+            axum::body::to_bytes(request.into_body(), MAX_FORM_BYTES),
+        );
+        let secret =
+            form.await.ok().and_then(Result::ok).and_then(|form| form_field(&form, "secret"));
         let secret =
             secret.ok_or_else(|| LoginError::Input("the form has no secret".to_owned()))?;
         state.pool.consume_link(&ticket).await?;
         link.agent.store_secret(&link.server, &secret).await?;
-        return Ok(Page::connected().into_response());
+        return Ok(LoginPage::connected().into_response());
     }
     let options = LoginOptions::default().redirect_uri(format!("{base}{CALLBACK}"));
     let login = link.agent.login_with(&link.server, options).await?;
     state.pool.consume_link(&ticket).await?;
     let LoginStep::Visit { url, .. } = login.step() else {
-        return Ok(Page::connected().into_response());
+        return Ok(LoginPage::connected().into_response());
     };
-    let state = url.split_once('?').and_then(|(_, query)| field(query.as_bytes(), "state"));
+    let state = url.split_once('?').and_then(|(_, query)| form_field(query.as_bytes(), "state"));
     let secure = if base.starts_with("https:") { "; Secure" } else { "" };
     let cookie =
         format!("{COOKIE}={}; Path=/; HttpOnly; SameSite=Lax{secure}", state.unwrap_or_default());
     let headers = [(header::LOCATION, url.clone()), (header::SET_COOKIE, cookie)];
-    Ok((StatusCode::SEE_OTHER, PRIVATE, headers).into_response())
+    Ok((StatusCode::SEE_OTHER, PRIVACY_HEADERS, headers).into_response())
 }
 
+/// Finishes an OAuth login, if this browser started it.
 async fn callback(
     State(state): State<Arc<ApiState>>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
-) -> Result<Page, Page> {
+) -> Result<LoginPage, LoginPage> {
     let query = query.unwrap_or_default();
-    let expected = format!("{COOKIE}={}", field(query.as_bytes(), "state").unwrap_or_default());
+    let expected =
+        format!("{COOKIE}={}", form_field(query.as_bytes(), "state").unwrap_or_default());
     let cookies = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
     if !cookies.flat_map(|line| line.split(';')).any(|cookie| cookie.trim() == expected) {
         let reason = "it was not started in this browser; open a new link here";
         return Err(LoginError::Input(reason.to_owned()).into());
     }
     state.pool.finish_login(&format!("?{query}")).await?;
-    Ok(Page::connected())
+    Ok(LoginPage::connected())
 }
 
-fn field(form: &[u8], name: &str) -> Option<String> {
+fn form_field(form: &[u8], name: &str) -> Option<String> {
     url::form_urlencoded::parse(form).find(|pair| pair.0 == name).map(|pair| pair.1.into_owned())
 }
 
-/// The addresses of these pages are secrets.
-const PRIVATE: [(&str, &str); 3] = [
+/// The headers that keep these pages out of caches, frames and referrers: their URLs are secrets.
+const PRIVACY_HEADERS: [(&str, &str); 3] = [
     ("cache-control", "no-store"),
     ("referrer-policy", "same-origin"),
     (
@@ -130,14 +138,15 @@ const PRIVATE: [(&str, &str); 3] = [
     ),
 ];
 
-struct Page {
+/// A small HTML page that tells a user how a login stands.
+struct LoginPage {
     status: StatusCode,
     title: &'static str,
-    /// HTML.
+    /// The content, as HTML.
     body: String,
 }
 
-impl Page {
+impl LoginPage {
     fn connected() -> Self {
         Self {
             status: StatusCode::OK,
@@ -147,7 +156,7 @@ impl Page {
     }
 }
 
-impl From<LoginError> for Page {
+impl From<LoginError> for LoginPage {
     fn from(error: LoginError) -> Self {
         let reason = match &error {
             // Anyone can ask for these pages, and the store's errors name its path.
@@ -165,7 +174,7 @@ impl From<LoginError> for Page {
     }
 }
 
-impl IntoResponse for Page {
+impl IntoResponse for LoginPage {
     fn into_response(self) -> Response {
         let Self { status, title, body } = self;
         let page = format!(
@@ -175,7 +184,7 @@ impl IntoResponse for Page {
 button, input {{ font: inherit; padding: .3rem .8rem }}</style>
 <h1>{title}</h1>{body}</html>"#
         );
-        (status, PRIVATE, Html(page)).into_response()
+        (status, PRIVACY_HEADERS, Html(page)).into_response()
     }
 }
 

@@ -1,0 +1,173 @@
+//! The OpenAPI schemas of types that other crates define.
+//!
+//! Each struct repeats the JSON fields of the type that its title names, so a field that is added
+//! there must be added here. The structs are never constructed.
+#![allow(dead_code)]
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Map, Value};
+
+type AnyObject = Map<String, Value>;
+
+#[derive(JsonSchema)]
+#[schemars(title = "ServerStatus", transform = require_all_fields)]
+pub(super) struct ServerStatusSchema {
+    /// The agent.
+    agent: String,
+    /// The server.
+    name: String,
+    /// The user whose own copy of the server this is.
+    user: Option<String>,
+    /// What it is doing.
+    state: String,
+    /// Why it is down.
+    error: Option<String>,
+    /// Its latest failure, even if it has recovered.
+    last_error: Option<String>,
+    /// Whether it is down for want of credentials.
+    needs_login: bool,
+    /// `stdio`, `http` or `sse`.
+    transport: Option<String>,
+    /// `legacy` or `modern`, once known.
+    era: Option<String>,
+    /// How many tools it exposes.
+    tools: u64,
+    /// Its process.
+    pid: Option<u64>,
+    /// Connections made after the first.
+    restarts: u64,
+    /// `closed`, `open` or `half_open`.
+    breaker: String,
+    /// The time until it is next tried.
+    next_retry_ms: Option<u64>,
+    /// Calls that run, or wait for their turn.
+    calls_in_flight: u64,
+    /// What was withheld from its lists, repaired or cut short.
+    warnings: Vec<String>,
+    /// How often it sent text that was no message.
+    stray_lines: u64,
+    /// The tools that `pin` withholds.
+    withheld: Vec<String>,
+    /// Text that looks meant to steer the model.
+    findings: Vec<Value>,
+    /// Counts of its requests for a model.
+    sampling: AnyObject,
+    /// Counts of its questions to the user.
+    elicitation: AnyObject,
+}
+
+#[derive(JsonSchema)]
+#[schemars(title = "Approval")]
+pub(super) struct ApprovalSchema {
+    /// The id to decide it by.
+    id: String,
+    /// `call`, or `result` if the call has run and its result is held.
+    phase: String,
+    /// The agent that made the call.
+    agent: String,
+    /// The caller.
+    principal: String,
+    /// The person behind the caller.
+    user: Option<String>,
+    /// The conversation.
+    session: Option<String>,
+    /// The MCP method.
+    method: String,
+    /// `tool`, `prompt` or `resource`.
+    kind: String,
+    /// The server.
+    server: String,
+    /// The server's own name or URI for what is called.
+    name: String,
+    /// `<server>__<name>`.
+    tool: String,
+    /// Exactly what the server will get.
+    arguments: Value,
+    /// The text of the result that is held.
+    result: Option<String>,
+    /// The rules that ask.
+    rule: String,
+    /// Why they ask.
+    reason: String,
+    /// When the wait began, in milliseconds since 1970.
+    created_at: i64,
+    /// When the call gives up.
+    expires_at: i64,
+}
+
+#[derive(JsonSchema)]
+#[schemars(title = "AuditQuery")]
+pub(super) struct AuditQuerySchema {
+    /// A glob on the field of this name.
+    agent: Option<String>,
+    /// A glob on the field of this name.
+    principal: Option<String>,
+    /// A glob on the field of this name.
+    user: Option<String>,
+    /// A glob on the field of this name.
+    session: Option<String>,
+    /// A glob on the field of this name.
+    tool: Option<String>,
+    /// A glob on the field of this name.
+    decision: Option<String>,
+    /// A glob on the field of this name.
+    rule: Option<String>,
+    /// A glob on the field of this name.
+    outcome: Option<String>,
+    /// A glob on the field of this name.
+    event: Option<String>,
+    /// Only from this time on, in milliseconds since 1970.
+    since: Option<i64>,
+    /// The oldest records after this id. Without it, the newest.
+    after: Option<i64>,
+    /// Only records before this id.
+    before: Option<i64>,
+    /// The most records, up to 1000. The default is 100.
+    limit: Option<u32>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(title = "AuditPage")]
+pub(super) struct AuditPageSchema {
+    /// Oldest first.
+    records: Vec<AnyObject>,
+    /// The `after` that gives what follows, now or later.
+    next: i64,
+    /// The `before` that gives what precedes.
+    earlier: Option<i64>,
+}
+
+/// An agent, as under `agents` in a config file. The config's schema defines it.
+pub(super) struct AgentSpecSchema;
+
+impl JsonSchema for AgentSpecSchema {
+    fn schema_name() -> Cow<'static, str> {
+        "agent".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"$ref": "#/components/schemas/agent"})
+    }
+}
+
+/// An entry of `mcp_servers`, with its name. The config's schema defines it.
+pub(super) struct ServerSchema;
+
+impl JsonSchema for ServerSchema {
+    fn schema_name() -> Cow<'static, str> {
+        "server".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"$ref": "#/components/schemas/server"})
+    }
+}
+
+/// Marks every field as required, for a type that writes `null` instead of leaving a field out.
+fn require_all_fields(schema: &mut Schema) {
+    let fields = schema.get("properties").and_then(Value::as_object);
+    let names = fields.into_iter().flat_map(Map::keys).cloned().collect();
+    schema.insert("required".to_owned(), names);
+}

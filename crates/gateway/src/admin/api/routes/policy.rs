@@ -1,0 +1,178 @@
+//! `/v1/approvals`, `/v1/audit` and an agent's labels.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::response::IntoResponse;
+use http::{Method, StatusCode, header};
+use mcpool_policy::{Approval, AuditPage, AuditQuery, StateOwner};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::admin::api::ApiState;
+use crate::admin::api::error::{ApiError, ApiResult};
+use crate::admin::api::extract::{JsonBody, PageQuery, QueryParams};
+use crate::admin::api::foreign_schemas::{ApprovalSchema, AuditPageSchema, AuditQuerySchema};
+use crate::admin::api::operation::Operation;
+
+/// The greatest length of `reason` and of `approver`.
+const TEXT_BYTES: usize = 1024;
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(title = "Approvals")]
+struct ApprovalPage {
+    /// The calls that wait, oldest first.
+    #[schemars(with = "Vec<ApprovalSchema>")]
+    approvals: Vec<Approval>,
+    /// Where the next page begins, if there is one.
+    next_cursor: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "Decision")]
+struct DecisionRequest {
+    /// `approve` or `deny`.
+    decision: String,
+    /// What the caller is told of a denial.
+    reason: Option<String>,
+    /// Who decided, for the audit trail.
+    approver: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(title = "Decided")]
+struct DecisionResponse {
+    /// The approval's id.
+    id: String,
+    /// `approve` or `deny`.
+    decision: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct LabelOwnerQuery {
+    /// A principal, for its calls outside any session.
+    principal: Option<String>,
+    /// A session's id.
+    session: Option<String>,
+}
+
+pub(super) fn operations() -> Vec<Operation> {
+    vec![
+        Operation::new(
+            "listApprovals",
+            Method::GET,
+            "/v1/approvals",
+            "List the calls that wait for an operator",
+        )
+        .query::<PageQuery>()
+        .response::<ApprovalPage>(200)
+        .handler(list),
+        Operation::new(
+            "decideApproval",
+            Method::POST,
+            "/v1/approvals/{id}",
+            "Approve or deny a call",
+        )
+        .body::<DecisionRequest>()
+        .response::<DecisionResponse>(200)
+        .handler(decide),
+        Operation::new(
+            "explainApproval",
+            Method::GET,
+            "/approve/{id}",
+            "Tell a user whom a call waits for",
+        )
+        .public()
+        .plain_response(200)
+        .handler(explain),
+        Operation::new("readAudit", Method::GET, "/v1/audit", "Read the audit trail")
+            .query::<AuditQuerySchema>()
+            .response::<AuditPageSchema>(200)
+            .handler(audit),
+        Operation::new(
+            "clearLabels",
+            Method::DELETE,
+            "/v1/agents/{id}/labels",
+            "Clear the labels and counters of a session or principal",
+        )
+        .query::<LabelOwnerQuery>()
+        .plain_response(204)
+        .handler(clear_labels),
+    ]
+}
+
+async fn list(
+    State(state): State<Arc<ApiState>>,
+    QueryParams(query): QueryParams<PageQuery>,
+) -> ApiResult<Json<ApprovalPage>> {
+    let page = query.page()?;
+    let mut approvals =
+        state.policy.approvals().pending(query.agent.as_deref(), page.after, page.limit).await?;
+    let next_cursor = query.truncate(&mut approvals, Approval::id);
+    Ok(Json(ApprovalPage { approvals, next_cursor }))
+}
+
+async fn decide(
+    State(state): State<Arc<ApiState>>,
+    Path(id): Path<String>,
+    body: JsonBody,
+) -> ApiResult<Json<DecisionResponse>> {
+    let DecisionRequest { decision, reason, approver } = body.read()?;
+    if !["approve", "deny"].contains(&&*decision) {
+        return Err(ApiError::invalid("`decision` must be \"approve\" or \"deny\""));
+    }
+    if reason.iter().chain(&approver).any(|text| text.len() > TEXT_BYTES) {
+        return Err(ApiError::invalid(format_args!(
+            "`reason` and `approver` may have at most {TEXT_BYTES} bytes"
+        )));
+    }
+    let (approvals, approver) = (state.policy.approvals(), approver.as_deref());
+    let was_pending = match &*decision {
+        "approve" => approvals.approve(&id, approver).await?,
+        _ => approvals.deny(&id, approver, reason.as_deref()).await?,
+    };
+    match was_pending {
+        true => Ok(Json(DecisionResponse { id, decision })),
+        false => Err(ApiError::new(
+            StatusCode::NOT_FOUND,
+            "no call waits under this id: it was decided, has expired or was cancelled",
+        )),
+    }
+}
+
+/// The page that a user is sent to while a call waits for an operator. It needs no credential, so
+/// it says nothing about the call.
+async fn explain(Path(id): Path<String>) -> impl IntoResponse {
+    let id = if id.len() <= 32 && id.bytes().all(|it| it.is_ascii_hexdigit()) { &id } else { "ID" };
+    let text = format!(
+        "This call waits for an operator of the gateway, and goes on by itself once approved.\n\n\
+         An operator can review and decide it with:\n\n  mcpool approvals\n  \
+         mcpool approvals approve {id}\n  mcpool approvals deny {id}\n"
+    );
+    ([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], text)
+}
+
+async fn audit(
+    State(state): State<Arc<ApiState>>,
+    QueryParams(query): QueryParams<AuditQuery>,
+) -> ApiResult<Json<AuditPage>> {
+    Ok(Json(state.policy.audit().read(&query).await?))
+}
+
+async fn clear_labels(
+    State(state): State<Arc<ApiState>>,
+    Path(agent): Path<String>,
+    QueryParams(query): QueryParams<LabelOwnerQuery>,
+) -> ApiResult<StatusCode> {
+    let owner = match (query.principal, query.session) {
+        (Some(principal), None) => StateOwner::Principal(principal),
+        (None, Some(session)) => StateOwner::Session(session),
+        _ => return Err(ApiError::invalid("give either `principal` or `session`")),
+    };
+    state.pool.agent(&agent).map_err(|_| ApiError::no_such("agent", &agent))?;
+    state.policy.clear_rule_state(&agent, Some(&owner)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

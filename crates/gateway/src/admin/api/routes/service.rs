@@ -1,0 +1,129 @@
+//! The routes about the gateway itself: health, status, metrics, the OpenAPI document, and where to
+//! get a JWT.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use http::{Method, StatusCode, header};
+use mcpool::ServerStatus;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::admin::api::error::{ApiError, ApiResult};
+use crate::admin::api::extract::QueryParams;
+use crate::admin::api::foreign_schemas::ServerStatusSchema;
+use crate::admin::api::openapi;
+use crate::admin::api::operation::Operation;
+use crate::admin::api::{ApiState, BaseUrl};
+
+/// A resource's metadata is at this path followed by the resource's own (RFC 9728).
+pub(crate) const RESOURCE_METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+
+#[derive(Deserialize, JsonSchema)]
+struct StatusQuery {
+    /// Only this agent's servers.
+    agent: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(title = "Status")]
+struct Status {
+    /// One row for each running copy of a server, or for a server that has none.
+    #[schemars(with = "Vec<ServerStatusSchema>")]
+    servers: Vec<ServerStatus>,
+}
+
+pub(super) fn operations() -> Vec<Operation> {
+    let public = |name, path, summary| Operation::new(name, Method::GET, path, summary).public();
+    let mcp = |name, path, summary| Operation::new(name, Method::POST, path, summary).mcp();
+    vec![
+        mcp("mcp", "/mcp", "MCP for the caller's own agent or session"),
+        mcp("agentMcp", "/v1/agents/{id}/mcp", "MCP for one agent"),
+        mcp("sessionMcp", "/v1/sessions/{id}/mcp", "MCP for one conversation"),
+        Operation::new("getStatus", Method::GET, "/v1/status", "What each server is doing")
+            .query::<StatusQuery>()
+            .response::<Status>(200)
+            .handler(status),
+        Operation::new("getMetrics", Method::GET, "/metrics", "Metrics, for Prometheus")
+            .allow_metrics_token()
+            .plain_response(200)
+            .handler(metrics),
+        public("getHealth", "/healthz", "Whether the process answers")
+            .plain_response(200)
+            .handler(async || "ok\n"),
+        public("getReadiness", "/readyz", "Whether it takes calls")
+            .plain_response(200)
+            .plain_response(503)
+            .handler(ready),
+        public("getOpenApi", "/openapi.json", "This document")
+            .response::<Value>(200)
+            .handler(async || Json(openapi::document(&super::operations()))),
+        public(
+            "getResourceMetadata",
+            RESOURCE_METADATA_PATH,
+            "Where to get a JWT, if they are taken",
+        )
+        .response::<Value>(200)
+        .plain_response(404)
+        .handler(resource_metadata),
+    ]
+}
+
+/// Serves the metrics in Prometheus's text format.
+async fn metrics(State(state): State<Arc<ApiState>>) -> impl IntoResponse {
+    let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+    (content_type, state.telemetry.render(&state.pool.status()))
+}
+
+/// Whether the gateway takes calls. Servers that are down do not count, since it serves the others.
+async fn ready(State(state): State<Arc<ApiState>>) -> (StatusCode, &'static str) {
+    if state.draining.is_cancelled() {
+        return (StatusCode::SERVICE_UNAVAILABLE, "stopping\n");
+    }
+    match state.auth.follower.renew().await {
+        Ok(()) => (StatusCode::OK, "ok\n"),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store is failing\n"),
+    }
+}
+
+async fn status(
+    State(state): State<Arc<ApiState>>,
+    QueryParams(query): QueryParams<StatusQuery>,
+) -> ApiResult<Json<Status>> {
+    let servers = match query.agent {
+        Some(name) => {
+            state.pool.agent(&name).map_err(|_| ApiError::no_such("agent", &name))?.status()
+        }
+        None => state.pool.status(),
+    };
+    Ok(Json(Status { servers }))
+}
+
+/// The OAuth protected resource metadata. Any path gets an answer, so that nobody can use this
+/// route to learn which agents exist.
+pub(crate) async fn resource_metadata(
+    State(state): State<Arc<ApiState>>,
+    Extension(base): Extension<BaseUrl>,
+    uri: http::Uri,
+) -> ApiResult<Json<Value>> {
+    let settings = state.auth.settings();
+    let jwt = settings.jwt.as_ref().ok_or_else(|| {
+        ApiError::new(
+            StatusCode::NOT_FOUND,
+            "this gateway takes no JWTs; ask its operator for a key",
+        )
+    })?;
+    let resource_path = uri.path().strip_prefix(RESOURCE_METADATA_PATH).unwrap_or_default();
+    let mut metadata = json!({
+        "resource": format!("{}{}", base.0, resource_path),
+        "authorization_servers": [jwt.issuer],
+        "bearer_methods_supported": ["header"],
+    });
+    if !jwt.scopes.is_empty() {
+        metadata["scopes_supported"] = json!(jwt.scopes);
+    }
+    Ok(Json(metadata))
+}
