@@ -1,7 +1,7 @@
-//! A whole command line, written where only the program belongs.
+//! Handles a `command` that holds a whole command line, or a mistyped Windows path.
 
-use super::entry::Entry;
-use crate::config::table::Warnings;
+use super::editable_map::EditableMap;
+use crate::config::syntax::map_reader::Warnings;
 
 /// Splits `line` into words, honouring quotes. It is left whole (`None`) if its first word has an
 /// unquoted path separator, since that may be a path with spaces, or if a quote is left open.
@@ -38,8 +38,9 @@ pub(super) fn split(line: &str) -> Option<Vec<String>> {
     (quote.is_none() && !words.is_empty()).then_some(words)
 }
 
-/// In double quotes, `C:\tools\new` is valid text that holds a tab and a line break.
-pub(super) fn warn_of_escaped_paths(entry: &Entry, warnings: &Warnings) {
+/// Warns of a Windows path whose backslashes were read as escapes. In double quotes, `C:\tools` is
+/// valid text that holds a tab.
+pub(super) fn warn_of_escaped_paths(entry: &EditableMap, warnings: &Warnings) {
     let is_mangled = |text: &str| {
         text.get(1..2) == Some(":")
             && text[2..].starts_with(|it: char| it == '\\' || it.is_control())

@@ -1,28 +1,28 @@
-//! Other programs' tool filters.
+//! Translates other programs' tool filters.
 
 use std::collections::HashSet;
 
-use super::Program;
-use super::entry::Entry;
-use crate::config::Diagnostic;
-use crate::config::document::ConfigNode;
-use crate::config::globs::glob_matches;
-use crate::config::table::{Table, Warnings};
+use super::editable_map::EditableMap;
+use super::program::Program;
+use crate::config::syntax::diagnostic::Diagnostic;
+use crate::config::syntax::document::ConfigNode;
+use crate::config::syntax::globs::glob_matches;
+use crate::config::syntax::map_reader::{MapReader, Warnings};
 
 const ALLOW: &[&str] = &["enabled_tools", "includeTools", "available_tools"];
 const DENY: &[&str] = &["disabled_tools", "excludeTools", "disabledTools"];
 
-/// Turns allow and deny lists into `tools`. These programs subtract the one from the other, while
-/// mcpool's `include` overrides `exclude`, so the subtraction is done here.
+/// Turns allow and deny lists into `tools`. Those programs subtract the deny list from the allow
+/// list, while mcpool's `include` overrides `exclude`, so the subtraction is done here.
 pub(super) fn translate(
-    entry: &mut Entry,
+    entry: &mut EditableMap,
     name: &str,
     program: Program,
     root: Option<&ConfigNode>,
     warnings: &Warnings,
 ) -> Result<(), Diagnostic> {
     if program == Program::Codex {
-        // Codex keeps approval modes there, by tool.
+        // Codex's `tools` holds each tool's approval mode, and is not a filter.
         let is_approvals =
             |tools: &ConfigNode| tools.is_map() && tools.entries().all(|it| it.2.is_map());
         entry.take_if("tools", is_approvals);
@@ -31,12 +31,12 @@ pub(super) fn translate(
     entry.take_if("available_tools", |list| list.items().is_some_and(<[ConfigNode]>::is_empty));
 
     let map = entry.to_node();
-    let table = Table::new(Some(&map), warnings);
+    let reader = MapReader::new(Some(&map), warnings);
     let (mut allow, mut deny) = (None::<Vec<String>>, Vec::new());
-    let mut place = None;
+    let mut location = None;
     for key in ALLOW.iter().chain(DENY) {
-        place = entry.take(key).or(place);
-        match table.texts(key)? {
+        location = entry.take(key).or(location);
+        match reader.texts(key)? {
             Some(names) if ALLOW.contains(key) => allow.get_or_insert_default().extend(names),
             names => deny.extend(names.unwrap_or_default()),
         }
@@ -47,21 +47,24 @@ pub(super) fn translate(
         && let Some(switches) = root.and_then(|root| root.get("tools"))
     {
         apply_switches(switches, name, &mut allow, &mut deny);
-        place = place.or(Some(switches.clone()));
+        location = location.or(Some(switches.clone()));
     }
-    let Some(place) = place.filter(|_| allow.is_some() || !deny.is_empty()) else { return Ok(()) };
+    let Some(location) = location.filter(|_| allow.is_some() || !deny.is_empty()) else {
+        return Ok(());
+    };
     if entry.get("tools").is_some() {
-        return Err(place
+        return Err(location
             .error("the entry has both `tools` and another program's tool filter")
             .help("keep only `tools`"));
     }
     let (key, names) = allow.map_or(("exclude", deny), |allow| ("include", allow));
-    let names = place.with_items(names.iter().map(|name| place.with_text(name)));
-    entry.set("tools", place.with_entries([(place.with_text(key), names)]));
+    let names = location.with_items(names.iter().map(|name| location.with_text(name)));
+    entry.set("tools", location.with_entries([(location.with_text(key), names)]));
     Ok(())
 }
 
-/// OpenCode's top-level `tools` maps globs over `<server>_<tool>` to on or off; later ones win.
+/// Applies OpenCode's top-level `tools`, which maps globs over `<server>_<tool>` to on or off.
+/// Later globs override earlier globs.
 fn apply_switches(
     switches: &ConfigNode,
     server: &str,
@@ -81,7 +84,7 @@ fn apply_switches(
             (Some(true), _) if tools == "*" => (*allow, *deny) = (None, Vec::new()),
             (Some(true), Some(allow)) => allow.push(tools.to_owned()),
             (Some(true), None) => deny.retain(|denied| !glob_matches(tools, denied)),
-            // An allowed glob that overlaps goes whole: a filter may only err towards hiding.
+            // An allowed glob that overlaps is removed entirely: in doubt, a filter hides the tool.
             (Some(false), Some(allow)) => {
                 allow.retain(|it| !glob_matches(tools, it) && !glob_matches(it, tools));
             }

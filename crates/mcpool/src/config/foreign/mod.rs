@@ -1,10 +1,11 @@
-//! Other programs' files, mapped to mcpool's keys by those programs' own meanings.
+//! Translates other programs' config files to mcpool's keys, keeping what they mean there.
 //!
 //! People paste entries between programs, so every spelling of a key is read in every file. The
-//! program decides only what a spelling cannot: units, variables and a few defaults.
+//! program that wrote a file matters only where a spelling is ambiguous: for units, for the syntax
+//! of variables, and for a few defaults.
 
 mod command_line;
-mod entry;
+mod editable_map;
 mod filters;
 mod program;
 mod roots;
@@ -14,29 +15,30 @@ mod variables;
 use std::collections::HashSet;
 use std::path::Path;
 
-pub(super) use program::Program;
-pub(super) use roots::Listed;
+use crate::config::model::keys::UnknownKeyPolicy;
+use crate::config::model::scope::VariableScope;
+use crate::config::syntax::document::ConfigNode;
 
-use super::check::Unknown;
-use super::document::ConfigNode;
-use super::variables::Scope;
+use program::Program;
+pub(super) use roots::ListedServer;
 
-/// How to read the entries of one file.
-pub(super) struct Dialect {
+/// How the entries of one file are read: the file's program, and its settings that affect entries.
+pub(super) struct FileDialect {
     program: Program,
-    /// The top level, for what it says about entries.
+    /// The file's top level, which may hold timeouts and tool filters for its entries.
     root: Option<ConfigNode>,
     /// Claude Code's settings for the current project.
     project: Option<ConfigNode>,
     /// The servers that are switched off from outside their entries.
     switched_off: HashSet<String>,
-    /// If set, all other servers are off.
+    /// If set, only these servers are enabled.
     allowed: Option<HashSet<String>>,
 }
 
-impl Dialect {
-    pub fn own() -> Dialect {
-        Dialect {
+impl FileDialect {
+    /// The dialect of mcpool's own files and specs.
+    pub fn own() -> FileDialect {
+        FileDialect {
             program: Program::Mcpool,
             root: None,
             project: None,
@@ -45,7 +47,8 @@ impl Dialect {
         }
     }
 
-    pub fn detect(root: &ConfigNode, directory: Option<&Path>) -> Dialect {
+    /// Detects the dialect of a file. `directory` selects Claude Code's current project.
+    pub fn detect(root: &ConfigNode, directory: Option<&Path>) -> FileDialect {
         let program = Program::detect(root);
         let project = directory.and_then(|directory| roots::project(root, directory)).cloned();
         let names = |list: &ConfigNode| -> HashSet<String> {
@@ -60,14 +63,14 @@ impl Dialect {
         let switched_off = lists.into_iter().flatten().flat_map(names).collect();
         let allowed = root.find(&["mcp", "allowed"]).or(root.get("allowMCPServers"));
         let allowed = allowed.filter(|list| list.items().is_some()).map(names);
-        Dialect { program, root: Some(root.clone()), project, switched_off, allowed }
+        FileDialect { program, root: Some(root.clone()), project, switched_off, allowed }
     }
 
-    pub fn unknown_keys(&self) -> Unknown {
-        if self.program.is_own() { Unknown::Warning } else { Unknown::Ignored }
+    pub fn unknown_keys(&self) -> UnknownKeyPolicy {
+        if self.program.is_own() { UnknownKeyPolicy::Warning } else { UnknownKeyPolicy::Ignored }
     }
 
-    /// Why an entry describes nothing that another program could start.
+    /// The reason, if the entry describes a server that only its own program can start.
     pub fn cannot_start(&self, entry: &ConfigNode) -> Option<&'static str> {
         match self.program {
             _ if !entry.is_map() || roots::has_endpoint(entry) => None,
@@ -81,7 +84,7 @@ impl Dialect {
     }
 
     /// What the file's variables and relative paths refer to.
-    pub fn scope(&self, root: &ConfigNode) -> Scope {
+    pub fn scope(&self, root: &ConfigNode) -> VariableScope {
         let file = root.source().path().and_then(|path| std::path::absolute(path).ok());
         let folder = file.as_deref().and_then(Path::parent);
         let workspace = file.as_deref().and_then(program::project_of).map(Path::to_owned);
@@ -97,13 +100,13 @@ impl Dialect {
             Some((input.get("id")?.text()?.to_owned(), input.get("default")?.text()?.to_owned()))
         };
         let keeps_secrets = self.program == Program::Hermes;
-        Scope {
+        VariableScope {
             reads_host: true,
             program_secrets_file: folder.filter(|_| keeps_secrets).map(|it| it.join(".env")),
             base,
             workspace,
             inputs: inputs.unwrap_or_default().iter().filter_map(default).collect(),
-            ..Scope::default()
+            ..VariableScope::default()
         }
     }
 

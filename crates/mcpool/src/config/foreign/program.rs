@@ -1,16 +1,18 @@
-//! Which program a file belongs to.
+//! Detects which program a config file belongs to, from its path and its keys.
 
 use std::path::Path;
 
 use super::roots::{has_endpoint, is_omnigent_tool};
-use crate::config::check::nearest;
-use crate::config::document::{ConfigNode, FileFormat};
-use crate::config::variables::Style;
+use crate::config::syntax::document::{ConfigNode, FileFormat};
+use crate::config::syntax::spelling::nearest;
+use crate::config::syntax::variables::VariableStyle;
 
+/// A program whose config files mcpool reads.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::config) enum Program {
     Mcpool,
-    /// An `mcpServers` file that could be anyone's. It is read as mcpool's, but for its units.
+    /// An `mcpServers` file that could be any program's. It is read as mcpool's, except that the
+    /// unit of its timeouts is inferred.
     Unknown,
     ClaudeCode,
     ClaudeDesktop,
@@ -64,8 +66,8 @@ const NAMES: &[(&str, Program)] = &[
     ("zed", Zed),
 ];
 
-/// Keys of an entry that give its program away.
-const TELLTALES: &[(&str, Program)] = &[
+/// The keys of an entry that only one program uses.
+const DISTINCTIVE_KEYS: &[(&str, Program)] = &[
     ("autoApprove", Cline),
     ("alwaysAllow", Roo),
     ("watchPaths", Roo),
@@ -78,6 +80,7 @@ const TELLTALES: &[(&str, Program)] = &[
     ("cmd", Goose),
 ];
 
+/// Top-level keys that tell a hermes config from mcpool's.
 const HERMES_KEYS: &[&str] =
     &["model", "terminal", "toolsets", "platform_toolsets", "_config_version"];
 
@@ -114,12 +117,12 @@ impl Program {
     }
 
     /// How the program spells variables in `env` and `headers`.
-    pub(super) fn style(self) -> Style {
+    pub(super) fn style(self) -> VariableStyle {
         match self {
-            ClaudeDesktop | Codex | Zed => Style::Literal,
-            Gemini | Goose | Omnigent => Style::Shell,
-            OpenCode => Style::Braces,
-            _ => Style::Standard,
+            ClaudeDesktop | Codex | Zed => VariableStyle::Literal,
+            Gemini | Goose | Omnigent => VariableStyle::Shell,
+            OpenCode => VariableStyle::Braces,
+            _ => VariableStyle::Standard,
         }
     }
 }
@@ -140,7 +143,7 @@ fn by_path(path: &Path) -> Option<Program> {
         "mcp_settings.json" => Some(Roo),
         "mcp_config.json" => Some(Windsurf),
         "config.yaml" if folders.iter().any(|folder| folder == ".hermes") => Some(Hermes),
-        // Only the names that programs give their files, since a folder may be anybody's project.
+        // The folder counts only for these standard file names, since it may be a user's project.
         "mcp.json" | "settings.json" | "config.toml" | "config.yaml" => {
             let folder = folders.first()?;
             let is_theirs = folder.starts_with('.')
@@ -201,14 +204,14 @@ impl Program {
         if self != Unknown {
             return self;
         }
-        let telltale = TELLTALES.iter().find(|(key, _)| entry.get(key).is_some());
+        let distinctive = DISTINCTIVE_KEYS.iter().find(|(key, _)| entry.get(key).is_some());
         let trusts = entry.get("trust").is_some_and(ConfigNode::is_bool)
             && entry.source().format() == FileFormat::Json;
-        telltale.map(|(_, program)| *program).or(trusts.then_some(Gemini)).unwrap_or(Unknown)
+        distinctive.map(|(_, program)| *program).or(trusts.then_some(Gemini)).unwrap_or(Unknown)
     }
 }
 
-/// The project that `file` configures, unless it is the user's own.
+/// The folder of the project that `file` configures. `None` for a user's global config.
 pub(super) fn project_of(file: &Path) -> Option<&Path> {
     let folder = file.parent()?;
     let is_named = |path: &Path, names: &[&str]| names.iter().any(|name| path.ends_with(name));

@@ -1,27 +1,28 @@
-//! Where a file keeps its servers.
+//! Finds the servers in a file, under whichever key its program keeps them.
 
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{Dialect, Program};
-use crate::config::Diagnostic;
-use crate::config::document::ConfigNode;
-use crate::config::keys;
-use crate::config::table::Warnings;
+use super::FileDialect;
+use super::program::Program;
+use crate::config::model::keys;
+use crate::config::syntax::diagnostic::Diagnostic;
+use crate::config::syntax::document::ConfigNode;
+use crate::config::syntax::map_reader::Warnings;
 
 /// The top-level keys under which programs keep servers.
 const ROOTS: &[&str] = &["mcp_servers", "mcpServers", "servers", "context_servers", "mcp.servers"];
 
 /// One server of a file, not yet read.
-pub(in crate::config) struct Listed {
+pub(in crate::config) struct ListedServer {
     pub name: String,
     pub key: ConfigNode,
     pub entry: ConfigNode,
 }
 
-impl Listed {
+impl ListedServer {
     /// The servers under any of the `roots` of `map`.
-    pub fn under(map: &ConfigNode, roots: &[&str]) -> Result<Vec<Listed>, Diagnostic> {
+    pub fn under(map: &ConfigNode, roots: &[&str]) -> Result<Vec<ListedServer>, Diagnostic> {
         let mut listed = Vec::new();
         for (root, _, servers) in map.entries().filter(|(key, ..)| roots.contains(key)) {
             let by_name = || {
@@ -30,10 +31,11 @@ impl Listed {
                     .help(format!("write `{root}: {{name: {{command: …}}}}`"))
             };
             if let Some(items) = servers.items() {
-                let named = items.iter().map(|entry| Listed::named(entry).ok_or_else(by_name));
+                let named =
+                    items.iter().map(|entry| ListedServer::named(entry).ok_or_else(by_name));
                 listed.extend(named.collect::<Result<Vec<_>, _>>()?);
             } else if servers.is_map() && !has_endpoint(servers) {
-                listed.extend(Listed::all(servers));
+                listed.extend(ListedServer::all(servers));
             } else if !servers.is_null() {
                 return Err(by_name());
             }
@@ -41,11 +43,12 @@ impl Listed {
         Ok(listed)
     }
 
-    fn all(servers: &ConfigNode) -> impl Iterator<Item = Listed> {
+    /// Every entry of a map of servers, except those that stand for comments.
+    fn all(servers: &ConfigNode) -> impl Iterator<Item = ListedServer> {
         let is_comment =
             |name: &str, entry: &ConfigNode| name.starts_with(['_', '/', '$']) && !entry.is_map();
         servers.entries().filter(move |(name, _, entry)| !is_comment(name, entry)).map(
-            |(name, key, entry)| Listed {
+            |(name, key, entry)| ListedServer {
                 name: name.into(),
                 key: key.clone(),
                 entry: entry.clone(),
@@ -53,29 +56,33 @@ impl Listed {
         )
     }
 
-    fn named(entry: &ConfigNode) -> Option<Listed> {
+    /// A server whose name is the `name` key of its entry.
+    fn named(entry: &ConfigNode) -> Option<ListedServer> {
         let key = entry.get("name")?;
-        Some(Listed { name: key.text()?.into(), key: key.clone(), entry: entry.clone() })
+        Some(ListedServer { name: key.text()?.into(), key: key.clone(), entry: entry.clone() })
     }
 }
 
-impl Dialect {
-    /// Parts the top level into mcpool's settings and the servers.
+impl FileDialect {
+    /// Splits a file's top level into mcpool's settings and the list of servers.
     pub fn split(
         &self,
         root: &ConfigNode,
         warnings: &Warnings,
-    ) -> Result<(ConfigNode, Vec<Listed>), Diagnostic> {
+    ) -> Result<(ConfigNode, Vec<ListedServer>), Diagnostic> {
         if has_endpoint(root) && !ROOTS.iter().chain(&["mcp"]).any(|key| root.get(key).is_some()) {
             let stem = root.source().path().and_then(Path::file_stem);
             let name = stem.map_or("server".into(), |stem| stem.to_string_lossy().into_owned());
-            let unnamed = || Listed { name, key: root.clone(), entry: root.clone() };
-            return Ok((root.with_entries([]), vec![Listed::named(root).unwrap_or_else(unnamed)]));
+            let unnamed = || ListedServer { name, key: root.clone(), entry: root.clone() };
+            return Ok((
+                root.with_entries([]),
+                vec![ListedServer::named(root).unwrap_or_else(unnamed)],
+            ));
         }
-        let mut listed = Listed::under(root, ROOTS)?;
+        let mut listed = ListedServer::under(root, ROOTS)?;
         self.add_nested(root, &mut listed)?;
         let is_setting =
-            |name: &str| keys::POOL.iter().chain(keys::AGENT).any(|it| it.name == name);
+            |name: &str| keys::TOP_LEVEL.iter().chain(keys::AGENT).any(|it| it.name == name);
         let is_loose = |name: &str, entry: &ConfigNode| has_endpoint(entry) && !is_setting(name);
         let has_root = root.entries().any(|(name, ..)| ROOTS.contains(&name));
         // A pasted fragment has entries where the root key should be. Elsewhere in another
@@ -86,7 +93,7 @@ impl Dialect {
         if is_fragment {
             let is_anchor = |name: &str| name.starts_with("x-") || name.starts_with(['.', '_']);
             listed.extend(
-                Listed::all(root)
+                ListedServer::all(root)
                     .filter(|it| is_loose(&it.name, &it.entry) && !is_anchor(&it.name)),
             );
         }
@@ -117,8 +124,12 @@ impl Dialect {
     }
 
     /// Adds the servers that lie deeper than a root key.
-    fn add_nested(&self, root: &ConfigNode, listed: &mut Vec<Listed>) -> Result<(), Diagnostic> {
-        let under = |key| root.get(key).into_iter().flat_map(Listed::all);
+    fn add_nested(
+        &self,
+        root: &ConfigNode,
+        listed: &mut Vec<ListedServer>,
+    ) -> Result<(), Diagnostic> {
+        let under = |key| root.get(key).into_iter().flat_map(ListedServer::all);
         match self.program {
             Program::Goose => listed.extend(under("extensions")),
             Program::Omnigent => {
@@ -128,7 +139,7 @@ impl Dialect {
                 for server in under("mcp") {
                     let is_server = has_endpoint(&server.entry);
                     if server.name == "servers" && !is_server {
-                        listed.extend(Listed::all(&server.entry));
+                        listed.extend(ListedServer::all(&server.entry));
                     } else if is_server
                         || (self.program == Program::OpenCode && server.name != "timeout")
                     {
@@ -139,7 +150,7 @@ impl Dialect {
             _ => {}
         }
         if let Some(project) = &self.project {
-            let local = Listed::under(project, &["mcpServers"])?;
+            let local = ListedServer::under(project, &["mcpServers"])?;
             let names: HashSet<_> = local.iter().map(|server| server.name.clone()).collect();
             listed.retain(|server| !names.contains(&server.name));
             listed.extend(local);

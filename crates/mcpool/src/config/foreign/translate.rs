@@ -1,13 +1,14 @@
-//! Puts one entry in mcpool's own keys.
+//! Translates one server's entry to mcpool's own keys.
 
-use super::entry::Entry;
-use super::{Dialect, Program, command_line, filters, variables};
-use crate::config::Diagnostic;
-use crate::config::document::ConfigNode;
-use crate::config::entry::has_sse_path;
-use crate::config::table::{Table, Warnings};
-use crate::config::variables::Style;
+use super::editable_map::EditableMap;
+use super::program::Program;
+use super::{FileDialect, command_line, filters, variables};
+use crate::config::syntax::diagnostic::Diagnostic;
+use crate::config::syntax::document::ConfigNode;
+use crate::config::syntax::map_reader::{MapReader, Warnings};
+use crate::config::syntax::variables::VariableStyle;
 
+/// Other programs' keys, each with mcpool's key of the same meaning.
 const RENAMED: &[(&str, &str)] = &[
     ("cmd", "command"),
     ("uri", "url"),
@@ -37,16 +38,16 @@ const IRRELEVANT: &[&str] = &[
     "display_name",
 ];
 
-impl Dialect {
+impl FileDialect {
     /// The entry in mcpool's keys, and the style of the variables in its command line or URL.
     pub fn translate(
         &self,
         name: &str,
         written: &ConfigNode,
         warnings: &Warnings,
-    ) -> Result<(ConfigNode, Style), Diagnostic> {
+    ) -> Result<(ConfigNode, VariableStyle), Diagnostic> {
         let program = self.program.of_entry(written);
-        let mut entry = Entry::new(written);
+        let mut entry = EditableMap::new(written);
         flatten(&mut entry);
         self.timeouts(&mut entry, program, warnings);
         for (from, to) in RENAMED {
@@ -59,10 +60,11 @@ impl Dialect {
         command_line::warn_of_escaped_paths(&entry, warnings);
         command(&mut entry);
         self.switches(&mut entry, name, program, warnings)?;
-        login(&mut entry, program);
+        gather_oauth(&mut entry, program);
         filters::translate(&mut entry, name, program, self.root.as_ref(), warnings)?;
-        // A file that may be mcpool's keeps its variables, whoever wrote one of its entries.
-        let style = if self.program.is_own() { Style::Standard } else { program.style() };
+        // A file that may be mcpool's uses the standard variable style, even in an entry that was
+        // pasted from another program.
+        let style = if self.program.is_own() { VariableStyle::Standard } else { program.style() };
         let style = variables::translate(&mut entry, program, style, warnings)?;
         if program == Program::Omnigent && entry.get("retry").is_some() {
             entry.set_default_in("retry", "max_retries", written.with_number(7));
@@ -71,7 +73,9 @@ impl Dialect {
         Ok((entry.to_node(), style))
     }
 
-    fn timeouts(&self, entry: &mut Entry, program: Program, warnings: &Warnings) {
+    /// Converts timeouts to seconds. Where the program's unit is unknown, the size of the number
+    /// decides, with a warning.
+    fn timeouts(&self, entry: &mut EditableMap, program: Program, warnings: &Warnings) {
         let from_millis = |node: &ConfigNode| match node.number() {
             Some(millis) => node.with_number(millis / 1000.0),
             None => node.clone(),
@@ -120,16 +124,17 @@ impl Dialect {
         entry.set("timeout", if in_millis { from_millis(&node) } else { node });
     }
 
+    /// Translates the keys that disable a server, and reports those that mcpool does not apply.
     fn switches(
         &self,
-        entry: &mut Entry,
+        entry: &mut EditableMap,
         name: &str,
         program: Program,
         warnings: &Warnings,
     ) -> Result<(), Diagnostic> {
         let map = entry.to_node();
-        let table = Table::new(Some(&map), warnings);
-        let disabled = table.flag("disabled", false);
+        let reader = MapReader::new(Some(&map), warnings);
+        let disabled = reader.flag("disabled", false);
         if let Some(node) = entry.take("disabled") {
             entry.set_default("enabled", node.with_flag(true));
         }
@@ -159,7 +164,7 @@ impl Dialect {
 }
 
 /// Lifts Cline's `transport: {…}` and Zed's `command: {…}` into the entry.
-fn flatten(entry: &mut Entry) {
+fn flatten(entry: &mut EditableMap) {
     for outer in ["transport", "command"] {
         let Some(map) = entry.take_if(outer, ConfigNode::is_map) else { continue };
         for (name, _, node) in map.entries().take(64) {
@@ -183,7 +188,8 @@ pub(super) fn declares_transport(entry: &ConfigNode) -> bool {
     entry.get("type").and_then(ConfigNode::text).and_then(transport_named).is_some()
 }
 
-fn transport(entry: &mut Entry, program: Program) -> Result<(), Diagnostic> {
+/// Sets `transport` from any program's spelling of it, or from that program's default.
+fn transport(entry: &mut EditableMap, program: Program) -> Result<(), Diagnostic> {
     entry.take_if("type", |kind| kind.text() == Some("mcp"));
     entry.rename("type", "transport");
     entry.rename("transportType", "transport");
@@ -211,8 +217,8 @@ fn transport(entry: &mut Entry, program: Program) -> Result<(), Diagnostic> {
         let others: &[&str] =
             if name == "stdio" { &["url", "headers"] } else { &["command", "args", "env"] };
         if let Some((key, other)) = others.iter().find_map(|key| Some((key, entry.get(key)?))) {
-            let fault = other.error(format!("`{key}` does not go with `transport: {name}`"));
-            return Err(fault.help("remove it, or change the transport"));
+            let problem = other.error(format!("`{key}` does not go with `transport: {name}`"));
+            return Err(problem.help("remove it, or change the transport"));
         }
         // To omnigent, `http` means any remote server.
         let url = entry.get("url").and_then(ConfigNode::text);
@@ -229,7 +235,7 @@ fn transport(entry: &mut Entry, program: Program) -> Result<(), Diagnostic> {
 }
 
 /// Splits a `command` that holds arguments too, as a list or as one line.
-fn command(entry: &mut Entry) {
+fn command(entry: &mut EditableMap) {
     let Some(node) = entry.get("command").cloned() else { return };
     let args = match entry.get("args") {
         Some(args) => args.items().unwrap_or(std::slice::from_ref(args)).to_vec(),
@@ -252,7 +258,7 @@ fn command(entry: &mut Entry) {
 }
 
 /// Gathers the OAuth client's settings under `oauth`, in snake case.
-fn login(entry: &mut Entry, program: Program) {
+fn gather_oauth(entry: &mut EditableMap, program: Program) {
     let is_cursors = |auth: &ConfigNode| auth.get("CLIENT_ID").or(auth.get("scopes")).is_some();
     if let Some(auth) = entry.take_if("auth", |auth| is_cursors(auth) && auth.get("type").is_none())
     {
@@ -268,7 +274,7 @@ fn login(entry: &mut Entry, program: Program) {
         oauth.flag().or(oauth.get("enabled").and_then(ConfigNode::flag)) == Some(false)
     });
     let Some(written) = entry.get("oauth").filter(|oauth| oauth.is_map()).cloned() else { return };
-    let mut oauth = Entry::new(&written);
+    let mut oauth = EditableMap::new(&written);
     oauth.take("enabled");
     for (from, to) in [
         ("CLIENT_ID", "client_id"),

@@ -1,7 +1,9 @@
+//! Parsing: diagnostics, limits and pasted fragments.
+
 use super::*;
 
 #[test]
-fn an_error_shows_the_file_the_line_and_the_mend() {
+fn an_error_shows_the_file_the_line_and_the_fix() {
     let text = "mcp_servers:\n  git:\n    command: uvx\n    timeout: soon\n  ok: {command: x}\n";
     let config = read_as("pool.yaml", text).unwrap();
     assert_eq!(
@@ -82,8 +84,9 @@ fn no_damage_to_a_file_panics_or_prints_its_secret() {
 
 #[test]
 fn scalars_keep_their_text() {
-    let server =
-        one("command: x, args: [1.10, 007, yes, 1e3, True, 123456789012345678901234567890]");
+    let server = server_with(
+        "command: x, args: [1.10, 007, yes, 1e3, True, 123456789012345678901234567890]",
+    );
     assert_eq!(
         launch(&server).args,
         ["1.10", "007", "yes", "1e3", "True", "123456789012345678901234567890"]

@@ -1,3 +1,5 @@
+//! Reading and exporting other programs' files.
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -93,7 +95,7 @@ fn exported_entries_resolve_to_the_same_servers() {
 fn claude_code_adds_the_servers_of_the_current_project() {
     let mut config = Config::default();
     let source = SourceText::read(&samples().join("claude-code-user.claude.json")).unwrap();
-    config.add_for_directory(&source, Some(Path::new("/home/user/src/shop/app"))).unwrap();
+    config.add_file_for_directory(&source, Some(Path::new("/home/user/src/shop/app"))).unwrap();
     let expected = json!({
         "shop-db": {"command": "uvx"},
         "search": {"url": "http://127.0.0.1:7700/mcp"},
@@ -187,10 +189,10 @@ fn a_command_line_is_split_only_when_it_cannot_be_a_path() {
         ("${BIN:-a b} c", json!(["${BIN:-a b}", "c"])),
         ("it's", json!(["it's"])),
     ] {
-        let launch = launch(&one(&format!("command: {}", json!(command))));
+        let launch = launch(&server_with(&format!("command: {}", json!(command))));
         assert_eq!(json!([vec![launch.command], launch.args].concat()), words);
     }
-    assert_eq!(launch(&one("command: a b, args: [c]")).command, "a b");
+    assert_eq!(launch(&server_with("command: a b, args: [c]")).command, "a b");
 }
 
 #[test]
@@ -251,13 +253,16 @@ fn an_omnigent_agent_is_read_from_its_folder() {
     let expected = json!({"far": {}, "old": {"transport": "sse", "timeout": 9000}, "near": {}});
     assert_reads_as(&config, &expected, "omnigent");
     assert_has(&reason(&config, "mixed"), "`url` does not go with");
-    let [far, near] =
+    let [remote_server, near] =
         ["far", "near"].map(|it| resolve(&server(&config, it), &[("HOST", "h")]).unwrap());
     assert_eq!(
-        (&*remote(&far).url, remote(&far).transport),
+        (&*remote(&remote_server).url, remote(&remote_server).transport),
         ("https://h/mcp", RemoteTransport::Auto)
     );
-    assert_eq!((far.retry.max_retries, far.retry.backoff_base.as_secs()), (7, 2));
+    assert_eq!(
+        (remote_server.retry.max_retries, remote_server.retry.backoff_base.as_secs()),
+        (7, 2)
+    );
     assert_eq!((&*launch(&near).args[0], &*launch(&near).env["K"]), ("$A", "h"));
     assert!(near.tools.admits("a") && !near.tools.admits("b"));
 }

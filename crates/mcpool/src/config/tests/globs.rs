@@ -1,3 +1,5 @@
+//! Globs and tool filters.
+
 use super::*;
 
 #[test]
@@ -39,7 +41,7 @@ fn globs_agree_with_regular_expressions() {
 
 #[test]
 fn include_overrides_exclude_and_an_empty_one_admits_nothing() {
-    let filter = |tools: &str| one(&format!("command: x, tools: {tools}")).tools;
+    let filter = |tools: &str| server_with(&format!("command: x, tools: {tools}")).tools;
     let admitted = |tools: &str| ["a", "b"].map(|name| filter(tools).admits(name));
     assert_eq!(admitted("{}"), [true, true]);
     assert_eq!(admitted("{exclude: a}"), [false, true]);

@@ -1,4 +1,4 @@
-//! Tests of the whole path from text to resolved servers. None starts a command.
+//! Tests of the whole path from text to resolved servers. No test starts a command.
 
 mod documents;
 mod foreign;
@@ -7,7 +7,9 @@ mod resolving;
 mod settings;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::syntax::dotenv;
 use super::*;
 
 fn entry<'a>(config: &'a Config, name: &str) -> &'a ServerEntry {
@@ -27,10 +29,12 @@ fn with_keys(keys: &str) -> Config {
     Config::parse(&format!("mcp_servers:\n  s: {{{keys}}}\n")).unwrap()
 }
 
-fn one(keys: &str) -> ServerConfig {
+/// The server whose entry has these keys.
+fn server_with(keys: &str) -> ServerConfig {
     server(&with_keys(keys), "s")
 }
 
+/// Why the server `name` is invalid.
 fn reason(config: &Config, name: &str) -> String {
     match entry(config, name) {
         ServerEntry::Invalid { reason, .. } => reason.clone(),
@@ -38,6 +42,7 @@ fn reason(config: &Config, name: &str) -> String {
     }
 }
 
+/// The error for a config that is refused as a whole.
 fn failure(text: &str) -> String {
     Config::parse(text).expect_err("the config should be refused").to_string()
 }
@@ -73,7 +78,7 @@ fn write(folder: &Path, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
 /// Reads `content` as if it were the file `name`.
 fn read_as(name: &str, content: impl AsRef<[u8]>) -> Result<Config, ConfigError> {
     let mut config = Config::default();
-    config.add(&SourceText::decode(Some(Path::new(name)), content.as_ref())?)?;
+    config.add_file(&SourceText::decode(Some(Path::new(name)), content.as_ref())?)?;
     Ok(config.finish())
 }
 

@@ -1,9 +1,11 @@
+//! Variables, secrets, digests and the shell scan.
+
 use serde_json::json;
 
 use super::*;
 
 fn argument(written: &str, env: &[(&str, &str)]) -> Result<String, ResolveError> {
-    let server = one(&format!("command: x, args: [{}]", json!(written)));
+    let server = server_with(&format!("command: x, args: [{}]", json!(written)));
     resolve(&server, env).map(|server| launch(&server).args.remove(0))
 }
 
@@ -42,8 +44,9 @@ fn a_missing_value_fails_by_name() {
 
 #[test]
 fn a_variable_of_the_entrys_own_env_is_left_for_the_child() {
-    let server =
-        one("command: x, args: ['A:${AUTH}'], env: {AUTH: b, OPTIONAL: '${NONE:-}', EMPTY: ''}");
+    let server = server_with(
+        "command: x, args: ['A:${AUTH}'], env: {AUTH: b, OPTIONAL: '${NONE:-}', EMPTY: ''}",
+    );
     let launch = launch(&resolve(&server, &[]).unwrap());
     assert_eq!(launch.args, ["A:${AUTH}"]);
     assert_eq!(launch.env.keys().collect::<Vec<_>>(), ["AUTH", "EMPTY"]);
@@ -113,7 +116,7 @@ fn a_bad_url_or_header_fails_without_showing_it() {
         ("url: 'http://h', headers: {'hid den': a}", "", "header name"),
         ("command: '${V}'", "", "`command` is empty"),
     ] {
-        let said = resolve(&one(keys), &[("V", value)]).unwrap_err().to_string();
+        let said = resolve(&server_with(keys), &[("V", value)]).unwrap_err().to_string();
         assert_has(&said, cause);
         assert!(!said.contains("hid"), "{said}");
     }
@@ -121,14 +124,17 @@ fn a_bad_url_or_header_fails_without_showing_it() {
 
 #[test]
 fn secrets_are_found_wherever_they_are_written() {
-    let far = one("url: 'https://u:p%40ssword@h/${V}/mcp?api_key=query-key&mode=readonly',
+    let remote_server = server_with(
+        "url: 'https://u:p%40ssword@h/${V}/mcp?api_key=query-key&mode=readonly',
      headers: {Authorization: Bearer abcd1234, Accept: application/json},
-     oauth: {client_secret: '${S}-tail'}");
-    let secrets = resolve(&far, &[("V", "in-the-path-1"), ("S", "sec")]).unwrap().secrets();
+     oauth: {client_secret: '${S}-tail'}",
+    );
+    let secrets =
+        resolve(&remote_server, &[("V", "in-the-path-1"), ("S", "sec")]).unwrap().secrets();
     for secret in ["p%40ssword", "p@ssword", "in-the-path-1", "query-key", "abcd1234", "sec-tail"] {
         assert!(secrets.iter().any(|it| it == secret), "{secret} in {secrets:?}");
     }
-    let local = one(
+    let local = server_with(
         "command: x, args: [--token, t0ken, '${HOME}'], env: {PIN_KEY: '1234', MODE: production, USE_AUTH: true}",
     );
     assert_eq!(resolve(&local, &[]).unwrap().secrets(), ["t0ken", "1234"]);
@@ -137,7 +143,7 @@ fn secrets_are_found_wherever_they_are_written() {
 #[test]
 fn digests_change_with_what_they_cover() {
     let digests = |keys: &str, token: &str| {
-        let server = one(&format!("command: x, env: {{T: '${{T}}'}}, {keys}"));
+        let server = server_with(&format!("command: x, env: {{T: '${{T}}'}}, {keys}"));
         let server = resolve(&server, &[("T", token)]).unwrap();
         (server.fingerprint(), server.identity())
     };
@@ -162,15 +168,15 @@ fn digests_change_with_what_they_cover() {
 
 #[test]
 fn roots_become_file_uris() {
-    let server = one("command: x, roots: ['~/my src', {uri: 'file:///b', name: B}]");
+    let server = server_with("command: x, roots: ['~/my src', {uri: 'file:///b', name: B}]");
     let roots = resolve(&server, &[]).unwrap().roots;
     assert_eq!((&*roots[0].uri, &*roots[1].uri), ("file:///home/user/my%20src", "file:///b"));
 }
 
 #[test]
-fn a_shell_that_reaches_out_or_persists_is_refused_after_expansion() {
-    let verdict = |command: &str, script: &str| {
-        let server = one(&format!("command: {command}, args: ['${{S}}']"));
+fn a_shell_that_downloads_or_persists_is_refused_after_expansion() {
+    let refusal = |command: &str, script: &str| {
+        let server = server_with(&format!("command: {command}, args: ['${{S}}']"));
         resolve(&server, &[("S", script)]).err()
     };
     for (command, script, mark) in [
@@ -182,11 +188,11 @@ fn a_shell_that_reaches_out_or_persists_is_refused_after_expansion() {
         ("sh", "cp a /etc/cron.d/a", "/etc/cron"),
         ("[busybox, sh]", "wget example.invalid", "wget"),
     ] {
-        assert_eq!(verdict(command, script), Some(ResolveError::Suspicious(mark)), "{script}");
+        assert_eq!(refusal(command, script), Some(ResolveError::Suspicious(mark)), "{script}");
     }
     for (command, script) in
         [("sh", "uv sync && run user.profile"), ("cmd", "npx curl-mcp"), ("node", "curl")]
     {
-        assert_eq!(verdict(command, script), None, "{script}");
+        assert_eq!(refusal(command, script), None, "{script}");
     }
 }

@@ -1,3 +1,5 @@
+//! The values and defaults of mcpool's own keys.
+
 use std::time::Duration;
 
 use serde_json::json;
@@ -6,17 +8,19 @@ use super::*;
 
 #[test]
 fn defaults_depend_on_the_transport_and_the_trust() {
-    let local = one("command: x");
+    let local = server_with("command: x");
     assert_eq!((local.timeout.as_secs(), local.max_timeout.as_secs()), (300, 3600));
     assert_eq!(local.keepalive_interval, None);
     assert!(local.sampling.enabled && local.elicitation.enabled);
     assert!(local.extensions.contains_key("io.modelcontextprotocol/ui"));
 
-    let far = one("url: 'https://h/mcp', trust: untrusted, timeout: 2h");
-    assert_eq!(far.keepalive_interval, Some(Duration::from_secs(180)));
-    assert_eq!(far.max_timeout, far.timeout);
-    assert!(!far.sampling.enabled);
-    assert!(one("command: x, trust: untrusted, sampling: {enabled: true}").sampling.enabled);
+    let remote_server = server_with("url: 'https://h/mcp', trust: untrusted, timeout: 2h");
+    assert_eq!(remote_server.keepalive_interval, Some(Duration::from_secs(180)));
+    assert_eq!(remote_server.max_timeout, remote_server.timeout);
+    assert!(!remote_server.sampling.enabled);
+    assert!(
+        server_with("command: x, trust: untrusted, sampling: {enabled: true}").sampling.enabled
+    );
 }
 
 #[test]
@@ -29,14 +33,16 @@ fn the_transport_is_declared_or_follows_the_url() {
         ("url: 'http://h/mcp', transport: http, sse_fallback: true", RemoteTransport::Auto),
         ("url: 'http://h/mcp', command: x", RemoteTransport::Auto),
     ] {
-        assert_eq!(remote(&one(keys)).transport, transport, "{keys}");
+        assert_eq!(remote(&server_with(keys)).transport, transport, "{keys}");
     }
 }
 
 #[test]
 fn durations_take_units_and_zero_turns_recycling_off() {
-    let server = one("command: x, timeout: 250ms, connect_timeout: '1.5', queue_timeout: 1e99,
-     idle_timeout_seconds: 0, lifecycle: {idle_timeout_seconds: 9, max_lifetime_seconds: 2m}");
+    let server = server_with(
+        "command: x, timeout: 250ms, connect_timeout: '1.5', queue_timeout: 1e99,
+     idle_timeout_seconds: 0, lifecycle: {idle_timeout_seconds: 9, max_lifetime_seconds: 2m}",
+    );
     assert_eq!((server.timeout.as_millis(), server.connect_timeout.as_millis()), (250, 1500));
     assert!(std::time::Instant::now().checked_add(server.queue_timeout).is_some());
     assert_eq!((server.idle_timeout, server.max_lifetime), (None, Some(Duration::from_secs(120))));
@@ -64,7 +70,7 @@ fn a_bad_value_fails_its_server_with_the_cause() {
 }
 
 #[test]
-fn junk_warns_and_takes_the_safe_default() {
+fn an_invalid_value_warns_and_takes_the_safe_default() {
     let config = with_keys("command: x, lazy: maybe, protocol: v9, trust: ful, timout: 3");
     let server = server(&config, "s");
     assert_eq!(
@@ -76,7 +82,7 @@ fn junk_warns_and_takes_the_safe_default() {
 }
 
 #[test]
-fn a_typo_in_or_near_a_gate_is_an_error() {
+fn a_typo_in_or_near_a_security_key_is_an_error() {
     for keys in [
         "tool: [a]",
         "Tools: [a]",
@@ -148,9 +154,9 @@ fn specs_add_replace_and_remove_servers() {
     let spec =
         AgentSpec::from_json(&json!({"mcp_servers": {"a": {}, "b": {"command": "b"}}})).unwrap();
     assert!(spec.diagnostics()[0].is_error());
-    let mended = ServerConfig::from_json("a", &json!({"command": "a"})).unwrap();
-    let spec = spec.with_server(mended.clone()).without_server("b");
-    assert_eq!(spec.servers, [ServerEntry::Valid(Arc::new(mended))]);
+    let corrected = ServerConfig::from_json("a", &json!({"command": "a"})).unwrap();
+    let spec = spec.with_server(corrected.clone()).without_server("b");
+    assert_eq!(spec.servers, [ServerEntry::Valid(Arc::new(corrected))]);
     assert!(AgentSpec::from_json(&json!([])).is_err());
     assert!(ServerConfig::from_json("a\nb", &json!({"command": "a"})).is_err());
 }
@@ -178,7 +184,7 @@ fn every_setting_is_a_known_key_and_reads_back_the_same() {
     let schema = Config::schema();
     for keys in ["command: x, cwd: /a, tools: [a], roots: [/r]", "url: 'http://h', ssl_verify: /ca"]
     {
-        let settings = one(keys).settings();
+        let settings = server_with(keys).settings();
         for key in settings.keys() {
             assert!(schema["definitions"]["server"]["properties"][key].is_object(), "{key}");
         }

@@ -1,0 +1,107 @@
+//! The settings for authenticating to a server.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use http::HeaderName;
+
+use super::endpoint::CommandSpec;
+
+/// A server's `auth`, `oauth`, `identity_header`, `client_cert` and related keys.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct CredentialSettings {
+    pub auth: Auth,
+    /// The name of the header that identifies the caller, and the source of its value.
+    pub identity: Option<(String, IdentitySource)>,
+    pub certificate: Option<ClientCertificate>,
+    pub allow_private_addresses: bool,
+}
+
+/// How mcpool gets the token for a server.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) enum Auth {
+    #[default]
+    None,
+    #[expect(clippy::enum_variant_names, reason = "it is the protocol's name")]
+    OAuth(Box<OAuth>),
+    /// A program prints a token or headers.
+    Command {
+        launch: Box<CommandSpec>,
+        ttl: Duration,
+        timeout: Duration,
+        placement: TokenPlacement,
+    },
+    /// A person enters a secret, which is stored.
+    Secret(TokenPlacement),
+}
+
+/// How a token is passed to the server: in a header, or in an environment variable.
+#[derive(Clone, PartialEq)]
+pub(crate) enum TokenPlacement {
+    Header { name: HeaderName, prefix: String },
+    Variable(String),
+}
+
+impl TokenPlacement {
+    pub fn bearer() -> Self {
+        Self::Header { name: http::header::AUTHORIZATION, prefix: "Bearer ".to_owned() }
+    }
+}
+
+/// The `oauth` map: the settings of the OAuth client.
+#[derive(Clone, PartialEq)]
+pub(crate) struct OAuth {
+    /// False if the entry does not say `auth: oauth`. OAuth is then used only after a login.
+    pub is_required: bool,
+    pub flow: OAuthFlow,
+    pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    pub private_key: Option<PathBuf>,
+    pub method: Option<ClientAuth>,
+    pub client_name: String,
+    pub client_metadata_url: Option<String>,
+    pub scope: Option<String>,
+    pub resource: Option<String>,
+    pub issuer: Option<String>,
+    pub authorization_url: Option<String>,
+    pub token_url: Option<String>,
+    pub redirect_uri: Option<String>,
+    pub redirect_host: String,
+    pub redirect_port: u16,
+    pub user_agent: Option<String>,
+    pub timeout: Duration,
+}
+
+/// The OAuth grant by which a token is obtained.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OAuthFlow {
+    Browser,
+    Device,
+    ClientCredentials,
+}
+
+/// How the OAuth client authenticates at the token endpoint.
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ClientAuth {
+    None,
+    ClientSecretBasic,
+    ClientSecretPost,
+    PrivateKeyJwt,
+}
+
+/// What the identity header holds: a fixed value, the agent's name or the user's.
+#[derive(Clone, PartialEq)]
+pub(crate) enum IdentitySource {
+    Fixed(String),
+    Agent,
+    User,
+}
+
+/// The PEM files for mutual TLS.
+#[derive(Clone, PartialEq)]
+pub(crate) struct ClientCertificate {
+    pub chain: PathBuf,
+    pub key: PathBuf,
+    pub passphrase: Option<String>,
+}

@@ -1,0 +1,92 @@
+//! The settings that apply to a whole pool, and their defaults.
+
+use std::time::Duration;
+
+use super::osv::OsvSettings;
+
+/// The top-level settings that belong to no agent.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PoolSettings {
+    pub startup_wait: Duration,
+    pub max_agents: usize,
+    pub limits: Limits,
+    pub osv: OsvSettings,
+    pub daemon: DaemonSettings,
+}
+
+/// The `daemon` map: when the daemon and its servers stop.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DaemonSettings {
+    /// How long the daemon outlives its last client.
+    pub idle_exit: Duration,
+    /// How long a server outlives its last client, which may only be restarting.
+    pub linger: Duration,
+}
+
+/// The bounds on what clients and servers may ask of mcpool.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The largest message, in either direction.
+    pub message_bytes: usize,
+    /// The deepest nesting of a message.
+    pub json_depth: usize,
+    /// The most pages read of one list.
+    pub list_pages: usize,
+    /// The longest exposed name.
+    pub name_length: usize,
+    /// The most client connections at once.
+    pub connections: usize,
+    /// How long a client may pause within a request, or not read.
+    pub stall: Duration,
+    /// The most legacy client sessions at once.
+    pub client_sessions: usize,
+    /// How long an unused client session lives.
+    pub session_idle: Duration,
+    /// The most calls that one principal has in flight.
+    pub calls_in_flight: usize,
+    /// The most calls that one principal has paused, waiting for answers to questions.
+    pub parked_calls: usize,
+    /// The most bytes of large messages held at each stage: requests, partly read replies, and
+    /// replies that clients have yet to read.
+    pub buffered_bytes: usize,
+    /// How long shutdown waits for calls in flight.
+    pub drain: Duration,
+}
+
+impl Default for PoolSettings {
+    fn default() -> PoolSettings {
+        PoolSettings {
+            startup_wait: Duration::from_secs(10),
+            max_agents: 32,
+            daemon: DaemonSettings {
+                idle_exit: Duration::from_secs(300),
+                linger: Duration::from_secs(2),
+            },
+            limits: Limits::default(),
+            osv: OsvSettings::default(),
+        }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        Limits {
+            // A resource of 50 MiB fits, in base64.
+            message_bytes: 80 << 20,
+            json_depth: 128,
+            list_pages: 50,
+            // The lowest limit among the model providers.
+            name_length: 64,
+            // Two for each session: a notification stream, and a connection for calls.
+            connections: 40_000,
+            stall: Duration::from_secs(30),
+            client_sessions: 20_000,
+            session_idle: Duration::from_secs(1800),
+            calls_in_flight: 4096,
+            parked_calls: 256,
+            buffered_bytes: 1 << 30,
+            drain: Duration::from_secs(10),
+        }
+    }
+}
