@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
-use mcpool::internal::{Checker, printable};
+use mcpool::internal::{SchemaValidator, printable};
 use mcpool::{Approver, BoxError, CallContext, Elicitation, Elicited, Elicitor, async_trait};
 use serde_json::{Map, Value};
 use tokio::sync::{Mutex, mpsc};
@@ -91,7 +91,7 @@ impl StdinLines {
         if let Some(description) = field["description"].as_str() {
             note(format_args!("  {}", printable(description)));
         }
-        let (prompt, checker) = (prompt(name, field, is_required), Checker::new(field));
+        let (prompt, validator) = (prompt(name, field, is_required), SchemaValidator::new(field));
         loop {
             let line = self.line(&printable(&prompt)).await?;
             let value = match &field["default"] {
@@ -100,7 +100,7 @@ impl StdinLines {
                 Value::Null => return Some(None),
                 default => default.clone(),
             };
-            match checker.faults(&value).first() {
+            match validator.errors(&value).first() {
                 Some(fault) => {
                     note(format_args!("  {}", printable(&fault.replace("the arguments", "it"))))
                 }

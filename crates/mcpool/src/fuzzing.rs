@@ -10,7 +10,7 @@ use crate::base::provider::Provider;
 use crate::base::redact::{Redactor, printable};
 use crate::base::tool_result::{ToolResult, to_value};
 use crate::config::{Config, DEFAULT_AGENT, Globs, SourceText, export, parse_dotenv};
-use crate::llm::{Checker, Renderer, repair};
+use crate::llm::{Renderer, SchemaValidator, repair};
 
 /// Any bytes are a config or an error that can be shown. Nothing is started.
 pub fn config(bytes: &[u8]) {
@@ -54,7 +54,7 @@ pub fn server_json(bytes: &[u8]) {
     }
     let schema = to_value(bytes);
     let arguments = schema.get("default").unwrap_or(&schema);
-    Checker::new(&schema).faults(arguments);
+    SchemaValidator::new(&schema).errors(arguments);
     let provider = Provider::ALL[bytes.len() % Provider::ALL.len()];
     if let Ok(repaired) = repair(&schema, provider.dialect()) {
         assert!(repaired.schema["type"] == "object" && repaired.schema["properties"].is_object());

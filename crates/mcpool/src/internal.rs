@@ -11,7 +11,7 @@ pub use crate::config::{
     export, is_secret_setting, parse_document, secrets_in_arguments, secrets_in_url,
 };
 pub use crate::credentials::LINK_TTL;
-pub use crate::llm::Checker;
+pub use crate::llm::SchemaValidator;
 pub use crate::net::{
     CoalescingWriter, HttpClient, HttpError, PeerClient, PeerError, PeerResponse, Webhook,
     yield_before_write,

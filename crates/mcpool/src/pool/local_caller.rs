@@ -13,7 +13,7 @@ use crate::caller::{
     Answer, CallContext, Caller, Client, Consent, Elicitation, Elicited, Elicitor, Handlers,
     Proposal, Question, Roots, Sampler,
 };
-use crate::llm::Checker;
+use crate::llm::SchemaValidator;
 
 /// The caller of one call made through the library, which answers with the agent's [`Handlers`].
 /// Each call is a client of its own, so that a question never comes with another call's context.
@@ -80,7 +80,7 @@ impl<'a> LocalCaller<'a> {
                     }
                 }
                 let accepted = json!({ "action": "accept", "content": content });
-                match Checker::new(&schema).faults(&accepted["content"]).pop() {
+                match SchemaValidator::new(&schema).errors(&accepted["content"]).pop() {
                     Some(error) => error,
                     None => return accepted,
                 }

@@ -14,7 +14,7 @@ use crate::base::redact::shorten;
 use crate::base::task::off_runtime;
 use crate::base::tool_result::to_value;
 use crate::catalog::{Catalog, ToolTarget, Utility, search};
-use crate::llm::{Checker, ModelCall, Rendered, Sent, Source};
+use crate::llm::{ModelCall, RawArguments, RenderContext, Rendered, SchemaValidator};
 use crate::upstream::ListKind;
 
 /// A call that is ready to run.
@@ -154,7 +154,10 @@ impl Toolset {
                 check(prepared, schema.map(to_value).unwrap_or_default()).await?;
                 let result = self.agent.call_handled(&route, &prepared.arguments, id).await?;
                 let redactor = result.redactor.clone();
-                (Either::Left(result), Source { redactor, read_tool: self.read_tool(server) })
+                (
+                    Either::Left(result),
+                    RenderContext { redactor, read_tool: self.read_tool(server) },
+                )
             }
             ToolTarget::Utility { server, utility } => {
                 check(prepared, utility.definition(server).1).await?;
@@ -163,7 +166,7 @@ impl Toolset {
                         .await?;
                 (
                     Either::Right(result),
-                    Source { read_tool: self.read_tool(server), ..Source::default() },
+                    RenderContext { read_tool: self.read_tool(server), ..RenderContext::default() },
                 )
             }
             ToolTarget::Search | ToolTarget::Call => {
@@ -197,9 +200,9 @@ async fn check(prepared: &PreparedCall<'_>, schema: Value) -> Result<(), Error> 
     let arguments = to_value(&prepared.arguments);
     let faults = off_runtime(move || match listed_tool {
         Some(listed_tool) => {
-            listed_tool.checker.get_or_init(|| Checker::new(&schema)).faults(&arguments)
+            listed_tool.validator.get_or_init(|| SchemaValidator::new(&schema)).errors(&arguments)
         }
-        None => Checker::new(&schema).faults(&arguments),
+        None => SchemaValidator::new(&schema).errors(&arguments),
     });
     match faults.await?.join("; ") {
         faults if faults.is_empty() => Ok(()),
@@ -212,10 +215,10 @@ async fn check(prepared: &PreparedCall<'_>, schema: Value) -> Result<(), Error> 
 }
 
 /// A model's arguments as the text of one JSON object. An error is a text for the model.
-fn object_text(sent: Sent, depth: usize) -> Result<Vec<u8>, String> {
+fn object_text(sent: RawArguments, depth: usize) -> Result<Vec<u8>, String> {
     let text = match sent {
-        Sent::Text(text) => text.trim().to_owned(),
-        Sent::Value(value) => value.to_string(),
+        RawArguments::Text(text) => text.trim().to_owned(),
+        RawArguments::Value(value) => value.to_string(),
     };
     let fault = match json::validate(text.as_bytes(), depth) {
         _ if text.is_empty() || text == "null" => return Ok(b"{}".to_vec()),

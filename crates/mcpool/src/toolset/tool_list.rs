@@ -10,7 +10,7 @@ use super::builder::ToolsetOptions;
 use crate::base::provider::Provider;
 use crate::catalog::search::fixed_tools;
 use crate::catalog::{Catalog, ModelTool, ToolSpec, ToolTarget, free_name};
-use crate::llm::{Checker, Undo, repair};
+use crate::llm::{SchemaValidator, Undo, repair};
 
 /// What a refresh did, by the names that the model sees.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -61,7 +61,7 @@ pub(super) struct ListedTool {
     /// How to turn the model's arguments back into the server's, if the schema was repaired.
     pub undo: Option<Undo>,
     /// The validator of `spec.schema`, compiled on first use.
-    pub checker: OnceLock<Checker>,
+    pub validator: OnceLock<SchemaValidator>,
 }
 
 impl ListedTool {
@@ -69,7 +69,7 @@ impl ListedTool {
         let input = repair(&spec.schema, provider.dialect())
             .map_err(|unfit| Withheld { name: spec.name.clone(), reason: unfit.to_string() })?;
         let definition = provider.define(&spec.name, &spec.description, &input);
-        Ok(Arc::new(Self { spec, definition, undo: input.undo, checker: OnceLock::new() }))
+        Ok(Arc::new(Self { spec, definition, undo: input.undo, validator: OnceLock::new() }))
     }
 }
 

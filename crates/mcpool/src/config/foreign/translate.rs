@@ -6,6 +6,7 @@ use super::{FileDialect, command_line, filters, variables};
 use crate::config::syntax::diagnostic::Diagnostic;
 use crate::config::syntax::document::ConfigNode;
 use crate::config::syntax::map_reader::{MapReader, Warnings};
+use crate::config::syntax::urls::has_sse_path;
 use crate::config::syntax::variables::VariableStyle;
 
 /// Other programs' keys, each with mcpool's key of the same meaning.

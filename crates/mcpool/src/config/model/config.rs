@@ -16,7 +16,7 @@ pub(crate) const DEFAULT_AGENT: &str = "default";
 
 /// Servers, agents and limits, read from mcpool's own files or from other programs'.
 ///
-/// A fault in one server's entry fails that server alone, and is listed in
+/// An error in one server's entry fails that server alone, and is listed in
 /// [`diagnostics`](Config::diagnostics).
 ///
 /// ```

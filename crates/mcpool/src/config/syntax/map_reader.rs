@@ -201,7 +201,7 @@ impl<'a> MapReader<'a> {
                 help = "variables are not expanded in this key; write the value itself".into();
             }
             let problem = node.error(format!("`{key}` must be {expected}")).help(help);
-            // These keys take no secrets, but a long value may be one pasted in the wrong place.
+            // These keys take no secrets, but a long value may be a secret pasted by mistake.
             if node.text().is_some_and(|text| text.len() <= 12) {
                 problem.revealing()
             } else {

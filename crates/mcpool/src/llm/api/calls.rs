@@ -2,31 +2,35 @@
 
 use serde_json::Value;
 
-use super::{Api, Provider};
+use super::{MessageFormat, Provider};
 
+/// One tool call that a model made.
 #[derive(Debug, PartialEq)]
 pub(crate) struct ModelCall<'a> {
-    /// Null where the API has none.
+    /// The id that the result must quote. Null if the API has no ids.
     pub id: &'a Value,
     pub name: &'a str,
-    pub arguments: Sent<'a>,
+    pub arguments: RawArguments<'a>,
 }
 
-/// Arguments as the model wrote them.
+/// A call's arguments as the model wrote them: JSON text in some APIs, a JSON value in others.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Sent<'a> {
+pub(crate) enum RawArguments<'a> {
     Text(&'a str),
     Value(&'a Value),
 }
 
 impl Provider {
-    /// `reply` is a whole response, its message, or the list in it that holds the calls.
+    /// The tool calls in `reply`, which is a whole response, its message, or the list that holds
+    /// the calls.
     pub(crate) fn calls(self, reply: &Value) -> Vec<ModelCall<'_>> {
         let lists: &[&str] = match self.api() {
-            Api::Chat => &["/tool_calls", "/message/tool_calls", "/choices/0/message/tool_calls"],
-            Api::Responses => &["/output"],
-            Api::Anthropic => &["/content"],
-            Api::Gemini => &["/parts", "/content/parts", "/candidates/0/content/parts"],
+            MessageFormat::Chat => {
+                &["/tool_calls", "/message/tool_calls", "/choices/0/message/tool_calls"]
+            }
+            MessageFormat::Responses => &["/output"],
+            MessageFormat::Anthropic => &["/content"],
+            MessageFormat::Gemini => &["/parts", "/content/parts", "/candidates/0/content/parts"],
         };
         let list = [""].iter().chain(lists).find_map(|path| reply.pointer(path)?.as_array());
         let items = list.map_or(std::slice::from_ref(reply), Vec::as_slice);
@@ -35,19 +39,21 @@ impl Provider {
 
     fn call(self, item: &Value) -> Option<ModelCall<'_>> {
         let (id, call, arguments) = match self.api() {
-            Api::Chat => (&item["id"], item.get("function")?, "arguments"),
-            Api::Responses if item["type"] == "function_call" => {
+            MessageFormat::Chat => (&item["id"], item.get("function")?, "arguments"),
+            MessageFormat::Responses if item["type"] == "function_call" => {
                 (&item["call_id"], item, "arguments")
             }
-            Api::Anthropic if item["type"] == "tool_use" => (&item["id"], item, "input"),
-            Api::Gemini => (&item["functionCall"]["id"], item.get("functionCall")?, "args"),
-            Api::Responses | Api::Anthropic => return None,
+            MessageFormat::Anthropic if item["type"] == "tool_use" => (&item["id"], item, "input"),
+            MessageFormat::Gemini => {
+                (&item["functionCall"]["id"], item.get("functionCall")?, "args")
+            }
+            MessageFormat::Responses | MessageFormat::Anthropic => return None,
         };
         // A call without a name still needs its result, or the API refuses the next request.
         let name = call.as_object()?.get("name").and_then(Value::as_str).unwrap_or_default();
         let arguments = match &call[arguments] {
-            Value::String(text) => Sent::Text(text),
-            value => Sent::Value(value),
+            Value::String(text) => RawArguments::Text(text),
+            value => RawArguments::Value(value),
         };
         Some(ModelCall { id, name, arguments })
     }

@@ -7,13 +7,13 @@ mod tests;
 
 use serde_json::{Value, json};
 
-pub(crate) use self::calls::{ModelCall, Sent};
-use super::schema::{Dialect, Repaired};
+pub(crate) use self::calls::{ModelCall, RawArguments};
+use super::schema::{Repaired, SchemaDialect};
 use crate::base::provider::Provider;
 
-/// The shape of the messages.
+/// The family of APIs whose message shapes a provider uses.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Api {
+enum MessageFormat {
     Chat,
     Responses,
     Anthropic,
@@ -21,26 +21,27 @@ enum Api {
 }
 
 impl Provider {
-    fn api(self) -> Api {
+    fn api(self) -> MessageFormat {
         match self {
-            Self::OpenAiResponses | Self::OpenAiResponsesStrict => Api::Responses,
-            Self::Anthropic => Api::Anthropic,
-            Self::Gemini | Self::GeminiOpenApi => Api::Gemini,
-            _ => Api::Chat,
+            Self::OpenAiResponses | Self::OpenAiResponsesStrict => MessageFormat::Responses,
+            Self::Anthropic => MessageFormat::Anthropic,
+            Self::Gemini | Self::GeminiOpenApi => MessageFormat::Gemini,
+            _ => MessageFormat::Chat,
         }
     }
 
-    pub(crate) fn dialect(self) -> Dialect {
+    /// The rules that this provider puts on a tool's input schema.
+    pub(crate) fn dialect(self) -> SchemaDialect {
         match self {
-            Self::OpenAi | Self::OpenAiResponses => Dialect::OpenAi,
-            Self::OpenAiStrict | Self::OpenAiResponsesStrict => Dialect::OpenAiStrict,
-            Self::Anthropic => Dialect::Anthropic,
-            Self::Gemini => Dialect::Gemini,
-            Self::GeminiOpenApi => Dialect::GeminiOpenApi,
-            Self::Moonshot => Dialect::Moonshot,
-            Self::LlamaCpp => Dialect::LlamaCpp,
-            Self::Xai => Dialect::Xai,
-            Self::Fireworks => Dialect::Fireworks,
+            Self::OpenAi | Self::OpenAiResponses => SchemaDialect::OpenAi,
+            Self::OpenAiStrict | Self::OpenAiResponsesStrict => SchemaDialect::OpenAiStrict,
+            Self::Anthropic => SchemaDialect::Anthropic,
+            Self::Gemini => SchemaDialect::Gemini,
+            Self::GeminiOpenApi => SchemaDialect::GeminiOpenApi,
+            Self::Moonshot => SchemaDialect::Moonshot,
+            Self::LlamaCpp => SchemaDialect::LlamaCpp,
+            Self::Xai => SchemaDialect::Xai,
+            Self::Fireworks => SchemaDialect::Fireworks,
         }
     }
 
@@ -49,38 +50,40 @@ impl Provider {
         let Repaired { schema, strict, .. } = input;
         let mut tool = json!({ "name": name, "description": description });
         match self.api() {
-            Api::Chat => {
+            MessageFormat::Chat => {
                 tool["parameters"] = schema.clone();
                 if *strict {
                     tool["strict"] = true.into();
                 }
                 return json!({ "type": "function", "function": tool });
             }
-            Api::Responses => {
+            MessageFormat::Responses => {
                 tool["type"] = "function".into();
                 tool["parameters"] = schema.clone();
-                // Left out, it means true.
+                // The Responses API takes a missing `strict` as true.
                 tool["strict"] = (*strict).into();
             }
-            Api::Anthropic => tool["input_schema"] = schema.clone(),
-            Api::Gemini if self == Self::Gemini => tool["parametersJsonSchema"] = schema.clone(),
-            Api::Gemini if schema["properties"] == json!({}) => {}
-            Api::Gemini => tool["parameters"] = schema.clone(),
+            MessageFormat::Anthropic => tool["input_schema"] = schema.clone(),
+            MessageFormat::Gemini if self == Self::Gemini => {
+                tool["parametersJsonSchema"] = schema.clone()
+            }
+            MessageFormat::Gemini if schema["properties"] == json!({}) => {}
+            MessageFormat::Gemini => tool["parameters"] = schema.clone(),
         }
         tool
     }
 
-    /// The `tools` of a request.
+    /// Wraps tool definitions as the `tools` of a request.
     pub(crate) fn request_tools(self, definitions: Vec<Value>) -> Vec<Value> {
         match self.api() {
-            Api::Gemini if !definitions.is_empty() => {
+            MessageFormat::Gemini if !definitions.is_empty() => {
                 vec![json!({ "functionDeclarations": definitions })]
             }
             _ => definitions,
         }
     }
 
-    /// The names in one entry of a request's `tools`.
+    /// The names of the tools in one entry of a request's `tools`.
     pub(crate) fn names_in(definition: &Value) -> Vec<&str> {
         match definition["functionDeclarations"].as_array() {
             Some(declarations) => declarations.iter().flat_map(Self::names_in).collect(),

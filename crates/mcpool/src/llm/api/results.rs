@@ -2,24 +2,27 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, ModelCall, Provider};
+use super::{MessageFormat, ModelCall, Provider};
 use crate::llm::render::{Image, Rendered};
 
-/// Anthropic refuses a whole request over one image with more base64 than this.
+/// The largest image that is sent, in bytes of base64. Anthropic refuses a whole request that has a
+/// larger image.
 const IMAGE_BYTES: usize = 5 * 1024 * 1024;
 
 impl Provider {
     /// The messages to append to the conversation.
     pub(crate) fn results(self, answered: &[(ModelCall, Rendered)]) -> Vec<Value> {
-        // What the API takes only after all the results.
+        // The images that the API accepts only after all the results.
         let mut after = Vec::new();
         let mut results: Vec<Value> =
             answered.iter().map(|(call, result)| self.result(call, result, &mut after)).collect();
         match self.api() {
             _ if results.is_empty() => results,
-            Api::Anthropic => vec![json!({ "role": "user", "content": results })],
-            Api::Gemini => vec![json!({ "role": "user", "parts": ([results, after].concat()) })],
-            Api::Chat | Api::Responses => {
+            MessageFormat::Anthropic => vec![json!({ "role": "user", "content": results })],
+            MessageFormat::Gemini => {
+                vec![json!({ "role": "user", "parts": ([results, after].concat()) })]
+            }
+            MessageFormat::Chat | MessageFormat::Responses => {
                 if !after.is_empty() {
                     results.push(json!({ "role": "user", "content": after }));
                 }
@@ -28,12 +31,13 @@ impl Provider {
         }
     }
 
+    /// One call's result. Images that cannot go inside the result are appended to `after`.
     fn result(self, call: &ModelCall, result: &Rendered, after: &mut Vec<Value>) -> Value {
         let images: Vec<&Image> =
             result.images().iter().filter(|image| self.takes(image)).collect();
         let url = |image: &Image| format!("data:{};base64,{}", image.mime_type(), image.base64());
         match self.api() {
-            Api::Chat => {
+            MessageFormat::Chat => {
                 if !images.is_empty() {
                     let label = format!("The tool {} returned these images:", call.name);
                     after.push(json!({ "type": "text", "text": label }));
@@ -43,7 +47,7 @@ impl Provider {
                 after.extend(images.into_iter().map(part));
                 json!({ "role": "tool", "tool_call_id": call.id, "content": result.flagged() })
             }
-            Api::Responses => {
+            MessageFormat::Responses => {
                 let part = |image| json!({ "type": "input_image", "image_url": url(image) });
                 let output: Value = if images.is_empty() {
                     result.flagged().into()
@@ -53,7 +57,7 @@ impl Provider {
                 };
                 json!({ "type": "function_call_output", "call_id": call.id, "output": output })
             }
-            Api::Anthropic => {
+            MessageFormat::Anthropic => {
                 let mut content = vec![json!({ "type": "text", "text": result.for_model() })];
                 content.extend(images.iter().map(|image| {
                     let (media_type, data) = (image.mime_type(), image.base64());
@@ -68,7 +72,7 @@ impl Provider {
                     "content": content,
                 })
             }
-            Api::Gemini => {
+            MessageFormat::Gemini => {
                 let key = if result.is_error() { "error" } else { "output" };
                 let mut response =
                     json!({ "name": call.name, "response": { key: result.for_model() } });
@@ -88,14 +92,16 @@ impl Provider {
         }
     }
 
+    /// Whether the provider accepts this image in a request.
     fn takes(self, image: &Image) -> bool {
         let is_known = match image.mime_type() {
             "image/png" | "image/jpeg" | "image/webp" => true,
-            "image/gif" => self.api() != Api::Gemini,
+            "image/gif" => self.api() != MessageFormat::Gemini,
             _ => false,
         };
         // Many models behind the other Chat dialects take text only, and would fail the request.
-        let sees = self.api() != Api::Chat || matches!(self, Self::OpenAi | Self::OpenAiStrict);
-        sees && is_known && image.base64().len() <= IMAGE_BYTES
+        let takes_images =
+            self.api() != MessageFormat::Chat || matches!(self, Self::OpenAi | Self::OpenAiStrict);
+        takes_images && is_known && image.base64().len() <= IMAGE_BYTES
     }
 }

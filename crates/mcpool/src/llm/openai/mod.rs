@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use self::translate::Translated;
+use self::translate::ChatRequest;
 use crate::base::error::BoxError;
 use crate::base::redact::{Redactor, printable, shorten};
 use crate::base::tool_result::to_value;
@@ -22,8 +22,8 @@ const ERROR_CHARS: usize = 300;
 
 /// A [`Sampler`] for any endpoint that speaks OpenAI's Chat Completions.
 ///
-/// It uses the model that a request hints at, and its own if there is no hint or the endpoint does
-/// not know that model.
+/// It uses the model that a request hints at, and its default model if there is no hint or the
+/// endpoint does not know the hinted model.
 pub struct OpenAiSampler {
     /// The endpoint, in the form of a remote server, whose variables and TLS settings it shares.
     endpoint: Arc<ServerConfig>,
@@ -32,7 +32,8 @@ pub struct OpenAiSampler {
 }
 
 impl OpenAiSampler {
-    /// `base_url` is the part before `/chat/completions`, such as `https://api.openai.com/v1`.
+    /// A sampler whose default model is `model`. `base_url` is the part before `/chat/completions`,
+    /// such as `https://api.openai.com/v1`.
     pub fn new(base_url: &str, api_key: Option<&str>, model: &str) -> Result<Self, ConfigError> {
         let headers: Value =
             api_key.map(|key| ("Authorization", format!("Bearer {key}"))).into_iter().collect();
@@ -41,10 +42,12 @@ impl OpenAiSampler {
         Ok(Self::at(Arc::new(endpoint), model))
     }
 
+    /// A sampler for an endpoint from the config.
     pub(crate) fn at(endpoint: Arc<ServerConfig>, model: &str) -> Self {
         Self { endpoint, model: model.to_owned(), connected: OnceCell::new() }
     }
 
+    /// Posts a request, and corrects it if the endpoint refuses `max_tokens` or the hinted model.
     async fn complete(&self, mut body: Value) -> Result<Value, BoxError> {
         let connect = async || -> Result<_, BoxError> {
             let endpoint = self.endpoint.resolve()?;
@@ -58,7 +61,7 @@ impl OpenAiSampler {
                 Ok(()) => to_value(text.trim_ascii()),
                 Err(_) => Value::Null,
             };
-            // A refused request cost nothing, and each of these mends is made only once.
+            // Retrying is safe: a refused request cost nothing, and each correction applies once.
             if status.is_success() {
                 return Ok(reply);
             } else if reply["error"]["param"] == "max_tokens"
@@ -68,7 +71,7 @@ impl OpenAiSampler {
             } else if matches!(status.as_u16(), 400 | 404) && body["model"] != self.model {
                 body["model"] = self.model.as_str().into();
             } else {
-                // The endpoint's words may name the account, so only the operator gets them.
+                // The endpoint's message may name the account, so it is logged and not returned.
                 let said = redactor.redact(&String::from_utf8_lossy(&text));
                 tracing::warn!(
                     "the sampler answered {status}: {}",
@@ -83,8 +86,8 @@ impl OpenAiSampler {
 #[async_trait]
 impl Sampler for OpenAiSampler {
     async fn sample(&self, _: &CallContext, request: Value) -> Result<Value, BoxError> {
-        let translated = Translated::new(&request, &self.model)?;
-        translated.result(&self.complete(translated.body.clone()).await?)
+        let chat = ChatRequest::new(&request, &self.model)?;
+        chat.result(&self.complete(chat.body.clone()).await?)
     }
 
     fn takes_tools(&self) -> bool {

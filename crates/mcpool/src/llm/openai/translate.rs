@@ -1,27 +1,28 @@
-//! Between MCP's sampling messages and Chat Completions.
+//! Translates MCP's sampling requests to Chat Completions, and the replies back.
 
 use serde_json::{Value, json};
 
 use crate::base::error::BoxError;
 use crate::base::provider::Provider;
-use crate::llm::{Renderer, Repaired, Sent, Source, repair};
+use crate::llm::{RawArguments, RenderContext, Renderer, Repaired, repair};
 
 const CHAT: Provider = Provider::OpenAi;
 
 /// A request for Chat Completions, with what is needed to read its reply.
-pub(super) struct Translated {
+pub(super) struct ChatRequest {
     pub body: Value,
-    tools: Vec<Offered>,
+    tools: Vec<OfferedTool>,
 }
 
-struct Offered {
+/// A tool that the server's sampling request offers to the model.
+struct OfferedTool {
     /// The name that the model sees.
     alias: String,
     name: String,
     input: Repaired,
 }
 
-impl Translated {
+impl ChatRequest {
     pub(super) fn new(request: &Value, default_model: &str) -> Result<Self, BoxError> {
         let hinted = request["modelPreferences"]["hints"][0]["name"].as_str();
         let mut this =
@@ -30,11 +31,11 @@ impl Translated {
         for (index, tool) in list(&request["tools"]).iter().enumerate() {
             let name = tool["name"].as_str().ok_or("a tool has no name")?.to_owned();
             let input = repair(&tool["inputSchema"], CHAT.dialect())
-                .map_err(|unfit| format!("the tool {name:?} cannot be used: {unfit}"))?;
+                .map_err(|reason| format!("the tool {name:?} cannot be used: {reason}"))?;
             let alias = if is_accepted(&name) { name.clone() } else { format!("mcp_tool_{index}") };
             let description = tool["description"].as_str().unwrap_or(&name);
             definitions.push(CHAT.define(&alias, description, &input));
-            this.tools.push(Offered { alias, name, input });
+            this.tools.push(OfferedTool { alias, name, input });
         }
         if !definitions.is_empty() {
             this.body["tools"] = definitions.into();
@@ -59,6 +60,7 @@ impl Translated {
         Ok(this)
     }
 
+    /// Appends one MCP message to `messages`. Each tool result in it becomes a message of its own.
     fn add_message(&self, message: &Value, messages: &mut Vec<Value>) -> Result<(), BoxError> {
         let (mut parts, mut calls) = (Vec::new(), Vec::new());
         for block in list(&message["content"]) {
@@ -83,7 +85,8 @@ impl Translated {
                     );
                 }
                 "tool_result" => {
-                    let result = Renderer::new().render_value(block.clone(), &Source::default());
+                    let result =
+                        Renderer::new().render_value(block.clone(), &RenderContext::default());
                     let (id, content) = (text("toolUseId"), result.flagged());
                     messages
                         .push(json!({ "role": "tool", "tool_call_id": id, "content": content }));
@@ -94,22 +97,22 @@ impl Translated {
         if parts.is_empty() && calls.is_empty() {
             return Ok(());
         }
-        // A server may not speak as the system.
+        // A server must not send messages with the system role.
         let role = if message["role"] == "assistant" { "assistant" } else { "user" };
         let content = match parts.as_slice() {
             [] => Value::Null,
             [only] if only["type"] == "text" => only["text"].clone(),
             _ => parts.into(),
         };
-        let mut translated = json!({ "role": role, "content": content });
+        let mut chat = json!({ "role": role, "content": content });
         if !calls.is_empty() {
-            translated["tool_calls"] = calls.into();
+            chat["tool_calls"] = calls.into();
         }
-        messages.push(translated);
+        messages.push(chat);
         Ok(())
     }
 
-    /// The result of `sampling/createMessage`.
+    /// Translates the model's reply to the result of `sampling/createMessage`.
     pub(super) fn result(&self, reply: &Value) -> Result<Value, BoxError> {
         let choice = reply["choices"].get(0).ok_or("the model's reply has no choices")?;
         let message = &choice["message"];
@@ -119,8 +122,10 @@ impl Translated {
         let uses = calls.map(|call| {
             let tool = self.tools.iter().find(|tool| tool.alias == call.name);
             let input = match call.arguments {
-                Sent::Value(value) => value.clone(),
-                Sent::Text(text) => serde_json::from_str(text).unwrap_or_else(|_| text.into()),
+                RawArguments::Value(value) => value.clone(),
+                RawArguments::Text(text) => {
+                    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+                }
             };
             let input = match (input, tool.and_then(|tool| tool.input.undo.as_ref())) {
                 (input @ Value::Object(_), Some(undo)) => undo.apply(input),
@@ -147,7 +152,7 @@ impl Translated {
     }
 }
 
-/// MCP has one block or a list of them.
+/// The items of a value that MCP allows to be either one item or a list.
 fn list(value: &Value) -> &[Value] {
     match value {
         Value::Array(list) => list,
@@ -156,6 +161,7 @@ fn list(value: &Value) -> &[Value] {
     }
 }
 
+/// Whether Chat Completions accepts this as a function's name.
 fn is_accepted(name: &str) -> bool {
     (1..=64).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))

@@ -9,10 +9,12 @@ use super::media::MediaFolder;
 use crate::base::redact::{printable, shorten};
 
 const BLOB_BYTES: usize = 50 * 1024 * 1024;
-/// APIs allow some 100 images in a request, and a conversation holds many results.
+/// The most images passed on from one result. APIs allow some 100 in a request, and a conversation
+/// holds many results.
 const IMAGES: usize = 20;
 const LABEL_CHARS: usize = 2000;
 
+/// The lines and images rendered so far from one result's content blocks.
 pub(super) struct Blocks<'a> {
     pub lines: Vec<String>,
     pub images: Vec<Image>,
@@ -44,7 +46,7 @@ impl<'a> Blocks<'a> {
     fn image(&mut self, data: &Value) -> String {
         let bytes = match decode(data) {
             Ok(bytes) => bytes,
-            Err(fault) => return format!("[image left out: {fault}]"),
+            Err(error) => return format!("[image left out: {error}]"),
         };
         match self.keep_image(&bytes) {
             Some(mime_type) => self.media(&bytes, "image", mime_type, "png"),
@@ -52,6 +54,7 @@ impl<'a> Blocks<'a> {
         }
     }
 
+    /// Adds `bytes` to the images if they are in a known image format, and returns their MIME type.
     fn keep_image(&mut self, bytes: &[u8]) -> Option<&'static str> {
         let mime_type = match bytes {
             [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => "image/png",
@@ -70,10 +73,11 @@ impl<'a> Blocks<'a> {
     fn audio(&mut self, block: &Value) -> String {
         match decode(&block["data"]) {
             Ok(bytes) => self.media(&bytes, "audio", &label(&block["mimeType"]), "ogg"),
-            Err(fault) => format!("[audio left out: {fault}]"),
+            Err(error) => format!("[audio left out: {error}]"),
         }
     }
 
+    /// Saves an image or audio clip if there is a media folder, and returns its marker.
     fn media(&mut self, bytes: &[u8], kind: &str, mime_type: &str, fallback: &str) -> String {
         let name = format!("{kind}.{}", extension(mime_type).unwrap_or(fallback));
         match self.folder.as_mut().map(|folder| folder.save(&name, bytes)) {
@@ -100,7 +104,7 @@ impl<'a> Blocks<'a> {
         let uri = label(&resource["uri"]);
         let bytes = match decode(&resource["blob"]) {
             Ok(bytes) => bytes,
-            Err(fault) => return format!("[resource {uri} left out: {fault}]"),
+            Err(error) => return format!("[resource {uri} left out: {error}]"),
         };
         let mime_type = match self.keep_image(&bytes) {
             Some(mime_type) => mime_type.to_owned(),
@@ -122,12 +126,13 @@ impl<'a> Blocks<'a> {
     }
 }
 
-/// A server's string, as part of a marker.
+/// A string from the server, made printable and short enough for a marker.
 fn label(value: &Value) -> String {
     shorten(&printable(value.as_str().unwrap_or("unknown")), LABEL_CHARS)
 }
 
-/// Takes what servers really send: line breaks, no padding, the URL alphabet, a `data:` prefix.
+/// Decodes base64 as servers really send it: with line breaks, no padding, the URL alphabet or a
+/// `data:` prefix.
 fn decode(data: &Value) -> Result<Vec<u8>, &'static str> {
     let text = data.as_str().ok_or("it has no data")?;
     let prefixed = text.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));

@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 
 use crate::process::{create_private_dir, private_file};
 
-/// Marks the files that may be evicted: the folder may hold the user's own too.
+/// The prefix of the files that may be evicted. The folder may hold the user's own files too.
 const PREFIX: &str = "mcp-";
 const RANDOM_DIGITS: usize = 12;
 const NAME_BYTES: usize = 150;
-/// What a file costs at least, so that the bound on size also bounds their number.
+/// The least size that a file is counted as, so that the bound on size also bounds the number of
+/// files.
 const FILE_BYTES: u64 = 32 * 1024;
 
-/// The folder, for the time of one result.
+/// The media folder, opened to save the files of one result.
 pub(super) struct MediaFolder<'a> {
     dir: &'a Path,
     capacity: u64,
@@ -33,7 +34,7 @@ impl<'a> MediaFolder<'a> {
     pub(super) fn save(&mut self, name: &str, bytes: &[u8]) -> io::Result<PathBuf> {
         self.make_room((bytes.len() as u64).max(FILE_BYTES))?;
         let safe = name.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "_");
-        // The end has the extension.
+        // A long name is cut at its start, to keep the extension.
         let safe =
             safe[safe.ceil_char_boundary(safe.len().saturating_sub(NAME_BYTES))..].to_owned();
         let random = fastrand::u64(..1 << (4 * RANDOM_DIGITS));
@@ -44,6 +45,7 @@ impl<'a> MediaFolder<'a> {
         Ok(path)
     }
 
+    /// Evicts the oldest files of earlier results until `cost` more bytes fit.
     fn make_room(&mut self, cost: u64) -> io::Result<()> {
         if self.own_bytes + cost > self.capacity {
             return Err(io::Error::other("the result is larger than the media folder may be"));
@@ -60,7 +62,7 @@ impl<'a> MediaFolder<'a> {
         while self.earlier_bytes + self.own_bytes > self.capacity
             && let Some((oldest, cost)) = earlier.pop_front()
         {
-            // Another process may have been quicker.
+            // Another process may have removed the file already.
             let _ = fs::remove_file(oldest);
             self.earlier_bytes -= cost;
         }

@@ -1,4 +1,4 @@
-//! Turns a tool's result into text and images that a model, or a person, can take in.
+//! Turns a tool's result into text and images for a model or a person.
 
 mod blocks;
 mod media;
@@ -18,11 +18,12 @@ use crate::base::redact::Redactor;
 use crate::base::text::{head_and_tail, visible};
 use crate::base::tool_result::ToolResult;
 
-/// Far more than a model takes: it guards the host, which sets the cap that suits its model.
+/// The default cap on text. It is far more than a model takes, and only protects the host, which
+/// sets a cap that suits its model.
 const MAX_CHARS: usize = 2_000_000;
-/// Room for ten of the largest blobs.
+/// The default size of the media folder: room for ten of the largest blobs.
 const MEDIA_BYTES: u64 = 512 * 1024 * 1024;
-/// `_meta` is for programs; more than this is not worth a model's tokens.
+/// The most of `_meta` that a model is shown. `_meta` is for programs, and more would waste tokens.
 const META_CHARS: usize = 2000;
 
 /// How results become text and images.
@@ -72,23 +73,24 @@ impl Renderer {
 
     /// Renders a result. It blocks while it saves media.
     pub fn render(&self, result: &ToolResult) -> Rendered {
-        let source = Source { redactor: result.redactor.clone(), read_tool: None };
-        self.render_from(result, &source)
+        let context = RenderContext { redactor: result.redactor.clone(), read_tool: None };
+        self.render_from(result, &context)
     }
 
-    pub(crate) fn render_from(&self, result: &ToolResult, source: &Source) -> Rendered {
+    pub(crate) fn render_from(&self, result: &ToolResult, context: &RenderContext) -> Rendered {
         let exact = json::get(result.json().as_bytes(), "structuredContent");
-        self.compose(result.to_value(), exact, source)
+        self.compose(result.to_value(), exact, context)
     }
 
-    pub(crate) fn render_value(&self, result: Value, source: &Source) -> Rendered {
-        self.compose(result, None, source)
+    pub(crate) fn render_value(&self, result: Value, context: &RenderContext) -> Rendered {
+        self.compose(result, None, context)
     }
 
-    /// `exact` is the structured content as the server wrote it, since parsing rounds numbers.
-    fn compose(&self, result: Value, exact: Option<&[u8]>, source: &Source) -> Rendered {
+    /// Renders a parsed result. `exact` is its structured content as the server wrote it, since
+    /// parsing rounds numbers.
+    fn compose(&self, result: Value, exact: Option<&[u8]>, context: &RenderContext) -> Rendered {
         let folder = self.media_dir.as_deref().map(|dir| MediaFolder::new(dir, self.media_bytes));
-        let mut blocks = Blocks::new(folder, source.read_tool.as_deref());
+        let mut blocks = Blocks::new(folder, context.read_tool.as_deref());
         let is_error = result["isError"] == true;
         match &result["content"] {
             Value::Array(content) => content.iter().for_each(|block| blocks.add(block)),
@@ -106,7 +108,7 @@ impl Renderer {
             text = stripped;
         }
         if is_error {
-            text = source.redactor.redact(&text);
+            text = context.redactor.redact(&text);
         }
         if !self.images {
             images.clear();
@@ -117,9 +119,9 @@ impl Renderer {
     }
 }
 
-/// What rendering needs to know of the server that answered.
+/// What rendering needs to know about the server that gave a result.
 #[derive(Clone, Default)]
-pub(crate) struct Source {
+pub(crate) struct RenderContext {
     pub redactor: Arc<Redactor>,
     /// The name under which the model can read this server's resources.
     pub read_tool: Option<String>,
@@ -140,7 +142,8 @@ fn compact(raw: &[u8]) -> String {
     }
 }
 
-/// Servers are told to repeat structured content as text, and SDKs wrap a plain value in one key.
+/// Whether the structured content only repeats the text blocks. The specification asks servers to
+/// repeat it as text, and SDKs wrap a plain value in an object with one key.
 fn is_repeated(structured: &Value, content: &Value, lines: &[String]) -> bool {
     let says = |line: &String, value: &Value| {
         value == line || serde_json::from_str(line).is_ok_and(|parsed: Value| parsed == *value)
@@ -159,7 +162,8 @@ fn is_repeated(structured: &Value, content: &Value, lines: &[String]) -> bool {
     })
 }
 
-/// The protocol's own keys, such as `io.modelcontextprotocol/serverInfo`, and mcpool's.
+/// Whether a `_meta` key belongs to the protocol, as `io.modelcontextprotocol/serverInfo` does, or
+/// to mcpool.
 fn is_reserved(key: &str) -> bool {
     let Some((prefix, _)) = key.split_once('/') else { return false };
     let labels: Vec<&str> = prefix.split('.').collect();
@@ -194,7 +198,7 @@ impl Rendered {
         Self { text: text.into(), ..self }
     }
 
-    /// The blocks, one after another, with a marker for each that is not text.
+    /// The content blocks in order, with a marker in place of each block that is not text.
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -214,12 +218,13 @@ impl Rendered {
         &self.meta
     }
 
-    /// For an API that has no flag for errors.
+    /// The text for a model, with `Error: ` before a failure, for APIs that have no flag for
+    /// errors.
     pub(crate) fn flagged(&self) -> String {
         if self.is_error { format!("Error: {}", self.for_model()) } else { self.for_model() }
     }
 
-    /// Never empty, since some APIs refuse that.
+    /// The text for a model, followed by `_meta`. It is never empty, since some APIs refuse that.
     pub(super) fn for_model(&self) -> String {
         let text = if self.text.trim().is_empty() { "(empty result)" } else { &self.text };
         if self.meta.is_empty() {
@@ -238,12 +243,12 @@ pub struct Image {
 }
 
 impl Image {
-    /// The type that its bytes have, whatever the server called it.
+    /// The type detected from the image's bytes, whatever type the server declared.
     pub fn mime_type(&self) -> &str {
         self.mime_type
     }
 
-    /// Its bytes, in standard base64.
+    /// The image's bytes, in standard base64.
     pub fn base64(&self) -> &str {
         &self.base64
     }

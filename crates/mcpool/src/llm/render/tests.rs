@@ -9,7 +9,7 @@ use crate::base::tool_result::to_value;
 pub const PNG: &str = "iVBORw0KGgo=";
 
 fn render(renderer: &Renderer, content: Value) -> Rendered {
-    renderer.render_value(json!({ "content": content }), &Source::default())
+    renderer.render_value(json!({ "content": content }), &RenderContext::default())
 }
 
 fn text(text: &str) -> Value {
@@ -32,8 +32,9 @@ fn every_block_leaves_a_line() {
         { "type": "hologram" },
         7,
     ]);
-    let source = Source { read_tool: Some("s__read_resource".into()), ..Source::default() };
-    let rendered = Renderer::new().render_value(json!({ "content": content }), &source);
+    let context =
+        RenderContext { read_tool: Some("s__read_resource".into()), ..RenderContext::default() };
+    let rendered = Renderer::new().render_value(json!({ "content": content }), &context);
     let expected = [
         "a",
         "b",
@@ -66,7 +67,10 @@ fn structured_content_is_shown_once() {
         (json!([]), json!({ "result": [] }), "{\"result\":[]}"),
     ] {
         let result = json!({ "content": content, "structuredContent": structured });
-        assert_eq!(Renderer::new().render_value(result, &Source::default()).text(), expected);
+        assert_eq!(
+            Renderer::new().render_value(result, &RenderContext::default()).text(),
+            expected
+        );
     }
 }
 
@@ -76,7 +80,8 @@ fn only_the_servers_own_meta_is_kept() {
         "io.modelcontextprotocol/serverInfo": 1, "tools.mcp.com/a": 1, "mcpool/error": 1,
         "com.example.mcp/a": 2, "page": 3,
     });
-    let rendered = Renderer::new().render_value(json!({ "_meta": meta }), &Source::default());
+    let rendered =
+        Renderer::new().render_value(json!({ "_meta": meta }), &RenderContext::default());
     assert_eq!(rendered.for_model(), "(empty result)\n_meta: {\"com.example.mcp/a\":2,\"page\":3}");
 }
 
@@ -92,18 +97,23 @@ fn hidden_text_goes_and_flags_stay() {
 
 #[test]
 fn errors_are_redacted_and_successes_are_not() {
-    let source =
-        Source { redactor: Arc::new(Redactor::new(vec!["hunter22".into()])), read_tool: None };
+    let context = RenderContext {
+        redactor: Arc::new(Redactor::new(vec!["hunter22".into()])),
+        read_tool: None,
+    };
     for (is_error, expected) in [(true, "[REDACTED] key=[REDACTED]"), (false, "hunter22 key=k")] {
         let result = json!({ "content": [text("hunter22 key=k")], "isError": is_error });
-        assert_eq!(Renderer::new().render_value(result, &source).text(), expected);
+        assert_eq!(Renderer::new().render_value(result, &context).text(), expected);
     }
 }
 
 #[test]
 fn half_an_emoji_costs_only_itself() {
     let result = to_value(br#"{"content":[{"type":"text","text":"cut \ud83d"}],"n":1e999}"#);
-    assert_eq!(Renderer::new().render_value(result, &Source::default()).text(), "cut \u{fffd}");
+    assert_eq!(
+        Renderer::new().render_value(result, &RenderContext::default()).text(),
+        "cut \u{fffd}"
+    );
 }
 
 #[test]

@@ -1,45 +1,53 @@
-//! Checks a model's arguments against the tool's own schema, so that mistakes come back explained.
+//! Validates a model's arguments against the tool's own schema, and explains each mistake.
+//!
+//! `jsonschema` is slow to build, but `boon`, the lighter choice, has no look-around in patterns
+//! and refuses 19.99 as a multiple of 0.01.
 
 use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
-use super::tidy::tidy;
+use super::normalize::normalize;
 use crate::base::redact::shorten;
 
-/// Enough for the model to mend a call in one go.
-const FAULTS_TOLD: usize = 5;
-const FAULT_CHARS: usize = 400;
-/// Bounds the time that a server's pattern takes.
+/// The most errors that are reported: enough for the model to correct a call in one attempt.
+const MAX_ERRORS: usize = 5;
+const ERROR_CHARS: usize = 400;
+/// The limit on backtracking, which bounds the time that a server's pattern takes.
 const BACKTRACK_LIMIT: usize = 100_000;
 
-/// Passes everything where the schema is too broken to judge by: the server has the last word.
+/// Validates values against one schema. If the schema is too broken or too costly to validate with,
+/// every value passes and the server decides.
 #[derive(Debug)]
-pub struct Checker(Option<Validator>);
+pub struct SchemaValidator(Option<Validator>);
 
-impl Checker {
-    /// A checker for any schema, however sloppy.
+impl SchemaValidator {
+    /// Compiles any schema, however sloppy. No `$ref` is fetched or read from a file.
     pub fn new(original: &Value) -> Self {
         let options = jsonschema::draft202012::options()
             .should_validate_formats(false)
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT));
-        let tidy = tidy(original).ok().filter(|tidy| tidy.fit_to_check);
-        Self(tidy.and_then(|tidy| options.build(&tidy.schema.into()).ok()))
+        let normalized = normalize(original).ok().filter(|normalized| normalized.can_validate);
+        Self(normalized.and_then(|normalized| options.build(&normalized.schema.into()).ok()))
     }
 
-    /// What is wrong with the arguments, one sentence for each fault.
-    pub fn faults(&self, arguments: &Value) -> Vec<String> {
+    /// What is wrong with the arguments, in one sentence for each error.
+    pub fn errors(&self, arguments: &Value) -> Vec<String> {
         let Some(validator) = self.0.as_ref().filter(|v| !v.is_valid(arguments)) else {
             return Vec::new();
         };
-        let faults = validator.iter_errors(arguments).take(FAULTS_TOLD).map(|fault| {
-            let place = fault.instance_path().to_string();
+        let errors = validator.iter_errors(arguments).take(MAX_ERRORS).map(|error| {
+            let location = error.instance_path().to_string();
             // The value is left out: the model has just written it, and it may be long or secret.
-            let place =
-                place.strip_prefix('/').map_or("the arguments".into(), |at| format!("`{at}`"));
-            let said = fault.masked_with(place.as_str()).to_string();
-            let said = if said.contains(&place) { said } else { format!("in {place}: {said}") };
-            shorten(&said, FAULT_CHARS)
+            let location =
+                location.strip_prefix('/').map_or("the arguments".into(), |at| format!("`{at}`"));
+            let message = error.masked_with(location.as_str()).to_string();
+            let message = if message.contains(&location) {
+                message
+            } else {
+                format!("in {location}: {message}")
+            };
+            shorten(&message, ERROR_CHARS)
         });
-        faults.collect()
+        errors.collect()
     }
 }

@@ -1,4 +1,4 @@
-//! What each keyword holds, so that a schema is walked by position, and helpers that all passes use.
+//! Facts about JSON Schema's keywords, and helpers that all passes use.
 
 use serde_json::{Value, json};
 
@@ -9,11 +9,13 @@ pub(super) const TYPES: [&str; 7] =
 pub(super) const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 pub(super) const DEFINITIONS: &str = "#/$defs/";
 
-/// A constraint that is longer than this costs more tokens than a refused call would.
+/// The longest constraint that is quoted in a description. A longer constraint costs more tokens
+/// than a refused call would.
 const NOTE_BYTES: usize = 1000;
 
+/// The kind of value that a keyword takes. It lets a pass tell subschemas from data.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Holds {
+pub(super) enum KeywordValue {
     Schema,
     Schemas,
     NamedSchemas,
@@ -26,7 +28,7 @@ pub(super) enum Holds {
     Anything,
 }
 
-pub(super) fn holds(keyword: &str) -> Holds {
+pub(super) fn value_of(keyword: &str) -> KeywordValue {
     match keyword {
         "items"
         | "additionalProperties"
@@ -38,19 +40,21 @@ pub(super) fn holds(keyword: &str) -> Holds {
         | "propertyNames"
         | "unevaluatedItems"
         | "unevaluatedProperties"
-        | "contentSchema" => Holds::Schema,
-        "allOf" | "anyOf" | "oneOf" | "prefixItems" => Holds::Schemas,
-        "properties" | "patternProperties" | "dependentSchemas" | "$defs" => Holds::NamedSchemas,
+        | "contentSchema" => KeywordValue::Schema,
+        "allOf" | "anyOf" | "oneOf" | "prefixItems" => KeywordValue::Schemas,
+        "properties" | "patternProperties" | "dependentSchemas" | "$defs" => {
+            KeywordValue::NamedSchemas
+        }
         "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf" => {
-            Holds::Number
+            KeywordValue::Number
         }
         "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties"
-        | "minContains" | "maxContains" => Holds::Count,
-        "uniqueItems" | "deprecated" | "readOnly" | "writeOnly" => Holds::Flag,
+        | "minContains" | "maxContains" => KeywordValue::Count,
+        "uniqueItems" | "deprecated" | "readOnly" | "writeOnly" => KeywordValue::Flag,
         "title" | "description" | "pattern" | "format" | "$comment" | "contentEncoding"
-        | "contentMediaType" => Holds::Text,
-        "enum" | "examples" => Holds::List,
-        _ => Holds::Anything,
+        | "contentMediaType" => KeywordValue::Text,
+        "enum" | "examples" => KeywordValue::List,
+        _ => KeywordValue::Anything,
     }
 }
 
@@ -86,26 +90,26 @@ pub(super) fn applies_to(keyword: &str) -> Option<&'static str> {
         "items" | "prefixItems" | "minItems" | "maxItems" | "uniqueItems" | "contains"
         | "minContains" | "maxContains" | "unevaluatedItems" => "array",
         "pattern" | "minLength" | "maxLength" => "string",
-        _ if holds(keyword) == Holds::Number => "number",
+        _ if value_of(keyword) == KeywordValue::Number => "number",
         _ => return None,
     })
 }
 
 /// The schemas directly under one keyword.
-pub(super) fn under<'a>(keyword: &str, value: &'a Value) -> Vec<&'a Value> {
-    match (holds(keyword), value) {
-        (Holds::Schema, _) => vec![value],
-        (Holds::Schemas, Value::Array(list)) => list.iter().collect(),
-        (Holds::NamedSchemas, Value::Object(map)) => map.values().collect(),
+pub(super) fn subschemas<'a>(keyword: &str, value: &'a Value) -> Vec<&'a Value> {
+    match (value_of(keyword), value) {
+        (KeywordValue::Schema, _) => vec![value],
+        (KeywordValue::Schemas, Value::Array(list)) => list.iter().collect(),
+        (KeywordValue::NamedSchemas, Value::Object(map)) => map.values().collect(),
         _ => Vec::new(),
     }
 }
 
-pub(super) fn under_mut<'a>(keyword: &str, value: &'a mut Value) -> Vec<&'a mut Value> {
-    match (holds(keyword), value) {
-        (Holds::Schema, value) => vec![value],
-        (Holds::Schemas, Value::Array(list)) => list.iter_mut().collect(),
-        (Holds::NamedSchemas, Value::Object(map)) => map.values_mut().collect(),
+pub(super) fn subschemas_mut<'a>(keyword: &str, value: &'a mut Value) -> Vec<&'a mut Value> {
+    match (value_of(keyword), value) {
+        (KeywordValue::Schema, value) => vec![value],
+        (KeywordValue::Schemas, Value::Array(list)) => list.iter_mut().collect(),
+        (KeywordValue::NamedSchemas, Value::Object(map)) => map.values_mut().collect(),
         _ => Vec::new(),
     }
 }
@@ -188,8 +192,9 @@ pub(super) fn merge(base: &mut Schema, other: Schema) {
     }
 }
 
-/// Tells the model in words what the provider would not take as keywords.
-pub(super) fn note(schema: &mut Schema, dropped: Schema) {
+/// Quotes in the description the keywords that the provider does not accept, so that the model
+/// still sees them.
+pub(super) fn note_dropped(schema: &mut Schema, dropped: Schema) {
     if !dropped.is_empty() {
         let dropped = Value::from(dropped).to_string();
         if dropped.len() <= NOTE_BYTES && !dropped.contains(DEFINITIONS) {
@@ -198,6 +203,7 @@ pub(super) fn note(schema: &mut Schema, dropped: Schema) {
     }
 }
 
+/// Appends a sentence to the schema's description.
 pub(super) fn describe(schema: &mut Schema, sentence: &str) {
     let said = schema.get("description").and_then(Value::as_str).unwrap_or_default();
     let description = format!("{said}\n{sentence}");
@@ -205,6 +211,6 @@ pub(super) fn describe(schema: &mut Schema, sentence: &str) {
 }
 
 /// The length of the value as JSON.
-pub(super) fn weight(value: &impl serde::Serialize) -> usize {
+pub(super) fn json_length(value: &impl serde::Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |text| text.len())
 }

@@ -1,34 +1,36 @@
-//! Rewrites a tool's input schema into one that a provider accepts.
+//! Repairs a tool's input schema: rewrites it into a schema that a provider accepts.
 //!
-//! Every schema is made well-formed ([`tidy`]) and gets a plain object at its root ([`root`]).
-//! Providers that take JSON Schema then need only touches ([`open`]). For those that take a subset,
-//! it is reduced to a small tree ([`node`]) and written out anew ([`subset`]).
+//! Every schema is made well-formed ([`normalize`]) and gets a plain object at its root ([`root`]).
+//! A provider that takes JSON Schema then needs only small changes ([`passthrough`]). For a
+//! provider that takes a subset, the schema is reduced to a simple tree ([`tree`]) and written out
+//! anew ([`subset`]); [`undo`] converts the model's arguments back.
 //!
-//! A repair may let more through, never less: arguments are checked against the original.
+//! A repaired schema may accept more than the original, but never less: arguments are validated
+//! against the original ([`arguments`]).
 
 #[cfg_attr(not(feature = "validate"), path = "unchecked.rs")]
 mod arguments;
 mod keywords;
-mod node;
-mod open;
+mod normalize;
+mod passthrough;
 mod root;
 mod subset;
 #[cfg(test)]
 mod tests;
-mod tidy;
+mod tree;
 mod undo;
 
 use serde_json::{Map, Value};
 
-pub use self::arguments::Checker;
-use self::node::Node;
+pub use self::arguments::SchemaValidator;
+use self::tree::SchemaNode;
 pub(crate) use self::undo::Undo;
 
 type Schema = Map<String, Value>;
 
 /// What a provider's API accepts as a schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Dialect {
+pub(crate) enum SchemaDialect {
     OpenAi,
     OpenAiStrict,
     Anthropic,
@@ -40,40 +42,46 @@ pub(crate) enum Dialect {
     Fireworks,
 }
 
-/// Why a schema is beyond repair.
+/// Why a schema cannot be repaired.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Unfit {
+pub(crate) enum UnrepairableSchema {
     #[error("its input schema does not describe an object")]
     NotAnObject,
-    #[error("its input schema is nested more than {} levels deep", tidy::MAX_DEPTH)]
+    #[error("its input schema is nested more than {} levels deep", normalize::MAX_DEPTH)]
     TooDeep,
-    #[error("its input schema has more than {} parts", tidy::MAX_NODES)]
+    #[error("its input schema has more than {} parts", normalize::MAX_NODES)]
     TooLarge,
     #[error("its input schema has a `$ref` that leads only to itself")]
     Circular,
 }
 
+/// A schema that a provider accepts.
 #[derive(Debug)]
 pub(crate) struct Repaired {
     pub schema: Value,
     /// Whether the schema meets the rules of OpenAI's strict mode, where that was asked for.
     pub strict: bool,
-    /// `None` if what the model sends is already what the server expects.
+    /// How to convert the model's arguments for the server. `None` if they need no conversion.
     pub undo: Option<Undo>,
 }
 
-pub(crate) fn repair(original: &Value, dialect: Dialect) -> Result<Repaired, Unfit> {
-    let flat = root::flatten(tidy::tidy(original)?.schema)?;
-    // Once more, for the definitions that only the old root used.
-    let mut schema = tidy::tidy(&flat.into())?.schema;
+/// Rewrites a tool's input schema for a dialect.
+pub(crate) fn repair(
+    original: &Value,
+    dialect: SchemaDialect,
+) -> Result<Repaired, UnrepairableSchema> {
+    let flat = root::flatten(normalize::normalize(original)?.schema)?;
+    // Normalize again, to drop the definitions that only the old root used.
+    let mut schema = normalize::normalize(&flat.into())?.schema;
     let takes_json_schema = match dialect {
-        Dialect::OpenAi | Dialect::Xai | Dialect::Fireworks => true,
-        Dialect::Anthropic => !subset::has_refused_name(&schema, dialect),
+        SchemaDialect::OpenAi | SchemaDialect::Xai | SchemaDialect::Fireworks => true,
+        SchemaDialect::Anthropic => !subset::has_refused_name(&schema, dialect),
         _ => false,
     };
-    if !takes_json_schema && let Some(repaired) = subset::write(Node::read(&schema)?, dialect) {
+    if !takes_json_schema && let Some(repaired) = subset::write(SchemaNode::read(&schema)?, dialect)
+    {
         return Ok(repaired);
     }
-    open::touch_up(&mut schema, dialect);
+    passthrough::adjust(&mut schema, dialect);
     Ok(Repaired { schema: schema.into(), strict: false, undo: None })
 }

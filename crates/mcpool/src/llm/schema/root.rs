@@ -1,37 +1,39 @@
-//! Every provider wants a plain object at the root: no reference, union or condition.
+//! Makes the root of a schema a plain object, since no provider takes a reference, a union or a
+//! condition there.
 
 use serde_json::{Value, json};
 
 use super::keywords::{self, merge, strings};
-use super::{Schema, Unfit, tidy};
+use super::{Schema, UnrepairableSchema, normalize};
 
-/// How much may be copied out of definitions. Real roots copy a few kilobytes.
+/// The most bytes that may be copied out of definitions. Real roots copy a few kilobytes.
 const COPY_BYTES: usize = 4 * 1024 * 1024;
 
-pub(super) fn flatten(mut schema: Schema) -> Result<Schema, Unfit> {
+/// Merges the root's references and combinators into one object schema.
+pub(super) fn flatten(mut schema: Schema) -> Result<Schema, UnrepairableSchema> {
     let definitions = schema.remove("$defs").unwrap_or_default();
-    let mut pass = Pass { definitions: &definitions, copied: 0 };
-    let mut root = pass.object(schema.into())?.ok_or(Unfit::NotAnObject)?;
+    let mut pass = Flattener { definitions: &definitions, copied: 0 };
+    let mut root = pass.object(schema.into())?.ok_or(UnrepairableSchema::NotAnObject)?;
     let mut dropped = Schema::new();
     for keyword in ["enum", "const", "not", "if", "then", "else"] {
         dropped.extend(root.remove_entry(keyword));
     }
-    keywords::note(&mut root, dropped);
+    keywords::note_dropped(&mut root, dropped);
     root.insert("type".into(), "object".into());
     root.entry("properties").or_insert(json!({}));
     root.insert("$defs".into(), definitions);
     Ok(root)
 }
 
-struct Pass<'a> {
+struct Flattener<'a> {
     definitions: &'a Value,
     copied: usize,
 }
 
-impl Pass<'_> {
-    /// The schema without combinators, or `None` if it admits no object. Its depth is bounded,
-    /// because a tidy schema has no cycle that stays on one value.
-    fn object(&mut self, schema: Value) -> Result<Option<Schema>, Unfit> {
+impl Flattener<'_> {
+    /// The schema without combinators, or `None` if it accepts no object. The recursion ends,
+    /// because a normalized schema has no cycle of references that apply to the same value.
+    fn object(&mut self, schema: Value) -> Result<Option<Schema>, UnrepairableSchema> {
         let mut schema = match schema {
             Value::Object(schema) => schema,
             other => return Ok((other == true).then(Schema::new)),
@@ -42,11 +44,11 @@ impl Pass<'_> {
         }
         let mut parts = take_list(&mut schema, "allOf");
         if let Some(reference) = schema.remove("$ref")
-            && let Some((_, target)) = tidy::resolve(self.definitions, &reference)
+            && let Some((_, target)) = normalize::resolve(self.definitions, &reference)
         {
-            self.copied += keywords::weight(target);
+            self.copied += keywords::json_length(target);
             if self.copied > COPY_BYTES {
-                return Err(Unfit::TooLarge);
+                return Err(UnrepairableSchema::TooLarge);
             }
             parts.push(target.clone());
         }
@@ -62,7 +64,7 @@ impl Pass<'_> {
                 if branches.is_empty() {
                     return Ok(None);
                 }
-                unite(&mut schema, branches);
+                merge_union(&mut schema, branches);
             }
         }
         Ok(Some(schema))
@@ -76,8 +78,9 @@ fn take_list(schema: &mut Schema, keyword: &str) -> Vec<Value> {
     }
 }
 
-/// Offers the properties of all branches, requires what all require, and says which go together.
-fn unite(schema: &mut Schema, mut branches: Vec<Schema>) {
+/// Merges a union's branches into `schema`: it gets the properties of all branches, requires those
+/// that all require, and describes which properties go together.
+fn merge_union(schema: &mut Schema, mut branches: Vec<Schema>) {
     if branches.len() == 1 {
         return merge(schema, branches.remove(0));
     }
@@ -115,7 +118,7 @@ fn unite(schema: &mut Schema, mut branches: Vec<Schema>) {
 
     let forms: Vec<Schema> = branches.iter().map(outline).collect();
     if forms.iter().all(|form| !form.is_empty()) {
-        keywords::note(schema, Schema::from_iter([("anyOf".into(), json!(forms))]));
+        keywords::note_dropped(schema, Schema::from_iter([("anyOf".into(), json!(forms))]));
     }
 }
 

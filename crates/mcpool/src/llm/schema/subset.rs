@@ -1,16 +1,18 @@
-//! Writes a [`Node`] in a provider's subset of JSON Schema, and records how to undo the changes.
+//! Writes a [`SchemaNode`] in a provider's subset of JSON Schema, and records how to undo the
+//! changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 use super::keywords::{self, describe};
-use super::node::{Node, Others, Property, Shape};
-use super::undo::{Absence, Field, Undo};
-use super::{Dialect, Repaired, Schema};
+use super::tree::{AdditionalProperties, NodeShape, Property, SchemaNode};
+use super::undo::{Absence, Undo, UndoField};
+use super::{Repaired, Schema, SchemaDialect};
 
 const NAME_LENGTH: usize = 64;
-/// llama.cpp unrolls a bound into its grammar, and gives up near 2,000 repetitions.
+/// The largest length bound that llama.cpp is sent. It unrolls a bound into its grammar, and gives
+/// up near 2,000 repetitions.
 const GRAMMAR_BOUND: u64 = 1000;
 /// How much of a schema is quoted to describe a value that travels as JSON text.
 const QUOTE_BYTES: usize = 4000;
@@ -25,12 +27,13 @@ const STRICT_NAME_BYTES: usize = 105_000;
 const STRICT_FORMATS: [&str; 9] =
     ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
 
-/// `None` if strict mode cannot express the schema.
-pub(super) fn write(root: Node, dialect: Dialect) -> Option<Repaired> {
-    let mut writer = Writer::new(dialect);
+/// Writes the tree as a schema in `dialect`. `None` if strict mode cannot express the schema.
+pub(super) fn write(root: SchemaNode, dialect: SchemaDialect) -> Option<Repaired> {
+    let mut writer = SubsetWriter::new(dialect);
     let (schema, undo) = writer.node(&root, 0);
-    let Tally { properties, values, value_bytes, name_bytes, inexpressible } = writer.tally;
-    let strict = dialect == Dialect::OpenAiStrict;
+    let StrictModeUsage { properties, values, value_bytes, name_bytes, inexpressible } =
+        writer.usage;
+    let strict = dialect == SchemaDialect::OpenAiStrict;
     let exceeds = properties > STRICT_PROPERTIES
         || values > STRICT_VALUES
         || value_bytes > STRICT_VALUE_BYTES
@@ -43,23 +46,26 @@ pub(super) fn write(root: Node, dialect: Dialect) -> Option<Repaired> {
     })
 }
 
-pub(super) fn has_refused_name(schema: &Schema, dialect: Dialect) -> bool {
+/// Whether the dialect refuses the name of a property, at any depth.
+pub(super) fn has_refused_name(schema: &Schema, dialect: SchemaDialect) -> bool {
     let names = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
-    let children = schema.iter().flat_map(|(keyword, value)| keywords::under(keyword, value));
+    let children = schema.iter().flat_map(|(keyword, value)| keywords::subschemas(keyword, value));
     names.into_iter().any(|(name, _)| accepted_name(name, dialect) != *name)
         || children.filter_map(Value::as_object).any(|child| has_refused_name(child, dialect))
 }
 
-fn accepted_name(name: &str, dialect: Dialect) -> String {
+/// The nearest property name that the dialect accepts.
+fn accepted_name(name: &str, dialect: SchemaDialect) -> String {
     let punctuation = match dialect {
-        Dialect::Anthropic => "_.-",
-        Dialect::GeminiOpenApi => "_",
+        SchemaDialect::Anthropic => "_.-",
+        SchemaDialect::GeminiOpenApi => "_",
         _ => return name.to_owned(),
     };
     let mut name =
         name.replace(|c: char| !c.is_ascii_alphanumeric() && !punctuation.contains(c), "_");
     if name.is_empty()
-        || (dialect == Dialect::GeminiOpenApi && name.starts_with(|c: char| c.is_ascii_digit()))
+        || (dialect == SchemaDialect::GeminiOpenApi
+            && name.starts_with(|c: char| c.is_ascii_digit()))
     {
         name.insert(0, '_');
     }
@@ -67,14 +73,14 @@ fn accepted_name(name: &str, dialect: Dialect) -> String {
     name
 }
 
-struct Writer {
-    dialect: Dialect,
-    tally: Tally,
+struct SubsetWriter {
+    dialect: SchemaDialect,
+    usage: StrictModeUsage,
 }
 
-/// What counts in strict mode.
+/// How much of each of strict mode's limits the schema uses.
 #[derive(Default)]
-struct Tally {
+struct StrictModeUsage {
     properties: usize,
     values: usize,
     value_bytes: usize,
@@ -82,66 +88,67 @@ struct Tally {
     inexpressible: bool,
 }
 
-impl Writer {
-    fn new(dialect: Dialect) -> Self {
-        Self { dialect, tally: Tally::default() }
+impl SubsetWriter {
+    fn new(dialect: SchemaDialect) -> Self {
+        Self { dialect, usage: StrictModeUsage::default() }
     }
 
-    fn node(&mut self, node: &Node, level: usize) -> (Schema, Undo) {
-        if self.dialect == Dialect::GeminiOpenApi && level > 0 && needs_json_text(node) {
+    fn node(&mut self, node: &SchemaNode, level: usize) -> (Schema, Undo) {
+        if self.dialect == SchemaDialect::GeminiOpenApi && level > 0 && needs_json_text(node) {
             return as_json_text(node);
         }
         let mut dropped = Schema::new();
         let (mut schema, undo) = self.shape(&node.shape, level, &mut dropped);
         let mut notes = Schema::new();
         for (keyword, value) in &node.keywords {
-            let place = match self.takes(keyword, value) {
+            let target = match self.takes(keyword, value) {
                 true if keywords::is_annotation(keyword) => &mut notes,
                 true => &mut schema,
                 false if keywords::is_annotation(keyword) && keyword != "default" => continue,
                 false if value.is_null() => continue,
                 false => &mut dropped,
             };
-            place.insert(keyword.clone(), value.clone());
+            target.insert(keyword.clone(), value.clone());
         }
         if node.nullable {
             self.allow_null(&mut schema);
         }
         schema.extend(notes);
-        keywords::note(&mut schema, dropped);
+        keywords::note_dropped(&mut schema, dropped);
         (schema, undo)
     }
 
-    fn shape(&mut self, shape: &Shape, level: usize, dropped: &mut Schema) -> (Schema, Undo) {
+    fn shape(&mut self, shape: &NodeShape, level: usize, dropped: &mut Schema) -> (Schema, Undo) {
         let typed = |kind: &str| Schema::from_iter([("type".into(), kind.into())]);
         match shape {
-            Shape::Any => {
-                self.tally.inexpressible = true;
+            NodeShape::Any => {
+                self.usage.inexpressible = true;
                 (Schema::new(), Undo::Keep)
             }
-            Shape::Scalar { kind, values } => {
+            NodeShape::Scalar { kind, values } => {
                 let mut schema = typed(kind);
                 if !values.is_empty() && *kind != "null" {
-                    self.tally.values += values.len();
-                    self.tally.value_bytes += keywords::weight(values);
-                    let place = if self.takes_values(kind, values) { &mut schema } else { dropped };
-                    place.insert("enum".into(), values.as_slice().into());
+                    self.usage.values += values.len();
+                    self.usage.value_bytes += keywords::json_length(values);
+                    let target =
+                        if self.takes_values(kind, values) { &mut schema } else { dropped };
+                    target.insert("enum".into(), values.as_slice().into());
                 }
                 (schema, Undo::Scalar(values.clone()))
             }
-            Shape::Array(items) => {
+            NodeShape::Array(items) => {
                 let (items, undo) = self.node(items, level + 1);
                 let mut schema = typed("array");
                 schema.insert("items".into(), items.into());
                 (schema, Undo::Array(Box::new(undo)))
             }
-            Shape::Object { properties, others } => {
+            NodeShape::Object { properties, others } => {
                 let mut schema = typed("object");
                 let fields = self.properties(&mut schema, properties, level);
                 let others = self.others(&mut schema, others, level, properties.is_empty());
                 (schema, Undo::Object { fields, others: Box::new(others) })
             }
-            Shape::Union(branches) => {
+            NodeShape::Union(branches) => {
                 let (schemas, undos): (Vec<Schema>, _) =
                     branches.iter().map(|branch| self.node(branch, level)).unzip();
                 (Schema::from_iter([("anyOf".into(), json!(schemas))]), Undo::Union(undos))
@@ -154,10 +161,10 @@ impl Writer {
         schema: &mut Schema,
         properties: &BTreeMap<String, Property>,
         level: usize,
-    ) -> BTreeMap<String, Field> {
+    ) -> BTreeMap<String, UndoField> {
         let (mut written, mut fields) = (Schema::new(), BTreeMap::new());
         let mut required = BTreeSet::new();
-        self.tally.inexpressible |= level >= STRICT_LEVELS;
+        self.usage.inexpressible |= level >= STRICT_LEVELS;
         for (index, (original, property)) in properties.iter().enumerate() {
             let mut name = accepted_name(original, self.dialect);
             let mut number = index;
@@ -168,19 +175,20 @@ impl Writer {
                 name = format!("{name}_{number}");
                 number += 1;
             }
-            self.tally.properties += 1;
-            self.tally.name_bytes += name.len();
+            self.usage.properties += 1;
+            self.usage.name_bytes += name.len();
 
-            let (node, absence) = self.fit_presence(property);
+            let (node, absence) = self.adapt_presence(property);
             let (property_schema, undo) =
                 self.node(node.as_ref().unwrap_or(&property.node), level + 1);
             if matches!(absence, Absence::Refused | Absence::SentAsNull) {
                 required.insert(name.clone());
             }
             written.insert(name.clone(), property_schema.into());
-            fields.insert(name, Field { original: original.clone(), absence, undo });
+            fields.insert(name, UndoField { original: original.clone(), absence, undo });
         }
-        if !required.is_empty() || matches!(self.dialect, Dialect::Moonshot | Dialect::OpenAiStrict)
+        if !required.is_empty()
+            || matches!(self.dialect, SchemaDialect::Moonshot | SchemaDialect::OpenAiStrict)
         {
             schema.insert("required".into(), json!(required));
         }
@@ -188,37 +196,52 @@ impl Writer {
         fields
     }
 
-    /// Strict mode has no optional properties, and Moonshot has no nulls and no untyped ones.
-    fn fit_presence(&mut self, Property { node, required }: &Property) -> (Option<Node>, Absence) {
+    /// Adapts an optional or nullable property, and says what its absence then means. Strict mode
+    /// has no optional properties, and Moonshot has neither nulls nor untyped properties.
+    fn adapt_presence(
+        &mut self,
+        Property { node, required }: &Property,
+    ) -> (Option<SchemaNode>, Absence) {
         match self.dialect {
-            Dialect::OpenAiStrict if !required => {
+            SchemaDialect::OpenAiStrict if !required => {
                 // Null can stand for absence only if it has no meaning of its own, such as "clear".
-                self.tally.inexpressible |=
+                self.usage.inexpressible |=
                     node.accepts_null() && node.keywords.get("default") != Some(&Value::Null);
-                (Some(Node { nullable: !node.is_null(), ..node.clone() }), Absence::SentAsNull)
+                (
+                    Some(SchemaNode { nullable: !node.is_null(), ..node.clone() }),
+                    Absence::SentAsNull,
+                )
             }
-            Dialect::Moonshot if node.accepts_null() => {
-                let typed = matches!(node.shape, Shape::Any) || node.is_null();
-                let typed = typed.then(|| Node { shape: every_type(), ..node.clone() });
+            SchemaDialect::Moonshot if node.accepts_null() => {
+                let typed = matches!(node.shape, NodeShape::Any) || node.is_null();
+                let typed = typed.then(|| SchemaNode { shape: every_type(), ..node.clone() });
                 (typed, if *required { Absence::MeansNull } else { Absence::Allowed })
             }
             _ => (None, if *required { Absence::Refused } else { Absence::Allowed }),
         }
     }
 
-    fn others(&mut self, schema: &mut Schema, others: &Others, level: usize, bare: bool) -> Undo {
-        let is_free_form = bare && level > 0 && matches!(others, Others::Unmentioned);
+    /// Writes `additionalProperties`. `bare` is whether the object names no property.
+    fn others(
+        &mut self,
+        schema: &mut Schema,
+        others: &AdditionalProperties,
+        level: usize,
+        bare: bool,
+    ) -> Undo {
+        let is_free_form = bare && level > 0 && matches!(others, AdditionalProperties::Unmentioned);
         let (written, undo) = match (others, self.dialect) {
-            (_, Dialect::GeminiOpenApi) => return Undo::Keep,
-            (_, Dialect::OpenAiStrict) => {
-                self.tally.inexpressible |= is_free_form || matches!(others, Others::Allowed(_));
+            (_, SchemaDialect::GeminiOpenApi) => return Undo::Keep,
+            (_, SchemaDialect::OpenAiStrict) => {
+                self.usage.inexpressible |=
+                    is_free_form || matches!(others, AdditionalProperties::Allowed(_));
                 (false.into(), Undo::Keep)
             }
-            // A grammar allows only what is mentioned.
-            (_, Dialect::LlamaCpp) if is_free_form => (true.into(), Undo::Keep),
-            (Others::Unmentioned, _) => return Undo::Keep,
-            (Others::Forbidden, _) => (false.into(), Undo::Keep),
-            (Others::Allowed(node), _) => match self.node(node, level + 1) {
+            // llama.cpp's grammar allows only the properties that the schema mentions.
+            (_, SchemaDialect::LlamaCpp) if is_free_form => (true.into(), Undo::Keep),
+            (AdditionalProperties::Unmentioned, _) => return Undo::Keep,
+            (AdditionalProperties::Forbidden, _) => (false.into(), Undo::Keep),
+            (AdditionalProperties::Allowed(node), _) => match self.node(node, level + 1) {
                 (any, undo) if any.is_empty() => (true.into(), undo),
                 (others, undo) => (others.into(), undo),
             },
@@ -230,18 +253,21 @@ impl Writer {
     fn allow_null(&self, schema: &mut Schema) {
         let null_type = json!({ "type": "null" });
         match (self.dialect, schema.get_mut("anyOf")) {
-            (Dialect::Moonshot, _) => {}
-            (Dialect::GeminiOpenApi, _) => drop(schema.insert("nullable".into(), true.into())),
+            (SchemaDialect::Moonshot, _) => {}
+            (SchemaDialect::GeminiOpenApi, _) => {
+                drop(schema.insert("nullable".into(), true.into()))
+            }
             (_, Some(Value::Array(branches))) => branches.push(null_type),
             _ => *schema = Schema::from_iter([("anyOf".into(), json!([schema, null_type]))]),
         }
     }
 
+    /// Whether the dialect accepts these values in an `enum`.
     fn takes_values(&self, kind: &str, values: &[Value]) -> bool {
         match self.dialect {
-            Dialect::GeminiOpenApi => kind == "string" && !values.contains(&json!("")),
-            Dialect::Gemini => kind != "boolean",
-            Dialect::Moonshot => {
+            SchemaDialect::GeminiOpenApi => kind == "string" && !values.contains(&json!("")),
+            SchemaDialect::Gemini => kind != "boolean",
+            SchemaDialect::Moonshot => {
                 let first = values.first().map(keywords::type_of);
                 kind != "boolean"
                     && values
@@ -252,8 +278,9 @@ impl Writer {
         }
     }
 
+    /// Whether the dialect accepts a keyword with this value.
     fn takes(&self, keyword: &str, value: &Value) -> bool {
-        use Dialect::*;
+        use SchemaDialect::*;
         match (keyword, self.dialect) {
             ("description", _) => true,
             ("minItems" | "maxItems" | "minLength" | "maxLength", LlamaCpp) => {
@@ -273,27 +300,33 @@ impl Writer {
     }
 }
 
-fn every_type() -> Shape {
+/// A union of all types but null, for a dialect that has no untyped schema.
+fn every_type() -> NodeShape {
     let scalars =
-        ["string", "number", "boolean"].map(|kind| Shape::Scalar { kind, values: vec![] });
-    let object = Shape::Object { properties: BTreeMap::new(), others: Others::Unmentioned };
-    let array = Shape::Array(Box::new(Node::new(Shape::Any)));
-    Shape::Union(scalars.into_iter().chain([object, array]).map(Node::new).collect())
+        ["string", "number", "boolean"].map(|kind| NodeShape::Scalar { kind, values: vec![] });
+    let object = NodeShape::Object {
+        properties: BTreeMap::new(),
+        others: AdditionalProperties::Unmentioned,
+    };
+    let array = NodeShape::Array(Box::new(SchemaNode::new(NodeShape::Any)));
+    NodeShape::Union(scalars.into_iter().chain([object, array]).map(SchemaNode::new).collect())
 }
 
-/// Gemini's OpenAPI subset wants one type on every node and properties on every object.
-fn needs_json_text(node: &Node) -> bool {
+/// Whether Gemini's OpenAPI subset cannot express the node. It wants one type on every node, and
+/// properties on every object.
+fn needs_json_text(node: &SchemaNode) -> bool {
     match &node.shape {
-        Shape::Any | Shape::Union(_) => true,
-        Shape::Object { properties, others } => {
-            properties.is_empty() || matches!(others, Others::Allowed(_))
+        NodeShape::Any | NodeShape::Union(_) => true,
+        NodeShape::Object { properties, others } => {
+            properties.is_empty() || matches!(others, AdditionalProperties::Allowed(_))
         }
-        Shape::Scalar { .. } | Shape::Array(_) => node.is_null(),
+        NodeShape::Scalar { .. } | NodeShape::Array(_) => node.is_null(),
     }
 }
 
-fn as_json_text(node: &Node) -> (Schema, Undo) {
-    let (mut quoted, _) = Writer::new(Dialect::OpenAi).node(node, 1);
+/// Writes a node as a string that holds the value as JSON, with the real schema in its description.
+fn as_json_text(node: &SchemaNode) -> (Schema, Undo) {
+    let (mut quoted, _) = SubsetWriter::new(SchemaDialect::OpenAi).node(node, 1);
     let mut schema = Schema::from_iter(quoted.remove_entry("description"));
     schema.insert("type".into(), "string".into());
     let quoted = Value::from(quoted).to_string();

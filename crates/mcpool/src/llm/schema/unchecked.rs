@@ -4,16 +4,16 @@ use serde_json::Value;
 
 /// Accepts every value, which leaves validation to the server.
 #[derive(Debug)]
-pub struct Checker(());
+pub struct SchemaValidator(());
 
-impl Checker {
+impl SchemaValidator {
     /// Ignores the schema.
     pub fn new(_original: &Value) -> Self {
         Self(())
     }
 
     /// Finds nothing wrong.
-    pub fn faults(&self, _arguments: &Value) -> Vec<String> {
+    pub fn errors(&self, _arguments: &Value) -> Vec<String> {
         Vec::new()
     }
 }

@@ -4,24 +4,27 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-/// Mirrors the repaired schema, as far as is needed to tell the branches of a union apart.
+/// How to convert a value back. The tree mirrors the repaired schema, as far as is needed to tell
+/// the branches of a union apart.
 #[derive(Debug)]
 pub(crate) enum Undo {
+    /// Any value, left as it is.
     Keep,
-    /// With its listed values, if it has any.
+    /// A scalar, left as it is. Its listed values, if it has any, help to choose a union's branch.
     Scalar(Vec<Value>),
     /// A string that holds the value as JSON.
     JsonText,
     Array(Box<Undo>),
     Object {
-        fields: BTreeMap<String, Field>,
+        fields: BTreeMap<String, UndoField>,
         others: Box<Undo>,
     },
     Union(Vec<Undo>),
 }
 
+/// How to convert one property back.
 #[derive(Debug)]
-pub(crate) struct Field {
+pub(crate) struct UndoField {
     pub(super) original: String,
     pub(super) absence: Absence,
     pub(super) undo: Undo,
@@ -30,7 +33,9 @@ pub(crate) struct Field {
 /// What it means when the model leaves a property out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Absence {
+    /// The property is required.
     Refused,
+    /// The property is optional.
     Allowed,
     /// The model cannot leave it out, and sends null instead.
     SentAsNull,
@@ -46,7 +51,8 @@ impl Undo {
         if meant == sent { text } else { meant.to_string().into_bytes() }
     }
 
-    /// What fits nowhere stays as it is, for the check against the original schema to report.
+    /// Converts a value for the server. A value that fits no part of the tree stays as it is, for
+    /// validation against the original schema to report.
     pub(crate) fn apply(&self, value: Value) -> Value {
         match (self, value) {
             (Self::JsonText, Value::String(text)) => {
@@ -73,7 +79,7 @@ impl Undo {
         }
     }
 
-    /// Whether the value has this shape; `exactly` also rules out properties that it does not name.
+    /// Whether the value has this shape. With `exactly`, an object must have no unknown property.
     fn fits(&self, value: &Value, exactly: bool) -> bool {
         match (self, value) {
             (Self::Keep | Self::JsonText, _) | (_, Value::Null) => true,

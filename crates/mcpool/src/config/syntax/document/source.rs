@@ -55,7 +55,7 @@ impl SourceText {
             Ok(text) => (text, None),
             Err(error) => (error.text_before, Some(error.cause)),
         };
-        // Files that were joined or saved twice can start with a second byte order mark.
+        // A tool that adds a byte order mark to a file that has one leaves a second in the text.
         let mut text = text.trim_start_matches('\u{feff}').to_owned();
         if !text.contains('\n') {
             text = text.replace('\r', "\n");

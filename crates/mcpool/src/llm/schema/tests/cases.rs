@@ -1,7 +1,7 @@
 use super::*;
 
 /// The repaired form of a required property.
-fn property(schema: Value, dialect: Dialect) -> Value {
+fn property(schema: Value, dialect: SchemaDialect) -> Value {
     let tool = json!({ "properties": { "p": schema }, "required": ["p"] });
     repair(&tool, dialect).unwrap().schema["properties"]["p"].take()
 }
@@ -18,7 +18,12 @@ fn a_sound_schema_is_left_alone_where_json_schema_is_taken() {
         "additionalProperties": false,
         "$defs": { "Kind": { "oneOf": [{ "type": "string" }, { "type": "integer" }] } },
     });
-    for dialect in [Dialect::OpenAi, Dialect::Anthropic, Dialect::Xai, Dialect::Fireworks] {
+    for dialect in [
+        SchemaDialect::OpenAi,
+        SchemaDialect::Anthropic,
+        SchemaDialect::Xai,
+        SchemaDialect::Fireworks,
+    ] {
         assert_eq!(repair(&schema, dialect).unwrap().schema, schema);
     }
 }
@@ -50,7 +55,7 @@ fn older_and_sloppy_forms_are_translated() {
         "required": ["a"],
         "$defs": { "A_B": { "type": "object", "properties": {} } },
     });
-    assert_eq!(repair(&schema, Dialect::Anthropic).unwrap().schema, expected);
+    assert_eq!(repair(&schema, SchemaDialect::Anthropic).unwrap().schema, expected);
 }
 
 #[test]
@@ -59,7 +64,8 @@ fn a_union_at_the_root_becomes_one_object() {
         json!({ "properties": { "id": { "type": "string" }, name: { "type": "integer" } },
                 "required": ["id", name] })
     };
-    let schema = repair(&json!({ "oneOf": [branch("a"), branch("b")] }), Dialect::OpenAi).unwrap();
+    let schema =
+        repair(&json!({ "oneOf": [branch("a"), branch("b")] }), SchemaDialect::OpenAi).unwrap();
     let expected = json!({
         "type": "object",
         "description": r#"Also: {"anyOf":[{"required":["id","a"]},{"required":["id","b"]}]}"#,
@@ -74,23 +80,29 @@ fn a_union_at_the_root_becomes_one_object() {
 #[test]
 fn each_dialect_loses_what_it_refuses() {
     assert_eq!(
-        property(json!({ "enum": ["a/b"] }), Dialect::Xai),
+        property(json!({ "enum": ["a/b"] }), SchemaDialect::Xai),
         json!({ "type": "string", "description": r#"Also: {"enum":["a/b"]}"# })
     );
     assert_eq!(
-        property(json!({ "$ref": "#", "default": {} }), Dialect::Fireworks),
+        property(json!({ "$ref": "#", "default": {} }), SchemaDialect::Fireworks),
         json!({ "$ref": "#/$defs/root" })
     );
     assert_eq!(
-        property(json!({ "type": "string", "maxLength": 5000, "minLength": 1 }), Dialect::LlamaCpp),
+        property(
+            json!({ "type": "string", "maxLength": 5000, "minLength": 1 }),
+            SchemaDialect::LlamaCpp
+        ),
         json!({ "type": "string", "minLength": 1, "description": r#"Also: {"maxLength":5000}"# })
     );
     assert_eq!(
-        property(json!({ "type": ["integer", "null"], "enum": [1, null] }), Dialect::GeminiOpenApi),
+        property(
+            json!({ "type": ["integer", "null"], "enum": [1, null] }),
+            SchemaDialect::GeminiOpenApi
+        ),
         json!({ "type": "integer", "nullable": true, "description": r#"Also: {"enum":[1]}"# })
     );
     assert_eq!(
-        property(json!({ "const": "x", "examples": ["x"] }), Dialect::Gemini),
+        property(json!({ "const": "x", "examples": ["x"] }), SchemaDialect::Gemini),
         json!({ "type": "string", "enum": ["x"] })
     );
 }
@@ -98,7 +110,7 @@ fn each_dialect_loses_what_it_refuses() {
 #[test]
 fn moonshot_says_null_by_leaving_out() {
     let schema = json!({ "properties": { "p": { "enum": ["a", null] } }, "required": ["p"] });
-    let repaired = repair(&schema, Dialect::Moonshot).unwrap();
+    let repaired = repair(&schema, SchemaDialect::Moonshot).unwrap();
     assert_eq!(repaired.schema["properties"]["p"], json!({ "type": "string", "enum": ["a"] }));
     assert_eq!(repaired.schema["required"], json!([]));
     assert_eq!(undone(&repaired, json!({})), json!({ "p": null }));
@@ -108,10 +120,10 @@ fn moonshot_says_null_by_leaving_out() {
 #[test]
 fn strict_mode_never_sends_a_null_that_might_clear_something() {
     let mut schema = json!({ "properties": { "assignee": { "type": ["string", "null"] } } });
-    assert!(!repair(&schema, Dialect::OpenAiStrict).unwrap().strict);
+    assert!(!repair(&schema, SchemaDialect::OpenAiStrict).unwrap().strict);
 
     schema["properties"]["assignee"]["default"] = Value::Null;
-    let repaired = repair(&schema, Dialect::OpenAiStrict).unwrap();
+    let repaired = repair(&schema, SchemaDialect::OpenAiStrict).unwrap();
     assert!(repaired.strict && repaired.schema["required"] == json!(["assignee"]));
     assert_eq!(undone(&repaired, json!({ "assignee": null })), json!({}));
 }
@@ -119,7 +131,7 @@ fn strict_mode_never_sends_a_null_that_might_clear_something() {
 #[test]
 fn renamed_keys_do_not_collide() {
     let schema = json!({ "properties": { "$a": {}, "_a": {}, "@a": {} } });
-    let repaired = repair(&schema, Dialect::Anthropic).unwrap();
+    let repaired = repair(&schema, SchemaDialect::Anthropic).unwrap();
     let sent = json!({ "_a": 1, "_a_0": 2, "_a_1": 3 });
     assert_eq!(repaired.schema["properties"], json!({ "_a": {}, "_a_0": {}, "_a_1": {} }));
     assert_eq!(undone(&repaired, sent), json!({ "_a": 1, "$a": 2, "@a": 3 }));
@@ -130,26 +142,26 @@ fn what_is_beyond_repair_is_refused_with_a_reason() {
     let deep = (0..60).fold(json!({}), |items, _| json!({ "items": items }));
     let wide: Value = (0..30_000).map(|n| (n.to_string(), json!({}))).collect();
     for (schema, reason) in [
-        (json!({ "type": "string" }), Unfit::NotAnObject),
-        (json!([1]), Unfit::NotAnObject),
-        (json!({ "allOf": [{ "$ref": "#" }] }), Unfit::Circular),
-        (deep, Unfit::TooDeep),
-        (json!({ "properties": wide }), Unfit::TooLarge),
+        (json!({ "type": "string" }), UnrepairableSchema::NotAnObject),
+        (json!([1]), UnrepairableSchema::NotAnObject),
+        (json!({ "allOf": [{ "$ref": "#" }] }), UnrepairableSchema::Circular),
+        (deep, UnrepairableSchema::TooDeep),
+        (json!({ "properties": wide }), UnrepairableSchema::TooLarge),
     ] {
-        assert_eq!(repair(&schema, Dialect::OpenAi).unwrap_err(), reason);
+        assert_eq!(repair(&schema, SchemaDialect::OpenAi).unwrap_err(), reason);
     }
     let empty = json!({ "type": "object", "properties": {} });
-    assert_eq!(repair(&Value::Null, Dialect::OpenAi).unwrap().schema, empty);
+    assert_eq!(repair(&Value::Null, SchemaDialect::OpenAi).unwrap().schema, empty);
 }
 
 #[cfg(feature = "validate")]
 #[test]
-fn faults_name_the_place_but_not_the_value() {
+fn errors_name_the_location_but_not_the_value() {
     let schema = json!({ "properties": { "n": { "type": "integer" } }, "required": ["path"] });
-    let mut faults = Checker::new(&schema).faults(&json!({ "n": "private" }));
-    faults.sort();
+    let mut errors = SchemaValidator::new(&schema).errors(&json!({ "n": "private" }));
+    errors.sort();
     assert_eq!(
-        faults,
+        errors,
         [r#"`n` is not of type "integer""#, r#"in the arguments: "path" is a required property"#]
     );
 }
@@ -158,10 +170,10 @@ fn faults_name_the_place_but_not_the_value() {
 #[cfg(feature = "validate")]
 #[test]
 fn look_around_patterns_and_decimal_multiples_are_checked() {
-    let checker = Checker::new(&json!({ "properties": {
+    let validator = SchemaValidator::new(&json!({ "properties": {
         "name": { "pattern": "^(?!-)[a-z-]+$" },
         "price": { "multipleOf": 0.01 },
     } }));
-    assert_eq!(checker.faults(&json!({ "name": "a-b", "price": 19.99 })), [""; 0]);
-    assert_eq!(checker.faults(&json!({ "name": "-a", "price": 19.995 })).len(), 2);
+    assert_eq!(validator.errors(&json!({ "name": "a-b", "price": 19.99 })), [""; 0]);
+    assert_eq!(validator.errors(&json!({ "name": "-a", "price": 19.995 })).len(), 2);
 }

@@ -1,4 +1,4 @@
-//! Random schemas: sound ones with a value that fits, and heaps of nonsense.
+//! Random schemas: valid schemas with a value that fits each, and arbitrary invalid schemas.
 
 use fastrand::Rng;
 
@@ -7,12 +7,12 @@ use super::*;
 const NAMES: [&str; 9] =
     ["a", "type", "properties", "$ref", "$filter", "_filter", "ids[]", "2nd", "definitions"];
 
-pub struct Sound {
+pub struct SoundSchemas {
     rng: Rng,
     definitions: Schema,
 }
 
-impl Sound {
+impl SoundSchemas {
     /// A tool's schema, and arguments that it accepts.
     pub fn tool(seed: u64) -> (Value, Value) {
         let mut sound = Self { rng: Rng::with_seed(seed), definitions: Schema::new() };
@@ -108,7 +108,8 @@ impl Sound {
             .into_iter()
             .map(|tag| {
                 let (mut schema, mut value) = self.object(depth);
-                // At the root the branches' properties meet, so each has names of its own.
+                // At the root the branches' properties are merged, so each branch has names of its
+                // own.
                 let own = |map: &Value| -> Value {
                     let members = map.as_object().unwrap().iter();
                     members.map(|(name, v)| (format!("{name}{tag}"), v.clone())).collect()

@@ -6,16 +6,16 @@ use serde_json::json;
 
 use super::*;
 
-const DIALECTS: [Dialect; 9] = [
-    Dialect::OpenAi,
-    Dialect::OpenAiStrict,
-    Dialect::Anthropic,
-    Dialect::Gemini,
-    Dialect::GeminiOpenApi,
-    Dialect::Moonshot,
-    Dialect::LlamaCpp,
-    Dialect::Xai,
-    Dialect::Fireworks,
+const DIALECTS: [SchemaDialect; 9] = [
+    SchemaDialect::OpenAi,
+    SchemaDialect::OpenAiStrict,
+    SchemaDialect::Anthropic,
+    SchemaDialect::Gemini,
+    SchemaDialect::GeminiOpenApi,
+    SchemaDialect::Moonshot,
+    SchemaDialect::LlamaCpp,
+    SchemaDialect::Xai,
+    SchemaDialect::Fireworks,
 ];
 
 fn undone(repaired: &Repaired, sent: Value) -> Value {

@@ -1,10 +1,10 @@
-use super::generate::{Sound, nonsense};
+use super::generate::{SoundSchemas, nonsense};
 use super::undo::Absence;
 use super::*;
 
 fn accepts(schema: &Value, value: &Value) -> bool {
-    // Tidying translates Gemini's `nullable`.
-    let schema = tidy::tidy(schema).unwrap().schema.into();
+    // Normalizing translates Gemini's `nullable`.
+    let schema = normalize::normalize(schema).unwrap().schema.into();
     jsonschema::draft202012::is_valid(&schema, value)
 }
 
@@ -45,11 +45,11 @@ fn express(undo: &Undo, value: &Value) -> Vec<Value> {
 fn valid_arguments_stay_expressible() {
     let (mut changed, mut strict) = (0, 0);
     for seed in 0..300 {
-        let (schema, arguments) = Sound::tool(seed);
+        let (schema, arguments) = SoundSchemas::tool(seed);
         assert!(jsonschema::draft202012::is_valid(&schema, &arguments), "seed {seed}");
-        assert_eq!(Checker::new(&schema).faults(&arguments), [""; 0], "seed {seed}");
+        assert_eq!(SchemaValidator::new(&schema).errors(&arguments), [""; 0], "seed {seed}");
         for dialect in DIALECTS {
-            if dialect == Dialect::Moonshot && arguments.to_string().contains("null") {
+            if dialect == SchemaDialect::Moonshot && arguments.to_string().contains("null") {
                 continue;
             }
             let repaired = repair(&schema, dialect).unwrap();
@@ -69,20 +69,20 @@ fn valid_arguments_stay_expressible() {
 
 #[test]
 fn repair_gives_a_valid_schema_that_needs_no_more_repair() {
-    let sound = (0..300).map(|seed| Sound::tool(seed).0);
+    let sound = (0..300).map(|seed| SoundSchemas::tool(seed).0);
     let junk = (0..1500).map(|seed| {
         let junk = nonsense(&mut fastrand::Rng::with_seed(seed), 5);
         if seed % 2 == 0 { junk } else { json!({ "properties": { "a": junk } }) }
     });
     for schema in sound.chain(junk) {
-        Checker::new(&schema).faults(&json!({ "a": [{ "a": 1 }] }));
+        SchemaValidator::new(&schema).errors(&json!({ "a": [{ "a": 1 }] }));
         for dialect in DIALECTS {
             let Ok(once) = repair(&schema, dialect) else { continue };
             let context = format!("{dialect:?}\n{schema}\n{}", once.schema);
             assert!(jsonschema::draft202012::meta::is_valid(&once.schema), "{context}");
             assert!(once.schema["type"] == "object" && once.schema["properties"].is_object());
             let dialect = match dialect {
-                Dialect::OpenAiStrict if !once.strict => Dialect::OpenAi,
+                SchemaDialect::OpenAiStrict if !once.strict => SchemaDialect::OpenAi,
                 other => other,
             };
             let twice = repair(&once.schema, dialect).unwrap();
@@ -104,7 +104,7 @@ fn references_cannot_blow_a_schema_up() {
         let mut definitions: Value = (0..30).map(|n| (n.to_string(), level(to(n + 1)))).collect();
         definitions["30"] = json!({ "type": "string" });
         let schema = json!({ "properties": { "x": to(0) }, "$defs": definitions });
-        assert!(Checker::new(&schema).faults(&json!({ "x": {} })).is_empty());
+        assert!(SchemaValidator::new(&schema).errors(&json!({ "x": {} })).is_empty());
         for dialect in DIALECTS {
             let size = repair(&schema, dialect).unwrap().schema.to_string().len();
             assert!(size < 200_000, "{dialect:?}: {size}");

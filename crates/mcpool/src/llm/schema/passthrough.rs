@@ -1,28 +1,31 @@
-//! The touches that providers need even though they take JSON Schema.
+//! The small changes to a schema that providers need even though they take JSON Schema.
 
 use serde_json::{Value, json};
 
 use super::keywords::{self, COMBINATORS, strings};
-use super::{Dialect, Schema};
+use super::{Schema, SchemaDialect};
 
-pub(super) fn touch_up(schema: &mut Schema, dialect: Dialect) {
-    visit(schema, dialect, Place::Own);
+pub(super) fn adjust(schema: &mut Schema, dialect: SchemaDialect) {
+    visit(schema, dialect, Position::Sole);
 }
 
+/// How a subschema relates to the value that it applies to.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
-    /// The schema alone describes its value.
-    Own,
-    /// It is one of several for the same value, so it may lean on the others.
-    Shared,
-    /// It is a test, where accepting more would make the whole accept less.
-    Test,
+enum Position {
+    /// The subschema alone describes the value.
+    Sole,
+    /// The subschema is one of several for the same value, so the others may declare what it leaves
+    /// out.
+    Combined,
+    /// The subschema is under `not`, `if` or `contains`, where accepting more could make the whole
+    /// schema accept less.
+    Condition,
 }
 
-fn visit(schema: &mut Schema, dialect: Dialect, place: Place) {
-    if place != Place::Test {
+fn visit(schema: &mut Schema, dialect: SchemaDialect, position: Position) {
+    if position != Position::Condition {
         fold_constants(schema);
-        loosen(schema, dialect, place);
+        loosen(schema, dialect, position);
     }
     let types = strings(schema.get("type"));
     let (is_object, is_array) = (types.contains(&"object"), types.contains(&"array"));
@@ -35,23 +38,25 @@ fn visit(schema: &mut Schema, dialect: Dialect, place: Place) {
 
     let exclusive = schema.get("oneOf").cloned();
     for (keyword, value) in schema.iter_mut() {
-        let place = match keyword.as_str() {
-            _ if place == Place::Test => Place::Test,
-            "not" | "if" | "contains" => Place::Test,
-            "allOf" | "anyOf" | "oneOf" | "then" | "else" | "dependentSchemas" => Place::Shared,
-            _ => Place::Own,
+        let position = match keyword.as_str() {
+            _ if position == Position::Condition => Position::Condition,
+            "not" | "if" | "contains" => Position::Condition,
+            "allOf" | "anyOf" | "oneOf" | "then" | "else" | "dependentSchemas" => {
+                Position::Combined
+            }
+            _ => Position::Sole,
         };
-        for child in keywords::under_mut(keyword, value) {
+        for child in keywords::subschemas_mut(keyword, value) {
             if *child == true && matches!(keyword.as_str(), "properties" | "items") {
                 *child = json!({});
             }
             if let Value::Object(child) = child {
-                visit(child, dialect, place);
+                visit(child, dialect, position);
             }
         }
     }
-    // Branches that now accept more may overlap.
-    if place != Place::Test
+    // Loosened branches may overlap, which `oneOf` would refuse.
+    if position != Position::Condition
         && schema.get("oneOf") != exclusive.as_ref()
         && let Some(branches) = schema.remove("oneOf")
     {
@@ -59,19 +64,22 @@ fn visit(schema: &mut Schema, dialect: Dialect, place: Place) {
     }
 }
 
-fn loosen(schema: &mut Schema, dialect: Dialect, place: Place) {
-    let leans = ["$ref"].iter().chain(&COMBINATORS).any(|keyword| schema.contains_key(*keyword));
-    let speaks_for_itself = match place {
-        Place::Own => !leans,
+/// Adds a missing `type`, and drops what the dialect refuses. Dropped constraints are quoted in the
+/// description.
+fn loosen(schema: &mut Schema, dialect: SchemaDialect, position: Position) {
+    let has_other_constraints =
+        ["$ref"].iter().chain(&COMBINATORS).any(|keyword| schema.contains_key(*keyword));
+    let describes_value = match position {
+        Position::Sole => !has_other_constraints,
         _ => schema.contains_key("properties") || schema.contains_key("type"),
     };
     let types = keywords::types_of(schema);
-    if speaks_for_itself && !types.is_empty() {
+    if describes_value && !types.is_empty() {
         schema.entry("type").or_insert(keywords::one_or_list(&types));
     }
 
     let mut dropped = Schema::new();
-    if speaks_for_itself || schema.contains_key("properties") || schema.contains_key("type") {
+    if describes_value || schema.contains_key("properties") || schema.contains_key("type") {
         let declared =
             |name: &&str| schema.get("properties").is_some_and(|all| all.get(name).is_some());
         let (kept, unknown): (Vec<_>, Vec<_>) =
@@ -83,16 +91,18 @@ fn loosen(schema: &mut Schema, dialect: Dialect, place: Place) {
         }
     }
     match dialect {
-        Dialect::Xai if strings(schema.get("enum")).iter().any(|value| value.contains('/')) => {
+        SchemaDialect::Xai
+            if strings(schema.get("enum")).iter().any(|value| value.contains('/')) =>
+        {
             dropped.extend(schema.remove_entry("enum"));
         }
-        Dialect::Fireworks if schema.contains_key("$ref") => drop(schema.remove("default")),
+        SchemaDialect::Fireworks if schema.contains_key("$ref") => drop(schema.remove("default")),
         _ => {}
     }
-    keywords::note(schema, dropped);
+    keywords::note_dropped(schema, dropped);
 }
 
-/// Writes a union of bare constants as the `enum` that it is.
+/// Rewrites a union of bare constants as an `enum`.
 fn fold_constants(schema: &mut Schema) {
     let constant = |branch: &Value| match branch.as_object()? {
         only if only.len() == 1 && branch["type"] == "null" => Some(Value::Null),

@@ -1,5 +1,5 @@
 //! Makes any schema well-formed JSON Schema 2020-12, with every `$ref` pointing into the root's
-//! `$defs`. Forms of older drafts and of OpenAPI are translated; nonsense is dropped.
+//! `$defs`. Forms of older drafts and of OpenAPI are translated; invalid keywords are dropped.
 
 use std::collections::BTreeMap;
 
@@ -7,24 +7,27 @@ use foldhash::{HashMap, HashSet};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::keywords::{self, COMBINATORS, DEFINITIONS, Holds, TYPES, holds, strings};
-use super::{Schema, Unfit};
+use super::keywords::{self, COMBINATORS, DEFINITIONS, KeywordValue, TYPES, strings, value_of};
+use super::{Schema, UnrepairableSchema};
 use crate::base::text::visible;
 
-/// Real schemas stay under 15 levels; this keeps every pass well within a thread's stack.
+/// The deepest nesting of a schema. Real schemas stay under 15 levels; this keeps every pass well
+/// within a thread's stack.
 pub(super) const MAX_DEPTH: usize = 48;
-/// Four times what OpenAI's strict mode allows.
+/// The most subschemas in a schema: four times what OpenAI's strict mode allows.
 pub(super) const MAX_NODES: usize = 20_000;
 
-pub(super) struct Tidy {
+/// A well-formed schema.
+pub(super) struct Normalized {
     pub schema: Schema,
-    /// Whether it accepts exactly what the original does, and checking a value takes bounded work.
+    /// Whether the schema accepts exactly what the original does, and validating a value against it
+    /// takes bounded work.
     #[cfg_attr(not(feature = "validate"), expect(dead_code))]
-    pub fit_to_check: bool,
+    pub can_validate: bool,
 }
 
-pub(super) fn tidy(original: &Value) -> Result<Tidy, Unfit> {
-    let mut pass = Pass {
+pub(super) fn normalize(original: &Value) -> Result<Normalized, UnrepairableSchema> {
+    let mut pass = Normalizer {
         original,
         names: HashMap::default(),
         taken: HashSet::default(),
@@ -35,13 +38,13 @@ pub(super) fn tidy(original: &Value) -> Result<Tidy, Unfit> {
     let mut schema = match (original, pass.schema(original, 0)?) {
         (Value::Null | Value::Object(_) | Value::String(_), Value::Object(schema)) => schema,
         (Value::Bool(true), _) => Schema::new(),
-        _ => return Err(Unfit::NotAnObject),
+        _ => return Err(UnrepairableSchema::NotAnObject),
     };
     let mut definitions = Schema::new();
     while let Some((name, target)) = pass.pending.pop() {
         definitions.insert(name, pass.schema(target, 1)?);
     }
-    let mut costs = Costs { definitions: &definitions, known: BTreeMap::new() };
+    let mut costs = CostCounter { definitions: &definitions, known: BTreeMap::new() };
     let mut cheap = true;
     for definition in definitions.values() {
         cheap &= costs.of(definition, 0)? <= MAX_NODES;
@@ -49,26 +52,29 @@ pub(super) fn tidy(original: &Value) -> Result<Tidy, Unfit> {
     if !definitions.is_empty() {
         schema.insert("$defs".into(), definitions.into());
     }
-    Ok(Tidy { schema, fit_to_check: pass.exact && cheap })
+    Ok(Normalized { schema, can_validate: pass.exact && cheap })
 }
 
-struct Pass<'a> {
+/// The state of normalizing one schema.
+struct Normalizer<'a> {
     original: &'a Value,
     /// The definition's name for each pointer.
     names: HashMap<String, String>,
     taken: HashSet<String>,
+    /// The targets of references that are not normalized yet, each with its definition's name.
     pending: Vec<(String, &'a Value)>,
     nodes: usize,
+    /// False once a constraint has been dropped.
     exact: bool,
 }
 
-impl Pass<'_> {
-    fn schema(&mut self, value: &Value, depth: usize) -> Result<Value, Unfit> {
+impl Normalizer<'_> {
+    fn schema(&mut self, value: &Value, depth: usize) -> Result<Value, UnrepairableSchema> {
         self.nodes += 1;
         if depth > MAX_DEPTH {
-            return Err(Unfit::TooDeep);
+            return Err(UnrepairableSchema::TooDeep);
         } else if self.nodes > MAX_NODES {
-            return Err(Unfit::TooLarge);
+            return Err(UnrepairableSchema::TooLarge);
         }
         let source = match value {
             Value::Object(source) => source,
@@ -95,15 +101,15 @@ impl Pass<'_> {
         Ok(schema.into())
     }
 
-    /// `None` for a value that the keyword cannot have.
+    /// Normalizes one keyword's value. `None` for a value that the keyword cannot have.
     fn member(
         &mut self,
         keyword: &str,
         value: &Value,
         depth: usize,
-    ) -> Result<Option<Value>, Unfit> {
+    ) -> Result<Option<Value>, UnrepairableSchema> {
         let kept = |fits: bool| fits.then(|| value.clone());
-        Ok(match (keyword, holds(keyword), value) {
+        Ok(match (keyword, value_of(keyword), value) {
             ("$ref", ..) => value.as_str().and_then(|reference| self.reference(reference)),
             ("$dynamicRef" | "$recursiveRef" | "dependencies", ..) => None,
             ("type", ..) => type_names(value),
@@ -114,25 +120,28 @@ impl Pass<'_> {
             ("required" | "dependentRequired", ..) => None,
             ("multipleOf", ..) => kept(value.as_f64().is_some_and(|number| number > 0.0)),
             ("title" | "description", _, Value::String(text)) => Some(visible(text).into()),
-            (_, Holds::Schema, _) => Some(self.schema(value, depth)?),
-            (_, Holds::Schemas, Value::Array(list)) if !list.is_empty() => {
+            (_, KeywordValue::Schema, _) => Some(self.schema(value, depth)?),
+            (_, KeywordValue::Schemas, Value::Array(list)) if !list.is_empty() => {
                 Some(list.iter().map(|item| self.schema(item, depth)).collect::<Result<_, _>>()?)
             }
-            (_, Holds::NamedSchemas, Value::Object(map)) => {
+            (_, KeywordValue::NamedSchemas, Value::Object(map)) => {
                 let named = map.iter().map(|(name, item)| Ok((name, self.schema(item, depth)?)));
                 Some(named.collect::<Result<_, _>>()?)
             }
-            (_, Holds::Schemas | Holds::NamedSchemas, _) => None,
-            (_, Holds::Number, _) => kept(value.is_number()),
-            (_, Holds::Count, _) => kept(value.is_u64()),
-            (_, Holds::Flag, _) => kept(value.is_boolean()),
-            (_, Holds::Text, _) => kept(value.is_string()),
-            (_, Holds::List, _) => kept(value.as_array().is_some_and(|list| !list.is_empty())),
-            (_, Holds::Anything, _) => kept(true),
+            (_, KeywordValue::Schemas | KeywordValue::NamedSchemas, _) => None,
+            (_, KeywordValue::Number, _) => kept(value.is_number()),
+            (_, KeywordValue::Count, _) => kept(value.is_u64()),
+            (_, KeywordValue::Flag, _) => kept(value.is_boolean()),
+            (_, KeywordValue::Text, _) => kept(value.is_string()),
+            (_, KeywordValue::List, _) => {
+                kept(value.as_array().is_some_and(|list| !list.is_empty()))
+            }
+            (_, KeywordValue::Anything, _) => kept(true),
         })
     }
 
-    /// Only pointers into the schema itself are followed: nothing is ever fetched.
+    /// Rewrites a `$ref` to point into `$defs`. Only pointers into the schema itself are followed:
+    /// nothing is ever fetched.
     fn reference(&mut self, reference: &str) -> Option<Value> {
         let pointer = percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?;
         if !self.names.contains_key(&*pointer) {
@@ -150,7 +159,8 @@ impl Pass<'_> {
     }
 }
 
-/// The member as 2020-12 has it, or `None` where it is handled elsewhere or says nothing.
+/// The keyword and value as 2020-12 has them, or `None` if the keyword is handled elsewhere or has
+/// no effect.
 fn modernise<'a>(
     source: &'a Schema,
     keyword: &'a str,
@@ -173,6 +183,7 @@ fn modernise<'a>(
     Some((keyword, value))
 }
 
+/// The value of `type`, with names such as `str` and `dict` corrected. `None` if a name is unknown.
 fn type_names(value: &Value) -> Option<Value> {
     let mut names = Vec::new();
     for name in strings(Some(value)) {
@@ -197,7 +208,7 @@ fn distinct_names(list: &Value) -> Value {
     strings(Some(list)).into_iter().filter(|name| seen.insert(*name)).collect()
 }
 
-/// Draft 3 has `required: true` on the property.
+/// Moves draft 3's `required: true` from each property to the object's `required` list.
 fn require_flagged_properties(source: &Schema, schema: &mut Schema) {
     let properties = source.get("properties").and_then(Value::as_object).into_iter().flatten();
     let flagged = properties.filter(|(_, property)| property["required"] == true);
@@ -207,7 +218,7 @@ fn require_flagged_properties(source: &Schema, schema: &mut Schema) {
     }
 }
 
-/// OpenAPI has `nullable: true`.
+/// Translates OpenAPI's `nullable: true`.
 fn allow_null(schema: &mut Schema) {
     if ["$ref", "const"].iter().chain(&COMBINATORS).any(|keyword| schema.contains_key(*keyword)) {
         let (notes, rest): (Schema, Schema) =
@@ -230,23 +241,24 @@ fn allow_null(schema: &mut Schema) {
 }
 
 /// Counts the schemas that apply to one value, which references can make exponential or endless.
-struct Costs<'a> {
+struct CostCounter<'a> {
     definitions: &'a Schema,
-    /// `None` while that definition is being counted.
+    /// The cost of each definition. It is `None` while that definition is being counted, which
+    /// reveals a cycle.
     known: BTreeMap<&'a str, Option<usize>>,
 }
 
-impl<'a> Costs<'a> {
-    fn of(&mut self, schema: &'a Value, depth: usize) -> Result<usize, Unfit> {
+impl<'a> CostCounter<'a> {
+    fn of(&mut self, schema: &'a Value, depth: usize) -> Result<usize, UnrepairableSchema> {
         if depth > 2 * MAX_DEPTH {
-            return Err(Unfit::TooDeep);
+            return Err(UnrepairableSchema::TooDeep);
         }
         let mut cost: usize = 1;
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             if COMBINATORS.contains(&keyword.as_str())
                 || ["not", "if", "then", "else", "dependentSchemas"].contains(&keyword.as_str())
             {
-                for part in keywords::under(keyword, value) {
+                for part in keywords::subschemas(keyword, value) {
                     cost = cost.saturating_add(self.of(part, depth + 1)?);
                 }
             }
@@ -259,13 +271,13 @@ impl<'a> Costs<'a> {
                 let counted = self.of(target, depth + 1)?;
                 self.known.insert(name, Some(counted));
             }
-            cost = cost.saturating_add(self.known[name].ok_or(Unfit::Circular)?);
+            cost = cost.saturating_add(self.known[name].ok_or(UnrepairableSchema::Circular)?);
         }
         Ok(cost)
     }
 }
 
-/// What a tidy `$ref` points to.
+/// The name and the schema of the definition that a normalized `$ref` points to.
 pub(super) fn resolve<'a, 'r>(
     definitions: &'a Value,
     reference: &'r Value,
