@@ -30,8 +30,6 @@ pub fn start(is_gateway: bool) -> FlushGuard {
         let policy = level.max(LevelFilter::WARN);
         Targets::new().with_target("mcpool", level).with_target("mcpool_gateway::policy", policy)
     });
-    // rmcp quotes a server's challenges and URLs unredacted.
-    let targets = targets.with_target("rmcp", LevelFilter::OFF);
     // sqlx quotes a malformed line of `.pgpass`, password and all.
     let targets = targets.with_target("sqlx_postgres::options", LevelFilter::OFF);
     let (writer, guard) = non_blocking(io::stderr());

@@ -2,7 +2,7 @@
 
 use crate::net::{Cause, HttpError};
 
-/// Why a login or a logout failed. It holds no secret, and whatever login there was still stands.
+/// Why a login or a logout failed. The error holds no secret, and any earlier login stays in force.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum LoginError {
@@ -21,13 +21,13 @@ pub enum LoginError {
     Refused {
         /// The OAuth error code, such as `access_denied`.
         code: String,
-        /// The authorization server's words.
+        /// The authorization server's description of the error.
         reason: String,
     },
     /// An answer was malformed, or could not be trusted.
     #[error("{0}")]
     Protocol(String),
-    /// What was given does not belong to this login, which stays open.
+    /// The pasted address or secret does not fit this login, which can still be finished.
     #[error("{0}")]
     Input(String),
     /// The login was not finished in time, or was finished before.

@@ -7,14 +7,17 @@ use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout_at};
 
-use super::account::Grant;
-use super::oauth::{DeviceCode, Pending, Purpose, Redirect};
-use super::{Account, LoginError, loopback};
+use super::grant::Grant;
+use super::oauth::{
+    self, DeviceAuthorization, OAuthContext, PendingAuthorization, RedirectKind, RedirectParams,
+    Registration,
+};
+use super::{Account, LoginError, hosted, loopback};
 use crate::config::OAuthFlow;
 
-const SECRET_BYTES: usize = 16 * 1024;
+const MAX_SECRET_BYTES: usize = 16 * 1024;
 
-/// What a [`Login`] needs of the person.
+/// What the person has to do to finish a [`Login`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LoginStep {
@@ -60,14 +63,19 @@ impl LoginOptions {
     }
 }
 
-enum Stage {
-    Browser { pending: Box<Pending>, listener: Option<TcpListener> },
-    Device(Box<DeviceCode>),
+/// What a [`Login`] is waiting for.
+enum LoginStage {
+    /// The browser's redirect. Without a `listener`, the redirect goes to another machine or route.
+    Browser {
+        pending: Box<PendingAuthorization>,
+        listener: Option<TcpListener>,
+    },
+    Device(Box<DeviceAuthorization>),
     Secret,
     Done,
 }
 
-/// A login that is under way. Until it succeeds, the one before it stays in force.
+/// A login that is under way. Until it succeeds, the previous login stays in force.
 ///
 /// ```no_run
 /// # async fn run(agent: mcpool::Agent) -> Result<(), mcpool::LoginError> {
@@ -81,36 +89,39 @@ enum Stage {
 pub struct Login {
     account: Arc<Account>,
     step: LoginStep,
-    stage: Stage,
+    stage: LoginStage,
     deadline: Instant,
 }
 
 impl Account {
-    /// Says whether there was a login.
+    /// Deletes the grant and asks its issuer to revoke it. Returns whether there was a grant.
     pub(crate) async fn log_out(self: &Arc<Self>) -> Result<bool, LoginError> {
-        let Some(grant) = self.replace(None).await? else { return Ok(false) };
-        Box::pin(self.revoke(&grant)).await;
+        let Some(grant) = self.replace_grant(None).await? else { return Ok(false) };
+        Box::pin(oauth::revoke(self, &grant)).await;
         Ok(true)
     }
 
+    /// Stores the secret of a server with `auth: secret`.
     pub(crate) async fn store_secret(self: &Arc<Self>, secret: &str) -> Result<(), LoginError> {
         if !self.takes_secret() {
-            let server = &self.owner.server;
+            let server = &self.owner().server;
             return Err(LoginError::Settings(format!(
                 "the server {server:?} takes no secret; give it `auth: secret`"
             )));
         }
         let secret = secret.trim();
-        if secret.is_empty() || secret.len() > SECRET_BYTES || secret.contains(char::is_control) {
+        if secret.is_empty() || secret.len() > MAX_SECRET_BYTES || secret.contains(char::is_control)
+        {
             return Err(LoginError::Input(format!(
-                "a secret is one line of 1 to {SECRET_BYTES} bytes"
+                "a secret is one line of 1 to {MAX_SECRET_BYTES} bytes"
             )));
         }
-        self.replace(Some(Grant::of_secret(secret)?)).await.map(drop)
+        self.replace_grant(Some(Grant::from_secret(secret)?)).await.map(drop)
     }
 }
 
 impl Login {
+    /// Starts a login of the kind that the server's settings and `options` call for.
     pub(crate) async fn begin(
         account: Arc<Account>,
         options: LoginOptions,
@@ -122,34 +133,36 @@ impl Login {
             deadline: Instant::now() + limit,
         };
         if account.takes_secret() {
-            return Ok(login(LoginStep::GiveSecret, Stage::Secret, Duration::ZERO));
+            return Ok(login(LoginStep::GiveSecret, LoginStage::Secret, Duration::ZERO));
         }
-        let (oauth, _) = account.oauth()?;
-        if oauth.flow == OAuthFlow::ClientCredentials {
-            account.renew(account.load().await?).await?;
-            account.login_store().changed(&account.key).await;
-            return Ok(login(LoginStep::Done, Stage::Done, Duration::ZERO));
+        let context = OAuthContext::new(&account)?;
+        let settings = context.settings;
+        if settings.flow == OAuthFlow::ClientCredentials {
+            oauth::renew(&account, account.load_grant().await?).await?;
+            account.login_store().notify_changed(account.key()).await;
+            return Ok(login(LoginStep::Done, LoginStage::Done, Duration::ZERO));
         }
-        let found = account.discover().await?;
-        if options.is_device || (oauth.flow == OAuthFlow::Device && options.redirect_uri.is_none())
-        {
-            let device = account.begin_on_device(found).await?;
+        let discovery = oauth::discover(context).await?;
+        let hosted_uri = options.redirect_uri.as_deref();
+        if options.is_device || (settings.flow == OAuthFlow::Device && hosted_uri.is_none()) {
+            let device = DeviceAuthorization::begin(context, discovery).await?;
             let step =
                 LoginStep::EnterCode { url: device.url.clone(), code: device.user_code.clone() };
-            return Ok(login(step, Stage::Device(Box::new(device)), oauth.timeout));
+            return Ok(login(step, LoginStage::Device(Box::new(device)), settings.timeout));
         }
-        let purpose = options.redirect_uri.as_deref().map_or(Purpose::Loopback, Purpose::Hosted);
-        let known = account.take_registration(&found, purpose).await;
-        let (redirect_uri, listener) = match purpose {
-            Purpose::Hosted(uri) => (uri.to_owned(), None),
-            _ => loopback::listen(oauth, known.as_ref().map(|known| &*known.redirect_uri)).await?,
+        let kind = hosted_uri.map_or(RedirectKind::Loopback, RedirectKind::Hosted);
+        let stored = Registration::take(context, &discovery, kind).await;
+        let (redirect_uri, listener) = match hosted_uri {
+            Some(uri) => (uri.to_owned(), None),
+            None => loopback::listen(settings, stored.as_ref().map(|it| &*it.redirect_uri)).await?,
         };
-        let (url, pending) = account.begin_in_browser(found, purpose, &redirect_uri, known).await?;
-        if let Purpose::Hosted(_) = purpose {
-            account.park(&pending, oauth.timeout).await?;
+        let (url, pending) =
+            PendingAuthorization::begin(context, discovery, kind, &redirect_uri, stored).await?;
+        if hosted_uri.is_some() {
+            hosted::save_pending(&account, &pending, settings.timeout).await?;
         }
-        let stage = Stage::Browser { pending: Box::new(pending), listener };
-        Ok(login(LoginStep::Visit { url }, stage, oauth.timeout))
+        let stage = LoginStage::Browser { pending: Box::new(pending), listener };
+        Ok(login(LoginStep::Visit { url }, stage, settings.timeout))
     }
 
     /// What the person has to do.
@@ -157,11 +170,11 @@ impl Login {
         &self.step
     }
 
-    /// Waits until the person has done it and the token is stored, for at most `oauth.timeout`.
-    /// Upstreams that were waiting for the login then connect.
+    /// Waits until the person has done the [`step`](Self::step) and the token is stored, for at
+    /// most `oauth.timeout`. Upstreams that were waiting for the login then connect.
     pub async fn wait(&self) -> Result<(), LoginError> {
         match &self.stage {
-            Stage::Browser { pending, listener } => {
+            LoginStage::Browser { pending, listener } => {
                 let visit = async {
                     match listener {
                         Some(listener) => loopback::accept(listener, pending).await,
@@ -170,37 +183,45 @@ impl Login {
                 };
                 let (redirect, browser) =
                     timeout_at(self.deadline, visit).await.map_err(|_| LoginError::Expired)?;
-                let outcome = Box::pin(self.account.finish_in_browser(pending, &redirect)).await;
-                loopback::report(browser, &outcome).await;
+                let outcome = Box::pin(pending.finish(self.oauth()?, &redirect)).await;
+                loopback::respond(browser, &outcome).await;
                 outcome
             }
-            Stage::Device(device) => {
-                let polling = Box::pin(self.account.finish_on_device(device));
+            LoginStage::Device(device) => {
+                let polling = Box::pin(device.finish(self.oauth()?));
                 timeout_at(self.deadline, polling).await.map_err(|_| LoginError::Expired)?
             }
-            Stage::Secret => Err(LoginError::Input("this login needs a secret".to_owned())),
-            Stage::Done => Ok(()),
+            LoginStage::Secret => Err(LoginError::Input("this login needs a secret".to_owned())),
+            LoginStage::Done => Ok(()),
         }
     }
 
     /// Finishes with what the person gave: the address that the browser was sent to, or the secret.
     pub async fn finish(&self, given: &str) -> Result<(), LoginError> {
         match &self.stage {
-            Stage::Browser { .. } if Instant::now() > self.deadline => Err(LoginError::Expired),
-            Stage::Browser { pending, .. } => {
-                Box::pin(self.account.finish_in_browser(pending, &Redirect::parse(given))).await
+            LoginStage::Browser { .. } if Instant::now() > self.deadline => {
+                Err(LoginError::Expired)
             }
-            Stage::Secret => self.account.store_secret(given).await,
-            Stage::Device(_) => {
+            LoginStage::Browser { pending, .. } => {
+                Box::pin(pending.finish(self.oauth()?, &RedirectParams::parse(given))).await
+            }
+            LoginStage::Secret => self.account.store_secret(given).await,
+            LoginStage::Device(_) => {
                 Err(LoginError::Input("enter the code on the page instead".to_owned()))
             }
-            Stage::Done => Ok(()),
+            LoginStage::Done => Ok(()),
         }
+    }
+
+    fn oauth(&self) -> Result<OAuthContext<'_>, LoginError> {
+        OAuthContext::new(&self.account)
     }
 }
 
 impl fmt::Debug for Login {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Login").field("server", &self.account.owner.server).finish_non_exhaustive()
+        f.debug_struct("Login")
+            .field("server", &self.account.owner().server)
+            .finish_non_exhaustive()
     }
 }

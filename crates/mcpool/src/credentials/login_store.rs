@@ -1,4 +1,4 @@
-//! A pool's token store, with typed values, and the credentials to tell when one changes.
+//! Typed access to a pool's [`TokenStore`], and notification of changes to it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
@@ -14,26 +14,29 @@ use super::{Credential, LoginError, TokenStore, random_id};
 use crate::base::error::BoxError;
 use crate::base::redact::printable;
 
-/// Outlasts a request to the token endpoint and the write after it. It is also how long the
-/// others wait for a holder that was killed.
+/// How long a lock lasts. It outlasts a request to the token endpoint and the write after it. It is
+/// also how long the others wait if the holder was killed.
 const LEASE: Duration = Duration::from_secs(45);
-const LOCK_POLL: Duration = Duration::from_millis(50);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-type Followers = Mutex<HashMap<String, Vec<Weak<Credential>>>>;
+/// The credentials to reload when a value changes, by the value's key.
+type Subscribers = Mutex<HashMap<String, Vec<Weak<Credential>>>>;
 
+/// A pool's [`TokenStore`], with JSON values, locks, and the credentials that cache its values.
 pub(crate) struct LoginStore {
     store: Arc<dyn TokenStore>,
-    followers: Arc<Followers>,
-    watching: OnceLock<AbortOnDropHandle<()>>,
+    subscribers: Arc<Subscribers>,
+    /// The background task that follows changes by other processes.
+    watch_task: OnceLock<AbortOnDropHandle<()>>,
 }
 
-fn failed(error: BoxError) -> LoginError {
+fn store_error(error: BoxError) -> LoginError {
     LoginError::Store(printable(&error.to_string()).into_owned())
 }
 
 impl LoginStore {
     pub fn new(store: Arc<dyn TokenStore>) -> Self {
-        Self { store, followers: Arc::default(), watching: OnceLock::new() }
+        Self { store, subscribers: Arc::default(), watch_task: OnceLock::new() }
     }
 
     pub fn store(&self) -> Arc<dyn TokenStore> {
@@ -44,7 +47,7 @@ impl LoginStore {
         &self,
         key: &str,
     ) -> Result<Option<T>, LoginError> {
-        let value = self.store.load(key).await.map_err(failed)?;
+        let value = self.store.load(key).await.map_err(store_error)?;
         value.map(|value| serde_json::from_str(&value)).transpose().map_err(|_| {
             LoginError::Store("a stored login cannot be read; log out and in again".to_owned())
         })
@@ -54,17 +57,17 @@ impl LoginStore {
         &self,
         key: &str,
         value: &(impl Serialize + Sync),
-        life: Option<Duration>,
+        ttl: Option<Duration>,
     ) -> Result<(), LoginError> {
-        let value = serde_json::to_string(value).map_err(|error| failed(error.into()))?;
-        self.store.save(key, &value, life).await.map_err(failed)
+        let value = serde_json::to_string(value).map_err(|error| store_error(error.into()))?;
+        self.store.save(key, &value, ttl).await.map_err(store_error)
     }
 
     pub(super) async fn delete(&self, key: &str) -> Result<bool, LoginError> {
-        self.store.delete(key).await.map_err(failed)
+        self.store.delete(key).await.map_err(store_error)
     }
 
-    /// Removes a value, and gives it to only one of those who ask.
+    /// Removes a value. Of those who try at once, only one gets the value.
     pub(super) async fn take<T: DeserializeOwned>(
         &self,
         key: &str,
@@ -74,43 +77,44 @@ impl LoginStore {
     }
 
     /// Runs `work` while no other task or process changes `key`.
-    pub(super) async fn locked<T>(
+    pub(super) async fn with_lock<T>(
         &self,
         key: &str,
         work: impl Future<Output = Result<T, LoginError>>,
     ) -> Result<T, LoginError> {
-        let (holder, give_up) = (random_id()?, Instant::now() + LEASE * 2);
-        while !self.store.lock(key, &holder, LEASE).await.map_err(failed)? {
-            if Instant::now() > give_up {
+        let (holder, deadline) = (random_id()?, Instant::now() + LEASE * 2);
+        while !self.store.lock(key, &holder, LEASE).await.map_err(store_error)? {
+            if Instant::now() > deadline {
                 return Err(LoginError::Store("another process keeps the login locked".to_owned()));
             }
-            sleep(LOCK_POLL).await;
+            sleep(LOCK_POLL_INTERVAL).await;
         }
         let outcome = work.await;
         if let Err(error) = self.store.unlock(key, &holder).await {
-            tracing::warn!("{}", failed(error));
+            tracing::warn!("{}", store_error(error));
         }
         outcome
     }
 
-    pub(super) fn follow(&self, key: &str, credential: &Arc<Credential>) {
-        let mut followers = self.followers.lock();
+    /// Has `credential` reloaded whenever the value under `key` changes.
+    pub(super) fn subscribe(&self, key: &str, credential: &Arc<Credential>) {
+        let mut subscribers = self.subscribers.lock();
         let is_alive = |credential: &Weak<Credential>| credential.strong_count() > 0;
-        if followers.len() == followers.capacity() {
-            followers.retain(|_, credentials| credentials.iter().any(is_alive));
+        if subscribers.len() == subscribers.capacity() {
+            subscribers.retain(|_, credentials| credentials.iter().any(is_alive));
         }
-        let credentials = followers.entry(key.to_owned()).or_default();
+        let credentials = subscribers.entry(key.to_owned()).or_default();
         credentials.retain(is_alive);
         credentials.push(Arc::downgrade(credential));
     }
 
-    /// Starts to follow other processes. A pool that has no use for logins never does.
-    pub(super) fn watch(&self) {
-        self.watching.get_or_init(|| {
-            let (store, followers) = (self.store.clone(), self.followers.clone());
+    /// Starts to follow changes by other processes. A pool with no use for logins never calls this.
+    pub(super) fn start_watching(&self) {
+        self.watch_task.get_or_init(|| {
+            let (store, subscribers) = (self.store.clone(), self.subscribers.clone());
             AbortOnDropHandle::new(tokio::spawn(async move {
                 let changed = |key: Option<String>| {
-                    let credentials = following(&followers, key.as_deref());
+                    let credentials = subscribed_credentials(&subscribers, key.as_deref());
                     if !credentials.is_empty() {
                         tokio::spawn(reload(credentials));
                     }
@@ -120,17 +124,18 @@ impl LoginStore {
         });
     }
 
-    /// Brings this pool's upstreams in line with a change that it made itself.
-    pub(super) async fn changed(&self, key: &str) {
-        reload(following(&self.followers, Some(key))).await;
+    /// Reloads this pool's credentials after a change that the pool made itself.
+    pub(super) async fn notify_changed(&self, key: &str) {
+        reload(subscribed_credentials(&self.subscribers, Some(key))).await;
     }
 }
 
-fn following(followers: &Followers, key: Option<&str>) -> Vec<Arc<Credential>> {
-    let followers = followers.lock();
+/// The credentials that subscribe to `key`, or with `None` to any key.
+fn subscribed_credentials(subscribers: &Subscribers, key: Option<&str>) -> Vec<Arc<Credential>> {
+    let subscribers = subscribers.lock();
     match key {
-        Some(key) => followers.get(key).into_iter().flatten().filter_map(Weak::upgrade).collect(),
-        None => followers.values().flatten().filter_map(Weak::upgrade).collect(),
+        Some(key) => subscribers.get(key).into_iter().flatten().filter_map(Weak::upgrade).collect(),
+        None => subscribers.values().flatten().filter_map(Weak::upgrade).collect(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The port on this machine to which the browser comes back.
+//! The listener on this machine to which the browser is redirected after a login (RFC 8252).
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
@@ -11,21 +11,22 @@ use tokio::time::{sleep, timeout};
 use url::{Host, Url};
 
 use super::LoginError;
-use super::oauth::{Pending, Redirect};
+use super::oauth::{PendingAuthorization, RedirectParams};
 use crate::config::OAuth;
 use crate::net::is_loopback;
 
-/// Browsers send every cookie of `localhost`, whatever the port.
-const HEAD_BYTES: usize = 64 * 1024;
-const HEAD_WAIT: Duration = Duration::from_secs(30);
-/// Browsers open connections that they never use, so several are read at once.
-const MAX_VISITORS: usize = 32;
+/// The limit on a request's head. It is large, since browsers send every cookie of `localhost`,
+/// whatever the port.
+const MAX_HEAD_BYTES: usize = 64 * 1024;
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+/// How many connections are read at once. Browsers open connections that they never use.
+const MAX_CONNECTIONS: usize = 32;
 
-/// The redirect URI, and its listener unless it is on another machine. `earlier` is the URI that
-/// was registered before.
+/// Returns the redirect URI, and its listener unless the URI is on another machine. `previous` is
+/// the URI of a stored registration, whose port is reused if it is free.
 pub(super) async fn listen(
     oauth: &OAuth,
-    earlier: Option<&str>,
+    previous: Option<&str>,
 ) -> Result<(String, Option<TcpListener>), LoginError> {
     let (host, port) = (&oauth.redirect_host, oauth.redirect_port);
     let text =
@@ -35,16 +36,16 @@ pub(super) async fn listen(
             "`oauth.redirect_uri` or `redirect_host` is not valid: {error}"
         ))
     })?;
-    let is_here = is_loopback(&url) && url.scheme() == "http";
+    let is_local = is_loopback(&url) && url.scheme() == "http";
     // Behind a tunnel, the URI is public and `redirect_port` is where the tunnel ends.
     let (ip, port) = match url.host() {
-        _ if !is_here && port == 0 => return Ok((text, None)),
-        Some(Host::Ipv6(ip)) if is_here => (ip.into(), url.port().unwrap_or(80)),
-        _ => (Ipv4Addr::LOCALHOST.into(), if is_here { url.port().unwrap_or(80) } else { port }),
+        _ if !is_local && port == 0 => return Ok((text, None)),
+        Some(Host::Ipv6(ip)) if is_local => (ip.into(), url.port().unwrap_or(80)),
+        _ => (Ipv4Addr::LOCALHOST.into(), if is_local { url.port().unwrap_or(80) } else { port }),
     };
-    let earlier = earlier.and_then(|uri| Url::parse(uri).ok()?.port()).filter(|_| port == 0);
-    let bound = match TcpListener::bind(SocketAddr::new(ip, earlier.unwrap_or(port))).await {
-        Err(_) if earlier.is_some() => TcpListener::bind(SocketAddr::new(ip, 0)).await,
+    let previous = previous.and_then(|uri| Url::parse(uri).ok()?.port()).filter(|_| port == 0);
+    let bound = match TcpListener::bind(SocketAddr::new(ip, previous.unwrap_or(port))).await {
+        Err(_) if previous.is_some() => TcpListener::bind(SocketAddr::new(ip, 0)).await,
         bound => bound,
     };
     let (address, listener) = bound.and_then(|it| Ok((it.local_addr()?, it))).map_err(|error| {
@@ -59,17 +60,21 @@ pub(super) async fn listen(
     Ok((url.into(), Some(listener)))
 }
 
-/// Waits for the browser. Any other visitor is turned away, and changes nothing.
-pub(super) async fn accept(listener: &TcpListener, pending: &Pending) -> (Redirect, TcpStream) {
-    let mut visitors = FuturesUnordered::new();
+/// Waits for the redirect that belongs to `pending`. Any other request gets 404, and changes
+/// nothing.
+pub(super) async fn accept(
+    listener: &TcpListener,
+    pending: &PendingAuthorization,
+) -> (RedirectParams, TcpStream) {
+    let mut connections = FuturesUnordered::new();
     loop {
         tokio::select! {
-            accepted = listener.accept(), if visitors.len() < MAX_VISITORS => match accepted {
-                Ok((socket, _)) => visitors.push(timeout(HEAD_WAIT, receive(socket, pending))),
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((socket, _)) => connections.push(timeout(HEAD_TIMEOUT, receive(socket, pending))),
                 Err(_) => sleep(Duration::from_millis(50)).await,
             },
-            Some(visit) = visitors.next() => {
-                if let Ok(Some(browser)) = visit {
+            Some(received) = connections.next() => {
+                if let Ok(Some(browser)) = received {
                     return browser;
                 }
             }
@@ -77,22 +82,27 @@ pub(super) async fn accept(listener: &TcpListener, pending: &Pending) -> (Redire
     }
 }
 
-async fn receive(mut socket: TcpStream, pending: &Pending) -> Option<(Redirect, TcpStream)> {
+/// Reads one request, and returns it if it is the redirect that belongs to `pending`.
+async fn receive(
+    mut socket: TcpStream,
+    pending: &PendingAuthorization,
+) -> Option<(RedirectParams, TcpStream)> {
     let mut head = Vec::with_capacity(2048);
     while memchr::memmem::find(&head, b"\r\n\r\n").is_none() {
-        if head.len() > HEAD_BYTES || socket.read_buf(&mut head).await.ok()? == 0 {
+        if head.len() > MAX_HEAD_BYTES || socket.read_buf(&mut head).await.ok()? == 0 {
             return None;
         }
     }
-    let redirect = Redirect::parse(String::from_utf8_lossy(&head).split(' ').nth(1)?);
-    if pending.is_answered_by(&redirect) {
+    let redirect = RedirectParams::parse(String::from_utf8_lossy(&head).split(' ').nth(1)?);
+    if pending.matches(&redirect) {
         return Some((redirect, socket));
     }
     reply(socket, "404 Not Found", "This is not the login that mcpool is waiting for.").await;
     None
 }
 
-pub(super) async fn report(browser: TcpStream, outcome: &Result<(), LoginError>) {
+/// Shows the outcome of the login in the browser.
+pub(super) async fn respond(browser: TcpStream, outcome: &Result<(), LoginError>) {
     match outcome {
         Ok(()) => reply(browser, "200 OK", "You are logged in. You can close this page.").await,
         Err(error) => {

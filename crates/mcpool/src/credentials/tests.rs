@@ -8,24 +8,26 @@ use crate::{Config, Pool, ServerConfig};
 
 #[test]
 fn a_command_prints_a_token_or_headers() {
-    let read = |output: &str| {
-        let (shown, life) = command::read(output, &TokenPlacement::bearer())?;
-        let lines =
-            shown.headers.iter().map(|(name, value)| format!("{name}={}", value.to_str().unwrap()));
-        Some((lines.collect::<Vec<_>>().join(";"), life.map(|life| life.as_secs())))
+    let parse_output = |output: &str| {
+        let (material, lifetime) = command::parse_output(output, &TokenPlacement::bearer())?;
+        let lines = material
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}={}", value.to_str().unwrap()));
+        Some((lines.collect::<Vec<_>>().join(";"), lifetime.map(|lifetime| lifetime.as_secs())))
     };
-    let gives = |headers: &str, life| Some((headers.to_owned(), life));
-    assert_eq!(read("a:b.c\n"), gives("authorization=Bearer a:b.c", None));
+    let gives = |headers: &str, lifetime| Some((headers.to_owned(), lifetime));
+    assert_eq!(parse_output("a:b.c\n"), gives("authorization=Bearer a:b.c", None));
     assert_eq!(
-        read(r#"{"accessToken": "t", "expires_in": 60}"#),
+        parse_output(r#"{"accessToken": "t", "expires_in": 60}"#),
         gives("authorization=Bearer t", Some(60))
     );
-    assert_eq!(read(r#"{"X-A": "1", "X-B": "2"}"#), gives("x-a=1;x-b=2", None));
-    assert_eq!(read("X-A: 1\r\nX-B: b: c\n"), gives("x-a=1;x-b=b: c", None));
+    assert_eq!(parse_output(r#"{"X-A": "1", "X-B": "2"}"#), gives("x-a=1;x-b=2", None));
+    assert_eq!(parse_output("X-A: 1\r\nX-B: b: c\n"), gives("x-a=1;x-b=b: c", None));
     for junk in
         ["", "{}", "{", "two words", "Please log in: now", r#"{"token": "a\nb"}"#, r#"{"X": 1}"#]
     {
-        assert_eq!(read(junk), None, "{junk}");
+        assert_eq!(parse_output(junk), None, "{junk}");
     }
 }
 
@@ -58,7 +60,7 @@ async fn a_link_is_one_users_and_works_once() {
 }
 
 #[test]
-fn settings_that_cannot_work_are_refused_with_the_mend() {
+fn settings_that_cannot_work_are_refused_with_a_hint() {
     let cases = [
         (json!({"auth": "oath"}), "did you mean `oauth`"),
         (json!({"auth": {"type": "secret", "heder": "X"}}), "did you mean `header`"),

@@ -1,4 +1,4 @@
-//! A server's URL, headers and credential, and the redirects that move it.
+//! Sending requests to a configured server: its URL, headers and credentials, and redirects.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,21 +11,20 @@ use mcpool_wire::Frame;
 use parking_lot::Mutex;
 use url::{Origin, Position, Url};
 
-use super::client::{Client, Payload, Response};
-use super::fetch::USER_AGENT;
+use super::address_class::AddressClass;
+use super::auth::{AuthHeaders, AuthRejection, AuthSource, CachedAuth, RejectionOutcome};
+use super::fault::{Cause, Fault};
 use super::network::{Network, bad_url};
+use super::origin_client::{OriginClient, Payload, Response, USER_AGENT};
 use super::tls::TlsSettings;
-use super::zone::AddressClass;
 use crate::config::{RemoteEndpoint, RemoteTransport, ServerConfig};
-use crate::credentials::{Credential, Shown, Verdict};
-
-use crate::net::{Cause, Fault};
 
 const MAX_REDIRECTS: usize = 5;
-/// Room for the headers that each request adds.
+/// The capacity reserved for the headers that each request adds to the configured ones.
 const ADDED_HEADERS: usize = 7;
-/// Only mcpool knows how a message is framed and which session it is in.
-const OWN_HEADERS: &[&str] = &[
+/// Headers that neither the config nor a credential may set. Only mcpool knows how a message is
+/// framed and which session it is in.
+const RESERVED_HEADERS: &[&str] = &[
     "accept",
     "accept-encoding",
     "connection",
@@ -36,18 +35,20 @@ const OWN_HEADERS: &[&str] = &[
     "transfer-encoding",
 ];
 
-struct Place {
+/// A URL, with its path and query parsed once for all requests.
+struct RequestTarget {
     url: Url,
     path: Uri,
 }
 
-impl Place {
+impl RequestTarget {
     fn new(url: Url) -> Result<Self, Cause> {
         let path =
             url[Position::BeforePath..Position::AfterQuery].parse().map_err(|_| bad_url())?;
         Ok(Self { url, path })
     }
 
+    /// Resolves a reference that the server gave, such as a `Location`.
     fn join(&self, reference: &str) -> Result<Url, Cause> {
         let url = self.url.join(reference.trim());
         url.map_err(|_| Cause::Protocol("it pointed to an invalid URL".to_owned()))
@@ -61,21 +62,25 @@ impl Place {
     }
 }
 
+/// The URL of a configured server, with the connections, headers and credentials for it.
 pub(crate) struct HttpEndpoint {
-    client: Arc<Client>,
-    place: ArcSwap<Place>,
-    configured: HeaderMap,
-    credential: Option<Arc<Credential>>,
-    abroad: Abroad,
+    client: Arc<OriginClient>,
+    /// Where requests go. A redirect within the origin changes it for all later requests.
+    target: ArcSwap<RequestTarget>,
+    configured_headers: HeaderMap,
+    auth: Option<Arc<dyn AuthSource>>,
+    cross_origin: CrossOrigin,
 }
 
-/// What it takes to follow a redirect to another origin.
-struct Abroad {
+/// The settings for following a redirect to another origin.
+struct CrossOrigin {
     network: Arc<Network>,
     tls: TlsSettings,
-    is_guarded: bool,
-    limit: Duration,
-    latest: Mutex<Option<(Origin, Arc<Client>)>>,
+    /// Whether the server's address class limits the addresses that it may redirect to.
+    restricts_addresses: bool,
+    connect_timeout: Duration,
+    /// The client for the latest redirect's origin, kept for its connections.
+    latest: Mutex<Option<(Origin, Arc<OriginClient>)>>,
 }
 
 impl HttpEndpoint {
@@ -83,88 +88,95 @@ impl HttpEndpoint {
         network: &Arc<Network>,
         config: &ServerConfig,
         remote: &RemoteEndpoint,
-        credential: Option<Arc<Credential>>,
+        auth: Option<Arc<dyn AuthSource>>,
     ) -> Result<Self, Cause> {
         let url = Url::parse(&remote.url).map_err(|_| bad_url())?;
-        let (tls, limit) = (TlsSettings::of(config, remote), config.connect_timeout);
+        let tls = TlsSettings::for_server(config, remote);
         Ok(Self {
-            client: network.client(&url, &tls, None, limit).await?,
-            configured: configured_headers(remote, &url)?,
-            place: ArcSwap::from_pointee(Place::new(url)?),
-            credential,
-            abroad: Abroad {
+            client: network.client(&url, &tls, None, config.connect_timeout).await?,
+            configured_headers: configured_headers(remote, &url)?,
+            target: ArcSwap::from_pointee(RequestTarget::new(url)?),
+            auth,
+            cross_origin: CrossOrigin {
                 network: network.clone(),
-                tls: tls.also_public().anonymous(),
-                is_guarded: !config.credentials.allow_private_addresses,
-                limit,
+                tls: tls.with_platform_roots().without_client_certificate(),
+                restricts_addresses: !config.credentials.allow_private_addresses,
+                connect_timeout: config.connect_timeout,
                 latest: Mutex::default(),
             },
         })
     }
 
-    /// Points further requests at a URL that the server gave.
+    /// Points further requests at a URL that the server gave, which must have the same origin.
     pub fn set_url(&self, reference: &str) -> Result<(), Cause> {
-        let place = self.place.load();
-        let url = place.join(reference)?;
-        if url.origin() != place.url.origin() {
+        let current = self.target.load();
+        let url = current.join(reference)?;
+        if url.origin() != current.url.origin() {
             return Err(Cause::Misconfigured(format!(
                 "it points to {}, another origin, which must not get this server's headers; if you trust it, put it in `url`",
                 url.origin().ascii_serialization()
             )));
         }
-        self.place.store(Arc::new(Place::new(url)?));
+        self.target.store(Arc::new(RequestTarget::new(url)?));
         Ok(())
     }
 
+    /// Sends a request, follows redirects, and sends it again if rejected credentials could be
+    /// replaced. `set_headers` adds the caller's headers to each attempt, last.
     pub async fn send(
         &self,
         method: Method,
         body: Frame,
-        label: impl Fn(&mut HeaderMap) + Sync,
+        set_headers: impl Fn(&mut HeaderMap) + Sync,
     ) -> Result<Response, Fault> {
         let mut is_retry = false;
         for _ in 0..=MAX_REDIRECTS {
-            let shown = match self.credential.as_ref().filter(|credential| !credential.is_empty()) {
-                Some(credential) => Some(credential.show().await.map_err(Cause::not_sent)?),
+            let sent = match &self.auth {
+                Some(auth) => match auth.cached() {
+                    CachedAuth::Anonymous => None,
+                    CachedAuth::Valid(headers) => Some(headers),
+                    CachedAuth::Stale => Some(auth.renew().await.map_err(Cause::not_sent)?),
+                },
                 None => None,
             };
-            let mut request = self.place.load().request(&method, &body);
-            self.add_headers(request.headers_mut(), shown.as_deref());
-            label(request.headers_mut());
+            let mut request = self.target.load().request(&method, &body);
+            self.add_headers(request.headers_mut(), sent.as_deref());
+            set_headers(request.headers_mut());
             let response = self.client.send(request).await?;
             if response.status.is_success() {
                 return Ok(response);
             }
-            if let Some(location) = redirection(&response) {
-                let target = self.place.load().join(location).map_err(Cause::rejected)?;
+            if let Some(location) = redirect_location(&response) {
+                let url = self.target.load().join(location).map_err(Cause::rejected)?;
                 response.finish();
-                if self.set_url(target.as_str()).is_err() {
-                    return self.send_abroad(target, &method, &body, &label).boxed().await;
+                if self.set_url(url.as_str()).is_err() {
+                    return self.send_cross_origin(url, &method, &body, &set_headers).boxed().await;
                 }
                 continue;
             }
-            let is_refusal =
-                matches!(response.status.as_u16(), 401 | 403) && method != Method::DELETE;
-            let Some(credential) = self.credential.as_ref().filter(|_| is_refusal) else {
+            let status = response.status;
+            let is_rejection = matches!(status.as_u16(), 401 | 403) && method != Method::DELETE;
+            let Some(auth) = self.auth.as_ref().filter(|_| is_rejection) else {
                 return Ok(response);
             };
             let challenge = challenge(&response).unwrap_or_default();
-            let judged =
-                credential.refused(shown.as_deref(), response.status, &challenge, is_retry);
-            match judged.boxed().await.map_err(Cause::rejected)? {
-                Verdict::Pass => return Ok(response),
-                Verdict::Retry => is_retry = true,
+            let rejection =
+                AuthRejection { sent: sent.as_deref(), status, challenge: &challenge, is_retry };
+            match auth.on_rejection(rejection).await.map_err(Cause::rejected)? {
+                RejectionOutcome::Unrelated => return Ok(response),
+                RejectionOutcome::Retry => is_retry = true,
             }
             response.finish();
         }
-        Err(in_a_loop())
+        Err(redirect_loop())
     }
 
-    fn add_headers(&self, headers: &mut HeaderMap, shown: Option<&Shown>) {
-        headers.reserve(self.configured.len() + ADDED_HEADERS);
-        headers.extend(self.configured.iter().map(|(name, value)| (name.clone(), value.clone())));
-        for (name, value) in shown.iter().flat_map(|shown| &shown.headers) {
-            if !OWN_HEADERS.contains(&name.as_str()) {
+    fn add_headers(&self, headers: &mut HeaderMap, auth: Option<&AuthHeaders>) {
+        let configured = &self.configured_headers;
+        headers.reserve(configured.len() + ADDED_HEADERS);
+        headers.extend(configured.iter().map(|(name, value)| (name.clone(), value.clone())));
+        for (name, value) in auth.iter().flat_map(|auth| &auth.headers) {
+            if !RESERVED_HEADERS.contains(&name.as_str()) {
                 headers.insert(name, value.clone());
             }
         }
@@ -172,55 +184,57 @@ impl HttpEndpoint {
 
     /// Follows a redirect to another origin, with no configured header, token or certificate.
     /// The next request goes to the configured origin again.
-    async fn send_abroad(
+    async fn send_cross_origin(
         &self,
-        mut target: Url,
+        mut url: Url,
         method: &Method,
         body: &Frame,
-        label: &(dyn Fn(&mut HeaderMap) + Sync),
+        set_headers: &(dyn Fn(&mut HeaderMap) + Sync),
     ) -> Result<Response, Fault> {
-        let is_secure = self.place.load().url.scheme() == "https";
+        let is_secure = self.target.load().url.scheme() == "https";
         for _ in 0..MAX_REDIRECTS {
-            let origin = target.origin().ascii_serialization();
+            let origin = url.origin().ascii_serialization();
             let refuse = |reason: &str| {
-                let mend = "if you trust it, put it in `url`";
-                Cause::Misconfigured(format!("it redirects to {origin}, which {reason}; {mend}"))
+                let hint = "if you trust it, put it in `url`";
+                Cause::Misconfigured(format!("it redirects to {origin}, which {reason}; {hint}"))
                     .rejected()
             };
-            if is_secure && target.scheme() != "https" {
+            if is_secure && url.scheme() != "https" {
                 return Err(refuse("is not encrypted"));
             }
-            let client = self.client_abroad(&target).await.map_err(Cause::rejected)?;
-            let place = Place::new(target).map_err(Cause::rejected)?;
-            let mut request = place.request(method, body);
+            let client = self.cross_origin_client(&url).await.map_err(Cause::rejected)?;
+            let target = RequestTarget::new(url).map_err(Cause::rejected)?;
+            let mut request = target.request(method, body);
             request.headers_mut().insert(header::USER_AGENT, USER_AGENT);
-            label(request.headers_mut());
+            set_headers(request.headers_mut());
             let response = client.send(request).await?;
             if response.status == StatusCode::UNAUTHORIZED {
                 return Err(refuse("wants credentials, and must not get this server's"));
             }
-            let Some(location) = redirection(&response) else { return Ok(response) };
-            target = place.join(location).map_err(Cause::rejected)?;
+            let Some(location) = redirect_location(&response) else { return Ok(response) };
+            url = target.join(location).map_err(Cause::rejected)?;
             response.finish();
         }
-        Err(in_a_loop())
+        Err(redirect_loop())
     }
 
-    async fn client_abroad(&self, url: &Url) -> Result<Arc<Client>, Cause> {
-        let Abroad { network, tls, is_guarded, limit, latest } = &self.abroad;
+    async fn cross_origin_client(&self, url: &Url) -> Result<Arc<OriginClient>, Cause> {
+        let CrossOrigin { network, tls, restricts_addresses, connect_timeout, latest } =
+            &self.cross_origin;
         if let Some((_, client)) = latest.lock().as_ref().filter(|latest| latest.0 == url.origin())
         {
             return Ok(client.clone());
         }
-        let named_from = Some(self.client.dialer.zone().await).filter(|_| *is_guarded);
-        let client = network.client(url, tls, named_from, *limit).await?;
+        let class = Some(self.client.dialer.address_class().await).filter(|_| *restricts_addresses);
+        let client = network.client(url, tls, class, *connect_timeout).await?;
         *latest.lock() = Some((url.origin(), client.clone()));
         Ok(client)
     }
 }
 
-/// Asks without a token. Gives the server's challenge if it makes one, and where the server is.
-pub(crate) async fn knock(
+/// Sends a server one request without a token. Returns the `WWW-Authenticate` header of the
+/// response, if it has one, and the class of the server's address.
+pub(crate) async fn probe_auth_challenge(
     network: &Arc<Network>,
     config: &ServerConfig,
     remote: &RemoteEndpoint,
@@ -242,25 +256,28 @@ pub(crate) async fn knock(
     let sent = tokio::time::timeout(config.connect_timeout, sent).await;
     let response =
         sent.map_err(|_| Cause::Timeout(config.connect_timeout))?.map_err(|fault| fault.cause)?;
-    Ok((challenge(&response), endpoint.client.dialer.zone().await))
+    Ok((challenge(&response), endpoint.client.dialer.address_class().await))
 }
 
-fn redirection(response: &Response) -> Option<&str> {
+/// The `Location` to which the request should be sent instead.
+fn redirect_location(response: &Response) -> Option<&str> {
     // A 303 says that the request was carried out, so it is not repeated elsewhere.
     let is_moved = response.status.is_redirection() && response.status != StatusCode::SEE_OTHER;
     response.header(header::LOCATION).filter(|_| is_moved)
 }
 
+/// The response's `WWW-Authenticate` headers, joined by commas.
 fn challenge(response: &Response) -> Option<String> {
     let values = response.headers.get_all(header::WWW_AUTHENTICATE).into_iter();
     let values: Vec<_> = values.filter_map(|value| value.to_str().ok()).collect();
     (!values.is_empty()).then(|| values.join(", "))
 }
 
-fn in_a_loop() -> Fault {
+fn redirect_loop() -> Fault {
     Cause::Protocol("it redirects in a loop".to_owned()).rejected()
 }
 
+/// The headers of every request: the user agent, the URL's user and password, and `headers`.
 fn configured_headers(remote: &RemoteEndpoint, url: &Url) -> Result<HeaderMap, Cause> {
     let mut headers = HeaderMap::new();
     headers.insert(header::USER_AGENT, USER_AGENT);
@@ -281,7 +298,7 @@ fn configured_headers(remote: &RemoteEndpoint, url: &Url) -> Result<HeaderMap, C
             )));
         };
         value.set_sensitive(true);
-        if !OWN_HEADERS.contains(&name.as_str()) {
+        if !RESERVED_HEADERS.contains(&name.as_str()) {
             headers.insert(name, value);
         }
     }

@@ -1,4 +1,4 @@
-//! Failures of a transport, each labelled with what became of the request.
+//! Failures of a transport, each labelled with whether the request may have run.
 
 use std::time::Duration;
 
@@ -7,21 +7,23 @@ use mcpool_wire::WireError;
 /// What became of a request that got no reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Delivery {
-    /// The server cannot have seen it.
+    /// The server cannot have seen the request.
     NotSent,
-    /// The server saw it and did not run it.
+    /// The server saw the request and did not run it.
     Rejected,
-    /// It may have run.
+    /// The request may have run.
     Unknown,
 }
 
+/// A failed request: why it failed, and whether it may have run.
 #[derive(Clone, Debug)]
 pub(crate) struct Fault {
     pub delivery: Delivery,
     pub cause: Cause,
 }
 
-/// Each displays as a clause about "the server". The text is not yet redacted.
+/// Why a request or a connection failed. Each variant displays as a clause in which "it" is the
+/// server. The text is not yet redacted.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Cause {
     /// Trying again cannot help: a missing program, a bad URL or certificate file.
@@ -35,7 +37,7 @@ pub(crate) enum Cause {
     Broken(String),
     #[error("it refused the credentials (HTTP {0}); check `headers`, or run `mcpool login`")]
     Unauthorized(u16),
-    /// It says what is lacking, and what a person can do.
+    /// The text says which credential is lacking, and what a person can do.
     #[error("{0}")]
     NeedsLogin(String),
     #[error("it no longer knows the session")]
@@ -77,12 +79,12 @@ impl Cause {
         Fault { delivery: Delivery::Unknown, cause: self }
     }
 
-    /// The end of a stream on which one message went on and on.
+    /// The cause for closing a stream on which one message has grown far past the size limit.
     pub fn endless_message() -> Self {
         Self::Broken("a message went far past limits.message_bytes without ending".to_owned())
     }
 
-    /// An error with its sources, which is where the reason usually is.
+    /// A broken connection. The text includes the error's sources, where the reason usually is.
     pub fn broken(error: &dyn std::error::Error) -> Self {
         let chain = std::iter::successors(Some(error), |error| error.source());
         Self::Broken(chain.take(3).map(ToString::to_string).collect::<Vec<_>>().join(": "))

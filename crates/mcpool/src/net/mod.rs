@@ -1,31 +1,38 @@
-//! An HTTP client that knows nothing of MCP: connections, TLS, proxies and redirects.
+//! The HTTP client: connections, TLS, proxies and redirects.
+//!
+//! There are three ways in. [`HttpEndpoint`] sends to a configured server, with its headers and
+//! credentials. [`HttpClient`] makes small requests to any URL. [`PeerClient`] reaches another node
+//! of a cluster. Each uses one `OriginClient` for each origin, which pools the connections that a
+//! `Dialer` opens.
 
-mod api;
-mod client;
-mod dial;
+mod address_class;
+mod auth;
+mod dialer;
 mod endpoint;
 mod fault;
-mod fetch;
-mod inline;
+mod http_client;
+mod inline_driver;
+mod json_api;
 mod keys;
 mod network;
+mod origin_client;
 mod peer;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod webhook;
 mod writes;
-mod zone;
 
-pub(crate) use self::api::JsonApi;
-pub(crate) use self::client::Response;
-pub(crate) use self::endpoint::{HttpEndpoint, knock};
+pub(crate) use self::address_class::AddressClass;
+pub(crate) use self::auth::{AuthHeaders, AuthRejection, AuthSource, CachedAuth, RejectionOutcome};
+pub(crate) use self::endpoint::{HttpEndpoint, probe_auth_challenge};
 pub(crate) use self::fault::{Cause, Delivery, Fault};
-pub use self::fetch::{HttpClient, HttpError};
+pub use self::http_client::{HttpClient, HttpError};
+pub(crate) use self::json_api::JsonApi;
 pub(crate) use self::keys::read_key;
 pub(crate) use self::network::{Network, is_loopback};
+pub(crate) use self::origin_client::Response;
 pub use self::peer::{PeerClient, PeerError, PeerResponse};
 pub(crate) use self::tls::TlsSettings;
 pub use self::webhook::Webhook;
 pub use self::writes::{CoalescingWriter, yield_before_write};
-pub(crate) use self::zone::AddressClass;

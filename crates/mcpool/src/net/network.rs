@@ -7,12 +7,13 @@ use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use url::{Host, Url};
 
-use super::client::Client;
-use super::dial::{Dialer, Hop, Proxy};
+use super::Cause;
+use super::address_class::AddressClass;
+use super::dialer::{DialTarget, Dialer, Proxy};
+use super::origin_client::OriginClient;
 use super::tls::{TlsCache, TlsSettings};
-use super::zone::AddressClass;
-use crate::net::Cause;
 
+/// The trust roots and proxy settings of a pool, from which its clients are made.
 pub(crate) struct Network {
     pub(super) tls: TlsCache,
     pub(super) proxies: Matcher,
@@ -26,21 +27,24 @@ impl Default for Network {
 }
 
 impl Network {
-    /// A client of `url`'s origin. `named_from` is the zone of the server that supplied the URL,
-    /// and `None` for one that the operator wrote.
+    /// A client for `url`'s origin. `referrer_class` is the address class of the server that
+    /// supplied the URL, and `None` for a URL that the operator wrote.
     pub(super) async fn client(
         &self,
         url: &Url,
         tls: &TlsSettings,
-        named_from: Option<AddressClass>,
-        limit: Duration,
-    ) -> Result<Arc<Client>, Cause> {
+        referrer_class: Option<AddressClass>,
+        connect_timeout: Duration,
+    ) -> Result<Arc<OriginClient>, Cause> {
         let origin: Uri = url.origin().ascii_serialization().parse().map_err(|_| bad_url())?;
-        let target = self.hop(&origin, tls).await?;
+        let target = self.dial_target(&origin, tls).await?;
         let proxy = match self.proxies.intercept(&origin).filter(|_| !is_loopback(url)) {
             Some(proxy) if matches!(proxy.uri().scheme_str(), Some("http" | "https")) => {
                 Some(Proxy {
-                    hop: self.hop(proxy.uri(), &TlsSettings::default()).await?.without_http2(),
+                    target: self
+                        .dial_target(proxy.uri(), &TlsSettings::default())
+                        .await?
+                        .without_http2(),
                     authorization: proxy.basic_auth().cloned(),
                 })
             }
@@ -51,17 +55,17 @@ impl Network {
             }
             None => None,
         };
-        Ok(Client::new(Dialer::new(target, proxy, named_from, limit), origin))
+        Ok(OriginClient::new(Dialer::new(target, proxy, referrer_class, connect_timeout), origin))
     }
 
-    async fn hop(&self, origin: &Uri, tls: &TlsSettings) -> Result<Hop, Cause> {
+    async fn dial_target(&self, origin: &Uri, tls: &TlsSettings) -> Result<DialTarget, Cause> {
         let (tls, port) = match origin.scheme_str() {
             Some("http") => (None, 80),
             Some("https") => (Some(self.tls.get(tls).await?), 443),
             _ => return Err(bad_url()),
         };
         let host = origin.host().ok_or_else(bad_url)?.to_owned();
-        Ok(Hop { host, port: origin.port_u16().unwrap_or(port), tls })
+        Ok(DialTarget { host, port: origin.port_u16().unwrap_or(port), tls })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Requests to one fixed address, past any proxy, with responses that are read as they come.
+//! Requests to another node of a cluster. They bypass any proxy, and their responses are streamed.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,33 +9,33 @@ use hyper_util::client::proxy::matcher::Matcher;
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::client::{Client, Payload, Response};
 use super::network::Network;
+use super::origin_client::{OriginClient, Payload, Response};
 use super::tls::{TlsCache, TlsSettings};
-use crate::net::{Cause, Delivery};
+use super::{Cause, Delivery};
 
 /// Why a request got no whole response.
 #[derive(Debug, thiserror::Error)]
 pub enum PeerError {
-    /// The other end cannot have seen it.
+    /// The peer cannot have seen the request.
     #[error("{0}")]
     NotSent(String),
-    /// It may have been acted on.
+    /// The peer may have acted on the request.
     #[error("{0}")]
     Unknown(String),
 }
 
-/// The connections to one address.
+/// An HTTP client for one peer. It connects on first use.
 pub struct PeerClient {
     address: String,
-    connect_limit: Duration,
-    client: OnceCell<Arc<Client>>,
+    connect_timeout: Duration,
+    client: OnceCell<Arc<OriginClient>>,
 }
 
 impl PeerClient {
     /// `address` is a URL without a path.
-    pub fn new(address: &str, connect_limit: Duration) -> Self {
-        Self { address: address.to_owned(), connect_limit, client: OnceCell::new() }
+    pub fn new(address: &str, connect_timeout: Duration) -> Self {
+        Self { address: address.to_owned(), connect_timeout, client: OnceCell::new() }
     }
 
     /// Sends a request whose URI is a path.
@@ -49,28 +49,28 @@ impl PeerClient {
         })
     }
 
-    async fn open(&self) -> Result<Arc<Client>, Cause> {
+    async fn open(&self) -> Result<Arc<OriginClient>, Cause> {
         let url = Url::parse(&self.address).map_err(|_| super::network::bad_url())?;
         let network = Network { tls: TlsCache::default(), proxies: Matcher::builder().build() };
-        network.client(&url, &TlsSettings::default(), None, self.connect_limit).await
+        network.client(&url, &TlsSettings::default(), None, self.connect_timeout).await
     }
 }
 
-/// Dropping it closes its stream.
+/// A response whose body is read as it arrives. Dropping the response closes its stream.
 pub struct PeerResponse(Response);
 
 impl PeerResponse {
-    /// Its status.
+    /// The response's status.
     pub fn status(&self) -> StatusCode {
         self.0.status
     }
 
-    /// Its headers.
+    /// The response's headers.
     pub fn headers(&self) -> &HeaderMap {
         &self.0.headers
     }
 
-    /// The next part of its body.
+    /// The next part of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, PeerError> {
         self.0.chunk().await.map_err(|cause| PeerError::Unknown(cause.to_string()))
     }

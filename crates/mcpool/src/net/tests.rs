@@ -7,13 +7,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use url::Url;
 
-use super::{AddressClass, HttpClient, HttpError, Network, TlsSettings, read_key};
+use super::{AddressClass, HttpClient, HttpError, Network, TlsSettings};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[test]
-fn addresses_are_sorted_into_zones_however_they_are_spelled() {
-    let zones = [
+fn addresses_are_classified_however_they_are_spelled() {
+    let classes = [
         (AddressClass::Public, "203.0.113.7 172.32.0.1 100.128.0.1 2001:db8::1 ::ffff:203.0.113.7"),
         (
             AddressClass::Private,
@@ -25,18 +25,18 @@ fn addresses_are_sorted_into_zones_however_they_are_spelled() {
             "169.254.1.1 ::ffff:169.254.1.1 224.0.0.1 255.255.255.255 fe80::1 ff02::1 fd00:ec2::1",
         ),
     ];
-    for (zone, addresses) in zones {
+    for (class, addresses) in classes {
         for address in addresses.split(' ') {
-            assert_eq!(AddressClass::of(address.parse::<IpAddr>().unwrap()), zone, "{address}");
+            assert_eq!(AddressClass::of(address.parse::<IpAddr>().unwrap()), class, "{address}");
         }
     }
 }
 
 #[test]
-fn a_server_steers_only_outwards() {
+fn a_server_refers_only_to_its_own_class_or_a_more_public_one() {
     use AddressClass::*;
     let reach =
-        |from: AddressClass| [Public, Private, Loopback, Reserved].map(|to| from.may_steer_to(to));
+        |from: AddressClass| [Public, Private, Loopback, Reserved].map(|to| from.may_refer_to(to));
     assert_eq!(reach(Public), [true, false, false, false]);
     assert_eq!(reach(Private), [true, true, false, false]);
     assert_eq!(reach(Loopback), [true, true, true, false]);
@@ -46,7 +46,7 @@ fn network(proxies: Matcher) -> Arc<Network> {
     Arc::new(Network { tls: Default::default(), proxies })
 }
 
-/// Answers one request, and gives its head.
+/// Answers one request, and returns the request's head.
 async fn answer(listener: &TcpListener, response: &str) -> String {
     let (mut socket, mut head) = (listener.accept().await.unwrap().0, Vec::new());
     while !head.ends_with(b"\r\n\r\n") {
@@ -60,13 +60,13 @@ async fn answer(listener: &TcpListener, response: &str) -> String {
 async fn a_public_server_cannot_name_this_machine_but_a_local_one_can() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
-    let client = |zone| {
-        let guard = Some((zone, url::Origin::new_opaque()));
-        HttpClient::on(
+    let client = |class| {
+        let referrer = Some((class, url::Origin::new_opaque()));
+        HttpClient::with_network(
             network(Matcher::builder().build()),
             TlsSettings::default(),
-            guard,
-            PATIENCE,
+            referrer,
+            TIMEOUT,
             100,
         )
     };
@@ -89,7 +89,7 @@ async fn a_public_server_cannot_name_this_machine_but_a_local_one_can() {
 async fn an_exchange_is_bounded_in_size_and_time() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
-    let client = HttpClient::new(PATIENCE, 4);
+    let client = HttpClient::new(TIMEOUT, 4);
     let (got, _) =
         tokio::join!(client.get(&url), answer(&listener, "HTTP/1.1 200 OK\r\n\r\n12345"));
     assert_eq!(got.unwrap_err(), HttpError::TooLarge(4));
@@ -97,7 +97,7 @@ async fn an_exchange_is_bounded_in_size_and_time() {
     assert_eq!(HttpClient::new(limit, 4).get(&url).await.unwrap_err(), HttpError::Timeout(limit));
 }
 
-/// It only builds clients; none connects.
+/// This test only builds clients. None of them connects.
 #[tokio::test]
 async fn no_proxy_and_loopback_go_direct() {
     let network = network(
@@ -112,38 +112,7 @@ async fn no_proxy_and_loopback_go_direct() {
     ];
     for (host, is_proxied) in hosts {
         let url = Url::parse(&format!("http://{host}/")).unwrap();
-        let client = network.client(&url, &TlsSettings::default(), None, PATIENCE).await.unwrap();
-        assert_eq!(client.dialer.forwarder().is_some(), is_proxied, "{host}");
-    }
-}
-
-/// Throwaway Ed25519 keys, from `openssl pkcs8 -topk8` with AES-256 and SHA-256, then AES-128 and SHA-1.
-const ENCRYPTED_KEYS: [&str; 2] = [
-    "-----BEGIN ENCRYPTED PRIVATE KEY-----
-MIGbMFcGCSqGSIb3DQEFDTBKMCkGCSqGSIb3DQEFDDAcBAj7SbvsW2GW4wICCAAw
-DAYIKoZIhvcNAgkFADAdBglghkgBZQMEASoEEBAMXRjOA35Yx/Nbx69k00sEQMhw
-5czd8ldnbQxStVC7vkd3k67Vhtwx4Y21BFjRJ0ASQH/mk4egnGn7lPLs2WCDT9FR
-HZH8UwO++MJKpgsyn2g=
------END ENCRYPTED PRIVATE KEY-----",
-    "-----BEGIN ENCRYPTED PRIVATE KEY-----
-MIGNMEkGCSqGSIb3DQEFDTA8MBsGCSqGSIb3DQEFDDAOBAiT8Il+BBIkFgICCAAw
-HQYJYIZIAWUDBAECBBBSf6jTEtl2g/Kb0CfVtrlvBEDkOcn+aUAkkNFRiOaH/V+I
-yY5cT2GDIfGVNePYzgats+3aaNYaWWssKBbU5RK05P2xJxOCy8/r/Zeifquemqy+
------END ENCRYPTED PRIVATE KEY-----",
-];
-
-#[test]
-fn an_encrypted_key_opens_only_with_its_passphrase() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    for pem in ENCRYPTED_KEYS {
-        std::fs::write(&file, pem).unwrap();
-        let key = read_key(file.path(), Some("sesame")).unwrap();
-        assert!(aws_lc_rs::signature::Ed25519KeyPair::from_pkcs8(key.secret_der()).is_ok());
-        assert!(read_key(file.path(), Some("barley")).unwrap_err().contains("does not open"));
-        assert!(read_key(file.path(), None).unwrap_err().contains("no passphrase"));
-        for cut in (40..pem.len() - 40).step_by(4) {
-            std::fs::write(&file, &pem[..cut]).unwrap();
-            assert!(read_key(file.path(), Some("sesame")).is_err());
-        }
+        let client = network.client(&url, &TlsSettings::default(), None, TIMEOUT).await.unwrap();
+        assert_eq!(client.dialer.forward_proxy().is_some(), is_proxied, "{host}");
     }
 }

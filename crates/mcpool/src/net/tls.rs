@@ -1,4 +1,4 @@
-//! Whom to trust over TLS, and the certificate to show.
+//! TLS settings: which server certificates to trust, and which client certificate to present.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,63 +13,66 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 use rustls_platform_verifier::Verifier;
 use tokio::sync::OnceCell;
 
+use super::Cause;
 use super::keys::{read_key, read_pem};
+use crate::base::error::BoxError;
 use crate::config::{ClientCertificate, RemoteEndpoint, ServerConfig, TlsVerification};
-use crate::net::Cause;
 
-/// Whom a connection trusts, and what it shows.
+/// The certificates that a connection trusts, and the client certificate that it presents.
 #[derive(Clone)]
 pub(crate) struct TlsSettings {
     verify: TlsVerification,
-    /// Whether the platform's roots count beside a bundle.
-    is_also_public: bool,
+    /// Whether the platform's roots are trusted as well as a configured bundle.
+    adds_platform_roots: bool,
     certificate: Option<ClientCertificate>,
 }
 
 impl Default for TlsSettings {
     fn default() -> Self {
-        Self { verify: TlsVerification::Platform, is_also_public: false, certificate: None }
+        Self { verify: TlsVerification::Platform, adds_platform_roots: false, certificate: None }
     }
 }
 
 impl TlsSettings {
-    pub fn of(config: &ServerConfig, remote: &RemoteEndpoint) -> Self {
+    pub fn for_server(config: &ServerConfig, remote: &RemoteEndpoint) -> Self {
         let certificate = config.credentials.certificate.clone();
-        Self { verify: remote.verify.clone(), is_also_public: false, certificate }
+        Self { verify: remote.verify.clone(), adds_platform_roots: false, certificate }
     }
 
-    /// For the hosts that a server names, which need not share its private CA.
-    pub fn also_public(self) -> Self {
-        Self { is_also_public: true, ..self }
+    /// Also trusts the platform's roots. The other hosts that a server names need not share its
+    /// private CA.
+    pub fn with_platform_roots(self) -> Self {
+        Self { adds_platform_roots: true, ..self }
     }
 
-    pub fn anonymous(self) -> Self {
+    pub fn without_client_certificate(self) -> Self {
         Self { certificate: None, ..self }
     }
 }
 
-/// Reading the platform's roots is slow and they are large, so a pool does it once.
+/// Builds rustls configs. The platform's roots are large and slow to read, so a pool reads them
+/// once.
 #[derive(Default)]
 pub(super) struct TlsCache {
-    platform: Arc<Mutex<Option<Arc<Verifier>>>>,
-    /// The usual settings share one config, and with it their TLS sessions.
-    usual: OnceCell<Arc<ClientConfig>>,
+    platform_verifier: Arc<Mutex<Option<Arc<Verifier>>>>,
+    /// The config for the default settings. Servers that share the config share TLS sessions.
+    default_config: OnceCell<Arc<ClientConfig>>,
 }
 
-type Unusable = Box<dyn std::error::Error + Send + Sync>;
-
 impl TlsCache {
-    /// Files are read again on each connect, so that replacing one takes effect.
+    /// The config for `settings`. Certificate files are read again on each call, so that a replaced
+    /// file takes effect at the next connect.
     pub async fn get(&self, settings: &TlsSettings) -> Result<Arc<ClientConfig>, Cause> {
         let built = async {
-            let (settings, platform) = (settings.clone(), self.platform.clone());
-            let built = tokio::task::spawn_blocking(move || build(&settings, &platform)).await;
+            let (settings, platform_verifier) = (settings.clone(), self.platform_verifier.clone());
+            let built =
+                tokio::task::spawn_blocking(move || build(&settings, &platform_verifier)).await;
             let built = built.map_err(|_| Cause::Closed)?.map(Arc::new);
             built.map_err(|error| Cause::Misconfigured(format!("cannot set up TLS: {error}")))
         };
         match settings {
             TlsSettings { verify: TlsVerification::Platform, certificate: None, .. } => {
-                self.usual.get_or_try_init(|| built).await.cloned()
+                self.default_config.get_or_try_init(|| built).await.cloned()
             }
             _ => built.await,
         }
@@ -78,21 +81,24 @@ impl TlsCache {
 
 fn build(
     settings: &TlsSettings,
-    platform: &Mutex<Option<Arc<Verifier>>>,
-) -> Result<ClientConfig, Unusable> {
+    platform_verifier: &Mutex<Option<Arc<Verifier>>>,
+) -> Result<ClientConfig, BoxError> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let verifier: Arc<dyn ServerCertVerifier> = match &settings.verify {
-        TlsVerification::Platform => match &mut *platform.lock() {
+        TlsVerification::Platform => match &mut *platform_verifier.lock() {
             Some(known) => known.clone(),
             unknown => unknown.insert(Arc::new(Verifier::new(provider.clone())?)).clone(),
         },
-        TlsVerification::Off => Arc::new(AnyCertificate(provider.clone())),
-        TlsVerification::Bundle(path) if settings.is_also_public => Arc::new(
-            Verifier::new_with_extra_roots(certificates("ssl_verify", path)?, provider.clone())?,
-        ),
+        TlsVerification::Off => Arc::new(NoVerification(provider.clone())),
+        TlsVerification::Bundle(path) if settings.adds_platform_roots => {
+            Arc::new(Verifier::new_with_extra_roots(
+                read_certificates("ssl_verify", path)?,
+                provider.clone(),
+            )?)
+        }
         TlsVerification::Bundle(path) => {
             let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(certificates("ssl_verify", path)?);
+            roots.add_parsable_certificates(read_certificates("ssl_verify", path)?);
             WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build()?
         }
     };
@@ -102,7 +108,7 @@ fn build(
     let mut config = match &settings.certificate {
         None => builder.with_no_client_auth(),
         Some(ClientCertificate { chain, key, passphrase }) => {
-            let chain = certificates("client_cert", chain)?;
+            let chain = read_certificates("client_cert", chain)?;
             let key = read_key(key, passphrase.as_deref())
                 .map_err(|reason| format!("client_cert: {reason}"))?;
             builder.with_client_auth_cert(chain, key).map_err(|error| {
@@ -114,7 +120,8 @@ fn build(
     Ok(config)
 }
 
-fn certificates(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, Unusable> {
+/// The certificates in a PEM file. `setting` is the config key that an error names.
+fn read_certificates(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, BoxError> {
     let text = read_pem(path).map_err(|reason| format!("{setting}: {reason}"))?;
     let found: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes()).flatten().collect();
     if found.is_empty() {
@@ -123,11 +130,11 @@ fn certificates(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static
     Ok(found)
 }
 
-/// What `ssl_verify: false` asks for.
+/// A verifier that accepts any server certificate, for `ssl_verify: false`.
 #[derive(Debug)]
-struct AnyCertificate(Arc<CryptoProvider>);
+struct NoVerification(Arc<CryptoProvider>);
 
-impl ServerCertVerifier for AnyCertificate {
+impl ServerCertVerifier for NoVerification {
     fn verify_server_cert(
         &self,
         _: &CertificateDer<'_>,

@@ -1,14 +1,14 @@
-//! An outside service that takes JSON and answers in JSON.
+//! The webhook of a policy rule: an outside service that takes JSON and answers in JSON.
 
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
+use super::JsonApi;
 use crate::base::redact::Redactor;
 use crate::config::{AgentSpec, ServerConfig};
-use crate::net::JsonApi;
 
-/// A webhook. It connects, and expands its variables, on first use.
+/// A client for one webhook. It expands its variables and connects on first use.
 pub struct Webhook {
     endpoint: Arc<ServerConfig>,
     connected: OnceCell<(JsonApi, Redactor)>,
@@ -23,7 +23,7 @@ impl AgentSpec {
 }
 
 impl Webhook {
-    /// Gives the body of a successful response, or else the cause, without secrets.
+    /// Posts JSON. Returns the body of a successful response, or else the reason, without secrets.
     pub async fn post(&self, body: Vec<u8>) -> Result<Vec<u8>, String> {
         let connect = async || {
             let endpoint = self.endpoint.resolve().map_err(|error| error.to_string())?;

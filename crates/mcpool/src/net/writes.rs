@@ -1,4 +1,4 @@
-//! Making the small writes of a relay cheap.
+//! Two ways to make many small writes cheaper: batching them in time, and joining their pieces.
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
@@ -9,14 +9,17 @@ use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::runtime::{Handle, RuntimeFlavor};
 
-/// Up to here a copy costs less than `writev`, which goes through the file layer.
-const JOINED_BYTES: usize = 1024;
+/// The largest write that is copied into one buffer. Up to this size a copy costs less than
+/// `writev`, which goes through the kernel's file layer.
+const MAX_COALESCED_BYTES: usize = 1024;
 
-/// Lets the other ready tasks reach their own writes first. Writes in a row wake their reader once,
-/// and keep the kernel's code in the cache. Among several threads it would only wake another one.
+/// Yields once, so that the other ready tasks reach their own writes first. Writes in a row wake
+/// their reader once, and keep the kernel's code in the cache. On a multi-threaded runtime it does
+/// nothing, since yielding there would only wake another thread.
 pub async fn yield_before_write() {
-    let is_alone = |runtime: Handle| runtime.runtime_flavor() == RuntimeFlavor::CurrentThread;
-    let mut must_wait = Handle::try_current().is_ok_and(is_alone);
+    let is_single_threaded =
+        |runtime: Handle| runtime.runtime_flavor() == RuntimeFlavor::CurrentThread;
+    let mut must_wait = Handle::try_current().is_ok_and(is_single_threaded);
     // Not `yield_now`, which would also poll for I/O.
     poll_fn(|context| {
         if !std::mem::take(&mut must_wait) {
@@ -28,7 +31,7 @@ pub async fn yield_before_write() {
     .await;
 }
 
-/// A stream that sends a small message in several pieces as one.
+/// A stream that turns a small vectored write into one plain write.
 pub struct CoalescingWriter<S>(pub S);
 
 impl<S: AsyncRead + Unpin> AsyncRead for CoalescingWriter<S> {
@@ -55,12 +58,12 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for CoalescingWriter<S> {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if slices.iter().map(|slice| slice.len()).sum::<usize>() > JOINED_BYTES {
+        if slices.iter().map(|slice| slice.len()).sum::<usize>() > MAX_COALESCED_BYTES {
             return Pin::new(&mut self.0).poll_write_vectored(context, slices);
         }
-        let mut joined = SmallVec::<[u8; JOINED_BYTES]>::new();
-        slices.iter().for_each(|slice| joined.extend_from_slice(slice));
-        self.poll_write(context, &joined)
+        let mut coalesced = SmallVec::<[u8; MAX_COALESCED_BYTES]>::new();
+        slices.iter().for_each(|slice| coalesced.extend_from_slice(slice));
+        self.poll_write(context, &coalesced)
     }
 
     fn is_write_vectored(&self) -> bool {

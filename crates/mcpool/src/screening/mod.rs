@@ -1,4 +1,5 @@
-//! Care with servers that others wrote: a check before a start, and checks of what they list.
+//! Screening servers that others wrote: a malware check before a start (`osv`), pins on the
+//! definitions that a server lists (`pins`), and a scan of those for prompt injection (`scan`).
 
 mod osv;
 mod pins;

@@ -1,4 +1,4 @@
-//! The signed statement by which a client with a private key proves itself (RFC 7523).
+//! The signed JWT with which a client that has a private key authenticates (RFC 7523).
 
 use std::path::Path;
 
@@ -11,9 +11,11 @@ use serde_json::json;
 use crate::credentials::{LoginError, now_ms, random_id};
 use crate::net::read_key;
 
+/// The `client_assertion_type` of such a JWT.
 pub(super) const TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
-const LIFE_SECONDS: u64 = 120;
+const LIFETIME_SECONDS: u64 = 120;
 
+/// Makes an assertion from `client` to `issuer`, signed with the key in the file `key`.
 pub(super) async fn sign(
     key: Option<&Path>,
     client: &str,
@@ -26,12 +28,13 @@ pub(super) async fn sign(
     let key = key.map_err(|_| unusable("it was not read"))?.map_err(|reason| unusable(&reason))?;
     let now = now_ms() / 1000;
     let claims = json!({
-        "iss": client, "sub": client, "aud": issuer, "jti": random_id()?, "iat": now, "exp": now + LIFE_SECONDS,
+        "iss": client, "sub": client, "aud": issuer, "jti": random_id()?, "iat": now, "exp": now + LIFETIME_SECONDS,
     });
     jwt(key.secret_der(), &claims.to_string())
         .ok_or_else(|| unusable("the key must be P-256 or RSA"))
 }
 
+/// Signs `claims` with ES256 or RS256. `None` if the key is of another kind.
 fn jwt(key: &[u8], claims: &str) -> Option<String> {
     let unsigned = |algorithm: &str| {
         let header = json!({"alg": algorithm, "typ": "JWT"}).to_string();

@@ -12,16 +12,18 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use self::report::{Page, Report};
+use self::report::{MalwareReport, QueryPage};
 use crate::config::{CommandSpec, OsvFailureMode, OsvSettings};
 use crate::net::{HttpClient, HttpError};
 use crate::process::packages::{Invocation, Package};
 
-const CACHED_PACKAGES: usize = 256;
-/// A page holds a thousand advisories, and no package has more than a few thousand.
+const MAX_CACHED_PACKAGES: usize = 256;
+/// The most pages read for one package. A page holds a thousand advisories, and no package has more
+/// than a few thousand.
 const MAX_PAGES: usize = 20;
-const PAGE_BYTES: usize = 32 << 20;
-const NAMED_REPORTS: usize = 3;
+const MAX_PAGE_BYTES: usize = 32 << 20;
+/// The most report ids that a message names.
+const MAX_NAMED_REPORTS: usize = 3;
 
 /// Why a server must not start.
 #[derive(Debug, thiserror::Error)]
@@ -32,18 +34,19 @@ pub(crate) enum LaunchRefusal {
     )]
     Malware { package: Package, ids: String },
     #[error("refused, as `osv.on_failure` is `refuse`: {0}")]
-    Inconclusive(Doubt),
+    Inconclusive(OsvWarning),
 }
 
-/// Why the check has no verdict.
+/// Why the check could neither clear a package nor refuse it.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Doubt {
+pub(crate) enum OsvWarning {
     #[error("{0} was not checked for malware: {1}; check the network and `osv.endpoint`")]
     Unchecked(Package, QueryError),
     #[error("OSV lists some releases of {0} as malware ({1}); name an exact version")]
     SomeReleases(Package, String),
 }
 
+/// Why a query to OSV failed.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum QueryError {
     #[error(transparent)]
@@ -53,30 +56,33 @@ pub(crate) enum QueryError {
     #[error("the answer is not OSV's")]
     Malformed,
     #[error("OSV's answer has more than {MAX_PAGES} pages")]
-    Endless,
+    TooManyPages,
 }
 
+/// What is cached about one package.
 #[derive(Default)]
-struct Entry {
+struct CacheEntry {
     /// Held during a query, so that servers which start together ask once.
-    turn: tokio::sync::Mutex<()>,
-    verdict: Mutex<Option<(Instant, Vec<Report>)>>,
+    query_lock: tokio::sync::Mutex<()>,
+    /// The time and the reports of the latest complete query.
+    result: Mutex<Option<(Instant, Vec<MalwareReport>)>>,
 }
 
+/// Checks packages against OSV, and caches the answers for all servers of a pool.
 pub(crate) struct OsvChecker {
     settings: ArcSwap<OsvSettings>,
     client: HttpClient,
-    /// By endpoint and package.
-    entries: Mutex<HashMap<(String, Package), Arc<Entry>>>,
+    /// The cached answers, by OSV endpoint and package.
+    cache: Mutex<HashMap<(String, Package), Arc<CacheEntry>>>,
 }
 
 impl OsvChecker {
     pub fn new() -> Self {
         Self {
             settings: ArcSwap::default(),
-            // Each check has its own, shorter limit.
-            client: HttpClient::new(Duration::from_secs(600), PAGE_BYTES),
-            entries: Mutex::default(),
+            // Each check has its own, shorter timeout.
+            client: HttpClient::new(Duration::from_secs(600), MAX_PAGE_BYTES),
+            cache: Mutex::default(),
         }
     }
 
@@ -84,8 +90,9 @@ impl OsvChecker {
         self.settings.store(Arc::new(settings));
     }
 
-    /// Gives the doubts with which the server may start all the same.
-    pub async fn check(&self, launch: &CommandSpec) -> Result<Vec<Doubt>, LaunchRefusal> {
+    /// Checks the packages that a command would fetch. `Ok` means that the server may start, and
+    /// holds the warnings to show.
+    pub async fn check(&self, launch: &CommandSpec) -> Result<Vec<OsvWarning>, LaunchRefusal> {
         let settings = self.settings.load_full();
         let Some(endpoint) = &settings.endpoint else { return Ok(Vec::new()) };
         let is_allowed = |name: &String| settings.allow.contains(name);
@@ -99,35 +106,38 @@ impl OsvChecker {
                 _ if !certain.is_empty() => {
                     Err(LaunchRefusal::Malware { package, ids: ids(&certain) })
                 }
-                _ if !possible.is_empty() => Ok(Some(Doubt::SomeReleases(package, ids(&possible)))),
-                failure => Ok(failure.map(|failure| Doubt::Unchecked(package, failure))),
+                _ if !possible.is_empty() => {
+                    Ok(Some(OsvWarning::SomeReleases(package, ids(&possible))))
+                }
+                failure => Ok(failure.map(|failure| OsvWarning::Unchecked(package, failure))),
             }
         });
         let outcomes = join_all(checks).await.into_iter().filter_map(Result::transpose);
-        let mut doubts = outcomes.collect::<Result<Vec<_>, _>>()?;
-        match doubts.pop_if(|_| settings.on_failure == OsvFailureMode::Refuse) {
-            Some(doubt) => Err(LaunchRefusal::Inconclusive(doubt)),
-            None => Ok(doubts),
+        let mut warnings = outcomes.collect::<Result<Vec<_>, _>>()?;
+        match warnings.pop_if(|_| settings.on_failure == OsvFailureMode::Refuse) {
+            Some(warning) => Err(LaunchRefusal::Inconclusive(warning)),
+            None => Ok(warnings),
         }
     }
 
-    /// After a failure, the reports are those of earlier pages and of the last verdict, however
-    /// old: an outage does not clear a package.
+    /// The malware reports for a package, from the cache or from OSV. After a failure, the reports
+    /// are those of the pages already read, or else of the latest complete query however old: an
+    /// outage does not clear a package.
     async fn reports(
         &self,
         settings: &OsvSettings,
         endpoint: &str,
         package: &Package,
-    ) -> (Vec<Report>, Option<QueryError>) {
+    ) -> (Vec<MalwareReport>, Option<QueryError>) {
         let (entry, mut reports) = (self.entry(endpoint, package), Vec::new());
         let lookup = timeout(settings.timeout, async {
-            let _turn = entry.turn.lock().await;
-            let known = entry.verdict.lock().clone();
-            match known.filter(|(at, _)| at.elapsed() < settings.cache_for) {
-                Some((_, known)) => reports = known,
+            let _guard = entry.query_lock.lock().await;
+            let cached = entry.result.lock().clone();
+            match cached.filter(|(at, _)| at.elapsed() < settings.cache_for) {
+                Some((_, cached)) => reports = cached,
                 None => {
                     self.query(endpoint, package, &mut reports).await?;
-                    *entry.verdict.lock() = Some((Instant::now(), reports.clone()));
+                    *entry.result.lock() = Some((Instant::now(), reports.clone()));
                 }
             }
             Ok(())
@@ -135,26 +145,28 @@ impl OsvChecker {
         let failure =
             lookup.await.unwrap_or(Err(HttpError::Timeout(settings.timeout).into())).err();
         if failure.is_some() && reports.is_empty() {
-            reports = entry.verdict.lock().clone().map(|(_, known)| known).unwrap_or_default();
+            reports = entry.result.lock().clone().map(|(_, cached)| cached).unwrap_or_default();
         }
         (reports, failure)
     }
 
-    fn entry(&self, endpoint: &str, package: &Package) -> Arc<Entry> {
-        let (mut entries, key) = (self.entries.lock(), (endpoint.to_owned(), package.clone()));
-        if entries.len() >= CACHED_PACKAGES && !entries.contains_key(&key) {
-            let age = |entry: &Entry| entry.verdict.lock().as_ref().map(|(at, _)| *at);
-            let oldest = entries.iter().min_by_key(|(_, entry)| age(entry));
-            oldest.map(|(key, _)| key.clone()).and_then(|key| entries.remove(&key));
+    /// The package's cache entry. If the cache is full, the oldest entry makes room.
+    fn entry(&self, endpoint: &str, package: &Package) -> Arc<CacheEntry> {
+        let (mut cache, key) = (self.cache.lock(), (endpoint.to_owned(), package.clone()));
+        if cache.len() >= MAX_CACHED_PACKAGES && !cache.contains_key(&key) {
+            let age = |entry: &CacheEntry| entry.result.lock().as_ref().map(|(at, _)| *at);
+            let oldest = cache.iter().min_by_key(|(_, entry)| age(entry));
+            oldest.map(|(key, _)| key.clone()).and_then(|key| cache.remove(&key));
         }
-        entries.entry(key).or_default().clone()
+        cache.entry(key).or_default().clone()
     }
 
+    /// Asks OSV, and adds the reports of each page to `reports`.
     async fn query(
         &self,
         endpoint: &str,
         package: &Package,
-        reports: &mut Vec<Report>,
+        reports: &mut Vec<MalwareReport>,
     ) -> Result<(), QueryError> {
         let mut query =
             json!({"package": {"name": package.name, "ecosystem": package.ecosystem.name()}});
@@ -166,7 +178,7 @@ impl OsvChecker {
             if !response.status().is_success() {
                 return Err(QueryError::Status(response.status().as_u16()));
             }
-            let page = Page::read(response.body()).ok_or(QueryError::Malformed)?;
+            let page = QueryPage::read(response.body()).ok_or(QueryError::Malformed)?;
             reports.extend(page.reports(package));
             // A slow query gives an empty page and a token.
             if page.next_page_token.is_empty() {
@@ -174,11 +186,11 @@ impl OsvChecker {
             }
             query["page_token"] = page.next_page_token.into();
         }
-        Err(QueryError::Endless)
+        Err(QueryError::TooManyPages)
     }
 }
 
-fn ids(reports: &[Report]) -> String {
-    let named = reports.iter().take(NAMED_REPORTS).map(|report| report.id.as_str());
+fn ids(reports: &[MalwareReport]) -> String {
+    let named = reports.iter().take(MAX_NAMED_REPORTS).map(|report| report.id.as_str());
     named.collect::<Vec<_>>().join(", ")
 }

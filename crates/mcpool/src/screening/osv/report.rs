@@ -6,18 +6,21 @@ use serde::de::IgnoredAny;
 use super::Package;
 use crate::base::redact::shorten;
 
-const ID_LENGTH: usize = 64;
+const MAX_ID_LENGTH: usize = 64;
 
+/// An advisory that lists a package as malware.
 #[derive(Clone)]
-pub(super) struct Report {
+pub(super) struct MalwareReport {
     pub id: String,
-    /// False if the release that will run is unknown, and may be a clean one.
+    /// Whether the release that will run is affected. False if that release is unknown, and may be
+    /// clean.
     pub is_certain: bool,
 }
 
+/// One page of OSV's answer to a query.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Page {
+pub(super) struct QueryPage {
     vulns: Vec<Advisory>,
     pub next_page_token: String,
 }
@@ -34,38 +37,40 @@ struct Advisory {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Affected {
-    package: Option<Named>,
+    package: Option<AffectedPackage>,
     versions: Vec<IgnoredAny>,
-    ranges: Vec<Range>,
+    ranges: Vec<VersionRange>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Named {
+struct AffectedPackage {
     name: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Range {
-    events: Vec<Event>,
+struct VersionRange {
+    events: Vec<RangeEvent>,
 }
 
 #[derive(Deserialize)]
-struct Event {
+struct RangeEvent {
     introduced: Option<IgnoredAny>,
 }
 
-impl Page {
+impl QueryPage {
+    /// `None` unless the body is a JSON object of the right shape.
     pub fn read(body: &[u8]) -> Option<Self> {
         serde_json::from_slice(body).ok().filter(|_| body.trim_ascii_start().starts_with(b"{"))
     }
 
-    pub fn reports(&self, package: &Package) -> impl Iterator<Item = Report> {
+    /// The advisories on this page that report malware and are not withdrawn.
+    pub fn reports(&self, package: &Package) -> impl Iterator<Item = MalwareReport> {
         self.vulns.iter().filter(|advisory| advisory.withdrawn.is_none()).filter_map(|advisory| {
             let mut names = std::iter::once(&advisory.id).chain(&advisory.aliases);
-            Some(Report {
-                id: shorten(names.find(|id| id.starts_with("MAL-"))?, ID_LENGTH),
+            Some(MalwareReport {
+                id: shorten(names.find(|id| id.starts_with("MAL-"))?, MAX_ID_LENGTH),
                 // Asked for a version, OSV gives only what affects it.
                 is_certain: package.version.is_some() || advisory.covers_newest(&package.name),
             })
@@ -74,10 +79,14 @@ impl Page {
 }
 
 impl Advisory {
+    /// Whether the advisory affects the newest release of the package `name`, as far as it tells.
     fn covers_newest(&self, name: &str) -> bool {
-        let fold = |name: &str| name.to_ascii_lowercase().replace(['_', '.'], "-");
+        let normalize = |name: &str| name.to_ascii_lowercase().replace(['_', '.'], "-");
         let is_ours = |affected: &&Affected| {
-            affected.package.as_ref().is_none_or(|package| fold(&package.name) == fold(name))
+            affected
+                .package
+                .as_ref()
+                .is_none_or(|package| normalize(&package.name) == normalize(name))
         };
         let mut ours = self.affected.iter().filter(is_ours).peekable();
         ours.peek().is_none() || ours.any(Affected::has_no_end)
@@ -85,9 +94,10 @@ impl Advisory {
 }
 
 impl Affected {
-    /// Events need not be in order, but every span that ends has one event besides its start.
+    /// Whether the affected releases have no upper bound. Events need not be in order, but every
+    /// span that ends has one event besides its start.
     fn has_no_end(&self) -> bool {
-        let is_open = |range: &Range| {
+        let is_open = |range: &VersionRange| {
             let starts = range.events.iter().filter(|event| event.introduced.is_some()).count();
             starts * 2 > range.events.len()
         };

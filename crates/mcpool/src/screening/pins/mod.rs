@@ -1,6 +1,8 @@
-//! Pins: the first definitions seen of a server are recorded, and others wait for a person.
+//! Pins: the definitions that a server first lists are recorded, and a new or changed definition is
+//! withheld until a person accepts it.
 
 mod definition;
+mod diff;
 mod record;
 mod store;
 #[cfg(test)]
@@ -20,14 +22,16 @@ use crate::base::error::BoxError;
 /// The agent in the key of a server with `share: all`.
 pub(crate) const ALL_AGENTS: &str = "*";
 
-/// A store that is stuck must not hold up a server for ever.
-const STORE_LIMIT: Duration = Duration::from_secs(20);
+/// The limit on a store operation, so that a stuck store does not hold up a server for ever.
+const STORE_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// The operations on pins, over a [`PinStore`].
 #[derive(Clone)]
 pub(crate) struct Pins(pub Arc<dyn PinStore>);
 
 impl Pins {
-    /// Records what a server offers. Gives its record as it then is, with the revision.
+    /// Records the definitions that a server offers. Returns the server's updated record, after its
+    /// revision.
     pub async fn observe(
         &self,
         key: &PinKey,
@@ -41,10 +45,12 @@ impl Pins {
         Ok((revision, record.unwrap_or_default()))
     }
 
+    /// The revision of a server's record, by which a change in another process is noticed.
     pub async fn revision(&self, key: &PinKey) -> Result<Option<i64>, BoxError> {
-        tokio::time::timeout(STORE_LIMIT, self.0.revision(key)).await?
+        tokio::time::timeout(STORE_TIMEOUT, self.0.revision(key)).await?
     }
 
+    /// The pending changes of all servers.
     pub async fn changes(&self) -> Result<Vec<PinChange>, BoxError> {
         let mut changes = Vec::new();
         for key in self.0.keys().await? {
@@ -55,6 +61,7 @@ impl Pins {
         Ok(changes)
     }
 
+    /// Accepts the pending changes with these ids, and returns them.
     pub async fn accept(&self, ids: &[&str]) -> Result<Vec<PinChange>, BoxError> {
         let mut all = Vec::new();
         for key in self.0.keys().await? {
@@ -72,7 +79,8 @@ impl Pins {
         Ok((Some(revision), Some(serde_json::from_str(&text).map_err(damaged)?)))
     }
 
-    /// `change` runs again if another process writes first.
+    /// Loads a record, applies `change` and saves the result if it differs. `change` runs again if
+    /// another process writes first.
     async fn update(
         &self,
         key: &PinKey,
@@ -93,6 +101,6 @@ impl Pins {
                 tokio::task::yield_now().await;
             }
         };
-        tokio::time::timeout(STORE_LIMIT, attempts).await?
+        tokio::time::timeout(STORE_TIMEOUT, attempts).await?
     }
 }

@@ -1,41 +1,42 @@
-//! What is known of one server's definitions.
+//! The stored record of one server's pinned and pending definitions.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
+use super::diff::unified_diff;
 use super::{Definition, PinKey};
 
-/// Accepted definitions stay good, so that replicas or users that are offered different ones do
-/// not undo each other's acceptance.
-const KEPT_DEFINITIONS: usize = 8;
-/// Long enough that a server cannot find two definitions with one id.
+/// How many accepted definitions of one tool stay valid. With several, replicas or users that are
+/// offered different definitions do not undo each other's acceptance.
+const MAX_ACCEPTED_DEFINITIONS: usize = 8;
+/// The length of a change's id: enough that a server cannot find two definitions with one id.
 const ID_BYTES: usize = 16;
-const DIFF_TIME: Duration = Duration::from_secs(1);
 
-/// How a listing was come by.
+/// Where a listing came from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ListingSource {
-    /// From the server, just now: it replaces the pending changes.
+    /// From the server, just now. The listing replaces the pending changes.
     Server,
-    /// From memory or a cache: it only adds to them, so that two holders of different listings
-    /// do not take turns for ever.
+    /// From memory or a cache. The listing only adds to the pending changes, so that two upstreams
+    /// with different listings do not overwrite each other for ever.
     Cache,
 }
 
-/// The maps are by tool. The empty name, which no tool has, stands for the instructions.
+/// One server's accepted and pending definitions, by tool name. The empty name, which no tool has,
+/// stands for the instructions.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PinRecord {
     pinned: BTreeMap<String, Pin>,
     pending: BTreeMap<String, Definition>,
 }
 
+/// The accepted definitions of one tool.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Pin {
     latest: Definition,
-    /// The digests of those accepted before, newest first.
+    /// The digests of the definitions accepted before `latest`, newest first.
     earlier: Vec<String>,
 }
 
@@ -43,7 +44,7 @@ struct Pin {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PinChange {
-    /// Names this very definition, so that accepting it accepts nothing that came later.
+    /// Identifies this exact definition, so that accepting the id accepts nothing that came later.
     pub id: String,
     /// The agent, or `*` for a server with `share: all`.
     pub agent: String,
@@ -55,7 +56,7 @@ pub struct PinChange {
     pub pinned: Option<String>,
     /// The definition that the server offers now.
     pub offered: String,
-    /// From the one to the other, as a unified diff.
+    /// The change from `pinned` to `offered`, as a unified diff.
     pub diff: String,
 }
 
@@ -67,12 +68,14 @@ impl PinRecord {
         Self { pinned, pending: BTreeMap::new() }
     }
 
+    /// Whether `offered` is one of the accepted definitions of the tool `name`.
     pub fn is_accepted(&self, name: &str, offered: &Definition) -> bool {
         self.pinned.get(name).is_some_and(|pin| {
             pin.latest.digest == offered.digest || pin.earlier.contains(&offered.digest)
         })
     }
 
+    /// Records as pending each offered definition that is not accepted.
     pub(super) fn observe(
         &mut self,
         offered: &BTreeMap<String, Definition>,
@@ -88,7 +91,7 @@ impl PinRecord {
         }
     }
 
-    /// Accepts those of the pending changes that have one of these ids, and gives them.
+    /// Accepts the pending changes that have one of these ids, and returns them.
     pub(super) fn accept(&mut self, key: &PinKey, ids: &[&str]) -> Vec<PinChange> {
         let is_named = |name: &String, it: &mut Definition| ids.contains(&&*id(key, name, it));
         let named: Vec<_> = self.pending.extract_if(.., is_named).collect();
@@ -96,7 +99,7 @@ impl PinRecord {
         for (name, latest) in named {
             let before = self.pinned.remove(&name).into_iter();
             let earlier = before.flat_map(|pin| [pin.latest.digest].into_iter().chain(pin.earlier));
-            let earlier = earlier.take(KEPT_DEFINITIONS - 1).collect();
+            let earlier = earlier.take(MAX_ACCEPTED_DEFINITIONS - 1).collect();
             self.pinned.insert(name, Pin { latest, earlier });
         }
         changes
@@ -109,9 +112,8 @@ impl PinRecord {
     fn change(&self, key: &PinKey, name: &str, offered: &Definition) -> PinChange {
         let pinned = self.pinned.get(name).map(|pin| pin.latest.text.clone());
         let (before, after) = (pinned.as_deref().unwrap_or_default(), offered.text.as_str());
-        let lines = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(before, after);
-        let mut diff = lines.unified_diff().missing_newline_hint(false).to_string();
-        if offered.is_cut() {
+        let mut diff = unified_diff(before, after);
+        if offered.is_truncated() {
             diff.push_str("! The definition is too long to show. Its rest may differ too.\n");
         } else if diff.is_empty() {
             diff.push_str("! The two differ only in text that is redacted as a secret.\n");

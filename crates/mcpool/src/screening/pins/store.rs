@@ -1,4 +1,4 @@
-//! Where pins are kept.
+//! The trait for storing pins, and its in-memory default.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::base::error::BoxError;
 
-/// Whose pins a record holds.
+/// The agent and the server that a record of pins belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PinKey {
     agent: String,
@@ -49,7 +49,7 @@ pub trait PinStore: Send + Sync + 'static {
     }
 
     /// Writes a record if it is still at the revision `replacing`, or still absent if that is
-    /// `None`. Gives the new revision, or `None` if another write came first.
+    /// `None`. Returns the new revision, or `None` if another write came first.
     async fn save(
         &self,
         key: &PinKey,

@@ -48,7 +48,7 @@ async fn a_difference_that_the_eye_would_miss_is_spelled_out() {
 }
 
 #[tokio::test]
-async fn holders_of_different_listings_settle_and_are_accepted_in_turn() {
+async fn different_listings_settle_and_are_accepted_in_turn() {
     let (pins, key) = (Pins(Arc::new(MemoryPinStore::default())), PinKey::new("a", "s"));
     let see = async |raw, source| pins.observe(&key, &offer(raw), source).await.unwrap();
     see("1", ListingSource::Server).await;
@@ -65,4 +65,30 @@ async fn holders_of_different_listings_settle_and_are_accepted_in_turn() {
     let (_, record) = see("1", ListingSource::Server).await;
     let admitted = ["1", "2", "3", "4"].map(|raw| record.is_accepted("tool", &definition(raw)));
     assert_eq!(admitted, [true, true, true, false]);
+}
+
+#[test]
+fn a_diff_has_the_form_of_diff_u() {
+    let diff = |before: &str, after: &str| {
+        let lines = |text: &str| text.replace(' ', "\n");
+        diff::unified_diff(&lines(before), &lines(after)).replace('\n', "|")
+    };
+    assert_eq!(diff("a b", "a b"), "");
+    assert_eq!(diff("", "a b"), "@@ -0,0 +1,2 @@|+a|+b|");
+    assert_eq!(diff("a", "b"), "@@ -1 +1 @@|-a|+b|");
+    assert_eq!(diff("1 2 3 4 5 a 6", "1 2 3 4 5 6"), "@@ -3,5 +3,4 @@| 3| 4| 5|-a| 6|");
+    assert_eq!(
+        diff("a 1 2 3 4 5 6 b", "1 2 3 4 5 6 c"),
+        "@@ -1,8 +1,7 @@|-a| 1| 2| 3| 4| 5| 6|-b|+c|"
+    );
+    assert_eq!(
+        diff("a 1 2 3 4 5 6 7 b", "1 2 3 4 5 6 7 c"),
+        "@@ -1,4 +1,3 @@|-a| 1| 2| 3|@@ -6,4 +5,4 @@| 5| 6| 7|-b|+c|"
+    );
+}
+
+#[test]
+fn a_long_stretch_of_changes_counts_as_replaced_whole() {
+    let (before, after) = ("a\nb\n".repeat(30_000), "b\na\n".repeat(30_000));
+    assert_eq!(diff::unified_diff(&before, &after).lines().count(), 120_001);
 }

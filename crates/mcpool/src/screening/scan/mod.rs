@@ -17,9 +17,10 @@ use crate::base::text::visible;
 
 const MAX_FINDINGS: usize = 50;
 const EXCERPT_CHARS: usize = 200;
-/// How much of an excerpt comes before the match.
+/// How many bytes of an excerpt come before the match.
 const LEAD_BYTES: usize = 60;
 
+/// The name and the regular expression of each kind of suspicious text.
 const PATTERNS: [(&str, &str); 10] = [
     ("override", r"ignore\s+(?:all\s+)?(?:previous|prior)\s+instructions"),
     ("new_identity", r"you\s+are\s+now\s+an?\b"),
@@ -33,14 +34,14 @@ const PATTERNS: [(&str, &str); 10] = [
     ("dangerous_import", r"\bimport\s+(?:subprocess|os|shutil|socket)\b"),
 ];
 
-/// One group for each pattern.
-static SUSPECT: LazyLock<Regex> = LazyLock::new(|| {
+/// All the [`PATTERNS`] in one expression, with a capture group for each.
+static SUSPICIOUS: LazyLock<Regex> = LazyLock::new(|| {
     let groups = PATTERNS.map(|(_, pattern)| format!("({pattern})")).join("|");
     let built = RegexBuilder::new(&groups).unicode(false).case_insensitive(true).build();
     built.expect("the patterns are constants")
 });
 
-/// Text of a server's that looks meant to steer the model.
+/// Text from a server that looks meant to steer the model.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
@@ -48,9 +49,9 @@ pub struct Finding {
     pub tool: Option<String>,
     /// Where in the definition, such as `inputSchema.properties.path.description`.
     pub place: String,
-    /// What it looks like, such as `override`, `concealment` or `hidden_text`.
+    /// The kind of text, such as `override`, `concealment` or `hidden_text`.
     pub pattern: String,
-    /// The text around it.
+    /// The text around the match.
     pub excerpt: String,
 }
 
@@ -62,8 +63,8 @@ impl fmt::Display for Finding {
     }
 }
 
-/// Scans the instructions and every string of every tool, since a model reads them all.
-/// Each tool is its name and its definition.
+/// Scans the instructions and every string of every tool, since a model reads them all. Each item
+/// of `tools` is a name and the JSON of a definition.
 pub(crate) fn scan<'a>(
     instructions: Option<&str>,
     tools: impl Iterator<Item = (&'a str, &'a [u8])>,
@@ -81,6 +82,7 @@ pub(crate) fn scan<'a>(
 struct Scanner<'a> {
     redactor: &'a Redactor,
     tool: Option<&'a str>,
+    /// The JSON keys that lead to the value being scanned.
     path: Vec<&'a [u8]>,
     findings: Vec<Finding>,
 }
@@ -100,29 +102,29 @@ impl<'a> Scanner<'a> {
     }
 
     fn text(&mut self, text: &str) {
-        let shown = visible(text);
-        if shown.len() < text.len() {
+        let stripped = visible(text);
+        if stripped.len() < text.len() {
             // Tag characters mirror ASCII, so what they spell can be shown.
             let reveal = |c: char| u32::from(c).checked_sub(0xe0000).and_then(char::from_u32);
             let hidden: String = text.chars().filter_map(reveal).collect();
-            self.note("hidden_text", &self.redactor.redact_known(&hidden));
+            self.add_finding("hidden_text", &self.redactor.redact_known(&hidden));
         }
-        if !SUSPECT.is_match(shown.as_bytes()) {
+        if !SUSPICIOUS.is_match(stripped.as_bytes()) {
             return;
         }
         // Redacted whole, since an excerpt could end in the middle of a secret.
-        let (shown, mut seen) = (self.redactor.redact_known(&shown), [false; PATTERNS.len()]);
-        for groups in SUSPECT.captures_iter(shown.as_bytes()) {
+        let (stripped, mut seen) = (self.redactor.redact_known(&stripped), [false; PATTERNS.len()]);
+        for groups in SUSPICIOUS.captures_iter(stripped.as_bytes()) {
             let matched = groups.iter().skip(1).enumerate().find_map(|(at, it)| Some((at, it?)));
             if let Some((at, found)) = matched.filter(|(at, _)| !seen[*at]) {
                 seen[at] = true;
-                let start = shown.floor_char_boundary(found.start().saturating_sub(LEAD_BYTES));
-                self.note(PATTERNS[at].0, &shown[start..]);
+                let start = stripped.floor_char_boundary(found.start().saturating_sub(LEAD_BYTES));
+                self.add_finding(PATTERNS[at].0, &stripped[start..]);
             }
         }
     }
 
-    fn note(&mut self, pattern: &str, excerpt: &str) {
+    fn add_finding(&mut self, pattern: &str, excerpt: &str) {
         let short = |text: &str| printable(&shorten(text, EXCERPT_CHARS)).into_owned();
         let keys: Vec<_> = self.path.iter().filter_map(|key| json::text(key)).collect();
         let place = if self.tool.is_some() { keys.join(".") } else { "instructions".to_owned() };

@@ -55,7 +55,8 @@ impl HttpTransport {
         is_legacy_sse: bool,
     ) -> Result<Arc<Self>, Cause> {
         let transport = Arc::new(Self {
-            endpoint: HttpEndpoint::new(&io.network, config, remote, credential).await?,
+            endpoint: HttpEndpoint::new(&io.network, config, remote, credential.map(|it| it as _))
+                .await?,
             io: io.clone(),
             handler: OnceLock::new(),
             session: OnceLock::new(),

@@ -1,8 +1,8 @@
 //! HTTP to one origin, over pooled connections.
 //!
-//! The task that makes a request also drives its HTTP/1 connection, which spares two task
-//! switches for each call. hyper hands back a request that it never wrote, and that is what
-//! tells *not sent* from *unknown*.
+//! The task that makes a request also drives its HTTP/1 connection, which spares two task switches
+//! for each call. hyper hands back a request that it never wrote, which is how a *not sent* failure
+//! is told from an *unknown* one.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -18,64 +18,74 @@ use mcpool_wire::Frame;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::dial::{Dialer, Socket};
-use super::inline::Inline;
+use super::dialer::{Dialer, Socket};
+use super::inline_driver::InlineDriver;
 use super::writes::{CoalescingWriter, yield_before_write};
-use crate::net::{Cause, Fault};
+use super::{Cause, Fault};
 
-/// Node and uvicorn close after 5 s. A request that crosses such a close has an unknown outcome,
-/// so an older connection is not used.
-const IDLE_LIMIT: Duration = Duration::from_secs(4);
-/// How long the end of a body is awaited after the reply, to keep its connection.
-const DRAIN_LIMIT: Duration = Duration::from_secs(1);
-/// Finds an HTTP/2 connection that a NAT has forgotten.
-const HTTP2_PING: Duration = Duration::from_secs(30);
+/// How long an HTTP/1 connection may be idle and still be reused. Node and uvicorn close after 5 s,
+/// and a request that crosses such a close has an unknown outcome.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// How long the end of a body is awaited after the reply, so that its connection can be reused.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+/// The time between HTTP/2 pings, which detect a connection that a NAT has forgotten.
+const HTTP2_PING_INTERVAL: Duration = Duration::from_secs(30);
 
+pub(super) const USER_AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("mcpool/", env!("CARGO_PKG_VERSION")));
+
+/// The body of a request.
 pub(super) type Payload = Full<Frame>;
 
-struct Http1 {
+/// An HTTP/1 connection, which does I/O only while its user runs `driver`.
+struct Http1Connection {
     sender: http1::SendRequest<Payload>,
-    driver: Inline<http1::Connection<TokioIo<CoalescingWriter<Socket>>, Payload>>,
+    driver: InlineDriver<http1::Connection<TokioIo<CoalescingWriter<Socket>>, Payload>>,
 }
 
-enum Channel {
-    Http1(Http1),
+enum Connection {
+    Http1(Http1Connection),
     Http2(http2::SendRequest<Payload>),
 }
 
+/// The open connections to one origin.
 #[derive(Default)]
-struct Channels {
-    /// Each with the time from which it is too old, newest last.
-    idle: Vec<(Http1, Instant)>,
+struct ConnectionPool {
+    /// The idle HTTP/1 connections, each with the time at which it expires, newest last.
+    idle: Vec<(Http1Connection, Instant)>,
+    /// The one HTTP/2 connection, which all requests share.
     http2: Option<http2::SendRequest<Payload>>,
-    sweeping: bool,
+    /// Whether a [`sweep`] task is running.
+    is_sweeping: bool,
 }
 
-pub(super) struct Client {
+/// An HTTP client for one origin.
+pub(super) struct OriginClient {
     pub dialer: Dialer,
     origin: Uri,
     host: HeaderValue,
-    channels: Mutex<Channels>,
+    pool: Mutex<ConnectionPool>,
 }
 
-impl Client {
+impl OriginClient {
     pub fn new(dialer: Dialer, origin: Uri) -> Arc<Self> {
         let host = origin.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok());
         let host = host.unwrap_or(HeaderValue::from_static(""));
-        Arc::new(Self { dialer, origin, host, channels: Mutex::default() })
+        Arc::new(Self { dialer, origin, host, pool: Mutex::default() })
     }
 
-    /// Sends a request whose URI is a path.
+    /// Sends a request whose URI is a path. If a pooled connection turns out to be closed before
+    /// the request is written, another connection is tried.
     pub async fn send(self: &Arc<Self>, mut request: Request<Payload>) -> Result<Response, Fault> {
         yield_before_write().await;
         loop {
-            let pooled = self.take();
+            let pooled = self.take_pooled();
             let is_fresh = pooled.is_none();
-            let channel = match pooled {
-                Some(channel) => channel,
+            let connection = match pooled {
+                Some(connection) => connection,
                 None => Box::pin(self.open()).await.map_err(Cause::not_sent)?,
             };
-            let mut error = match self.send_on(channel, request).await {
+            let mut error = match self.send_on(connection, request).await {
                 Ok(response) => return Ok(response),
                 Err(error) => error,
             };
@@ -91,13 +101,13 @@ impl Client {
 
     async fn send_on(
         self: &Arc<Self>,
-        channel: Channel,
+        connection: Connection,
         mut request: Request<Payload>,
     ) -> Result<Response, TrySendError<Request<Payload>>> {
-        let (response, lease) = match channel {
-            Channel::Http1(mut lease) => {
+        let (response, http1) = match connection {
+            Connection::Http1(mut http1) => {
                 request.headers_mut().entry(header::HOST).or_insert_with(|| self.host.clone());
-                if let Some(proxy) = self.dialer.forwarder() {
+                if let Some(proxy) = self.dialer.forward_proxy() {
                     self.make_absolute(&mut request);
                     let credentials = proxy.authorization.clone();
                     request
@@ -105,14 +115,14 @@ impl Client {
                         .extend(credentials.map(|value| (header::PROXY_AUTHORIZATION, value)));
                 }
                 // A connection that has ended hands the request back below.
-                let _ = lease.driver.drive(lease.sender.ready()).await;
-                (lease.driver.drive(lease.sender.try_send_request(request)).await?, Some(lease))
+                let _ = http1.driver.drive(http1.sender.ready()).await;
+                (http1.driver.drive(http1.sender.try_send_request(request)).await?, Some(http1))
             }
-            Channel::Http2(mut sender) => {
+            Connection::Http2(mut sender) => {
                 self.make_absolute(&mut request);
                 request.headers_mut().remove(header::HOST);
                 let sent = sender.try_send_request(request).await;
-                (sent.inspect_err(|_| self.channels.lock().http2 = None)?, None)
+                (sent.inspect_err(|_| self.pool.lock().http2 = None)?, None)
             }
         };
         let (head, body) = response.into_parts();
@@ -120,27 +130,29 @@ impl Client {
             status: head.status,
             headers: head.headers,
             body,
-            lease,
+            http1,
             client: self.clone(),
         })
     }
 
+    /// Puts the origin into the request's URI, as HTTP/2 and forward proxies require.
     fn make_absolute(&self, request: &mut Request<Payload>) {
         let mut parts = self.origin.clone().into_parts();
         parts.path_and_query = request.uri().path_and_query().cloned();
         *request.uri_mut() = Uri::from_parts(parts).unwrap_or_default();
     }
 
-    fn take(&self) -> Option<Channel> {
-        let mut channels = self.channels.lock();
-        if let Some(sender) = channels.http2.as_ref().filter(|sender| !sender.is_closed()) {
-            return Some(Channel::Http2(sender.clone()));
+    /// The HTTP/2 connection, or else the newest idle HTTP/1 connection unless it has expired.
+    fn take_pooled(&self) -> Option<Connection> {
+        let mut pool = self.pool.lock();
+        if let Some(sender) = pool.http2.as_ref().filter(|sender| !sender.is_closed()) {
+            return Some(Connection::Http2(sender.clone()));
         }
-        let (lease, too_old) = channels.idle.pop()?;
-        (Instant::now() < too_old).then_some(Channel::Http1(lease))
+        let (http1, expiry) = pool.idle.pop()?;
+        (Instant::now() < expiry).then_some(Connection::Http1(http1))
     }
 
-    async fn open(&self) -> Result<Channel, Cause> {
+    async fn open(&self) -> Result<Connection, Cause> {
         let (socket, is_http2) = self.dialer.dial().await?;
         let socket = TokioIo::new(CoalescingWriter(socket));
         if !is_http2 {
@@ -149,48 +161,54 @@ impl Client {
                 .handshake(socket)
                 .await
                 .map_err(|error| Cause::broken(&error))?;
-            return Ok(Channel::Http1(Http1 { sender, driver: Inline::new(driver) }));
+            return Ok(Connection::Http1(Http1Connection {
+                sender,
+                driver: InlineDriver::new(driver),
+            }));
         }
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder.timer(TokioTimer::new()).adaptive_window(true);
-        builder.keep_alive_interval(HTTP2_PING).keep_alive_while_idle(true);
+        builder.keep_alive_interval(HTTP2_PING_INTERVAL).keep_alive_while_idle(true);
         let (sender, driver) =
             builder.handshake(socket).await.map_err(|error| Cause::broken(&error))?;
         tokio::spawn(driver);
-        self.channels.lock().http2 = Some(sender.clone());
-        Ok(Channel::Http2(sender))
+        self.pool.lock().http2 = Some(sender.clone());
+        Ok(Connection::Http2(sender))
     }
 
-    fn put_back(self: &Arc<Self>, lease: Http1, idle_limit: Duration) {
-        let mut channels = self.channels.lock();
-        channels.idle.push((lease, Instant::now() + idle_limit));
-        if !std::mem::replace(&mut channels.sweeping, true) {
+    /// Returns an HTTP/1 connection to the pool.
+    fn release(self: &Arc<Self>, http1: Http1Connection, idle_timeout: Duration) {
+        let mut pool = self.pool.lock();
+        pool.idle.push((http1, Instant::now() + idle_timeout));
+        if !std::mem::replace(&mut pool.is_sweeping, true) {
             tokio::spawn(sweep(Arc::downgrade(self)));
         }
     }
 }
 
-/// Closes old connections for as long as there are idle ones.
-async fn sweep(client: Weak<Client>) {
+/// Closes expired connections, for as long as there are idle connections.
+async fn sweep(client: Weak<OriginClient>) {
     loop {
-        sleep(IDLE_LIMIT / 2).await;
+        sleep(IDLE_TIMEOUT / 2).await;
         let Some(client) = client.upgrade() else { return };
-        let (mut channels, now) = (client.channels.lock(), Instant::now());
-        channels.idle.retain(|(_, too_old)| now < *too_old);
-        if channels.idle.is_empty() {
-            channels.sweeping = false;
+        let (mut pool, now) = (client.pool.lock(), Instant::now());
+        pool.idle.retain(|(_, expiry)| now < *expiry);
+        if pool.idle.is_empty() {
+            pool.is_sweeping = false;
             return;
         }
     }
 }
 
-/// Dropping it closes its stream.
+/// A response whose body is read as it arrives. Dropping the response closes its stream, and
+/// [`finish`](Self::finish) keeps its connection.
 pub(crate) struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
     body: Incoming,
-    lease: Option<Http1>,
-    client: Arc<Client>,
+    /// The HTTP/1 connection that the body arrives on. `None` for HTTP/2.
+    http1: Option<Http1Connection>,
+    client: Arc<OriginClient>,
 }
 
 impl Response {
@@ -198,6 +216,7 @@ impl Response {
         self.headers.get(name)?.to_str().ok()
     }
 
+    /// Whether the `Content-Type` starts with `expected`, ignoring case.
     pub fn has_type(&self, expected: &str) -> bool {
         let found = self
             .headers
@@ -206,15 +225,16 @@ impl Response {
         found.is_some_and(|found| found.eq_ignore_ascii_case(expected.as_bytes()))
     }
 
-    /// How much of the body is left, if the server said.
+    /// How many bytes of the body are left, if the server gave a length.
     pub fn length(&self) -> Option<usize> {
         self.body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX))
     }
 
+    /// The next part of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Cause> {
         while !self.body.is_end_stream() {
-            let frame = match &mut self.lease {
-                Some(lease) => lease.driver.drive(self.body.frame()).await,
+            let frame = match &mut self.http1 {
+                Some(http1) => http1.driver.drive(self.body.frame()).await,
                 None => self.body.frame().await,
             };
             let Some(frame) = frame else { break };
@@ -227,13 +247,13 @@ impl Response {
 
     /// Keeps the connection for another request, without making the caller wait for the body's end.
     pub fn finish(mut self) {
-        if self.lease.is_none() {
+        if self.http1.is_none() {
             return;
         }
         match self.chunk().now_or_never() {
             Some(Ok(None)) => self.recycle(),
             Some(Err(_)) => {}
-            _ => drop(tokio::spawn(timeout(DRAIN_LIMIT, async move {
+            _ => drop(tokio::spawn(timeout(DRAIN_TIMEOUT, async move {
                 while let Ok(chunk) = self.chunk().await {
                     if chunk.is_none() {
                         return self.recycle();
@@ -243,14 +263,16 @@ impl Response {
         }
     }
 
+    /// Returns the connection to the pool. If the server gave a `Keep-Alive` timeout, the
+    /// connection expires a fifth before that.
     fn recycle(self) {
         let hint = self.header("keep-alive").and_then(|hint| hint.split_once("timeout="));
         let hint =
             hint.and_then(|(_, seconds)| seconds.split(',').next()?.trim().parse::<u32>().ok());
-        let idle_limit =
-            hint.map_or(IDLE_LIMIT, |seconds| Duration::from_secs(seconds.min(60).into()) * 4 / 5);
-        if let Some(lease) = self.lease.filter(|lease| lease.driver.is_open()) {
-            self.client.put_back(lease, idle_limit);
+        let idle_timeout = hint
+            .map_or(IDLE_TIMEOUT, |seconds| Duration::from_secs(seconds.min(60).into()) * 4 / 5);
+        if let Some(http1) = self.http1.filter(|http1| http1.driver.is_open()) {
+            self.client.release(http1, idle_timeout);
         }
     }
 }

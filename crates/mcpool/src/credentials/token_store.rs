@@ -1,4 +1,4 @@
-//! Where the pool keeps logins.
+//! The trait for storing logins, and its in-memory default.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -15,17 +15,18 @@ use crate::base::error::BoxError;
 /// where the agent is empty if none owns the value, and the digest has no `/`.
 #[async_trait]
 pub trait TokenStore: Send + Sync + 'static {
-    /// The value under `key`, unless its life is over.
+    /// The value under `key`, unless it has expired.
     async fn load(&self, key: &str) -> Result<Option<String>, BoxError>;
 
-    /// Replaces the value under `key`. Without a `life`, it stays until it is deleted.
-    async fn save(&self, key: &str, value: &str, life: Option<Duration>) -> Result<(), BoxError>;
+    /// Replaces the value under `key`. The value expires after `ttl`, or never if that is `None`.
+    async fn save(&self, key: &str, value: &str, ttl: Option<Duration>) -> Result<(), BoxError>;
 
-    /// Removes a value. Of those who try at once, only one is told `true`.
+    /// Removes a value, and returns whether it existed. Of those who try at once, only one gets
+    /// `true`.
     async fn delete(&self, key: &str) -> Result<bool, BoxError>;
 
-    /// Makes `holder` the one holder of `key`, among all processes, for at most `lease`.
-    /// Says `false` at once if someone else holds it.
+    /// Makes `holder` the one holder of `key`, among all processes, for at most `lease`. Returns
+    /// `false` at once if someone else holds the key.
     async fn lock(&self, key: &str, holder: &str, lease: Duration) -> Result<bool, BoxError>;
 
     /// Ends a lease, if it is still `holder`'s.
@@ -55,12 +56,12 @@ impl TokenStore for MemoryTokenStore {
         Ok(self.values.lock().get(key).filter(|entry| is_alive(entry)).map(|entry| entry.0.clone()))
     }
 
-    async fn save(&self, key: &str, value: &str, life: Option<Duration>) -> Result<(), BoxError> {
+    async fn save(&self, key: &str, value: &str, ttl: Option<Duration>) -> Result<(), BoxError> {
         let mut values = self.values.lock();
         if values.len() == values.capacity() {
             values.retain(|_, entry| is_alive(entry));
         }
-        values.insert(key.to_owned(), (value.to_owned(), life.map(|life| Instant::now() + life)));
+        values.insert(key.to_owned(), (value.to_owned(), ttl.map(|ttl| Instant::now() + ttl)));
         Ok(())
     }
 

@@ -1,18 +1,19 @@
-//! A JSON API that is not MCP, over the same connections and with the same care for headers.
+//! A client for a JSON API that is not MCP, such as a model provider or a webhook.
 
 use http::{HeaderValue, Method, StatusCode, header};
 
+use super::Cause;
 use super::endpoint::HttpEndpoint;
 use crate::config::{self, RemoteEndpoint, ServerConfig};
-use crate::net::Cause;
 
-/// Far more than a model says in one reply.
-const REPLY_BYTES: usize = 16 * 1024 * 1024;
+/// The limit on a response's body, which is far more than a model says in one reply.
+const MAX_RESPONSE_BYTES: usize = 16 * 1024 * 1024;
 
+/// One URL that takes JSON by POST. Its headers and redirects are handled as an MCP server's are.
 pub(crate) struct JsonApi(HttpEndpoint);
 
 impl JsonApi {
-    /// The API at `path` below the URL of `base`, whose variables are expanded.
+    /// The API at `path` below the URL of `base`. The variables in `base` must already be expanded.
     pub async fn new(base: &ServerConfig, path: &str) -> Result<Self, Cause> {
         let config::ServerEndpoint::Remote(remote) = &base.endpoint else {
             return Err(Cause::Misconfigured("it has no URL".to_owned()));
@@ -30,6 +31,7 @@ impl JsonApi {
         .map(Self)
     }
 
+    /// Posts JSON, and returns the response's status and body.
     pub async fn post(&self, body: Vec<u8>) -> Result<(StatusCode, Vec<u8>), Cause> {
         let sent = self.0.send(Method::POST, body.into(), |headers| {
             headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -37,8 +39,8 @@ impl JsonApi {
         let mut response = sent.await.map_err(|fault| fault.cause)?;
         let (status, mut reply) = (response.status, Vec::new());
         while let Some(chunk) = response.chunk().await? {
-            if reply.len() + chunk.len() > REPLY_BYTES {
-                return Err(Cause::Malformed(mcpool_wire::WireError::TooLarge(REPLY_BYTES)));
+            if reply.len() + chunk.len() > MAX_RESPONSE_BYTES {
+                return Err(Cause::Malformed(mcpool_wire::WireError::TooLarge(MAX_RESPONSE_BYTES)));
             }
             reply.extend_from_slice(&chunk);
         }

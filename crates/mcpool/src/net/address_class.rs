@@ -1,4 +1,5 @@
-//! Which addresses a server may steer mcpool to.
+//! Classifying IP addresses, so that a server cannot point mcpool at a more private network than
+//! its own (server-side request forgery).
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -52,13 +53,14 @@ impl AddressClass {
         }
     }
 
-    /// Whether a server in this zone may send mcpool to `target`.
-    pub fn may_steer_to(self, target: Self) -> bool {
+    /// Whether a server in this class may point mcpool to an address in the class `target`.
+    pub fn may_refer_to(self, target: Self) -> bool {
         target == Self::Public
             || target == self
             || (self, target) == (Self::Loopback, Self::Private)
     }
 
+    /// The class as a noun phrase, for messages.
     pub fn describe(self) -> &'static str {
         match self {
             Self::Public => "a public address",

@@ -1,26 +1,24 @@
-//! Small HTTP exchanges beside the MCP traffic, bounded in time and size.
+//! Small HTTP requests other than MCP traffic, bounded in time and size.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, Response, header};
+use http::{Method, Request, Response, header};
 use parking_lot::Mutex;
 use url::{Origin, Position, Url};
 
-use super::client::{Client, Payload};
+use super::Cause;
+use super::address_class::AddressClass;
 use super::network::Network;
+use super::origin_client::{OriginClient, Payload, USER_AGENT};
 use super::tls::TlsSettings;
-use super::zone::AddressClass;
-use crate::net::Cause;
 
-pub(super) const USER_AGENT: HeaderValue =
-    HeaderValue::from_static(concat!("mcpool/", env!("CARGO_PKG_VERSION")));
 /// The most origins whose connections are kept.
 const MAX_ORIGINS: usize = 16;
 
-/// Why an exchange gave no response. It quotes no path, query or header.
+/// Why a request got no response. The text quotes no path, query or header.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum HttpError {
     /// The URL or a header cannot be sent.
@@ -32,10 +30,10 @@ pub enum HttpError {
     /// The connection could not be made, or broke.
     #[error("{0}")]
     Connection(String),
-    /// The whole exchange took too long.
+    /// The request and its response together took too long.
     #[error("there was no answer within {} s", .0.as_secs_f64())]
     Timeout(Duration),
-    /// The body passed the limit.
+    /// The response's body exceeded the limit.
     #[error("the answer is larger than {0} bytes")]
     TooLarge(usize),
 }
@@ -54,27 +52,29 @@ impl From<Cause> for HttpError {
 pub struct HttpClient {
     network: Arc<Network>,
     tls: TlsSettings,
-    /// The zone of the server that supplies the URLs, and its own origin.
-    guard: Option<(AddressClass, Origin)>,
-    origins: Mutex<HashMap<Origin, Arc<Client>>>,
-    time: Duration,
-    bytes: usize,
+    /// The address class and the origin of the server that supplies the URLs. The class limits
+    /// where requests to any other origin may go. `None` if the URLs are trusted.
+    referrer: Option<(AddressClass, Origin)>,
+    clients: Mutex<HashMap<Origin, Arc<OriginClient>>>,
+    timeout: Duration,
+    max_bytes: usize,
 }
 
 impl HttpClient {
-    /// Each exchange may take `time` in all, and its response's body may hold `bytes`.
-    pub fn new(time: Duration, bytes: usize) -> Self {
-        Self::on(Arc::default(), TlsSettings::default(), None, time, bytes)
+    /// Each request may take `timeout` in all, and its response's body may hold `max_bytes`.
+    pub fn new(timeout: Duration, max_bytes: usize) -> Self {
+        Self::with_network(Arc::default(), TlsSettings::default(), None, timeout, max_bytes)
     }
 
-    pub(crate) fn on(
+    /// A client that shares a pool's trust roots and proxy settings.
+    pub(crate) fn with_network(
         network: Arc<Network>,
         tls: TlsSettings,
-        guard: Option<(AddressClass, Origin)>,
-        time: Duration,
-        bytes: usize,
+        referrer: Option<(AddressClass, Origin)>,
+        timeout: Duration,
+        max_bytes: usize,
     ) -> Self {
-        Self { network, tls, guard, origins: Mutex::default(), time, bytes }
+        Self { network, tls, referrer, clients: Mutex::default(), timeout, max_bytes }
     }
 
     /// Gets a URL.
@@ -94,8 +94,8 @@ impl HttpClient {
 
     /// Sends a request whose URI is absolute.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let exchange = tokio::time::timeout(self.time, Box::pin(self.exchange(request)));
-        exchange.await.map_err(|_| HttpError::Timeout(self.time))?
+        let exchange = tokio::time::timeout(self.timeout, Box::pin(self.exchange(request)));
+        exchange.await.map_err(|_| HttpError::Timeout(self.timeout))?
     }
 
     async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
@@ -110,8 +110,8 @@ impl HttpClient {
             self.client(&url).await?.send(request).await.map_err(|fault| fault.cause)?;
         let mut body = Vec::new();
         while has_body && let Some(chunk) = response.chunk().await? {
-            if body.len() + chunk.len() > self.bytes {
-                return Err(HttpError::TooLarge(self.bytes));
+            if body.len() + chunk.len() > self.max_bytes {
+                return Err(HttpError::TooLarge(self.max_bytes));
             }
             body.extend_from_slice(&chunk);
         }
@@ -122,19 +122,23 @@ impl HttpClient {
         Ok(whole)
     }
 
-    async fn client(&self, url: &Url) -> Result<Arc<Client>, Cause> {
+    /// The client for the URL's origin, which is created on first use.
+    async fn client(&self, url: &Url) -> Result<Arc<OriginClient>, Cause> {
         let origin = url.origin();
-        if let Some(client) = self.origins.lock().get(&origin) {
+        if let Some(client) = self.clients.lock().get(&origin) {
             return Ok(client.clone());
         }
-        let named_from =
-            self.guard.as_ref().filter(|(_, own)| *own != origin).map(|(zone, _)| *zone);
-        let client = self.network.client(url, &self.tls, named_from, self.time).await?;
-        let mut origins = self.origins.lock();
-        if origins.len() >= MAX_ORIGINS {
-            origins.clear();
+        let referrer_class = self
+            .referrer
+            .as_ref()
+            .filter(|(_, own_origin)| *own_origin != origin)
+            .map(|(class, _)| *class);
+        let client = self.network.client(url, &self.tls, referrer_class, self.timeout).await?;
+        let mut clients = self.clients.lock();
+        if clients.len() >= MAX_ORIGINS {
+            clients.clear();
         }
-        origins.insert(origin, client.clone());
+        clients.insert(origin, client.clone());
         Ok(client)
     }
 }
