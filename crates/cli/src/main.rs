@@ -28,7 +28,7 @@ use crate::error::Outcome;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    if let Some(code) = mcpool::internal::run_as_init() {
+    if let Some(code) = mcpool::internal::system::run_as_init() {
         std::process::exit(code);
     }
     match run(Cli::parse()) {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
-use mcpool::internal::printable;
+use mcpool::internal::text::printable;
 
 /// The spaces between a table's columns.
 const GAP: usize = 2;

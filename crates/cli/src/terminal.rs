@@ -3,7 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
-use mcpool::internal::{SchemaValidator, printable};
+use mcpool::internal::calls::SchemaValidator;
+use mcpool::internal::text::printable;
 use mcpool::{Approver, BoxError, CallContext, Elicitation, Elicited, Elicitor, async_trait};
 use serde_json::{Map, Value};
 use tokio::sync::{Mutex, mpsc};

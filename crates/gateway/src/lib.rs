@@ -31,7 +31,8 @@ pub mod internal {
 
 use std::sync::{Arc, Once};
 
-use mcpool::internal::Budget;
+use futures_util::future::BoxFuture;
+use mcpool::internal::calls::Budget;
 use mcpool::{Agent, ConfigError, Pool};
 /// Rules on calls and results, approvals, and the audit trail.
 pub use mcpool_policy as policy;
@@ -204,7 +205,18 @@ impl Gateway {
         self.serve_on(listener, Some(tls)).await
     }
 
-    async fn serve_on(&self, listener: TcpListener, tls: Option<Tls>) -> Result<(), Error> {
+    /// The future is boxed so that the HTTP server is compiled in this crate, and not again in each
+    /// crate that awaits it.
+    #[inline(never)]
+    fn serve_on(
+        &self,
+        listener: TcpListener,
+        tls: Option<Tls>,
+    ) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(self.run_listener(listener, tls))
+    }
+
+    async fn run_listener(&self, listener: TcpListener, tls: Option<Tls>) -> Result<(), Error> {
         let scheme = if tls.is_some() { "https" } else { "http" };
         let own_url = format!("{scheme}://{}", listener.local_addr()?);
         let public_url = self.0.auth.settings().public_url.clone();

@@ -23,16 +23,21 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::{
-    AgentSpec, Changes, Config, Error, Handlers, Provider, Rendered, Tool, ToolResult,
-    ToolsetBuilder,
-};
+use crate::base::error::Error;
+use crate::base::provider::Provider;
+use crate::base::tool_result::ToolResult;
+use crate::caller::Handlers;
+use crate::catalog::Tool;
+use crate::config::{AgentSpec, Config};
+use crate::llm::Rendered;
+use crate::pool;
+use crate::toolset::{self, Changes, ToolsetBuilder};
 
 /// A pool with the runtime that drives it. The runtime's one thread supervises the servers between
 /// calls too.
 #[derive(Debug)]
 struct PoolRuntime {
-    pool: crate::Pool,
+    pool: pool::Pool,
     handle: Handle,
     /// `None` only while the value is dropped.
     runtime: Option<Runtime>,
@@ -67,11 +72,11 @@ pub struct Pool(Arc<PoolRuntime>);
 impl Pool {
     /// A pool with the agents and servers of `config`.
     pub fn new(config: Config) -> io::Result<Self> {
-        Self::wrap(crate::Pool::new(config))
+        Self::wrap(pool::Pool::new(config))
     }
 
     /// Takes over a pool that was set up with a [builder](crate::Pool::builder).
-    pub fn wrap(pool: crate::Pool) -> io::Result<Self> {
+    pub fn wrap(pool: pool::Pool) -> io::Result<Self> {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         Ok(Self(Arc::new(PoolRuntime {
             pool,
@@ -107,9 +112,9 @@ impl Pool {
 }
 
 impl Deref for Pool {
-    type Target = crate::Pool;
+    type Target = pool::Pool;
 
-    fn deref(&self) -> &crate::Pool {
+    fn deref(&self) -> &pool::Pool {
         &self.0.pool
     }
 }
@@ -117,7 +122,7 @@ impl Deref for Pool {
 /// An [`Agent`](crate::Agent) whose methods block.
 #[derive(Clone, Debug)]
 pub struct Agent {
-    agent: crate::Agent,
+    agent: pool::Agent,
     runtime: Arc<PoolRuntime>,
 }
 
@@ -182,9 +187,9 @@ impl Agent {
 }
 
 impl Deref for Agent {
-    type Target = crate::Agent;
+    type Target = pool::Agent;
 
-    fn deref(&self) -> &crate::Agent {
+    fn deref(&self) -> &pool::Agent {
         &self.agent
     }
 }
@@ -192,7 +197,7 @@ impl Deref for Agent {
 /// A [`Toolset`](crate::Toolset) whose methods block.
 #[derive(Debug)]
 pub struct Toolset {
-    toolset: crate::Toolset,
+    toolset: toolset::Toolset,
     runtime: Arc<PoolRuntime>,
 }
 
@@ -224,9 +229,9 @@ impl Toolset {
 }
 
 impl Deref for Toolset {
-    type Target = crate::Toolset;
+    type Target = toolset::Toolset;
 
-    fn deref(&self) -> &crate::Toolset {
+    fn deref(&self) -> &toolset::Toolset {
         &self.toolset
     }
 }

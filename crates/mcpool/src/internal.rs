@@ -1,26 +1,58 @@
-//! What the other mcpool crates need. Not part of the public API.
+//! What the other mcpool crates need from this one, by purpose. It is not part of the public API.
+//!
+//! A test fails if a name here has no user in another crate.
 
-pub use crate::base::budget::Budget;
-pub use crate::base::encoding::{DecodeError, TextEncoding, decode_text};
-pub use crate::base::random::random_id;
-pub use crate::base::redact::{Redactor, printable};
-pub use crate::caller::{Answer, Caller, Client, ClientId, Consent, Proposal, Question};
-pub use crate::catalog::{Catalog, Entry};
-pub use crate::config::{
-    ConfigNode, Export, ExportedServer, FileFormat, Globs, MASK, SourceText, StrictMapReader,
-    export, is_secret_setting, parse_document, secrets_in_arguments, secrets_in_url,
-};
-pub use crate::credentials::LINK_TTL;
-pub use crate::llm::SchemaValidator;
-pub use crate::net::{
-    CoalescingWriter, HttpClient, HttpError, PeerClient, PeerError, PeerResponse, Webhook,
-    yield_before_write,
-};
-pub use crate::pool::{
-    CallerContext, EndpointHint, Identity, Interceptor, InterceptorFactory, Link, Listener, Origin,
-    PolicyRequest, Presented, Route, Watch,
-};
-pub use crate::process::{
-    create_private_dir, private_file, process_exists, run_as_init, server_log_path,
-};
-pub use crate::upstream::{IMPLEMENTATION, ListKind, ListedItem, Reply, TASKS_EXTENSION};
+/// Routing a client's request to a server, and passing on what comes back.
+pub mod calls {
+    pub use crate::base::budget::Budget;
+    pub use crate::caller::{Answer, Caller, Client, Question};
+    pub use crate::catalog::{Catalog, CatalogEntry};
+    pub use crate::llm::SchemaValidator;
+    pub use crate::pool::{Listener, ListenerRegistration, ResolvedCall, Route, TaskOrigin};
+    pub use crate::upstream::{IMPLEMENTATION, ListKind, Reply};
+}
+
+/// The hook that `mcpool-policy` implements.
+pub mod intercept {
+    pub use crate::caller::{ApprovalPrompt, CallerDecision};
+    pub use crate::pool::{
+        CallerContext, Identity, Interceptor, InterceptorFactory, PolicyRequest,
+    };
+}
+
+/// Reading other crates' sections of a config, and editing, masking and diagnosing config files.
+pub mod config {
+    pub use crate::config::{
+        ConfigNode, Export, ExportedServer, FileFormat, Globs, MASK, SourceText, StrictMapReader,
+        export, is_secret_setting, parse_document, secrets_in_arguments, secrets_in_url,
+    };
+    pub use crate::pool::EndpointHint;
+}
+
+/// One-time login links, whose pages the gateway serves.
+pub mod logins {
+    pub use crate::credentials::LINK_TTL;
+    pub use crate::pool::LoginLinkTarget;
+}
+
+/// HTTP clients with the library's TLS and proxy settings.
+pub mod net {
+    pub use crate::net::{
+        CoalescingWriter, HttpClient, PeerClient, PeerError, PeerResponse, Webhook,
+        yield_before_write,
+    };
+}
+
+/// Files, processes and random ids, with the platform's differences hidden.
+pub mod system {
+    pub use crate::base::random::random_id;
+    pub use crate::process::{
+        create_private_dir, private_file, process_exists, run_as_init, server_log_path,
+    };
+}
+
+/// Decoding text, and making it safe to print.
+pub mod text {
+    pub use crate::base::encoding::{TextEncoding, decode_text};
+    pub use crate::base::redact::printable;
+}

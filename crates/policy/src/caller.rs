@@ -1,6 +1,6 @@
 //! The caller's principal and session, as rules and audit records name them.
 
-use mcpool::internal::CallerContext;
+use mcpool::internal::intercept::CallerContext;
 
 /// Starts the id of a legacy MCP session that only one node can serve.
 const LOCAL_SESSION_PREFIX: &str = "conn_";

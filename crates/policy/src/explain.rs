@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use mcpool::internal::{CallerContext, Identity};
+use mcpool::internal::intercept::{CallerContext, Identity};
 use mcpool::{AgentSpec, Config, ConfigError};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -137,7 +137,7 @@ impl Explainer {
         if kind == SubjectKind::Tool && !sample.is_trusted && !is_read_only {
             explanation.ask(
                 TRUST_CHECK,
-                Some(mcpool::internal::Proposal::UNTRUSTED),
+                Some(mcpool::internal::intercept::ApprovalPrompt::UNTRUSTED),
                 Approver::Caller,
                 Phase::Call,
             );

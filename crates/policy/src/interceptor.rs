@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::BoxFuture;
-use mcpool::internal::{
-    CallerContext, Catalog, Entry, Globs, Identity, Interceptor, InterceptorFactory, ListKind,
-    PolicyRequest, Reply, printable,
+use mcpool::internal::calls::{Catalog, CatalogEntry, ListKind, Reply};
+use mcpool::internal::config::Globs;
+use mcpool::internal::intercept::{
+    CallerContext, Identity, Interceptor, InterceptorFactory, PolicyRequest,
 };
+use mcpool::internal::text::printable;
 use mcpool::{AgentSpec, Config, ConfigError, Failure};
 use parking_lot::Mutex;
 
@@ -119,7 +121,7 @@ impl Interceptor for AgentInterceptor {
         let levels = self.settings.levels(context);
         let filter = |catalog: Arc<Catalog>| {
             self.warn_of_unmatched_rules(&catalog, levels);
-            let is_visible = |list: ListKind, entry: &Entry| {
+            let is_visible = |list: ListKind, entry: &CatalogEntry| {
                 let kind = match list {
                     ListKind::Tools => SubjectKind::Tool,
                     ListKind::Prompts => SubjectKind::Prompt,
@@ -131,12 +133,12 @@ impl Interceptor for AgentInterceptor {
                 let input = RuleInput::new(&subject, &self.settings.agent, context);
                 !levels.hides(&input, list == ListKind::Templates)
             };
-            catalog.clone().only(is_visible)
+            catalog.clone().filtered(is_visible)
         };
         let depends_on_caller = levels
             .rules()
             .any(|(level, rule)| level == Level::Session || rule.reads(Variable::Principal));
-        if depends_on_caller { filter(catalog) } else { catalog.for_everyone(filter) }
+        if depends_on_caller { filter(catalog) } else { catalog.filtered_for_all(filter) }
     }
 
     fn intercept<'a>(

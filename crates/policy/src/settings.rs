@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcpool::internal::CallerContext;
+use mcpool::internal::intercept::CallerContext;
 use mcpool::{AgentSpec, Config, ConfigError};
 
 use crate::audit::AuditSettings;

@@ -178,7 +178,7 @@ async fn a_pool_with_rules_denies_every_call_until_a_policy_is_attached() {
     let pool = Pool::new(Config::parse(config).unwrap());
     let call = async |agent: &str, name: &str| {
         let agent = pool.agent(agent).unwrap().for_user("ada");
-        match agent.call_handled(&agent.route_to("s", name).unwrap(), b"{}", None).await {
+        match agent.call_with_handlers(&agent.route_to("s", name).unwrap(), b"{}", None).await {
             Err(mcpool::Error::Failed(failure)) => (failure.kind(), failure.to_string()),
             other => panic!("{other:?}"),
         }

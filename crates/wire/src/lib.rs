@@ -28,7 +28,7 @@ pub use error::WireError;
 pub use frame::{Frame, FrameBuilder};
 pub use key::Key;
 pub use message::{Kind, Message};
-pub use method::{LogLevel, Method};
+pub use method::{LogLevel, Method, TASKS_EXTENSION};
 pub use version::{Era, Version};
 
 /// The limits on one message.

@@ -108,3 +108,6 @@ named! {
         Emergency = "emergency",
     }
 }
+
+/// The name of the extension by which a modern client accepts tasks.
+pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";

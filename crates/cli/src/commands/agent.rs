@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use mcpool::internal::printable;
+use mcpool::internal::text::printable;
 use mcpool::{Agent, Config, Pool, ServerState};
 
 use crate::context::{Context, close_audit};
@@ -29,7 +29,7 @@ pub async fn with_listing_agent(
     with_agent(context, async |agent| match std::env::current_dir() {
         #[cfg(unix)]
         Ok(directory) if crate::daemon::is_running(context) => {
-            work(&agent.at_place(directory, crate::daemon::variables())).await
+            work(&agent.for_client_env(directory, crate::daemon::variables())).await
         }
         _ => work(agent).await,
     })

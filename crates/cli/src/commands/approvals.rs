@@ -1,7 +1,7 @@
 //! `mcpool approvals`. The command works on the store, so it reaches the calls of `serve`, `stdio`
 //! and `call` alike.
 
-use mcpool::internal::printable;
+use mcpool::internal::text::printable;
 use mcpool_policy::{Approval, Approvals};
 use mcpool_store::internal::now_ms;
 use mcpool_wire::json;

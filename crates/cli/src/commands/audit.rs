@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use http::Method;
-use mcpool::internal::{ConfigNode, StrictMapReader, printable};
+use mcpool::internal::config::{ConfigNode, StrictMapReader};
+use mcpool::internal::text::printable;
 use mcpool_policy::{Audit, AuditQuery};
 use mcpool_store::internal::now_ms;
 use mcpool_wire::json;

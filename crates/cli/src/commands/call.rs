@@ -3,7 +3,8 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
-use mcpool::internal::{ListKind, Presented, Route, decode_text};
+use mcpool::internal::calls::{ListKind, ResolvedCall, Route};
+use mcpool::internal::text::decode_text;
 use mcpool::{Agent, Handlers, Renderer};
 use mcpool_wire::json::{self, Object};
 
@@ -58,7 +59,7 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
             }
             Prepared::Answered { text, .. } => return Ok(print(sanitize(&text))?),
         };
-        let result = match agent.call_handled(&route, &arguments, None).await {
+        let result = match agent.call_with_handlers(&route, &arguments, None).await {
             Err(mcpool::Error::Server { message, .. })
                 if route.item().is_none() && message.starts_with("Unknown tool") =>
             {
@@ -93,11 +94,11 @@ async fn prepare(agent: &Agent, args: &Args) -> Outcome<Prepared> {
     if let Some(schema) = agent.catalog_now()?.search_tool_schema(&args.tool) {
         let arguments = arguments(&args.arguments, schema.to_string().as_bytes())?;
         wait_for_servers(agent, async || false).await?;
-        return Ok(match agent.unpresent(&args.tool, &arguments).await? {
-            Presented::Call { name, arguments } => {
+        return Ok(match agent.resolve_call(&args.tool, &arguments).await? {
+            ResolvedCall::Call { name, arguments } => {
                 Prepared::Call(find(agent, &name).await?, arguments)
             }
-            Presented::Answered { text, is_error } => Prepared::Answered { text, is_error },
+            ResolvedCall::Answered { text, is_error } => Prepared::Answered { text, is_error },
         });
     }
     let route = find(agent, &args.tool).await?;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use mcpool::internal::{ConfigNode, StrictMapReader, printable};
+use mcpool::internal::config::{ConfigNode, StrictMapReader};
+use mcpool::internal::text::printable;
 use mcpool_gateway::internal::{IssueError, Key, LEASE, NewKey};
 use mcpool_store::Store;
 use mcpool_store::internal::{Page, StoredKey, now_ms};

@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::io::{self, IsTerminal};
 
-use mcpool::internal::{decode_text, printable};
+use mcpool::internal::text::{decode_text, printable};
 use mcpool::{Agent, Login, LoginError, LoginOptions, LoginStep};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 

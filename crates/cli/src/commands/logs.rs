@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::Duration;
 
-use mcpool::internal::server_log_path;
+use mcpool::internal::system::server_log_path;
 
 use crate::context::Context;
 use crate::error::{CliError, Outcome};

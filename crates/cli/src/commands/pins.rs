@@ -4,7 +4,7 @@ use std::io;
 
 use console::style;
 use http::Method;
-use mcpool::internal::printable;
+use mcpool::internal::text::printable;
 use mcpool::{BoxError, Config, PinChange};
 use serde_json::json;
 

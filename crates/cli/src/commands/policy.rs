@@ -1,7 +1,7 @@
 //! `mcpool policy`: tries the rules on a sample call, or clears rule state.
 
 use http::Method;
-use mcpool::internal::printable;
+use mcpool::internal::text::printable;
 use mcpool::{AgentSpec, Config, Pool};
 use mcpool_policy::internal::{Explainer, Explanation, Sample};
 use mcpool_policy::{Policy, StateOwner};

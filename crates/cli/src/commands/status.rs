@@ -2,7 +2,7 @@
 
 use http::Method;
 use mcpool::ServerStatus;
-use mcpool::internal::printable;
+use mcpool::internal::text::printable;
 
 use crate::context::Context;
 use crate::error::Outcome;

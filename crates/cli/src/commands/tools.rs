@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use mcpool::internal::printable;
+use mcpool::internal::text::printable;
 use mcpool::{Agent, Provider, ServerState, ServerStatus};
 use mcpool_wire::{Era, json};
 use tokio::time::timeout;
@@ -66,7 +66,7 @@ async fn list(agent: &Agent, format: Option<Provider>, as_json: bool) -> Outcome
         // The utility tools are left out, since only the library can run them.
         print_json(&agent.toolset(provider).utilities(false).await?.declarations())?;
     } else if as_json {
-        show(json::elements(agent.catalog_now()?.presented_tools(Era::Modern)), true)?;
+        show(json::elements(agent.catalog_now()?.listed_tools(Era::Modern)), true)?;
     } else {
         show(tools.iter().map(|tool| tool.json().as_bytes()), false)?;
     }

@@ -5,7 +5,9 @@ use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcpool::internal::{ConfigNode, SourceText, TextEncoding, create_private_dir, parse_document};
+use mcpool::internal::config::{ConfigNode, SourceText, parse_document};
+use mcpool::internal::system::create_private_dir;
+use mcpool::internal::text::TextEncoding;
 use mcpool_store::Home;
 use serde_json::Value;
 

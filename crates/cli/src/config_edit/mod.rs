@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 pub use add::{Add, Remove};
 pub use import::Import;
-use mcpool::internal::{Export, export, printable};
+use mcpool::internal::config::{Export, export};
+use mcpool::internal::text::printable;
 use mcpool::{ConfigError, Diagnostic};
 use mcpool_store::Home;
 use serde_json::{Map, Value};

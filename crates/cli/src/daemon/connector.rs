@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use mcpool::internal::create_private_dir;
+use mcpool::internal::system::create_private_dir;
 use mcpool_store::Home;
 
 use super::{Hello, Welcome};

@@ -141,7 +141,7 @@ impl Daemon {
         }
         tokio::spawn(async move {
             sleep(config.daemon().linger).await;
-            agent.leave_place();
+            agent.release_client_env();
         });
     }
 
@@ -158,8 +158,8 @@ impl Daemon {
             ));
         }
         let agent = self.pool.agent(&hello.agent).map_err(|error| error.to_string())?;
-        let agent = agent.at_place(hello.directory, hello.variables);
-        let faults = agent.faults_of_place();
+        let agent = agent.for_client_env(hello.directory, hello.variables);
+        let faults = agent.client_env_errors();
         Ok((agent, faults))
     }
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::request::Builder;
 use http::{Method, Request, header};
 use http_body_util::{BodyExt, Full};
-use mcpool::internal::printable;
+use mcpool::internal::text::printable;
 use mcpool_store::Home;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;

@@ -10,7 +10,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use mcpool::internal::create_private_dir;
+use mcpool::internal::system::create_private_dir;
 use mcpool_store::Home;
 
 /// The prefix of a daemon's file names.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mcpool::internal::Identity;
+use mcpool::internal::intercept::Identity;
 use mcpool::{Agent, Failure, FailureKind};
 use mcpool_policy::internal::SessionPolicy;
 use tokio_util::sync::CancellationToken;

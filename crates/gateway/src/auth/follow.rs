@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use mcpool::internal::printable;
+use mcpool::internal::text::printable;
 use mcpool::{AgentSpec, Config, Pool};
 use mcpool_store::internal::{Change, Page, StoredAgent, StoredKey, StoredSession};
 use mcpool_store::{Store, StoreError};

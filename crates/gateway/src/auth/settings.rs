@@ -1,6 +1,6 @@
 //! The `auth` section of the config.
 
-use mcpool::internal::{ConfigNode, StrictMapReader};
+use mcpool::internal::config::{ConfigNode, StrictMapReader};
 use mcpool::{Config, ConfigError, Diagnostic};
 use url::{Host, Url};
 

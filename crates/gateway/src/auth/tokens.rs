@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use mcpool::Config;
-use mcpool::internal::random_id;
+use mcpool::internal::system::random_id;
 use mcpool_store::internal::{StoredKey, now_ms};
 use mcpool_store::{Store, StoreError};
 

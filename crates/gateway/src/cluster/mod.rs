@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
-use mcpool::internal::random_id;
+use mcpool::internal::system::random_id;
 use mcpool_store::internal::now_ms;
 use mcpool_store::{Store, StoreError};
 use tokio_util::task::AbortOnDropHandle;

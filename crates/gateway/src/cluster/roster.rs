@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use mcpool::internal::PeerClient;
+use mcpool::internal::net::PeerClient;
 use mcpool_store::internal::StoredNode;
 use mcpool_store::{Store, StoreError};
 use tokio::sync::Mutex;

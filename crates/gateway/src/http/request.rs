@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, Request, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::body::Body;
 use mcpool::Limits;
-use mcpool::internal::Budget;
+use mcpool::internal::calls::Budget;
 use mcpool_wire::{Frame, WireError, headers};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -72,7 +72,7 @@ async fn read(
     body: &mut impl RequestBody,
 ) -> Result<Bytes, Rejection> {
     let (limit, stall) = (limits.message_bytes, limits.stall);
-    let (mut text, mut claim) = (BytesMut::new(), budget.claim());
+    let (mut text, mut reservation) = (BytesMut::new(), budget.reserve());
     let (mut deadline, mut renewed_at) = (Instant::now() + stall, 0);
     loop {
         let promised = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
@@ -82,7 +82,7 @@ async fn read(
                 WireError::TooLarge(limit).into(),
             ));
         }
-        if !claim.cover(text.len()) {
+        if !reservation.resize(text.len()) {
             return Err(over_budget());
         }
         if text.len() - renewed_at >= MIN_PROGRESS_BYTES {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use http::{Method, Request, StatusCode};
-use mcpool::internal::{Budget, yield_before_write};
+use mcpool::internal::calls::Budget;
+use mcpool::internal::net::yield_before_write;
 use percent_encoding::percent_decode_str;
 use tower_service::Service;
 

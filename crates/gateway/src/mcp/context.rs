@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
-use mcpool::internal::{Answer, Caller, Client, Question};
+use mcpool::internal::calls::{Answer, Caller, Client, Question};
 use mcpool::{Failure, FailureKind};
 use mcpool_wire::json::Object;
 use mcpool_wire::{Era, Key, Message, RpcError, code};

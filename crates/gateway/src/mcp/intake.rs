@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::{Abortable, BoxFuture, join_all};
 use http::HeaderMap;
-use mcpool::internal::Client;
+use mcpool::internal::calls::Client;
 use mcpool_wire::framing::{Invalid, Packet, Parsed};
 use mcpool_wire::{FrameBuilder, Kind, Message, Method, RpcError, code};
 

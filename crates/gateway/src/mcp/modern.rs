@@ -1,7 +1,7 @@
 //! Validates what a modern request says about itself: its version, capabilities and headers.
 
 use http::HeaderMap;
-use mcpool::internal::Client;
+use mcpool::internal::calls::Client;
 use mcpool_wire::headers::{self, Param};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, LogLevel, Message, RpcError, Version, code};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Buf;
-use mcpool::internal::Client;
+use mcpool::internal::calls::Client;
 use mcpool_wire::{Era, Frame, Key, LogLevel, Message, Method};
 use parking_lot::Mutex;
 

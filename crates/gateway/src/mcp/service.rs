@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mcpool::Limits;
-use mcpool::internal::Budget;
+use mcpool::internal::calls::Budget;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpool::internal::{Origin, Route};
+use mcpool::internal::calls::{Route, TaskOrigin};
 
 use mcpool_wire::Message;
 use parking_lot::Mutex;
@@ -26,7 +26,7 @@ pub(super) struct Task {
     /// The server's own id for the task.
     pub upstream_id: String,
     /// The call that started the task, for policy.
-    pub origin: Arc<Origin>,
+    pub origin: Arc<TaskOrigin>,
     used: Instant,
 }
 
@@ -102,7 +102,7 @@ impl TaskRegistry {
                 server: route.server().to_owned(),
                 upstream: key.0,
                 upstream_id: key.1.clone(),
-                origin: route.as_origin(request),
+                origin: route.task_origin(request),
                 used: Instant::now(),
             },
         );

@@ -22,8 +22,8 @@ impl Budget {
     }
 
     /// An empty reservation, for one message.
-    pub fn claim(&self) -> Claim<'_> {
-        Holding { budget: self, held: 0 }
+    pub fn reserve(&self) -> BorrowedReservation<'_> {
+        Reservation { budget: self, held: 0 }
     }
 
     /// Counts a frame against the budget until its last byte has been written.
@@ -31,23 +31,23 @@ impl Budget {
         if frame.remaining() <= FREE_BYTES {
             return Some(frame);
         }
-        let mut holding = Holding { budget: self.clone(), held: 0 };
-        holding.cover(frame.remaining()).then(|| frame.with_guard(holding))
+        let mut reservation = Reservation { budget: self.clone(), held: 0 };
+        reservation.resize(frame.remaining()).then(|| frame.with_guard(reservation))
     }
 }
 
 /// The reservation of a message that is being read.
-pub type Claim<'a> = Holding<&'a Budget>;
+pub type BorrowedReservation<'a> = Reservation<&'a Budget>;
 
 /// One message's part of a [`Budget`], which is given back on drop.
-pub struct Holding<B: Deref<Target = Budget>> {
+pub struct Reservation<B: Deref<Target = Budget>> {
     budget: B,
     held: usize,
 }
 
-impl<B: Deref<Target = Budget>> Holding<B> {
+impl<B: Deref<Target = Budget>> Reservation<B> {
     /// Grows or shrinks the reservation to fit `bytes`, and says whether the budget allowed that.
-    pub fn cover(&mut self, bytes: usize) -> bool {
+    pub fn resize(&mut self, bytes: usize) -> bool {
         let (wanted, held) = (bytes.saturating_sub(FREE_BYTES), self.held);
         let exchange = |left: usize| (left + held).checked_sub(wanted);
         let granted = wanted == held
@@ -59,8 +59,8 @@ impl<B: Deref<Target = Budget>> Holding<B> {
     }
 }
 
-impl<B: Deref<Target = Budget>> Drop for Holding<B> {
+impl<B: Deref<Target = Budget>> Drop for Reservation<B> {
     fn drop(&mut self) {
-        self.cover(0);
+        self.resize(0);
     }
 }

@@ -1,6 +1,6 @@
 //! Whoever made a call, and so gets its progress and its questions.
 
-mod consent;
+mod approval;
 mod handlers;
 
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use mcpool_wire::{Era, LogLevel, Message, Method, RpcError, json};
 
-pub(crate) use self::consent::require_consent;
-pub use self::consent::{Consent, Proposal};
+pub(crate) use self::approval::require_approval;
+pub use self::approval::{ApprovalPrompt, CallerDecision};
 pub use self::handlers::{
     Approver, CallContext, Elicitation, Elicited, Elicitor, Handlers, Roots, Sampler,
 };
@@ -43,7 +43,7 @@ pub struct Client {
     /// The least severe level of log messages that the client asked for.
     pub log_level: Option<LogLevel>,
     /// Whether this process does the client's sampling, and pays for it.
-    pub samples_here: bool,
+    pub samples_in_process: bool,
 }
 
 impl Client {
@@ -57,7 +57,7 @@ impl Client {
             capabilities,
             info: None,
             log_level: None,
-            samples_here: false,
+            samples_in_process: false,
         }
     }
 
@@ -67,7 +67,7 @@ impl Client {
     }
 
     /// The capability that the client needs for this question and has not declared, if any.
-    pub fn lacks(&self, question: &Question) -> Option<&'static [&'static str]> {
+    pub fn missing_capability(&self, question: &Question) -> Option<&'static [&'static str]> {
         let params = &question.params;
         let needed: &[&str] = match question.method {
             Method::Elicit if question.is_url() => &["elicitation", "url"],
@@ -122,8 +122,8 @@ pub trait Caller: Send + Sync {
     fn ask(&self, question: Question) -> BoxFuture<'_, Answer>;
 
     /// Asks the client's own user whether a call may go on.
-    fn approve<'a>(&'a self, proposal: Proposal<'a>) -> BoxFuture<'a, Consent> {
-        Box::pin(proposal.elicit_from(self))
+    fn approve<'a>(&'a self, prompt: ApprovalPrompt<'a>) -> BoxFuture<'a, CallerDecision> {
+        Box::pin(prompt.elicit_from(self))
     }
 }
 

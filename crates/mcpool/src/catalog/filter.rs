@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::{Catalog, CatalogList, Entry};
+use super::{Catalog, CatalogEntry, CatalogList};
 use crate::upstream::ListKind;
 
 /// How many filtered copies a catalog keeps. Callers fall into few classes; a dropped copy is built
@@ -25,14 +25,17 @@ pub(super) struct FilteredCopies {
 impl Catalog {
     /// The result of `filter` on this catalog, worked out once. `filter` must give the same for
     /// every caller.
-    pub fn for_everyone(self: Arc<Self>, filter: impl FnOnce(Arc<Self>) -> Arc<Self>) -> Arc<Self> {
+    pub fn filtered_for_all(
+        self: Arc<Self>,
+        filter: impl FnOnce(Arc<Self>) -> Arc<Self>,
+    ) -> Arc<Self> {
         let filtered = || Some(filter(self.clone())).filter(|it| !Arc::ptr_eq(it, &self));
         self.filtered.common.get_or_init(filtered).clone().unwrap_or(self)
     }
 
     /// A catalog of the entries that `shows` accepts. Callers who are shown the same entries share
     /// a copy.
-    pub fn only(self: Arc<Self>, shows: impl Fn(ListKind, &Entry) -> bool) -> Arc<Self> {
+    pub fn filtered(self: Arc<Self>, shows: impl Fn(ListKind, &CatalogEntry) -> bool) -> Arc<Self> {
         let all = ListKind::ALL
             .iter()
             .flat_map(|&kind| self.entries(kind).iter().map(move |it| (kind, it)));
@@ -70,7 +73,7 @@ impl Catalog {
     }
 
     /// Whether an entry's server is trusted.
-    pub fn trusts(&self, entry: &Entry) -> bool {
+    pub fn trusts(&self, entry: &CatalogEntry) -> bool {
         self.sources[entry.source].config.trust == crate::config::Trust::Full
     }
 

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use mcpool_wire::Era;
 use mcpool_wire::json::{self, Object};
+use mcpool_wire::{Era, TASKS_EXTENSION};
 
 use super::{Catalog, CatalogServer};
-use crate::upstream::{ListKind, TASKS_EXTENSION};
+use crate::upstream::ListKind;
 
 impl Catalog {
     /// The servers' instructions, each under its name if there are several servers.

@@ -70,14 +70,14 @@ impl ServerConfig {
 
 /// A tool, prompt, resource or template under its exposed name.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct CatalogEntry {
     pub(crate) name: Arc<str>,
     /// The position of the item's server in the catalog.
     pub(crate) source: usize,
     pub(crate) item: Arc<ListedItem>,
 }
 
-impl Entry {
+impl CatalogEntry {
     /// The exposed name or URI.
     pub fn name(&self) -> &str {
         &self.name
@@ -92,7 +92,7 @@ impl Entry {
 /// One of a catalog's four lists.
 #[derive(Default)]
 struct CatalogList {
-    entries: Vec<Entry>,
+    entries: Vec<CatalogEntry>,
     index: HashMap<Arc<str>, usize>,
     /// The serialised array, for each era.
     arrays: [OnceLock<Bytes>; 2],
@@ -103,7 +103,7 @@ impl CatalogList {
     fn add(&mut self, name: &str, source: usize, item: &Arc<ListedItem>) {
         let name = Arc::<str>::from(name);
         self.index.insert(name.clone(), self.entries.len());
-        self.entries.push(Entry { name, source, item: item.clone() });
+        self.entries.push(CatalogEntry { name, source, item: item.clone() });
     }
 }
 
@@ -168,23 +168,23 @@ impl Catalog {
     }
 
     /// The entries of one list.
-    pub fn entries(&self, kind: ListKind) -> &[Entry] {
+    pub fn entries(&self, kind: ListKind) -> &[CatalogEntry] {
         &self.lists[kind as usize].entries
     }
 
     /// The entry with this exposed name.
-    pub fn find(&self, kind: ListKind, name: &str) -> Option<&Entry> {
+    pub fn find(&self, kind: ListKind, name: &str) -> Option<&CatalogEntry> {
         let list = &self.lists[kind as usize];
         list.entries.get(*list.index.get(name)?)
     }
 
     /// The server that an entry comes from.
-    pub fn server_of(&self, entry: &Entry) -> &str {
+    pub fn server_of(&self, entry: &CatalogEntry) -> &str {
         &self.sources[entry.source].config.name
     }
 
     /// An entry's definition as a client of this era gets it.
-    pub fn definition(&self, kind: ListKind, entry: &Entry, era: Era) -> Bytes {
+    pub fn definition(&self, kind: ListKind, entry: &CatalogEntry, era: Era) -> Bytes {
         let mut raw = entry.item.raw.clone();
         if *entry.name != *entry.item.key {
             raw = json::with(&raw, kind.key(), Some(&json::quote(&entry.name))).into();
@@ -223,7 +223,7 @@ impl Catalog {
         *list.digest.get_or_init(|| {
             let mut hasher = DefaultHasher::new();
             if kind == ListKind::Tools && self.tool_cache.exposure.alters() {
-                self.presented_tools(Era::Modern).hash(&mut hasher);
+                self.listed_tools(Era::Modern).hash(&mut hasher);
             } else {
                 list.entries
                     .iter()

@@ -12,7 +12,7 @@ use super::tool_list::RewrittenList;
 use super::utility::Utility;
 use crate::base::text::visible;
 use crate::base::tool_result::to_value;
-use crate::catalog::{Catalog, Entry, Naming, short_hash};
+use crate::catalog::{Catalog, CatalogEntry, Naming, short_hash};
 use crate::config::Exposure;
 use crate::upstream::ListKind;
 
@@ -74,7 +74,7 @@ pub(crate) struct ModelTool {
     pub name: String,
     pub target: ToolTarget,
     /// The catalog's entry, or `None` for a utility tool.
-    pub entry: Option<Entry>,
+    pub entry: Option<CatalogEntry>,
 }
 
 impl ModelTool {
@@ -82,7 +82,7 @@ impl ModelTool {
         let server = self.target.server().unwrap_or_default();
         let (description, schema) = match (&self.entry, &self.target) {
             (_, ToolTarget::Utility { utility, .. }) => utility.definition(server),
-            (Some(Entry { item, .. }), _) => {
+            (Some(CatalogEntry { item, .. }), _) => {
                 let said = ["description", "title"].iter().find_map(|key| {
                     let text = visible(&json::get_text(&item.raw, key)?).into_owned();
                     (!text.trim().is_empty()).then_some(text)

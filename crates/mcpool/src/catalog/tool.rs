@@ -7,19 +7,19 @@ use mcpool_wire::{Era, json};
 use serde_json::Value;
 
 use crate::base::tool_result::to_value;
-use crate::catalog::{Catalog, Entry};
+use crate::catalog::{Catalog, CatalogEntry};
 use crate::upstream::ListKind;
 
 /// A tool of one server.
 #[derive(Clone, Debug)]
 pub struct Tool {
     server: Arc<str>,
-    entry: Entry,
+    entry: CatalogEntry,
     definition: Bytes,
 }
 
 impl Tool {
-    pub(crate) fn new(catalog: &Catalog, entry: &Entry) -> Self {
+    pub(crate) fn new(catalog: &Catalog, entry: &CatalogEntry) -> Self {
         let definition = catalog.definition(ListKind::Tools, entry, Era::Modern);
         Self { server: catalog.server_of(entry).into(), entry: entry.clone(), definition }
     }

@@ -26,7 +26,7 @@ pub(super) struct RewrittenList {
 
 impl Catalog {
     /// The `tools` of a client's `tools/list`, as a JSON array. It is built once.
-    pub fn presented_tools(&self, era: Era) -> &Bytes {
+    pub fn listed_tools(&self, era: Era) -> &Bytes {
         if !self.tool_cache.exposure.alters() {
             return self.array(ListKind::Tools, era);
         }

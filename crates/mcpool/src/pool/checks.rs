@@ -7,10 +7,10 @@ use futures_util::future::BoxFuture;
 use mcpool_wire::json::Object;
 use mcpool_wire::{Key, Message, Method};
 
-use super::interceptor::{CallerContext, Interceptor, Origin, PolicyRequest};
+use super::interceptor::{CallerContext, Interceptor, PolicyRequest, TaskOrigin};
 use super::route::Route;
 use crate::base::error::{Failure, FailureKind};
-use crate::caller::{Caller, Proposal, require_consent};
+use crate::caller::{ApprovalPrompt, Caller, require_approval};
 use crate::config::Trust;
 use crate::upstream::Reply;
 
@@ -40,16 +40,16 @@ impl RequestCheck {
                 interceptor.intercept(PolicyRequest { route, caller_context, request, caller })
             }
             Self::Trust => Box::pin(async move {
-                if route.needs_consent(request.method()) {
+                if route.needs_approval(request.method()) {
                     let arguments = match route.is_utility {
                         true => request.body(),
                         false => request.get(Key::Arguments).unwrap_or(b"{}"),
                     };
                     let (server, name, reason) =
-                        (route.server(), route.name(), Proposal::UNTRUSTED);
-                    require_consent(
+                        (route.server(), route.name(), ApprovalPrompt::UNTRUSTED);
+                    require_approval(
                         caller,
-                        Proposal { server, name, arguments, reason, has_run: false },
+                        ApprovalPrompt { server, name, arguments, reason, has_run: false },
                     )
                     .await?;
                 }
@@ -67,7 +67,7 @@ impl Route {
     }
 
     /// Whether the trust check holds a request of this method for the caller's approval.
-    pub fn needs_consent(&self, method: Method) -> bool {
+    pub fn needs_approval(&self, method: Method) -> bool {
         let may_write =
             || method == Method::CallTool && !self.item().is_some_and(|it| it.read_only);
         !self.is_trusted() && (self.is_utility || may_write())
@@ -79,9 +79,9 @@ impl Route {
     }
 
     /// What a task must remember of `request`, the call that made it.
-    pub fn as_origin(&self, request: &Message) -> Arc<Origin> {
+    pub fn task_origin(&self, request: &Message) -> Arc<TaskOrigin> {
         let arguments = request.get(Key::Arguments).unwrap_or(b"{}");
-        Arc::new(Origin {
+        Arc::new(TaskOrigin {
             method: request.method(),
             name: self.name().to_owned(),
             item: self.item().cloned(),
@@ -92,13 +92,13 @@ impl Route {
 
     /// This route to a task, under the rules of the call that made the task.
     #[must_use]
-    pub fn for_task_of(mut self, origin: Arc<Origin>) -> Self {
+    pub fn for_task_of(mut self, origin: Arc<TaskOrigin>) -> Self {
         self.origin = Some(origin);
         self
     }
 
     /// The call that made the task which this route leads to.
-    pub fn origin(&self) -> Option<&Origin> {
+    pub fn origin(&self) -> Option<&TaskOrigin> {
         self.origin.as_deref()
     }
 

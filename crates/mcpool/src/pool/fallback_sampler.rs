@@ -30,7 +30,7 @@ impl<'a> WithFallbackSampler<'a> {
         let own = Some(caller.client()).filter(|client| !client.declares(&["sampling"]))?;
         let capabilities =
             json::with(&own.capabilities, "sampling", Some(br#"{"tools":{}}"#)).into();
-        let client = Client { capabilities, samples_here: true, ..own.clone() };
+        let client = Client { capabilities, samples_in_process: true, ..own.clone() };
         Some(Self { caller, client, sampler, agent, route, request })
     }
 }

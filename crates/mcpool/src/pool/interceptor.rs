@@ -96,7 +96,7 @@ impl PolicyRequest<'_> {
 }
 
 /// The call that made a task, whose rules apply to the task's result.
-pub struct Origin {
+pub struct TaskOrigin {
     /// The call's method.
     pub method: Method,
     /// The server's own name or URI for what was called.

@@ -179,9 +179,9 @@ impl View {
 }
 
 /// A listener's registration. Dropping it ends its subscriptions.
-pub struct Watch(Arc<ListenerState>);
+pub struct ListenerRegistration(Arc<ListenerState>);
 
-impl Watch {
+impl ListenerRegistration {
     /// Registers a listener with an agent.
     pub fn new(agent: &Agent, listener: Arc<dyn Listener>) -> Self {
         let listening = Arc::new(ListenerState {
@@ -262,7 +262,7 @@ impl Watch {
     }
 }
 
-impl Drop for Watch {
+impl Drop for ListenerRegistration {
     fn drop(&mut self) {
         let uris: Vec<_> = self.0.subscriptions.lock().keys().cloned().collect();
         uris.iter().for_each(|uri| self.unsubscribe(uri));

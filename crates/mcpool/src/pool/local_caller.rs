@@ -10,8 +10,8 @@ use crate::base::error::BoxError;
 use crate::base::redact::Redactor;
 use crate::base::tool_result::to_value;
 use crate::caller::{
-    Answer, CallContext, Caller, Client, Consent, Elicitation, Elicited, Elicitor, Handlers,
-    Proposal, Question, Roots, Sampler,
+    Answer, ApprovalPrompt, CallContext, Caller, CallerDecision, Client, Elicitation, Elicited,
+    Elicitor, Handlers, Question, Roots, Sampler,
 };
 use crate::llm::SchemaValidator;
 
@@ -47,9 +47,9 @@ impl<'a> LocalCaller<'a> {
         if handlers.roots.is_some() {
             declared["roots"] = json!({});
         }
-        let (capabilities, samples_here) =
+        let (capabilities, samples_in_process) =
             (declared.to_string().into(), handlers.sampler.is_some());
-        let client = Client { capabilities, samples_here, ..agent.plain_client() };
+        let client = Client { capabilities, samples_in_process, ..agent.plain_client() };
         let context = CallContext::new(agent.name(), route, tool, arguments, call_id);
         Self { client, context, handlers, route }
     }
@@ -67,7 +67,7 @@ impl<'a> LocalCaller<'a> {
             false => Elicitation::Form { message, schema: schema.clone(), order },
         };
         let answer = elicitor.elicit(&self.context, asked);
-        let error = match tokio::time::timeout(self.route.question_life(), answer).await {
+        let error = match tokio::time::timeout(self.route.question_timeout(), answer).await {
             Err(_) | Ok(Ok(Elicited::Cancel)) => return json!({ "action": "cancel" }),
             Ok(Ok(Elicited::Decline)) => return json!({ "action": "decline" }),
             Ok(Ok(Elicited::Accept(_))) if question.is_url() => {
@@ -113,21 +113,21 @@ impl Caller for LocalCaller<'_> {
 
     fn notify(&self, _: &Message) {}
 
-    fn approve<'a>(&'a self, proposal: Proposal<'a>) -> BoxFuture<'a, Consent> {
+    fn approve<'a>(&'a self, prompt: ApprovalPrompt<'a>) -> BoxFuture<'a, CallerDecision> {
         Box::pin(async move {
-            let Some(approver) = &self.handlers.approver else { return Consent::NoApprover };
+            let Some(approver) = &self.handlers.approver else { return CallerDecision::NoApprover };
             let call = CallContext {
-                arguments: String::from_utf8_lossy(proposal.arguments).into_owned(),
-                reason: Some(proposal.reason.to_owned()),
-                has_run: proposal.has_run,
+                arguments: String::from_utf8_lossy(prompt.arguments).into_owned(),
+                reason: Some(prompt.reason.to_owned()),
+                has_run: prompt.has_run,
                 ..self.context.clone()
             };
             match approver.approve(&call).await {
-                Ok(true) => Consent::Given,
-                Ok(false) => Consent::Refused,
+                Ok(true) => CallerDecision::Given,
+                Ok(false) => CallerDecision::Refused,
                 Err(error) => {
                     tracing::warn!("the approver failed: {error}");
-                    Consent::Failed
+                    CallerDecision::Failed
                 }
             }
         })

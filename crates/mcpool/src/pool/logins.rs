@@ -9,7 +9,7 @@ use crate::credentials::{Account, AccountOwner, LoginError, LoginStore};
 /// What a one-time login link is for.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Link {
+pub struct LoginLinkTarget {
     /// A handle on the agent, for the user who logs in.
     pub agent: Agent,
     /// The name of the server to log in to.
@@ -30,11 +30,11 @@ impl Pool {
 
     /// What the link with this ticket is for.
     #[doc(hidden)]
-    pub async fn link(&self, ticket: &str) -> Result<Link, LoginError> {
+    pub async fn link(&self, ticket: &str) -> Result<LoginLinkTarget, LoginError> {
         let account = self.login_store().link(ticket, |owner| self.account_of(owner)).await?;
         let AccountOwner { server, user, .. } = account.owner().clone();
         let (agent, takes_secret) = (self.agent_of(account.owner())?, account.takes_secret());
-        Ok(Link { agent, server, user, takes_secret })
+        Ok(LoginLinkTarget { agent, server, user, takes_secret })
     }
 
     /// Marks a link as used. Only the first attempt succeeds.

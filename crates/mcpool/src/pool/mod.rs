@@ -33,13 +33,13 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
 
-pub use self::agent::{Agent, Presented};
+pub use self::agent::{Agent, ResolvedCall};
 pub use self::events::{Event, Events};
 use self::eviction::WarmAgents;
 pub use self::interceptor::InterceptorFactory;
-pub use self::interceptor::{CallerContext, Identity, Interceptor, Origin, PolicyRequest};
-pub use self::listeners::{Listener, Watch};
-pub use self::logins::Link;
+pub use self::interceptor::{CallerContext, Identity, Interceptor, PolicyRequest, TaskOrigin};
+pub use self::listeners::{Listener, ListenerRegistration};
+pub use self::logins::LoginLinkTarget;
 use self::plan::AgentPlan;
 pub use self::probe::EndpointHint;
 use self::registered_agent::RegisteredAgent;

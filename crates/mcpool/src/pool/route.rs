@@ -9,7 +9,7 @@ use mcpool_wire::{Kind, Message};
 use super::agent::Agent;
 use super::checks::RequestCheck;
 use super::fallback_sampler::WithFallbackSampler;
-use super::interceptor::Origin;
+use super::interceptor::TaskOrigin;
 use super::view::{ServerHandle, View};
 use crate::base::error::Failure;
 use crate::caller::Caller;
@@ -39,7 +39,7 @@ pub struct Route {
     /// What a request must pass first. `None` if there are no rules and the server is trusted.
     pub(super) check: Option<RequestCheck>,
     /// The call that made the task which this route leads to.
-    pub(super) origin: Option<Arc<Origin>>,
+    pub(super) origin: Option<Arc<TaskOrigin>>,
     /// Whether a utility tool, such as `read_resource`, makes the request. It is then checked like
     /// a tool of the server.
     pub(super) is_utility: bool,
@@ -92,7 +92,7 @@ impl Route {
     }
 
     /// How long a question from this server may stay open.
-    pub fn question_life(&self) -> Duration {
+    pub fn question_timeout(&self) -> Duration {
         self.handle.config.elicitation.timeout.unwrap_or(QUESTION_TIMEOUT)
     }
 

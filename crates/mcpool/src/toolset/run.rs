@@ -152,7 +152,7 @@ impl Toolset {
                 let route = self.agent.route_within(server, ListKind::Tools, tool).await?;
                 let schema = route.item().and_then(|item| json::get(&item.raw, "inputSchema"));
                 check(prepared, schema.map(to_value).unwrap_or_default()).await?;
-                let result = self.agent.call_handled(&route, &prepared.arguments, id).await?;
+                let result = self.agent.call_with_handlers(&route, &prepared.arguments, id).await?;
                 let redactor = result.redactor.clone();
                 (
                     Either::Left(result),

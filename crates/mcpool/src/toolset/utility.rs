@@ -41,7 +41,7 @@ pub(super) async fn run_utility(
             let own = catalog.behind_alias(text("uri")).filter(|(owner, _)| *owner == at);
             let route = agent.route_to(server, own.as_ref().map_or(text("uri"), |(_, uri)| uri))?;
             let params = json!({ "uri": route.name() });
-            let read = agent.request_handled(
+            let read = agent.request_with_handlers(
                 &route,
                 Method::ReadResource,
                 utility.name(),
@@ -63,8 +63,13 @@ pub(super) async fn run_utility(
             })?;
             let given = arguments["arguments"].as_object().cloned().unwrap_or_default();
             let params = json!({ "name": route.name(), "arguments": given });
-            let got =
-                agent.request_handled(&route, Method::GetPrompt, utility.name(), &params, call_id);
+            let got = agent.request_with_handlers(
+                &route,
+                Method::GetPrompt,
+                utility.name(),
+                &params,
+                call_id,
+            );
             return Ok(json!({ "content": transcript(&got.await?.to_value()) }));
         }
     };

@@ -46,7 +46,7 @@ pub(crate) use self::listing::Listing;
 pub use self::listing::{ListKind, ListedItem};
 pub use self::lists::CatalogCache;
 pub(crate) use self::lists::MemoryCache;
-pub use self::questions::{ElicitationCounts, SamplingCounts, TASKS_EXTENSION};
+pub use self::questions::{ElicitationCounts, SamplingCounts};
 use self::server_info::ServerInfo;
 pub use self::status::{ServerState, ServerStatus};
 pub(crate) use self::watchers::{Recipients, Watcher};

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use mcpool::internal::random_id;
+use mcpool::internal::system::random_id;
 use mcpool_store::internal::{ApprovalDecision, StoredApproval, now_ms};
 use mcpool_store::{Store, StoreError};
 use tokio::sync::OnceCell;

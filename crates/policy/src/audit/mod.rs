@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 
-use mcpool::internal::random_id;
+use mcpool::internal::system::random_id;
 use mcpool_store::internal::now_ms;
 use mcpool_store::{Store, StoreError};
 use parking_lot::Mutex;

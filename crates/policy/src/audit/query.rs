@@ -1,6 +1,6 @@
 //! Reading the audit trail.
 
-use mcpool::internal::Globs;
+use mcpool::internal::config::Globs;
 use mcpool_store::StoreError;
 use mcpool_store::internal::{AuditBatch, AuditCursor};
 use mcpool_wire::json;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use mcpool::internal::PolicyRequest;
+use mcpool::internal::intercept::PolicyRequest;
 use mcpool::{Failure, FailureKind};
 use mcpool_store::StoreError;
 use mcpool_store::internal::now_ms;

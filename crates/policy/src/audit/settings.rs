@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpool::internal::StrictMapReader;
+use mcpool::internal::config::StrictMapReader;
 use mcpool::{Config, Diagnostic};
 use mcpool_store::internal::Retention;
 

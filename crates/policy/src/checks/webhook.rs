@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use mcpool::BoxError;
-use mcpool::internal::{Webhook, printable};
+use mcpool::internal::net::Webhook;
+use mcpool::internal::text::printable;
 use mcpool_wire::json;
 
 use super::check::{Decision, describe_call};

@@ -6,7 +6,9 @@
 use std::future::pending;
 use std::time::Duration;
 
-use mcpool::internal::{Caller, Consent, PolicyRequest, Proposal, Question, printable};
+use mcpool::internal::calls::{Caller, Question};
+use mcpool::internal::intercept::{ApprovalPrompt, CallerDecision, PolicyRequest};
+use mcpool::internal::text::printable;
 use mcpool::{Failure, FailureKind};
 use mcpool_store::StoreError;
 use mcpool_store::internal::{ApprovalDecision, now_ms};
@@ -56,7 +58,7 @@ impl ApprovalReason {
 
     /// The server is untrusted, so the caller must consent.
     pub fn of_trust_check() -> Self {
-        let text = Proposal::UNTRUSTED.to_owned();
+        let text = ApprovalPrompt::UNTRUSTED.to_owned();
         Self::without_level(TRUST_CHECK.to_owned(), text, Approver::Caller)
     }
 
@@ -135,7 +137,7 @@ impl ApprovalWait<'_, '_> {
         is_only_trust_check: bool,
     ) -> Option<ApprovalOutcome> {
         let (input, caller) = (self.input, self.request.caller);
-        let proposal = Proposal {
+        let proposal = ApprovalPrompt {
             server: input.subject.server,
             name: input.subject.name,
             arguments: input.arguments.unwrap_or_default(),
@@ -155,14 +157,14 @@ impl ApprovalWait<'_, '_> {
             }
         };
         match tokio::time::timeout(reason.timeout, asking).await {
-            Ok(Consent::Given) => decided(true),
-            Ok(Consent::Refused) => decided(false),
-            Ok(Consent::Failed) => Some(ApprovalOutcome::Unanswered("asking for it failed")),
+            Ok(CallerDecision::Given) => decided(true),
+            Ok(CallerDecision::Refused) => decided(false),
+            Ok(CallerDecision::Failed) => Some(ApprovalOutcome::Unanswered("asking for it failed")),
             // As in a pool with no policy, so that attaching one does not turn refusals into waits.
-            Ok(Consent::NoApprover) if is_only_trust_check => {
+            Ok(CallerDecision::NoApprover) if is_only_trust_check => {
                 Some(ApprovalOutcome::Unanswered("there is nobody to ask"))
             }
-            Ok(Consent::CannotAsk | Consent::NoApprover) => None,
+            Ok(CallerDecision::CannotAsk | CallerDecision::NoApprover) => None,
             Err(_) => Some(ApprovalOutcome::Expired),
         }
     }
@@ -210,7 +212,7 @@ impl ApprovalWait<'_, '_> {
                 .text("url", &url);
             Question { method: Method::Elicit, params: params.finish().into() }
         });
-        let link = link.filter(|link| caller.client().lacks(link).is_none());
+        let link = link.filter(|link| caller.client().missing_capability(link).is_none());
         let outcome = tokio::select! {
             biased;
             outcome = timeout_at(deadline, wait_for_decision(&mut approval, caller, link)) => {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use mcpool::internal::{Caller, PolicyRequest, Reply};
+use mcpool::internal::calls::{Caller, Reply};
+use mcpool::internal::intercept::PolicyRequest;
 use mcpool::{Failure, FailureKind};
 use mcpool_wire::{Key, Kind};
 
@@ -131,7 +132,7 @@ impl<'a> CallEvaluation<'a> {
             &input,
             &reply.message,
             std::mem::take(&mut self.progress),
-            request.route.question_life(),
+            request.route.question_timeout(),
         );
         match &redacting {
             Some(caller) => Box::pin(self.evaluate_reply(reply, &candidates, &input, caller)).await,
@@ -310,7 +311,7 @@ impl<'a> CallEvaluation<'a> {
                 _ => {}
             }
         }
-        if phase == Phase::Call && request.route.needs_consent(request.request.method()) {
+        if phase == Phase::Call && request.route.needs_approval(request.request.method()) {
             pending.approvals.push(ApprovalReason::of_trust_check());
         }
         pending.approvals.retain(|reason| !progress.approved.contains(&reason.rule));

@@ -1,6 +1,6 @@
 //! Asks the webhooks and the checks about a call, and acts on their decisions.
 
-use mcpool::internal::printable;
+use mcpool::internal::text::printable;
 use mcpool::{BoxError, Failure};
 
 use super::approval::ApprovalReason;

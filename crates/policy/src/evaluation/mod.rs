@@ -12,7 +12,8 @@ mod reporter;
 mod request;
 
 use mcpool::Failure;
-use mcpool::internal::{PolicyRequest, Reply};
+use mcpool::internal::calls::Reply;
+use mcpool::internal::intercept::PolicyRequest;
 use mcpool_store::Store;
 use mcpool_wire::{Key, Kind};
 

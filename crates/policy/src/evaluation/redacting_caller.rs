@@ -1,7 +1,7 @@
 //! Redacts the notifications and questions that a server sends during a call.
 
 use futures_util::future::BoxFuture;
-use mcpool::internal::{Answer, Caller, Client, Question};
+use mcpool::internal::calls::{Answer, Caller, Client, Question};
 use mcpool::{Failure, FailureKind};
 use mcpool_wire::{Key, Message, Method};
 

@@ -1,6 +1,6 @@
 //! Finds the subject and the arguments of a request.
 
-use mcpool::internal::PolicyRequest;
+use mcpool::internal::intercept::PolicyRequest;
 use mcpool::{Failure, FailureKind};
 use mcpool_wire::{Key, Method, json};
 

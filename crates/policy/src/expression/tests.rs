@@ -1,4 +1,4 @@
-use mcpool::internal::CallerContext;
+use mcpool::internal::intercept::CallerContext;
 
 use super::*;
 use crate::input::{RuleInput, Subject, SubjectKind};

@@ -5,7 +5,7 @@ mod result;
 mod subject;
 pub(crate) mod texts;
 
-use mcpool::internal::CallerContext;
+use mcpool::internal::intercept::CallerContext;
 
 pub(crate) use self::result::CallResult;
 pub(crate) use self::subject::{Subject, SubjectKind};

@@ -1,6 +1,6 @@
 //! Whose labels and counters a call reads and changes.
 
-use mcpool::internal::CallerContext;
+use mcpool::internal::intercept::CallerContext;
 use mcpool_store::Store;
 
 use crate::caller::{has_stored_session, looks_like_cluster_session_id, principal_id};

@@ -4,7 +4,9 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use mcpool::internal::{ConfigNode, StrictMapReader, Webhook, printable};
+use mcpool::internal::config::{ConfigNode, StrictMapReader};
+use mcpool::internal::net::Webhook;
+use mcpool::internal::text::printable;
 use mcpool::{AgentSpec, ConfigError, Diagnostic};
 
 use super::redaction::Redaction;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpool::internal::Webhook;
+use mcpool::internal::net::Webhook;
 use serde::Serialize;
 
 use super::redaction::Redaction;

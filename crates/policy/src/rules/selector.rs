@@ -1,7 +1,7 @@
 //! A rule's `servers`, `tools`, `prompts` and `resources`: the subjects that it matches.
 
 use mcpool::Diagnostic;
-use mcpool::internal::{Globs, StrictMapReader};
+use mcpool::internal::config::{Globs, StrictMapReader};
 
 use crate::input::{Subject, SubjectKind};
 

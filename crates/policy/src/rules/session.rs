@@ -1,6 +1,7 @@
 //! The rules and labels of a session.
 
-use mcpool::internal::{ConfigNode, Identity, StrictMapReader};
+use mcpool::internal::config::{ConfigNode, StrictMapReader};
+use mcpool::internal::intercept::Identity;
 use mcpool::{AgentSpec, ConfigError};
 use serde_json::{Value, json};
 

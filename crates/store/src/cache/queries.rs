@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpool::internal::process_exists;
+use mcpool::internal::system::process_exists;
 use sqlx::{SqliteConnection, query, query_as, query_scalar};
 
 use crate::error::{Result, StoreError};

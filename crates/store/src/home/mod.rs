@@ -8,7 +8,8 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use mcpool::internal::{create_private_dir, decode_text};
+use mcpool::internal::system::create_private_dir;
+use mcpool::internal::text::decode_text;
 
 use crate::system::random;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use mcpool::internal::EndpointHint;
+use mcpool::internal::config::EndpointHint;
 use mcpool::{Agent, Error, Provider, ServerState, ServerStatus, Toolset};
 use mcpool_store::Store;
 use mcpool_store::internal::Page;

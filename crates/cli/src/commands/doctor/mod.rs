@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use console::style;
 use futures_util::future::join_all;
 use indicatif::ProgressBar;
-use mcpool::internal::printable;
+use mcpool::internal::text::printable;
 use mcpool::{Agent, ServerState, ServerStatus};
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use mcpool::internal::Globs;
+use mcpool::internal::config::Globs;
 use serde_json::{Map, Value, json};
 
 pub type ServerEntry = Map<String, Value>;

@@ -10,7 +10,8 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use mcpool::internal::{ExportedServer, decode_text, export};
+use mcpool::internal::config::{ExportedServer, export};
+use mcpool::internal::text::decode_text;
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Replaces a program's servers with one entry that runs `mcpool stdio`.
 
-use mcpool::internal::ConfigNode;
+use mcpool::internal::config::ConfigNode;
 use serde_json::{Value, json};
 
 use super::undo::{EntryRecord, FileChange};

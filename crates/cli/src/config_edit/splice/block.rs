@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use mcpool::internal::ConfigNode;
+use mcpool::internal::config::ConfigNode;
 use serde_json::Value;
 
 use super::{Splice, indent_at, indent_unit, line_end, line_start, lines_at, render};

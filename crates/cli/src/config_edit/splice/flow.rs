@@ -1,6 +1,6 @@
 //! Edits maps in braces: JSON objects and YAML flow maps.
 
-use mcpool::internal::{ConfigNode, FileFormat};
+use mcpool::internal::config::{ConfigNode, FileFormat};
 use serde_json::Value;
 
 use super::{Splice, indent_at, indent_unit, is_flow, line_end, line_start, render};

@@ -14,7 +14,7 @@ mod tests;
 
 use std::ops::Range;
 
-use mcpool::internal::{ConfigNode, FileFormat, SourceText, parse_document};
+use mcpool::internal::config::{ConfigNode, FileFormat, SourceText, parse_document};
 pub use render::yaml_block;
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Edits TOML tables, whose parts may lie anywhere in the file.
 
-use mcpool::internal::ConfigNode;
+use mcpool::internal::config::ConfigNode;
 use serde_json::Value;
 
 use super::{Splice, is_flow, line_end, line_start, lines_at, render};

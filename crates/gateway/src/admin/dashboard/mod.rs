@@ -14,7 +14,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::{HeaderMap, StatusCode, header};
-use mcpool::internal::server_log_path;
+use mcpool::internal::system::server_log_path;
 use mcpool::{Pool, Tool};
 use mcpool_wire::json::{self, Object};
 use serde_json::{Value, json};

@@ -10,7 +10,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, StatusCode, header};
-use mcpool::internal::random_id;
+use mcpool::internal::system::random_id;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;

@@ -7,7 +7,8 @@ use bytes::{Bytes, BytesMut};
 use futures_util::stream;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, Request, StatusCode, header};
-use mcpool::internal::{Budget, PeerError, PeerResponse};
+use mcpool::internal::calls::Budget;
+use mcpool::internal::net::{PeerError, PeerResponse};
 use mcpool::{Failure, FailureKind};
 use mcpool_wire::framing;
 use tokio::time::timeout;
@@ -121,11 +122,11 @@ impl ForwardedRequest {
         upstream: &mut PeerResponse,
         is_enough: fn(&[u8]) -> bool,
     ) -> Result<Bytes, PeerError> {
-        let (mut text, mut claim) = (BytesMut::new(), self.budget.claim());
+        let (mut text, mut reservation) = (BytesMut::new(), self.budget.reserve());
         while !is_enough(&text)
             && let Some(chunk) = self.unless_lost(SILENCE_TIMEOUT, upstream.chunk()).await?
         {
-            if !claim.cover(text.len() + chunk.len()) {
+            if !reservation.resize(text.len() + chunk.len()) {
                 return Err(over_budget());
             }
             text.extend_from_slice(&chunk);

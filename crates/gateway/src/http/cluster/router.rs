@@ -8,10 +8,11 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use http::StatusCode;
 use http::request::Parts;
-use mcpool::internal::{PeerError, TASKS_EXTENSION};
+use mcpool::internal::net::PeerError;
 use mcpool::{Failure, FailureKind};
 use mcpool_store::StoreError;
 use mcpool_store::internal::Conversation;
+use mcpool_wire::TASKS_EXTENSION;
 use mcpool_wire::{Era, Key, Message, Method, json};
 use tokio::time::timeout;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::request::Parts;
 use http::{Request, StatusCode};
-use mcpool::internal::Budget;
+use mcpool::internal::calls::Budget;
 use mcpool_wire::framing;
 
 use crate::auth::Access;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
-use mcpool::internal::Budget;
+use mcpool::internal::calls::Budget;
 use mcpool_wire::framing::{self, Packet};
 use mcpool_wire::{Era, Kind, Message, Method, Version, code, headers};
 use tokio::time::{sleep, timeout};

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpool::internal::{Catalog, IMPLEMENTATION, ListKind};
+use mcpool::internal::calls::{Catalog, IMPLEMENTATION, ListKind};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, FrameBuilder, Key, RpcError};
 
@@ -60,7 +60,7 @@ pub(super) async fn list(context: RequestContext<'_>, kind: ListKind) -> Outcome
     }
     let catalog = context.access.agent.catalog(Some(kind)).await?;
     let array = match kind {
-        ListKind::Tools => catalog.presented_tools(context.client.era),
+        ListKind::Tools => catalog.listed_tools(context.client.era),
         _ => catalog.array(kind, context.client.era),
     };
     let mut out = FrameBuilder::for_copy_of(array.len(), 160);

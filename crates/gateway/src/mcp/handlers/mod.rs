@@ -8,7 +8,7 @@ mod subscriptions;
 mod tasks;
 mod translate;
 
-use mcpool::internal::ListKind;
+use mcpool::internal::calls::ListKind;
 use mcpool::{Failure, FailureKind};
 use mcpool_wire::json::Object;
 use mcpool_wire::{Era, Key, LogLevel, Method, RpcError, code};

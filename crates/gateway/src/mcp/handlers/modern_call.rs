@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use mcpool::internal::{Reply, Route};
+use mcpool::internal::calls::{Reply, Route};
 use mcpool::{Failure, FailureKind};
 use mcpool_policy::internal::CallDigest;
 use mcpool_wire::json::{self, Object};
@@ -159,7 +159,7 @@ fn issue(
     context.mcp.request_states.issue(
         content,
         &call_digest(context, route),
-        route.question_life(),
+        route.question_timeout(),
         node_token.as_deref(),
     )
 }

@@ -1,6 +1,6 @@
 //! Metrics and tracing for a request on its way to a server.
 
-use mcpool::internal::Route;
+use mcpool::internal::calls::Route;
 use mcpool_wire::{Key, Message, json};
 
 use crate::mcp::context::RequestContext;

@@ -1,6 +1,6 @@
 //! Relays requests to servers: tool calls, prompts, resource reads and completions.
 
-use mcpool::internal::{ListKind, Presented, Route};
+use mcpool::internal::calls::{ListKind, ResolvedCall, Route};
 
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, Message, RpcError, code};
@@ -22,7 +22,7 @@ pub(super) async fn relay_named(context: RequestContext<'_>, kind: ListKind) -> 
             return Err(RpcError::invalid_params(message).into());
         }
     }
-    if kind == ListKind::Tools && context.access.agent.presents_tools() {
+    if kind == ListKind::Tools && context.access.agent.rewrites_tools() {
         return Box::pin(relay_presented(context, &name)).await;
     }
     let route =
@@ -38,9 +38,9 @@ pub(super) async fn relay_named(context: RequestContext<'_>, kind: ListKind) -> 
 async fn relay_presented(context: RequestContext<'_>, name: &str) -> Outcome {
     let (agent, sent) =
         (&context.access.agent, context.request.get(Key::Arguments).unwrap_or(b"{}"));
-    let (name, arguments) = match agent.unpresent(name, sent).await? {
-        Presented::Call { name, arguments } => (name, arguments),
-        Presented::Answered { text, is_error } => {
+    let (name, arguments) = match agent.resolve_call(name, sent).await? {
+        ResolvedCall::Call { name, arguments } => (name, arguments),
+        ResolvedCall::Answered { text, is_error } => {
             let content =
                 json::array([Object::new().text("type", "text").text("text", &text).finish()]);
             return Ok(context.result(

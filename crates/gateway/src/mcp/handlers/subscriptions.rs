@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, join_all};
-use mcpool::internal::{Answer, Caller, Client, ListKind, Listener, Question, Watch};
+use mcpool::internal::calls::{
+    Answer, Caller, Client, ListKind, Listener, ListenerRegistration, Question,
+};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Frame, Key, Message, Method, RpcError, code};
 use parking_lot::Mutex;
@@ -108,7 +110,7 @@ pub(super) async fn listen(context: RequestContext<'_>) -> Outcome {
         queue: context.queue.clone(),
         early: Mutex::new(Some(Vec::new())),
     });
-    let watch = Watch::new(&context.access.agent, subscription.clone());
+    let watch = ListenerRegistration::new(&context.access.agent, subscription.clone());
     watch.start_from(&*catalog_for_handshake(context).await?);
     let outcomes = join_all(uris.iter().map(|uri| subscribe(context, &watch, uri))).await;
     let subscribed: Vec<_> = uris
@@ -135,7 +137,7 @@ pub(super) async fn listen(context: RequestContext<'_>) -> Outcome {
 /// Subscribes to a resource at the first server that accepts.
 pub(super) async fn subscribe(
     context: RequestContext<'_>,
-    watch: &Watch,
+    watch: &ListenerRegistration,
     uri: &str,
 ) -> Result<(), RequestError> {
     let mut last_error = context.no_such_resource(uri);

@@ -1,7 +1,7 @@
 //! The `tasks/*` requests. Tasks pass through only between a client and a server of the same era.
 
 use futures_util::future::join_all;
-use mcpool::internal::{Reply, Route};
+use mcpool::internal::calls::{Reply, Route};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, Kind, Message, Method, RpcError};
 

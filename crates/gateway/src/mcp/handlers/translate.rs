@@ -1,6 +1,6 @@
 //! Rewrites a server's reply for the client: with the client's request id, and in the client's era.
 
-use mcpool::internal::Reply;
+use mcpool::internal::calls::Reply;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, Kind, Message, Method, RpcError, code};
 

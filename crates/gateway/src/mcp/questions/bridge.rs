@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use mcpool::internal::{Answer, Caller, Client, Question, Reply};
+use mcpool::internal::calls::{Answer, Caller, Client, Question, Reply};
 use mcpool::{Failure, FailureKind};
 
 use mcpool_wire::json::{self, Object};

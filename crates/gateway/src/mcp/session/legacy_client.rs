@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use mcpool::internal::{Answer, Caller, Client, ListKind, Listener, Question};
+use mcpool::internal::calls::{Answer, Caller, Client, ListKind, Listener, Question};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Key, Kind, LogLevel, Message, Method, RpcError, Version, code};
 use parking_lot::Mutex;

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 use futures_util::future::{AbortHandle, AbortRegistration};
-use mcpool::internal::{Client, Watch, random_id};
+use mcpool::internal::calls::{Client, ListenerRegistration};
+use mcpool::internal::system::random_id;
 use mcpool_store::internal::Conversation;
 use mcpool_wire::{Key, Message, Method};
 use parking_lot::Mutex;
@@ -29,7 +30,7 @@ type RequestId = SmallVec<[u8; 24]>;
 /// What the `initialize` handshake set up.
 pub(crate) struct InitializedSession {
     pub legacy_client: Arc<LegacyClient>,
-    pub watch: Watch,
+    pub watch: ListenerRegistration,
 }
 
 /// The session's requests in flight, so that the client can cancel them.
@@ -123,7 +124,7 @@ impl Session {
         let (client, queue) = (self.client.clone(), self.queue.clone());
         let legacy_client =
             Arc::new(LegacyClient::new(params, client, queue, self.name.node.clone()));
-        let watch = Watch::new(&self.access.agent, legacy_client.clone());
+        let watch = ListenerRegistration::new(&self.access.agent, legacy_client.clone());
         self.initialized
             .swap(Some(Arc::new(InitializedSession { legacy_client, watch })))
             .inspect(|earlier| earlier.legacy_client.close_input());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use dashmap::{DashMap, Entry};
 use mcpool::Limits;
-use mcpool::internal::random_id;
+use mcpool::internal::system::random_id;
 use mcpool_store::StoreError;
 
 use super::token::SessionToken;

@@ -36,7 +36,7 @@ impl Agent {
         let arguments = serde_json::to_vec(&arguments)
             .map_err(|error| Error::InvalidRequest(error.to_string()))?;
         let route = self.route_within(server, ListKind::Tools, tool).await?;
-        self.call_handled(&route, &arguments, None).await
+        self.call_with_handlers(&route, &arguments, None).await
     }
 
     /// A client of this handle's user that takes no questions.
@@ -100,7 +100,7 @@ impl Agent {
 
     /// Calls a tool, with this handle's handlers. `arguments` is JSON text.
     #[doc(hidden)]
-    pub async fn call_handled(
+    pub async fn call_with_handlers(
         &self,
         route: &Route,
         arguments: &[u8],
@@ -111,7 +111,7 @@ impl Agent {
     }
 
     /// Reads a resource or gets a prompt, on behalf of the utility tool `tool`.
-    pub(crate) async fn request_handled(
+    pub(crate) async fn request_with_handlers(
         &self,
         route: &Route,
         method: Method,

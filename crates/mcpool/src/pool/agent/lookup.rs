@@ -16,7 +16,7 @@ use crate::upstream::{ListKind, PendingLists, Watcher};
 
 /// What a client's `tools/call` means, once search mode and schema repairs are undone.
 #[derive(Debug)]
-pub enum Presented {
+pub enum ResolvedCall {
     /// A call of the tool with this exposed name, with these arguments as JSON.
     Call {
         /// The exposed name.
@@ -33,7 +33,7 @@ pub enum Presented {
     },
 }
 
-impl Presented {
+impl ResolvedCall {
     fn text(text: String, is_error: bool) -> Self {
         Self::Answered { text, is_error }
     }
@@ -183,7 +183,7 @@ impl Agent {
 
     /// Works out what a call means, for an agent that [rewrites](Self::rewrites_tools) its tools.
     /// The result has still to be routed, so filters and policy apply to the real tool.
-    pub async fn unpresent(&self, name: &str, arguments: &[u8]) -> Result<Presented, Error> {
+    pub async fn resolve_call(&self, name: &str, arguments: &[u8]) -> Result<ResolvedCall, Error> {
         let exposure = self.exposure()?;
         let mut arguments = arguments.to_vec();
         if let Some(provider) = exposure.dialect {
@@ -193,25 +193,27 @@ impl Agent {
                 arguments = undo.apply_to_text(arguments);
             }
         }
-        let presented = match name {
+        let resolved = match name {
             SEARCH_TOOL if exposure.search => match search::query(&arguments) {
                 Ok(query) => {
                     let catalog = indexed(self.catalog(None).await?).await?;
-                    Presented::text(catalog.search(&query, |it| it.entry.is_some()), false)
+                    ResolvedCall::text(catalog.search(&query, |it| it.entry.is_some()), false)
                 }
-                Err(error) => Presented::text(error, true),
+                Err(error) => ResolvedCall::text(error, true),
             },
             CALL_TOOL if exposure.search => match search::inner_call(&arguments, self.json_depth())
             {
                 Ok((name, arguments)) => match self.route(ListKind::Tools, &name).await {
-                    Err(Error::UnknownTool(_)) => Presented::text(search::not_found(&name), true),
-                    _ => Presented::Call { name, arguments },
+                    Err(Error::UnknownTool(_)) => {
+                        ResolvedCall::text(search::not_found(&name), true)
+                    }
+                    _ => ResolvedCall::Call { name, arguments },
                 },
-                Err(error) => Presented::text(error, true),
+                Err(error) => ResolvedCall::text(error, true),
             },
-            _ => Presented::Call { name: name.to_owned(), arguments },
+            _ => ResolvedCall::Call { name: name.to_owned(), arguments },
         };
-        Ok(presented)
+        Ok(resolved)
     }
 
     /// The catalog, once the server that has this tool has listed it.

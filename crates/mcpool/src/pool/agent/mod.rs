@@ -15,7 +15,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
-pub use self::lookup::Presented;
+pub use self::lookup::ResolvedCall;
 use super::PoolState;
 use super::checks::RequestCheck;
 use super::client_env::ClientEnv;
@@ -89,7 +89,7 @@ impl Agent {
     /// servers are kept until [`release_client_env`](Self::release_client_env).
     #[doc(hidden)]
     #[must_use]
-    pub fn at_place(&self, directory: PathBuf, variables: BTreeMap<String, String>) -> Self {
+    pub fn for_client_env(&self, directory: PathBuf, variables: BTreeMap<String, String>) -> Self {
         let client_env = ClientEnv::new(directory, variables);
         Self { scope: Scope { client_env: Some(client_env), ..self.scope.clone() }, ..self.clone() }
     }
@@ -97,7 +97,7 @@ impl Agent {
     /// One message for each server whose variables cannot be expanded in this client's environment.
     /// Asking starts no server.
     #[doc(hidden)]
-    pub fn faults_of_place(&self) -> Vec<String> {
+    pub fn client_env_errors(&self) -> Vec<String> {
         let plan = self.registered.state.lock().plan.clone();
         let error = |entry: &ServerEntry| match entry {
             ServerEntry::Valid(server) if server.enabled => {
@@ -111,7 +111,7 @@ impl Agent {
 
     /// Stops the servers that no other client environment uses, once their calls have ended.
     #[doc(hidden)]
-    pub fn leave_place(&self) {
+    pub fn release_client_env(&self) {
         let is_here =
             |scope: &Scope| scope.client_env.is_some() && scope.client_env == self.scope.client_env;
         let left: Vec<_> =
@@ -125,7 +125,7 @@ impl Agent {
 
     /// Whether `expose: search` or `schema_dialect` is set.
     #[doc(hidden)]
-    pub fn presents_tools(&self) -> bool {
+    pub fn rewrites_tools(&self) -> bool {
         self.registered.state.lock().plan.as_ref().is_some_and(|plan| plan.exposure.alters())
     }
 

@@ -4,7 +4,7 @@ use bytes::{Bytes, BytesMut};
 use mcpool_wire::WireError;
 use mcpool_wire::framing::{BodyFramer, EventFramer, Invalid};
 
-use crate::base::budget::Claim;
+use crate::base::budget::BorrowedReservation;
 use crate::net::{Cause, Response};
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
@@ -33,10 +33,10 @@ impl JsonBodyReader {
     pub async fn next(
         &mut self,
         response: &mut Response,
-        claim: &mut Claim<'_>,
+        reservation: &mut BorrowedReservation<'_>,
     ) -> Result<Option<Bytes>, Cause> {
         if let Some(length) = response.length() {
-            return read_whole_body(response, length, self.limit, claim).await;
+            return read_whole_body(response, length, self.limit, reservation).await;
         }
         loop {
             if let Some(text) = self.framer.next_text().map_err(Cause::Malformed)? {
@@ -50,7 +50,7 @@ impl JsonBodyReader {
                     );
                 }
             }
-            reserve(claim, self.framer.held())?;
+            reserve(reservation, self.framer.held())?;
         }
     }
 }
@@ -60,7 +60,7 @@ async fn read_whole_body(
     response: &mut Response,
     length: usize,
     limit: usize,
-    claim: &mut Claim<'_>,
+    reservation: &mut BorrowedReservation<'_>,
 ) -> Result<Option<Bytes>, Cause> {
     if length > limit {
         return Err(Cause::Malformed(WireError::TooLarge(limit)));
@@ -69,7 +69,7 @@ async fn read_whole_body(
     if first.len() >= length {
         return Ok(Some(first));
     }
-    reserve(claim, length)?;
+    reserve(reservation, length)?;
     let mut body = BytesMut::with_capacity(length);
     body.extend_from_slice(&first);
     drop(first);
@@ -80,8 +80,8 @@ async fn read_whole_body(
 }
 
 /// Counts `bytes` against `limits.buffered_bytes`.
-fn reserve(claim: &mut Claim<'_>, bytes: usize) -> Result<(), Cause> {
-    if claim.cover(bytes) { Ok(()) } else { Err(Cause::OverBudget) }
+fn reserve(reservation: &mut BorrowedReservation<'_>, bytes: usize) -> Result<(), Cause> {
+    if reservation.resize(bytes) { Ok(()) } else { Err(Cause::OverBudget) }
 }
 
 /// Reads an event stream.
@@ -100,7 +100,10 @@ impl EventReader {
         Self { framer: EventFramer::new(limit), response, limit, is_shared, ended: false }
     }
 
-    pub async fn next(&mut self, claim: &mut Claim<'_>) -> Result<Option<StreamItem>, Cause> {
+    pub async fn next(
+        &mut self,
+        reservation: &mut BorrowedReservation<'_>,
+    ) -> Result<Option<StreamItem>, Cause> {
         loop {
             while let Some(event) = self.framer.next_event() {
                 let event = match event {
@@ -122,7 +125,7 @@ impl EventReader {
             if self.framer.endless().is_some() {
                 return Err(Cause::endless_message());
             }
-            reserve(claim, self.framer.held())?;
+            reserve(reservation, self.framer.held())?;
             match self.response.chunk().await? {
                 Some(chunk) => self.framer.push(&chunk),
                 None => {

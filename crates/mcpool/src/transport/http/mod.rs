@@ -247,9 +247,9 @@ impl HttpTransport {
         response: &mut Response,
         id: u64,
     ) -> Result<Option<Message>, Cause> {
-        let (mut body, mut claim) =
-            (JsonBodyReader::new(self.io.limits.message_bytes), self.io.budget.claim());
-        while let Some(text) = body.next(response, &mut claim).await? {
+        let (mut body, mut reservation) =
+            (JsonBodyReader::new(self.io.limits.message_bytes), self.io.budget.reserve());
+        while let Some(text) = body.next(response, &mut reservation).await? {
             if let Some(reply) = self.extract_reply(text, id, false)? {
                 return Ok(Some(reply));
             }

@@ -75,9 +75,9 @@ impl HttpTransport {
     }
 
     async fn await_reply(&self, events: &mut EventReader, id: u64) -> Result<Message, Cause> {
-        let mut claim = self.io.budget.claim();
+        let mut reservation = self.io.budget.reserve();
         loop {
-            match events.next(&mut claim).await?.ok_or_else(no_reply)? {
+            match events.next(&mut reservation).await?.ok_or_else(no_reply)? {
                 StreamItem::Text(text) => {
                     if let Some(reply) = self.extract_reply(text, id, true)? {
                         return Ok(reply);
@@ -147,9 +147,9 @@ impl HttpTransport {
                 other => other,
             },
         )?;
-        let mut claim = self.io.budget.claim();
+        let mut reservation = self.io.budget.reserve();
         loop {
-            match events.next(&mut claim).await? {
+            match events.next(&mut reservation).await? {
                 Some(StreamItem::Endpoint(reference)) => {
                     self.endpoint.set_url(&String::from_utf8_lossy(&reference))?;
                     return Ok(events);
@@ -179,8 +179,8 @@ impl HttpTransport {
 
     /// Passes all messages of a shared stream to the handler, until the stream ends.
     async fn forward_events(&self, events: &mut EventReader) -> Result<(), Cause> {
-        let mut claim = self.io.budget.claim();
-        while let Some(item) = events.next(&mut claim).await.inspect_err(|_| {
+        let mut reservation = self.io.budget.reserve();
+        while let Some(item) = events.next(&mut reservation).await.inspect_err(|_| {
             events.framer.endless().into_iter().for_each(|invalid| self.deliver(Err(invalid), None))
         })? {
             match item {

@@ -63,7 +63,7 @@ pub(super) async fn next_round(
     let client = call.caller.client();
     let is_answered_here = |question: &Question| match question.method {
         Method::ListRoots => !server.config.roots.is_empty(),
-        Method::Sample => client.samples_here,
+        Method::Sample => client.samples_in_process,
         _ => false,
     };
     let is_local =
@@ -71,7 +71,7 @@ pub(super) async fn next_round(
     if client.era == Era::Modern && !is_local {
         let mut validated = Object::new();
         for (key, request, question) in &questions {
-            if question.method == Method::Sample && client.samples_here {
+            if question.method == Method::Sample && client.samples_in_process {
                 let mixed = "The client cannot sample, and mcpool does so only in a round without other questions.";
                 return Err(unanswerable(refused(mixed)));
             }

@@ -3,15 +3,12 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use mcpool_wire::Era;
 use mcpool_wire::json::{self, Object};
+use mcpool_wire::{Era, TASKS_EXTENSION};
 
 use crate::caller::Client;
 use crate::config::{ServerConfig, Share};
 use crate::upstream::watchers::Watchers;
-
-/// The name of the extension by which a modern client accepts tasks.
-pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 /// The capabilities that mcpool declares on behalf of all callers: in `initialize`, and in its own
 /// requests to a modern server.

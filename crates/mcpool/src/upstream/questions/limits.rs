@@ -107,7 +107,7 @@ impl QuestionLimits {
                 question.method.name()
             )));
         }
-        if let Some(path) = client.lacks(&question) {
+        if let Some(path) = client.missing_capability(&question) {
             let required = Object::new()
                 .raw("requiredCapabilities", json::with_path(b"{}", path, Some(b"{}")));
             let message = format!("The client did not declare the capability {}.", path.join("."));
@@ -125,7 +125,7 @@ impl QuestionLimits {
     /// sampling: a client that pays for its own is bound only by what the operator set.
     fn sampling_settings(&self, client: &Client) -> SamplingSettings {
         let mut settings = self.config.sampling.clone();
-        if client.samples_here {
+        if client.samples_in_process {
             settings.max_rpm.get_or_insert(10);
             settings.timeout.get_or_insert(Duration::from_secs(30));
             settings.max_tokens_cap.get_or_insert(4096);

@@ -5,7 +5,6 @@ mod counts;
 mod interactive;
 mod limits;
 
-pub use self::capabilities::TASKS_EXTENSION;
 pub(super) use self::capabilities::{call_capabilities, configured_roots, pool_capabilities};
 pub use self::counts::{ElicitationCounts, SamplingCounts};
 pub(super) use self::interactive::InteractiveTools;

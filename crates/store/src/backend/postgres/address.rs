@@ -70,6 +70,6 @@ impl fmt::Display for Address {
         let host = socket.as_deref().unwrap_or(options.get_host());
         let (port, database) = (options.get_port(), options.get_database().unwrap_or(user));
         let shown = format!("postgres://{user}@{host}:{port}/{database}");
-        f.write_str(&mcpool::internal::printable(&shown))
+        f.write_str(&mcpool::internal::text::printable(&shown))
     }
 }

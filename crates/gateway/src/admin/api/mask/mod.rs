@@ -5,7 +5,7 @@
 #[cfg(test)]
 mod tests;
 
-use mcpool::internal::{MASK, is_secret_setting, secrets_in_arguments, secrets_in_url};
+use mcpool::internal::config::{MASK, is_secret_setting, secrets_in_arguments, secrets_in_url};
 use mcpool_wire::json::{self, Object};
 
 /// The mask that omnigent's clients send back. It counts the same as mcpool's own.

@@ -8,7 +8,7 @@ use axum::Extension;
 use axum::extract::{Path, RawQuery, Request, State};
 use axum::response::{Html, IntoResponse, Response};
 use http::{HeaderMap, Method, StatusCode, header};
-use mcpool::internal::Link;
+use mcpool::internal::logins::LoginLinkTarget;
 use mcpool::{LoginError, LoginOptions, LoginStep};
 
 use super::logins::status_of;
@@ -51,7 +51,8 @@ async fn show_link(
     State(state): State<Arc<ApiState>>,
     Path(ticket): Path<String>,
 ) -> Result<LoginPage, LoginPage> {
-    let Link { agent, server, user, takes_secret, .. } = state.pool.link(&ticket).await?;
+    let LoginLinkTarget { agent, server, user, takes_secret, .. } =
+        state.pool.link(&ticket).await?;
     let whom = match user {
         Some(user) => format!("on behalf of <b>{}</b>. Go on only if that is you", escape(&user)),
         None => "on behalf of all who use it".to_owned(),
@@ -189,7 +190,7 @@ button, input {{ font: inherit; padding: .3rem .8rem }}</style>
 }
 
 fn escape(text: &str) -> String {
-    mcpool::internal::printable(text)
+    mcpool::internal::text::printable(text)
         .replace('&', "&amp;")
         .replace('<', "&lt;")
         .replace('>', "&gt;")

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use http::{Method, StatusCode};
-use mcpool::internal::LINK_TTL;
+use mcpool::internal::logins::LINK_TTL;
 use mcpool::{Agent, LoginError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use http::{Method, StatusCode};
-use mcpool::internal::random_id;
+use mcpool::internal::system::random_id;
 use mcpool_policy::StateOwner;
 use mcpool_policy::internal::SessionPolicy;
 use mcpool_store::internal::{StoredSession, now_ms};

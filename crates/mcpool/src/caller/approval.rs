@@ -12,7 +12,7 @@ const SHOWN_BYTES: usize = 8 * 1024;
 
 /// What a caller is asked to approve.
 #[derive(Clone, Copy)]
-pub struct Proposal<'a> {
+pub struct ApprovalPrompt<'a> {
     /// The server's name.
     pub server: &'a str,
     /// The server's own name or URI for what is called.
@@ -27,7 +27,7 @@ pub struct Proposal<'a> {
 
 /// The outcome of asking a caller for approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Consent {
+pub enum CallerDecision {
     /// The user approved.
     Given,
     /// The user refused.
@@ -40,27 +40,27 @@ pub enum Consent {
     NoApprover,
 }
 
-impl Proposal<'_> {
+impl ApprovalPrompt<'_> {
     /// The reason that the trust check gives.
     pub const UNTRUSTED: &'static str = "The server is untrusted.";
 
     /// Asks the caller's user with an elicitation that has no fields.
-    pub(crate) async fn elicit_from(self, caller: &(impl Caller + ?Sized)) -> Consent {
+    pub(crate) async fn elicit_from(self, caller: &(impl Caller + ?Sized)) -> CallerDecision {
         let params = Object::new()
             .text("message", &self.message())
             .raw("requestedSchema", r#"{"type":"object","properties":{}}"#);
         let question = Question { method: Method::Elicit, params: params.finish().into() };
-        if caller.client().lacks(&question).is_some() {
-            return Consent::CannotAsk;
+        if caller.client().missing_capability(&question).is_some() {
+            return CallerDecision::CannotAsk;
         }
-        let Ok(answer) = caller.ask(question).await else { return Consent::Failed };
+        let Ok(answer) = caller.ask(question).await else { return CallerDecision::Failed };
         // Some clients show a checkbox of their own, and accept the form with it cleared.
         let content = json::get(&answer, "content").unwrap_or_default();
         let says_no = json::get(content, "approved").is_some_and(|flag| flag != b"true");
         match json::get_text(&answer, "action").as_deref() {
-            Some("accept") if !says_no => Consent::Given,
-            Some(_) => Consent::Refused,
-            None => Consent::Failed,
+            Some("accept") if !says_no => CallerDecision::Given,
+            Some(_) => CallerDecision::Refused,
+            None => CallerDecision::Failed,
         }
     }
 
@@ -83,20 +83,20 @@ fn shown(text: &str) -> String {
 
 /// Fails unless the caller approves. This is the trust check of a pool with no policy attached, and
 /// so with no operator to ask.
-pub(crate) async fn require_consent(
+pub(crate) async fn require_approval(
     caller: &dyn Caller,
-    proposal: Proposal<'_>,
+    prompt: ApprovalPrompt<'_>,
 ) -> Result<(), Failure> {
-    let why = match caller.approve(proposal).await {
-        Consent::Given => return Ok(()),
-        Consent::Refused => "it was refused",
-        Consent::Failed => "asking for it failed",
-        Consent::CannotAsk | Consent::NoApprover => "there is nobody to ask",
+    let why = match caller.approve(prompt).await {
+        CallerDecision::Given => return Ok(()),
+        CallerDecision::Refused => "it was refused",
+        CallerDecision::Failed => "asking for it failed",
+        CallerDecision::CannotAsk | CallerDecision::NoApprover => "there is nobody to ask",
     };
     let message = format!(
         "The call did not run: the server {:?} is untrusted, so it needs approval, and {why}. \
          Do not repeat it unless the user asks.",
-        proposal.server
+        prompt.server
     );
     Err(Failure::new(FailureKind::Denied, message))
 }
