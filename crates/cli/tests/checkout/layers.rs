@@ -10,16 +10,16 @@ use mcpool_testkit::manual::{Page, checkout};
 /// Each published crate with its top-level modules, lowest first. The crate's root is above them
 /// all, so no module may import what the root defines or re-exports.
 const LAYERS: [(&str, &str); 6] = [
-    ("wire", "code version method key error frame scan json headers message build edit framing"),
+    ("wire", "code frame key error method scan version json headers message build edit framing"),
     (
         "mcpool",
         "base config process net shared_io credentials screening transport caller llm upstream \
          catalog pool toolset blocking fuzzing internal",
     ),
-    ("store", "error system home keyring backend cache database tables store"),
+    ("store", "system home error keyring backend cache database tables store"),
     (
         "policy",
-        "caller digest level log_target rule_state input expression rules approvals audit \
+        "caller digest level log_target approvals rule_state input expression rules audit \
          checks settings evaluation explain interceptor policy",
     ),
     ("gateway", "auth error tls telemetry cluster mcp admin background http stdio"),
