@@ -175,7 +175,7 @@ impl VariableSet {
     pub const fn of(variables: &[Variable]) -> Self {
         match variables {
             [] => Self(0),
-            [first, rest @ ..] => Self(1 << *first as u64 | Self::of(rest).0),
+            [first, rest @ ..] => Self((1 << *first as u64) | Self::of(rest).0),
         }
     }
 
@@ -184,7 +184,7 @@ impl VariableSet {
     }
 
     pub fn contains(self, variable: Variable) -> bool {
-        self.0 & 1 << variable as u64 != 0
+        self.0 & (1 << variable as u64) != 0
     }
 
     pub fn is_subset(self, other: Self) -> bool {
