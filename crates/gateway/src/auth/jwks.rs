@@ -4,9 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-use aws_lc_rs::signature::{self as alg, RsaPublicKeyComponents, UnparsedPublicKey};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use mcpool::internal::net::HttpClient;
 use mcpool::internal::text::printable;
 use serde::Deserialize;
@@ -15,6 +12,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::AuthError;
+use super::jwk::Jwk;
 use super::settings::{JwtSettings, is_safe_source};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,72 +23,6 @@ const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(5);
 const REFRESH_AFTER: Duration = Duration::from_secs(300);
 /// The age at which keys are no longer used, even if the issuer is down.
 const MAX_KEY_AGE: Duration = Duration::from_secs(3600);
-
-/// A public key, as RFC 7517 writes it.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Jwk {
-    kid: Option<String>,
-    alg: Option<String>,
-    r#use: Option<String>,
-    kty: String,
-    crv: String,
-    n: String,
-    e: String,
-    x: String,
-    y: String,
-}
-
-impl Jwk {
-    /// Whether a token with this key id may have been signed by this key.
-    fn matches_kid(&self, kid: Option<&str>) -> bool {
-        kid.is_none() || self.kid.is_none() || self.kid.as_deref() == kid
-    }
-
-    /// Verifies a signature. The algorithm must suit the key, and no symmetric algorithm is
-    /// accepted, so a token cannot choose a weak one.
-    fn verify(&self, algorithm: &str, message: &[u8], signature: &[u8]) -> Option<()> {
-        if self.alg.as_deref().is_some_and(|only| only != algorithm)
-            || self.r#use.as_deref().is_some_and(|purpose| purpose != "sig")
-        {
-            return None;
-        }
-        let rsa = |padding| {
-            let unsigned = |text| {
-                Some(
-                    decode_base64url(text)?
-                        .into_iter()
-                        .skip_while(|byte| *byte == 0)
-                        .collect::<Vec<_>>(),
-                )
-            };
-            let key = RsaPublicKeyComponents { n: unsigned(&self.n)?, e: unsigned(&self.e)? };
-            key.verify(padding, message, signature).ok()
-        };
-        let curve = |curve: &'static dyn alg::VerificationAlgorithm, form: &[u8]| {
-            let point = [form, &decode_base64url(&self.x)?, &decode_base64url(&self.y)?].concat();
-            UnparsedPublicKey::new(curve, point).verify(message, signature).ok()
-        };
-        const UNCOMPRESSED: &[u8] = &[4];
-        match (algorithm, &*self.kty, &*self.crv) {
-            ("RS256", "RSA", _) => rsa(&alg::RSA_PKCS1_2048_8192_SHA256),
-            ("RS384", "RSA", _) => rsa(&alg::RSA_PKCS1_2048_8192_SHA384),
-            ("RS512", "RSA", _) => rsa(&alg::RSA_PKCS1_2048_8192_SHA512),
-            ("PS256", "RSA", _) => rsa(&alg::RSA_PSS_2048_8192_SHA256),
-            ("PS384", "RSA", _) => rsa(&alg::RSA_PSS_2048_8192_SHA384),
-            ("PS512", "RSA", _) => rsa(&alg::RSA_PSS_2048_8192_SHA512),
-            ("ES256", "EC", "P-256") => curve(&alg::ECDSA_P256_SHA256_FIXED, UNCOMPRESSED),
-            ("ES384", "EC", "P-384") => curve(&alg::ECDSA_P384_SHA384_FIXED, UNCOMPRESSED),
-            ("ES512", "EC", "P-521") => curve(&alg::ECDSA_P521_SHA512_FIXED, UNCOMPRESSED),
-            ("EdDSA" | "Ed25519", "OKP", "Ed25519") => curve(&alg::ED25519, &[]),
-            _ => None,
-        }
-    }
-}
-
-pub(super) fn decode_base64url(text: &str) -> Option<Vec<u8>> {
-    URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok()
-}
 
 struct KeySet {
     keys: Vec<Jwk>,

@@ -1,8 +1,6 @@
-//! Verification of a JWT: its form and its claims. `jwks.rs` has aws-lc check the signature.
+//! Verification of a JWT's form and claims. `jwk.rs` verifies its signature.
 //!
-//! The `jsonwebtoken` crate cannot do this. It knows neither `ES512` nor the name `Ed25519`, and it
-//! validates claims only through a process-wide crypto provider. Enabling its aws-lc provider here
-//! would also make a host program that uses its other provider panic.
+//! The claims are checked here because the right audience depends on the token's own agent claim.
 
 use std::sync::Arc;
 
@@ -12,7 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::AuthError;
-use super::jwks::{Issuer, decode_base64url};
+use super::jwk::decode_base64url;
+use super::jwks::Issuer;
 use super::settings::{Audience, JwtSettings};
 
 /// How far the issuer's clock may differ from this one.

@@ -8,6 +8,7 @@ mod authenticator;
 mod cache;
 mod error;
 mod follow;
+mod jwk;
 mod jwks;
 mod jwt;
 mod live_settings;
