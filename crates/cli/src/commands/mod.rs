@@ -1,4 +1,8 @@
 //! The command line's grammar, and one module for each command.
+//!
+//! To add a command, give it a variant of [`Command`], whose doc comment is its help, and an arm in
+//! `run`. Its flags and its code go in a new file here. It gets the config, the home and the store
+//! from [`Context`], and prints through `crate::output`. Describe it in `docs/reference/cli.md`.
 
 mod agent;
 mod approvals;
