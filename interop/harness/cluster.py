@@ -57,9 +57,9 @@ class Cluster:
 
 
 def eventually(find: Callable[[], T | None], accept: Callable[[T], object] = bool) -> T:
-    """Polls `find` until `accept` takes its value. A timeout reports the last value."""
+    """Polls `find` until it gives a value that `accept` takes. A timeout reports the last value."""
     deadline = time.monotonic() + PATIENCE
-    while not accept(found := find()):
+    while (found := find()) is None or not accept(found):
         assert time.monotonic() < deadline, f"timed out; last saw: {found!r}"
         time.sleep(0.02)
     return found
