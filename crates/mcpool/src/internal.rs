@@ -5,11 +5,11 @@
 /// Routing a client's request to a server, and passing on what comes back.
 pub mod calls {
     pub use crate::base::budget::Budget;
-    pub use crate::caller::{Answer, Caller, Client, Question};
+    pub use crate::caller::{Answer, Caller, Client, Holds, Question};
     pub use crate::catalog::{Catalog, CatalogEntry};
     pub use crate::llm::SchemaValidator;
     pub use crate::pool::{Listener, ListenerRegistration, ResolvedCall, Route, TaskOrigin};
-    pub use crate::upstream::{IMPLEMENTATION, ListKind, Reply};
+    pub use crate::upstream::{IMPLEMENTATION, ListKind, Reply, TaskHandle};
 }
 
 /// The hook that `mcpool-policy` implements.

@@ -97,6 +97,7 @@ impl Explainer {
             Subject::new(kind, sample.server, sample.is_trusted, sample.name, Some(definition));
         let principal = sample.principal.unwrap_or("local").to_owned();
         let identity = Identity {
+            is_operator: false,
             principal,
             claims: sample.claims.map(|it| it.to_vec().into()),
             stored_session: None,

@@ -266,7 +266,7 @@ impl Gateway {
     pub async fn client(&self, options: ClientOptions) -> Client {
         let transport = match options.via {
             Via::Http => ClientTransport::http(self.http(), &options),
-            Via::Sse => ClientTransport::sse(self.http()).await,
+            Via::Sse => ClientTransport::sse(self.http(), &options).await,
             Via::Stdio => return self.home.stdio(options).await,
         };
         Client::new(options, transport).initialize().await

@@ -244,6 +244,11 @@ pub enum Step {
     Fill(usize),
     /// Answers with a modern task.
     Task,
+    /// Answers with a modern task that needs the answer to a question, with this method and these
+    /// parameters, under the key `q`.
+    AskingTask(String, Value),
+    /// Answers now, and goes on with the remaining steps.
+    ReplyEarly,
     /// Begins a reply and never ends it.
     Endless,
     /// Ends the stream, or stdout, without a reply.
@@ -274,6 +279,14 @@ impl Step {
         let message = json!({"role": "user", "content": {"type": "text", "text": "Say hello"}});
         let params = crate::merged(json!({"messages": [message], "maxTokens": 100}), extra);
         Self::Ask("sampling/createMessage".to_owned(), params)
+    }
+
+    /// Turns a [`Step::Ask`] into a [`Step::AskingTask`].
+    pub fn inside_task(self) -> Self {
+        match self {
+            Self::Ask(method, params) => Self::AskingTask(method, params),
+            other => panic!("not a question: {other:?}"),
+        }
     }
 
     /// Asks for the roots.

@@ -24,7 +24,7 @@ async fn connect(server: &Server, era: Era, transport: Transport) -> Client {
             command.envs(env).stdin(Stdio::piped()).stdout(Stdio::piped());
             ClientTransport::stdio(command.spawn().unwrap())
         }
-        Transport::Sse => ClientTransport::sse(http()).await,
+        Transport::Sse => ClientTransport::sse(http(), &options).await,
         _ => ClientTransport::http(http(), &options),
     };
     Client::new(options, client_transport).initialize().await

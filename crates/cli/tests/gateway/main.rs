@@ -8,6 +8,7 @@
 mod support;
 
 mod admin;
+mod attribution;
 mod breaker;
 mod catalog;
 mod chaos;
@@ -42,6 +43,7 @@ mod sessions;
 mod shared_store;
 mod sharing;
 mod supervision;
+mod task_questions;
 mod tasks;
 mod timeouts;
 mod user_logins;

@@ -134,7 +134,7 @@ async fn fifty_clients_on_one_legacy_process_never_see_each_others_questions() {
 }
 
 #[tokio::test]
-async fn an_ambiguous_question_is_refused_and_the_tool_then_runs_exclusively() {
+async fn an_ambiguous_question_is_refused_and_makes_no_tool_exclusive() {
     let server = Server::stdio(Script::legacy());
     let gateway = serve_one(&server, json!({"queue_timeout": NEVER})).await;
     let (alice, bob) = (gateway.legacy().await, gateway.legacy().await);
@@ -143,49 +143,13 @@ async fn an_ambiguous_question_is_refused_and_the_tool_then_runs_exclusively() {
     let reply = alice.call("s__ask", plan("first", [Step::elicit("whose?")])).await;
     assert_mentions(&answer(&reply)["error"].to_string(), "interactive");
     assert!(alice.received(ELICIT).is_empty() && bob.received(ELICIT).is_empty());
+    assert_mentions(&gateway.server("s").await["warnings"].to_string(), "questions: ask, echo");
 
-    let again = alice.start_call("s__ask", plan("second", [Step::elicit("mine")]));
-    gateway.wait_for_status("s", "calls_in_flight", 2).await;
-    assert_eq!(server.ledger().runs("second"), 0);
+    for tool in ["s__ask", "s__echo"] {
+        alice.echo(tool, "while the other call runs").await;
+    }
     server.open("go");
     held.reply().await.text();
-    assert_eq!(answer(&again.reply().await)["content"]["answer"], "tester answers mine");
-}
-
-#[tokio::test]
-async fn the_question_of_a_cancelled_call_reaches_no_other_client() {
-    /// How long mcpool remembers a cancelled call. An attempt that took longer proves nothing.
-    const CANCEL_MEMORY: Duration = Duration::from_secs(3);
-    for interactive in [false, true] {
-        let (answer, leaked) = retry("a question soon after a cancellation", async || {
-            let server = Server::stdio(Script::legacy());
-            let gateway = serve_one(&server, json!({"interactive": interactive})).await;
-            let (alice, bob) = (gateway.legacy().await, gateway.legacy().await);
-            let steps = [Step::IgnoreCancel, Step::gate("ask"), Step::elicit("private")];
-            let cancelled = alice.start_call("s__ask", plan("cancelled", steps));
-            server.wait_for_run("cancelled").await;
-            let since = std::time::Instant::now();
-            alice.cancel(&cancelled).await;
-            server.wait_for_event(Event::Cancelled("cancelled".into())).await;
-            let bobs = bob.start_call("s__echo", plan("bob", [Step::gate("go")]));
-            if interactive {
-                // An exclusive call is not sent while another client's cancelled call may still ask.
-                gateway.wait_for_status("s", "calls_in_flight", 1).await;
-            } else {
-                server.wait_for_run("bob").await;
-            }
-            server.open("ask");
-            server.wait_for_event(Event::Finished("cancelled".into())).await;
-            let took = since.elapsed();
-            server.open("go");
-            bobs.reply().await.text();
-            (took < CANCEL_MEMORY)
-                .then(|| (server.ledger().answers().remove(0), bob.received(ELICIT)))
-                .ok_or(took)
-        })
-        .await;
-        assert!(answer.code().is_some() && leaked.is_empty(), "{answer:?}");
-    }
 }
 
 #[tokio::test]

@@ -86,3 +86,109 @@ async fn a_legacy_client_does_not_invite_modern_tasks() {
         .await;
     assert!(!server.ledger().last("tools/call").raw.contains(EXTENSION));
 }
+
+/// Starts a task whose result is `text`, after `steps`. Returns the parameters that name it.
+async fn start_task(client: &Client, text: &str, mut steps: Vec<Step>) -> Value {
+    let mut params = json!({"name": "s__job"});
+    match client.era() {
+        Era::Legacy => params["task"] = json!({}),
+        Era::Modern => steps.push(Step::Task),
+    }
+    params["arguments"] = plan(text, steps);
+    let created = client.request("tools/call", params).await;
+    json!({"taskId": created.result().get("task").unwrap_or(created.result())["taskId"]})
+}
+
+/// The text of a task's result, or the code of the error.
+async fn result_of(client: &Client, task: &Value) -> Result<String, Option<i64>> {
+    let method = if client.era() == Era::Legacy { "tasks/result" } else { "tasks/get" };
+    let reply = client.request(method, task.clone()).await;
+    let result = reply["result"].get("result").unwrap_or(&reply["result"]);
+    result["content"][0]["text"].as_str().map(str::to_owned).ok_or(reply.code())
+}
+
+async fn two_clients(gateway: &Gateway, era: Era) -> (Client, Client) {
+    let options = ClientOptions::http(era).declaring(json!({"extensions": {EXTENSION: {}}}));
+    (gateway.client(options.clone()).await, gateway.client(options).await)
+}
+
+#[tokio::test]
+async fn a_task_stays_with_the_replica_that_started_it() {
+    for era in Era::ALL {
+        let server = task_server(era);
+        let settings = json!({"max_processes": 2, "max_concurrent_calls": 1});
+        let gateway = serve_one(&server, settings).await;
+        let (alice, bob) = two_clients(&gateway, era).await;
+        let on_replica = async {
+            server.wait_for_run("alice").await;
+            let task = start_task(&bob, "bob", vec![]).await;
+            server.open("go");
+            task
+        };
+        let (alices, bobs) =
+            tokio::join!(start_task(&alice, "alice", vec![Step::gate("go")]), on_replica);
+        assert_eq!(server.ledger().launches().len(), 2);
+        assert_eq!(result_of(&bob, &bobs).await.as_deref(), Ok("bob"));
+        assert_eq!(result_of(&alice, &alices).await.as_deref(), Ok("alice"));
+        if era == Era::Legacy {
+            let listed = bob.request("tasks/list", json!({})).await;
+            assert_eq!(listed.result()["tasks"].as_array().unwrap().len(), 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_task_id_does_not_outlive_its_process() {
+    for era in Era::ALL {
+        let server = task_server(era);
+        let gateway = serve_one(&server, fast_retries(json!({}))).await;
+        let (alice, bob) = two_clients(&gateway, era).await;
+        let alices = start_task(&alice, "alice", vec![]).await;
+        alice.call("s__echo", plan("crash", [Step::Die])).await;
+        wait_until_callable(&bob, "s__echo").await;
+
+        // Bob's task gets the id that Alice's had, and mcpool never sees that.
+        let steps = [Step::IgnoreCancel, Step::gate("go"), Step::Task];
+        let unseen = bob.start_call("s__job", plan("bob", steps));
+        server.wait_for_run("bob").await;
+        bob.cancel(&unseen).await;
+        server.wait_for_event(Event::Cancelled("bob".into())).await;
+        server.open("go");
+        server.wait_for_event(Event::Finished("bob".into())).await;
+
+        assert_eq!(result_of(&alice, &alices).await, Err(INVALID_PARAMS));
+        assert_eq!(alice.request("tasks/cancel", alices).await.code(), INVALID_PARAMS);
+        assert!(server.ledger().received("tasks/cancel").is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_remote_task_outlives_its_connection_but_not_its_id() {
+    for era in Era::ALL {
+        let server = Server::http(Script::new(era).offering(["job"]));
+        let gateway = serve_one(&server, json!({})).await;
+        let (alice, bob) = two_clients(&gateway, era).await;
+        let alices = start_task(&alice, "alice", vec![]).await;
+        gateway.admin("POST", "/v1/agents/default/mcp-servers/s/reconnect", Value::Null).await;
+        gateway.wait_for_status("s", "restarts", 1).await;
+        assert_eq!(result_of(&alice, &alices).await.as_deref(), Ok("alice"));
+
+        server.forget_tasks();
+        let bobs = start_task(&bob, "bob", vec![]).await;
+        assert_eq!(result_of(&alice, &alices).await, Err(INVALID_PARAMS));
+        assert_eq!(result_of(&bob, &bobs).await.as_deref(), Ok("bob"));
+    }
+}
+
+#[tokio::test]
+async fn a_notification_about_a_task_reaches_no_other_call() {
+    let server = Server::http(Script::legacy().offering(["job"]));
+    let gateway = serve_one(&server, json!({})).await;
+    let (alice, bob) = two_clients(&gateway, Era::Legacy).await;
+    let task = start_task(&alice, "alice", vec![]).await;
+    let status = "notifications/tasks/status";
+    let params = merged(task, json!({"status": "working", "statusMessage": "private"}));
+    let notification = json!({"jsonrpc": "2.0", "method": status, "params": params});
+    bob.call("s__job", plan("bob", [Step::Emit(notification.to_string())])).await.text();
+    assert!(bob.received(status).is_empty());
+}

@@ -99,7 +99,9 @@ impl Access {
     /// principal or the session.
     pub(super) fn with_identity(self, claims: Option<Bytes>) -> Self {
         let stored_session = self.stored_session.clone().map(|session| session as _);
-        let identity = Identity { principal: self.principal.id.clone(), claims, stored_session };
+        let Principal { id, credential, .. } = &*self.principal;
+        let is_operator = matches!(credential, CredentialKind::None | CredentialKind::Admin);
+        let identity = Identity { principal: id.clone(), is_operator, claims, stored_session };
         Self { agent: self.agent.with_identity(Arc::new(identity)), ..self }
     }
 

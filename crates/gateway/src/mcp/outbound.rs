@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use bytes::Buf;
 use mcpool::internal::calls::Client;
@@ -106,6 +107,19 @@ impl OutboundQueue {
 
     pub fn has_reader(&self) -> bool {
         self.0.lock().has_reader
+    }
+
+    /// Resolves once the queue has had no reader for `limit`.
+    pub async fn abandoned_for(&self, limit: Duration) {
+        const CHECKS: u32 = 10;
+        let (mut missed, mut epoch) = (0, 0);
+        while missed <= CHECKS {
+            tokio::time::sleep(limit / CHECKS).await;
+            let state = self.0.lock();
+            // A new epoch shows a reader that came and went between two checks.
+            let was_read = std::mem::replace(&mut epoch, state.epoch) != state.epoch;
+            missed = if state.has_reader || was_read { 0 } else { missed + 1 };
+        }
     }
 
     pub fn is_full(&self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpool::internal::calls::{Route, TaskOrigin};
+use mcpool::internal::calls::{Route, TaskHandle, TaskOrigin};
 
 use mcpool_wire::Message;
 use parking_lot::Mutex;
@@ -18,35 +18,50 @@ const TASKS_PER_OWNER: usize = 4096;
 /// The principal, the agent and the session.
 pub(super) type TaskOwner = [String; 3];
 
+/// The upstream, the process and the server's own id, which together name one task at a time.
+type TaskKey = ([u8; 32], usize, String);
+
 /// Where a task runs.
 #[derive(Clone)]
 pub(super) struct Task {
     pub server: String,
     pub upstream: [u8; 32],
-    /// The server's own id for the task.
-    pub upstream_id: String,
+    pub handle: Arc<TaskHandle>,
     /// The call that started the task, for policy.
     pub origin: Arc<TaskOrigin>,
     used: Instant,
 }
 
+impl Task {
+    fn key(&self) -> TaskKey {
+        (self.upstream, self.handle.process(), self.handle.id().to_owned())
+    }
+}
+
 #[derive(Default)]
 struct TaskIndex {
-    /// Each owner's tasks, by the id that the owner knows.
+    /// Each owner's tasks, by the id that the owner knows. A task stays here after the server has
+    /// reused its id, so that the owner's id is not given to another task.
     owned: HashMap<TaskOwner, HashMap<String, Task>>,
-    /// The owner and the owner's id for each upstream and id of the upstream's own. A restarted
-    /// server may reuse an id.
-    holders: HashMap<([u8; 32], String), (TaskOwner, String)>,
+    /// The task that each key now names. A remote server that has restarted may reuse an id.
+    current: HashMap<TaskKey, Arc<TaskHandle>>,
+    /// Numbers the tasks whose ids had to be changed.
+    last_renamed: u64,
 }
 
 impl TaskIndex {
+    fn is_current(&self, task: &Task) -> bool {
+        self.current.get(&task.key()).is_some_and(|handle| Arc::ptr_eq(handle, &task.handle))
+    }
+
     fn forget(&mut self, owner: &TaskOwner, id: &str) {
         let Some(tasks) = self.owned.get_mut(owner) else { return };
-        if let Some(task) = tasks.remove(id) {
-            self.holders.remove(&(task.upstream, task.upstream_id));
-        }
+        let task = tasks.remove(id);
         if tasks.is_empty() {
             self.owned.remove(owner);
+        }
+        if let Some(task) = task.filter(|task| self.is_current(task)) {
+            self.current.remove(&task.key());
         }
     }
 
@@ -57,7 +72,8 @@ impl TaskIndex {
             .owned
             .iter()
             .flat_map(|(owner, tasks)| tasks.iter().map(move |(id, task)| (owner, id, task)));
-        let is_growing = self.holders.len() == self.holders.capacity();
+        let is_growing = self.current.len() == self.current.capacity()
+            || (self.owned.len() == self.owned.capacity() && !self.owned.contains_key(owner));
         let expired = all
             .take_while(|_| is_growing)
             .filter(|(.., task)| task.used.elapsed() > REMEMBERED_FOR);
@@ -83,38 +99,34 @@ impl TaskRegistry {
         owner: TaskOwner,
         route: &Route,
         request: &Message,
-        upstream_id: &str,
+        handle: Arc<TaskHandle>,
     ) -> String {
-        let mut index = self.0.lock();
-        let key = (route.upstream_key(), upstream_id.to_owned());
-        if let Some((holder, id)) = index.holders.get(&key).cloned() {
-            index.forget(&holder, &id);
-        }
+        let task = Task {
+            server: route.server().to_owned(),
+            upstream: route.upstream_key(),
+            handle,
+            origin: route.task_origin(request),
+            used: Instant::now(),
+        };
+        let index = &mut *self.0.lock();
         index.make_room(&owner);
-        let tasks = index.owned.entry(owner.clone()).or_default();
-        let mut id = upstream_id.to_owned();
+        let tasks = index.owned.entry(owner).or_default();
+        let mut id = task.handle.id().to_owned();
         while tasks.contains_key(&id) {
-            id = format!("{id}.{}", route.server());
+            index.last_renamed += 1;
+            id = format!("{}.{}.{}", task.handle.id(), task.server, index.last_renamed);
         }
-        tasks.insert(
-            id.clone(),
-            Task {
-                server: route.server().to_owned(),
-                upstream: key.0,
-                upstream_id: key.1.clone(),
-                origin: route.task_origin(request),
-                used: Instant::now(),
-            },
-        );
-        index.holders.insert(key, (owner, id.clone()));
+        index.current.insert(task.key(), task.handle.clone());
+        tasks.insert(id.clone(), task);
         id
     }
 
+    /// The owner's task with this id, unless the server has given its own id to a later task.
     pub fn find(&self, owner: &TaskOwner, id: &str) -> Option<Task> {
         let mut index = self.0.lock();
         let task = index.owned.get_mut(owner)?.get_mut(id)?;
         task.used = Instant::now();
-        Some(task.clone())
+        Some(task.clone()).filter(|task| index.is_current(task))
     }
 
     pub fn ids(&self, owner: &TaskOwner) -> Vec<String> {

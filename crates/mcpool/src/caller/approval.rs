@@ -49,7 +49,7 @@ impl ApprovalPrompt<'_> {
         let params = Object::new()
             .text("message", &self.message())
             .raw("requestedSchema", r#"{"type":"object","properties":{}}"#);
-        let question = Question { method: Method::Elicit, params: params.finish().into() };
+        let question = Question::new(Method::Elicit, params.finish().into());
         if caller.client().missing_capability(&question).is_some() {
             return CallerDecision::CannotAsk;
         }

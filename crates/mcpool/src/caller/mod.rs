@@ -26,6 +26,14 @@ impl ClientId {
     }
 }
 
+/// Tells one user's clients from another's. For clients without a user, the principal stands in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum UserKey {
+    Operator,
+    User(Arc<str>),
+    Principal(Arc<str>),
+}
+
 /// What mcpool knows of a client.
 #[derive(Clone, Debug)]
 pub struct Client {
@@ -33,6 +41,11 @@ pub struct Client {
     pub id: ClientId,
     /// The user behind the client, where one is known.
     pub user: Option<Arc<str>>,
+    /// The id of the client's principal, unless that is the operator.
+    pub principal: Option<Arc<str>>,
+    /// Whether the client lasts for many calls, as a legacy session or a stdio connection does. A
+    /// modern HTTP request and a call through the library are each a client of their own.
+    pub is_session: bool,
     /// The client's era. A modern client is handed a server's `input_required` result; a legacy
     /// client is sent the questions.
     pub era: Era,
@@ -53,11 +66,21 @@ impl Client {
         Self {
             id: ClientId::unique(),
             user,
+            principal: None,
+            is_session: false,
             era: Era::Legacy,
             capabilities,
             info: None,
             log_level: None,
             samples_in_process: false,
+        }
+    }
+
+    pub(crate) fn user_key(&self) -> UserKey {
+        match (&self.user, &self.principal) {
+            (Some(user), _) => UserKey::User(user.clone()),
+            (None, Some(principal)) => UserKey::Principal(principal.clone()),
+            (None, None) => UserKey::Operator,
         }
     }
 
@@ -93,9 +116,27 @@ pub struct Question {
     pub method: Method,
     /// The request's `params`, as JSON.
     pub params: Bytes,
+    /// What stays in use until the question is answered.
+    pub holds: Holds,
+}
+
+/// What an open question keeps in use on a server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holds {
+    /// No call is running for it.
+    Nothing,
+    /// One of the server's `max_concurrent_calls`.
+    Call,
+    /// The whole process, for which other calls must wait.
+    Process,
 }
 
 impl Question {
+    /// A question that keeps no other client waiting.
+    pub fn new(method: Method, params: Bytes) -> Self {
+        Self { method, params, holds: Holds::Nothing }
+    }
+
     /// Whether the question asks the user to visit a URL.
     pub fn is_url(&self) -> bool {
         self.method == Method::Elicit

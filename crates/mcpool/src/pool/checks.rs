@@ -12,7 +12,7 @@ use super::route::Route;
 use crate::base::error::{Failure, FailureKind};
 use crate::caller::{ApprovalPrompt, Caller, require_approval};
 use crate::config::Trust;
-use crate::upstream::Reply;
+use crate::upstream::{Reply, TaskHandle};
 
 /// The most bytes of arguments that a task keeps from the call that made it.
 const KEPT_ARGUMENT_BYTES: usize = 16 * 1024;
@@ -90,16 +90,16 @@ impl Route {
         })
     }
 
-    /// This route to a task, under the rules of the call that made the task.
+    /// This route to the process that runs `task`, under the rules of the call that made it.
     #[must_use]
-    pub fn for_task_of(mut self, origin: Arc<TaskOrigin>) -> Self {
-        self.origin = Some(origin);
+    pub fn for_task_of(mut self, origin: Arc<TaskOrigin>, task: Arc<TaskHandle>) -> Self {
+        self.task = Some((task, origin));
         self
     }
 
     /// The call that made the task which this route leads to.
     pub fn origin(&self) -> Option<&TaskOrigin> {
-        self.origin.as_deref()
+        self.task.as_ref().map(|(_, origin)| &**origin)
     }
 
     /// This route, for a request that a utility tool makes.

@@ -19,6 +19,9 @@ use crate::upstream::{ListedItem, Reply};
 pub struct Identity {
     /// The principal's id.
     pub principal: String,
+    /// Whether the principal is whoever runs the gateway: the admin, or a local caller that needs
+    /// no credential. Both count as one user of a shared process.
+    pub is_operator: bool,
     /// The claims of its JWT, as JSON.
     pub claims: Option<Bytes>,
     /// Policy's own record of the principal's session, if that was made through the admin API and

@@ -111,7 +111,7 @@ impl Listeners {
             let client = listening.listener.client();
             match recipients {
                 Recipients::Client(id) if client.id == *id => listening.listener.notify(message),
-                Recipients::User(user) if client.user == *user => {
+                Recipients::User(user) if client.user_key() == *user => {
                     listening.listener.notify(message)
                 }
                 Recipients::Subscribers => listening.resource_updated(server, message),

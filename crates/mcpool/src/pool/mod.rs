@@ -170,6 +170,7 @@ impl Pool {
             .ok_or_else(|| Error::UnknownAgent(name.to_owned()))?;
         Ok(Agent {
             identity: None,
+            principal: None,
             pool: self.0.clone(),
             registered,
             scope: Scope::default(),

@@ -14,7 +14,7 @@ use super::view::{ServerHandle, View};
 use crate::base::error::Failure;
 use crate::caller::Caller;
 use crate::config::ServerConfig;
-use crate::upstream::{Call, ListedItem, Reply};
+use crate::upstream::{Call, ListedItem, Reply, TaskHandle};
 
 /// How long a question may stay open where the server's settings say nothing.
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(300);
@@ -38,8 +38,8 @@ pub struct Route {
     pub(super) at: usize,
     /// What a request must pass first. `None` if there are no rules and the server is trusted.
     pub(super) check: Option<RequestCheck>,
-    /// The call that made the task which this route leads to.
-    pub(super) origin: Option<Arc<TaskOrigin>>,
+    /// The task that this route leads to, and the call that made it.
+    pub(super) task: Option<(Arc<TaskHandle>, Arc<TaskOrigin>)>,
     /// Whether a utility tool, such as `read_resource`, makes the request. It is then checked like
     /// a tool of the server.
     pub(super) is_utility: bool,
@@ -49,7 +49,7 @@ impl Route {
     pub(super) fn new(agent: &Agent, view: &View, at: usize, target: RouteTarget) -> Self {
         let handle = view.servers[at].clone();
         let check = agent.check(&view.plan, &handle.config);
-        Self { handle, target, view: view.this.clone(), at, check, origin: None, is_utility: false }
+        Self { handle, target, view: view.this.clone(), at, check, task: None, is_utility: false }
     }
 
     pub(super) fn with_target(self, target: RouteTarget) -> Self {
@@ -118,6 +118,7 @@ impl Route {
             server: self.server(),
             name: method.name_key().map(|_| self.name()),
             tool,
+            task: self.task.as_ref().map(|(task, _)| &**task),
             caller,
         };
         let sampling_view = self.view.upgrade().filter(|view| view.plan.sampler.is_some());

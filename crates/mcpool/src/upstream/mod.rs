@@ -37,7 +37,7 @@ use tokio::time::timeout;
 
 pub(crate) use self::call::Call;
 use self::call::Replicas;
-pub use self::call::Reply;
+pub use self::call::{Reply, TaskHandle};
 pub use self::connection::IMPLEMENTATION;
 pub(crate) use self::connection::PendingLists;
 pub(crate) use self::dependencies::UpstreamDependencies;

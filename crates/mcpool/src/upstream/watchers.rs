@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use mcpool_wire::Message;
 use parking_lot::Mutex;
 
-use crate::caller::{Caller, ClientId};
+use crate::caller::{Caller, ClientId, UserKey};
 
 /// Who may receive a notification that belongs to no call.
 pub(crate) enum Recipients {
@@ -14,7 +14,7 @@ pub(crate) enum Recipients {
     Subscribers,
     Client(ClientId),
     /// This user's clients that asked for logs.
-    User(Option<Arc<str>>),
+    User(UserKey),
 }
 
 /// A view that includes the upstream. `index` is the server's position in that view.

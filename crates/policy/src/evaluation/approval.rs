@@ -210,7 +210,7 @@ impl ApprovalWait<'_, '_> {
                 .text("message", &message)
                 .text("elicitationId", &id)
                 .text("url", &url);
-            Question { method: Method::Elicit, params: params.finish().into() }
+            Question::new(Method::Elicit, params.finish().into())
         });
         let link = link.filter(|link| caller.client().missing_capability(link).is_none());
         let outcome = tokio::select! {

@@ -43,8 +43,11 @@ impl ClientTransport {
         Self::new(Channel::Http { http, path, session: Mutex::default() })
     }
 
-    pub async fn sse(http: Http) -> Self {
-        let request = http.request("GET", "/sse").header("accept", "text/event-stream");
+    pub async fn sse(http: Http, options: &ClientOptions) -> Self {
+        let mut request = http.request("GET", "/sse").header("accept", "text/event-stream");
+        if let Some((_, token)) = &options.endpoint {
+            request = request.bearer(token);
+        }
         let mut stream = request.send().await;
         assert_eq!(stream.status, 200, "GET /sse");
         let path = loop {

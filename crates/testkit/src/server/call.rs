@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::lists;
-use super::protocol::{Frame, FrameSender, MockProtocol, Peer, error, send};
+use super::protocol::{Frame, FrameSender, MockProtocol, Peer, Task, error, send};
 use crate::{Era, Event, Message, Quirk, STEPS_KEY, Step, merged};
 
 /// One running call.
@@ -114,7 +114,11 @@ impl<'a> Call<'a> {
                     self.reply(format!(r#"{{"content":[{{"type":"text","text":"{text}"}}]}}"#)),
                 );
             }
-            Step::Task => return Break(self.start_task()),
+            Step::Task => return Break(self.start_task(None)),
+            Step::AskingTask(method, params) => {
+                return Break(self.start_task(Some(json!({"method": method, "params": params}))));
+            }
+            Step::ReplyEarly => drop(self.out.send(self.default_result())),
             Step::Endless => {
                 let start = format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"text":""#);
                 return Break(Frame::Endless(start));
@@ -186,12 +190,12 @@ impl<'a> Call<'a> {
         Continue(())
     }
 
-    fn start_task(&self) -> Frame {
+    fn start_task(&self, question: Option<Value>) -> Frame {
         let era = self.protocol.script().era;
         let mut tasks = self.protocol.tasks.lock();
         let id = format!("task-{}", tasks.len());
         let task = lists::task(era, &id, "working");
-        tasks.insert(id, self.text.clone());
+        tasks.insert(id, Task { text: self.text.clone(), question });
         self.reply(match era {
             Era::Legacy => json!({"task": task}),
             Era::Modern => merged(task, json!({"resultType": "task"})),
@@ -225,7 +229,7 @@ impl<'a> Call<'a> {
                 let result = json!({"contents": contents, "structuredContent": report});
                 self.reply(merged(result, lists::cache_hints(&script)))
             }
-            _ if script.era == Era::Legacy && params.get("task").is_some() => self.start_task(),
+            _ if script.era == Era::Legacy && params.get("task").is_some() => self.start_task(None),
             _ => self.reply(json!({"content": [text], "structuredContent": report})),
         }
     }

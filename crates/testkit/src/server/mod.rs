@@ -164,6 +164,11 @@ impl Server {
         self.listener().service().forget_sessions();
     }
 
+    /// Makes an HTTP server forget its tasks, so that it uses their ids again.
+    pub fn forget_tasks(&self) {
+        self.listener().service().protocol.tasks.lock().clear();
+    }
+
     /// Drops every connection of an HTTP server.
     pub fn drop_connections(&self) {
         self.listener().drop_connections();

@@ -72,14 +72,22 @@ struct ListenStream {
     out: FrameSender,
 }
 
+/// A task that a call started.
+pub struct Task {
+    /// The text of its result.
+    pub text: String,
+    /// The question that a modern task needs answered before it completes.
+    pub question: Option<Value>,
+}
+
 /// A scripted server's MCP logic and state.
 pub struct MockProtocol {
     pub dir: PathBuf,
     pub ledger: Writer,
     script: Mutex<Arc<Script>>,
     peers: Mutex<Vec<Weak<Peer>>>,
-    /// The text of each task's result, by task id.
-    pub tasks: Mutex<HashMap<String, String>>,
+    /// The tasks, by id. Each process numbers its tasks from 0.
+    pub tasks: Mutex<HashMap<String, Task>>,
 }
 
 impl MockProtocol {
@@ -231,19 +239,26 @@ impl MockProtocol {
 
     fn task(&self, request: &Message) -> Result<String, (i64, &'static str)> {
         let era = self.script().era;
-        let tasks = self.tasks.lock();
+        let mut tasks = self.tasks.lock();
         if request.method() == "tasks/list" {
             let all: Vec<_> = tasks.keys().map(|id| lists::task(era, id, "completed")).collect();
             return Ok(json!({"tasks": all}).to_string());
         }
         let id = request["params"]["taskId"].as_str().unwrap_or_default();
-        let text = tasks.get(id).ok_or((-32602, "no such task"))?;
+        let Task { text, question } = tasks.get_mut(id).ok_or((-32602, "no such task"))?;
+        if request["params"]["inputResponses"].get("q").is_some() {
+            *question = None;
+        }
         let result = json!({"content": [{"type": "text", "text": text}]});
         let related = json!({"_meta": {"io.modelcontextprotocol/related-task": {"taskId": id}}});
         let answer = match (era, request.method()) {
             (Era::Legacy, "tasks/result") => merged(result, related),
             (Era::Legacy, "tasks/cancel") => lists::task(era, id, "cancelled"),
             (Era::Legacy, _) => lists::task(era, id, "completed"),
+            (Era::Modern, "tasks/get") if question.is_some() => {
+                let asking = lists::task(era, id, "input_required");
+                merged(asking, json!({"inputRequests": {"q": question}}))
+            }
             (Era::Modern, "tasks/get") => {
                 merged(lists::task(era, id, "completed"), json!({"result": result}))
             }

@@ -1,7 +1,7 @@
 //! The `tasks/*` requests. Tasks pass through only between a client and a server of the same era.
 
-use futures_util::future::join_all;
-use mcpool::internal::calls::{Reply, Route};
+use futures_util::future::{BoxFuture, join_all};
+use mcpool::internal::calls::{Answer, Caller, Client, Question, Reply, Route};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, Kind, Message, Method, RpcError};
 
@@ -16,33 +16,11 @@ pub(super) fn final_response(
     route: &Route,
     reply: &Reply,
 ) -> Response {
-    let may_be_task = reply.message.kind() == Kind::Result
-        && reply.era == context.client.era
-        && reply.message.get(Key::Task).or(reply.message.get(Key::TaskId)).is_some();
-    match may_be_task {
-        true => register_task(context, route, reply),
-        false => translate(context, reply, &[]),
-    }
-}
-
-/// Records the task that a result announces, if it does.
-fn register_task(context: RequestContext<'_>, route: &Route, reply: &Reply) -> Response {
-    let created = reply.message.get(Key::Task).unwrap_or_default();
-    let upstream_id = match reply.era {
-        Era::Legacy => {
-            json::get_text(created, "taskId").filter(|_| context.request.get(Key::Task).is_some())
-        }
-        Era::Modern => {
-            reply.message.text(Key::TaskId).filter(|_| reply.message.has_result_type("task"))
-        }
+    let Some(task) = reply.task.as_ref().filter(|_| reply.era == context.client.era) else {
+        return translate(context, reply, &[]);
     };
-    let Some(upstream_id) = upstream_id else { return translate(context, reply, &[]) };
-    let id = json::quote(&context.mcp.tasks.register(
-        task_owner(context),
-        route,
-        context.request,
-        &upstream_id,
-    ));
+    let id = context.mcp.tasks.register(task_owner(context), route, context.request, task.clone());
+    let (id, created) = (json::quote(&id), reply.message.get(Key::Task).unwrap_or_default());
     match reply.era {
         Era::Legacy => {
             translate(context, reply, &[(Key::Task, &json::with(created, "taskId", Some(&id)))])
@@ -51,15 +29,55 @@ fn register_task(context: RequestContext<'_>, route: &Route, reply: &Reply) -> R
     }
 }
 
-/// Relays a request about one task to the upstream that runs it.
+/// Relays a request about one task to the process that runs it.
 pub(super) async fn relay_task(context: RequestContext<'_>) -> Outcome {
     let _permit = context.acquire_call_permit()?;
     let id = context.required(Key::TaskId)?;
-    let reply = route_to_task(context, &id)?.send(context.request, &context).await?;
-    let (id, related) = (json::quote(&id), Object::new().text("taskId", &id).finish());
-    let mut changes = vec![(Key::TaskId, &id[..]), (Key::RelatedTask, &related[..])];
+    let caller = TaskCaller {
+        context,
+        id: json::quote(&id),
+        related: Object::new().text("taskId", &id).finish(),
+    };
+    let reply = send_to_task(context, &id, context.request, &caller).await?;
+    let mut changes = vec![(Key::TaskId, &caller.id[..]), (Key::RelatedTask, &caller.related[..])];
     changes.retain(|(key, _)| reply.message.get(*key).is_some());
     Ok(translate(context, &reply, &changes))
+}
+
+/// The caller of a request about a task. It puts the client's id for the task in the server's
+/// notifications and questions, where the server's own id may mean another task to the client.
+struct TaskCaller<'a> {
+    context: RequestContext<'a>,
+    /// The client's id for the task, as JSON.
+    id: Vec<u8>,
+    /// The `_meta` member that ties a message to the task.
+    related: Vec<u8>,
+}
+
+impl Caller for TaskCaller<'_> {
+    fn client(&self) -> &Client {
+        self.context.client
+    }
+
+    fn notify(&self, notification: &Message) {
+        let mut edit = notification.edit();
+        for (key, value) in [(Key::TaskId, &self.id), (Key::RelatedTask, &self.related)] {
+            if notification.get(key).is_some() {
+                edit.set(key, value);
+            }
+        }
+        if let Ok(renamed) = Message::from_frame(edit.finish()) {
+            self.context.notify(&renamed);
+        }
+    }
+
+    fn ask(&self, mut question: Question) -> BoxFuture<'_, Answer> {
+        let path = ["_meta", Key::RelatedTask.name(), "taskId"];
+        if json::path(&question.params, &path).is_some() {
+            question.params = json::with_path(&question.params, &path, Some(&self.id)).into();
+        }
+        self.context.ask(question)
+    }
 }
 
 /// Handles `tasks/list` by looking up each of the owner's tasks, because a server's own list would
@@ -69,8 +87,7 @@ pub(super) async fn list_tasks(context: RequestContext<'_>) -> Outcome {
     let look_up = async |id: String| {
         let request =
             Message::from_frame(mcpool_wire::request(b"0", Method::GetTask, b"{}")).ok()?;
-        let reply =
-            route_to_task(context, &id).ok()?.send(&request, context.client).await.ok()?.message;
+        let reply = send_to_task(context, &id, &request, context.client).await.ok()?.message;
         (reply.kind() == Kind::Result)
             .then(|| json::with(reply.body(), "taskId", Some(&json::quote(&id))))
     };
@@ -79,13 +96,25 @@ pub(super) async fn list_tasks(context: RequestContext<'_>) -> Outcome {
     Ok(context.result(Object::new().raw("tasks", json::array(tasks.into_iter().flatten()))))
 }
 
-fn route_to_task(context: RequestContext<'_>, id: &str) -> Result<Route, RequestError> {
+/// Sends a request to the task that the caller knows by `id`.
+async fn send_to_task(
+    context: RequestContext<'_>,
+    id: &str,
+    request: &Message,
+    caller: &dyn Caller,
+) -> Result<Reply, RequestError> {
     let unknown =
         || RpcError::invalid_params("Task not found: it has expired, or is not this caller's.");
-    let task = context.mcp.tasks.find(&task_owner(context), id).ok_or_else(unknown)?;
-    let route =
-        context.access.agent.route_to(&task.server, &task.upstream_id)?.for_task_of(task.origin);
-    Ok(Some(route).filter(|route| route.upstream_key() == task.upstream).ok_or_else(unknown)?)
+    let find = || context.mcp.tasks.find(&task_owner(context), id).ok_or_else(unknown);
+    let task = find()?;
+    let route = context.access.agent.route_to(&task.server, task.handle.id())?;
+    if route.upstream_key() != task.upstream {
+        return Err(unknown().into());
+    }
+    let reply = route.for_task_of(task.origin, task.handle).send(request, caller).await?;
+    // The server may have given the id to another client's task in the meantime.
+    find()?;
+    Ok(reply)
 }
 
 fn task_owner(context: RequestContext<'_>) -> TaskOwner {

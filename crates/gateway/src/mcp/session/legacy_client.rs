@@ -2,16 +2,22 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use mcpool::internal::calls::{Answer, Caller, Client, ListKind, Listener, Question};
+use mcpool::internal::calls::{Answer, Caller, Client, Holds, ListKind, Listener, Question};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Key, Kind, LogLevel, Message, Method, RpcError, Version, code};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::mcp::outbound::OutboundQueue;
+
+/// How long a client that lost its stream has to resume it, while its question holds a call.
+const RESUME_WAIT: Duration = Duration::from_secs(30);
+/// The same while the question holds a whole process. The official SDKs come back after a second.
+const SHORT_RESUME_WAIT: Duration = Duration::from_secs(3);
 
 /// The questions that wait for the client's answer, by number.
 #[derive(Default)]
@@ -75,7 +81,8 @@ impl LegacyClient {
         json::text(id)?.strip_prefix(&**node)?.strip_prefix('-')?.parse().ok()
     }
 
-    /// Sends a question on `queue`, and waits for its answer.
+    /// Sends a question on `queue`, and waits for its answer. A question that holds anything fails
+    /// once the client has stopped reading the queue.
     pub async fn ask_on(&self, queue: &OutboundQueue, mut question: Question) -> Answer {
         let (sender, answer) = oneshot::channel();
         let id = {
@@ -103,7 +110,12 @@ impl LegacyClient {
             question.method,
             &question.params,
         ));
-        answer.await.unwrap_or_else(|_| Err(gone()))
+        let wait = if question.holds == Holds::Process { SHORT_RESUME_WAIT } else { RESUME_WAIT };
+        tokio::select! {
+            biased;
+            answer = answer => answer.unwrap_or_else(|_| Err(gone())),
+            () = queue.abandoned_for(wait), if question.holds != Holds::Nothing => Err(gone()),
+        }
     }
 
     pub fn take_answer(&self, reply: &Message) {

@@ -4,6 +4,9 @@ mod legacy_client;
 mod registry;
 mod token;
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -91,7 +94,7 @@ impl Session {
         let agent = if owns_scope { access.agent.for_session(&*name.id) } else { access.agent };
         Arc::new(Self {
             name,
-            client: agent.plain_client(),
+            client: Client { is_session: true, ..agent.plain_client() },
             access: Access { agent, ..access },
             owns_scope,
             queue: OutboundQueue::new(),

@@ -42,7 +42,7 @@ impl Agent {
     /// A client of this handle's user that takes no questions.
     #[doc(hidden)]
     pub fn plain_client(&self) -> Client {
-        Client::plain(self.scope.user.clone())
+        Client { principal: self.principal.clone(), ..Client::plain(self.scope.user.clone()) }
     }
 
     /// Calls the tool at `route` for `caller`. `arguments` is JSON text.

@@ -41,6 +41,8 @@ pub struct Agent {
     pub(super) scope: Scope,
     pub(super) handlers: Handlers,
     pub(super) identity: Option<Arc<Identity>>,
+    /// The principal of `identity` unless that is the operator, in a form that clients can share.
+    pub(super) principal: Option<Arc<str>>,
 }
 
 impl Agent {
@@ -75,7 +77,8 @@ impl Agent {
     #[doc(hidden)]
     #[must_use]
     pub fn with_identity(self, identity: Arc<Identity>) -> Self {
-        Self { identity: Some(identity), ..self }
+        let principal = (!identity.is_operator).then(|| identity.principal.as_str().into());
+        Self { principal, identity: Some(identity), ..self }
     }
 
     /// Whom this handle acts for.

@@ -10,8 +10,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Call;
 use super::rounds::Continuation;
-use crate::caller::{Answer, ClientId, Question};
-use crate::config::ServerConfig;
+use crate::caller::{Answer, ClientId, Holds, Question};
+use crate::config::{ServerConfig, Share};
 use crate::net::{Cause, Fault};
 use crate::transport::HeaderFields;
 use crate::upstream::connection::{Connection, IMPLEMENTATION, RequestStep};
@@ -39,13 +39,18 @@ impl<'a> Attempt<'a> {
         let task = call.name.filter(|_| method.name_key() == Some(Key::TaskId)).map(str::to_owned);
         let owner = CallOwner {
             client: client.id,
+            user: client.user_key(),
+            is_session: client.is_session,
             tool: call.tool.cloned(),
             exclusive: self.is_exclusive,
+            may_ask: call.may_ask()
+                && connection.era() == Era::Legacy
+                && config.share != Share::Session,
             task,
         };
         // Declared first so that it is dropped last, when the call is no longer in flight.
         let mut questions = OpenQuestions { connection, client: client.id, open: Vec::new() };
-        let mut pending = connection.register(Some((owner, &client.user)))?;
+        let mut pending = connection.register(Some(owner))?;
         let fields = HeaderFields {
             name: call.name,
             mirrored: call.tool.map_or(&[], |tool| &tool.mirrored),
@@ -63,7 +68,7 @@ impl<'a> Attempt<'a> {
                 step = pending.next() => match step {
                     RequestStep::End(outcome) => break outcome,
                     RequestStep::Message(message) => {
-                        if !self.on_message(message, &mut questions) {
+                        if !self.on_message(pending.id, message, &mut questions) {
                             continue;
                         }
                     }
@@ -96,7 +101,7 @@ impl<'a> Attempt<'a> {
             deadline.as_mut().reset(renewed);
         };
         for notification in pending.settle(&outcome) {
-            self.on_message(notification, &mut questions);
+            self.on_message(pending.id, notification, &mut questions);
         }
         if let Ok(reply) = &outcome
             && reply.error_code() == Some(code::URL_ELICITATION_REQUIRED)
@@ -110,7 +115,7 @@ impl<'a> Attempt<'a> {
 
     /// Handles a notification or a question that came before the reply. Returns whether it renews
     /// the timeout.
-    fn on_message(&self, message: Message, questions: &mut OpenQuestions<'a>) -> bool {
+    fn on_message(&self, id: u64, message: Message, questions: &mut OpenQuestions<'a>) -> bool {
         match (message.kind(), message.method()) {
             (Kind::Request, _) if questions.open.len() >= MAX_OPEN_QUESTIONS => {
                 let refusal = refused("Too many questions are open at once.");
@@ -118,12 +123,15 @@ impl<'a> Attempt<'a> {
                 false
             }
             (Kind::Request, method) => {
-                self.connection.remember_elicitation(message.body(), questions.client);
-                let question =
-                    Question { method, params: bytes::Bytes::copy_from_slice(message.body()) };
-                questions
-                    .open
-                    .push((message, Box::pin(self.limits.ask(question, self.call.caller))));
+                let Self { connection, limits, call, is_exclusive, .. } = *self;
+                let params = bytes::Bytes::copy_from_slice(message.body());
+                let answer = async move {
+                    connection.delay_question(id, is_exclusive).await;
+                    connection.remember_elicitation(&params, call.caller.client().id);
+                    let holds = if is_exclusive { Holds::Process } else { Holds::Call };
+                    limits.ask(Question { method, params, holds }, call.caller).await
+                };
+                questions.open.push((message, Box::pin(answer)));
                 true
             }
             (_, Method::Cancelled) => {

@@ -22,11 +22,11 @@ pub(super) struct CallPermit {
 }
 
 impl CallPermit {
-    /// Gets a permit on the primary if it has room, and otherwise on whichever instance has room
-    /// first. Fails after `queue_timeout`. `server` is the name for messages.
+    /// Gets a permit on `primary` if it has room, and otherwise on whichever of it and `replicas`
+    /// has room first. Fails after `queue_timeout`. `server` is the name for messages.
     pub async fn acquire(
         primary: &Arc<Instance>,
-        replicas: &Replicas,
+        replicas: Option<&Replicas>,
         server: &str,
         is_interactive: bool,
     ) -> Result<Self, Failure> {
@@ -35,7 +35,7 @@ impl CallPermit {
             return Ok(permit);
         }
         let mut queued = vec![permit];
-        for replica in replicas.for_overflow(primary) {
+        for replica in replicas.map(|it| it.for_overflow(primary)).unwrap_or_default() {
             let mut permit = Self::queued_at(&replica, is_interactive);
             if permit.try_grant() {
                 return Ok(permit);
@@ -53,7 +53,7 @@ impl CallPermit {
         })
     }
 
-    pub fn instance(&self) -> &Instance {
+    pub fn instance(&self) -> &Arc<Instance> {
         &self.instance
     }
 

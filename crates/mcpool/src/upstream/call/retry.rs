@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::attempt::Attempt;
 use super::permit::CallPermit;
 use super::rounds::Continuation;
-use super::{Call, Reply};
+use super::{Call, Reply, TaskHandle};
 use crate::base::error::{Failure, FailureKind};
 use crate::config::{ServerConfig, Trust};
 use crate::net::{Cause, Delivery, Fault};
@@ -32,8 +32,9 @@ pub(super) async fn send_with_retries(
     loop {
         let admitted = lifecycle.admit(call.server).await?;
         let connection = &*admitted.connection;
-        if is_exclusive || call.caller.client().log_level.is_some() {
-            Box::pin(prepare(connection, call, is_exclusive)).await;
+        let needs_preparing = is_exclusive || call.caller.client().log_level.is_some();
+        if needs_preparing && !Box::pin(prepare(connection, call, permit)).await {
+            continue;
         }
         // Every call of a tool comes through here, so this is where a pin stops it. A server that
         // slept may also have come back with another definition of the tool.
@@ -45,7 +46,11 @@ pub(super) async fn send_with_retries(
         let sent_at = Instant::now();
         let limits = &instance.questions;
         let attempt = Attempt { config, limits, connection, call, continuation, is_exclusive };
-        let fault = match attempt.run(sent_at).await {
+        let outcome = match call.task {
+            None => attempt.run(sent_at).await,
+            Some(task) => Box::pin(task.run(&attempt, sent_at)).await,
+        };
+        let fault = match outcome {
             Ok(reply) => match reply.error_code().filter(|_| may_repair) {
                 Some(code::UNSUPPORTED_VERSION) if lists_revisions(&reply) => {
                     Cause::RevisionChanged.rejected()
@@ -57,7 +62,9 @@ pub(super) async fn send_with_retries(
                 }
                 _ => {
                     lifecycle.call_succeeded(connection);
-                    return Ok(Reply { message: reply, era: connection.era() });
+                    let task =
+                        TaskHandle::announced_by(&reply, call, instance, &admitted.connection);
+                    return Ok(Reply { message: reply, era: connection.era(), task });
                 }
             },
             Err(fault) => fault,
@@ -143,13 +150,20 @@ fn lists_revisions(error: &Message) -> bool {
     error.get(Key::Data).is_some_and(|data| json::get(data, "supported").is_some())
 }
 
-/// Applies the caller's log level, and lets an exclusive call outwait others' cancelled calls.
-async fn prepare(connection: &Connection, call: Call<'_>, is_exclusive: bool) {
-    let client = call.caller.client();
+/// Applies the caller's log level. Returns `false` if the connection was retired, to be rid of other
+/// clients' cancelled calls that keep questions from this call.
+async fn prepare(connection: &Connection, call: Call<'_>, permit: &CallPermit) -> bool {
+    let (client, instance) = (call.caller.client(), permit.instance());
+    if permit.is_exclusive() && !connection.wait_out_cancellations(client).await {
+        tracing::warn!(
+            server = instance.server.label,
+            "restarting: the server has not answered a cancelled call, which may still ask a question"
+        );
+        instance.lifecycle.recycle(connection, false);
+        return false;
+    }
     if let Some(level) = client.log_level {
         connection.lower_log_level(level).await;
     }
-    if is_exclusive {
-        connection.wait_until_unambiguous(client.id).await;
-    }
+    true
 }

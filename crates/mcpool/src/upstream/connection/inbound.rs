@@ -9,6 +9,7 @@ use mcpool_wire::framing::{Invalid, Parsed};
 use mcpool_wire::{Key, Kind, LogLevel, Message, Method, RpcError, code, json};
 use tokio::time::{Instant, timeout};
 
+use super::attribution::no_call;
 use super::{Connection, Lifecycle};
 use crate::base::redact::printable;
 use crate::caller::{Answer, ClientId, Question};
@@ -25,9 +26,6 @@ const LOGGED_CHARS: usize = 2000;
 const REMEMBERED_ELICITATIONS: usize = 256;
 /// How long a session's client has to name its roots when no call is waiting.
 const ROOTS_WAIT: Duration = Duration::from_secs(30);
-
-const AMBIGUOUS: &str = "mcpool cannot tell which client this question is for, as several share this server. \
-    List the tool under `interactive` in mcpool's config, or call it again.";
 
 /// The parts of an instance that act on what a server sends outside its replies.
 #[derive(Clone)]
@@ -48,12 +46,12 @@ impl MessageHandler for Connection {
         };
         self.has_received.store(true, Ordering::Relaxed);
         if message.is_reply() {
-            let mut in_flight = self.in_flight.lock();
+            let (now, mut in_flight) = (Instant::now(), self.in_flight.lock());
             let is_anonymous_error = message.kind() == Kind::Error && message.id() == b"null";
             if let Some(id) = json::number(message.id())
-                .or_else(|| in_flight.only_request().filter(|_| is_anonymous_error))
+                .or_else(|| in_flight.only_request(now).filter(|_| is_anonymous_error))
             {
-                in_flight.finish(id, Ok(message));
+                in_flight.finish(id, Ok(message), now);
             }
         } else if message.kind() == Kind::Request {
             self.on_request(&message, stream_id);
@@ -94,7 +92,8 @@ impl Connection {
             (Some(id), true) => self.answer(id, &Err(invalid.error.into())),
             (Some(id), false) => {
                 if let Some(id) = json::number(id) {
-                    self.in_flight.lock().finish(id, Err(Cause::Malformed(invalid.error)));
+                    let end = Err(Cause::Malformed(invalid.error));
+                    self.in_flight.lock().finish(id, end, Instant::now());
                 }
             }
             (None, _) if invalid.start.is_empty() => {
@@ -131,7 +130,7 @@ impl Connection {
                     .elicitations
                     .lock()
                     .iter()
-                    .find(|(known, _)| *known == id)
+                    .rfind(|(known, _)| *known == id)
                     .map(|(_, client)| *client);
                 if !deliver(stream_id)
                     && let Some(client) = sent_to
@@ -141,6 +140,7 @@ impl Connection {
                         .forward_notification(message, &Recipients::Client(client));
                 }
             }
+            Method::TaskStatus | Method::TaskChanged => self.deliver_to_task(message),
             Method::Log => self.on_log(message, stream_id),
             _ => _ = deliver(stream_id),
         }
@@ -210,30 +210,12 @@ impl Connection {
         self.answer(request.id(), &answer);
     }
 
-    /// Gives a question to its call: the call on whose stream it came, the call that waits on its
-    /// task, or else the only client's newest call. The error is the refusal to send back.
+    /// Gives a question to its call. The error is the refusal to send back.
     fn route_question(&self, question: &Message, stream_id: Option<u64>) -> Result<(), RpcError> {
-        let mut in_flight = self.in_flight.lock();
-        let task = question.get(Key::RelatedTask).and_then(|task| json::get_text(task, "taskId"));
-        let call = match (stream_id.filter(|id| in_flight.is_call(*id)), task) {
-            (Some(id), _) => Ok(id),
-            (None, Some(task)) => in_flight.waiting_on(&task).ok_or(Unattributed::NoCall),
-            (None, None) => in_flight.attribute(Instant::now()).map(|(id, _)| id),
-        };
-        let call = call.map(|id| in_flight.deliver(id, question));
-        drop(in_flight);
-        match call {
-            Ok(true) => Ok(()),
+        match self.deliver_question(question, stream_id) {
+            Ok(()) => Ok(()),
             _ if question.method() == Method::ListRoots => self.ask_session_for_roots(question),
-            Ok(false) | Err(Unattributed::NoCall) => Err(no_call()),
-            Err(Unattributed::Ambiguous(tools)) => {
-                tracing::warn!(
-                    server = self.targets.server.label,
-                    "refused a question that could be for several clients; set `interactive`"
-                );
-                self.targets.interactive.infer(&tools);
-                Err(RpcError::new(code::REFUSED, AMBIGUOUS))
-            }
+            Err(reason) => Err(self.refuse_question(reason)),
         }
     }
 
@@ -249,26 +231,13 @@ impl Connection {
         let permit = self.targets.questions.try_roots_permit().ok_or_else(no_call)?;
         let (this, id) = (self.this.clone(), request.id().to_vec());
         tokio::spawn(async move {
-            let question =
-                Question { method: Method::ListRoots, params: Bytes::from_static(b"{}") };
+            let question = Question::new(Method::ListRoots, Bytes::from_static(b"{}"));
             let answer: Answer =
                 timeout(ROOTS_WAIT, session.ask(question)).await.unwrap_or_else(|_| Err(no_call()));
             this.upgrade().inspect(|this| this.answer(&id, &answer));
             drop(permit);
         });
         Ok(())
-    }
-
-    /// Passes an open question of a call that has ended to another call of the same client, which
-    /// may have caused it. Refuses the question if there is no such call.
-    pub fn reassign_question(&self, question: &Message, client: Option<ClientId>) {
-        let mut in_flight = self.in_flight.lock();
-        let next =
-            in_flight.attribute(Instant::now()).ok().filter(|(_, owner)| Some(*owner) == client);
-        if !next.is_some_and(|(id, _)| in_flight.deliver(id, question)) {
-            drop(in_flight);
-            self.answer(question.id(), &Err(no_call()));
-        }
     }
 
     /// Records which client was sent to a URL, so that only that client is notified of the
@@ -282,8 +251,4 @@ impl Connection {
             known.push_back((id.chars().take(LOGGED_CHARS).collect(), client));
         }
     }
-}
-
-fn no_call() -> RpcError {
-    RpcError::new(code::REFUSED, "No client is waiting that could answer this question.")
 }

@@ -1,12 +1,15 @@
 //! One live connection: its transport, its requests in flight and what was negotiated on it.
 //!
-//! `handshake` opens a connection, `inbound` routes what the server sends, `health` checks that
-//! the server is alive, and `lifecycle` records which connection is the current one.
+//! `handshake` opens a connection, `inbound` routes what the server sends, `attribution` finds the
+//! call behind a question, `health` checks that the server is alive, and `lifecycle` records which
+//! connection is the current one.
 
+mod attribution;
 mod handshake;
 mod health;
 mod inbound;
 mod lifecycle;
+mod open_tasks;
 mod pending;
 mod stale_lists;
 mod subscriptions;
@@ -22,7 +25,7 @@ use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Frame, Key, LogLevel, Message, Method, Version};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::handshake::{Handshake, into_result};
@@ -30,6 +33,7 @@ pub(super) use self::health::HealthCheck;
 pub(super) use self::inbound::InboundTargets;
 pub(super) use self::lifecycle::Lifecycle;
 pub(crate) use self::lifecycle::PendingLists;
+use self::open_tasks::OpenTasks;
 use self::pending::PendingRequest;
 pub(super) use self::pending::RequestStep;
 use self::stale_lists::StaleLists;
@@ -72,7 +76,10 @@ pub(crate) struct Connection {
     pub retired: CancellationToken,
     pub stale_lists: StaleLists,
     pub subscriptions: Subscriptions,
+    pub tasks: OpenTasks,
     in_flight: Mutex<InFlight>,
+    /// Whether an exclusive call has lost a question because of a cancelled call.
+    has_refused_after_cancellation: AtomicBool,
     targets: InboundTargets,
     this: Weak<Self>,
     /// Whether a message has arrived since the current health check began.
@@ -94,7 +101,9 @@ impl Connection {
             retired: CancellationToken::new(),
             stale_lists: StaleLists::default(),
             subscriptions: Subscriptions::default(),
+            tasks: OpenTasks::default(),
             in_flight: Mutex::default(),
+            has_refused_after_cancellation: AtomicBool::new(false),
             targets,
             this: this.clone(),
             has_received: AtomicBool::new(false),
@@ -132,12 +141,9 @@ impl Connection {
             .is_some_and(|value| value != b"false")
     }
 
-    /// Gives a new request its id and mailbox. A client's call comes with its owner and user.
-    pub fn register(
-        &self,
-        owner: Option<(CallOwner, &Option<Arc<str>>)>,
-    ) -> Result<PendingRequest<'_>, Fault> {
-        let client = owner.as_ref().map(|(owner, _)| owner.client);
+    /// Gives a new request its id and mailbox. A client's call comes with its owner.
+    pub fn register(&self, owner: Option<CallOwner>) -> Result<PendingRequest<'_>, Fault> {
+        let client = owner.as_ref().map(|owner| owner.client);
         let id = self.in_flight.lock().insert(owner).map_err(Cause::not_sent)?;
         Ok(PendingRequest::new(self, id, client))
     }
@@ -214,15 +220,6 @@ impl Connection {
                 self.request(Method::SetLevel, Object::new().text("level", level.name())),
             )
             .await;
-        }
-    }
-
-    /// Waits until other clients' cancelled calls can no longer cause a question, so that every
-    /// question from then on can be attributed to `client`'s exclusive call.
-    pub async fn wait_until_unambiguous(&self, client: ClientId) {
-        let until = self.in_flight.lock().ambiguous_until(client, Instant::now());
-        if let Some(until) = until {
-            sleep_until(until).await;
         }
     }
 

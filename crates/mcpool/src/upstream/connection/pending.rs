@@ -80,7 +80,7 @@ impl<'a> PendingRequest<'a> {
             RequestStage::Settled => false,
             RequestStage::Waiting => !connection.transport.retract(self.id),
         };
-        let mut unread = connection.in_flight.lock().remove(self.id, is_running.then(Instant::now));
+        let mut unread = connection.in_flight.lock().remove(self.id, is_running, Instant::now());
         // Modern HTTP cancels by closing the stream, and a handshake cannot be cancelled.
         let needs_notification = connection.version().is_some_and(|version| {
             version.era() == Era::Legacy || connection.transport.stdio().is_some()

@@ -144,7 +144,8 @@ impl Instance {
         self.lists.release_cache_claim().await;
     }
 
-    /// Stops a child that has had no calls for the idle timeout, unless it has subscribers.
+    /// Stops a child that has had no calls for the idle timeout, unless it has subscribers or
+    /// open tasks.
     async fn recycle_when_idle(&self, connection: &Connection) {
         let Some(limit) = connection.transport.stdio().and(self.idle_timeout) else {
             return pending().await;
@@ -153,7 +154,10 @@ impl Instance {
             let due = self.lifecycle.last_used() + limit;
             if Instant::now() < due {
                 sleep_until(due).await;
-            } else if !self.has_subscribers() && self.lifecycle.recycle(connection, true) {
+            } else if !self.has_subscribers()
+                && connection.tasks.is_empty()
+                && self.lifecycle.recycle(connection, true)
+            {
                 return;
             } else {
                 sleep(limit).await;

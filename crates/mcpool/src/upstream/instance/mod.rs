@@ -35,6 +35,7 @@ pub(super) struct Instance {
     pub questions: Arc<QuestionLimits>,
     pub interactive: Arc<InteractiveTools>,
     pub queue: CallQueue,
+    pub is_replica: bool,
     start_check: StartCheck,
     idle_timeout: Option<Duration>,
     deps: Arc<UpstreamDependencies>,
@@ -55,6 +56,7 @@ impl Instance {
     pub fn replica(&self) -> Arc<Self> {
         let (server, protocol) = (self.server.clone(), self.lifecycle.protocol());
         Arc::new(Self {
+            is_replica: true,
             idle_timeout: self.idle_timeout.or(Some(REPLICA_IDLE_TIMEOUT)),
             ..Self::new(server, None, protocol, self.interactive.clone(), self.deps.clone())
         })
@@ -77,6 +79,7 @@ impl Instance {
             lists: ListRefresher::new(server.clone(), io, lifecycle.clone(), screener, cached),
             questions: Arc::new(QuestionLimits::new(server.config.clone())),
             queue: CallQueue::new(server.config.max_concurrent_calls),
+            is_replica: false,
             start_check: StartCheck::default(),
             idle_timeout: server.config.idle_timeout,
             server,
@@ -98,7 +101,8 @@ impl Instance {
             self.lifecycle.status(ServerStatus::idle(agent, &config.name, Some(config), None));
         // Read after the lifecycle, so that a connected server always shows its lists.
         let listing = self.lists.screener().listing();
-        let (counts, start_warnings) = (self.questions.counts(), self.start_check.warnings());
+        let (counts, mut own_warnings) = (self.questions.counts(), self.start_check.warnings());
+        own_warnings.extend(self.interactive.warning());
         let lists = listing.iter().flat_map(|listing| &listing.lists);
         let tools = listing.iter().flat_map(|listing| &listing.list(ListKind::Tools).items);
         let screened = || listing.iter().map(|listing| &listing.screened);
@@ -115,7 +119,7 @@ impl Instance {
             elicitation: counts.elicitation,
             withheld: screened().flat_map(|it| &it.withheld).map(sanitize).collect(),
             findings: screened().flat_map(|it| it.findings.clone()).collect(),
-            warnings: (start_warnings.iter().chain(screened().flat_map(|it| &it.warning)))
+            warnings: (own_warnings.iter().chain(screened().flat_map(|it| &it.warning)))
                 .chain(lists.flat_map(|list| &list.notes))
                 .take(SHOWN_WARNINGS)
                 .map(sanitize)

@@ -1,41 +1,52 @@
 //! Which tools ask questions, and so need a legacy server to themselves.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
 use crate::config::ServerConfig;
 use crate::upstream::listing::ListedItem;
 
-/// How long a tool that may have asked a question is treated as interactive.
-const INFERRED_FOR: Duration = Duration::from_secs(600);
+/// The most tools that the status names.
+const MAX_CANDIDATES: usize = 32;
 
 /// The interactive tools of one server, shared by its primary and its replicas.
 pub(crate) struct InteractiveTools {
     config: Arc<ServerConfig>,
-    /// The tools that may have asked a question, and until when they count as interactive.
-    inferred_interactive: Mutex<HashMap<String, Instant>>,
+    /// The tools that may have asked a refused question. They are only reported: treating them as
+    /// interactive would slow down the callers of every tool that was wrongly suspected.
+    candidates: Mutex<BTreeSet<String>>,
 }
 
 impl InteractiveTools {
     pub fn new(config: Arc<ServerConfig>) -> Self {
-        Self { config, inferred_interactive: Mutex::default() }
+        Self { config, candidates: Mutex::default() }
     }
 
-    /// Whether the tool is configured or inferred to be interactive.
+    /// Whether the tool is listed under `interactive`.
     pub fn contains(&self, name: &str) -> bool {
-        let is_current = |until: &Instant| Instant::now() < *until;
         self.config.interactive.matches(name)
-            || self.inferred_interactive.lock().get(name).is_some_and(is_current)
     }
 
-    /// Treats these tools as interactive for a while: one of them asked an ambiguous question.
-    pub fn infer(&self, tools: &[Arc<ListedItem>]) {
-        let (mut inferred, now) = (self.inferred_interactive.lock(), Instant::now());
-        inferred.retain(|_, until| now < *until);
-        inferred.extend(tools.iter().map(|tool| (tool.key.clone(), now + INFERRED_FOR)));
+    /// Records that one of these tools asked a question which had to be refused.
+    pub fn add_candidates(&self, tools: &[Arc<ListedItem>]) {
+        let mut candidates = self.candidates.lock();
+        for tool in tools.iter().filter(|tool| !self.contains(&tool.key)) {
+            if candidates.len() < MAX_CANDIDATES {
+                candidates.insert(tool.key.clone());
+            }
+        }
+    }
+
+    /// The warning that names the candidates, if there are any.
+    pub fn warning(&self) -> Option<String> {
+        let names = Vec::from_iter(self.candidates.lock().iter().cloned()).join(", ");
+        (!names.is_empty()).then(|| {
+            format!(
+                "a question was refused, since it could be for several clients; list under \
+                 `interactive` those of these tools that ask questions: {names}"
+            )
+        })
     }
 }

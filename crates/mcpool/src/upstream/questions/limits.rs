@@ -13,10 +13,12 @@ use tokio::time::{Instant, timeout};
 
 use super::capabilities::configured_roots;
 use super::counts::QuestionCounts;
-use crate::caller::{Answer, Caller, Client, Question};
+use crate::caller::{Answer, Caller, Client, Holds, Question};
 use crate::config::{SamplingSettings, ServerConfig};
 
 const MINUTE: Duration = Duration::from_secs(60);
+/// How long a question may hold a process from other clients, where the settings say nothing.
+const HOLDING_TIMEOUT: Duration = Duration::from_secs(300);
 /// How many requests for roots one server may have open outside a call.
 const MAX_ROOTS_REQUESTS: usize = 4;
 
@@ -86,6 +88,7 @@ impl QuestionLimits {
         } else {
             self.config.elicitation.timeout
         };
+        let limit = limit.or((question.holds == Holds::Process).then_some(HOLDING_TIMEOUT));
         match timeout(limit.unwrap_or(self.config.max_timeout), caller.ask(question)).await {
             Ok(answer) => answer,
             Err(_) if method == Method::Elicit => Ok(Bytes::from_static(br#"{"action":"cancel"}"#)),
@@ -96,6 +99,28 @@ impl QuestionLimits {
     /// Refuses a question that the settings forbid or that the client cannot take. Returns the
     /// question as the client is to see it.
     pub fn validate(&self, question: Question, client: &Client) -> Result<Question, RpcError> {
+        let question = self.revalidate(question, client)?;
+        let is_sampling = question.method == Method::Sample;
+        let limit = is_sampling.then(|| self.sampling_settings(client).max_rpm).flatten();
+        match limit.is_none_or(|limit| self.sampling.lock().admit(limit, Instant::now())) {
+            true => Ok(question),
+            false => Err(refused("The server passed sampling.max_rpm; try again in a minute.")),
+        }
+    }
+
+    /// Whether the settings keep some questions from clients.
+    pub fn withholds_any(&self) -> bool {
+        let ServerConfig { sampling, elicitation, roots, .. } = &*self.config;
+        !sampling.enabled
+            || !elicitation.enabled
+            || !roots.is_empty()
+            || !sampling.allowed_models.is_empty()
+            || sampling.max_rpm.is_some()
+            || sampling.max_tool_rounds.is_some()
+    }
+
+    /// As [`Self::validate`], for a question that already counts against `sampling.max_rpm`.
+    pub fn revalidate(&self, question: Question, client: &Client) -> Result<Question, RpcError> {
         let is_enabled = match question.method {
             Method::Elicit => self.config.elicitation.enabled,
             Method::Sample => self.config.sampling.enabled,
@@ -134,7 +159,7 @@ impl QuestionLimits {
         settings
     }
 
-    /// Applies the limits on tool rounds, models, tokens and rate to a sampling request.
+    /// Applies the limits on tool rounds, models and tokens to a sampling request.
     fn limit_sampling(&self, mut params: Bytes, client: &Client) -> Result<Bytes, RpcError> {
         let settings = self.sampling_settings(client);
         if settings.max_tool_rounds.is_some_and(|limit| tool_rounds(&params) > limit as usize) {
@@ -168,11 +193,7 @@ impl QuestionLimits {
             )
             .into();
         }
-        match settings.max_rpm.is_none_or(|limit| self.sampling.lock().admit(limit, Instant::now()))
-        {
-            true => Ok(params),
-            false => Err(refused("The server passed sampling.max_rpm; try again in a minute.")),
-        }
+        Ok(params)
     }
 }
 

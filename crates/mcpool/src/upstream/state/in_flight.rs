@@ -3,34 +3,21 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
-use std::time::Duration;
 
 use foldhash::HashMap;
 use mcpool_wire::{Kind, Message};
 use tokio::time::Instant;
 
-use crate::caller::ClientId;
+use super::history::{CallHistory, CallOwner, Cancellation, UsersSeen};
+use crate::caller::{ClientId, UserKey};
 use crate::net::Cause;
 use crate::upstream::listing::ListedItem;
 
-/// How long a server may take to notice a cancellation, and so may still ask a question for the
-/// cancelled call.
-const CANCEL_GRACE: Duration = Duration::from_secs(3);
-const MAX_CANCELLED: usize = 4096;
+/// The most tools that a refusal names as those that may have asked.
+const MAX_CANDIDATES: usize = 256;
 /// The bounds of a request's unread messages. A call that does not keep up loses the rest.
 const MAILBOX_MESSAGES: usize = 1024;
 const MAILBOX_BYTES: usize = 4 << 20;
-
-/// The client behind a call. mcpool's own requests have no owner.
-#[derive(Clone)]
-pub(crate) struct CallOwner {
-    pub client: ClientId,
-    pub tool: Option<Arc<ListedItem>>,
-    /// Whether the call has the instance to itself.
-    pub exclusive: bool,
-    /// The id of the task that the call asks about.
-    pub task: Option<String>,
-}
 
 /// The next thing that happened to a request.
 pub(crate) enum RequestEvent {
@@ -42,7 +29,10 @@ pub(crate) enum RequestEvent {
 
 /// What has arrived for one request, and the task to wake for more.
 struct RequestSlot {
+    /// `None` for a request of mcpool's own, and once the reply has come.
     owner: Option<CallOwner>,
+    has_question: bool,
+    questions_delayed_until: Option<Instant>,
     mailbox: VecDeque<Message>,
     mailbox_bytes: usize,
     end: Option<Result<Message, Cause>>,
@@ -50,6 +40,11 @@ struct RequestSlot {
 }
 
 impl RequestSlot {
+    /// Whether the call has had a question that was surely its own.
+    fn has_asked(&self, now: Instant) -> bool {
+        self.has_question && self.questions_delayed_until.is_none_or(|until| until <= now)
+    }
+
     fn wake(&mut self) {
         if let Some(waker) = self.waker.take() {
             waker.wake();
@@ -57,54 +52,40 @@ impl RequestSlot {
     }
 }
 
-/// The users whose calls a connection has carried.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) enum UsersSeen {
-    #[default]
-    None,
-    One(Option<Arc<str>>),
-    Several,
-}
-
 /// Why a message that names no request cannot be given to a call.
 pub(crate) enum Unattributed {
     NoCall,
-    /// The message might belong to several calls, of these tools.
+    /// The message might belong to several clients' calls, of these tools.
     Ambiguous(Vec<Arc<ListedItem>>),
+    /// The only call is exclusive, but the message might belong to a [`Cancellation`].
+    Cancelled,
 }
 
-/// The requests in flight by id, and the calls that were lately cancelled.
+/// The requests in flight by id, and the calls before them.
 #[derive(Default)]
 pub(crate) struct InFlight {
     last_id: u64,
     slots: HashMap<u64, RequestSlot>,
-    /// The lately cancelled calls, oldest first, each with the end of its [`CANCEL_GRACE`].
-    cancelled: VecDeque<(u64, CallOwner, Instant)>,
-    /// Until when a cancellation that did not fit in `cancelled` may still cause a question.
-    forgotten_until: Option<Instant>,
-    users: UsersSeen,
+    history: CallHistory,
     closed: Option<Cause>,
 }
 
 impl InFlight {
-    /// Adds a request and returns its id. A client's call comes with its owner and user.
-    pub fn insert(&mut self, owner: Option<(CallOwner, &Option<Arc<str>>)>) -> Result<u64, Cause> {
+    /// Adds a request and returns its id. A client's call comes with its owner.
+    pub fn insert(&mut self, owner: Option<CallOwner>) -> Result<u64, Cause> {
         if let Some(cause) = &self.closed {
             return Err(cause.clone());
         }
-        match (&self.users, &owner) {
-            (UsersSeen::None, Some((_, user))) => self.users = UsersSeen::One((*user).clone()),
-            (UsersSeen::One(known), Some((_, user))) if known != *user => {
-                self.users = UsersSeen::Several
-            }
-            _ => {}
+        if let Some(owner) = &owner {
+            self.history.sent(&owner.user);
         }
         self.last_id += 1;
-        let owner = owner.map(|(owner, _)| owner);
         self.slots.insert(
             self.last_id,
             RequestSlot {
                 owner,
+                has_question: false,
+                questions_delayed_until: None,
                 mailbox: VecDeque::new(),
                 mailbox_bytes: 0,
                 end: None,
@@ -133,30 +114,28 @@ impl InFlight {
         Poll::Pending
     }
 
-    /// Removes a request, and returns its unread messages. `cancelled_at` is set if the server may
+    /// Removes a request, and returns its unread messages. `is_running` says whether the server may
     /// still be working on the request.
-    pub fn remove(&mut self, id: u64, cancelled_at: Option<Instant>) -> VecDeque<Message> {
+    pub fn remove(&mut self, id: u64, is_running: bool, now: Instant) -> VecDeque<Message> {
         let Some(slot) = self.slots.remove(&id) else { return VecDeque::new() };
-        if let (Some(now), Some(owner), None) = (cancelled_at, slot.owner, slot.end) {
-            self.expire(now);
-            if self.cancelled.len() >= MAX_CANCELLED {
-                self.forgotten_until = self.cancelled.pop_front().map(|(_, _, until)| until);
-            }
-            self.cancelled.push_back((id, owner, now + CANCEL_GRACE));
+        let has_asked = slot.has_asked(now);
+        match slot.owner.filter(|_| slot.end.is_none()) {
+            Some(owner) if is_running => self.history.cancelled(id, owner, now),
+            Some(owner) if !has_asked => self.history.ended(id, owner, now),
+            _ => {}
         }
         slot.mailbox
     }
 
     /// Ends a request. A reply to a cancelled call is dropped, but shows that the call can cause no
     /// more questions.
-    pub fn finish(&mut self, id: u64, end: Result<Message, Cause>) {
-        match self.slots.get_mut(&id) {
-            Some(slot) => {
-                slot.end.get_or_insert(end);
-                slot.wake();
-            }
-            None => self.cancelled.retain(|(cancelled, ..)| *cancelled != id),
+    pub fn finish(&mut self, id: u64, end: Result<Message, Cause>, now: Instant) {
+        let Some(slot) = self.slots.get_mut(&id) else { return self.history.answered(id) };
+        if let Some(owner) = slot.owner.take().filter(|_| !slot.has_asked(now)) {
+            self.history.ended(id, owner, now);
         }
+        slot.end.get_or_insert(end);
+        slot.wake();
     }
 
     /// Puts a notification or a question in a request's mailbox. Returns `false` if the request has
@@ -169,6 +148,7 @@ impl InFlight {
         if is_heavy || slot.mailbox.len() >= MAILBOX_MESSAGES {
             return false;
         }
+        slot.has_question |= message.kind() == Kind::Request;
         slot.mailbox_bytes += message.bytes().len();
         slot.mailbox.push_back(message.clone());
         slot.wake();
@@ -183,9 +163,9 @@ impl InFlight {
         }
     }
 
-    /// Whether `id` is a client's call, and not a request of mcpool's own.
-    pub fn is_call(&self, id: u64) -> bool {
-        self.slots.get(&id).is_some_and(|slot| slot.owner.is_some())
+    /// Whether `id` is a request of mcpool's own that is in flight.
+    pub fn is_own_request(&self, id: u64) -> bool {
+        self.slots.get(&id).is_some_and(|slot| slot.owner.is_none() && slot.end.is_none())
     }
 
     /// Fails every request in flight, and all later requests.
@@ -202,37 +182,58 @@ impl InFlight {
     }
 
     pub fn users(&self) -> &UsersSeen {
-        &self.users
+        &self.history.users
     }
 
     /// The one request that an error without an id can be about.
-    pub fn only_request(&self) -> Option<u64> {
+    pub fn only_request(&self, now: Instant) -> Option<u64> {
         let mut waiting = self.slots.iter().filter(|(_, slot)| slot.end.is_none());
         let (&id, slot) = waiting.next()?;
-        (waiting.next().is_none() && (slot.owner.is_none() || self.cancelled.is_empty()))
-            .then_some(id)
+        let has_cancelled = self.history.lately_cancelled(now).next().is_some();
+        (waiting.next().is_none() && (slot.owner.is_none() || !has_cancelled)).then_some(id)
     }
 
     /// Finds the call that may take a message which names no request. That is the newest call, and
     /// only if all calls in flight or lately cancelled are one client's. Once the connection has
     /// carried several users' calls, the call must also be exclusive.
-    pub fn attribute(&mut self, now: Instant) -> Result<(u64, ClientId), Unattributed> {
-        self.expire(now);
+    pub fn attribute(&self, now: Instant) -> Result<(u64, ClientId), Unattributed> {
         let (id, newest) = self.calls().max_by_key(|(id, _)| *id).ok_or(Unattributed::NoCall)?;
-        let candidates = || {
-            self.calls()
-                .map(|(_, owner)| owner)
-                .chain(self.cancelled.iter().map(|(_, owner, _)| owner))
-        };
-        let is_certain = candidates().all(|owner| owner.client == newest.client)
-            && self.forgotten_until.is_none()
-            && (self.users != UsersSeen::Several || newest.exclusive);
-        match is_certain {
-            true => Ok((id, newest.client)),
-            false => Err(Unattributed::Ambiguous(
-                candidates().filter_map(|owner| owner.tool.clone()).collect(),
-            )),
+        let is_other = |owner: &CallOwner| owner.client != newest.client;
+        // Before an exclusive call is sent, cancelled calls are waited for or stopped.
+        let is_ambiguous = self.calls().any(|(_, owner)| is_other(owner))
+            || (!newest.exclusive
+                && (self.history.users == UsersSeen::Several
+                    || self.history.lately_cancelled(now).any(is_other)));
+        match is_ambiguous {
+            true => Err(Unattributed::Ambiguous(self.candidate_tools(now))),
+            false => Ok((id, newest.client)),
         }
+    }
+
+    /// As [`Self::attribute`], for a question, which no call gets while a [`Cancellation`] counts.
+    /// If the question may be a late one of another caller, the call's questions are delayed.
+    pub fn attribute_question(&mut self, now: Instant) -> Result<(u64, ClientId), Unattributed> {
+        let (id, client) = self.attribute(now)?;
+        let Some(RequestSlot { owner: Some(owner), questions_delayed_until: delayed, .. }) =
+            self.slots.get_mut(&id)
+        else {
+            return Err(Unattributed::NoCall);
+        };
+        if self.history.blocking_cancellation(client, &owner.user, now).is_some() {
+            return Err(Unattributed::Cancelled);
+        }
+        *delayed = (*delayed).max(self.history.late_until(owner, now));
+        Ok((id, client))
+    }
+
+    pub fn questions_delayed_until(&self, id: u64) -> Option<Instant> {
+        self.slots.get(&id)?.questions_delayed_until
+    }
+
+    /// The tools of the calls that may have caused a question.
+    fn candidate_tools(&self, now: Instant) -> Vec<Arc<ListedItem>> {
+        let owners = self.calls().map(|(_, owner)| owner).chain(self.history.possible_askers(now));
+        owners.take(MAX_CANDIDATES).filter_map(|owner| owner.tool.clone()).collect()
     }
 
     /// The call that is waiting on this task.
@@ -243,21 +244,19 @@ impl InFlight {
             .min()
     }
 
-    /// Until when other clients' cancelled calls make this client's questions ambiguous.
-    pub fn ambiguous_until(&mut self, client: ClientId, now: Instant) -> Option<Instant> {
-        self.expire(now);
-        let others = self.cancelled.iter().filter(|(_, owner, _)| owner.client != client);
-        others.map(|(_, _, until)| *until).chain(self.forgotten_until).max()
+    /// The cancellation that keeps questions from this client of this user, if there is one.
+    pub fn blocking_cancellation(
+        &self,
+        client: ClientId,
+        user: &UserKey,
+        now: Instant,
+    ) -> Option<Cancellation> {
+        self.history.blocking_cancellation(client, user, now)
     }
 
     /// The clients' calls that have not ended.
     fn calls(&self) -> impl Iterator<Item = (u64, &CallOwner)> {
         let waiting = self.slots.iter().filter(|(_, slot)| slot.end.is_none());
         waiting.filter_map(|(&id, slot)| Some((id, slot.owner.as_ref()?)))
-    }
-
-    fn expire(&mut self, now: Instant) {
-        while self.cancelled.pop_front_if(|(_, _, until)| *until <= now).is_some() {}
-        self.forgotten_until.take_if(|until| *until <= now);
     }
 }

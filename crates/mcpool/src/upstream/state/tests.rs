@@ -7,8 +7,9 @@ use fastrand::Rng;
 use tokio::time::Instant;
 
 use super::{Admission, Breaker, CallOwner, FailureClass, InFlight, Phase, Supervisor};
-use crate::caller::ClientId;
+use crate::caller::Client;
 use crate::config::{RetrySettings, ServerConfig};
+use crate::net::Cause;
 
 fn defaults() -> ServerConfig {
     ServerConfig::from_json("s", &serde_json::json!({"command": "s"})).unwrap()
@@ -134,35 +135,44 @@ fn the_breaker_admits_one_trial_at_a_time_and_never_sticks() {
     }
 }
 
+fn owner(client: &Client, exclusive: bool) -> Option<CallOwner> {
+    let (user, is_session) = (client.user_key(), client.is_session);
+    let client = client.id;
+    Some(CallOwner { client, user, is_session, tool: None, exclusive, may_ask: true, task: None })
+}
+
 #[test]
 fn a_question_is_attributed_only_when_no_other_client_could_have_caused_it() {
-    let clients = [ClientId::unique(), ClientId::unique()];
     let (mut attributed, mut refused) = (0, 0);
     for seed in 0..200 {
+        let is_one_user = seed % 2 == 0;
+        let clients = [Client::plain(None), Client::plain((!is_one_user).then(|| "b".into()))];
         let (mut rng, mut now, mut in_flight) =
             (Rng::with_seed(seed), Instant::now(), InFlight::default());
         let (mut running, mut cancelled) = (Vec::new(), Vec::new());
         for _ in 0..60 {
-            now += Duration::from_millis(rng.u64(..1500));
+            now += Duration::from_millis(rng.u64(..5000));
             if running.is_empty() || rng.u8(..5) < 2 {
-                let client = rng.choice(clients).unwrap();
-                let owner = CallOwner { client, tool: None, exclusive: false, task: None };
-                running.push((in_flight.insert(Some((owner, &None))).unwrap(), client));
+                let client = rng.choice(&clients).unwrap();
+                running.push((
+                    in_flight.insert(owner(client, !is_one_user || rng.bool())).unwrap(),
+                    client.id,
+                ));
             } else {
-                let (id, client) = running.swap_remove(rng.usize(..running.len()));
-                let cancelled_at = rng.bool().then_some(now);
-                in_flight.remove(id, cancelled_at);
-                cancelled.extend(cancelled_at.map(|at| (at, client)));
+                let (call, is_cancelled) =
+                    (running.swap_remove(rng.usize(..running.len())), rng.bool());
+                in_flight.remove(call.0, is_cancelled, now);
+                cancelled.extend(is_cancelled.then_some((call.0, call.1, now)));
             }
-            cancelled.retain(|(at, _)| now - *at < Duration::from_secs(3));
-            let candidates: Vec<_> = running
-                .iter()
-                .map(|call| call.1)
-                .chain(cancelled.iter().map(|call| call.1))
-                .collect();
-            let is_certain =
-                !running.is_empty() && candidates.iter().all(|client| *client == candidates[0]);
-            let call = in_flight.attribute(now).ok();
+            if !cancelled.is_empty() && rng.u8(..3) == 0 {
+                let (id, ..) = cancelled.swap_remove(rng.usize(..cancelled.len()));
+                in_flight.finish(id, Err(Cause::Closed), now);
+            }
+            cancelled.retain(|call| !is_one_user || now - call.2 < Duration::from_secs(3));
+            let is_certain = !running.is_empty()
+                && running.iter().all(|call| call.1 == running[0].1)
+                && cancelled.iter().all(|call| call.1 == running[0].1);
+            let call = in_flight.attribute_question(now).ok();
             assert_eq!(call.is_some(), is_certain);
             assert!(call.is_none_or(|call| running.contains(&call)));
             *(if is_certain { &mut attributed } else { &mut refused }) += 1;
@@ -172,20 +182,20 @@ fn a_question_is_attributed_only_when_no_other_client_could_have_caused_it() {
 }
 
 #[test]
-fn after_two_users_only_an_exclusive_call_gets_questions() {
-    let (mut in_flight, now) = (InFlight::default(), Instant::now());
-    let mut is_attributed = |user: &str, exclusive| {
-        let owner = CallOwner { client: ClientId::unique(), tool: None, exclusive, task: None };
-        let id = in_flight.insert(Some((owner, &Some(Arc::from(user))))).unwrap();
-        (in_flight.attribute(now).is_ok(), in_flight.remove(id, None)).0
-    };
-    assert_eq!(
-        [
-            is_attributed("a", false),
-            is_attributed("b", false),
-            is_attributed("a", false),
-            is_attributed("a", true)
-        ],
-        [true, false, false, true]
-    );
+fn after_two_users_or_principals_only_an_exclusive_call_gets_questions() {
+    let of_user = |name: &str| Client::plain(Some(Arc::from(name)));
+    let of_principal = |id: &str| Client { principal: Some(Arc::from(id)), ..Client::plain(None) };
+    for (a, b) in [
+        (of_user("a"), of_user("b")),
+        (of_principal("a"), of_principal("b")),
+        (of_user("a"), of_principal("a")),
+    ] {
+        let (mut in_flight, now) = (InFlight::default(), Instant::now());
+        let is_attributed = |(client, exclusive)| {
+            let id = in_flight.insert(owner(client, exclusive)).unwrap();
+            (in_flight.attribute_question(now).is_ok(), in_flight.remove(id, false, now)).0
+        };
+        let calls = [(&a, false), (&b, false), (&a, false), (&a, true)];
+        assert_eq!(calls.map(is_attributed), [true, false, false, true]);
+    }
 }

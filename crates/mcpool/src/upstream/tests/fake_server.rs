@@ -5,6 +5,8 @@
 //! - `seconds`: how long it works before it replies.
 //! - `progress_every`: the seconds between progress reports meanwhile.
 //! - `ask`: it asks the user a question, and replies once that is answered.
+//! - `ask_after_reply`: it asks a question this many seconds after its reply.
+//! - `task_ttl_ms`: it replies with a modern task that has this time to live.
 //! - `exit`: it exits in place of the reply.
 
 use std::collections::HashMap;
@@ -169,8 +171,15 @@ async fn run_tool(request: Value, output: Output) {
     } else if arguments["ask"] == true {
         let params = json!({"message": "Go on?"});
         send(&output, json!({"id": id, "method": "elicitation/create", "params": params}));
+    } else if let Some(ttl) = arguments.get("task_ttl_ms") {
+        let task = json!({"resultType": "task", "taskId": "1", "ttlMs": ttl});
+        send(&output, json!({"id": id, "result": task}));
     } else {
         send(&output, json!({"id": id, "result": {"content": []}}));
+    }
+    if let Some(delay) = arguments["ask_after_reply"].as_u64() {
+        sleep(Duration::from_secs(delay)).await;
+        send(&output, json!({"id": id, "method": "elicitation/create", "params": {}}));
     }
 }
 

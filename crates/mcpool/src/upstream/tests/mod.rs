@@ -6,6 +6,7 @@
 mod breaker;
 mod driver;
 mod fake_server;
+mod questions;
 mod queue;
 mod timeouts;
 
@@ -79,7 +80,14 @@ impl Fixture {
         let params = json!({"name": tool, "arguments": arguments});
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
         let request = Message::parse(request.to_string().into(), 16).unwrap();
-        let call = Call { request: &request, server: "s", name: Some(tool), tool: None, caller };
+        let call = Call {
+            request: &request,
+            server: "s",
+            name: Some(tool),
+            tool: None,
+            task: None,
+            caller,
+        };
         assert_eq!(self.upstream.call(call).await?.message.kind(), Kind::Result);
         Ok(())
     }

@@ -30,15 +30,6 @@ async fn an_interactive_call_has_a_legacy_server_to_itself() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_interactive_call_waits_until_another_clients_cancelled_call_can_ask_no_more() {
-    let it = Fixture::new(json!({"interactive": ["ask"]}));
-    timeout(seconds(10), it.work("work", 100)).await.unwrap_err();
-    it.work("ask", 0).await.unwrap();
-    assert_eq!(it.server.times("notifications/cancelled"), [10.0]);
-    assert_eq!(it.server.times("ask"), [13.0]);
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_queued_call_gives_up_at_the_queue_timeout_without_being_sent() {
     let it = Fixture::new(json!({"max_concurrent_calls": 1, "queue_timeout": 30}));
     let queued = async {
