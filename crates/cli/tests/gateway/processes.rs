@@ -110,6 +110,23 @@ async fn sigterm_lets_calls_in_flight_finish() {
 }
 
 #[tokio::test]
+async fn a_later_sigterm_cuts_the_drain_short() {
+    let server = Server::stdio(Script::legacy());
+    let gateway =
+        serve(merged(with_server(&server, json!({})), json!({"limits": {"drain": NEVER}}))).await;
+    let client = gateway.modern();
+    let _stuck = client.start_call("s__echo", plan("stuck", [Step::gate("never")]));
+    server.wait_for_run("stuck").await;
+    let is_alive_after_signal = || {
+        process::signal(gateway.pid(), Signal::TERM);
+        process::is_alive(gateway.pid())
+    };
+    until("the gateway to exit", is_alive_after_signal, |is_alive| !is_alive).await;
+    gateway.wait_for_log("without waiting for the calls in flight").await;
+    server.wait_for_exit().await;
+}
+
+#[tokio::test]
 async fn the_drain_is_bounded() {
     let server = Server::stdio(Script::legacy());
     let gateway =
