@@ -5,10 +5,10 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Buf;
+use mcpool::internal::time::timeout;
 use mcpool_wire::FrameBuilder;
 use mcpool_wire::framing::{self, Packet, StdioFramer};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use crate::auth::Access;

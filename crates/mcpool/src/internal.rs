@@ -51,6 +51,11 @@ pub mod system {
     };
 }
 
+/// Timeouts that an answer which waited during a pause of this process still meets.
+pub mod time {
+    pub use crate::base::deadline::{Deadline, timeout, timeout_at};
+}
+
 /// Decoding text, and making it safe to print.
 pub mod text {
     pub use crate::base::encoding::{TextEncoding, decode_text};

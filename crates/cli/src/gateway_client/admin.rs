@@ -9,6 +9,7 @@ use http::request::Builder;
 use http::{Method, Request, header};
 use http_body_util::{BodyExt, Full};
 use mcpool::internal::text::printable;
+use mcpool::internal::time::timeout;
 use mcpool_store::Home;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
@@ -78,9 +79,8 @@ impl AdminClient {
         body: Option<&Value>,
         wait: Duration,
     ) -> Outcome<Bytes> {
-        let exchanged = tokio::time::timeout(wait, self.exchange(head, body))
-            .await
-            .unwrap_or_else(|late| Err(late.into()));
+        let exchanged =
+            timeout(wait, self.exchange(head, body)).await.unwrap_or_else(|late| Err(late.into()));
         let (status, answer) = exchanged.map_err(|error| {
             CliError::Failed(format!("the gateway at {} did not answer: {error}", self.address))
         })?;

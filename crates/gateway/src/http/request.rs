@@ -10,8 +10,9 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 use mcpool::Limits;
 use mcpool::internal::calls::Budget;
+use mcpool::internal::time::Deadline;
 use mcpool_wire::{Frame, WireError, headers};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use super::response::Rejection;
 use crate::admin::api::is_json;
@@ -73,7 +74,7 @@ async fn read(
 ) -> Result<Bytes, Rejection> {
     let (limit, stall) = (limits.message_bytes, limits.stall);
     let (mut text, mut reservation) = (BytesMut::new(), budget.reserve());
-    let (mut deadline, mut renewed_at) = (Instant::now() + stall, 0);
+    let (mut deadline, mut renewed_at) = (std::pin::pin!(Deadline::after(stall)), 0);
     loop {
         let promised = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         if text.len().saturating_add(promised) > limit {
@@ -86,15 +87,19 @@ async fn read(
             return Err(over_budget());
         }
         if text.len() - renewed_at >= MIN_PROGRESS_BYTES {
-            (deadline, renewed_at) = (Instant::now() + stall, text.len());
+            deadline.as_mut().reset(Instant::now() + stall);
+            renewed_at = text.len();
         }
         let broken = || {
             let why = "The body broke off, or paused for longer than limits.stall.";
             Rejection::new(StatusCode::REQUEST_TIMEOUT, why)
         };
-        let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| broken())? else {
-            return Ok(text.freeze());
+        let frame = tokio::select! {
+            biased;
+            frame = body.frame() => frame,
+            () = &mut deadline => return Err(broken()),
         };
+        let Some(frame) = frame else { return Ok(text.freeze()) };
         match frame.map_err(|_| broken())?.into_data() {
             Ok(whole) if text.is_empty() && body.is_end_stream() && whole.len() <= limit => {
                 return Ok(whole);

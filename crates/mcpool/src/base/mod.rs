@@ -1,6 +1,7 @@
 //! Small types and helpers that every other folder uses.
 
 pub(crate) mod budget;
+pub(crate) mod deadline;
 pub(crate) mod encoding;
 pub(crate) mod error;
 pub(crate) mod provider;

@@ -9,6 +9,7 @@ use tokio::io::AsyncReadExt;
 
 use super::snapshot::{AuthMaterial, CredentialSnapshot};
 use super::{Account, millis, now_ms, random_id};
+use crate::base::deadline::timeout;
 use crate::base::redact::Redactor;
 use crate::config::{CommandSpec, ServerEndpoint, TokenPlacement};
 use crate::net::Cause;
@@ -50,7 +51,7 @@ pub(super) async fn run(
     })?;
     drop(stdin);
     let mut output = Vec::new();
-    let finished = tokio::time::timeout(limit, async {
+    let finished = timeout(limit, async {
         let _ = stdout.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut output).await;
         if output.len() as u64 > MAX_OUTPUT_BYTES { None } else { Some(child.exited().await) }
     });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::grant::Grant;
 use super::oauth::{
@@ -13,6 +13,7 @@ use super::oauth::{
     Registration,
 };
 use super::{Account, LoginError, hosted, loopback};
+use crate::base::deadline::timeout_at;
 use crate::config::OAuthFlow;
 
 const MAX_SECRET_BYTES: usize = 16 * 1024;

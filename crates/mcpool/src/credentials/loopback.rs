@@ -7,11 +7,12 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use url::{Host, Url};
 
 use super::LoginError;
 use super::oauth::{PendingAuthorization, RedirectParams};
+use crate::base::deadline::timeout;
 use crate::config::OAuth;
 use crate::net::is_loopback;
 

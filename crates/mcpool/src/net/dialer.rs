@@ -11,12 +11,13 @@ use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, lookup_host};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
 
 use super::Cause;
 use super::address_class::AddressClass;
+use crate::base::deadline::timeout;
 
 /// The delay between connection attempts to successive addresses (RFC 8305).
 const ATTEMPT_DELAY: Duration = Duration::from_millis(250);

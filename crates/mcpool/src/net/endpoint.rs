@@ -17,6 +17,7 @@ use super::fault::{Cause, Fault};
 use super::network::{Network, bad_url};
 use super::origin_client::{OriginClient, Payload, Response, USER_AGENT};
 use super::tls::TlsSettings;
+use crate::base::deadline::timeout;
 use crate::config::{RemoteEndpoint, RemoteTransport, ServerConfig};
 
 const MAX_REDIRECTS: usize = 5;
@@ -253,7 +254,7 @@ pub(crate) async fn probe_auth_challenge(
             HeaderValue::from_static("application/json, text/event-stream"),
         );
     });
-    let sent = tokio::time::timeout(config.connect_timeout, sent).await;
+    let sent = timeout(config.connect_timeout, sent).await;
     let response =
         sent.map_err(|_| Cause::Timeout(config.connect_timeout))?.map_err(|fault| fault.cause)?;
     Ok((challenge(&response), endpoint.client.dialer.address_class().await))

@@ -14,6 +14,7 @@ use super::address_class::AddressClass;
 use super::network::Network;
 use super::origin_client::{OriginClient, Payload, USER_AGENT};
 use super::tls::TlsSettings;
+use crate::base::deadline::timeout;
 
 /// The most origins whose connections are kept.
 const MAX_ORIGINS: usize = 16;
@@ -94,7 +95,7 @@ impl HttpClient {
 
     /// Sends a request whose URI is absolute.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let exchange = tokio::time::timeout(self.timeout, Box::pin(self.exchange(request)));
+        let exchange = timeout(self.timeout, Box::pin(self.exchange(request)));
         exchange.await.map_err(|_| HttpError::Timeout(self.timeout))?
     }
 

@@ -6,6 +6,7 @@ use mcpool_wire::{Message, Method, RpcError, code, json};
 use serde_json::{Value, json};
 
 use super::{Agent, Route};
+use crate::base::deadline::timeout;
 use crate::base::error::BoxError;
 use crate::base::redact::Redactor;
 use crate::base::tool_result::to_value;
@@ -67,7 +68,7 @@ impl<'a> LocalCaller<'a> {
             false => Elicitation::Form { message, schema: schema.clone(), order },
         };
         let answer = elicitor.elicit(&self.context, asked);
-        let error = match tokio::time::timeout(self.route.question_timeout(), answer).await {
+        let error = match timeout(self.route.question_timeout(), answer).await {
             Err(_) | Ok(Ok(Elicited::Cancel)) => return json!({ "action": "cancel" }),
             Ok(Ok(Elicited::Decline)) => return json!({ "action": "decline" }),
             Ok(Ok(Elicited::Accept(_))) if question.is_url() => {

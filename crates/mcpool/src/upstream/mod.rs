@@ -33,7 +33,6 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use mcpool_wire::{Era, LogLevel, Method, RpcError};
 use tokio::runtime::Handle;
-use tokio::time::timeout;
 
 pub(crate) use self::call::Call;
 use self::call::Replicas;
@@ -50,6 +49,7 @@ pub use self::questions::{ElicitationCounts, SamplingCounts};
 use self::server_info::ServerInfo;
 pub use self::status::{ServerState, ServerStatus};
 pub(crate) use self::watchers::{Recipients, Watcher};
+use crate::base::deadline::timeout;
 use crate::base::error::Failure;
 use crate::base::redact::Redactor;
 use crate::config::ServerConfig;
@@ -185,9 +185,10 @@ impl Upstream {
         }
     }
 
-    /// Replaces the connection, or wakes a parked server. This does not count as a retry.
+    /// Replaces the connection, or wakes a parked server. This does not count as a retry. Calls in
+    /// flight finish on the old connection.
     pub fn reconnect(&self) {
-        self.replicas.stop_all();
+        self.replicas.all().iter().for_each(|it| it.lifecycle.reconnect_when_needed());
         self.primary.lifecycle.reconnect();
     }
 
@@ -205,7 +206,7 @@ impl Upstream {
     /// Stops the server, whoever still holds it. The future resolves once its processes are gone.
     pub fn stop(&self) -> impl Future<Output = ()> + use<> {
         let connections: Vec<_> =
-            self.instances().iter().filter_map(|it| it.lifecycle.connection()).collect();
+            self.instances().iter().flat_map(|it| it.lifecycle.open_connections()).collect();
         let exits: Vec<_> = connections
             .iter()
             .filter_map(|connection| Some(connection.transport.stdio()?.stopped()))

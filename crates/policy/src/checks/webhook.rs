@@ -5,6 +5,7 @@ use std::time::Duration;
 use mcpool::BoxError;
 use mcpool::internal::net::Webhook;
 use mcpool::internal::text::printable;
+use mcpool::internal::time::timeout;
 use mcpool_wire::json;
 
 use super::check::{Decision, describe_call};
@@ -17,7 +18,7 @@ const MAX_REASON_BYTES: usize = 1024;
 /// Posts a description of the call to the webhook of the rule `matched`, and parses the answer.
 pub(crate) async fn ask_webhook(
     webhook: &Webhook,
-    timeout: Duration,
+    limit: Duration,
     matched: MatchedRule<'_>,
     input: &RuleInput<'_>,
 ) -> Result<Decision, BoxError> {
@@ -27,9 +28,9 @@ pub(crate) async fn ask_webhook(
         .raw("labels", json::array(input.labels(matched.level).into_iter().map(json::quote)))
         .raw("counters", serde_json::to_vec(&counters)?)
         .maybe("result", input.result.map(|result| result.json));
-    let posted = tokio::time::timeout(timeout, webhook.post(body.finish())).await;
+    let posted = timeout(limit, webhook.post(body.finish())).await;
     let answer = posted
-        .map_err(|_| format!("its webhook did not answer in {} s", timeout.as_secs_f64()))??;
+        .map_err(|_| format!("its webhook did not answer in {} s", limit.as_secs_f64()))??;
     let answer: serde_json::Value =
         serde_json::from_slice(&answer).map_err(|_| "its webhook's answer is not JSON")?;
     let reason = answer["reason"].as_str().unwrap_or_default();

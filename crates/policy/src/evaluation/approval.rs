@@ -9,12 +9,13 @@ use std::time::Duration;
 use mcpool::internal::calls::{Caller, Question};
 use mcpool::internal::intercept::{ApprovalPrompt, CallerDecision, PolicyRequest};
 use mcpool::internal::text::printable;
+use mcpool::internal::time::{timeout, timeout_at};
 use mcpool::{Failure, FailureKind};
 use mcpool_store::StoreError;
 use mcpool_store::internal::{ApprovalDecision, now_ms};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Message, Method};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::reporter::{Reporter, append_sentence};
 use crate::approvals::{Approvals, PendingApproval};
@@ -156,7 +157,7 @@ impl ApprovalWait<'_, '_> {
                 never = report_progress(caller, message, PROGRESS_EVERY) => never,
             }
         };
-        match tokio::time::timeout(reason.timeout, asking).await {
+        match timeout(reason.timeout, asking).await {
             Ok(CallerDecision::Given) => decided(true),
             Ok(CallerDecision::Refused) => decided(false),
             Ok(CallerDecision::Failed) => Some(ApprovalOutcome::Unanswered("asking for it failed")),

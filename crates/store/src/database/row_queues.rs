@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::time::Duration;
 
+use mcpool::internal::time::timeout;
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::error::{Result, StoreError};
@@ -22,6 +23,6 @@ pub(super) struct RowQueues {
 impl RowQueues {
     pub async fn acquire(&self, key: impl Hash) -> Result<MutexGuard<'_, ()>> {
         let queue = &self.queues[self.hasher.hash_one(key) as usize % QUEUES];
-        tokio::time::timeout(WAIT_LIMIT, queue.lock()).await.map_err(|_| StoreError::Silent)
+        timeout(WAIT_LIMIT, queue.lock()).await.map_err(|_| StoreError::Silent)
     }
 }

@@ -6,6 +6,7 @@ use axum::extract::{FromRequest, FromRequestParts, Query, Request};
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, StatusCode, header};
+use mcpool::internal::time::timeout;
 use mcpool_store::internal::Page;
 use mcpool_wire::json;
 use schemars::JsonSchema;
@@ -41,10 +42,8 @@ impl<S: Sync> FromRequest<S> for JsonBody {
         let reading = axum::body::to_bytes(request.into_body(), MAX_BODY_BYTES);
         let timed_out =
             |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive whole");
-        let text = tokio::time::timeout(BODY_TIMEOUT, reading)
-            .await
-            .map_err(timed_out)?
-            .map_err(|_| too_large())?;
+        let text =
+            timeout(BODY_TIMEOUT, reading).await.map_err(timed_out)?.map_err(|_| too_large())?;
         let text = text.slice_ref(text.trim_ascii());
         json::validate(&text, MAX_BODY_DEPTH)
             .map_err(|error| ApiError::invalid(format_args!("the body cannot be read: {error}")))?;

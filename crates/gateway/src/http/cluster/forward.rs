@@ -9,9 +9,9 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, Request, StatusCode, header};
 use mcpool::internal::calls::Budget;
 use mcpool::internal::net::{PeerError, PeerResponse};
+use mcpool::internal::time::timeout;
 use mcpool::{Failure, FailureKind};
 use mcpool_wire::framing;
-use tokio::time::timeout;
 
 use crate::cluster::{Cluster, Node};
 use crate::http::body::{HEARTBEAT, ResponseBody};

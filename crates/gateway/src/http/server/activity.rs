@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use hyper::body::{Body, Frame, SizeHint};
+use mcpool::internal::time::Deadline;
 use tokio::sync::Notify;
 
 /// What one connection is doing.
@@ -41,7 +42,7 @@ impl Activity {
         let look = || (self.begun.load(Relaxed), self.written.load(Relaxed));
         loop {
             let before = look();
-            tokio::time::sleep(limit).await;
+            Deadline::after(limit).await;
             if look() == before && self.is_between_requests() && self.is_waiting() {
                 return;
             }

@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use bytes::Buf;
 use hyper::body::{Body, SizeHint};
+use mcpool::internal::time::Deadline;
 use mcpool_wire::Frame;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::time::{Sleep, sleep};
 
 use super::activity::{Activity, ActivityGuard};
 use crate::http::request::MIN_PROGRESS_BYTES;
@@ -41,11 +41,13 @@ enum HeaderPhase {
 
 /// A timeout that starts when it is first polled.
 #[derive(Default)]
-struct Timer(Option<Pin<Box<Sleep>>>);
+struct Timer(Option<Pin<Box<Deadline>>>);
 
 impl Timer {
     fn expire<T>(&mut self, limit: Duration, context: &mut Context<'_>) -> Poll<io::Result<T>> {
-        ready!(self.0.get_or_insert_with(|| Box::pin(sleep(limit))).as_mut().poll(context));
+        ready!(
+            self.0.get_or_insert_with(|| Box::pin(Deadline::after(limit))).as_mut().poll(context)
+        );
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 }
@@ -187,7 +189,7 @@ pub(super) async fn flow_control_stalled(activity: &Activity, limit: Duration) {
     let look = || (activity.unsent.load(Relaxed) > 0).then(|| activity.written.load(Relaxed));
     loop {
         let before = look();
-        sleep(limit).await;
+        Deadline::after(limit).await;
         if before.zip(look()).is_some_and(|(then, now)| now.wrapping_sub(then) < MIN_PROGRESS_BYTES)
         {
             return;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpool::internal::calls::{Catalog, IMPLEMENTATION, ListKind};
+use mcpool::internal::time::timeout;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, FrameBuilder, Key, RpcError};
 
@@ -45,9 +46,7 @@ pub(super) async fn catalog_for_handshake(
     context: RequestContext<'_>,
 ) -> Result<Arc<Catalog>, mcpool::Error> {
     let agent = &context.access.agent;
-    tokio::time::timeout(HANDSHAKE_WAIT, agent.catalog(None))
-        .await
-        .unwrap_or_else(|_| agent.catalog_now())
+    timeout(HANDSHAKE_WAIT, agent.catalog(None)).await.unwrap_or_else(|_| agent.catalog_now())
 }
 
 /// Answers with the whole list in one page, from the text that the catalog has prepared.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use mcpool::internal::time::Deadline;
 use mcpool_policy::internal::CallDigest;
 use mcpool_wire::{RpcError, code};
 use parking_lot::Mutex;
@@ -91,7 +92,7 @@ impl RequestStateStore {
         if let RequestState::Paused(call) = content {
             let (table, mut paused) = (Arc::downgrade(&self.paused), self.paused.lock());
             let timer = tokio::spawn(async move {
-                tokio::time::sleep(ttl).await;
+                Deadline::after(ttl).await;
                 drop(table.upgrade().and_then(|table| table.lock().remove(&serial)));
             });
             paused.insert(serial, (call, AbortOnDropHandle::new(timer)));
@@ -120,7 +121,8 @@ impl RequestStateStore {
             .decrypt(state, call_digest)
             .ok_or_else(|| refused("was not issued for this call by this gateway"))?;
         let now = self.millis(Instant::now());
-        if expiry <= now {
+        // A paused call's own timer ends it, and allows for an answer that waited to be read.
+        if expiry <= now && !self.paused.lock().contains_key(&serial) {
             return Err(refused("has expired"));
         }
         if state.is_empty() {

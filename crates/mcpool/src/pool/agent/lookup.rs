@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::Agent;
+use crate::base::deadline::timeout_at;
 use crate::base::error::{Error, Failure, FailureKind};
 use crate::base::task::off_runtime;
 use crate::catalog::Catalog;

@@ -10,9 +10,10 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use self::report::{MalwareReport, QueryPage};
+use crate::base::deadline::timeout;
 use crate::config::{CommandSpec, OsvFailureMode, OsvSettings};
 use crate::net::{HttpClient, HttpError};
 use crate::process::packages::{Invocation, Package};

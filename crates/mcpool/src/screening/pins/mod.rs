@@ -17,6 +17,7 @@ pub use self::record::PinChange;
 pub(crate) use self::record::{ListingSource, PinRecord};
 pub(crate) use self::store::MemoryPinStore;
 pub use self::store::{PinKey, PinStore};
+use crate::base::deadline::timeout;
 use crate::base::error::BoxError;
 
 /// The agent in the key of a server with `share: all`.
@@ -47,7 +48,7 @@ impl Pins {
 
     /// The revision of a server's record, by which a change in another process is noticed.
     pub async fn revision(&self, key: &PinKey) -> Result<Option<i64>, BoxError> {
-        tokio::time::timeout(STORE_TIMEOUT, self.0.revision(key)).await?
+        timeout(STORE_TIMEOUT, self.0.revision(key)).await?
     }
 
     /// The pending changes of all servers.
@@ -101,6 +102,6 @@ impl Pins {
                 tokio::task::yield_now().await;
             }
         };
-        tokio::time::timeout(STORE_TIMEOUT, attempts).await?
+        timeout(STORE_TIMEOUT, attempts).await?
     }
 }

@@ -13,11 +13,11 @@ use mcpool_wire::framing::{self, Invalid, Parsed};
 use mcpool_wire::{Era, Frame, Kind, Message, Method, Version, WireError, code, headers, json};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use self::incoming::{EVENT_STREAM, EventReader, JsonBodyReader};
 use super::{HeaderFields, MessageHandler};
+use crate::base::deadline::timeout;
 use crate::config::{RemoteEndpoint, ServerConfig};
 use crate::credentials::Credential;
 use crate::net::{Cause, Fault, HttpEndpoint, Response};

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::header;
 use mcpool_wire::{Kind, Message, code, json};
 
+use crate::base::deadline::timeout;
 use crate::net::{Cause, Fault, Response};
 
 /// An error's body is read only this far, and for only this long.
@@ -41,7 +42,7 @@ pub(super) async fn classify_refusal(
     let retry_after = response.header(header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
     let is_page = response.has_type("text/html");
     let mut body = Vec::new();
-    let _ = tokio::time::timeout(BODY_WAIT, async {
+    let _ = timeout(BODY_WAIT, async {
         while body.len() < BODY_BYTES
             && let Ok(Some(chunk)) = response.chunk().await
         {

@@ -7,10 +7,11 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, header};
 use mcpool_wire::{Era, Frame, Message, Method, Version, framing, headers};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::incoming::{EVENT_STREAM, EventReader, StreamItem};
 use super::{HttpTransport, no_reply};
+use crate::base::deadline::timeout;
 use crate::net::{Cause, Response};
 use crate::transport::HeaderFields;
 

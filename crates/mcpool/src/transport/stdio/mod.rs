@@ -11,12 +11,12 @@ use std::time::Duration;
 use mcpool_wire::{Bounds, Frame};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::outbox::Outbox;
 use self::reader::read_messages;
 use super::MessageHandler;
+use crate::base::deadline::{Deadline, timeout};
 use crate::base::redact::Redactor;
 use crate::config::CommandSpec;
 use crate::net::{Cause, Fault};
@@ -144,7 +144,7 @@ impl StdioTransport {
                 let dying = async {
                     tokio::select! { () = process.wait() => {}, _ = writer => {} }
                     outbox.close();
-                    sleep(EXIT_GRACE).await;
+                    Deadline::after(EXIT_GRACE).await;
                 };
                 let outcome = tokio::select! {
                     biased;

@@ -6,10 +6,11 @@ use std::task::Poll;
 
 use futures_util::future::BoxFuture;
 use mcpool_wire::{Era, Frame, Key, Kind, Message, Method, Version, code, json};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::Call;
 use super::rounds::Continuation;
+use crate::base::deadline::Deadline;
 use crate::caller::{Answer, ClientId, Holds, Question};
 use crate::config::{ServerConfig, Share};
 use crate::net::{Cause, Fault};
@@ -61,7 +62,8 @@ impl<'a> Attempt<'a> {
             pin!(connection.transport.request(pending.id, self.frame(pending.id), fields));
         let mut is_sending = true;
         let hard_limit = started + config.max_timeout;
-        let mut deadline = pin!(sleep_until(hard_limit.min(started + config.timeout)));
+        let mut deadline =
+            pin!(Deadline::between(started, hard_limit.min(started + config.timeout)));
         let outcome = loop {
             tokio::select! {
                 biased;
@@ -82,7 +84,7 @@ impl<'a> Attempt<'a> {
                 },
                 () = questions.answer_next() => {}
                 () = &mut deadline => {
-                    let is_hard = deadline.deadline() == hard_limit;
+                    let is_hard = deadline.end() == hard_limit;
                     let limit = if is_hard { config.max_timeout } else { config.timeout };
                     break Err(pending.fault(Cause::Timeout(limit)));
                 }
@@ -90,15 +92,18 @@ impl<'a> Attempt<'a> {
             // Renew the timeout. The time that a person takes to answer is not the server's
             // silence.
             let now = Instant::now();
-            if now >= hard_limit {
-                break Err(pending.fault(Cause::Timeout(config.max_timeout)));
-            }
             let renewed = if questions.open.is_empty() {
                 hard_limit.min(now + config.timeout)
             } else {
                 hard_limit
             };
-            deadline.as_mut().reset(renewed);
+            if renewed != deadline.end() {
+                deadline.as_mut().reset(renewed);
+            }
+            // A steady stream of messages would keep the deadline from being polled.
+            if renewed == hard_limit && deadline.as_mut().has_passed() {
+                break Err(pending.fault(Cause::Timeout(config.max_timeout)));
+            }
         };
         for notification in pending.settle(&outcome) {
             self.on_message(pending.id, notification, &mut questions);

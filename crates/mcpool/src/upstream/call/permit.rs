@@ -6,9 +6,9 @@ use std::time::Duration;
 use futures_util::future::select_all;
 use mcpool_wire::Era;
 use tokio::sync::SemaphorePermit;
-use tokio::time::timeout;
 
 use super::replicas::Replicas;
+use crate::base::deadline::timeout;
 use crate::base::error::{Failure, FailureKind};
 use crate::upstream::instance::Instance;
 

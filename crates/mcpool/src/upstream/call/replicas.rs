@@ -28,9 +28,4 @@ impl Replicas {
         }
         replicas.clone()
     }
-
-    /// Stops and forgets all replicas.
-    pub fn stop_all(&self) {
-        self.0.lock().drain(..).for_each(|replica| replica.lifecycle.stop());
-    }
 }

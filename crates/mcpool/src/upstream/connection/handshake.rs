@@ -7,9 +7,9 @@ use bytes::Bytes;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, Kind, Message, Method, Version, code};
 use parking_lot::Mutex;
-use tokio::time::timeout;
 
 use super::{Connection, DetectedProtocol, IMPLEMENTATION, InboundTargets, Negotiated};
+use crate::base::deadline::timeout;
 use crate::config::{Protocol, RemoteTransport, ServerEndpoint};
 use crate::net::{Cause, Fault};
 use crate::shared_io::SharedIo;

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use mcpool_wire::json::Object;
 use mcpool_wire::{Era, Method};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::{Connection, Lifecycle};
+use crate::base::deadline::timeout;
 use crate::config::ServerConfig;
 use crate::net::{Cause, Delivery};
 

@@ -7,10 +7,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use mcpool_wire::framing::{Invalid, Parsed};
 use mcpool_wire::{Key, Kind, LogLevel, Message, Method, RpcError, code, json};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::attribution::no_call;
 use super::{Connection, Lifecycle};
+use crate::base::deadline::timeout;
 use crate::base::redact::printable;
 use crate::caller::{Answer, ClientId, Question};
 use crate::config::Share;

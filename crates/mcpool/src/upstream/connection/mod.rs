@@ -25,7 +25,6 @@ use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Frame, Key, LogLevel, Message, Method, Version};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::handshake::{Handshake, into_result};
@@ -41,6 +40,7 @@ pub(super) use self::subscriptions::SubscriptionSync;
 use self::subscriptions::Subscriptions;
 use super::questions::pool_capabilities;
 use super::state::{CallOwner, InFlight};
+use crate::base::deadline::timeout;
 use crate::caller::{Answer, ClientId};
 use crate::net::{Cause, Fault};
 use crate::transport::{HeaderFields, MessageHandler, Transport};

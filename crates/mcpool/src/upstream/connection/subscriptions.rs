@@ -9,9 +9,10 @@ use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Kind, Method, RpcError};
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::Connection;
+use crate::base::deadline::timeout;
 use crate::transport::MessageHandler;
 use crate::upstream::watchers::Watchers;
 

@@ -1,13 +1,14 @@
 //! The driver: an instance's background task, which carries out the supervisor's decisions.
 
 use std::future::pending;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::Instance;
+use crate::base::deadline::Deadline;
 use crate::net::Cause;
 use crate::upstream::connection::{
     Connection, Handshake, HealthCheck, InboundTargets, Lifecycle, SubscriptionSync,
@@ -69,9 +70,9 @@ impl Instance {
         if let Err(cause) = self.start_check.run(&self.server, &self.deps.osv, &io.spawner).await {
             return self.attempt_failed(&cause).await;
         }
-        let deadline = Instant::now() + config.connect_timeout;
+        let mut deadline = pin!(Deadline::after(config.connect_timeout));
         let handshake = Handshake::new(io, self.inbound_targets(), remembered, is_retry);
-        let connection = match self.before(deadline, &handshake, handshake.run()).await {
+        let connection = match self.before(deadline.as_mut(), &handshake, handshake.run()).await {
             Ok(connection) => connection,
             Err(cause) => return self.attempt_failed(&cause).await,
         };
@@ -113,16 +114,19 @@ impl Instance {
         }
     }
 
-    /// Runs one step of connecting, which fails if it is not done by `deadline`.
+    /// Runs one step of connecting, which fails if it is not done by `deadline`, or if the login
+    /// changes.
     async fn before<T>(
         &self,
-        deadline: Instant,
+        deadline: Pin<&mut Deadline>,
         handshake: &Handshake<'_>,
         step: impl Future<Output = Result<T, Cause>>,
     ) -> Result<T, Cause> {
-        match timeout_at(deadline, step).await {
-            Ok(outcome) => outcome,
-            Err(_) => {
+        tokio::select! {
+            biased;
+            () = self.lifecycle.attempt_outdated() => Err(Cause::Closed),
+            outcome = step => outcome,
+            () = deadline => {
                 let limit = self.server.config.connect_timeout.as_secs_f64();
                 let stderr = handshake.stderr_clause().await;
                 Err(Cause::Protocol(format!(

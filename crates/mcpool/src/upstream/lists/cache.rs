@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use tokio::time::timeout;
 
+use crate::base::deadline::timeout;
 use crate::base::error::BoxError;
 
 /// Keeps what servers listed. Keys are digests and values are encrypted.

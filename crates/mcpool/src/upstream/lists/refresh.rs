@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep};
 
 use super::cached_listing::CachedListing;
 use super::fetch::fetch_list;
 use super::screener::{ListingUpdate, Screener};
+use crate::base::deadline::{timeout, timeout_at};
 use crate::base::error::Failure;
 use crate::net::Cause;
 use crate::screening::ListingSource;

@@ -9,10 +9,11 @@ use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Method, RpcError, code};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::capabilities::configured_roots;
 use super::counts::QuestionCounts;
+use crate::base::deadline::timeout;
 use crate::caller::{Answer, Caller, Client, Holds, Question};
 use crate::config::{SamplingSettings, ServerConfig};
 

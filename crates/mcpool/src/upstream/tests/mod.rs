@@ -8,6 +8,7 @@ mod driver;
 mod fake_server;
 mod questions;
 mod queue;
+mod reconnect;
 mod timeouts;
 
 use std::sync::Arc;

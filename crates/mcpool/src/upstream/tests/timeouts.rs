@@ -84,3 +84,29 @@ async fn a_timeout_reveals_a_frozen_server_and_the_next_call_gets_a_new_one() {
     assert_eq!(it.server.times("start"), [0.0, 40.0]);
     assert_eq!(it.server.times("next"), [40.0]);
 }
+
+/// Moving the clock in one step stands for a pause: the server's reply and the call's timeout are
+/// then due together, and the reply has yet to cross the pipe.
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_came_during_a_pause_is_delivered() {
+    for pause in [30, 100, 1000] {
+        let it = fixture();
+        let pausing = async {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            tokio::time::advance(seconds(pause)).await;
+        };
+        let (called, ()) = tokio::join!(it.work("work", 1), pausing);
+        assert_eq!(called.map_err(|failure| failure.kind()), Ok(()), "after {pause} s");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_without_a_reply_times_out_soon_after_a_pause() {
+    let it = fixture();
+    let pausing = async {
+        it.advance_to(1).await;
+        tokio::time::advance(seconds(99)).await;
+    };
+    let (called, ()) = tokio::join!(it.work("work", 500), pausing);
+    assert_eq!((called.unwrap_err().kind(), it.now()), (FailureKind::Timeout, 105.0));
+}

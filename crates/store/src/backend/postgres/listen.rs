@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcpool::internal::time::timeout;
 use sqlx::Executor;
 use sqlx::postgres::{PgListener, PgPoolOptions};
 use tokio::sync::broadcast::Sender;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::pool::{Pool, TIMEOUT};
 

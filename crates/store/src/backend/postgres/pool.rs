@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use mcpool::internal::time::timeout;
 use parking_lot::Mutex;
 use sqlx::{Either, Executor, PgConnection};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
 
 use super::address::Address;
 use super::connect::{MIGRATION_TIMEOUT, connect};

@@ -9,6 +9,7 @@ use axum::extract::{Path, RawQuery, Request, State};
 use axum::response::{Html, IntoResponse, Response};
 use http::{HeaderMap, Method, StatusCode, header};
 use mcpool::internal::logins::LoginLinkTarget;
+use mcpool::internal::time::timeout;
 use mcpool::{LoginError, LoginOptions, LoginStep};
 
 use super::logins::status_of;
@@ -81,10 +82,7 @@ async fn follow_link(
 ) -> Result<Response, LoginPage> {
     let link = state.pool.link(&ticket).await?;
     if link.takes_secret {
-        let form = tokio::time::timeout(
-            FORM_TIMEOUT,
-            axum::body::to_bytes(request.into_body(), MAX_FORM_BYTES),
-        );
+        let form = timeout(FORM_TIMEOUT, axum::body::to_bytes(request.into_body(), MAX_FORM_BYTES));
         let secret =
             form.await.ok().and_then(Result::ok).and_then(|form| form_field(&form, "secret"));
         let secret =

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpool_wire::Era;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::{Lifecycle, LifecycleState};
+use crate::base::deadline::timeout_at;
 use crate::base::error::{Failure, FailureKind};
 use crate::upstream::connection::Connection;
 use crate::upstream::state::{Admission, Phase};

@@ -6,7 +6,7 @@
 mod admission;
 mod outcomes;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -41,12 +41,25 @@ pub(crate) enum PendingLists {
     },
 }
 
+/// What has happened since the current attempt to connect began.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum SinceAttempt {
+    Nothing,
+    /// An operator asked for a new connection. If the attempt fails, another follows at once.
+    ReconnectRequested,
+    /// The login changed, so the attempt is given up and another follows at once.
+    LoginChanged,
+}
+
 /// The changing state of one instance. One lock covers it all, so that each event is atomic.
 struct LifecycleState {
     supervisor: Supervisor,
     breaker: Breaker,
     /// The connection that new calls use.
     connection: Option<Arc<Connection>>,
+    /// The earlier connections, on which calls may still be finishing.
+    retired: Vec<Weak<Connection>>,
+    since_attempt: SinceAttempt,
     protocol: Option<DetectedProtocol>,
     pending_lists: PendingLists,
     refresh_rate: RefreshRate,
@@ -92,6 +105,8 @@ impl Lifecycle {
             supervisor: Supervisor::new(server.config.retry.clone(), fastrand::Rng::new()),
             breaker: Breaker::new(server.config.breaker),
             connection: None,
+            retired: Vec::new(),
+            since_attempt: SinceAttempt::Nothing,
             protocol,
             pending_lists: PendingLists::FirstAttempt { since: now },
             refresh_rate: RefreshRate::new(now),
@@ -117,6 +132,12 @@ impl Lifecycle {
     /// The connection that new calls use.
     pub fn connection(&self) -> Option<Arc<Connection>> {
         self.state.lock().connection.clone()
+    }
+
+    /// The current connection, and the earlier ones that still have calls.
+    pub fn open_connections(&self) -> Vec<Arc<Connection>> {
+        let state = self.state.lock();
+        state.retired.iter().filter_map(Weak::upgrade).chain(state.connection.clone()).collect()
     }
 
     /// The protocol of the last connection, unless the server seems to have changed it.
@@ -154,9 +175,21 @@ impl Lifecycle {
 
     /// Starts the next attempt if it is due. Returns the phase and the time of the next attempt.
     pub fn tick(&self) -> (Phase, Option<Instant>) {
-        let supervisor = &mut self.state.lock().supervisor;
-        supervisor.tick(Instant::now());
-        (supervisor.phase(), supervisor.next_attempt())
+        let mut state = self.state.lock();
+        state.since_attempt = SinceAttempt::Nothing;
+        state.supervisor.tick(Instant::now());
+        (state.supervisor.phase(), state.supervisor.next_attempt())
+    }
+
+    /// Resolves once the login that the current attempt began with has been replaced.
+    pub async fn attempt_outdated(&self) {
+        loop {
+            let changed = self.changed.notified();
+            if self.state.lock().since_attempt == SinceAttempt::LoginChanged {
+                return;
+            }
+            changed.await;
+        }
     }
 
     /// Asks the supervisor for an attempt. Any task but the driver needs [`Self::wake`].
@@ -174,7 +207,9 @@ impl Lifecycle {
     pub fn connected(&self, connection: &Arc<Connection>, tools: usize) -> Result<(), Cause> {
         {
             let (mut state, now) = (self.state.lock(), Instant::now());
-            if state.supervisor.phase() != Phase::Connecting {
+            if state.supervisor.phase() != Phase::Connecting
+                || state.since_attempt == SinceAttempt::LoginChanged
+            {
                 return Err(Cause::Closed);
             }
             state.supervisor.connected();
@@ -197,10 +232,13 @@ impl Lifecycle {
         Ok(())
     }
 
-    /// Records that an attempt to connect failed.
+    /// Records that an attempt to connect failed, unless the cause may have been mended meanwhile.
     pub fn attempt_failed(&self, cause: &Cause) {
         {
             let mut state = self.state.lock();
+            if state.since_attempt != SinceAttempt::Nothing {
+                return;
+            }
             state.failed_attempts += 1;
             // A server that stays silent or exits again may have changed its era, so probe anew. An
             // outage says nothing of the era.
@@ -252,6 +290,8 @@ impl Lifecycle {
     /// so that it is never dropped under the lock.
     fn retire(&self, mut state: MutexGuard<'_, LifecycleState>) -> Option<Arc<Connection>> {
         let connection = state.connection.take();
+        state.retired.retain(|earlier| earlier.strong_count() > 0);
+        state.retired.extend(connection.as_ref().map(Arc::downgrade));
         drop(state);
         connection.as_ref().inspect(|connection| connection.retired.cancel());
         self.wake_driver.notify_one();
@@ -272,20 +312,32 @@ impl Lifecycle {
         is_due
     }
 
-    /// Closes the connection and starts a new attempt, with the backoff and the breaker reset.
+    /// Starts a new attempt, with the backoff and the breaker reset. Calls in flight finish on the
+    /// old connection.
     pub fn reconnect(&self) {
         let mut state = self.state.lock();
+        state.since_attempt = state.since_attempt.max(SinceAttempt::ReconnectRequested);
         state.supervisor.reconnect();
         state.breaker.reset();
-        self.retire(state).inspect(|connection| connection.close(&Cause::Closed));
+        self.retire(state);
     }
 
-    /// Closes the connection and ends the driver, for good.
+    /// Like [`Self::reconnect`], but the next connection is made only when a call needs it.
+    pub fn reconnect_when_needed(&self) {
+        match self.connection() {
+            Some(connection) => _ = self.recycle(&connection, false),
+            None if self.is_retrying() => self.reconnect(),
+            None => {}
+        }
+    }
+
+    /// Closes every connection and ends the driver, for good.
     pub fn stop(&self) {
         let mut state = self.state.lock();
         state.supervisor.stop();
         self.stopped.cancel();
-        self.retire(state).inspect(|connection| connection.close(&Cause::Closed));
+        let _current = self.retire(state);
+        self.open_connections().iter().for_each(|connection| connection.close(&Cause::Closed));
         self.clear_pending_lists();
     }
 
@@ -336,9 +388,10 @@ impl LoginListener for Lifecycle {
     fn login_changed(&self) {
         let mut state = self.state.lock();
         match state.supervisor.phase() {
-            Phase::Asleep | Phase::Connecting | Phase::Stopped => return,
+            Phase::Asleep | Phase::Stopped => return,
             _ => state.pending_lists = PendingLists::FirstAttempt { since: Instant::now() },
         }
+        state.since_attempt = SinceAttempt::LoginChanged;
         state.supervisor.reconnect();
         state.breaker.reset();
         self.retire(state);
