@@ -46,6 +46,8 @@ pub mod net {
 /// Files, processes and random ids, with the platform's differences hidden.
 pub mod system {
     pub use crate::base::random::random_id;
+    #[cfg(unix)]
+    pub use crate::process::detach_process;
     pub use crate::process::{
         create_private_dir, private_file, process_exists, run_as_init, server_log_path,
     };

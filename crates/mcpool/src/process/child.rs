@@ -5,14 +5,16 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join;
 use tokio::process::{Child as Process, ChildStderr};
 use tokio::sync::{oneshot, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
 
 use super::platform::{self, ProcessTree};
 use super::sandbox::ScratchDir;
 use super::stderr::StderrCapture;
+use crate::base::deadline::timeout;
 
 /// How long a child may take to exit after its stdin closes. The official SDKs need far less.
 const EOF_GRACE: Duration = Duration::from_millis(500);
@@ -134,22 +136,19 @@ async fn wait_and_kill(
         _ = stop => false,
     };
     if !has_exited {
-        tree.track_detached_groups();
         let _ = timeout(EOF_GRACE, reap()).await;
     }
     for (signal, limit) in [
-        (ProcessTree::terminate as fn(&ProcessTree), TERM_GRACE),
-        (ProcessTree::kill as fn(&ProcessTree), KILL_WAIT),
+        (ProcessTree::terminate as fn(&mut ProcessTree), TERM_GRACE),
+        (ProcessTree::kill as fn(&mut ProcessTree), KILL_WAIT),
     ] {
-        signal(&tree);
+        signal(&mut tree);
         let emptied = async {
-            let exit = reap().await;
-            while !tree.is_empty() {
+            while !tree.poll_empty().await {
                 sleep(GROUP_POLL).await;
             }
-            exit
         };
-        if let Ok(exit) = timeout(limit, emptied).await {
+        if let Ok((exit, ())) = timeout(limit, join(reap(), emptied)).await {
             return exit;
         }
     }

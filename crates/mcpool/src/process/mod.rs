@@ -25,7 +25,9 @@ pub use self::log::server_log_path;
 use self::log::{LogFolder, ServerLog};
 use self::pipe::PipeBudget;
 pub(crate) use self::pipe::{Stdin, Stdout};
-use self::platform::ProcessGroups;
+#[cfg(unix)]
+pub use self::platform::detach_process;
+use self::platform::{Descendants, ProcessGroups};
 pub use self::platform::{create_private_dir, private_file, process_exists, run_as_init};
 use self::sandbox::SandboxError;
 pub(crate) use self::sandbox::SandboxPaths;
@@ -79,6 +81,7 @@ impl SpawnError {
 #[derive(Clone)]
 pub(crate) struct Spawner {
     groups: ProcessGroups,
+    descendants: Descendants,
     pub sandbox_paths: SandboxPaths,
     logs: Option<LogFolder>,
     pipes: PipeBudget,
@@ -93,6 +96,7 @@ impl Spawner {
         tasks.close();
         Self {
             groups: ProcessGroups::new(tasks.clone()),
+            descendants: Descendants::All,
             sandbox_paths: SandboxPaths::default(),
             logs: log_dir.map(|dir| LogFolder::new(dir, tasks.clone())),
             pipes: PipeBudget::new(),
@@ -135,13 +139,14 @@ impl Spawner {
         start.await.map_err(io::Error::other)?
     }
 
-    /// Starts a program that is not a server, and so has no log.
+    /// Starts a program that is not a server, and so has no log and may leave a daemon running.
     pub(crate) async fn spawn_unlogged(
         &self,
         launch: &CommandSpec,
         redactor: Arc<Redactor>,
     ) -> Result<(Child, Stdin, Stdout), SpawnError> {
-        Self { logs: None, ..self.clone() }.spawn("", launch, redactor).await
+        let spawner = Self { logs: None, descendants: Descendants::InGroup, ..self.clone() };
+        spawner.spawn("", launch, redactor).await
     }
 
     /// Resolves when every child has been reaped and its log written.
@@ -164,7 +169,7 @@ impl Spawner {
         let program = PathBuf::from(command.get_program());
         let (mut process, tree) = self
             .groups
-            .spawn(command.into())
+            .spawn(command.into(), self.descendants)
             .map_err(|error| SpawnError::of_program(program.clone(), error))?;
         let (Some(pid), Some(stdin), Some(stdout), Some(stderr)) =
             (process.id(), process.stdin.take(), process.stdout.take(), process.stderr.take())

@@ -18,6 +18,15 @@ mod linux;
 #[cfg(all(target_os = "linux", feature = "sandbox"))]
 pub(super) use self::linux::*;
 
+/// Which of a child's descendants end with it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Descendants {
+    /// All that the system lets mcpool find.
+    All,
+    /// Those in its process group. A credential helper's agent, such as `gpg-agent`, stays.
+    InGroup,
+}
+
 /// Refuses to start a sandboxed server, since this build cannot enforce a sandbox.
 #[cfg(not(all(target_os = "linux", feature = "sandbox")))]
 pub(super) fn confine(

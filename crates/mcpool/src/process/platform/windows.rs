@@ -34,7 +34,11 @@ impl ProcessGroups {
         Self
     }
 
-    pub(crate) fn spawn(&self, mut command: Command) -> io::Result<(Child, ProcessTree)> {
+    pub(crate) fn spawn(
+        &self,
+        mut command: Command,
+        _: super::Descendants,
+    ) -> io::Result<(Child, ProcessTree)> {
         let tree = ProcessTree::new()?;
         command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW).kill_on_drop(true);
         let child = command.spawn()?;
@@ -63,20 +67,17 @@ impl ProcessTree {
         Ok(tree)
     }
 
-    /// Does nothing, since no process can leave a job.
-    pub(crate) fn track_detached_groups(&mut self) {}
-
     /// Kills the processes, since one without a console or a window cannot be asked to exit.
-    pub(crate) fn terminate(&self) {
+    pub(crate) fn terminate(&mut self) {
         self.kill();
     }
 
-    pub(crate) fn kill(&self) {
+    pub(crate) fn kill(&mut self) {
         // SAFETY: the handle is open.
         unsafe { TerminateJobObject(self.0.as_raw_handle(), 1) };
     }
 
-    pub(crate) fn is_empty(&mut self) -> bool {
+    pub(crate) async fn poll_empty(&mut self) -> bool {
         let mut counts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
         let (class, size) = (JobObjectBasicAccountingInformation, size_of_val(&counts) as u32);
         let job = self.0.as_raw_handle();

@@ -9,9 +9,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::SandboxError;
+use crate::base::deadline::timeout;
 use crate::base::redact::Redactor;
 use crate::config::{CommandSpec, Sandbox};
 use crate::process::packages::Invocation;

@@ -98,6 +98,8 @@ async fn children_die_with_their_runtime() {
 
 #[cfg(target_os = "linux")]
 mod linux {
+    use mcpool_testkit::process::wait_for_exit;
+
     use super::*;
 
     const HOST: &str = "MCPOOL_TEST_HOST";
@@ -111,17 +113,71 @@ mod linux {
         })
     }
 
+    /// After a line of input, starts a daemon that ignores TERM and prints its id. The daemon leaves
+    /// its session, its parent and its environment behind. The script ends at the next line.
+    const STARTS_DAEMON: &str = r#"read _
+        (setsid env -i /bin/sh -c 'trap "" TERM; echo $$; exec /bin/sleep 300 >&- 2>&-' &)
+        read _"#;
+
+    /// A child that has started a daemon, and the daemon's id.
+    async fn with_daemon(started: (Child, Stdin, Stdout)) -> (Child, Stdin, u32) {
+        let (child, mut stdin, mut stdout) = started;
+        stdin.write_all(b"\n").await.unwrap();
+        (child, stdin, line(&mut stdout).await.parse().unwrap())
+    }
+
     #[tokio::test]
-    async fn a_grandchild_in_a_session_of_its_own_is_stopped_too() {
-        if !std::path::Path::new("/proc/thread-self/children").exists() {
-            return eprintln!("skipped: this kernel does not list a process's children");
+    async fn a_daemon_ends_with_its_own_server_and_no_other() {
+        for is_among_many in [false, true] {
+            let (spawner, other_pool) = (Spawner::new(None), Spawner::new(None));
+            let _many = if is_among_many { spawn_many(&spawner).await } else { Vec::new() };
+            let (crashing, _stdin, first) = with_daemon(shell(&spawner, STARTS_DAEMON).await).await;
+            let (stopping, _stdin, second) =
+                with_daemon(shell(&spawner, STARTS_DAEMON).await).await;
+            let (other, _stdin, third) = with_daemon(shell(&other_pool, STARTS_DAEMON).await).await;
+
+            send(crashing.pid(), Signal::KILL);
+            wait_for_exit(&[first]).await;
+            assert!(is_running(second) && is_running(third));
+            stopping.stop().await;
+            wait_for_exit(&[second]).await;
+            assert!(is_running(third));
+            other.stop().await;
         }
+    }
+
+    #[tokio::test]
+    async fn a_detached_process_gets_term_first() {
         let spawner = Spawner::new(None);
-        let script = "setsid sh -c 'echo $$; exec sleep 120' & wait";
-        let (child, _, mut stdout) = shell(&spawner, script).await;
-        let detached = line(&mut stdout).await;
+        let detached = r#"trap "echo heard; exit" TERM; echo ready; sleep 300 & wait"#;
+        let script = format!("(setsid sh -c '{detached}' &); exec cat");
+        let (child, stdin, mut stdout) = shell(&spawner, &script).await;
+        line(&mut stdout).await;
+        drop(stdin);
         child.stop().await;
-        until_gone(&detached).await;
+        assert_eq!(line(&mut stdout).await, "heard");
+    }
+
+    #[tokio::test]
+    async fn a_daemon_ends_with_the_runtime() {
+        let (_child, _stdin, daemon) = tokio::task::spawn_blocking(|| {
+            let runtime = tokio::runtime::Runtime::new().unwrap();
+            let spawner = Spawner::new(None);
+            runtime.block_on(async { with_daemon(shell(&spawner, STARTS_DAEMON).await).await })
+        })
+        .await
+        .unwrap();
+        wait_for_exit(&[daemon]).await;
+    }
+
+    #[tokio::test]
+    async fn a_credential_helper_may_leave_its_agent_running() {
+        let (spawner, helper) = (Spawner::new(None), launch("sh", &["-c", STARTS_DAEMON]));
+        let started = spawner.spawn_unlogged(&helper, Arc::default()).await.unwrap();
+        let (child, _, agent) = with_daemon(started).await;
+        child.stop().await;
+        assert!(is_running(agent));
+        send(agent, Signal::KILL);
     }
 
     /// Enough children that the next ones start without a fork.
@@ -168,11 +224,17 @@ mod linux {
             })
             .await;
             let (second, ..) = shell(&spawner, "exec sleep 120").await;
+            let (_child, _stdin, daemon) = with_daemon(shell(&spawner, STARTS_DAEMON).await).await;
             let _many = spawn_many(&spawner).await;
+            let (_child, _stdin, late_daemon) =
+                with_daemon(shell(&spawner, STARTS_DAEMON).await).await;
             let (_late, _stdin, mut stdout) = shell(&spawner, IGNORES_TERM).await;
             let (late, watchdog) =
                 (line(&mut stdout).await, watchdog_of(std::process::id()).unwrap());
-            println!("\nstarted {} {grandchild} {} {late} {watchdog}", first.pid(), second.pid());
+            let (first, second) = (first.pid(), second.pid());
+            println!(
+                "\nstarted {first} {grandchild} {second} {daemon} {late_daemon} {late} {watchdog}"
+            );
             return tokio::time::sleep(Duration::from_secs(120)).await;
         }
 
@@ -187,9 +249,12 @@ mod linux {
             }
         };
         assert!(started.split(' ').all(|pid| is_running(pid.parse().unwrap())));
+        let (bystander, _stdin, spared) = with_daemon(shell(&spawner, STARTS_DAEMON).await).await;
         send(host.pid(), Signal::KILL);
         for pid in started.split(' ') {
             until_gone(pid).await;
         }
+        assert!(is_running(spared));
+        bystander.stop().await;
     }
 }

@@ -1,6 +1,10 @@
-//! Unix: a process group per child, and a watchdog over the groups.
+//! Unix: a process group per child, on Linux a marker too, and a watchdog over both.
 
+mod groups;
 mod init;
+mod marker;
+mod procfs;
+mod scanner;
 mod tree;
 mod watchdog;
 
@@ -15,9 +19,9 @@ use std::process::ExitStatus;
 
 use rustix::process::Signal;
 
+pub(crate) use self::groups::ProcessGroups;
 pub use self::init::run_as_init;
 pub(crate) use self::tree::ProcessTree;
-pub(crate) use self::watchdog::ProcessGroups;
 
 pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -75,6 +79,13 @@ pub fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.create(true).mode(0o600);
     options
+}
+
+/// Makes this process independent of whatever started it, so that neither a signal to the starter's
+/// process group nor the end of a server that started it ends this process.
+pub fn detach_process() {
+    let _ = rustix::process::setsid();
+    marker::unmark(rustix::process::getpid());
 }
 
 /// Whether a process with this id exists.

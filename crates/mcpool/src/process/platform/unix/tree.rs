@@ -1,68 +1,92 @@
-//! The process groups of one child.
-
-use std::fs;
+//! One child and its descendants: its process groups, and the marked processes outside them.
 
 use rustix::process::{self, Pid, Signal};
 
-use super::as_pid;
-use super::watchdog::GroupRegistration;
+use super::marker::Marker;
+use super::procfs::ProcessStat;
+use super::scanner::{Scan, Scanner};
+use super::watchdog::Registration;
 
-/// The most descendants that are visited. It bounds the search if a child forks without end.
-const MAX_DESCENDANTS: usize = 1024;
+/// How often a dropped tree looks for marked processes, since they may fork while they are killed.
+const KILL_ROUNDS: usize = 3;
 
-/// The process groups of one child and its descendants, the child's own group first. Dropping the
-/// tree kills them.
+/// One child with all that it started. Dropping the tree kills them.
 pub(crate) struct ProcessTree {
-    groups: Vec<(Pid, GroupRegistration)>,
+    groups: Vec<(Pid, Registration)>,
+    /// `None` if the child is not marked, and once no marked process is left.
+    detached: Option<Detached>,
+}
+
+/// The descendants that have left the child's groups, as browser drivers and daemons do.
+pub(super) struct Detached {
+    marker: Marker,
+    scanner: Scanner,
+    /// The processes that the last scan found, and that still ran at the last look.
+    found: Vec<Pid>,
+    /// What the processes of the next scan are sent.
+    signals: &'static [Signal],
+    is_scan_due: bool,
+    _registration: Registration,
+}
+
+impl Detached {
+    pub(super) fn new(marker: Marker, scanner: Scanner, registration: Registration) -> Self {
+        let (found, signals) = (Vec::new(), &[]);
+        Self { marker, scanner, found, signals, is_scan_due: true, _registration: registration }
+    }
+
+    /// Finds the marked processes, and signals those that a signal to `groups` has not reached.
+    async fn scan(&mut self, groups: &[(Pid, Registration)]) {
+        let mut found = self.scanner.carriers(self.marker).await;
+        found.retain(|pid| {
+            let own = ProcessStat::of(*pid).and_then(|stat| stat.group);
+            self.marker.is_on_running(*pid) && groups.iter().all(|(group, _)| Some(*group) != own)
+        });
+        for signal in self.signals {
+            found.iter().for_each(|pid| self.marker.signal(*pid, *signal));
+        }
+        // What was found may start more processes before it ends.
+        (self.is_scan_due, self.found) = (!found.is_empty(), found);
+    }
 }
 
 impl ProcessTree {
-    pub(super) fn new(group: Pid, registration: GroupRegistration) -> Self {
-        Self { groups: vec![(group, registration)] }
+    pub(super) fn new(groups: Vec<(Pid, Registration)>, detached: Option<Detached>) -> Self {
+        Self { groups, detached }
     }
 
-    /// The tree of a child that joined an existing group. The child leads no group, but may yet
-    /// create one under its own id.
-    pub(super) fn joined(child: (Pid, GroupRegistration), group: (Pid, GroupRegistration)) -> Self {
-        Self { groups: vec![child, group] }
+    /// Asks the processes to exit. A stopped process acts on TERM only once it runs.
+    pub(crate) fn terminate(&mut self) {
+        self.signal(&[Signal::TERM, Signal::CONT]);
     }
 
-    /// Adds the groups that descendants have created for themselves, as browser drivers do.
-    /// Descendants can be traced only while their parents live, and only on Linux.
-    pub(crate) fn track_detached_groups(&mut self) {
-        let mut unvisited: Vec<Pid> = self.groups.iter().map(|(leader, _)| *leader).collect();
-        for _ in 0..MAX_DESCENDANTS {
-            let Some(pid) = unvisited.pop() else { break };
-            // Only a group that the descendant leads: a group that it joined may be anyone's.
-            if process::getpgid(Some(pid)) == Ok(pid)
-                && self.groups.iter().all(|(group, _)| *group != pid)
-                && let Some((_, registration)) = self.groups.first()
-            {
-                self.groups.push((pid, registration.register_sibling(pid)));
-            }
-            unvisited.extend(children(pid));
-        }
+    pub(crate) fn kill(&mut self) {
+        self.signal(&[Signal::KILL]);
     }
 
-    pub(crate) fn terminate(&self) {
-        self.signal(Signal::TERM);
-        // A stopped process acts on TERM only once it runs.
-        self.signal(Signal::CONT);
-    }
-
-    pub(crate) fn kill(&self) {
-        self.signal(Signal::KILL);
-    }
-
-    /// Whether every process is gone. It forgets empty groups, whose ids the system may reuse.
-    pub(crate) fn is_empty(&mut self) -> bool {
+    /// Whether every process is gone. It passes the last signal on to the detached processes that
+    /// it finds, and forgets empty groups, whose ids the system may reuse.
+    pub(crate) async fn poll_empty(&mut self) -> bool {
         self.groups.retain(|(group, _)| process::test_kill_process_group(*group).is_ok());
-        self.groups.is_empty()
+        if let Some(detached) = &mut self.detached {
+            detached.found.retain(|pid| detached.marker.is_on_running(*pid));
+            if detached.found.is_empty() && (detached.is_scan_due || self.groups.is_empty()) {
+                detached.scan(&self.groups).await;
+            }
+        }
+        self.detached.take_if(|detached| detached.found.is_empty() && self.groups.is_empty());
+        self.groups.is_empty() && self.detached.is_none()
     }
 
-    fn signal(&self, signal: Signal) {
-        for (group, _) in &self.groups {
-            let _ = process::kill_process_group(*group, signal);
+    fn signal(&mut self, signals: &'static [Signal]) {
+        for signal in signals {
+            for (group, _) in &self.groups {
+                let _ = process::kill_process_group(*group, *signal);
+            }
+        }
+        if let Some(detached) = &mut self.detached {
+            (detached.signals, detached.is_scan_due) = (signals, true);
+            detached.found.clear();
         }
     }
 }
@@ -70,15 +94,14 @@ impl ProcessTree {
 impl Drop for ProcessTree {
     fn drop(&mut self) {
         self.kill();
+        let Some(Detached { marker, .. }) = self.detached else { return };
+        for _ in 0..KILL_ROUNDS {
+            let mut left = Scan::run().carriers(marker);
+            left.retain(|pid| marker.is_on_running(*pid));
+            if left.is_empty() {
+                break;
+            }
+            left.iter().for_each(|pid| marker.signal(*pid, Signal::KILL));
+        }
     }
-}
-
-fn children(parent: Pid) -> Vec<Pid> {
-    let threads = fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero()));
-    let mut children = Vec::new();
-    for thread in threads.into_iter().flatten().flatten() {
-        let listed = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-        children.extend(listed.split_whitespace().filter_map(|pid| as_pid(pid.parse().ok()?)));
-    }
-    children
 }

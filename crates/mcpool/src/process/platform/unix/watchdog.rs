@@ -1,10 +1,10 @@
-//! The watchdog: a shell that kills the children's groups when this process dies, however it dies.
+//! The watchdog: a shell that kills the children and their descendants when this process dies,
+//! however it dies.
 //!
 //! It is a script because a library has no program of its own to run, and it runs only while
 //! there are children. Its command line does not name mcpool, so a kill by name spares it.
 
 use std::io::{self, PipeReader, PipeWriter, Write};
-use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -15,47 +15,56 @@ use tokio::process::{Child, Command};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{DEFAULT_PATH, ProcessTree, as_pid};
+use super::marker::{Marker, unmark};
+use super::{DEFAULT_PATH, as_pid, resize_pipe};
 
 const SCRIPT: &str = include_str!("watchdog.sh");
 
 /// The wait before a dead watchdog is restarted, so that a broken shell causes no tight loop.
 const RESTART_DELAY: Duration = Duration::from_millis(100);
 
-/// The number of groups from which children are started without a fork.
-///
-/// A fork's cost grows with this process's size, so forks alone would start a large pool in
-/// quadratic time. Below this many groups, one fork is cheaper than the two spawns that avoid it.
-const FORKLESS_FROM_GROUPS: usize = 32;
+/// The most bytes in a line to the watchdog.
+const LINE_BYTES: usize = 48;
+/// The most slots whose lines are sure to fit in a pipe of the usual size.
+const SLOTS_IN_PIPE: usize = 1024;
+/// The size of the pipe to a watchdog that starts with more slots than that.
+const LARGE_PIPE_BYTES: usize = 1024 * 1024;
 
-/// Starts children in process groups, and keeps the watchdog informed of those groups.
+/// Runs a pool's watchdog, and keeps it informed of what it must kill.
 #[derive(Clone)]
-pub(crate) struct ProcessGroups(Arc<GroupsState>);
+pub(super) struct Watchdog(Arc<WatchdogState>);
 
-struct GroupsState {
-    table: Mutex<GroupTable>,
+struct WatchdogState {
+    table: Mutex<TargetTable>,
     tasks: TaskTracker,
     /// Makes sure that a failure to start the watchdog is logged only once.
     warn_once: Once,
 }
 
-/// The process groups that the watchdog must kill. They are addressed by slot, because a child
-/// that fails to `exec` has announced a group id that this process never learns.
+/// What the watchdog must kill. Targets are addressed by slot, because a child that fails to `exec`
+/// has announced a group id that this process never learns.
 #[derive(Default)]
-struct GroupTable {
-    slots: Vec<GroupSlot>,
+struct TargetTable {
+    slots: Vec<Slot>,
     pipe: Option<Arc<WatchdogPipe>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum GroupSlot {
+enum Slot {
     Free,
-    Starting,
+    Reserved,
+    Set(Target),
+}
+
+/// Processes that the watchdog must kill.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Target {
     Group(Pid),
+    Marker(Marker),
 }
 
 /// The pipe to one watchdog.
-struct WatchdogPipe {
+pub(super) struct WatchdogPipe {
     writer: PipeWriter,
     /// Held so that a write after the watchdog's death raises no `SIGPIPE`.
     _reader: PipeReader,
@@ -66,104 +75,57 @@ struct WatchdogPipe {
 impl WatchdogPipe {
     /// Tells the watchdog to set or clear a slot. It runs between `fork` and `exec` too, so it
     /// neither allocates nor locks.
-    fn send(&self, slot: usize, group: Option<Pid>) -> io::Result<()> {
-        let mut line = io::Cursor::new([0; 40]);
-        match group {
-            Some(group) => writeln!(line, "{slot} {}", group.as_raw_nonzero())?,
+    pub(super) fn send(&self, slot: usize, target: Option<Target>) -> io::Result<()> {
+        let mut line = io::Cursor::new([0; LINE_BYTES]);
+        match target {
+            Some(Target::Group(group)) => writeln!(line, "{slot} g{}", group.as_raw_nonzero())?,
+            Some(Target::Marker(marker)) => writeln!(line, "{slot} m{marker}")?,
             None => writeln!(line, "{slot}")?,
         }
         (&self.writer).write_all(&line.get_ref()[..line.position() as usize])
     }
 }
 
-impl GroupTable {
-    /// Sets or clears a slot, here and in the watchdog. A watchdog without groups is retired.
-    fn set(&mut self, slot: usize, group: Option<Pid>) {
-        self.slots[slot] = group.map_or(GroupSlot::Free, GroupSlot::Group);
+impl TargetTable {
+    /// Sets or clears a slot, here and in the watchdog. A watchdog without targets is retired.
+    fn set(&mut self, slot: usize, target: Option<Target>) {
+        self.slots[slot] = target.map_or(Slot::Free, Slot::Set);
         let Some(pipe) = &self.pipe else { return };
         // A full pipe means that the watchdog is frozen, and retiring it starts a new one.
-        if pipe.send(slot, group).is_err() || !self.is_in_use() {
+        if pipe.send(slot, target).is_err() || !self.is_in_use() {
             pipe.retired.cancel();
         }
     }
 
     fn is_in_use(&self) -> bool {
-        self.slots.iter().any(|slot| *slot != GroupSlot::Free)
+        self.slots.iter().any(|slot| *slot != Slot::Free)
     }
 }
 
-impl ProcessGroups {
-    pub(crate) fn new(tasks: TaskTracker) -> Self {
-        Self(Arc::new(GroupsState { table: Mutex::default(), tasks, warn_once: Once::new() }))
+impl Watchdog {
+    pub(super) fn new(tasks: TaskTracker) -> Self {
+        Self(Arc::new(WatchdogState { table: Mutex::default(), tasks, warn_once: Once::new() }))
     }
 
-    /// Starts a child in a new process group. Blocks until the program is loaded.
-    pub(crate) fn spawn(&self, mut command: Command) -> io::Result<(Child, ProcessTree)> {
-        let registration = self.reserve();
-        // If this fails, a fork is tried, since only that way runs a script without a `#!` line.
-        if cfg!(target_os = "linux")
-            && registration.slot >= FORKLESS_FROM_GROUPS
-            && let Ok((child, pid, group)) = self.spawn_without_fork(&mut command, &registration)
-        {
-            let own = registration.register_sibling(pid);
-            return Ok((child, ProcessTree::joined((pid, own), (group, registration))));
-        }
-        command.process_group(0);
-        if let Some(pipe) = self.pipe() {
-            let slot = registration.slot;
-            // The child announces its own group. Until `exec` it holds the pipe open, so the
-            // watchdog learns the group even if this process is killed in between.
-            let announce = move || pipe.send(slot, Some(rustix::process::getpid())).or(Ok(()));
-            // SAFETY: the closure makes only the calls `getpid` and `write`, which are
-            // async-signal-safe, and formats integers on the stack.
-            #[allow(unsafe_code)]
-            unsafe {
-                command.pre_exec(announce)
-            };
-        }
-        let child = command.spawn()?;
-        let group = child.id().and_then(as_pid).ok_or(io::ErrorKind::Other)?;
-        self.0.table.lock().set(registration.slot, Some(group));
-        Ok((child, ProcessTree::new(group, registration)))
-    }
-
-    /// Starts a child without a fork, and returns it with its own id and its group's.
-    ///
-    /// Such a child cannot announce itself, so it joins a group that the watchdog already knows. A
-    /// shell that waits on its stdin creates that group, and is killed once the child has joined.
-    fn spawn_without_fork(
-        &self,
-        command: &mut Command,
-        registration: &GroupRegistration,
-    ) -> io::Result<(Child, Pid, Pid)> {
-        self.pipe();
-        let mut leader = std::process::Command::new("/bin/sh");
-        leader.args(["-c", "read _"]).env_clear().process_group(0);
-        let mut leader =
-            leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        let started = as_pid(leader.id()).ok_or(io::ErrorKind::Other.into()).and_then(|group| {
-            self.0.table.lock().set(registration.slot, Some(group));
-            let child = command.process_group(group.as_raw_nonzero().get()).spawn()?;
-            let pid = child.id().and_then(as_pid).ok_or(io::ErrorKind::Other)?;
-            Ok((child, pid, group))
-        });
-        let _ = leader.kill();
-        let _ = leader.wait();
-        started
-    }
-
-    fn reserve(&self) -> GroupRegistration {
+    /// Takes a slot, for a target that is not known yet.
+    pub(super) fn reserve(&self) -> Registration {
         let slots = &mut self.0.table.lock().slots;
-        let slot = slots.iter().position(|slot| *slot == GroupSlot::Free).unwrap_or_else(|| {
-            slots.push(GroupSlot::Free);
+        let slot = slots.iter().position(|slot| *slot == Slot::Free).unwrap_or_else(|| {
+            slots.push(Slot::Free);
             slots.len() - 1
         });
-        slots[slot] = GroupSlot::Starting;
-        GroupRegistration { groups: self.clone(), slot }
+        slots[slot] = Slot::Reserved;
+        Registration { watchdog: self.clone(), slot }
     }
 
-    /// The pipe to a watchdog that knows every group. The watchdog is started if need be.
-    fn pipe(&self) -> Option<Arc<WatchdogPipe>> {
+    pub(super) fn register(&self, target: Target) -> Registration {
+        let registration = self.reserve();
+        registration.set(target);
+        registration
+    }
+
+    /// The pipe to a watchdog that knows every target. The watchdog is started if need be.
+    pub(super) fn pipe(&self) -> Option<Arc<WatchdogPipe>> {
         let mut table = self.0.table.lock();
         table.pipe.take_if(|pipe| pipe.retired.is_cancelled());
         if table.pipe.is_none() && table.is_in_use() {
@@ -180,9 +142,12 @@ impl ProcessGroups {
         table.pipe.clone()
     }
 
-    fn start_watchdog(&self, slots: &[GroupSlot]) -> io::Result<Arc<WatchdogPipe>> {
+    fn start_watchdog(&self, slots: &[Slot]) -> io::Result<Arc<WatchdogPipe>> {
         let (reader, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&writer, true)?;
+        if slots.len() > SLOTS_IN_PIPE {
+            resize_pipe(&writer, LARGE_PIPE_BYTES);
+        }
         let shell = Command::new("/bin/sh")
             .args(["-c", SCRIPT, "watchdog"])
             .env_clear()
@@ -193,18 +158,20 @@ impl ProcessGroups {
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
+        // If this process is another pool's server, that pool must not kill the watchdog with it.
+        shell.id().and_then(as_pid).into_iter().for_each(unmark);
         let pipe =
             Arc::new(WatchdogPipe { writer, _reader: reader, retired: CancellationToken::new() });
         for (index, slot) in slots.iter().enumerate() {
-            if let GroupSlot::Group(group) = slot {
-                let _ = pipe.send(index, Some(*group));
+            if let Slot::Set(target) = slot {
+                let _ = pipe.send(index, Some(*target));
             }
         }
         self.0.tasks.spawn(self.clone().supervise_watchdog(shell, pipe.clone()));
         Ok(pipe)
     }
 
-    /// Waits until the watchdog dies or is retired, and then starts another if groups remain.
+    /// Waits until the watchdog dies or is retired, and then starts another if targets remain.
     ///
     /// The pipe stays open until the shell is dead, so that a retired watchdog kills nothing.
     async fn supervise_watchdog(self, mut shell: Child, pipe: Arc<WatchdogPipe>) {
@@ -218,7 +185,7 @@ impl ProcessGroups {
     }
 }
 
-/// The `PATH` on which the script finds `sleep`.
+/// The `PATH` on which the script finds `sleep` and `grep`.
 fn search_path() -> std::ffi::OsString {
     let mut path = std::ffi::OsString::from(DEFAULT_PATH);
     if let Some(own) = std::env::var_os("PATH") {
@@ -227,23 +194,24 @@ fn search_path() -> std::ffi::OsString {
     path
 }
 
-/// One group's slot in the watchdog's table, which is freed on drop.
-pub(super) struct GroupRegistration {
-    groups: ProcessGroups,
+/// One slot in the watchdog's table, which is freed on drop.
+pub(super) struct Registration {
+    watchdog: Watchdog,
     slot: usize,
 }
 
-impl GroupRegistration {
-    /// Registers a further group with the same watchdog.
-    pub(super) fn register_sibling(&self, group: Pid) -> Self {
-        let registration = self.groups.reserve();
-        self.groups.0.table.lock().set(registration.slot, Some(group));
-        registration
+impl Registration {
+    pub(super) fn slot(&self) -> usize {
+        self.slot
+    }
+
+    pub(super) fn set(&self, target: Target) {
+        self.watchdog.0.table.lock().set(self.slot, Some(target));
     }
 }
 
-impl Drop for GroupRegistration {
+impl Drop for Registration {
     fn drop(&mut self) {
-        self.groups.0.table.lock().set(self.slot, None);
+        self.watchdog.0.table.lock().set(self.slot, None);
     }
 }

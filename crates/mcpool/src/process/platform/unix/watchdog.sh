@@ -1,22 +1,61 @@
-# Reads lines of "SLOT GROUP" (set) and "SLOT" (clear). When its input ends, its owner is dead,
-# and it ends the process groups that are still set.
+# Reads lines of "SLOT gGROUP" or "SLOT mMARKER" (set) and "SLOT" (clear). When its input ends, its
+# owner is dead, and it ends the process groups and the marked processes that are still set.
 trap '' HUP INT QUIT TERM TSTP
 last=0
-while read -r slot group; do
-  eval "slot$slot=\$group"
+while read -r slot target; do
+  eval "slot$slot=\$target"
   [ "$slot" -gt "$last" ] && last=$slot
 done
+groups= markers=
 while [ "$last" -ge 0 ]; do
-  eval "set -- \"\$@\" \$slot$last"
+  eval "target=\$slot$last"
+  case $target in
+    g*) groups="$groups ${target#g}" ;;
+    # All 19 digits, since a shorter text would match the limits of other processes.
+    m???????????????????) markers="$markers -e ${target#m}" ;;
+  esac
   last=$((last - 1))
 done
-for group; do kill -TERM "-$group"; kill -CONT "-$group"; done
-tenths=20
-while [ $# -gt 0 ] && [ $((tenths -= 1)) -ge 0 ]; do
-  sleep 0.1
-  for group; do
-    shift
-    kill -0 "-$group" && set -- "$@" "$group"
+
+# Sets $detached to the marked processes outside $groups.
+find_detached() {
+  detached=
+  [ -n "$markers" ] || return
+  for file in $(grep -lsF $markers /proc/[0-9]*/limits); do
+    file=${file%/limits}
+    read -r stat <"$file/stat" || continue
+    set -- ${stat##*) }
+    case "$groups " in *" $3 "*) ;; *) detached="$detached ${file#/proc/}" ;; esac
   done
+}
+
+# Sends the signals to each of $detached that is still marked. A process's folder stays with that
+# process and is empty after it, so a process that has since been given the id is spared.
+signal_detached() {
+  for pid in $detached; do
+    cd "/proc/$pid" && grep -qsF $markers limits || continue
+    for signal; do [ -e stat ] && kill "-$signal" "$pid"; done
+  done
+  cd /
+}
+
+for group in $groups; do kill -TERM "-$group"; kill -CONT "-$group"; done
+find_detached
+signal_detached TERM CONT
+tenths=20
+while [ -n "$groups$detached" ] && [ $((tenths -= 1)) -ge 0 ]; do
+  sleep 0.1
+  left=
+  for group in $groups; do kill -0 "-$group" && left="$left $group"; done
+  groups=$left left=
+  for pid in $detached; do kill -0 "$pid" && left="$left $pid"; done
+  detached=$left
 done
-for group; do kill -KILL "-$group"; done
+for group in $groups; do kill -KILL "-$group"; done
+# A process may fork while it is killed, so look again.
+groups=
+for round in 1 2 3; do
+  find_detached
+  [ -n "$detached" ] || break
+  signal_detached KILL
+done
