@@ -11,7 +11,7 @@ use crate::error::{CliError, Outcome};
 use crate::output::note;
 
 // The flags that every command takes. clap would show a doc comment here as the program's help.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Options {
     /// A config file; repeat the flag to combine several [default: your own, in the mcpool home]
     #[arg(long, short, global = true, value_name = "FILE")]
@@ -25,6 +25,7 @@ pub struct Options {
 }
 
 /// The global flags of this run, and the home that they apply to.
+#[derive(Clone)]
 pub struct Context {
     pub home: Home,
     pub options: Options,

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use mcpool::{Pool, ServerState, ServerStatus};
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::context::Context;
 use crate::system::Signals;
@@ -26,6 +27,9 @@ pub struct Reloader<'a> {
     signals: Signals,
     paths: Vec<PathBuf>,
     loaded: FileStamps,
+    /// The reload under way, which gives the new config's fingerprint. It has a thread of its own,
+    /// since it reads files and compiles rules while calls go on.
+    reloading: Option<JoinHandle<Result<String, String>>>,
     last_error: Option<String>,
     /// The fingerprint of the running config.
     fingerprint: String,
@@ -42,6 +46,7 @@ impl<'a> Reloader<'a> {
             signals: Signals::to_reload()?,
             loaded: file_stamps(&paths),
             paths,
+            reloading: None,
             last_error: None,
             fingerprint: config_fingerprint(context),
             fingerprint_file: None,
@@ -71,22 +76,28 @@ impl<'a> Reloader<'a> {
 
     /// Waits for the next change, and applies it. Dropping the future loses no change.
     pub async fn next(&mut self, pool: &Pool) {
-        self.watch_also(pool.config().files());
-        tokio::select! {
-            () = self.signals.next() => {}
-            () = changed(&self.paths, &self.loaded) => {}
+        if self.reloading.is_none() {
+            self.watch_also(pool.config().files());
+            tokio::select! {
+                () = self.signals.next() => {}
+                () = changed(&self.paths, &self.loaded) => {}
+            }
+            self.start(pool);
         }
-        self.apply(pool);
+        self.finish().await;
     }
 
-    /// Applies a change that polling has not seen yet, and returns whether there was one.
+    /// Applies any change that is not in force yet, and returns whether there was one.
     #[cfg(unix)]
-    pub fn reload_if_changed(&mut self, pool: &Pool) -> bool {
+    pub async fn reload_if_changed(&mut self, pool: &Pool) -> bool {
+        let was_reloading = self.reloading.is_some();
+        self.finish().await;
         let has_changed = file_stamps(&self.paths) != self.loaded;
         if has_changed {
-            self.apply(pool);
+            self.start(pool);
+            self.finish().await;
         }
-        has_changed
+        was_reloading || has_changed
     }
 
     /// Why the latest reload was refused, if it was.
@@ -95,17 +106,27 @@ impl<'a> Reloader<'a> {
         self.last_error.clone()
     }
 
-    fn apply(&mut self, pool: &Pool) {
+    fn start(&mut self, pool: &Pool) {
         self.loaded = file_stamps(&self.paths);
-        let fingerprint = config_fingerprint(self.context);
-        self.last_error = self.reload(pool).err();
-        match &self.last_error {
-            None => {
+        let (context, pool) = (self.context.clone(), pool.clone());
+        self.reloading = Some(spawn_blocking(move || {
+            let fingerprint = config_fingerprint(&context);
+            reload(&context, &pool).map(|()| fingerprint)
+        }));
+    }
+
+    /// Waits for the reload under way, if there is one, and records its outcome.
+    async fn finish(&mut self) {
+        let Some(reloading) = &mut self.reloading else { return };
+        let outcome = reloading.await.unwrap_or_else(|error| Err(error.to_string()));
+        (self.reloading, self.last_error) = (None, outcome.as_ref().err().cloned());
+        match outcome {
+            Ok(fingerprint) => {
                 self.fingerprint = fingerprint;
                 self.publish();
                 tracing::info!("reloaded the config");
             }
-            Some(reason) => {
+            Err(reason) => {
                 tracing::error!("the running config stays, as the new one has an error: {reason}");
             }
         }
@@ -119,47 +140,41 @@ impl<'a> Reloader<'a> {
         self.loaded.extend(file_stamps(&more));
         self.paths.extend(more);
     }
+}
 
-    /// Reads the config and hands it to the pool, or says why the running config must stay.
-    fn reload(&self, pool: &Pool) -> Result<(), String> {
-        let (config, running) = (
-            self.context.read_config().map_err(|error| error.diagnostic().summary())?,
-            pool.config(),
-        );
-        if config.files().is_empty() && !running.files().is_empty() {
-            return Err("the file is gone".to_owned());
-        }
-        if config.agent(self.context.agent_name()).is_none() {
-            return Err(format!(
-                "it lacks the agent {:?}, which is being served",
-                self.context.agent_name()
-            ));
-        }
-        // A mistake in the entry of a working server must not stop that server.
-        let current = pool.status();
-        let works = |new: &ServerStatus| {
-            current.iter().any(|old| {
-                (&old.agent, &old.name) == (&new.agent, &new.name)
-                    && old.state != ServerState::Invalid
-            })
-        };
-        if let Some(broken) = Pool::new(config.clone())
-            .status()
-            .into_iter()
-            .find(|new| new.state == ServerState::Invalid && works(new))
-        {
-            return Err(format!("server {:?}: {}", broken.name, broken.error.unwrap_or_default()));
-        }
-        config
-            .diagnostics()
-            .iter()
-            .for_each(|diagnostic| tracing::warn!("{}", diagnostic.summary()));
-        if config.limits() != pool.limits() {
-            tracing::warn!("changes to `limits` take effect when mcpool is started again");
-        }
-        pool.reload(config);
-        Ok(())
+/// Reads the config and hands it to the pool, or says why the running config must stay.
+fn reload(context: &Context, pool: &Pool) -> Result<(), String> {
+    let (config, running) =
+        (context.read_config().map_err(|error| error.diagnostic().summary())?, pool.config());
+    if config.files().is_empty() && !running.files().is_empty() {
+        return Err("the file is gone".to_owned());
     }
+    if config.agent(context.agent_name()).is_none() {
+        return Err(format!(
+            "it lacks the agent {:?}, which is being served",
+            context.agent_name()
+        ));
+    }
+    // A mistake in the entry of a working server must not stop that server.
+    let current = pool.status();
+    let works = |new: &ServerStatus| {
+        current.iter().any(|old| {
+            (&old.agent, &old.name) == (&new.agent, &new.name) && old.state != ServerState::Invalid
+        })
+    };
+    if let Some(broken) = Pool::new(config.clone())
+        .status()
+        .into_iter()
+        .find(|new| new.state == ServerState::Invalid && works(new))
+    {
+        return Err(format!("server {:?}: {}", broken.name, broken.error.unwrap_or_default()));
+    }
+    config.diagnostics().iter().for_each(|diagnostic| tracing::warn!("{}", diagnostic.summary()));
+    if config.limits() != pool.limits() {
+        tracing::warn!("changes to `limits` take effect when mcpool is started again");
+    }
+    pool.reload(config);
+    Ok(())
 }
 
 /// A hash that is equal for two processes that read the same version of the same config files, and

@@ -194,6 +194,23 @@ async fn a_dead_daemon_comes_back_unnoticed_and_no_call_runs_twice() {
 }
 
 #[tokio::test]
+async fn the_daemon_outlives_a_gateway_whose_server_started_it() {
+    let server = Server::stdio(Script::legacy());
+    let inner = home(json!({"s": server.entry()}));
+    let attach = json!({
+        "command": env!("CARGO_BIN_EXE_mcpool"),
+        "args": ["stdio", "--config", inner.config_file()],
+        "env": {"MCPOOL_HOME": inner.path(), "OSV_ENDPOINT": "off"},
+    });
+    let outer = home(json!({"inner": attach})).serve().await;
+    outer.modern().echo("inner__s__echo", "hello").await;
+    let pid = daemon(&inner, 0).await;
+    outer.stop().await;
+    editor(&inner, "shop", &[]).await.echo("s__echo", "hello").await;
+    assert_eq!(daemons(&inner), [pid]);
+}
+
+#[tokio::test]
 async fn subscriptions_outlive_the_daemon() {
     for era in Era::ALL {
         let server = Server::stdio(Script::legacy().with_resource("test://doc"));

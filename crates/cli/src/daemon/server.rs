@@ -4,12 +4,13 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcpool::internal::time::timeout;
 use mcpool::{Agent, Pool};
 use mcpool_gateway::Gateway;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, interval, sleep, timeout};
+use tokio::time::{Instant, interval, sleep};
 
 use super::connector::DaemonFiles;
 use super::{Hello, Welcome};
@@ -36,8 +37,8 @@ struct Daemon {
 
 /// Runs the daemon with the socket called `name`, until it is idle or gets a stop signal.
 pub async fn serve(context: &Context, name: &str) -> Outcome {
-    // A signal to the editor's process group is not for the daemon.
-    let _ = rustix::process::setsid();
+    // The daemon serves other clients too, so it must not end with the one that started it.
+    mcpool::internal::system::detach_process();
     let files = DaemonFiles::new(&context.home, name);
     let Some(claim) = files.claim()? else { return Ok(()) };
     let (mut signals, mut reloader) = (Signals::to_stop()?, Reloader::new(context)?);
@@ -66,7 +67,7 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
             () = reloader.next(&daemon.pool) => is_outdated = true,
             accepted = listener.accept() => {
                 // A client must get the config that the user has just saved.
-                is_outdated |= reloader.reload_if_changed(&daemon.pool);
+                is_outdated |= reloader.reload_if_changed(&daemon.pool).await;
                 match accepted {
                     Ok(_) if is_outdated && clients.is_empty() && idle_since.is_some() => break,
                     Ok((socket, _)) => drop(clients.spawn(daemon.clone().serve(socket, reloader.last_error()))),
@@ -79,7 +80,7 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
             Some(_) = clients.join_next() => idle_since = Some(Instant::now()),
             _ = ticks.tick(), if clients.is_empty() => {
                 // Each tick cancels the reloader's own, slower poll, so the files are checked here.
-                is_outdated |= reloader.reload_if_changed(&daemon.pool);
+                is_outdated |= reloader.reload_if_changed(&daemon.pool).await;
                 let is_due = match idle_since {
                     Some(since) => is_outdated || since.elapsed() >= daemon.pool.config().daemon().idle_exit,
                     None => started.elapsed() >= FIRST_CLIENT_WAIT,

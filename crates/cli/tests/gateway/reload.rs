@@ -1,5 +1,11 @@
 //! A changed config touches only the servers that changed.
 
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+
 use crate::support::*;
 
 fn echo_server() -> Server {
@@ -115,6 +121,65 @@ async fn sighup_reads_variables_again() {
         server.ledger().launches().pop().unwrap().env["KEY"].clone()
     };
     eventually("the new token", token, |token| token == "second-token").await;
+}
+
+/// Replaces a file with a named pipe, runs `cause`, and waits until the gateway is reading the pipe.
+/// That read lasts until the returned end is closed, while later reads find the file again.
+async fn hold_next_read(path: &Path, cause: impl FnOnce()) -> File {
+    let aside = path.with_extension("aside");
+    std::fs::rename(path, &aside).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(path).status().unwrap().success());
+    cause();
+    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let pipe = retry("a reader", async || rustix::fs::open(path, flags, Mode::empty())).await;
+    std::fs::rename(&aside, path).unwrap();
+    pipe.into()
+}
+
+/// Server settings with a variable that is read from `secret`.
+fn reading(secret: &Path, prefix: &str) -> Value {
+    json!({"prefix": prefix, "env": {"KEY": format!("${{file:{}}}", secret.display())}})
+}
+
+#[tokio::test]
+async fn calls_go_on_while_a_reload_reads_a_file() {
+    let (server, home) = (echo_server(), home(json!({})));
+    let secret = home.path().join("secret");
+    std::fs::write(&secret, "first-token").unwrap();
+    home.configure(config(with_server(&server, reading(&secret, "s"))));
+    let gateway = home.serve().await;
+    let client = gateway.modern();
+    let pid = client.echo("s__echo", "before").await;
+
+    let mut pipe = hold_next_read(&secret, || gateway.signal(Signal::HUP)).await;
+    assert_eq!(client.echo("s__echo", "meanwhile").await, pid);
+    pipe.write_all(b"second-token").unwrap();
+    drop(pipe);
+    process::wait_for_exit(&[pid]).await;
+    client.echo("s__echo", "after").await;
+    assert_eq!(server.ledger().launches().pop().unwrap().env["KEY"], "second-token");
+}
+
+#[tokio::test]
+async fn a_reconnect_does_not_undo_a_reload_that_overtakes_it() {
+    let (server, home) = (echo_server(), home(json!({})));
+    let secret = home.path().join("secret");
+    std::fs::write(&secret, "first-token").unwrap();
+    home.configure(config(with_server(&server, reading(&secret, "old"))));
+    let gateway = home.serve().await;
+    let client = gateway.modern();
+    client.echo("old__echo", "before").await;
+
+    let reloading = async {
+        let mut pipe = hold_next_read(&secret, || ()).await;
+        gateway.home().configure(config(with_server(&server, reading(&secret, "new"))));
+        wait_for_tools(&client, &["new__echo"]).await;
+        pipe.write_all(b"first-token").unwrap();
+    };
+    let reconnecting = async { gateway.home().run(&["reconnect", "s"]).await };
+    let ((), reconnected) = tokio::join!(biased; reloading, reconnecting);
+    assert_eq!(reconnected.code, Some(0), "{reconnected:?}");
+    assert_eq!(client.tools().await, ["new__echo"]);
 }
 
 #[tokio::test]

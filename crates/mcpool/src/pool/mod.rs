@@ -191,7 +191,8 @@ impl Pool {
     }
 
     /// Replaces the config, as [`put_agent`](Self::put_agent) does for each of its agents.
-    /// `limits` keep the values that the pool began with.
+    /// `limits` keep the values that the pool began with. The files that variables name are read on
+    /// the calling thread, while calls go on under the old config.
     pub fn reload(&self, config: Config) {
         let _changing = self.0.changing.lock();
         self.apply(Arc::new(config));
@@ -320,14 +321,16 @@ impl Pool {
             None => interceptor::without_policy(config, spec),
         };
         registered.replan(&self.0.registry, Arc::new(AgentPlan::new(spec, config, interceptor)));
-        self.0.agents.write().insert(name.to_owned(), registered);
+        // A shutdown does not wait for a reload, so it may have removed the agent meanwhile.
+        let mut agents = self.0.agents.write();
+        if registered.state.lock().plan.is_some() {
+            agents.insert(name.to_owned(), registered);
+        }
     }
 
     fn remove(&self, agent: &RegisteredAgent) {
+        agent.mark_removed();
         self.0.agents.write().remove(&agent.name);
-        agent.state.lock().plan = None;
-        agent.retire_views();
-        agent.listeners.status_changed.notify_waiters();
     }
 
     fn all_agents(&self) -> Vec<Arc<RegisteredAgent>> {

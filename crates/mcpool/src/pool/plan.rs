@@ -3,9 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::client_env::ClientEnv;
 use super::interceptor::Interceptor;
+use super::registry::ResolvedServer;
 use crate::catalog::Naming;
-use crate::config::{AgentSpec, Config, DEFAULT_AGENT, Expose, Exposure, ServerEntry, Share};
+use crate::config::{
+    AgentSpec, Config, DEFAULT_AGENT, Expose, Exposure, ResolveError, ServerConfig, ServerEntry,
+    Share,
+};
 use crate::llm::OpenAiSampler;
 
 /// Everything about an agent that is the same for all its users and sessions.
@@ -20,6 +25,27 @@ pub(super) struct AgentPlan {
     pub narrowest_share: Share,
     /// How long a list or lookup waits for a server on its first attempt to connect.
     pub startup_wait: Duration,
+}
+
+/// A plan with the variables of its enabled servers expanded, for one client environment.
+pub(super) struct ResolvedPlan {
+    pub plan: Arc<AgentPlan>,
+    /// Each enabled server as it is configured, and as it resolved.
+    pub servers: Vec<(Arc<ServerConfig>, Result<ResolvedServer, ResolveError>)>,
+}
+
+impl ResolvedPlan {
+    /// Reads the files that the variables name, and so must not run under a lock that calls take.
+    pub fn new(plan: &Arc<AgentPlan>, client_env: Option<&ClientEnv>) -> Self {
+        let servers = plan.servers.iter().filter_map(|entry| match entry {
+            ServerEntry::Valid(config) if config.enabled => {
+                let resolved = client_env.map_or_else(|| config.resolve(), |it| it.resolve(config));
+                Some((config.clone(), resolved.map(ResolvedServer::new)))
+            }
+            _ => None,
+        });
+        Self { plan: plan.clone(), servers: servers.collect() }
+    }
 }
 
 impl AgentPlan {

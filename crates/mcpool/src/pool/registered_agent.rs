@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
+use super::client_env::ClientEnv;
 use super::listeners::Listeners;
-use super::plan::AgentPlan;
+use super::plan::{AgentPlan, ResolvedPlan};
 use super::registry::{Registry, Scope};
 use super::view::{View, idle_status};
 use crate::config::AgentSpec;
@@ -20,12 +21,18 @@ pub(super) struct RegisteredAgent {
     pub listeners: Arc<Listeners>,
 }
 
-/// The part of an agent that changes.
+/// A plan as it resolves in each client environment that has a view.
+type ResolvedPlans = HashMap<Option<ClientEnv>, ResolvedPlan>;
+
+/// The part of an agent that changes. Every call takes its lock, so no file is read under it.
 pub(super) struct AgentState {
     /// The spec, if it was given at run time rather than by the config.
     pub runtime_spec: Option<AgentSpec>,
     /// `None` once the agent is removed.
     pub plan: Option<Arc<AgentPlan>>,
+    /// Goes up whenever the views are replaced or the agent is removed. Whoever releases the lock to
+    /// resolve a plan learns from it whether the result is out of date.
+    pub generation: u64,
     /// The open views, by whom they serve. An agent that has a view is warm; one without is cold.
     pub views: HashMap<Scope, Arc<View>>,
     pub last_used: Instant,
@@ -36,6 +43,7 @@ impl RegisteredAgent {
         let state = AgentState {
             runtime_spec: None,
             plan: None,
+            generation: 0,
             views: HashMap::new(),
             last_used: Instant::now(),
         };
@@ -46,34 +54,93 @@ impl RegisteredAgent {
         })
     }
 
-    /// Switches the agent to a new plan. The new views open before the old ones close, so that
-    /// unchanged servers keep running.
+    /// Switches the agent to a new plan, unless it has been removed. The caller holds the pool's
+    /// `changing`, so that no other plan is set meanwhile.
     pub fn replan(&self, registry: &Registry, plan: Arc<AgentPlan>) {
         let mut state = self.state.lock();
+        let resolved = self.resolve(&mut state, &plan);
+        let is_new = state.generation == 0;
+        if is_new || state.plan.is_some() {
+            self.replace_views(state, registry, plan, &resolved);
+        }
+    }
+
+    /// Opens the views again under the plan in force, with their variables read anew.
+    pub fn reopen_views(&self, registry: &Registry) {
+        let mut state = self.state.lock();
+        while let Some(plan) = state.plan.clone() {
+            let generation = state.generation;
+            let resolved = self.resolve(&mut state, &plan);
+            if generation == state.generation {
+                return self.replace_views(state, registry, plan, &resolved);
+            }
+        }
+    }
+
+    /// Resolves `plan` for every view, including those that open meanwhile. The lock is released
+    /// while files are read.
+    fn resolve(
+        &self,
+        state: &mut MutexGuard<'_, AgentState>,
+        plan: &Arc<AgentPlan>,
+    ) -> ResolvedPlans {
+        let mut resolved = ResolvedPlans::new();
+        loop {
+            let mut missing: HashSet<_> = self.scopes(state).map(|it| it.client_env).collect();
+            missing.retain(|client_env| !resolved.contains_key(client_env));
+            if missing.is_empty() {
+                return resolved;
+            }
+            let resolve =
+                |it: Option<ClientEnv>| (it.clone(), ResolvedPlan::new(plan, it.as_ref()));
+            MutexGuard::unlocked(state, || resolved.extend(missing.into_iter().map(resolve)));
+        }
+    }
+
+    /// The scopes that get a view when the views are replaced: none while the agent is cold.
+    fn scopes(&self, state: &AgentState) -> impl Iterator<Item = Scope> + use<> {
+        let mut scopes: Vec<_> = state.views.keys().cloned().collect();
+        if !scopes.is_empty() {
+            scopes.extend(self.listeners.scopes());
+        }
+        scopes.into_iter()
+    }
+
+    /// Puts `plan` in force. The new views open before the old ones close, so that unchanged servers
+    /// keep running.
+    fn replace_views(
+        &self,
+        mut state: MutexGuard<'_, AgentState>,
+        registry: &Registry,
+        plan: Arc<AgentPlan>,
+        resolved: &ResolvedPlans,
+    ) {
+        let scopes = self.scopes(&state).map(|scope| scope.narrowed(plan.narrowest_share));
         let old = std::mem::take(&mut state.views);
         if let Some(runtime) = old.values().next().map(|view| &view.runtime) {
-            for scope in old
-                .keys()
-                .cloned()
-                .chain(self.listeners.scopes())
-                .map(|scope| scope.narrowed(plan.narrowest_share))
-            {
-                let open = || {
-                    View::open(
-                        registry,
-                        &self.name,
-                        scope.clone(),
-                        plan.clone(),
-                        self.listeners.clone(),
-                        runtime.clone(),
-                    )
-                };
-                state.views.entry(scope.clone()).or_insert_with(open);
+            for scope in scopes {
+                // A listener that has only just come opens its view on first use.
+                let Some(resolved) = resolved.get(&scope.client_env) else { continue };
+                state.views.entry(scope).or_insert_with_key(|scope| {
+                    let (listeners, runtime) = (self.listeners.clone(), runtime.clone());
+                    View::open(registry, &self.name, scope.clone(), resolved, listeners, runtime)
+                });
             }
         }
         state.plan = Some(plan);
+        state.generation += 1;
         drop(state);
         old.values().for_each(|view| view.retire());
+        self.listeners.status_changed.notify_waiters();
+    }
+
+    /// Removes the plan, for good, and retires all views.
+    pub fn mark_removed(&self) {
+        let mut state = self.state.lock();
+        state.plan = None;
+        state.generation += 1;
+        drop(state);
+        self.retire_views();
         self.listeners.status_changed.notify_waiters();
     }
 

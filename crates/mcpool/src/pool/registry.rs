@@ -36,6 +36,18 @@ impl Scope {
     }
 }
 
+/// A server with its variables expanded, so that its credentials are part of its upstream's key.
+pub(super) struct ResolvedServer {
+    config: ServerConfig,
+    fingerprint: [u8; 32],
+}
+
+impl ResolvedServer {
+    pub fn new(config: ServerConfig) -> Self {
+        Self { fingerprint: config.fingerprint(), config }
+    }
+}
+
 /// Finds or makes the upstream for a key. The registry holds no lease: an upstream lives only as
 /// long as a view or a call holds it.
 pub(super) struct Registry {
@@ -67,17 +79,16 @@ impl Registry {
         Account::new(&self.deps.io, &self.login_store, config, agent, user)
     }
 
-    /// Leases the upstream of a server. `resolved` has its variables expanded, so its credentials
-    /// are part of the key.
-    pub fn lease(&self, agent: &str, scope: &Scope, resolved: ServerConfig) -> Lease {
+    /// Leases the upstream of a server.
+    pub fn lease(&self, agent: &str, scope: &Scope, server: &ResolvedServer) -> Lease {
+        let resolved = &server.config;
         let scope = scope.narrowed(resolved.share);
         let owner = (resolved.share != Share::All).then_some((agent, &*resolved.name));
         // Pins are stored by server name, so a pinned server is shared only under one name.
         let owner = owner.or(resolved.pin.then_some((ALL_AGENTS, &resolved.name)));
         let sharers =
             [owner.map(|owner| owner.0), owner.map(|owner| owner.1), scope.user.as_deref()];
-        let key =
-            digest(resolved.fingerprint(), sharers.into_iter().chain([scope.session.as_deref()]));
+        let key = digest(server.fingerprint, sharers.into_iter().chain([scope.session.as_deref()]));
         let mut known = self.upstreams.lock();
         if let Some(upstream) =
             known.get(&key).and_then(Weak::upgrade).filter(|upstream| !upstream.is_stopped())
@@ -86,7 +97,7 @@ impl Registry {
         }
         let cache_key = resolved.lazy.then(|| hex::encode(digest(resolved.identity(), sharers)));
         let label = format!("{agent}/{}", resolved.name);
-        let config = Arc::new(resolved.identifying(agent, scope.user.as_deref()));
+        let config = Arc::new(resolved.clone().identifying(agent, scope.user.as_deref()));
         let credential =
             Credential::new(self.account(config.clone(), agent, scope.user.as_deref()));
         let upstream =

@@ -12,6 +12,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use parking_lot::MutexGuard;
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
@@ -21,7 +22,7 @@ use super::checks::RequestCheck;
 use super::client_env::ClientEnv;
 use super::events::Events;
 use super::interceptor::{CallerContext, Identity};
-use super::plan::AgentPlan;
+use super::plan::{AgentPlan, ResolvedPlan};
 use super::registered_agent::RegisteredAgent;
 use super::registry::Scope;
 use super::view::View;
@@ -231,13 +232,24 @@ impl Agent {
 
     /// This handle's view. It is opened, and its servers are started, on first use.
     pub(super) fn view(&self) -> Result<Arc<View>, Error> {
-        let mut state = self.registered.state.lock();
-        state.last_used = Instant::now();
-        let plan = state.plan.as_ref().ok_or_else(|| self.removed_error())?;
-        let scope = self.scope.narrowed(plan.narrowest_share);
-        if let Some(view) = state.views.get(&scope) {
-            return Ok(view.clone());
-        }
+        let (mut state, mut prepared) = (self.registered.state.lock(), None);
+        let (scope, resolved) = loop {
+            state.last_used = Instant::now();
+            let plan = state.plan.as_ref().ok_or_else(|| self.removed_error())?;
+            let scope = self.scope.narrowed(plan.narrowest_share);
+            if let Some(view) = state.views.get(&scope) {
+                return Ok(view.clone());
+            }
+            match prepared {
+                Some((generation, resolved)) if generation == state.generation => {
+                    break (scope, resolved);
+                }
+                _ => {}
+            }
+            let (plan, generation) = (plan.clone(), state.generation);
+            let resolve = || ResolvedPlan::new(&plan, scope.client_env.as_ref());
+            prepared = Some((generation, MutexGuard::unlocked(&mut state, resolve)));
+        };
         let runtime = Handle::try_current().map_err(|_| {
             Error::InvalidRequest("starting servers needs a Tokio runtime".to_owned())
         })?;
@@ -245,7 +257,7 @@ impl Agent {
             &self.pool.registry,
             &self.registered.name,
             scope.clone(),
-            plan.clone(),
+            &resolved,
             self.registered.listeners.clone(),
             runtime,
         );

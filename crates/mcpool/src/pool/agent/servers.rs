@@ -54,7 +54,8 @@ impl Agent {
     }
 
     /// Wakes a parked server or reconnects a running one, for every user and session. Its calls in
-    /// flight fail.
+    /// flight finish on the old connection. The files that variables name are read again, on the
+    /// calling thread.
     pub fn reconnect(&self, server: &str) -> Result<(), Error> {
         let (plan, was_cold) = {
             let state = self.registered.state.lock();
@@ -74,7 +75,7 @@ impl Agent {
         };
         let before = upstreams();
         // Variables are read again, since a new secret is a common reason to reconnect.
-        self.registered.replan(&self.pool.registry, plan);
+        self.registered.reopen_views(&self.pool.registry);
         let after = upstreams();
         if after.is_empty() {
             return self.route_to(server, "").map(drop);

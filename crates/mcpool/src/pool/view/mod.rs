@@ -11,13 +11,14 @@ use mcpool_wire::Message;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use self::lookup::ServerIndex;
 use self::resource_links::LinkOwners;
 use super::listeners::Listeners;
-use super::plan::AgentPlan;
+use super::plan::{AgentPlan, ResolvedPlan};
 use super::registry::{Registry, Scope, UpstreamKey};
+use crate::base::deadline::timeout_at;
 use crate::caller::Caller;
 use crate::catalog::{Catalog, CatalogServer};
 use crate::config::{ServerConfig, ServerEntry};
@@ -70,27 +71,20 @@ pub(super) struct View {
 }
 
 impl View {
-    /// Leases an upstream for each server of `plan`, and starts those that are new.
+    /// Leases an upstream for each server of `resolved`, and starts those that are new.
     pub fn open(
         registry: &Registry,
         agent: &str,
         scope: Scope,
-        plan: Arc<AgentPlan>,
+        resolved: &ResolvedPlan,
         listeners: Arc<Listeners>,
         runtime: Handle,
     ) -> Arc<Self> {
         let (mut servers, mut unresolved, mut fresh) = (Vec::new(), Vec::new(), Vec::new());
-        for entry in &plan.servers {
-            let ServerEntry::Valid(config) = entry else { continue };
-            let resolve = || {
-                scope
-                    .client_env
-                    .as_ref()
-                    .map_or_else(|| config.resolve(), |client_env| client_env.resolve(config))
-            };
-            match config.enabled.then(resolve) {
-                Some(Ok(resolved)) => {
-                    let lease = registry.lease(agent, &scope, resolved);
+        for (config, server) in &resolved.servers {
+            match server {
+                Ok(server) => {
+                    let lease = registry.lease(agent, &scope, server);
                     fresh.extend(lease.is_new.then(|| lease.upstream.clone()));
                     servers.push(Arc::new(ServerHandle {
                         config: config.clone(),
@@ -98,20 +92,19 @@ impl View {
                         key: lease.key,
                     }));
                 }
-                Some(Err(error)) => {
+                Err(error) => {
                     tracing::warn!(
                         server = format!("{agent}/{}", config.name),
                         "not started: {error}"
                     );
                     unresolved.push((config.name.clone(), error.to_string()));
                 }
-                None => {}
             }
         }
         let view = Arc::new_cyclic(|this| Self {
             agent: agent.to_owned(),
             scope,
-            plan,
+            plan: resolved.plan.clone(),
             servers,
             unresolved,
             listeners,

@@ -185,7 +185,10 @@ async fn reconnect(
     State(state): State<Arc<ApiState>>,
     Path((agent, name)): Path<(String, String)>,
 ) -> ApiResult<Json<Reconnecting>> {
-    match state.pool.agent(&agent).and_then(|agent| agent.reconnect(&name)) {
+    // Reconnecting reads the files that the servers' variables name.
+    let (found, server) = (state.pool.agent(&agent), name.clone());
+    let reconnected = tokio::task::spawn_blocking(move || found?.reconnect(&server)).await;
+    match reconnected.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))? {
         Ok(()) => Ok(Json(Reconnecting { agent, name })),
         Err(error @ mcpool::Error::Failed(_)) => Err(ApiError::new(StatusCode::CONFLICT, error)),
         Err(error) => Err(ApiError::new(StatusCode::NOT_FOUND, error)),
