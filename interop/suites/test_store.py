@@ -186,11 +186,11 @@ def test_a_waiting_approval_outlasts_a_restart(server: Postgres, nodes: list[Gat
         assert outcome.result() == "ok"
 
 
-def list_keys(server: Postgres, url: str, home: Path) -> str:
+def list_keys(server: Postgres, url: str, home: Path, **variables: str) -> str:
     """Runs `mcpool keys list`, and gives its error, or nothing if it works."""
     done = subprocess.run(
         [os.environ["MCPOOL_BIN"], "keys", "list"],
-        env={"MCPOOL_HOME": str(home), "MCPOOL_LOG": "trace", **server.env(url)},
+        env={"MCPOOL_HOME": str(home), "MCPOOL_LOG": "trace", **server.env(url), **variables},
         capture_output=True,
         text=True,
         timeout=PATIENCE,
@@ -237,3 +237,75 @@ def test_tls_is_required_and_verified_as_the_url_says(
     assert list_keys(server, f"{database}?sslmode=require", tmp_path) == ""
     assert list_keys(server, f"{verified}&sslrootcert={certificate}", tmp_path) == ""
     assert "certificate" in list_keys(server, verified, tmp_path)
+
+
+def make_certificate(folder: Path, name: str, issuer: str | None = None) -> str:
+    """Writes NAME.pem and NAME.key for 127.0.0.1. Without an issuer it is its own authority."""
+    signed = ("-CA", f"{issuer}.pem", "-CAkey", f"{issuer}.key") if issuer else ()
+    subprocess.run(
+        [
+            *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
+            *("-nodes", "-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"),
+            *("-addext", f"basicConstraints=critical,CA:{'FALSE' if issuer else 'TRUE'}"),
+            *("-out", f"{name}.pem", "-keyout", f"{name}.key", *signed),
+        ],
+        cwd=folder,
+        check=True,
+        capture_output=True,
+    )
+    return str(folder / f"{name}.pem")
+
+
+def present(server: Postgres, certificate: str) -> None:
+    """Restarts the server with a certificate from `make_certificate`."""
+    key = Path(certificate).with_suffix(".key")
+    server.configure(
+        ssl="on",
+        ssl_cert_file=server.write("server.pem", Path(certificate).read_text()),
+        ssl_key_file=server.write("server.key", key.read_text()),
+    )
+    server.restart()
+
+
+def test_only_the_authorities_in_sslrootcert_are_trusted(
+    server: Postgres, database: str, tmp_path: Path
+) -> None:
+    public, own = make_certificate(tmp_path, "public"), make_certificate(tmp_path, "own")
+
+    def error(query: str, **variables: str) -> str:
+        # The system trusts `public` alone.
+        url = f"{database}?{query}"
+        return list_keys(server, url, tmp_path, SSL_CERT_FILE=public, **variables)
+
+    present(server, make_certificate(tmp_path, "stranger", issuer="public"))
+    assert error("sslmode=verify-full") == error("sslrootcert=system") == ""
+    for mode in ["require", "verify-ca", "verify-full"]:
+        assert "UnknownIssuer" in error(f"sslmode={mode}&sslrootcert={own}")
+        assert "UnknownIssuer" in error("", PGSSLMODE=mode, PGSSLROOTCERT=own)
+        assert "sslrootcert" in error(f"sslmode={mode}&sslrootcert={own}.absent")
+    assert "sslmode" in error("", PGSSLMODE="verify_full")
+
+    other_name = "host=db.test&hostaddr=127.0.0.1"
+    for certificate in [make_certificate(tmp_path, "store", issuer="own"), own]:
+        present(server, certificate)
+        assert "certificate" in error("sslrootcert=system")
+        for mode in ["require", "verify-ca", "verify-full"]:
+            assert error(f"sslmode={mode}&sslrootcert={own}") == ""
+        assert error(f"sslmode=verify-ca&sslrootcert={own}&{other_name}") == ""
+        assert "db.test" in error(f"sslmode=verify-full&sslrootcert={own}&{other_name}")
+
+
+def test_a_gateway_presents_its_certificate_and_listens_over_verified_tls(tmp_path: Path) -> None:
+    own = make_certificate(tmp_path, "own")
+    client = Path(make_certificate(tmp_path, "mcpool", issuer="own"))
+    with postgres() as server:
+        server.configure(ssl_ca_file=server.write("own.pem", Path(own).read_text()))
+        present(server, make_certificate(tmp_path, "store", issuer="own"))
+        identity = f"sslcert={client}&sslkey={client.with_suffix('.key')}"
+        url = f"{server.new_database()}?sslmode=verify-full&sslrootcert={own}&{identity}"
+        listeners = (
+            "SELECT application_name, client_dn FROM pg_stat_activity JOIN pg_stat_ssl USING (pid)"
+            " WHERE query LIKE 'LISTEN%'"
+        )
+        with serve(tmp_path, {}, env=server.env(url)):
+            eventually(lambda: server.query(listeners) == "mcpool|/CN=mcpool")

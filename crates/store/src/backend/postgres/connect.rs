@@ -23,7 +23,7 @@ const SETTINGS: &str = "
     WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(super) async fn connect(address: &Address) -> Result<PgConnection, StoreError> {
-    let mut connection = address.0.connect().await?;
+    let mut connection = address.connect_with(|it| async move { it.connect().await }).await?;
     connection.execute(SETTINGS).await?;
     let query = "SELECT pg_is_in_recovery(), current_setting('server_encoding')";
     let (is_standby, encoding): (bool, String) =

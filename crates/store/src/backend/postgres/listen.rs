@@ -33,13 +33,16 @@ async fn relay(
     pool: &Pool,
     watchers: &Sender<Arc<str>>,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-    let single = PgPoolOptions::new()
-        .max_connections(1)
-        .max_lifetime(None)
-        .idle_timeout(None)
-        .acquire_timeout(TIMEOUT)
-        .connect_lazy_with(pool.address().0.clone());
-    let mut listener = PgListener::connect_with(&single).await?;
+    let connecting = pool.address().connect_with(|options| async move {
+        let single = PgPoolOptions::new()
+            .max_connections(1)
+            .max_lifetime(None)
+            .idle_timeout(None)
+            .connect_lazy_with(options);
+        PgListener::connect_with(&single).await
+    });
+    let mut listener = timeout(TIMEOUT, connecting).await??;
+    // The options are good for one connection only.
     listener.eager_reconnect(false);
     timeout(TIMEOUT, listener.listen(CHANNEL)).await??;
     loop {

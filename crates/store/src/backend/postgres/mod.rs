@@ -4,6 +4,8 @@ mod address;
 mod connect;
 mod listen;
 mod pool;
+mod tls;
+mod tunnel;
 mod values;
 
 use std::sync::Arc;

@@ -32,6 +32,19 @@ fn no_fault_in_a_url_shows_its_password() {
     }
 }
 
+#[test]
+fn tls_settings_that_would_check_less_than_they_say_are_refused() {
+    for (query, advice) in [
+        ("sslrootcert=system&sslmode=verify-ca", "verify-full"),
+        ("sslrootcert=system&sslmode=prefer", "verify-full"),
+        ("sslrootcert=ca.pem&sslmode=require&sslcert=me.pem", "together"),
+        ("sslrootcert=ca.pem&sslmode=verify-ca&host=/run/postgresql", "socket"),
+    ] {
+        let error = Store::postgres(&format!("postgres://host/db?{query}"), KEY).expect_err(query);
+        assert!(error.to_string().contains(advice), "{error}");
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs MCPOOL_TEST_POSTGRES"]
 async fn the_first_node_sets_the_key_before_anything_is_encrypted() {
