@@ -84,6 +84,16 @@ impl Context {
         Ok(self.store.get_or_init(|| located).clone())
     }
 
+    /// Leaves all of a SQLite store in its own file, if this run has used one. A failure loses
+    /// nothing, so it is only a warning.
+    pub async fn checkpoint_store(&self) {
+        if let Some(store) = self.store.get()
+            && let Err(error) = store.checkpoint().await
+        {
+            note(format_args!("warning: {error}"));
+        }
+    }
+
     /// Builds a pool that uses the home's cache, logs and store, and enforces the config's rules.
     pub fn pool(&self, config: Config) -> Outcome<Pool> {
         crate::system::raise_descriptor_limit();

@@ -232,6 +232,9 @@ impl Gateway {
         if let Some(cluster) = joined {
             cluster.leave().await;
         }
+        if let Err(error) = self.0.store.checkpoint().await {
+            tracing::warn!("{error}");
+        }
         self.0.telemetry.flush().await;
         Ok(())
     }

@@ -39,7 +39,7 @@ pub(crate) struct StoreFollower {
     epoch: Instant,
     /// When the lease ends, in milliseconds after `epoch`.
     trusted_until: AtomicU64,
-    /// Whether an API key has ever been made.
+    /// Whether an API key has ever been made, according to the store or to the home.
     has_keys: AtomicBool,
     /// Whether the last attempt to read the store failed.
     is_failing: AtomicBool,
@@ -155,7 +155,22 @@ impl StoreFollower {
     /// Applies new changes, and sets the lease according to whether that worked.
     async fn advance(&self, position: &mut LogPosition) -> Result<(), StoreError> {
         let began = Instant::now();
+        // The marker is written after the key, so a store that is read after it must have a key.
+        let marker = (!self.has_keys()).then(|| self.store.api_keys().marker()).flatten();
         let outcome = self.read_changes(position).await;
+        if let Some(marker) = marker
+            && !self.has_keys.swap(true, Ordering::AcqRel)
+            && outcome.is_ok()
+        {
+            tracing::error!(
+                "the store {} has no API key, though one was made for this home: the store was \
+                 lost, emptied or replaced, so the gateway stays closed. Restore the store, or run \
+                 `mcpool keys create`. To serve callers without a credential again, delete {} and \
+                 restart",
+                self.store,
+                marker.display()
+            );
+        }
         let trusted_until = match (&outcome, position.last_success) {
             (Ok(()), _) => *position.last_success.insert(began) + LEASE,
             (Err(_), Some(success)) => success + OUTAGE_GRACE,
@@ -228,6 +243,7 @@ impl StoreFollower {
             StoredAgent::TOPIC => self.sync_agent(id, self.store.agents().get(id).await?),
             StoredKey::TOPIC => {
                 self.has_keys.store(true, Ordering::Release);
+                self.store.api_keys().mark_home().await;
                 self.revalidate(id).await?;
             }
             StoredSession::TOPIC => self.revalidate(id).await?,
@@ -241,8 +257,7 @@ impl StoreFollower {
     async fn read_everything(&self) -> Result<i64, StoreError> {
         let (store, cache) = (&self.store, &self.cache);
         let latest = store.change_log().latest().await?;
-        let has_keys = !store.api_keys().list(None, Page { after: "", limit: 1 }).await?.is_empty();
-        self.has_keys.fetch_or(has_keys, Ordering::Release);
+        self.has_keys.fetch_or(store.api_keys().were_made().await?, Ordering::Release);
 
         let mut missing: BTreeSet<_> = cache.agents.iter().map(|it| it.key().clone()).collect();
         let mut after = String::new();

@@ -20,6 +20,7 @@ use self::row_queues::RowQueues;
 use crate::backend::Backend;
 use crate::backend::sql::{Row, Sql, Workload};
 use crate::error::{Result, StoreError};
+use crate::home::KeyMarker;
 
 /// This process's access to a store's database.
 pub(crate) struct Database {
@@ -31,6 +32,8 @@ pub(crate) struct Database {
     /// Whether a shared store's key has been found among this process's keys.
     is_key_verified: AtomicBool,
     row_queues: OnceLock<Box<RowQueues>>,
+    /// Set if the database is used from a home.
+    pub(crate) key_marker: Option<KeyMarker>,
 }
 
 impl Database {
@@ -47,6 +50,7 @@ impl Database {
             encrypted_columns,
             is_key_verified: AtomicBool::new(false),
             row_queues: OnceLock::new(),
+            key_marker: None,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Where mcpool keeps its config and state, and the credentials that it generates there.
 
+mod key_marker;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use std::{env, fs};
 use mcpool::internal::system::create_private_dir;
 use mcpool::internal::text::decode_text;
 
+pub(crate) use self::key_marker::KeyMarker;
 use crate::system::random;
 
 const ADMIN_TOKEN: &str = "MCPOOL_ADMIN_TOKEN";

@@ -15,7 +15,7 @@ use crate::backend::sqlite::SqliteBackend;
 use crate::backend::{Backend, is_postgres_url};
 use crate::database::{Database, KeySource};
 use crate::error::{Result, StoreError};
-use crate::home::{self, Home};
+use crate::home::{self, Home, KeyMarker};
 use crate::tables::ENCRYPTED_COLUMNS;
 use crate::tables::agents::Agents;
 use crate::tables::api_keys::ApiKeys;
@@ -44,7 +44,7 @@ impl Store {
         if is_postgres_url(url) {
             // No key is generated, since the other nodes would not have it.
             let keys = env::var(home::SECRET_KEY).unwrap_or_default();
-            return Self::postgres(url, &keys);
+            return Self::on_postgres(url, &keys, Some(home));
         }
         let advice =
             "write `sqlite://` and the path of a file, or a `postgres://` URL, or unset it";
@@ -54,25 +54,44 @@ impl Store {
     /// The SQLite file at `path`, whose secrets are encrypted with the key of `home`.
     pub fn at(path: impl Into<PathBuf>, home: &Home) -> Self {
         let backend = Backend::Sqlite(SqliteBackend::at(path.into()).into());
-        Self::new(backend, KeySource::Home(home.clone()))
+        Self::new(backend, KeySource::Home(home.clone()), Some(home))
     }
 
     /// The Postgres database at `url`. `secret_keys` is written like `MCPOOL_SECRET_KEY`.
     ///
     /// Without the Cargo feature `postgres`, it fails with [`StoreError::Url`].
     pub fn postgres(url: &str, secret_keys: &str) -> Result<Self> {
+        Self::on_postgres(url, secret_keys, None)
+    }
+
+    fn on_postgres(url: &str, secret_keys: &str, home: Option<&Home>) -> Result<Self> {
         let pool = Pool::new(url)?;
         let keys = home::parse_keys(secret_keys.as_bytes()).ok_or(StoreError::NoSharedKey)?;
-        Ok(Self::new(Backend::Postgres(pool), KeySource::Given(keys)))
+        Ok(Self::new(Backend::Postgres(pool), KeySource::Given(keys), home))
     }
 
     /// A store that ends with the process.
     pub fn in_memory() -> Self {
-        Self::new(Backend::Sqlite(Box::default()), KeySource::Random)
+        Self::new(Backend::Sqlite(Box::default()), KeySource::Random, None)
     }
 
-    fn new(backend: Backend, keys: KeySource) -> Self {
-        Self(Arc::new(Database::new(backend, keys, ENCRYPTED_COLUMNS)))
+    fn new(backend: Backend, keys: KeySource, home: Option<&Home>) -> Self {
+        let mut database = Database::new(backend, keys, ENCRYPTED_COLUMNS);
+        database.key_marker = home.map(KeyMarker::of);
+        Self(Arc::new(database))
+    }
+
+    /// Moves every change into a SQLite store's own file, so that none depends on the `-wal` file
+    /// beside it. Call it before the program ends. The store stays usable, also by other processes.
+    ///
+    /// It does nothing on Postgres, or if this process has not used the store.
+    pub async fn checkpoint(&self) -> Result<()> {
+        match self.0.backend() {
+            Backend::Sqlite(sqlite) if sqlite.has_open_file() => {
+                sqlite.checkpoint().await.map_err(|cause| self.0.unusable(cause))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether gateways on other machines may be using it too, as on Postgres.

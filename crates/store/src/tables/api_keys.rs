@@ -1,5 +1,7 @@
 //! API keys, of which only hashes are kept.
 
+use std::path::Path;
+
 use super::Page;
 use super::changes::log_change;
 use crate::backend::sql::{Row, sql};
@@ -38,7 +40,7 @@ impl StoredKey {
 #[derive(Clone, Copy)]
 pub struct ApiKeys<'a>(pub(crate) &'a Database);
 
-impl ApiKeys<'_> {
+impl<'a> ApiKeys<'a> {
     /// Adds a key, and says whether it did. With `needs_agent`, the agent must be in the store.
     pub async fn add(self, key: &StoredKey, token_hash: &str, needs_agent: bool) -> Result<bool> {
         let insert = sql("INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, $6, $7, $8)")
@@ -53,7 +55,32 @@ impl ApiKeys<'_> {
         let lock_agent = needs_agent.then(|| super::agents::lock_row(&key.agent));
         let statements =
             lock_agent.into_iter().chain([insert]).chain(log_change(StoredKey::TOPIC, &key.id));
-        Ok(self.0.write(statements).await?.is_some())
+        let is_added = self.0.write(statements).await?.is_some();
+        if is_added {
+            self.mark_home().await;
+        }
+        Ok(is_added)
+    }
+
+    /// Whether any key was ever made, even one that no longer works. If so, the home records it.
+    pub async fn were_made(self) -> Result<bool> {
+        let were_made = self.0.read_one(sql("SELECT id FROM api_keys LIMIT 1")).await?.is_some();
+        if were_made {
+            self.mark_home().await;
+        }
+        Ok(were_made)
+    }
+
+    /// The home's file that records that a key was made, in this store or another, if it exists.
+    pub fn marker(self) -> Option<&'a Path> {
+        self.0.key_marker.as_ref().filter(|marker| marker.exists()).map(|marker| marker.path())
+    }
+
+    /// Records in the home that a key was made.
+    pub async fn mark_home(self) {
+        if let Some(marker) = &self.0.key_marker {
+            marker.create().await;
+        }
     }
 
     /// The key of this id, even if it no longer works.

@@ -7,6 +7,7 @@ mod issuer;
 mod jwt;
 mod keys;
 mod listener;
+mod lost_store;
 mod sessions;
 
 use mcpool_testkit::http;

@@ -4,6 +4,7 @@ mod file;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use sqlx::query::Query;
 use sqlx::sqlite::{SqliteArguments, SqliteRow, SqliteSynchronous};
@@ -14,6 +15,10 @@ pub(crate) use self::file::DbFileLock;
 use super::migrate::{STORE_MIGRATIONS, migrate};
 use super::sql::{Row, Sql, Value};
 use crate::error::StoreError;
+
+/// How long a checkpoint is tried again. SQLite does not wait for another process's checkpoint.
+const CHECKPOINT_RETRIES: Duration = Duration::from_secs(2);
+const CHECKPOINT_POLL: Duration = Duration::from_millis(10);
 
 /// A connection that is opened on first use.
 type Slot = Mutex<Option<SqliteConnection>>;
@@ -65,6 +70,33 @@ impl SqliteBackend {
             let _ = db.execute("ROLLBACK").await;
         }
         outcome
+    }
+
+    /// Whether this process has opened a database in a file that is still there.
+    pub fn has_open_file(&self) -> bool {
+        self.is_open.load(Ordering::Acquire) && self.path().is_some_and(Path::exists)
+    }
+
+    /// Moves all that is in the write-ahead log into the database file, and empties the log. Other
+    /// processes may have the database open. It waits for their transactions, and opens nothing.
+    pub async fn checkpoint(&self) -> Result<(), StoreError> {
+        let (mut writer, mut reader) = (self.writer.lock().await, self.reader.lock().await);
+        let Some(db) = writer.as_mut().or(reader.as_mut()) else { return Ok(()) };
+        let deadline = Instant::now() + CHECKPOINT_RETRIES;
+        loop {
+            let checkpoint = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)");
+            let is_blocked: bool = checkpoint.fetch_one(&mut *db).await?;
+            if !is_blocked {
+                return Ok(());
+            }
+            if Instant::now() >= deadline {
+                return Err(StoreError::Unfit(
+                    "another process holds a transaction open, so the latest changes are still in \
+                     the `-wal` file; keep the two files together",
+                ));
+            }
+            tokio::time::sleep(CHECKPOINT_POLL).await;
+        }
     }
 
     async fn connect<'a>(

@@ -51,6 +51,7 @@ impl ScratchDb {
             Self::Sqlite(_) => Store::new(
                 Backend::Sqlite(SqliteBackend::at(self.file()).into()),
                 KeySource::Given(home::parse_keys(keys.join(",").as_bytes()).unwrap()),
+                None,
             ),
             Self::Postgres(url) => Store::postgres(url.as_str(), &keys.join(",")).unwrap(),
         }
