@@ -1,24 +1,19 @@
 //! The packages that a command line fetches from npm or PyPI.
 
+mod invocation;
+mod launchers;
+mod script;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
 
+use self::invocation::Invocation;
+use self::script::{is_operator, split_words};
 use crate::config::{CommandSpec, is_shell, program_name};
 
-/// The options that take a value, which must not be mistaken for the package.
-const NPM_OPTIONS: &str = "--package -p --call -c --registry --cache --prefix --userconfig \
-    --globalconfig --workspace -w --loglevel --node-options --script-shell --shell --scope --tag \
-    --before --proxy --https-proxy --noproxy --cafile --allow-build --reporter --dir -C --cwd";
-const PYTHON_OPTIONS: &str = "--from --spec --with -w --with-editable --with-requirements \
-    --constraints --constraint -c --build-constraints -b --overrides --env-file --python -p \
-    --python-platform --python-preference --index --default-index --index-url -i \
-    --extra-index-url --find-links -f --index-strategy --keyring-provider --upgrade-package -P \
-    --resolution --prerelease --fork-strategy --exclude-newer --exclude-newer-package \
-    --reinstall-package --refresh-package --link-mode --config-setting -C --torch-backend \
-    --no-build-package --no-binary-package --no-build-isolation-package --cache-dir --color \
-    --allow-insecure-host --directory --project --config-file --pip-args --backend";
+/// How many scripts within scripts are searched for launchers.
+const SCRIPT_DEPTH: usize = 4;
 
 /// The registry that a package comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,112 +48,77 @@ impl fmt::Display for Package {
     }
 }
 
-/// One run of a launcher such as `npx`.
-pub(crate) struct Invocation {
-    ecosystem: Ecosystem,
-    /// The launcher's own arguments.
-    options: Vec<String>,
-    /// The packages that the launcher's options name.
-    named: Vec<String>,
-    /// The first positional argument, which is the package to run, unless an option named that.
-    main: Option<String>,
+/// What a server's command fetches.
+#[derive(Default)]
+pub(crate) struct Fetched {
+    /// The packages of every reading of the command.
+    pub packages: Vec<Package>,
+    /// An unknown option of a launcher, if the packages depend on whether it takes a value.
+    pub ambiguous_option: Option<String>,
 }
 
-impl Invocation {
-    /// The packages of every launcher in the command, including those run through `env` or a shell.
-    pub fn packages(launch: &CommandSpec) -> Vec<Package> {
-        let words = std::iter::once(&launch.command).chain(&launch.args);
-        let program = program_name(&launch.command);
-        let found: Vec<_> = if is_shell(&program) || program == "env" {
-            let script = launch.args.join(" ").replace(['"', '\''], "");
-            let commands = script.split([';', '&', '|', '(', ')', '\n']);
-            let anywhere = |command: &str| {
-                let words: Vec<_> = command.split_whitespace().collect();
-                (0..words.len()).find_map(|start| Self::parse(&words[start..]))
-            };
-            commands.filter_map(anywhere).collect()
+impl Fetched {
+    /// Looks at every launcher in the command, including those run through `env` or a shell.
+    pub fn by(launch: &CommandSpec) -> Self {
+        let (words, program, mut fetched) =
+            (words_of(launch), program_name(&launch.command), Self::default());
+        if is_shell(&program) || program == "env" {
+            fetched.add_script(&words[1..], SCRIPT_DEPTH);
         } else {
-            Self::parse(&words.map(String::as_str).collect::<Vec<_>>()).into_iter().collect()
-        };
-        let mut packages = Vec::new();
-        for invocation in found {
-            for spec in invocation.main.iter().chain(&invocation.named) {
-                let package = match invocation.ecosystem {
-                    Ecosystem::Npm => npm_package(spec),
-                    Ecosystem::PyPi => python_package(spec),
-                };
-                packages.extend(package.filter(|package| !packages.contains(package)));
-            }
+            fetched.add_command(&words);
         }
-        packages
+        fetched
     }
 
-    /// The arguments that make `npx` or `uvx` install the same packages and run no server. `None`
-    /// for another program, or if there is nothing to download.
-    pub fn fetch_arguments(launch: &CommandSpec) -> Option<Vec<String>> {
-        let (package_option, no_op_command): (_, &[&str]) = match &*program_name(&launch.command) {
-            "npx" => ("--package", &["--yes", "--", "node", "--version"]),
-            "uvx" => ("--from", &["python", "-S", "-c", ""]),
-            _ => return None,
-        };
-        let words = std::iter::once(&launch.command).chain(&launch.args);
-        let Self { mut options, named, main, .. } =
-            Self::parse(&words.map(String::as_str).collect::<Vec<_>>())?;
-        let is_local = main.iter().chain(&named).any(|spec| spec.starts_with(['.', '/']));
-        if is_local || options.iter().any(|it| it == "--offline" || it == "--no-install") {
-            return None;
+    /// Adds each command among `words`. One without a launcher may hold a quoted script.
+    fn add_script(&mut self, words: &[&str], depth: usize) {
+        for command in words.split(|word| is_operator(word)) {
+            if !(0..command.len()).any(|start| self.add_command(&command[start..])) && depth > 0 {
+                let inner = split_words(&command.join(" "));
+                self.add_script(&Vec::from_iter(inner.iter().map(String::as_str)), depth - 1);
+            }
         }
-        options.extend(main.into_iter().flat_map(|main| [package_option.to_owned(), main]));
-        options.extend(no_op_command.iter().map(|word| (*word).to_owned()));
-        Some(options)
     }
 
-    /// Parses a command line. `None` if it does not run a package through a known launcher.
-    fn parse(words: &[&str]) -> Option<Self> {
-        let (program, arguments) = words.split_first()?;
-        let (ecosystem, mut subcommands): (_, &[&[&str]]) = match &*program_name(program) {
-            "npx" | "bunx" | "pnpx" => (Ecosystem::Npm, &[]),
-            "npm" | "bun" => (Ecosystem::Npm, &[&["exec", "x"]]),
-            "pnpm" | "yarn" => (Ecosystem::Npm, &[&["dlx"]]),
-            "uvx" => (Ecosystem::PyPi, &[]),
-            "uv" => (Ecosystem::PyPi, &[&["tool"], &["run"]]),
-            "pipx" => (Ecosystem::PyPi, &[&["run"]]),
-            _ => return None,
-        };
-        let (value_options, package_option, extra_options) = match ecosystem {
-            Ecosystem::Npm => (NPM_OPTIONS, ["--package", "-p"], &[][..]),
-            Ecosystem::PyPi => (PYTHON_OPTIONS, ["--from", "--spec"], &["--with", "-w"][..]),
-        };
-        let mut found = Self { ecosystem, options: Vec::new(), named: Vec::new(), main: None };
-        let (mut arguments, mut is_named) = (arguments.iter().copied(), false);
-        while let Some(word) = arguments.next() {
-            if !word.starts_with('-') {
-                let Some((expected, later)) = subcommands.split_first() else {
-                    found.main = (!is_named).then(|| word.to_owned());
-                    break;
-                };
-                subcommands = expected.contains(&word).then_some(later)?;
-                continue;
-            }
-            found.options.extend((word != "--").then(|| word.to_owned()));
-            let (option, value) = match word.split_once('=') {
-                Some(both) => both,
-                None if value_options.split(' ').any(|known| known == word) => {
-                    let value = arguments.next()?;
-                    found.options.push(value.to_owned());
-                    (word, value)
-                }
-                None => continue,
-            };
-            if package_option.contains(&option) {
-                is_named = true;
-                found.named.push(value.to_owned());
-            } else if extra_options.contains(&option) {
-                found.named.extend(without_extras(value).split(',').map(str::to_owned));
+    /// Adds one command, and says whether it fetches any package.
+    fn add_command(&mut self, words: &[&str]) -> bool {
+        let (readings, is_complete) = Invocation::readings(words);
+        let found: Vec<_> = readings.iter().map(Invocation::packages).collect();
+        if !is_complete || found.iter().any(|packages| *packages != found[0]) {
+            let option = readings.iter().find_map(|reading| reading.unknown_option);
+            let option = option.or(words.iter().copied().find(|word| word.starts_with('-')));
+            self.ambiguous_option = option.map(str::to_owned);
+        }
+        for package in found.iter().flatten() {
+            if !self.packages.contains(package) {
+                self.packages.push(package.clone());
             }
         }
-        subcommands.is_empty().then_some(found)
+        found.iter().any(|packages| !packages.is_empty())
     }
+}
+
+/// The arguments that make `npx` or `uvx` install the same packages and run no server. `None` for
+/// another program, or if there is nothing to download.
+pub(crate) fn fetch_arguments(launch: &CommandSpec) -> Option<Vec<String>> {
+    let (package_option, no_op_command): (_, &[&str]) = match &*program_name(&launch.command) {
+        "npx" => ("--package", &["--yes", "--", "node", "--version"]),
+        "uvx" => ("--from", &["python", "-S", "-c", ""]),
+        _ => return None,
+    };
+    let words = words_of(launch);
+    let invocation = Invocation::readings(&words).0.into_iter().next()?;
+    let is_local = invocation.specifiers().any(|spec| spec.starts_with(['.', '/']));
+    if is_local || invocation.options.iter().any(|it| ["--offline", "--no-install"].contains(it)) {
+        return None;
+    }
+    let main = invocation.main().into_iter().flat_map(|main| [package_option, main]);
+    let arguments = invocation.options.into_iter().chain(main).chain(no_op_command.iter().copied());
+    Some(arguments.map(str::to_owned).collect())
+}
+
+fn words_of(launch: &CommandSpec) -> Vec<&str> {
+    std::iter::once(&launch.command).chain(&launch.args).map(String::as_str).collect()
 }
 
 /// Parses an npm package specifier. `None` for a path, a URL or a repository.

@@ -49,18 +49,70 @@ fn packages_are_found_in_every_launchers_arguments() {
         ("node npx files", ""),
         ("npx -p", ""),
     ] {
-        let spell = |package: Package| {
-            let version = package.version.map(|version| format!(" {version}"));
-            format!("{} {}{}", package.ecosystem.name(), package.name, version.unwrap_or_default())
-        };
-        let found: Vec<_> = Invocation::packages(&launch(line)).into_iter().map(spell).collect();
-        assert_eq!(found.join(", "), expected, "{line}");
+        assert_eq!(found(line), (expected.to_owned(), None), "{line}");
+    }
+}
+
+/// The packages of a command line, and the option that makes them ambiguous.
+fn found(line: &str) -> (String, Option<String>) {
+    let spell = |package: Package| {
+        let version = package.version.map(|version| format!(" {version}"));
+        format!("{} {}{}", package.ecosystem.name(), package.name, version.unwrap_or_default())
+    };
+    let Fetched { packages, ambiguous_option } = Fetched::by(&launch(line));
+    (Vec::from_iter(packages.into_iter().map(spell)).join(", "), ambiguous_option)
+}
+
+#[test]
+fn the_value_of_an_option_is_not_the_package() {
+    for (line, expected) in [
+        ("uvx --override pins.txt server", "PyPI server"),
+        ("uvx --build-constraint a --trusted-host b --config-settings c server", "PyPI server"),
+        ("uv --preview-features a tool run --prerelease-package b server", "PyPI server"),
+        ("uvx -qp 3.12 server", "PyPI server"),
+        ("uvx -p3.12 -vv -wextra==1.0 server", "PyPI server, PyPI extra 1.0"),
+        ("uv run --with extra --frozen server.py", "PyPI extra"),
+        ("pipx run --python-args x --with extra -e server", "PyPI server, PyPI extra"),
+        ("pipx run --spe=real tool", "PyPI tool, PyPI real"),
+        ("npx --omit dev --fetch-retries 3 -yq --no-audit files", "npm files"),
+        ("npm exec tool --package=files -- --package=argument", "npm files"),
+        ("npm exec files --port 80", "npm files"),
+        ("pnpm dlx -c files", "npm files"),
+        ("pnpm --store-dir store dlx --allow-build x files", "npm files"),
+        ("bunx --env-file vars --minimum-release-age 60 files", "npm files"),
+        ("yarn dlx -q -p files tool", "npm files"),
+        ("env A=b uvx --override my·pins server", "PyPI server"),
+        ("sh -c uvx·--override·'my·pins'·server", "PyPI server"),
+        ("sh -c bash·-c·\"cd·x;·npx·--cache·my\\·cache·files\"", "npm files"),
+        ("cmd /c npx one && npx two", "npm one, npm two"),
+        // None of these unknown options can change the package.
+        ("uvx --new=value server", "PyPI server"),
+        ("uvx --new --isolated server", "PyPI server"),
+        ("uvx --new -- server argument", "PyPI server"),
+        ("uvx --from server --new tool argument", "PyPI server"),
+        ("pnpm --new value dlx files", "npm files"),
+    ] {
+        assert_eq!(found(line), (expected.to_owned(), None), "{line}");
     }
 }
 
 #[test]
+fn both_readings_of_an_unknown_option_are_found() {
+    for (line, expected, option) in [
+        ("uvx --new one two three", "PyPI one, PyPI two", "--new"),
+        ("uvx --new ./file --with extra server", "PyPI server, PyPI extra", "--new"),
+        ("npx --new one --newer two three", "npm one, npm two, npm three", "--new"),
+        ("npm exec --yes true files", "npm true, npm files", "--yes"),
+    ] {
+        assert_eq!(found(line), (expected.to_owned(), Some(option.to_owned())), "{line}");
+    }
+    let endless = format!("uvx {}server", "--new ./file ".repeat(1000));
+    assert_eq!(found(&endless).1.as_deref(), Some("--new"));
+}
+
+#[test]
 fn fetching_keeps_the_launchers_options_and_drops_the_servers() {
-    let fetch = |line| Invocation::fetch_arguments(&launch(line)).map(|words| words.join(" "));
+    let fetch = |line| fetch_arguments(&launch(line)).map(|words| words.join(" "));
     assert_eq!(
         fetch("npx --registry r files@1 --token t").unwrap(),
         "--registry r --package files@1 --yes -- node --version"

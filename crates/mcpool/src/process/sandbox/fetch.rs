@@ -15,7 +15,7 @@ use super::SandboxError;
 use crate::base::deadline::timeout;
 use crate::base::redact::Redactor;
 use crate::config::{CommandSpec, Sandbox};
-use crate::process::packages::Invocation;
+use crate::process::packages::fetch_arguments;
 use crate::process::{SpawnError, Spawner, private_file};
 
 const LOCK_POLL: Duration = Duration::from_millis(100);
@@ -31,7 +31,7 @@ impl Spawner {
         limit: Duration,
     ) -> Result<(), SpawnError> {
         let offline = launch.sandbox.as_ref().filter(|sandbox| !sandbox.network);
-        let (Some(sandbox), Some(args)) = (offline, Invocation::fetch_arguments(launch)) else {
+        let (Some(sandbox), Some(args)) = (offline, fetch_arguments(launch)) else {
             return Ok(());
         };
         let sandbox = Sandbox { read: vec![], write: vec![], network: true, ..sandbox.clone() };

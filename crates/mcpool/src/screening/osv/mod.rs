@@ -14,9 +14,10 @@ use tokio::time::Instant;
 
 use self::report::{MalwareReport, QueryPage};
 use crate::base::deadline::timeout;
+use crate::base::redact::Redactor;
 use crate::config::{CommandSpec, OsvFailureMode, OsvSettings};
 use crate::net::{HttpClient, HttpError};
-use crate::process::packages::{Invocation, Package};
+use crate::process::packages::{Fetched, Package};
 
 const MAX_CACHED_PACKAGES: usize = 256;
 /// The most pages read for one package. A page holds a thousand advisories, and no package has more
@@ -45,6 +46,11 @@ pub(crate) enum OsvWarning {
     Unchecked(Package, QueryError),
     #[error("OSV lists some releases of {0} as malware ({1}); name an exact version")]
     SomeReleases(Package, String),
+    #[error(
+        "the malware check cannot tell which argument is the package, as it does not know whether \
+         `{0}` takes a value; write `{0}=VALUE`, or put `--` before the package"
+    )]
+    Ambiguous(String),
 }
 
 /// Why a query to OSV failed.
@@ -92,12 +98,23 @@ impl OsvChecker {
     }
 
     /// Checks the packages that a command would fetch. `Ok` means that the server may start, and
-    /// holds the warnings to show.
-    pub async fn check(&self, launch: &CommandSpec) -> Result<Vec<OsvWarning>, LaunchRefusal> {
+    /// holds the warnings to show. `secrets` finds the arguments that must not be sent to OSV.
+    pub async fn check(
+        &self,
+        launch: &CommandSpec,
+        secrets: &Redactor,
+    ) -> Result<Vec<OsvWarning>, LaunchRefusal> {
         let settings = self.settings.load_full();
         let Some(endpoint) = &settings.endpoint else { return Ok(Vec::new()) };
         let is_allowed = |name: &String| settings.allow.contains(name);
-        let packages = Invocation::packages(launch).into_iter();
+        let Fetched { mut packages, ambiguous_option } = Fetched::by(launch);
+        if ambiguous_option.is_some() {
+            // Some of these are not packages but other arguments, which may be secrets.
+            let args = launch.args.iter().map(|argument| secrets.redact(argument)).collect();
+            let public = Fetched::by(&CommandSpec { args, ..launch.clone() }).packages;
+            packages.retain(|package| public.contains(package));
+        }
+        let packages = packages.into_iter();
         let checks = packages.filter(|package| !is_allowed(&package.name)).map(async |package| {
             let (mut reports, failure) = self.reports(&settings, endpoint, &package).await;
             reports.retain(|report| !is_allowed(&report.id));
@@ -115,6 +132,7 @@ impl OsvChecker {
         });
         let outcomes = join_all(checks).await.into_iter().filter_map(Result::transpose);
         let mut warnings = outcomes.collect::<Result<Vec<_>, _>>()?;
+        warnings.extend(ambiguous_option.map(OsvWarning::Ambiguous));
         match warnings.pop_if(|_| settings.on_failure == OsvFailureMode::Refuse) {
             Some(warning) => Err(LaunchRefusal::Inconclusive(warning)),
             None => Ok(warnings),

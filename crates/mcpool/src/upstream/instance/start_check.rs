@@ -24,7 +24,8 @@ impl StartCheck {
         spawner: &Spawner,
     ) -> Result<(), Cause> {
         let ServerEndpoint::Stdio(launch) = &server.config.endpoint else { return Ok(()) };
-        let warnings = osv.check(launch).await.map_err(|refusal| match refusal {
+        let checked = osv.check(launch, &server.redactor()).await;
+        let warnings = checked.map_err(|refusal| match refusal {
             LaunchRefusal::Malware { .. } => Cause::Misconfigured(refusal.to_string()),
             LaunchRefusal::Inconclusive(_) => Cause::Unreachable(refusal.to_string()),
         })?;
