@@ -16,6 +16,7 @@ mod serving;
 mod system;
 mod terminal;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -48,10 +49,23 @@ fn run(Cli { options, command }: Cli) -> Outcome {
     {
         return outcome;
     }
-    let _logging = logging::start(command.is_gateway());
+    let _logging = logging::start(command.is_gateway(), log_output(&context, &command));
     let runtime = system::runtime(matches!(command, Command::Serve(_)))?;
     let outcome = runtime.block_on(commands::run(&context, command));
+    runtime.block_on(context.checkpoint_store());
     // A read of stdin cannot be interrupted, so the exit does not wait for the runtime's threads.
     runtime.shutdown_background();
     outcome
+}
+
+/// Where the log goes: stderr, which a daemon also keeps from growing without end.
+#[cfg_attr(not(unix), expect(unused_variables))]
+fn log_output(context: &Context, command: &Command) -> Box<dyn Write + Send> {
+    #[cfg(unix)]
+    if let Command::Daemon { .. } = command
+        && let Some(log) = daemon::DaemonLog::of_stderr(&context.home)
+    {
+        return Box::new(log);
+    }
+    Box::new(io::stderr())
 }

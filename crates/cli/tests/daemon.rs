@@ -349,3 +349,33 @@ async fn the_daemon_applies_the_rules() {
     assert_eq!(client.call("s__echo", json!({"text": "a"})).await.failure(), Some("denied"));
     assert_eq!(server.ledger().total_runs(), 0);
 }
+
+#[tokio::test]
+async fn the_log_takes_only_so_many_of_a_servers_lines_and_is_rotated_while_the_daemon_runs() {
+    let [noisy, quiet] = [(); 2].map(|()| Server::stdio(Script::legacy()));
+    let home = home(json!({"noisy": noisy.entry(), "quiet": quiet.entry()}));
+    let (editor, path) = (editor(&home, "shop", &[]).await, home.path().join("daemon.log"));
+    let print = async |tool, line: &str, times| {
+        editor.call(tool, plan("print", vec![Step::Emit(line.to_owned()); times])).await;
+    };
+    let wait_for = async |line| {
+        let read = || fs::read_to_string(&path).unwrap();
+        until(line, || read().contains(line), |is_there| *is_there).await;
+        read()
+    };
+    print("noisy__echo", "some junk", 500).await;
+    print("quiet__echo", "a remark", 1).await;
+    let log = wait_for("a remark").await;
+    // The flood may span two of the limit's windows.
+    assert!(log.matches("some junk").count() <= 200 && log.contains("left out"), "{log}");
+
+    fs::OpenOptions::new()
+        .append(true)
+        .open(&path)
+        .unwrap()
+        .write_all(&vec![b'\n'; 4 << 20])
+        .unwrap();
+    print("quiet__echo", "the last word", 1).await;
+    assert!(wait_for("the last word").await.len() < 10_000);
+    assert!(fs::read_to_string(path.with_extension("log.1")).unwrap().contains("a remark"));
+}

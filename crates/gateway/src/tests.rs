@@ -351,6 +351,20 @@ async fn a_tls_handshake_or_http2_preface_that_never_comes_is_given_up() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn http2_headers_past_64_kib_get_431() {
+    let (gateway, connector) = TestGateway::start_tls(json!({}));
+    for (size, status) in [(65_000, 200), (65_600, 431), (70_000, 431)] {
+        let stream = TokioIo::new(gateway.connect_tls(&connector).await);
+        let (mut sender, connection) =
+            http2::handshake(TokioExecutor::new(), stream).await.unwrap();
+        tokio::spawn(connection);
+        let request = Request::get("https://localhost/healthz").header("x", "y".repeat(size));
+        let response = sender.send_request(request.body(String::new()).unwrap()).await;
+        assert_eq!(response.unwrap().status(), status, "{size}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_http2_client_that_grants_no_window_is_dropped() {
     let (gateway, connector) = TestGateway::start_tls(json!({"limits": {"stall": 30}}));
     for window in [0, 1024] {

@@ -1,10 +1,10 @@
 //! The daemon's socket and lock files, and how a client connects to a daemon or starts one.
 
-use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use mcpool::internal::system::create_private_dir;
 use mcpool_store::Home;
 
-use super::{Hello, Welcome};
+use super::{DaemonLog, Hello, Welcome};
 use crate::context::Context;
 
 /// How long a daemon may take to start, or to answer a [`Hello`], on a busy machine.
@@ -21,8 +21,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(3);
 /// The shortest `sun_path` among the platforms.
 const MAX_SOCKET_PATH: usize = 100;
-/// A log larger than this is rotated when the next daemon starts.
-const MAX_LOG_BYTES: u64 = 4 << 20;
 
 /// The paths of one daemon's socket and lock files.
 pub struct DaemonFiles {
@@ -130,10 +128,6 @@ impl Connector {
         })
     }
 
-    pub fn log_file(&self) -> PathBuf {
-        self.home.state_dir().join("daemon.log")
-    }
-
     /// Connects and shakes hands, starting the daemon if need be.
     pub(super) fn connect(&self) -> io::Result<(BufReader<UnixStream>, Welcome)> {
         let deadline = Instant::now() + CONNECT_TIMEOUT;
@@ -186,7 +180,7 @@ impl Connector {
             match child.as_mut().map(Child::try_wait).transpose()? {
                 Some(None) => {}
                 Some(Some(status)) if !status.success() => {
-                    let log = self.log_file();
+                    let log = DaemonLog::path(&self.home);
                     return Err(io::Error::other(format!(
                         "it did not start; see {}",
                         log.display()
@@ -204,11 +198,7 @@ impl Connector {
     }
 
     fn spawn(&self) -> io::Result<Child> {
-        let log = self.log_file();
-        if log.metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
-            fs::rename(&log, log.with_extension("log.1"))?;
-        }
-        let log = OpenOptions::new().create(true).append(true).mode(0o600).open(log)?;
+        let log = DaemonLog::open_file(&self.home)?;
         let mut command = Command::new(&self.program);
         command.args(["daemon", "--address", &self.files.name]);
         command.envs(super::variables()).env_remove(super::CLIENT_VARIABLES);

@@ -4,6 +4,7 @@
 //! that the socket carries MCP in the stdio framing.
 
 mod connector;
+mod log;
 mod proxy_config;
 mod relay;
 mod replay;
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use self::connector::is_running;
+pub use self::log::DaemonLog;
 pub use self::proxy_config::proxy_config;
 pub use self::relay::attach;
 pub use self::server::serve;

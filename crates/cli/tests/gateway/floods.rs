@@ -63,6 +63,69 @@ async fn endless_headers_are_refused() {
 }
 
 #[tokio::test]
+async fn headers_past_64_kib_are_refused_however_they_arrive() {
+    let gateway = serve(json!({})).await;
+    for (size, status) in [(65_000, 200), (65_600, 431), (100_000, 431), (LARGE, 431)] {
+        let padding = "y".repeat(size);
+        let head = format!("GET /healthz HTTP/1.1\r\nhost: localhost\r\nx: {padding}\r\n\r\n");
+        let mut stream = send(&gateway, "").await;
+        stream.write_all(head.as_bytes()).await.unwrap();
+        assert_eq!(status_line(&mut stream).await, format!("HTTP/1.1 {status}"), "{size}");
+    }
+}
+
+#[tokio::test]
+async fn the_unread_replies_of_an_ended_session_leave_the_budget() {
+    let (server, gateway) = serve_limited(json!({"buffered_bytes": "3MiB"})).await;
+    let (leaving, other) = (gateway.legacy().await, gateway.modern());
+    let fetch = async || other.call("s__echo", plan("other", [Step::Fill(2 * MEBIBYTE)])).await;
+    // The gateway may write a reply before it notices that its stream is lost, so this is repeated.
+    let mut attempts = 0;
+    retry("a lost stream's reply to use up the budget", async || {
+        attempts += 1;
+        let text = format!("lost-{attempts}");
+        let arguments = plan(&text, [Step::Progress, Step::gate(&text), Step::Fill(2 * MEBIBYTE)]);
+        let params =
+            json!({"name": "s__echo", "arguments": arguments, "_meta": {"progressToken": 1}});
+        drop(leaving.post(leaving.compose("tools/call", params).to_string()).send().await);
+        other.echo("s__echo", "meanwhile").await;
+        server.open(&text);
+        server.wait_for_event(Event::Finished(text)).await;
+        fetch().await.is_failure().then_some(()).ok_or("the budget is free")
+    })
+    .await;
+    assert_eq!(leaving.http("DELETE").send().await.status, 200);
+    eventually("the budget to be free", async || fetch().await.is_failure(), |it| !it).await;
+}
+
+#[tokio::test]
+async fn idle_connections_leave_descriptors_for_new_clients_and_for_servers() {
+    const LIMIT: usize = 160;
+    let (server, scripts) = (Server::stdio(Script::legacy()), home(json!({})));
+    let limited = format!("ulimit -n {LIMIT}; exec '{BINARY}' \"$@\"");
+    let entry = |number| {
+        let settings = merged(fast_retries(json!({})), json!({"env": {"N": format!("{number}")}}));
+        (format!("s{number}"), server.entry_with(settings))
+    };
+    let servers = json!({"mcp_servers": Value::from_iter((0..12).map(entry))});
+    let gateway = Home::new(install_script(&scripts, "mcpool", &limited), config(servers));
+    let gateway = gateway.serve().await;
+    let first = wait_until_callable(&gateway.modern(), "s0__echo").await;
+    gateway.modern().tools().await;
+
+    let mut idle = Vec::new();
+    for _ in 0..LIMIT {
+        idle.push(send(&gateway, "").await);
+    }
+    assert_eq!(gateway.http().request("GET", "/healthz").send().await.status, 200);
+    let open = || process::open_files(gateway.pid());
+    until("descriptors to be left free", open, |open| open + 20 <= LIMIT).await;
+    process::signal(first, Signal::KILL);
+    process::wait_for_exit(&[first]).await;
+    assert_ne!(wait_until_callable(&gateway.modern(), "s0__echo").await, first);
+}
+
+#[tokio::test]
 async fn a_client_that_never_reads_is_dropped() {
     let (_server, gateway) = serve_limited(json!({"stall": 0.5, "buffered_bytes": "16MiB"})).await;
     let client = gateway.modern();

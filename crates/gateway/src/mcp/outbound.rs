@@ -122,6 +122,12 @@ impl OutboundQueue {
         }
     }
 
+    /// Whether the queue has no reader, and no message of it was ever read.
+    pub fn is_left_unread(&self) -> bool {
+        let state = self.0.lock();
+        !state.has_reader && state.position == 0
+    }
+
     pub fn is_full(&self) -> bool {
         self.0.lock().is_full()
     }

@@ -235,14 +235,22 @@ fn stream_legacy(
     let number = session.add_stream(&queue);
     let name = StreamId { number, node: None, pending };
     let response = resumable(session, &queue, name, None);
+    let (is_primed, ended) = (primes_streams(session), session.input_closed.clone());
     let session = Arc::downgrade(session);
     tokio::spawn(async move {
         if let Some(work) = work {
             finish(work, queue.clone()).await;
         }
-        let _ = timeout(RESUME_WAIT, queue.drained()).await;
-        drop(queue);
-        sleep(REPLAY_WAIT).await;
+        // An unread reply counts against `buffered_bytes` while the queue lives. A client cannot
+        // resume without an event id, nor once its session has ended.
+        if is_primed || !queue.is_left_unread() {
+            let resuming = async move {
+                if timeout(RESUME_WAIT, queue.drained()).await.is_ok() {
+                    sleep(REPLAY_WAIT).await;
+                }
+            };
+            ended.run_until_cancelled(resuming).await;
+        }
         session.upgrade().inspect(|session| session.remove_stream(number));
     });
     response
@@ -255,15 +263,17 @@ fn resumable(
     name: StreamId,
     last_seen: Option<u64>,
 ) -> HttpResponse {
-    let is_primed = session
-        .initialized
-        .load()
-        .as_ref()
-        .is_some_and(|initialized| initialized.legacy_client.version >= Version::V2025_11_25);
+    let is_primed = primes_streams(session);
     response::events(EventStream::new(queue.read_from(last_seen), ()).resumable(
         &StreamId { node: session.node().map(str::to_owned), ..name },
         is_primed && last_seen.is_none(),
     ))
+}
+
+/// Whether the session's streams begin with an event id, before any message.
+fn primes_streams(session: &Session) -> bool {
+    let initialized = session.initialized.load();
+    initialized.as_ref().is_some_and(|it| it.legacy_client.version >= Version::V2025_11_25)
 }
 
 /// Handles a GET: opens the standing stream in place of any earlier one, or resumes a lost stream.

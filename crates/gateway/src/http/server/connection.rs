@@ -1,7 +1,7 @@
 //! Serves one connection, over HTTP/1 or HTTP/2, until it closes or a timeout ends it.
 
 use std::convert::Infallible;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use mcpool::internal::net::CoalescingWriter;
 use mcpool::internal::time::timeout;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy, sink};
 use tokio::time::sleep;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
@@ -32,6 +32,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_STREAMS: u32 = 4096;
 /// The largest request head. A JWT with hundreds of groups fits.
 const HEADER_BYTES: u32 = 64 * 1024;
+/// How long a client may go on sending after its head was refused.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// A connection's byte stream: a TCP socket, TLS over one, or an in-memory pipe in tests.
 pub(crate) trait Io: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
@@ -79,17 +81,33 @@ pub(super) async fn serve_http1(
     let mut builder = http1::Builder::new();
     // hyper's header timeout would set a timer for each request; `StallTimeout` does that job.
     builder.header_read_timeout(None).writev(true);
-    builder.max_buf_size(HEADER_BYTES as usize);
+    builder.max_buf_size(HEADER_BYTES as usize).max_header_size(HEADER_BYTES as usize);
     let mut connection =
-        pin!(builder.serve_connection(TokioIo::new(stream.with_header_timeout()), handler));
-    tokio::select! {
+        builder.serve_connection(TokioIo::new(stream.with_header_timeout()), handler);
+    let ended = tokio::select! {
         biased;
-        _ = &mut connection => return,
-        () = draining.cancelled() => connection.as_mut().graceful_shutdown(),
+        ended = &mut connection => Some(ended),
+        () = draining.cancelled() => None,
         () = permit.evicted() => return,
         () = permit.activity.idle_for(IDLE_TIMEOUT) => return,
+    };
+    let Some(ended) = ended else {
+        Pin::new(&mut connection).graceful_shutdown();
+        return drop(connection.await);
+    };
+    if ended.is_err_and(|error| error.is_parse_too_large()) {
+        Box::pin(linger(connection.into_parts().io.into_inner(), &permit)).await;
     }
-    let _ = connection.await;
+}
+
+/// Discards what a refused client is still sending. Closing at once would reset the connection, and
+/// the client would not see the 431.
+async fn linger(mut stream: impl Io, permit: &ConnectionPermit) {
+    let discarding = async {
+        stream.shutdown().await?;
+        copy(&mut stream, &mut sink()).await
+    };
+    tokio::select! { _ = timeout(LINGER, discarding) => {}, () = permit.evicted() => {} }
 }
 
 async fn serve_http2(service: Arc<HttpService>, stream: impl Io, permit: ConnectionPermit) {
@@ -136,13 +154,21 @@ pub(super) async fn reject(socket: impl Io, tls: Option<TlsAcceptor>) {
 
 async fn respond_unavailable(stream: impl Io, is_http2: bool) {
     let handler = service_fn(async |_| {
-        let why = "There are too many connections. Try again later, or raise limits.connections.";
+        let why = "There are too many connections. Try again later, or raise limits.connections \
+                   and the limit on open files.";
         Ok::<_, Infallible>(Rejection::new(StatusCode::SERVICE_UNAVAILABLE, why).into_response())
     });
     let stream = TokioIo::new(stream);
     let _ = match is_http2 {
-        true => http2::Builder::new(TokioExecutor::new()).serve_connection(stream, handler).await,
-        false => http1::Builder::new().keep_alive(false).serve_connection(stream, handler).await,
+        true => {
+            let mut builder = http2::Builder::new(TokioExecutor::new());
+            builder.max_header_list_size(HEADER_BYTES).serve_connection(stream, handler).await
+        }
+        false => {
+            let mut builder = http1::Builder::new();
+            builder.keep_alive(false).max_header_size(HEADER_BYTES as usize);
+            builder.serve_connection(stream, handler).await
+        }
     };
 }
 

@@ -4,33 +4,95 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use hyper::body::Body;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 
 use super::activity::{Activity, ActivityGuard, GuardedBody};
+use super::descriptors::DescriptorUsage;
 
-/// Counts one listener's open connections against `limits.connections`.
+/// How many evicted connections may be still closing while new ones are accepted.
+const MAX_CLOSING: usize = 8;
+/// The longest that accepting waits for them.
+const CLOSING_WAIT: Duration = Duration::from_millis(50);
+
+/// Counts one listener's open connections against `limits.connections`, and against the file
+/// descriptors that are left for them.
 pub(super) struct ConnectionLimiter {
     limit: usize,
     /// How many connections have arrived. It serves as a logical clock, which orders connections by
     /// their last use without reading the time.
     arrivals: AtomicU64,
     open_connections: Mutex<OpenConnections>,
+    /// Notified when an evicted connection has closed.
+    evicted_closed: Notify,
 }
 
 #[derive(Default)]
 struct OpenConnections {
+    /// The connections that have not been evicted.
     open: HashMap<u64, Arc<Activity>>,
+    /// How many connections hold a socket, including evicted ones that have yet to close.
+    sockets: usize,
+    /// How many connections the descriptors allowed at the last count.
+    room: Option<usize>,
     /// Candidates for eviction from the last scan, as last use and number. The oldest is last.
     waiting: Vec<(u64, u64)>,
 }
 
 impl ConnectionLimiter {
     pub fn new(limit: usize) -> Arc<Self> {
-        let limit = limit.min(spare_descriptors());
-        Arc::new(Self { limit, arrivals: AtomicU64::new(0), open_connections: Mutex::default() })
+        let (arrivals, open_connections, evicted_closed) = Default::default();
+        Arc::new(Self { limit, arrivals, open_connections, evicted_closed })
+    }
+
+    /// Keeps counting the process's descriptors, and evicts the connections that they leave no room
+    /// for. Returns at once where the system sets no limit.
+    pub async fn follow_descriptors(&self) {
+        loop {
+            let before = self.open_connections.lock().sockets;
+            let Some(usage) = DescriptorUsage::count().await else { return };
+            self.fit_into(usage, before);
+            sleep(usage.lifetime()).await;
+        }
+    }
+
+    /// Evicts connections to free some descriptors, after none was left.
+    pub fn free_descriptors(&self) {
+        if let Some(usage) = DescriptorUsage::exhausted() {
+            self.fit_into(usage, 0);
+        }
+    }
+
+    /// Sets the room for connections, and evicts those past it. `sockets_before` were open when the
+    /// count began: one that has closed since must not pass for another kind of descriptor.
+    fn fit_into(&self, usage: DescriptorUsage, sockets_before: usize) {
+        let mut connections = self.open_connections.lock();
+        let room = usage.room(connections.sockets.max(sockets_before));
+        connections.room = Some(room);
+        while connections.open.len() > room
+            && let Some(longest_waiting) = connections.take_longest_waiting()
+        {
+            longest_waiting.evicted.notify_one();
+        }
+    }
+
+    /// Waits while many evicted connections still hold their descriptors, so that a burst of new
+    /// connections cannot use up those that are kept free.
+    pub async fn wait_for_evictions(&self) {
+        let closing = || {
+            let connections = self.open_connections.lock();
+            connections.sockets.saturating_sub(connections.open.len())
+        };
+        while closing() > MAX_CLOSING {
+            if timeout(CLOSING_WAIT, self.evicted_closed.notified()).await.is_err() {
+                return;
+            }
+        }
     }
 
     /// Admits a connection, evicting another if necessary. `None` if every open connection has a
@@ -38,11 +100,13 @@ impl ConnectionLimiter {
     pub fn try_acquire(self: &Arc<Self>) -> Option<ConnectionPermit> {
         let number = self.arrivals.fetch_add(1, Relaxed) + 1;
         let mut open_connections = self.open_connections.lock();
-        if open_connections.open.len() >= self.limit {
+        let limit = open_connections.room.map_or(self.limit, |room| room.min(self.limit));
+        if open_connections.open.len() >= limit {
             open_connections.take_longest_waiting()?.evicted.notify_one();
         }
         let activity = Arc::new(Activity { last_used: number.into(), ..Activity::default() });
         open_connections.open.insert(number, activity.clone());
+        open_connections.sockets += 1;
         Some(ConnectionPermit { connections: self.clone(), number, activity })
     }
 }
@@ -67,16 +131,6 @@ impl OpenConnections {
             }
         }
     }
-}
-
-/// How many file descriptors connections may use. A quarter is kept for servers, the store and
-/// logs.
-fn spare_descriptors() -> usize {
-    #[cfg(unix)]
-    if let Some(all) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
-        return usize::try_from(all - all / 4).unwrap_or(usize::MAX);
-    }
-    usize::MAX
 }
 
 /// Counts one connection against the limit, until dropped.
@@ -119,6 +173,10 @@ impl ConnectionPermit {
 
 impl Drop for ConnectionPermit {
     fn drop(&mut self) {
-        self.connections.open_connections.lock().open.remove(&self.number);
+        let mut open_connections = self.connections.open_connections.lock();
+        open_connections.sockets -= 1;
+        if open_connections.open.remove(&self.number).is_none() {
+            self.connections.evicted_closed.notify_one();
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join;
 use mcpool::internal::time::timeout;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -12,6 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use super::LOG_TARGET;
 use super::connection::{Io, reject, serve_http1, serve_tls};
+use super::descriptors::is_exhaustion;
 use super::limiter::ConnectionLimiter;
 use crate::http::service::HttpService;
 use crate::tls::Tls;
@@ -47,11 +49,20 @@ pub(crate) async fn serve(service: HttpService, mut listener: impl Accept, tls: 
     let limiter = ConnectionLimiter::new(mcp.limits.connections);
     let rejections = Arc::new(Semaphore::new(MAX_REJECTIONS));
     let accepting = async {
+        let mut is_failing = false;
         loop {
-            let socket = match listener.accept().await {
+            limiter.wait_for_evictions().await;
+            let accepted = listener.accept().await;
+            let was_failing = std::mem::replace(&mut is_failing, accepted.is_err());
+            let socket = match accepted {
                 Ok(socket) => socket,
                 Err(error) => {
-                    tracing::warn!(target: LOG_TARGET, "cannot accept a connection: {error}");
+                    if !was_failing {
+                        tracing::warn!(target: LOG_TARGET, "cannot accept a connection: {error}");
+                    }
+                    if is_exhaustion(&error) {
+                        limiter.free_descriptors();
+                    }
                     sleep(ACCEPT_RETRY_DELAY).await;
                     continue;
                 }
@@ -73,7 +84,7 @@ pub(crate) async fn serve(service: HttpService, mut listener: impl Accept, tls: 
             }
         }
     };
-    mcp.draining.run_until_cancelled(accepting).await;
+    mcp.draining.run_until_cancelled(join(limiter.follow_descriptors(), accepting)).await;
     drop(listener);
     connections.close();
     let _ = timeout(mcp.limits.drain, async {

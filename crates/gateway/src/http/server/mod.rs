@@ -2,6 +2,7 @@
 
 mod activity;
 mod connection;
+mod descriptors;
 mod limiter;
 mod listener;
 mod stall;

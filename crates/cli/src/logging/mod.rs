@@ -1,5 +1,7 @@
 //! mcpool's own log, on stderr.
 
+mod rate_limit;
+
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -13,6 +15,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use self::rate_limit::RateLimit;
+
 /// How many lines may wait to be written. If nothing reads stderr, further lines are dropped rather
 /// than stall the gateway.
 const BUFFERED_LINES: usize = 4096;
@@ -20,8 +24,8 @@ const BUFFERED_LINES: usize = 4096;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Starts logging. `MCPOOL_LOG` takes a level, or `target=level` pairs; `MCPOOL_LOG_FORMAT=json`
-/// makes each line an object. Dropping the guard flushes the log.
-pub fn start(is_gateway: bool) -> FlushGuard {
+/// makes each line an object. `stderr` takes the lines. Dropping the guard flushes the log.
+pub fn start(is_gateway: bool, stderr: Box<dyn Write + Send>) -> FlushGuard {
     // Commands other than gateways print the servers' problems themselves.
     let level = if is_gateway { LevelFilter::INFO } else { LevelFilter::OFF };
     let chosen = std::env::var("MCPOOL_LOG").ok().and_then(|targets| targets.parse().ok());
@@ -32,7 +36,7 @@ pub fn start(is_gateway: bool) -> FlushGuard {
     });
     // sqlx quotes a malformed line of `.pgpass`, password and all.
     let targets = targets.with_target("sqlx_postgres::options", LevelFilter::OFF);
-    let (writer, guard) = non_blocking(io::stderr());
+    let (writer, guard) = non_blocking(stderr);
     let has_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(Arc::new(writer))
@@ -42,7 +46,7 @@ pub fn start(is_gateway: bool) -> FlushGuard {
         true => lines.json().flatten_event(true).with_target(true).boxed(),
         false => lines.boxed(),
     };
-    tracing_subscriber::registry().with(lines).with(targets).init();
+    tracing_subscriber::registry().with(lines).with(RateLimit::new()).with(targets).init();
     guard
 }
 
