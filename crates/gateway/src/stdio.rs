@@ -5,14 +5,15 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Buf;
+use mcpool::internal::calls::Pacer;
 use mcpool::internal::time::timeout;
-use mcpool_wire::FrameBuilder;
-use mcpool_wire::framing::{self, Packet, StdioFramer};
+use mcpool_wire::framing::{Packet, StdioFramer};
+use mcpool_wire::{FrameBuilder, Kind};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::task::TaskTracker;
 
 use crate::auth::Access;
-use crate::mcp::{McpService, OutboundQueue, Session, SessionId, accept_piped};
+use crate::mcp::{McpService, OutboundQueue, Session, SessionId, accept_piped, parse_packet};
 
 /// The least that the read buffer grows by.
 const READ_BYTES: usize = 16 * 1024;
@@ -54,26 +55,32 @@ async fn read(
 ) {
     let limits = &mcp.limits;
     let (mut framer, mut open) = (StdioFramer::new(limits.message_bytes), true);
+    let mut pacer = Pacer::default();
     while open {
         let buffer = framer.buffer();
         if buffer.capacity() - buffer.len() < READ_BYTES / 4 {
             buffer.reserve(READ_BYTES.max(buffer.len()));
         }
-        open = input.read_buf(buffer).await.is_ok_and(|count| count > 0);
+        let count = input.read_buf(buffer).await.unwrap_or(0);
+        open = count > 0;
         if !open {
             framer.end();
         }
         while let Some(text) = framer.next_text() {
-            let packet = text.map_or_else(
-                |invalid| Packet::Single(Err(invalid)),
-                |text| framing::from_client(text, limits.json_depth),
-            );
+            let packet = match text {
+                Ok(text) => parse_packet(mcp, &session.access, text).await,
+                Err(invalid) => Packet::Single(Err(invalid)),
+            };
+            let is_request =
+                matches!(&packet, Packet::Single(Ok(it)) if it.kind() == Kind::Request);
             if let Some(work) = accept_piped(mcp, session, packet) {
                 calls.spawn(work);
             }
             // Backpressure: stop reading requests while the client does not read responses.
             session.queue.wait_for_space().await;
+            pacer.after_message(is_request).await;
         }
+        pacer.after_read(count).await;
     }
 }
 

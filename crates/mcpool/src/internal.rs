@@ -5,6 +5,8 @@
 /// Routing a client's request to a server, and passing on what comes back.
 pub mod calls {
     pub use crate::base::budget::Budget;
+    pub use crate::base::pacer::Pacer;
+    pub use crate::base::workers::{Job, Offloadable, offload};
     pub use crate::caller::{Answer, Caller, Client, Holds, Question};
     pub use crate::catalog::{Catalog, CatalogEntry};
     pub use crate::llm::SchemaValidator;

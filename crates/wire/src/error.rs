@@ -20,6 +20,9 @@ pub enum WireError {
     /// Longer than the limit.
     #[error("the message is larger than {0} bytes; send less or raise limits.message_bytes")]
     TooLarge(usize),
+    /// An `initialize` request that is longer than this.
+    #[error("`initialize` is larger than {0} bytes; declare less")]
+    HandshakeTooLarge(usize),
     /// A key is repeated or has another letter case, so parsers would disagree on its value.
     #[error("the key \"{0}\" appears twice or in another letter case; send it once, spelled so")]
     AmbiguousKey(&'static str),
@@ -39,6 +42,6 @@ impl WireError {
 
     /// Whether the message exceeds a limit, as opposed to being malformed.
     pub fn is_limit(&self) -> bool {
-        matches!(self, Self::TooDeep(_) | Self::TooLarge(_))
+        matches!(self, Self::TooDeep(_) | Self::TooLarge(_) | Self::HandshakeTooLarge(_))
     }
 }

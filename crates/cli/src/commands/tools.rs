@@ -59,7 +59,7 @@ fn is_searching(context: &Context) -> Outcome<bool> {
 
 async fn list(agent: &Agent, format: Option<Provider>, as_json: bool) -> Outcome {
     // The catalog is ready once `startup_wait` has passed, whatever is still starting.
-    wait_for_servers(agent, async || timeout(Duration::ZERO, agent.catalog(None)).await.is_ok())
+    wait_for_servers(agent, async || timeout(Duration::ZERO, agent.wait_for_lists()).await.is_ok())
         .await?;
     let tools = agent.list_tools().await;
     if let Some(provider) = format {

@@ -13,6 +13,7 @@ mod breaker;
 mod catalog;
 mod chaos;
 mod commands;
+mod costly_input;
 mod credentials;
 mod delivery;
 mod endpoint;

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, Request, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::body::Body;
 use mcpool::Limits;
-use mcpool::internal::calls::Budget;
+use mcpool::internal::calls::{Budget, Pacer};
 use mcpool::internal::time::Deadline;
 use mcpool_wire::{Frame, WireError, headers};
 use tokio::time::{Instant, timeout};
@@ -75,6 +75,7 @@ async fn read(
     let (limit, stall) = (limits.message_bytes, limits.stall);
     let (mut text, mut reservation) = (BytesMut::new(), budget.reserve());
     let (mut deadline, mut renewed_at) = (std::pin::pin!(Deadline::after(stall)), 0);
+    let mut pacer = Pacer::default();
     loop {
         let promised = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         if text.len().saturating_add(promised) > limit {
@@ -100,6 +101,7 @@ async fn read(
             () = &mut deadline => return Err(broken()),
         };
         let Some(frame) = frame else { return Ok(text.freeze()) };
+        let before = text.len();
         match frame.map_err(|_| broken())?.into_data() {
             Ok(whole) if text.is_empty() && body.is_end_stream() && whole.len() <= limit => {
                 return Ok(whole);
@@ -107,6 +109,7 @@ async fn read(
             Ok(chunk) => text.extend_from_slice(&chunk),
             Err(_trailers) => {}
         }
+        pacer.after_read(text.len() - before).await;
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
-use mcpool::internal::calls::{Answer, Caller, Client, Question};
+use mcpool::internal::calls::{Answer, Caller, Client, Job, Question, offload};
 use mcpool::{Failure, FailureKind};
 use mcpool_wire::json::Object;
 use mcpool_wire::{Era, Key, Message, RpcError, code};
@@ -48,6 +48,13 @@ impl RequestContext<'_> {
         let result_type = (self.client.era == Era::Modern).then_some("\"complete\"");
         mcpool_wire::result(self.request.id(), &members.maybe("resultType", result_type).finish())
             .into()
+    }
+
+    /// Moves the rest of the request to blocking threads, if it is about to read this many bytes.
+    pub async fn offload_if_large(&self, bytes: usize) {
+        if Job::is_large(bytes) {
+            offload(&self.access.principal.id).await;
+        }
     }
 
     /// Counts the request against the caller's `limits.calls_in_flight`.

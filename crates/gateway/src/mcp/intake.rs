@@ -1,13 +1,14 @@
-//! Turns a client's messages into futures that produce the responses. Nothing here waits, so
+//! Turns a client's messages into futures that produce the responses. Accepting never waits, so
 //! messages take effect in the order in which they came.
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures_util::future::{Abortable, BoxFuture, join_all};
 use http::HeaderMap;
-use mcpool::internal::calls::Client;
-use mcpool_wire::framing::{Invalid, Packet, Parsed};
-use mcpool_wire::{FrameBuilder, Kind, Message, Method, RpcError, code};
+use mcpool::internal::calls::{Client, Job, Offloadable, offload};
+use mcpool_wire::framing::{self, Invalid, Packet, Parsed};
+use mcpool_wire::{FrameBuilder, Kind, Message, Method, RpcError, WireError, code};
 
 use super::context::RequestContext;
 use super::handlers::respond;
@@ -19,14 +20,40 @@ use super::session::Session;
 use crate::auth::Access;
 
 /// Handles a request when polled. A cancelled request has no response.
-pub(crate) type ResponseFuture = BoxFuture<'static, Option<Response>>;
+pub(crate) type ResponseFuture = Offloadable<Option<Response>>;
+type Work = BoxFuture<'static, Option<Response>>;
+
+/// The longest `initialize`, which is read in place as its session opens.
+const MAX_INITIALIZE_BYTES: usize = 2 << 20;
+/// The most requests of a batch that are handled in place. One task handles them all.
+const INLINE_REQUESTS: usize = 8;
+
+/// Parses what a client sent. A large text is parsed on a blocking thread.
+pub(crate) async fn parse_packet(mcp: &McpService, access: &Access, text: Bytes) -> Packet {
+    let depth = mcp.limits.json_depth;
+    if !Job::is_large(text.len()) {
+        return framing::from_client(text, depth);
+    }
+    let parse = move || match framing::from_client(text, depth) {
+        Packet::Single(Ok(request))
+            if request.method() == Method::Initialize
+                && request.bytes().len() > MAX_INITIALIZE_BYTES =>
+        {
+            let error = WireError::HandshakeTooLarge(MAX_INITIALIZE_BYTES);
+            let id = Some(Bytes::copy_from_slice(request.id()));
+            Packet::Single(Err(Invalid { error, id, is_request: true, start: Bytes::new() }))
+        }
+        packet => packet,
+    };
+    Box::pin(Job::Message.run_for(&access.principal.id, parse)).await
+}
 
 /// The error response to a message that could not be parsed.
 pub(crate) fn invalid_message(invalid: Invalid) -> Response {
     Response::error(&invalid.error.into(), invalid.id.as_deref().unwrap_or(b"null"))
 }
 
-fn done(response: Response) -> Option<ResponseFuture> {
+fn done(response: Response) -> Option<Work> {
     Some(Box::pin(std::future::ready(Some(response))))
 }
 
@@ -41,7 +68,7 @@ pub(crate) fn accept_stateless(
     queue: &Arc<OutboundQueue>,
 ) -> ResponseFuture {
     let (mcp, queue) = (mcp.clone(), queue.clone());
-    Box::pin(async move {
+    Offloadable::new(Box::pin(async move {
         let context = RequestContext {
             mcp: &mcp,
             access: &access,
@@ -53,7 +80,7 @@ pub(crate) fn accept_stateless(
             headers: Some(&headers),
         };
         Some(respond(context).await)
-    })
+    }))
 }
 
 /// Accepts a message or a batch in a session. Returns `None` if no response is due. `queue` takes
@@ -65,7 +92,9 @@ pub(crate) fn accept(
     queue: &Arc<OutboundQueue>,
 ) -> Option<ResponseFuture> {
     let items = match packet {
-        Packet::Single(parsed) => return accept_one(mcp, session, parsed, queue),
+        Packet::Single(parsed) => {
+            return accept_one(mcp, session, parsed, queue).map(Offloadable::new);
+        }
         Packet::Batch(items) => items,
     };
     let accept = |parsed| match &parsed {
@@ -81,8 +110,12 @@ pub(crate) fn accept(
         _ => accept_one(mcp, session, parsed, queue),
     };
     let works: Vec<_> = items.into_iter().filter_map(accept).collect();
-    (!works.is_empty()).then(|| -> ResponseFuture {
-        Box::pin(async {
+    let principal = session.access.principal.id.clone();
+    (!works.is_empty()).then(|| {
+        Offloadable::new(Box::pin(async move {
+            if works.len() > INLINE_REQUESTS {
+                offload(&principal).await;
+            }
             let responses: Vec<_> = join_all(works).await.into_iter().flatten().collect();
             let mut array = FrameBuilder::default();
             for (at, response) in responses.iter().enumerate() {
@@ -90,7 +123,7 @@ pub(crate) fn accept(
             }
             array.push(b"]");
             (!responses.is_empty()).then(|| array.finish().into())
-        })
+        }))
     })
 }
 
@@ -113,7 +146,7 @@ fn accept_one(
     session: &Arc<Session>,
     parsed: Parsed,
     queue: &Arc<OutboundQueue>,
-) -> Option<ResponseFuture> {
+) -> Option<Work> {
     let request = match parsed {
         Ok(request) if request.kind() == Kind::Request => request,
         Ok(other) => {

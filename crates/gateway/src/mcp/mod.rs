@@ -16,7 +16,7 @@ mod session;
 mod tasks;
 
 pub(crate) use self::intake::{
-    ResponseFuture, accept, accept_piped, accept_stateless, invalid_message,
+    ResponseFuture, accept, accept_piped, accept_stateless, invalid_message, parse_packet,
 };
 pub(crate) use self::login_link::LoginLinks;
 pub(crate) use self::outbound::{OutboundQueue, QueueReader};

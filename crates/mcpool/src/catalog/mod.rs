@@ -1,5 +1,6 @@
 //! An immutable snapshot of the tools, prompts and resources that an agent sees.
 
+mod background;
 mod filter;
 mod merge;
 mod model_tools;
@@ -20,8 +21,9 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use mcpool_wire::{Era, json};
 
+pub(crate) use self::background::is_large;
 use self::model_tools::ToolCache;
-pub(crate) use self::model_tools::{ModelTool, ToolSpec, ToolTarget, free_name};
+pub(crate) use self::model_tools::{ModelTool, ToolRepairer, ToolSpec, ToolTarget, free_name};
 use self::names::NameRequest;
 pub(crate) use self::names::{Naming, short_hash};
 pub use self::tool::Tool;
@@ -31,6 +33,10 @@ use crate::upstream::{ListKind, ListedItem, Listing};
 
 /// The paths at which a tool of an MCP App names the page that shows its results.
 const UI_LINKS: [&[&str]; 2] = [&["_meta", "ui", "resourceUri"], &["_meta", "ui/resourceUri"]];
+
+/// The work of matching one URI against one server's templates, in bytes compared. It covers a few
+/// thousand templates of the usual length.
+const TEMPLATE_WORK: usize = 256 * 1024;
 
 /// One server of a catalog: its config, and its lists once it has any.
 #[derive(Clone)]
@@ -217,17 +223,19 @@ impl Catalog {
         list.arrays[era as usize].get_or_init(build)
     }
 
-    /// A hash of one list, which differs exactly when the list does.
+    /// A hash of one list, which differs when the list does. It waits for no schema repair.
     pub(crate) fn digest(&self, kind: ListKind) -> u64 {
         let list = &self.lists[kind as usize];
         *list.digest.get_or_init(|| {
             let mut hasher = DefaultHasher::new();
-            if kind == ListKind::Tools && self.tool_cache.exposure.alters() {
-                self.listed_tools(Era::Modern).hash(&mut hasher);
-            } else {
-                list.entries
-                    .iter()
-                    .for_each(|entry| (&entry.name, &entry.item.raw).hash(&mut hasher));
+            let exposure = &self.tool_cache.exposure;
+            let is_rewritten = kind == ListKind::Tools && exposure.alters();
+            if is_rewritten {
+                let dialect = exposure.dialect.map(|provider| provider.dialect() as u8);
+                (exposure.search, dialect).hash(&mut hasher);
+            }
+            for entry in list.entries.iter().filter(|it| !is_rewritten || self.is_listed(it)) {
+                (&entry.name, entry.item.digest).hash(&mut hasher);
             }
             hasher.finish()
         })
@@ -253,12 +261,29 @@ impl Catalog {
     pub(crate) fn owner(&self, uri: &str) -> Option<usize> {
         let listed =
             self.find(ListKind::Resources, uri).or_else(|| self.find(ListKind::Templates, uri));
-        let fitting = || {
-            self.entries(ListKind::Templates)
-                .iter()
-                .find(|template| uris::fits(&template.name, uri))
-        };
-        listed.or_else(fitting).map(|entry| entry.source)
+        listed.or_else(|| self.fitting_template(uri)).map(|entry| entry.source)
+    }
+
+    /// The first template that `uri` fits. Each server's templates get a bounded share of work, so
+    /// that one server's neither take long nor keep another's from being tried.
+    fn fitting_template(&self, uri: &str) -> Option<&CatalogEntry> {
+        let mut rest = self.entries(ListKind::Templates);
+        while let Some(first) = rest.first() {
+            let own;
+            (own, rest) = rest.split_at(rest.partition_point(|it| it.source == first.source));
+            let mut work = 0;
+            for template in own.iter().filter(|it| it.name.len() <= uris::LONGEST_TEMPLATE) {
+                if uris::fits(&template.name, uri) {
+                    return Some(template);
+                }
+                let is_scanned = uris::has_same_start(&template.name, uri);
+                work += template.name.len() + if is_scanned { uri.len() } else { 0 };
+                if work > TEMPLATE_WORK {
+                    break;
+                }
+            }
+        }
+        None
     }
 
     /// The alias of a server's URI, if the plain URI would lead to `owner`, another server.

@@ -14,10 +14,13 @@ use crate::base::text::visible;
 use crate::base::tool_result::to_value;
 use crate::catalog::{Catalog, CatalogEntry, Naming, short_hash};
 use crate::config::Exposure;
-use crate::upstream::ListKind;
+use crate::llm::{MAX_SCHEMA_BYTES, SchemaDialect};
+use crate::upstream::{ListKind, RepairBudget, RepairOutcome};
 
 /// The longest name that every provider takes.
 const NAME_LENGTH: usize = 64;
+/// How much of a query is read. It holds more words than a search uses.
+const QUERY_BYTES: usize = 4096;
 
 /// What has been derived from a catalog's tools so far, and the settings that it is derived with.
 pub(crate) struct ToolCache {
@@ -26,6 +29,8 @@ pub(crate) struct ToolCache {
     candidates: OnceLock<Vec<ModelTool>>,
     index: OnceLock<Index>,
     pub(super) rewritten: RewrittenList,
+    /// Held by the job that derives a part of the catalog.
+    pub(super) turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl ToolCache {
@@ -35,8 +40,8 @@ impl ToolCache {
     }
 
     pub(crate) fn new(exposure: Arc<Exposure>, naming: Naming) -> Self {
-        let rewritten = RewrittenList::default();
-        Self { exposure, naming, candidates: OnceLock::new(), index: OnceLock::new(), rewritten }
+        let (candidates, index, rewritten, turn) = Default::default();
+        Self { exposure, naming, candidates, index, rewritten, turn }
     }
 }
 
@@ -89,11 +94,20 @@ impl ModelTool {
                 });
                 let generated =
                     || format!("The tool {} of the server {server}.", visible(&item.key));
-                let schema = json::get(&item.raw, "inputSchema").map(to_value);
+                let schema = json::get(&item.raw, "inputSchema").map(|schema| {
+                    let is_short = schema.len() <= MAX_SCHEMA_BYTES;
+                    if is_short { to_value(schema) } else { json!({ "type": "object" }) }
+                });
                 (said.unwrap_or_else(generated), schema.unwrap_or_default())
             }
             (None, _) => Default::default(),
         };
+        ToolSpec { name: self.name.clone(), target: self.target.clone(), description, schema }
+    }
+
+    /// The tool without its description and schema.
+    pub fn bare_spec(&self) -> ToolSpec {
+        let (description, schema) = Default::default();
         ToolSpec { name: self.name.clone(), target: self.target.clone(), description, schema }
     }
 
@@ -103,8 +117,28 @@ impl ModelTool {
             (_, ToolTarget::Utility { utility, .. }) => {
                 json!({ "name": utility.name(), "description": self.spec().description })
             }
+            (Some(CatalogEntry { item, .. }), _) if item.raw.len() > MAX_SCHEMA_BYTES => {
+                json!({ "name": item.key, "description": json::get_text(&item.raw, "description") })
+            }
             (entry, _) => entry.as_ref().map(|entry| to_value(&entry.item.raw)).unwrap_or_default(),
         }
+    }
+}
+
+/// Repairs the schemas of a catalog's tools, each within its server's budget.
+pub(crate) struct ToolRepairer {
+    dialect: SchemaDialect,
+    budgets: foldhash::HashMap<usize, RepairBudget>,
+}
+
+impl ToolRepairer {
+    pub fn new(dialect: SchemaDialect) -> Self {
+        Self { dialect, budgets: Default::default() }
+    }
+
+    /// Repairs the next tool. Tools must come in the catalog's order.
+    pub fn repair(&mut self, tool: &CatalogEntry) -> RepairOutcome {
+        self.budgets.entry(tool.source).or_default().repair(&tool.item, self.dialect)
     }
 }
 
@@ -148,7 +182,7 @@ impl Catalog {
 
     /// The result of `search_tools`, as text. Only what `shown` admits is found or named.
     pub(crate) fn search(&self, query: &str, shown: impl Fn(&ModelTool) -> bool) -> String {
-        let all = self.candidates();
+        let (all, query) = (self.candidates(), &query[..query.floor_char_boundary(QUERY_BYTES)]);
         let documents =
             all.iter().map(|it| (it.target.server().unwrap_or_default(), it.document()));
         let index = self.tool_cache.index.get_or_init(|| Index::new(documents));

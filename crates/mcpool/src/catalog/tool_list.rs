@@ -4,28 +4,29 @@
 use std::sync::OnceLock;
 
 use bytes::Bytes;
-use foldhash::HashMap;
 use mcpool_wire::{Era, json};
 use serde_json::json;
 
-use super::model_tools::{ModelTool, ToolSpec, ToolTarget};
+use super::model_tools::{ToolRepairer, ToolSpec, ToolTarget};
 use super::search::{CALL_TOOL, SEARCH_TOOL, fixed_tools};
-use crate::base::provider::Provider;
-use crate::catalog::Catalog;
-use crate::llm::{Repaired, repair};
+use crate::catalog::{Catalog, CatalogEntry};
+use crate::config::Exposure;
+use crate::llm::repair;
 use crate::upstream::ListKind;
+
+/// The most withheld tools that are logged for one list.
+const LOGGED_TOOLS: usize = 20;
 
 /// The rewritten tool list of one catalog.
 #[derive(Default)]
 pub(super) struct RewrittenList {
-    /// The repaired schema of each listed tool that could be repaired, by exposed name.
-    repairs: OnceLock<HashMap<String, Repaired>>,
     /// The serialised list, for each era.
-    arrays: [OnceLock<Bytes>; 2],
+    pub(super) arrays: [OnceLock<Bytes>; 2],
 }
 
 impl Catalog {
-    /// The `tools` of a client's `tools/list`, as a JSON array. It is built once.
+    /// The `tools` of a client's `tools/list`, as a JSON array. It is built once, on the calling
+    /// thread; a thread that relays must use [`listed`](Self::listed).
     pub fn listed_tools(&self, era: Era) -> &Bytes {
         if !self.tool_cache.exposure.alters() {
             return self.array(ListKind::Tools, era);
@@ -34,24 +35,37 @@ impl Catalog {
     }
 
     fn rewrite_tools(&self, era: Era) -> Bytes {
+        let dialect = self.tool_cache.exposure.dialect.map(|provider| provider.dialect());
         let fixed = self.fixed().map(|spec| {
+            let repaired = dialect.and_then(|dialect| repair(&spec.schema, dialect).ok());
             let read_only = json!({ "readOnlyHint": spec.target == ToolTarget::Search });
             let tool = json!({
                 "name": spec.name,
                 "description": spec.description,
-                "inputSchema": spec.schema,
+                "inputSchema": repaired.map_or(spec.schema, |repaired| repaired.schema),
                 "annotations": read_only,
             });
-            (spec.name, Bytes::from(tool.to_string()))
+            Bytes::from(tool.to_string())
         });
-        let own = self.listed().filter_map(|it| it.entry.as_ref());
-        let own = own.map(|it| (it.name().to_owned(), self.definition(ListKind::Tools, it, era)));
-        let tools = fixed.chain(own).filter_map(|(name, tool)| {
-            let Some(provider) = self.tool_cache.exposure.dialect else { return Some(tool) };
-            let schema = self.repairs(provider).get(&name)?.schema.to_string();
-            Some(json::with(&tool, "inputSchema", Some(schema.as_bytes())).into())
+        let (mut repairer, mut withheld) = (dialect.map(ToolRepairer::new), 0);
+        let own = self.entries(ListKind::Tools).iter().filter(|entry| self.is_listed(entry));
+        let own = own.filter_map(|entry| {
+            let tool = self.definition(ListKind::Tools, entry, era);
+            match repairer.as_mut().map(|repairer| repairer.repair(entry)) {
+                None => Some(tool),
+                Some(Ok(repaired)) => {
+                    Some(json::with(&tool, "inputSchema", Some(repaired.schema.as_bytes())).into())
+                }
+                Some(Err(unfit)) => {
+                    withheld += 1;
+                    if withheld <= LOGGED_TOOLS {
+                        tracing::warn!("the tool {} is withheld: {unfit}", entry.name());
+                    }
+                    None
+                }
+            }
         });
-        json::array(tools).into()
+        json::array(fixed.chain(own)).into()
     }
 
     /// The input schema of `search_tools` or `call_tool`, in search mode.
@@ -64,24 +78,18 @@ impl Catalog {
         fixed_tools().into_iter().filter(|_| self.tool_cache.exposure.search)
     }
 
-    /// The servers' tools that clients see in the list.
-    fn listed(&self) -> impl Iterator<Item = &ModelTool> {
-        let is_kept = |it: &ModelTool| {
-            self.keeps_listed(it) && ![SEARCH_TOOL, CALL_TOOL].contains(&&*it.name)
-        };
-        let own = self.candidates().iter().filter(|it| it.entry.is_some());
-        own.filter(move |it| !self.tool_cache.exposure.search || is_kept(it))
+    /// Whether clients see this tool in the list, if its schema can be repaired.
+    pub(super) fn is_listed(&self, tool: &CatalogEntry) -> bool {
+        self.tool_cache.exposure.lists(tool.name(), self.server_of(tool), &tool.item.key)
     }
+}
 
-    pub(crate) fn repairs(&self, provider: Provider) -> &HashMap<String, Repaired> {
-        self.tool_cache.rewritten.repairs.get_or_init(|| {
-            let specs = self.fixed().chain(self.listed().map(ModelTool::spec));
-            let repaired = specs.filter_map(|ToolSpec { name, schema, .. }| {
-                let repaired = repair(&schema, provider.dialect());
-                let warn = |unfit: &_| tracing::warn!("the tool {name} is withheld: {unfit}");
-                Some((name.clone(), repaired.inspect_err(warn).ok()?))
-            });
-            repaired.collect()
-        })
+impl Exposure {
+    /// Whether clients see the tool with this exposed name, server and own name in the list.
+    pub(crate) fn lists(&self, name: &str, server: &str, own: &str) -> bool {
+        let globs = &self.keep_listed;
+        let is_kept = || globs.matches(name) || globs.matches(&format!("{server}__{own}"));
+        !self.search
+            || (!globs.is_empty() && is_kept() && ![SEARCH_TOOL, CALL_TOOL].contains(&name))
     }
 }

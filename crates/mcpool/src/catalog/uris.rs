@@ -7,6 +7,9 @@ const ALIAS_PREFIX: &str = "mcpool+";
 /// Hosts of MCP Apps insist on this scheme, so an alias keeps it.
 const UI: &str = "ui://";
 
+/// The longest template that URIs are matched against.
+pub(super) const LONGEST_TEMPLATE: usize = 8 * 1024;
+
 /// A server's name as it may stand in a URI's scheme or host.
 pub(super) fn slug(server: &str) -> String {
     let is_safe =
@@ -35,6 +38,11 @@ pub(super) fn unalias(uri: &str) -> Option<(&str, String)> {
             .split_once(':')
             .map(|(slug, own)| (slug, own.to_owned())),
     }
+}
+
+/// Whether `uri` begins with what the template has before its first variable.
+pub(super) fn has_same_start(template: &str, uri: &str) -> bool {
+    uri.starts_with(template.split('{').next().unwrap_or_default())
 }
 
 /// Whether `uri` has the template's literal parts, in order. That is enough for routing; the

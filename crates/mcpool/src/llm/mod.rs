@@ -31,4 +31,7 @@ pub use self::openai::OpenAiSampler;
 pub(crate) use self::render::RenderContext;
 pub use self::render::{Image, Rendered, Renderer};
 pub use self::schema::SchemaValidator;
-pub(crate) use self::schema::{Repaired, Undo, repair};
+pub(crate) use self::schema::{
+    EXTRA_WORK, MAX_SCHEMA_BYTES, Repaired, SchemaDialect, Undo, UnrepairableSchema, Work, repair,
+    repair_within,
+};

@@ -89,6 +89,9 @@ impl EventCursor {
         let registered = self.agent.registered.clone();
         while self.pending.is_empty() {
             let status_changed = registered.listeners.status_changed.notified();
+            if let Some(view) = self.agent.warm_view() {
+                view.prepare_catalog().await;
+            }
             let is_removed = registered.state.lock().plan.is_none();
             self.compare();
             if is_removed {

@@ -14,6 +14,7 @@ use super::route::Route;
 use super::subscription_index::SubscriptionIndex;
 use super::view::View;
 use crate::base::error::Failure;
+use crate::base::pacer::Pacer;
 use crate::caller::Caller;
 use crate::catalog::Catalog;
 use crate::config::Share;
@@ -169,10 +170,12 @@ impl View {
             tokio::time::sleep(COALESCE_DELAY).await;
             let Some(view) = this.upgrade() else { return };
             view.settle().await;
+            view.prepare_catalog().await;
             view.is_announcing.store(false, Ordering::Release);
-            let listeners = view.listeners.of(&view);
+            let (listeners, mut pacer) = (view.listeners.of(&view), Pacer::default());
             for listening in listeners.iter().filter(|_| !view.is_retired()) {
-                listening.compare(digests(&listening.agent.visible_catalog(&view)));
+                listening.compare(digests(&*listening.agent.prepared_catalog(&view).await));
+                pacer.after_message(false).await;
             }
         });
     }

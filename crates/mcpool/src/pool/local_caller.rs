@@ -10,6 +10,7 @@ use crate::base::deadline::timeout;
 use crate::base::error::BoxError;
 use crate::base::redact::Redactor;
 use crate::base::tool_result::to_value;
+use crate::base::workers::Job;
 use crate::caller::{
     Answer, ApprovalPrompt, CallContext, Caller, CallerDecision, Client, Elicitation, Elicited,
     Elicitor, Handlers, Question, Roots, Sampler,
@@ -81,7 +82,9 @@ impl<'a> LocalCaller<'a> {
                     }
                 }
                 let accepted = json!({ "action": "accept", "content": content });
-                match SchemaValidator::new(&schema).errors(&accepted["content"]).pop() {
+                let content = accepted["content"].clone();
+                let check = move || SchemaValidator::new(&schema).errors(&content).pop();
+                match Job::Call.run_for(&self.context.server, check).await {
                     Some(error) => error,
                     None => return accepted,
                 }

@@ -129,12 +129,10 @@ impl Route {
         let call = wrapped.as_ref().map_or(call, |caller| Call { caller, ..call });
         let mut reply = self.handle.upstream.call(call).await?;
         if reply.message.kind() == Kind::Result
-            && let Some(aliased) = self
-                .view
-                .upgrade()
-                .and_then(|view| view.alias_links(self.at, method, &reply.message))
+            && let Some(view) = self.view.upgrade()
+            && view.may_need_aliases(self.at, method, &reply.message)
         {
-            reply.message = aliased;
+            reply.message = Box::pin(view.alias_links(self.at, method, reply.message)).await?;
         }
         Ok(reply)
     }

@@ -7,6 +7,7 @@ use super::Toolset;
 use super::tool_list::{OnChange, SavedToolset, ToolList};
 use crate::base::error::Error;
 use crate::base::provider::Provider;
+use crate::base::workers::Job;
 use crate::llm::Renderer;
 use crate::pool::Agent;
 
@@ -112,7 +113,9 @@ impl IntoFuture for ToolsetBuilder {
             {
                 return Err(Error::UnknownServer(unknown.clone()));
             }
-            let tools = ToolList::restore(saved, options.provider);
+            let (provider, is_restored) = (options.provider, saved != SavedToolset::default());
+            let tools =
+                Job::Catalog.run_if(is_restored, move || ToolList::restore(saved, provider)).await;
             let mut toolset = Toolset { agent, options, tools };
             toolset.update(OnChange::Keep).await?;
             Ok(toolset)

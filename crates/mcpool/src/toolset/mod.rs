@@ -14,7 +14,7 @@ use self::builder::ToolsetOptions;
 pub use self::tool_list::{Changes, SavedToolset, Withheld};
 use self::tool_list::{OnChange, ToolList};
 use crate::base::error::Error;
-use crate::base::task::off_runtime;
+use crate::base::workers::Job;
 use crate::pool::Agent;
 use crate::upstream::ListKind;
 
@@ -82,8 +82,9 @@ impl Toolset {
     async fn update(&mut self, on_change: OnChange) -> Result<Changes, Error> {
         let catalog = self.agent.catalog(Some(ListKind::Tools)).await?;
         let (tools, options) = (self.tools.clone(), self.options.clone());
-        let (tools, changes) =
-            off_runtime(move || tools.updated_from(&catalog, &options, on_change)).await?;
+        let (tools, changes) = Job::Catalog
+            .run_for(self.agent.name(), move || tools.updated_from(&catalog, &options, on_change))
+            .await;
         let (provider, count) =
             (self.options.provider, tools.listed.len() + self.options.host_names().count());
         if let Some(most) = provider.max_tools().filter(|most| count > *most) {

@@ -11,10 +11,13 @@ use super::tool_list::ListedTool;
 use super::utility::run_utility;
 use crate::base::error::Error;
 use crate::base::redact::shorten;
-use crate::base::task::off_runtime;
 use crate::base::tool_result::to_value;
+use crate::base::values::has_too_many_values;
+use crate::base::workers::Job;
 use crate::catalog::{Catalog, ToolTarget, Utility, search};
-use crate::llm::{ModelCall, RawArguments, RenderContext, Rendered, SchemaValidator};
+use crate::llm::{
+    MAX_SCHEMA_BYTES, ModelCall, RawArguments, RenderContext, Rendered, SchemaValidator,
+};
 use crate::upstream::ListKind;
 
 /// A call that is ready to run.
@@ -51,7 +54,7 @@ impl Toolset {
     {
         let provider = self.options.provider;
         let calls = provider.calls(reply);
-        let catalog = self.agent.catalog_now();
+        let catalog = self.agent.current_catalog().await;
         let prepared_calls: Vec<_> =
             calls.iter().map(|call| (call, self.prepare(call, &catalog))).collect();
         let is_parallel = |prepared: &Result<PreparedCall, String>| {
@@ -105,7 +108,7 @@ impl Toolset {
             };
         };
         if let Some(undo) = &listed_tool.undo {
-            arguments = undo.apply_to_text(arguments);
+            arguments = undo.apply_to_text(arguments).map_err(|failure| failure.to_string())?;
         }
         match &listed_tool.spec.target {
             ToolTarget::Call => {
@@ -150,8 +153,12 @@ impl Toolset {
         let (result, source) = match target {
             ToolTarget::Tool { server, tool } => {
                 let route = self.agent.route_within(server, ListKind::Tools, tool).await?;
-                let schema = route.item().and_then(|item| json::get(&item.raw, "inputSchema"));
-                check(prepared, schema.map(to_value).unwrap_or_default()).await?;
+                let tool = route.item().cloned();
+                let schema = move || {
+                    let schema = json::get(&tool.as_ref()?.raw, "inputSchema")?;
+                    (schema.len() <= MAX_SCHEMA_BYTES).then(|| to_value(schema))
+                };
+                check(prepared, server, schema).await?;
                 let result = self.agent.call_with_handlers(&route, &prepared.arguments, id).await?;
                 let redactor = result.redactor.clone();
                 (
@@ -160,7 +167,8 @@ impl Toolset {
                 )
             }
             ToolTarget::Utility { server, utility } => {
-                check(prepared, utility.definition(server).1).await?;
+                let schema = utility.definition(server).1;
+                check(prepared, server, move || Some(schema)).await?;
                 let result =
                     run_utility(*utility, &self.agent, server, &to_value(&prepared.arguments), id)
                         .await?;
@@ -172,12 +180,13 @@ impl Toolset {
             ToolTarget::Search | ToolTarget::Call => {
                 let query = search::query(&prepared.arguments).map_err(Error::InvalidRequest)?;
                 let (catalog, options) = (self.agent.catalog(None).await?, self.options.clone());
-                let search = move || catalog.search(&query, |it| options.admits(it));
-                return off_runtime(search).await.map(Rendered::success);
+                let found = catalog
+                    .search_in_background(self.agent.name(), query, move |it| options.admits(it));
+                return Ok(Rendered::success(found.await));
             }
         };
         let renderer = self.options.renderer.clone();
-        off_runtime(move || match result {
+        run_job(target.server().unwrap_or_default(), move || match result {
             Either::Left(unparsed) => renderer.render_from(&unparsed, &source),
             Either::Right(parsed) => renderer.render_value(parsed, &source),
         })
@@ -192,17 +201,32 @@ impl Toolset {
     }
 }
 
-/// Validates a call's arguments. `schema` is the server's current schema, which may be newer than
-/// the conversation's.
-async fn check(prepared: &PreparedCall<'_>, schema: Value) -> Result<(), Error> {
-    let listed_tool =
-        prepared.listed_tool.filter(|listed_tool| listed_tool.spec.schema == schema).cloned();
-    let arguments = to_value(&prepared.arguments);
-    let faults = off_runtime(move || match listed_tool {
-        Some(listed_tool) => {
-            listed_tool.validator.get_or_init(|| SchemaValidator::new(&schema)).errors(&arguments)
+/// Runs one step of a call to `server` on a blocking thread.
+async fn run_job<T: Send + 'static>(
+    server: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    let outcome = Job::Call.try_run(&[server], work).await;
+    outcome.map_err(|error| Error::InvalidRequest(error.to_string()))
+}
+
+/// Validates a call's arguments. `schema` gives the server's current schema, which may be newer
+/// than the conversation's.
+async fn check(
+    prepared: &PreparedCall<'_>,
+    server: &str,
+    schema: impl FnOnce() -> Option<Value> + Send + 'static,
+) -> Result<(), Error> {
+    let (listed_tool, arguments) = (prepared.listed_tool.cloned(), prepared.arguments.clone());
+    let faults = run_job(server, move || {
+        let Some(schema) = schema().filter(|_| !has_too_many_values(&arguments)) else {
+            return Vec::new();
+        };
+        let (compile, arguments) = (|| SchemaValidator::new(&schema), to_value(&arguments));
+        match listed_tool.filter(|listed_tool| listed_tool.spec.schema == schema) {
+            Some(listed_tool) => listed_tool.validator.get_or_init(compile).errors(&arguments),
+            None => compile().errors(&arguments),
         }
-        None => SchemaValidator::new(&schema).errors(&arguments),
     });
     match faults.await?.join("; ") {
         faults if faults.is_empty() => Ok(()),

@@ -8,9 +8,11 @@ use serde_json::Value;
 
 use super::builder::ToolsetOptions;
 use crate::base::provider::Provider;
+use crate::base::tool_result::to_value;
 use crate::catalog::search::fixed_tools;
-use crate::catalog::{Catalog, ModelTool, ToolSpec, ToolTarget, free_name};
-use crate::llm::{SchemaValidator, Undo, repair};
+use crate::catalog::{Catalog, ModelTool, ToolRepairer, ToolSpec, ToolTarget, free_name};
+use crate::llm::{Repaired, SchemaValidator, Undo, repair};
+use crate::upstream::RepairOutcome;
 
 /// What a refresh did, by the names that the model sees.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -59,17 +61,32 @@ pub(super) struct ListedTool {
     pub spec: ToolSpec,
     pub definition: Value,
     /// How to turn the model's arguments back into the server's, if the schema was repaired.
-    pub undo: Option<Undo>,
+    pub undo: Option<Arc<Undo>>,
     /// The validator of `spec.schema`, compiled on first use.
     pub validator: OnceLock<SchemaValidator>,
 }
 
 impl ListedTool {
-    fn new(spec: ToolSpec, provider: Provider) -> Result<Arc<Self>, Withheld> {
-        let input = repair(&spec.schema, provider.dialect())
+    /// `repaired` is the outcome for a tool of the catalog. Any other tool is repaired here.
+    fn new(
+        spec: ToolSpec,
+        repaired: Option<&RepairOutcome>,
+        provider: Provider,
+    ) -> Result<Arc<Self>, Withheld> {
+        let outcome = match repaired {
+            Some(outcome) => outcome.clone().map(|it| {
+                let schema = to_value(it.schema.as_bytes());
+                (Repaired { schema, strict: it.strict, undo: None }, it.undo.clone())
+            }),
+            None => repair(&spec.schema, provider.dialect()).map(|mut input| {
+                let undo = input.undo.take().map(Arc::new);
+                (input, undo)
+            }),
+        };
+        let (input, undo) = outcome
             .map_err(|unfit| Withheld { name: spec.name.clone(), reason: unfit.to_string() })?;
         let definition = provider.define(&spec.name, &spec.description, &input);
-        Ok(Arc::new(Self { spec, definition, undo: input.undo, validator: OnceLock::new() }))
+        Ok(Arc::new(Self { spec, definition, undo, validator: OnceLock::new() }))
     }
 }
 
@@ -82,7 +99,8 @@ pub(super) struct ToolList {
 
 impl ToolList {
     pub fn restore(saved: SavedToolset, provider: Provider) -> Self {
-        let tools = saved.tools.into_iter().filter_map(|spec| ListedTool::new(spec, provider).ok());
+        let tools =
+            saved.tools.into_iter().filter_map(|spec| ListedTool::new(spec, None, provider).ok());
         Self { listed: tools.collect(), withheld: Vec::new() }
     }
 
@@ -114,9 +132,17 @@ impl ToolList {
         let is_listed =
             |it: &&ModelTool| options.admits(it) && (!is_searching || catalog.keeps_listed(it));
         let fixed = fixed_tools().into_iter().filter(|_| is_searching);
-        let wanted: Vec<ToolSpec> = fixed
-            .chain(catalog.candidates().iter().filter(is_listed).map(ModelTool::spec))
-            .collect();
+        let mut repairer = ToolRepairer::new(options.provider.dialect());
+        let mut repairs = HashMap::<&ToolTarget, RepairOutcome>::default();
+        let own = catalog.candidates().iter().filter(is_listed).map(|tool| {
+            let outcome = tool.entry.as_ref().map(|entry| repairer.repair(entry));
+            let is_withheld = matches!(outcome, Some(Err(_)));
+            repairs.extend(outcome.map(|outcome| (&tool.target, outcome)));
+            // The schema of a withheld tool is not parsed, as no budget covers it.
+            if is_withheld { tool.bare_spec() } else { tool.spec() }
+        });
+        let wanted: Vec<ToolSpec> = fixed.chain(own).collect();
+        let logged: HashSet<&str> = self.withheld.iter().map(|it| it.name.as_str()).collect();
         let mut unlisted: HashMap<&ToolTarget, &ToolSpec> =
             wanted.iter().map(|it| (&it.target, it)).collect();
         let has_not_listed = |server: &str| {
@@ -137,8 +163,9 @@ impl ToolList {
                 {
                     let is_listed = next.append(
                         ToolSpec { name: name.clone(), ..(*now).clone() },
+                        repairs.get(&now.target),
                         options,
-                        &self.withheld,
+                        &logged,
                     );
                     unlisted.remove(&listed_tool.spec.target);
                     changes.changed.extend(is_listed.then(|| name.clone()));
@@ -159,8 +186,8 @@ impl ToolList {
         }
         for spec in wanted.iter().filter(|spec| unlisted.contains_key(&spec.target)) {
             let name = free_name(&spec.name, &spec.target, |name| taken.contains(name));
-            if next.append(ToolSpec { name: name.clone(), ..spec.clone() }, options, &self.withheld)
-            {
+            let named = ToolSpec { name: name.clone(), ..spec.clone() };
+            if next.append(named, repairs.get(&spec.target), options, &logged) {
                 taken.insert(name.clone());
                 changes.added.push(name);
             }
@@ -170,12 +197,18 @@ impl ToolList {
 
     /// Appends the tool, or withholds it, and says whether it was appended. `known` are the
     /// withheld tools that were already logged.
-    fn append(&mut self, spec: ToolSpec, options: &ToolsetOptions, known: &[Withheld]) -> bool {
-        let listed_tool = ListedTool::new(spec, options.provider)
+    fn append(
+        &mut self,
+        spec: ToolSpec,
+        repaired: Option<&RepairOutcome>,
+        options: &ToolsetOptions,
+        known: &HashSet<&str>,
+    ) -> bool {
+        let listed_tool = ListedTool::new(spec, repaired, options.provider)
             .map(|listed_tool| self.listed.push(listed_tool));
         listed_tool
             .map_err(|withheld| {
-                if !known.contains(&withheld) {
+                if !known.contains(withheld.name.as_str()) {
                     tracing::warn!("the tool {} is withheld: {}", withheld.name, withheld.reason);
                 }
                 self.withheld.push(withheld);

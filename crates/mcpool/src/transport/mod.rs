@@ -1,6 +1,7 @@
 //! The MCP transports, which carry messages to and from one server.
 
 mod http;
+mod messages;
 mod stdio;
 
 use std::sync::{Arc, Weak};

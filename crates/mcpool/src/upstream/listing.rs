@@ -1,5 +1,6 @@
 //! The tools, prompts, resources and templates that one server listed.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,11 +9,21 @@ use mcpool_wire::headers::Param;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Method};
 
+use super::repairs::RepairCache;
 use crate::base::error::{Failure, FailureKind};
+use crate::base::redact::shorten;
+use crate::config::Limits;
 use crate::screening::Finding;
 
 /// The version of a cached listing's layout. A listing of another version is treated as absent.
 const CACHE_FORMAT: u32 = 1;
+
+/// The most notes that are kept about the entries of one list.
+const MAX_NOTES: usize = 100;
+/// What going through one item costs besides its text, as bytes of JSON to scan.
+const ITEM_WEIGHT: usize = 512;
+/// The most arguments that one tool may mirror in headers. Each is compared with all the others.
+const MAX_MIRRORED: usize = 256;
 
 /// The members that are dropped when they are `null`. Strict clients refuse a whole list over one
 /// `null` where the schema allows none.
@@ -92,6 +103,9 @@ pub struct ListedItem {
     pub(crate) read_only: bool,
     pub(crate) idempotent: bool,
     pub(crate) mirrored: Vec<Param>,
+    /// A hash of `raw`, so that comparing catalogs reads no definition.
+    pub(crate) digest: u64,
+    pub(super) repairs: RepairCache,
 }
 
 impl ListedItem {
@@ -110,18 +124,31 @@ impl ListedItem {
         &self.mirrored
     }
 
+    /// The key, cut to a length that suits a message.
+    pub(super) fn short_key(&self) -> String {
+        short(&self.key)
+    }
+
     /// Parses one entry of a list, and repairs what can be repaired. The error says why the item is
     /// withheld.
     fn new(
         kind: ListKind,
         mut raw: Bytes,
         needs_headers: bool,
+        limits: &Limits,
         notes: &mut Vec<String>,
     ) -> Result<Self, String> {
         let key = json::get_text(&raw, kind.key()).filter(|key| !key.is_empty());
         let key = key
             .ok_or_else(|| format!("an entry of {} has no {}", kind.field(), kind.key()))?
             .into_owned();
+        let withheld = |reason: &dyn std::fmt::Display| {
+            format!("the tool {:?} is withheld: {reason}", short(&key))
+        };
+        // Screening a tool takes many times its size in memory.
+        if kind == ListKind::Tools && raw.len() > (limits.message_bytes / 16).max(1 << 20) {
+            return Err(withheld(&"it is larger than a sixteenth of limits.message_bytes"));
+        }
         if json::members(&raw).any(|(_, value)| value == b"null") {
             raw = without_nulls(&raw, NEVER_NULL).into();
         }
@@ -129,18 +156,18 @@ impl ListedItem {
         if kind == ListKind::Tools {
             let schema =
                 json::get(&raw, "inputSchema").filter(|schema| *schema != b"true").unwrap_or(b"{}");
-            mirrored = match Param::all_in(schema) {
-                Err(error) if needs_headers => {
-                    return Err(format!("the tool {key:?} is withheld: {error}"));
-                }
-                params => params.unwrap_or_default(),
+            let params = match memchr::memmem::find_iter(schema, b"x-mcp-header").nth(MAX_MIRRORED)
+            {
+                Some(_) => Err(withheld(&format_args!("it mirrors over {MAX_MIRRORED} arguments"))),
+                None => Param::all_in(schema).map_err(|error| withheld(&error)),
             };
-            let repaired = repair_input_schema(schema).ok_or_else(|| {
-                format!("the tool {key:?} is withheld: its input schema is not for an object")
-            })?;
+            mirrored = if needs_headers { params? } else { params.unwrap_or_default() };
+            let repaired = repair_input_schema(schema)
+                .ok_or_else(|| withheld(&"its input schema is not for an object"))?;
             if let Some(repaired) = repaired {
                 notes.push(format!(
-                    "the input schema of the tool {key:?} was repaired to describe an object"
+                    "the input schema of the tool {:?} was repaired to describe an object",
+                    short(&key)
                 ));
                 raw = json::with(&raw, "inputSchema", Some(&repaired)).into();
             }
@@ -150,8 +177,14 @@ impl ListedItem {
             json::is_true(annotations, &["readOnlyHint"]),
             json::is_true(annotations, &["idempotentHint"]),
         );
-        Ok(Self { key, raw, read_only, idempotent, mirrored })
+        let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(&raw);
+        let repairs = RepairCache::default();
+        Ok(Self { key, raw, read_only, idempotent, mirrored, digest, repairs })
     }
+}
+
+fn short(key: &str) -> String {
+    shorten(key, 200)
 }
 
 /// Copies an object without those of `keys` whose value is `null`.
@@ -195,22 +228,51 @@ pub(crate) struct List {
     pub ttl: Option<Duration>,
     /// Whether the server did not mark the list as the same for all callers.
     pub is_private: bool,
+    /// What going through the list costs, as bytes of JSON to scan.
+    pub weight: usize,
 }
 
 impl List {
     /// Parses the entries. `needs_headers` says that the transport mirrors arguments in HTTP
     /// headers, so that a tool which declares such headers wrongly must be withheld.
-    pub fn new(kind: ListKind, entries: Vec<Bytes>, needs_headers: bool) -> Self {
-        let mut list = Self::default();
-        for raw in entries {
-            match ListedItem::new(kind, raw, needs_headers, &mut list.notes) {
+    pub fn new(
+        kind: ListKind,
+        entries: impl IntoIterator<Item = Bytes>,
+        needs_headers: bool,
+        limits: &Limits,
+    ) -> Self {
+        let (mut list, mut entries) = (Self::default(), entries.into_iter());
+        for raw in entries.by_ref().take(limits.list_items) {
+            match ListedItem::new(kind, raw, needs_headers, limits, &mut list.notes) {
                 Ok(item) => list.items.push(Arc::new(item)),
                 Err(note) => list.notes.push(note),
             }
+            list.notes.dedup();
+            list.notes.truncate(MAX_NOTES);
+        }
+        if entries.next().is_some() {
+            let most = limits.list_items;
+            list.cut_short(kind, &format!("it has over {most} entries; raise limits.list_items"));
         }
         list.items.sort_by(|a, b| a.key.cmp(&b.key));
         list.items.dedup_by(|later, first| later.key == first.key);
+        list.weight = list.items.iter().map(|item| ITEM_WEIGHT + item.raw.len()).sum();
         list
+    }
+
+    /// Notes why the list lacks its end. The note goes first, since the status shows only a few.
+    pub fn cut_short(&mut self, kind: ListKind, why: &str) {
+        self.notes.insert(0, format!("the list of {} is cut short: {why}", kind.field()));
+    }
+
+    /// Takes over the repairs that are cached in the unchanged items of an earlier list. The items
+    /// themselves are not reused, as each keeps its whole page alive.
+    pub fn inherit_repairs(&self, earlier: &Self) {
+        for item in &self.items {
+            if let Some(known) = earlier.find(&item.key).filter(|known| known.raw == item.raw) {
+                item.repairs.copy_from(&known.repairs);
+            }
+        }
     }
 
     pub fn find(&self, key: &str) -> Option<&Arc<ListedItem>> {
@@ -234,6 +296,11 @@ pub(crate) struct Listing {
 impl Listing {
     pub fn list(&self, kind: ListKind) -> &List {
         &self.lists[kind as usize]
+    }
+
+    /// What going through all lists costs, as bytes of JSON to scan.
+    pub fn weight(&self) -> usize {
+        self.lists.iter().map(|list| list.weight).sum()
     }
 
     /// Fails if a pin withholds this tool. Some servers take names loosely, so a variant of a
@@ -267,8 +334,8 @@ impl Listing {
 
     /// Parses what [`Self::to_cache`] wrote. A cached listing counts as private and as already
     /// stale.
-    pub fn from_cache(cached: Bytes, max_depth: usize) -> Option<Self> {
-        json::validate(&cached, max_depth).ok()?;
+    pub fn from_cache(cached: Bytes, limits: &Limits) -> Option<Self> {
+        json::validate(&cached, limits.json_depth).ok()?;
         let members: Vec<_> = json::members(&cached).collect();
         let get = |key: &str| {
             members.iter().find(|(name, _)| json::is_text(name, key)).map(|(_, value)| *value)
@@ -279,7 +346,7 @@ impl Listing {
         let lists = ListKind::ALL.map(|kind| {
             let entries = json::elements(get(kind.field()).unwrap_or_default())
                 .map(|raw| cached.slice_ref(raw));
-            List { is_private: true, ..List::new(kind, entries.collect(), false) }
+            List { is_private: true, ..List::new(kind, entries, false, limits) }
         });
         Some(Self {
             era: Era::parse(&json::text(get("era")?)?)?,

@@ -19,6 +19,8 @@ pub(super) struct Lines {
     searched: usize,
     /// Set while the rest of an overlong line is being dropped.
     overflow: Option<Outline>,
+    /// The outline of a line that is past half the limit, and how much of the buffer it has read.
+    partial: (Outline, usize),
 }
 
 impl Lines {
@@ -30,6 +32,7 @@ impl Lines {
             after_cr: false,
             searched: 0,
             overflow: None,
+            partial: Default::default(),
         }
     }
 
@@ -51,8 +54,10 @@ impl Lines {
             self.searched = self.buffer.len();
             if self.overflow.is_some() || self.buffer.len() > self.limit {
                 let dropped = std::mem::take(&mut self.buffer);
-                self.overflow.get_or_insert_default().feed(&dropped);
+                self.overflow = Some(self.finish_outline(&dropped));
                 self.searched = 0;
+            } else {
+                self.advance_outline();
             }
             return None;
         };
@@ -64,10 +69,30 @@ impl Lines {
             self.buffer = BytesMut::from(&self.buffer[..]);
         }
         if self.overflow.is_none() && line.len() <= self.limit {
+            if self.partial.1 > 0 {
+                self.partial = Default::default();
+            }
             return Some(Ok(line));
         }
-        let mut outline = self.overflow.take().unwrap_or_default();
-        outline.feed(&line);
-        Some(Err(outline.invalid(WireError::TooLarge(self.limit))))
+        Some(Err(self.finish_outline(&line).invalid(WireError::TooLarge(self.limit))))
+    }
+
+    /// Outlines two bytes for each byte past half the limit. A line that overflows has then been
+    /// outlined in small steps, and not in one that holds up the thread.
+    fn advance_outline(&mut self) {
+        let (outline, read) = &mut self.partial;
+        let due = (2 * self.buffer.len()).saturating_sub(self.limit);
+        if due > *read {
+            outline.feed(&self.buffer[*read..due]);
+            *read = due;
+        }
+    }
+
+    /// The outline of the current line up to the end of `bytes`, which were the buffer's start.
+    fn finish_outline(&mut self, bytes: &[u8]) -> Outline {
+        let (partial, read) = std::mem::take(&mut self.partial);
+        let mut outline = self.overflow.take().unwrap_or(partial);
+        outline.feed(&bytes[read..]);
+        outline
     }
 }

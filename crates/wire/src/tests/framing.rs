@@ -72,6 +72,15 @@ fn an_overlong_line_gives_up_its_id_and_spares_the_next() {
 }
 
 #[test]
+fn a_line_that_nears_the_limit_leaves_nothing_in_the_outline_of_the_next() {
+    let mut rng = Rng::with_seed(7);
+    let line = |id, bytes| format!("{{\"id\":{id},\"result\":\"{}\"}}\n", "x".repeat(bytes));
+    let found = lines(&mut rng, &(line(1, 970) + &line(2, 2000)), 1000);
+    assert!(found[0].is_ok());
+    assert_eq!(found[1].as_ref().unwrap_err().id.as_ref().unwrap(), "2");
+}
+
+#[test]
 fn an_event_of_many_lines_is_joined_or_refused() {
     let stream = b"data: {\"result\":\ndata: {},\ndata: \"id\":4}\n\n";
     let mut framer = EventFramer::new(100);

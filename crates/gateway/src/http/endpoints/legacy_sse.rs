@@ -7,14 +7,13 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{Request, StatusCode};
 use mcpool::internal::calls::Budget;
-use mcpool_wire::framing;
 
 use crate::auth::Access;
 use crate::http::body::EventStream;
 use crate::http::cluster::{ClusterRouter, failure_response};
 use crate::http::request::{RequestBody, read_body, unknown_session};
 use crate::http::response::{self, HttpResponse, Rejection};
-use crate::mcp::{McpService, accept_piped};
+use crate::mcp::{McpService, accept_piped, parse_packet};
 
 /// Ends the session with this key when its stream is dropped.
 struct EndOnDrop(Arc<McpService>, String);
@@ -68,7 +67,7 @@ pub(crate) async fn post(
     }
     let session = parameter("sessionId=").and_then(|id| mcp.sessions.find(id, access));
     let session = session.ok_or_else(unknown_session)?;
-    let packet = framing::from_client(text, mcp.limits.json_depth);
+    let packet = parse_packet(mcp, &session.access, text).await;
     if session.queue.is_full() {
         return Err(Rejection::new(
             StatusCode::TOO_MANY_REQUESTS,

@@ -7,10 +7,11 @@ use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use mcpool::internal::calls::Budget;
-use mcpool_wire::framing::{self, Packet};
+use mcpool_wire::framing::Packet;
 use mcpool_wire::{Era, Kind, Message, Method, Version, code, headers};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -43,7 +44,7 @@ pub(crate) async fn post(
     let (head, body) = request.into_parts();
     let text = read_body(&mcp.limits, budget, &head.headers, body).await?;
     let router = ClusterRouter::of(mcp, &access, &head, &text)?;
-    let packet = framing::from_client(text, mcp.limits.json_depth);
+    let packet = mcp::parse_packet(mcp, &access, text).await;
     let version = head
         .headers
         .get(VERSION)
@@ -182,9 +183,9 @@ async fn response_or_stream(
     accepts_sse: bool,
 ) -> Option<Option<Response>> {
     let (work, mut stream_timer) = (work?, pin!(sleep(HEARTBEAT)));
-    poll_fn(|context| match work.as_mut().poll(context) {
+    poll_fn(|context| match work.poll_unpin(context) {
         Poll::Ready(response) if accepts_sse && queue.poll_filled(context) => {
-            *work = Box::pin(std::future::ready(response));
+            *work = ResponseFuture::new(Box::pin(std::future::ready(response)));
             Poll::Ready(None)
         }
         Poll::Ready(response) => Poll::Ready(Some(response)),

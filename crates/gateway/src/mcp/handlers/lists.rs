@@ -46,7 +46,8 @@ pub(super) async fn catalog_for_handshake(
     context: RequestContext<'_>,
 ) -> Result<Arc<Catalog>, mcpool::Error> {
     let agent = &context.access.agent;
-    timeout(HANDSHAKE_WAIT, agent.catalog(None)).await.unwrap_or_else(|_| agent.catalog_now())
+    let _ = timeout(HANDSHAKE_WAIT, agent.wait_for_lists()).await;
+    agent.current_catalog().await
 }
 
 /// Answers with the whole list in one page, from the text that the catalog has prepared.
@@ -58,10 +59,7 @@ pub(super) async fn list(context: RequestContext<'_>, kind: ListKind) -> Outcome
         .into());
     }
     let catalog = context.access.agent.catalog(Some(kind)).await?;
-    let array = match kind {
-        ListKind::Tools => catalog.listed_tools(context.client.era),
-        _ => catalog.array(kind, context.client.era),
-    };
+    let array = catalog.listed(kind, context.client.era).await;
     let mut out = FrameBuilder::for_copy_of(array.len(), 160);
     out.push(br#"{"jsonrpc":"2.0","id":"#).push(context.request.id()).push(br#","result":{""#);
     out.push(kind.field().as_bytes()).push(b"\":").share(array, 0..array.len());

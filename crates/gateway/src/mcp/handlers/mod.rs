@@ -19,6 +19,7 @@ use super::response::{Outcome, PendingRequest, RequestError, Response};
 
 /// Handles a request, and turns any error into its response.
 pub(super) async fn respond(context: RequestContext<'_>) -> Response {
+    context.offload_if_large(context.request.bytes().len()).await;
     let work = std::pin::pin!(async {
         match context.request.method() {
             Method::CallTool => relay::relay_named(context, ListKind::Tools).await,

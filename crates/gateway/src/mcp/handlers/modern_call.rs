@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use mcpool::internal::calls::{Reply, Route};
+use mcpool::internal::calls::{Offloadable, Reply, Route};
 use mcpool::{Failure, FailureKind};
 use mcpool_policy::internal::CallDigest;
 use mcpool_wire::json::{self, Object};
@@ -25,6 +25,7 @@ use crate::mcp::response::{Outcome, Response};
 pub(super) async fn relay_modern(context: RequestContext<'_>, route: &Route) -> Outcome {
     let mut rewritten = None;
     if context.request.get(Key::RequestState).is_some() {
+        prepare_digest(context).await;
         match context
             .mcp
             .request_states
@@ -44,7 +45,7 @@ pub(super) async fn relay_modern(context: RequestContext<'_>, route: &Route) -> 
     let request = rewritten.as_ref().unwrap_or(context.request);
     // A client without capabilities is never asked a question, so its call is never paused.
     if context.client.capabilities.as_ref() == b"{}" {
-        return finish_call(context, route, &route.send(request, &context).await?);
+        return finish_call(context, route, &route.send(request, &context).await?).await;
     }
     let bridge = QuestionBridge::new(context.client.clone(), attachment(context));
     let (own_route, request, caller) = (route.clone(), request.clone(), bridge.clone());
@@ -67,7 +68,12 @@ async fn run_until_question(
 ) -> Outcome {
     let questions = tokio::select! {
         biased;
-        result = running.end() => return finish_call(context, route, &result?),
+        result = running.end() => {
+            let reply = result?;
+            // A paused call ran in a task of its own, and so has not moved this request.
+            context.offload_if_large(reply.message.bytes().len()).await;
+            return finish_call(context, route, &reply).await;
+        }
         questions = bridge.questions() => questions,
     };
     let limit = context.mcp.limits.parked_calls;
@@ -83,17 +89,19 @@ async fn run_until_question(
         RunningCall::Inline(call) => {
             let access = context.access.clone();
             let call = async move { access.until_revoked(call).await? };
-            RunningCall::Spawned(AbortOnDropHandle::new(tokio::spawn(call)))
+            let task = tokio::spawn(Offloadable::new(Box::pin(call)));
+            RunningCall::Spawned(AbortOnDropHandle::new(task))
         }
         spawned => spawned,
     };
     let paused = RequestState::Paused(PausedCall { bridge, running, _permit: permit });
+    prepare_digest(context).await;
     let state = issue(context, paused, route)?;
     Ok(input_required(context, &questions, Some(&state)))
 }
 
 /// Turns the server's reply into the response, wrapping any `requestState` in mcpool's own.
-fn finish_call(context: RequestContext<'_>, route: &Route, reply: &Reply) -> Outcome {
+async fn finish_call(context: RequestContext<'_>, route: &Route, reply: &Reply) -> Outcome {
     if reply.message.error_code() == Some(code::URL_ELICITATION_REQUIRED) {
         return require_url_visits(context, reply);
     }
@@ -102,6 +110,7 @@ fn finish_call(context: RequestContext<'_>, route: &Route, reply: &Reply) -> Out
         .get(Key::RequestState)
         .filter(|_| reply.message.has_result_type("input_required"));
     let Some(state) = state else { return Ok(final_response(context, route, reply)) };
+    prepare_digest(context).await;
     let own_state = issue(context, RequestState::Relayed(state.to_vec()), route)?;
     Ok(translate(context, reply, &[(Key::RequestState, &json::quote(&own_state))]))
 }
@@ -166,6 +175,13 @@ fn issue(
 
 fn attachment(context: RequestContext<'_>) -> Attachment {
     Attachment { queue: context.queue.clone(), token: context.request.share(Key::ProgressToken) }
+}
+
+/// Leaves the thread that relays if [`call_digest`] may take long. It reads the arguments once for
+/// each level of their nesting.
+pub(super) async fn prepare_digest(context: RequestContext<'_>) {
+    let bytes = context.request.get(Key::Arguments).map_or(0, <[u8]>::len);
+    context.offload_if_large(bytes.saturating_mul(context.mcp.limits.json_depth)).await;
 }
 
 /// Identifies the call by its caller, target and arguments, so that a `requestState` fits no other.

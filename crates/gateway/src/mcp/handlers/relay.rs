@@ -27,10 +27,16 @@ pub(super) async fn relay_named(context: RequestContext<'_>, kind: ListKind) -> 
     }
     let route =
         context.access.agent.route(kind, &name).await.map_err(|error| unknown(kind, error))?;
+    context.offload_if_large(mirroring_cost(context.request, &route)).await;
     if let (Some(headers), Some(item)) = (context.headers, route.item()) {
         modern::check_params(context.request, item.mirrored(), headers)?;
     }
     relay(context, &route).await
+}
+
+/// The bytes that are read to find the arguments which a tool mirrors in headers.
+fn mirroring_cost(request: &Message, route: &Route) -> usize {
+    request.bytes().len().saturating_mul(route.item().map_or(0, |item| item.mirrored().len()))
 }
 
 /// Handles a call in search mode or to a repaired schema, by relaying the real call that it stands
@@ -56,6 +62,7 @@ async fn relay_presented(context: RequestContext<'_>, name: &str) -> Outcome {
     let meant =
         context.request.edit().set(Key::Name, &name).set(Key::Arguments, &arguments).finish();
     let request = &Message::from_frame(meant).map_err(RpcError::from)?;
+    context.offload_if_large(mirroring_cost(request, &route)).await;
     relay(RequestContext { request, ..context }, &route).await
 }
 
@@ -69,6 +76,7 @@ pub(super) async fn read_resource(context: RequestContext<'_>) -> Outcome {
         && context.initialized.is_none()
         && context.request.get(Key::RequestState).is_some()
     {
+        modern_call::prepare_digest(context).await;
         routes.retain(|route| modern_call::has_request_state_for(context, route));
     }
     let mut first = None;

@@ -116,6 +116,7 @@ const LIMITS: &[Key] = &[
     key("message_bytes", Bytes, "The largest message, in either direction."),
     key("json_depth", Count, "The deepest nesting of a message."),
     key("list_pages", Count, "The most pages read of one list."),
+    key("list_items", Count, "The most entries read of one list."),
     key("name_length", Count, "The longest exposed name."),
     key("connections", Count, "The most client connections at once."),
     key("stall", Seconds, "How long a client may pause within a request, or not read."),

@@ -33,6 +33,8 @@ pub struct Limits {
     pub json_depth: usize,
     /// The most pages read of one list.
     pub list_pages: usize,
+    /// The most entries read of one list, valid or not.
+    pub list_items: usize,
     /// The longest exposed name.
     pub name_length: usize,
     /// The most client connections at once.
@@ -76,6 +78,8 @@ impl Default for Limits {
             message_bytes: 80 << 20,
             json_depth: 128,
             list_pages: 50,
+            // Some 30 MiB of bookkeeping, however small the entries are.
+            list_items: 100_000,
             // The lowest limit among the model providers.
             name_length: 64,
             // Two for each session: a notification stream, and a connection for calls.

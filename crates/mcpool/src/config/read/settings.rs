@@ -29,6 +29,7 @@ impl PoolSettings {
         set(&mut limits.message_bytes, reader.bytes("message_bytes")?);
         set(&mut limits.json_depth, count("json_depth", 8..=1024)?);
         set(&mut limits.list_pages, count("list_pages", 1..=MAX_COUNT)?);
+        set(&mut limits.list_items, count("list_items", 1..=MAX_COUNT)?);
         // A shortened name needs room for its hash suffix.
         set(&mut limits.name_length, count("name_length", 16..=1024)?);
         set(&mut limits.connections, count("connections", 1..=MAX_COUNT)?);

@@ -35,6 +35,7 @@ impl Config {
             "message_bytes": limits.message_bytes,
             "json_depth": limits.json_depth,
             "list_pages": limits.list_pages,
+            "list_items": limits.list_items,
             "name_length": limits.name_length,
             "connections": limits.connections,
             "stall": seconds(limits.stall),

@@ -10,13 +10,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use mcpool_wire::json;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use self::blocks::Blocks;
 use self::media::MediaFolder;
 use crate::base::redact::Redactor;
 use crate::base::text::{head_and_tail, visible};
-use crate::base::tool_result::ToolResult;
+use crate::base::tool_result::{ToolResult, to_value};
+use crate::base::values::has_too_many_values;
 
 /// The default cap on text. It is far more than a model takes, and only protects the host, which
 /// sets a cap that suits its model.
@@ -78,6 +79,9 @@ impl Renderer {
     }
 
     pub(crate) fn render_from(&self, result: &ToolResult, context: &RenderContext) -> Rendered {
+        if has_too_many_values(result.json().as_bytes()) {
+            return self.compose(partly_parsed(result), None, context);
+        }
         let exact = json::get(result.json().as_bytes(), "structuredContent");
         self.compose(result.to_value(), exact, context)
     }
@@ -127,6 +131,19 @@ pub(crate) struct RenderContext {
     pub read_tool: Option<String>,
 }
 
+/// A result that is too large to parse whole. Its structured content becomes a text block, as the
+/// server wrote it, and so does its content if that is too large by itself.
+fn partly_parsed(result: &ToolResult) -> Value {
+    let member = |key| json::get(result.json().as_bytes(), key);
+    let as_text = |raw: &[u8]| json!({ "type": "text", "text": String::from_utf8_lossy(raw) });
+    let mut blocks = match member("content") {
+        Some(content) if has_too_many_values(content) => vec![as_text(content)],
+        content => json::elements(content.unwrap_or_default()).map(to_value).collect(),
+    };
+    blocks.extend(member("structuredContent").map(as_text));
+    Value::from_iter([("content", Value::Array(blocks)), ("isError", result.is_error().into())])
+}
+
 /// JSON without spaces or needless escapes, with its order of keys and the text of its numbers.
 fn compact(raw: &[u8]) -> String {
     match raw.first() {
@@ -146,7 +163,9 @@ fn compact(raw: &[u8]) -> String {
 /// repeat it as text, and SDKs wrap a plain value in an object with one key.
 fn is_repeated(structured: &Value, content: &Value, lines: &[String]) -> bool {
     let says = |line: &String, value: &Value| {
-        value == line || serde_json::from_str(line).is_ok_and(|parsed: Value| parsed == *value)
+        value == line
+            || (!has_too_many_values(line.as_bytes())
+                && serde_json::from_str(line).is_ok_and(|parsed: Value| parsed == *value))
     };
     let wrapped =
         structured.as_object().filter(|map| map.len() == 1).and_then(|map| map.values().next());

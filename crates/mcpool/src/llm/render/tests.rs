@@ -160,3 +160,12 @@ fn an_oversized_blob_is_not_decoded() {
         "[audio left out: it is larger than 50 MiB]"
     );
 }
+
+#[test]
+fn a_result_with_too_many_values_is_shown_unparsed() {
+    let rows = vec!["1"; 300_000].join(", ");
+    let result = format!(r#"{{"content":[{}],"structuredContent":[{rows}]}}"#, text("rows:"));
+    let reply = mcpool_wire::Message::from_frame(mcpool_wire::result(b"1", result.as_bytes()));
+    let rendered = Renderer::new().render(&ToolResult::new(&reply.unwrap(), Arc::default()));
+    assert!(rendered.text == format!("rows:\n[{rows}]"));
+}

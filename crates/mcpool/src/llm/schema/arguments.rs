@@ -7,6 +7,7 @@ use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
 use super::normalize::normalize;
+use super::validation_cost::is_affordable;
 use crate::base::redact::shorten;
 
 /// The most errors that are reported: enough for the model to correct a call in one attempt.
@@ -14,25 +15,33 @@ const MAX_ERRORS: usize = 5;
 const ERROR_CHARS: usize = 400;
 /// The limit on backtracking, which bounds the time that a server's pattern takes.
 const BACKTRACK_LIMIT: usize = 100_000;
+/// The most memory that one compiled pattern, and its cache, may each take.
+const PATTERN_BYTES: usize = 1 << 20;
 
 /// Validates values against one schema. If the schema is too broken or too costly to validate with,
 /// every value passes and the server decides.
 #[derive(Debug)]
-pub struct SchemaValidator(Option<Validator>);
+pub struct SchemaValidator(Option<(Validator, Value)>);
 
 impl SchemaValidator {
     /// Compiles any schema, however sloppy. No `$ref` is fetched or read from a file.
     pub fn new(original: &Value) -> Self {
-        let options = jsonschema::draft202012::options()
-            .should_validate_formats(false)
-            .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT));
+        let options =
+            jsonschema::draft202012::options().should_validate_formats(false).with_pattern_options(
+                PatternOptions::fancy_regex()
+                    .backtrack_limit(BACKTRACK_LIMIT)
+                    .size_limit(PATTERN_BYTES)
+                    .dfa_size_limit(PATTERN_BYTES),
+            );
         let normalized = normalize(original).ok().filter(|normalized| normalized.can_validate);
-        Self(normalized.and_then(|normalized| options.build(&normalized.schema.into()).ok()))
+        let schema = normalized.map(|normalized| Value::from(normalized.schema));
+        Self(schema.and_then(|schema| Some((options.build(&schema).ok()?, schema))))
     }
 
     /// What is wrong with the arguments, in one sentence for each error.
     pub fn errors(&self, arguments: &Value) -> Vec<String> {
-        let Some(validator) = self.0.as_ref().filter(|v| !v.is_valid(arguments)) else {
+        let usable = self.0.as_ref().filter(|(_, schema)| is_affordable(schema, arguments));
+        let Some((validator, _)) = usable.filter(|(it, _)| !it.is_valid(arguments)) else {
             return Vec::new();
         };
         let errors = validator.iter_errors(arguments).take(MAX_ERRORS).map(|error| {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Schema;
+use super::{Schema, UnrepairableSchema, Work};
 
 pub(super) const TYPES: [&str; 7] =
     ["object", "array", "string", "integer", "number", "boolean", "null"];
@@ -190,6 +190,26 @@ pub(super) fn merge(base: &mut Schema, other: Schema) {
             _ => {}
         }
     }
+}
+
+/// Like [`merge`], but first pays for the parts of `base` that are compared or copied. Each merge
+/// into the same property nests it deeper, so this bounds the depth too.
+pub(super) fn merge_within(
+    base: &mut Schema,
+    other: Schema,
+    work: &mut Work,
+) -> Result<(), UnrepairableSchema> {
+    if let Some(required) = base.get("required").filter(|_| other.contains_key("required")) {
+        work.spend(json_length(required))?;
+    }
+    if let Some((ours, Value::Object(theirs))) = base.get("properties").zip(other.get("properties"))
+    {
+        for shared in theirs.keys().filter_map(|name| ours.get(name)) {
+            work.spend(json_length(shared))?;
+        }
+    }
+    merge(base, other);
+    Ok(())
 }
 
 /// Quotes in the description the keywords that the provider does not accept, so that the model

@@ -6,7 +6,7 @@
 //! anew ([`subset`]); [`undo`] converts the model's arguments back.
 //!
 //! A repaired schema may accept more than the original, but never less: arguments are validated
-//! against the original ([`arguments`]).
+//! against the original ([`arguments`]). All passes share one budget ([`work`]).
 
 #[cfg_attr(not(feature = "validate"), path = "unchecked.rs")]
 mod arguments;
@@ -19,12 +19,16 @@ mod subset;
 mod tests;
 mod tree;
 mod undo;
+#[cfg(feature = "validate")]
+mod validation_cost;
+mod work;
 
 use serde_json::{Map, Value};
 
 pub use self::arguments::SchemaValidator;
 use self::tree::SchemaNode;
 pub(crate) use self::undo::Undo;
+pub(crate) use self::work::{EXTRA_WORK, MAX_SCHEMA_BYTES, Work};
 
 type Schema = Map<String, Value>;
 
@@ -53,6 +57,15 @@ pub(crate) enum UnrepairableSchema {
     TooLarge,
     #[error("its input schema has a `$ref` that leads only to itself")]
     Circular,
+    #[error("its input schema is longer than {} MiB", MAX_SCHEMA_BYTES >> 20)]
+    TooLong,
+    #[error("its input schema takes too much work to rewrite; simplify its `$ref` and `allOf`")]
+    TooCostly,
+    #[error(
+        "the input schemas of its server take too much work to rewrite; \
+         leave some tools out with `tools.exclude`"
+    )]
+    ServerTooCostly,
 }
 
 /// A schema that a provider accepts.
@@ -70,15 +83,25 @@ pub(crate) fn repair(
     original: &Value,
     dialect: SchemaDialect,
 ) -> Result<Repaired, UnrepairableSchema> {
-    let flat = root::flatten(normalize::normalize(original)?.schema)?;
+    repair_within(original, dialect, &mut Work::for_schema(keywords::json_length(original))?)
+}
+
+/// Like [`repair`], with the caller's limit on work.
+pub(crate) fn repair_within(
+    original: &Value,
+    dialect: SchemaDialect,
+    work: &mut Work,
+) -> Result<Repaired, UnrepairableSchema> {
+    let flat = root::flatten(normalize::normalize_within(original, work)?.schema, work)?;
     // Normalize again, to drop the definitions that only the old root used.
-    let mut schema = normalize::normalize(&flat.into())?.schema;
+    let mut schema = normalize::normalize_within(&flat.into(), work)?.schema;
     let takes_json_schema = match dialect {
         SchemaDialect::OpenAi | SchemaDialect::Xai | SchemaDialect::Fireworks => true,
         SchemaDialect::Anthropic => !subset::has_refused_name(&schema, dialect),
         _ => false,
     };
-    if !takes_json_schema && let Some(repaired) = subset::write(SchemaNode::read(&schema)?, dialect)
+    if !takes_json_schema
+        && let Some(repaired) = subset::write(SchemaNode::read(&schema, work)?, dialect)
     {
         return Ok(repaired);
     }

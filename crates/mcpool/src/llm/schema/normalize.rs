@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::keywords::{self, COMBINATORS, DEFINITIONS, KeywordValue, TYPES, strings, value_of};
-use super::{Schema, UnrepairableSchema};
+use super::{Schema, UnrepairableSchema, Work};
 use crate::base::text::visible;
 
 /// The deepest nesting of a schema. Real schemas stay under 15 levels; this keeps every pass well
@@ -16,6 +16,12 @@ use crate::base::text::visible;
 pub(super) const MAX_DEPTH: usize = 48;
 /// The most subschemas in a schema: four times what OpenAI's strict mode allows.
 pub(super) const MAX_NODES: usize = 20_000;
+
+/// The most levels that a validator may descend while it compiles a schema, were all definitions
+/// to form one chain. Each level takes several frames of its stack.
+const MAX_CHAINED_DEPTH: usize = 256;
+/// The most patterns that a validator compiles. Each may take a mebibyte.
+const MAX_PATTERNS: usize = 128;
 
 /// A well-formed schema.
 pub(super) struct Normalized {
@@ -26,13 +32,23 @@ pub(super) struct Normalized {
     pub can_validate: bool,
 }
 
+#[cfg(any(test, feature = "validate"))]
 pub(super) fn normalize(original: &Value) -> Result<Normalized, UnrepairableSchema> {
+    normalize_within(original, &mut Work::for_schema(keywords::json_length(original))?)
+}
+
+pub(super) fn normalize_within(
+    original: &Value,
+    work: &mut Work,
+) -> Result<Normalized, UnrepairableSchema> {
     let mut pass = Normalizer {
         original,
         names: HashMap::default(),
         taken: HashSet::default(),
         pending: Vec::new(),
         nodes: 0,
+        deepest: 0,
+        patterns: 0,
         exact: true,
     };
     let mut schema = match (original, pass.schema(original, 0)?) {
@@ -41,11 +57,15 @@ pub(super) fn normalize(original: &Value) -> Result<Normalized, UnrepairableSche
         _ => return Err(UnrepairableSchema::NotAnObject),
     };
     let mut definitions = Schema::new();
+    let mut chained_depth = std::mem::take(&mut pass.deepest);
     while let Some((name, target)) = pass.pending.pop() {
+        // Targets may overlap, so together they can be far longer than the schema.
+        work.spend(keywords::json_length(target))?;
         definitions.insert(name, pass.schema(target, 1)?);
+        chained_depth += std::mem::take(&mut pass.deepest);
     }
     let mut costs = CostCounter { definitions: &definitions, known: BTreeMap::new() };
-    let mut cheap = true;
+    let mut cheap = chained_depth <= MAX_CHAINED_DEPTH && pass.patterns <= MAX_PATTERNS;
     for definition in definitions.values() {
         cheap &= costs.of(definition, 0)? <= MAX_NODES;
     }
@@ -64,6 +84,9 @@ struct Normalizer<'a> {
     /// The targets of references that are not normalized yet, each with its definition's name.
     pending: Vec<(String, &'a Value)>,
     nodes: usize,
+    /// The deepest level reached in the current definition.
+    deepest: usize,
+    patterns: usize,
     /// False once a constraint has been dropped.
     exact: bool,
 }
@@ -71,6 +94,7 @@ struct Normalizer<'a> {
 impl Normalizer<'_> {
     fn schema(&mut self, value: &Value, depth: usize) -> Result<Value, UnrepairableSchema> {
         self.nodes += 1;
+        self.deepest = self.deepest.max(depth);
         if depth > MAX_DEPTH {
             return Err(UnrepairableSchema::TooDeep);
         } else if self.nodes > MAX_NODES {
@@ -85,6 +109,9 @@ impl Normalizer<'_> {
                 return Ok(json!({}));
             }
         };
+        let by_name = source.get("patternProperties").and_then(Value::as_object);
+        self.patterns +=
+            usize::from(source.contains_key("pattern")) + by_name.map_or(0, Schema::len);
         let mut schema = Schema::new();
         for (keyword, value) in source {
             if let Some((keyword, value)) = modernise(source, keyword, value) {

@@ -1,19 +1,20 @@
 //! Makes the root of a schema a plain object, since no provider takes a reference, a union or a
 //! condition there.
 
+use foldhash::HashMap;
 use serde_json::{Value, json};
 
-use super::keywords::{self, merge, strings};
-use super::{Schema, UnrepairableSchema, normalize};
+use super::keywords::{self, merge, merge_within, strings};
+use super::{Schema, UnrepairableSchema, Work, normalize};
 
-/// The most bytes that may be copied out of definitions. Real roots copy a few kilobytes.
-const COPY_BYTES: usize = 4 * 1024 * 1024;
+/// The deepest recursion through references and combinators, which bounds the stack.
+const MAX_STEPS: usize = 2 * normalize::MAX_DEPTH;
 
 /// Merges the root's references and combinators into one object schema.
-pub(super) fn flatten(mut schema: Schema) -> Result<Schema, UnrepairableSchema> {
+pub(super) fn flatten(mut schema: Schema, work: &mut Work) -> Result<Schema, UnrepairableSchema> {
     let definitions = schema.remove("$defs").unwrap_or_default();
-    let mut pass = Flattener { definitions: &definitions, copied: 0 };
-    let mut root = pass.object(schema.into())?.ok_or(UnrepairableSchema::NotAnObject)?;
+    let mut pass = Flattener { definitions: &definitions, flattened: HashMap::default(), work };
+    let mut root = pass.object(schema.into(), 0)?.ok_or(UnrepairableSchema::NotAnObject)?;
     let mut dropped = Schema::new();
     for keyword in ["enum", "const", "not", "if", "then", "else"] {
         dropped.extend(root.remove_entry(keyword));
@@ -27,14 +28,22 @@ pub(super) fn flatten(mut schema: Schema) -> Result<Schema, UnrepairableSchema> 
 
 struct Flattener<'a> {
     definitions: &'a Value,
-    copied: usize,
+    /// The definitions that were flattened. Without it, references that multiply would take
+    /// exponential work.
+    flattened: HashMap<String, Option<Schema>>,
+    work: &'a mut Work,
 }
 
 impl Flattener<'_> {
     /// The schema without combinators, or `None` if it accepts no object. The recursion ends,
     /// because a normalized schema has no cycle of references that apply to the same value.
-    fn object(&mut self, schema: Value) -> Result<Option<Schema>, UnrepairableSchema> {
+    fn object(
+        &mut self,
+        schema: Value,
+        steps: usize,
+    ) -> Result<Option<Schema>, UnrepairableSchema> {
         let mut schema = match schema {
+            _ if steps > MAX_STEPS => return Err(UnrepairableSchema::TooDeep),
             Value::Object(schema) => schema,
             other => return Ok((other == true).then(Schema::new)),
         };
@@ -42,24 +51,27 @@ impl Flattener<'_> {
         if !types.is_empty() && !types.contains(&"object") {
             return Ok(None);
         }
-        let mut parts = take_list(&mut schema, "allOf");
-        if let Some(reference) = schema.remove("$ref")
-            && let Some((_, target)) = normalize::resolve(self.definitions, &reference)
-        {
-            self.copied += keywords::json_length(target);
-            if self.copied > COPY_BYTES {
-                return Err(UnrepairableSchema::TooLarge);
-            }
-            parts.push(target.clone());
+        let reference = schema.remove("$ref");
+        for part in take_list(&mut schema, "allOf") {
+            let Some(part) = self.object(part, steps + 1)? else { return Ok(None) };
+            merge_within(&mut schema, part, self.work)?;
         }
-        for part in parts {
-            let Some(part) = self.object(part)? else { return Ok(None) };
-            merge(&mut schema, part);
+        if let Some((name, target)) =
+            reference.as_ref().and_then(|it| normalize::resolve(self.definitions, it))
+        {
+            if !self.flattened.contains_key(name) {
+                let flat = self.object(target.clone(), steps + 1)?;
+                self.flattened.insert(name.to_owned(), flat);
+            }
+            let Some(part) = &self.flattened[name] else { return Ok(None) };
+            self.work.spend(keywords::json_length(part))?;
+            merge_within(&mut schema, part.clone(), self.work)?;
         }
         for keyword in ["anyOf", "oneOf"] {
             let listed = take_list(&mut schema, keyword);
             if !listed.is_empty() {
-                let branches = listed.into_iter().filter_map(|b| self.object(b).transpose());
+                let branches =
+                    listed.into_iter().filter_map(|b| self.object(b, steps + 1).transpose());
                 let branches: Vec<Schema> = branches.collect::<Result<_, _>>()?;
                 if branches.is_empty() {
                     return Ok(None);

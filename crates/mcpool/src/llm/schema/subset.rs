@@ -163,11 +163,12 @@ impl SubsetWriter {
         level: usize,
     ) -> BTreeMap<String, UndoField> {
         let (mut written, mut fields) = (Schema::new(), BTreeMap::new());
-        let mut required = BTreeSet::new();
+        let (mut required, mut number) = (BTreeSet::new(), 0);
         self.usage.inexpressible |= level >= STRICT_LEVELS;
         for (index, (original, property)) in properties.iter().enumerate() {
             let mut name = accepted_name(original, self.dialect);
-            let mut number = index;
+            // Never go back, or each of many colliding names would try the same numbers.
+            number = number.max(index);
             while name != *original
                 && (properties.contains_key(&name) || fields.contains_key(&name))
             {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::keywords::{self, KeywordValue, merge, strings, value_of};
-use super::{Schema, UnrepairableSchema, normalize};
+use super::keywords::{self, KeywordValue, merge_within, strings, value_of};
+use super::{Schema, UnrepairableSchema, Work, normalize};
 
 /// The deepest nesting of properties and items. Deeper than this, any value is accepted.
 const MAX_LEVELS: usize = 16;
@@ -61,21 +61,26 @@ pub(super) enum AdditionalProperties {
 
 impl SchemaNode {
     /// Builds the tree of a normalized schema.
-    pub(super) fn read(root: &Schema) -> Result<Self, UnrepairableSchema> {
+    pub(super) fn read(root: &Schema, work: &mut Work) -> Result<Self, UnrepairableSchema> {
         let mut root = root.clone();
         let definitions = root.remove("$defs").unwrap_or_default();
         // A tree that is too large is built again with less depth everywhere. Otherwise the first
         // properties would get full depth and the later properties none.
-        let attempt = |max_references| {
+        for max_references in [16, 8, 5, 3, 2, 1, 0] {
             let mut builder = TreeBuilder {
                 definitions: &definitions,
                 path: Vec::new(),
                 max_references,
                 copied: 0,
+                work,
             };
-            builder.node(root.clone().into(), Depth::default())
-        };
-        [16, 8, 5, 3, 2, 1, 0].into_iter().find_map(attempt).ok_or(UnrepairableSchema::TooLarge)
+            if let Some(tree) = builder.node(root.clone().into(), Depth::default()) {
+                return Ok(tree);
+            }
+            // Fails if it was the budget that ended the attempt.
+            work.spend(0)?;
+        }
+        Err(UnrepairableSchema::TooLarge)
     }
 
     pub(super) fn new(shape: NodeShape) -> Self {
@@ -151,6 +156,7 @@ struct TreeBuilder<'a> {
     /// How long `path` may get.
     max_references: usize,
     copied: usize,
+    work: &'a mut Work,
 }
 
 impl TreeBuilder<'_> {
@@ -172,6 +178,7 @@ impl TreeBuilder<'_> {
     }
 
     fn copy(&mut self, bytes: usize) -> Option<()> {
+        self.work.spend(bytes.min(COPY_BYTES)).ok()?;
         self.copied += bytes;
         (self.copied <= COPY_BYTES).then_some(())
     }
@@ -197,7 +204,7 @@ impl TreeBuilder<'_> {
                     parts.push(json!({ "type": kind }));
                 }
             }
-            merge(&mut whole, part);
+            merge_within(&mut whole, part, self.work).ok()?;
         }
         Some(whole)
     }

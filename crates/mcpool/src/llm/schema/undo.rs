@@ -4,6 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::base::error::{Failure, FailureKind};
+use crate::base::tool_result::to_value;
+use crate::base::values::{MAX_PARSED_VALUES, has_too_many_values};
+
 /// How to convert a value back. The tree mirrors the repaired schema, as far as is needed to tell
 /// the branches of a union apart.
 #[derive(Debug)]
@@ -45,17 +49,24 @@ pub(super) enum Absence {
 
 impl Undo {
     /// Like [`apply`](Self::apply) on JSON text, which stays byte for byte unless it must change.
-    pub(crate) fn apply_to_text(&self, text: Vec<u8>) -> Vec<u8> {
-        let sent = crate::base::tool_result::to_value(&text);
+    pub(crate) fn apply_to_text(&self, text: Vec<u8>) -> Result<Vec<u8>, Failure> {
+        if has_too_many_values(&text) {
+            let message = format!(
+                "The call was not sent: its arguments have more than {MAX_PARSED_VALUES} values, \
+                 too many to convert back from the tool's rewritten schema. Send fewer at a time."
+            );
+            return Err(Failure::new(FailureKind::TooLarge, message));
+        }
+        let sent = to_value(&text);
         let meant = self.apply(sent.clone());
-        if meant == sent { text } else { meant.to_string().into_bytes() }
+        Ok(if meant == sent { text } else { meant.to_string().into_bytes() })
     }
 
     /// Converts a value for the server. A value that fits no part of the tree stays as it is, for
     /// validation against the original schema to report.
     pub(crate) fn apply(&self, value: Value) -> Value {
         match (self, value) {
-            (Self::JsonText, Value::String(text)) => {
+            (Self::JsonText, Value::String(text)) if !has_too_many_values(text.as_bytes()) => {
                 serde_json::from_str(&text).unwrap_or(Value::String(text))
             }
             (Self::Array(items), Value::Array(list)) => {

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::Agent;
 use crate::base::error::{Error, Failure, FailureKind};
 use crate::base::tool_result::ToolResult;
+use crate::base::workers::Job;
 use crate::caller::{Caller, Client};
 use crate::catalog::Tool;
 use crate::pool::local_caller::LocalCaller;
@@ -20,7 +21,12 @@ impl Agent {
     /// The tools of all servers, in a stable order. A server that is down keeps its tools listed.
     pub async fn list_tools(&self) -> Vec<Tool> {
         let Ok(catalog) = self.catalog(Some(ListKind::Tools)).await else { return Vec::new() };
-        catalog.entries(ListKind::Tools).iter().map(|entry| Tool::new(&catalog, entry)).collect()
+        let is_large = catalog.is_large();
+        let list = move || {
+            let entries = catalog.entries(ListKind::Tools).iter();
+            entries.map(|entry| Tool::new(&catalog, entry)).collect()
+        };
+        Job::Catalog.run_if(is_large, list).await
     }
 
     /// Calls a tool of `server`, by the server's own name for it. Dropping the future cancels the

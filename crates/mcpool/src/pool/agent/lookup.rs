@@ -7,13 +7,17 @@ use tokio::time::Instant;
 use super::Agent;
 use crate::base::deadline::timeout_at;
 use crate::base::error::{Error, Failure, FailureKind};
-use crate::base::task::off_runtime;
+use crate::base::workers::{Job, offload};
 use crate::catalog::Catalog;
 use crate::catalog::search::{self, CALL_TOOL, SEARCH_TOOL};
 use crate::config::ServerEntry;
+use crate::llm::repair;
 use crate::pool::route::{Route, RouteTarget};
 use crate::pool::view::{ServerHandle, View};
 use crate::upstream::{ListKind, PendingLists, Watcher};
+
+/// The longest arguments that are converted in place.
+const INLINE_ARGUMENT_BYTES: usize = 32 * 1024;
 
 /// What a client's `tools/call` means, once search mode and schema repairs are undone.
 #[derive(Debug)]
@@ -46,6 +50,15 @@ impl Agent {
     /// The catalog, after a bounded wait for servers that are still loading their lists. With
     /// `fresh`, lists of that kind whose time to live has passed are fetched again first.
     pub async fn catalog(&self, fresh: Option<ListKind>) -> Result<Arc<Catalog>, Error> {
+        Ok(self.prepared_catalog(&self.settled_view(fresh).await?).await)
+    }
+
+    /// Waits as [`catalog`](Self::catalog) does for servers, but builds nothing.
+    pub async fn wait_for_lists(&self) -> Result<(), Error> {
+        self.settled_view(None).await.map(drop)
+    }
+
+    async fn settled_view(&self, fresh: Option<ListKind>) -> Result<Arc<View>, Error> {
         loop {
             let view = self.view()?;
             if let Some(kind) = fresh {
@@ -53,12 +66,29 @@ impl Agent {
             }
             view.settle().await;
             if !view.is_retired() {
-                return Ok(self.visible_catalog(&view));
+                return Ok(view);
             }
         }
     }
 
-    /// The catalog without any wait.
+    /// The visible catalog. A large one is built, and filtered by policy, on a blocking thread.
+    pub(in crate::pool) async fn prepared_catalog(&self, view: &Arc<View>) -> Arc<Catalog> {
+        view.prepare_catalog().await;
+        let interceptor = view.plan.interceptor.as_ref();
+        let has_rules = interceptor.is_some_and(|it| it.applies_to(self.identity.as_deref()));
+        if !has_rules || !view.catalog().is_large() {
+            return self.visible_catalog(view);
+        }
+        let (agent, view) = (self.clone(), view.clone());
+        Box::pin(Job::Catalog.run(move || agent.visible_catalog(&view))).await
+    }
+
+    /// The catalog without a wait for servers.
+    pub async fn current_catalog(&self) -> Result<Arc<Catalog>, Error> {
+        Ok(self.prepared_catalog(&self.view()?).await)
+    }
+
+    /// The catalog without any wait. It is built on the calling thread, however large.
     pub fn catalog_now(&self) -> Result<Arc<Catalog>, Error> {
         Ok(self.visible_catalog(&*self.view()?))
     }
@@ -73,8 +103,7 @@ impl Agent {
             !view.servers[at].config.name_prefix().is_empty()
                 || found.is_none_or(|found| found.handle.config.name_prefix().is_empty())
         };
-        let (view, found) =
-            self.find_when_listed(|view| view.candidates_for(name), find, could_have).await?;
+        let (view, found) = self.find_when_listed(Some(name), find, could_have).await?;
         found.map_or_else(|| route_unlisted(self, &view, kind, name), Ok)
     }
 
@@ -131,9 +160,8 @@ impl Agent {
                 .or_else(plain)
                 .map(|(at, own)| Route::new(self, view, at, RouteTarget::Unlisted(own)))
         };
-        let all = |view: &View| (0..view.servers.len()).collect();
         let (view, found) = self
-            .find_when_listed(all, find, |_, at, found| found.is_none_or(|found| at < found.at))
+            .find_when_listed(None, find, |_, at, found| found.is_none_or(|found| at < found.at))
             .await?;
         let anyone = || {
             view.catalog()
@@ -145,12 +173,12 @@ impl Agent {
         Ok(found.map_or_else(anyone, |route| vec![route]))
     }
 
-    /// Runs `find`, waiting only for servers whose lists could change its answer. `candidates`
-    /// names the servers to consider, and `could_have` says whether one of them could still beat
-    /// what was found.
+    /// Runs `find`, waiting only for servers whose lists could change its answer. With a `name`,
+    /// only the servers that could expose it are considered. `could_have` says whether a server
+    /// could still beat what was found.
     async fn find_when_listed(
         &self,
-        candidates: impl Fn(&View) -> Vec<usize>,
+        name: Option<&str>,
         find: impl Fn(&View) -> Option<Route>,
         could_have: impl Fn(&View, usize, Option<&Route>) -> bool,
     ) -> Result<(Arc<View>, Option<Route>), Error> {
@@ -158,7 +186,15 @@ impl Agent {
         loop {
             let view = self.view()?;
             let changed = view.changed.notified();
-            let positions = if view.is_settled() { Vec::new() } else { candidates(&view) };
+            match name {
+                Some(name) => view.prepare_lookup(name).await,
+                None => Box::pin(view.prepare_catalog()).await,
+            }
+            let positions = match name {
+                _ if view.is_settled() => Vec::new(),
+                Some(name) => view.candidates_for(name),
+                None => (0..view.servers.len()).collect(),
+            };
             let pending =
                 positions.into_iter().map(|at| (at, view.servers[at].upstream.pending_lists()));
             let (pending, found) = (pending.collect::<Vec<_>>(), find(&view));
@@ -187,18 +223,33 @@ impl Agent {
     pub async fn resolve_call(&self, name: &str, arguments: &[u8]) -> Result<ResolvedCall, Error> {
         let exposure = self.exposure()?;
         let mut arguments = arguments.to_vec();
-        if let Some(provider) = exposure.dialect {
-            let catalog = self.catalog_with(name).await?;
-            if let Some(undo) = catalog.repairs(provider).get(name).and_then(|it| it.undo.as_ref())
-            {
-                arguments = undo.apply_to_text(arguments);
+        if let Some(dialect) = exposure.dialect.map(|provider| provider.dialect()) {
+            let is_fixed = exposure.search && [SEARCH_TOOL, CALL_TOOL].contains(&name);
+            let undo = if is_fixed {
+                let fixed = search::fixed_tools().into_iter().find(|spec| spec.name == name);
+                fixed.and_then(|spec| repair(&spec.schema, dialect).ok()?.undo).map(Arc::new)
+            } else {
+                let route = self.route(ListKind::Tools, name).await.ok();
+                let is_listed = |route: &Route| exposure.lists(name, route.server(), route.name());
+                match route.filter(is_listed).and_then(|it| Some((it.item()?.clone(), it))) {
+                    Some((tool, route)) => tool.undo(route.server(), dialect).await,
+                    None => None,
+                }
+            };
+            if let Some(undo) = undo {
+                if arguments.len() > INLINE_ARGUMENT_BYTES {
+                    offload(self.name()).await;
+                }
+                arguments = undo.apply_to_text(arguments)?;
             }
         }
         let resolved = match name {
             SEARCH_TOOL if exposure.search => match search::query(&arguments) {
                 Ok(query) => {
-                    let catalog = indexed(self.catalog(None).await?).await?;
-                    ResolvedCall::text(catalog.search(&query, |it| it.entry.is_some()), false)
+                    let catalog = self.catalog(None).await?;
+                    let found =
+                        catalog.search_in_background(self.name(), query, |it| it.entry.is_some());
+                    ResolvedCall::text(found.await, false)
                 }
                 Err(error) => ResolvedCall::text(error, true),
             },
@@ -215,12 +266,6 @@ impl Agent {
             _ => ResolvedCall::Call { name: name.to_owned(), arguments },
         };
         Ok(resolved)
-    }
-
-    /// The catalog, once the server that has this tool has listed it.
-    async fn catalog_with(&self, name: &str) -> Result<Arc<Catalog>, Error> {
-        let _ = self.route(ListKind::Tools, name).await;
-        self.catalog_now()
     }
 }
 
@@ -285,17 +330,4 @@ fn not_running(view: &View, entry: &ServerEntry) -> Failure {
         FailureKind::Unavailable,
         format!("The server {:?} cannot start until its config is changed: {reason}", entry.name()),
     )
-}
-
-/// The catalog with its search index built. That happens on a blocking thread, since indexing
-/// thousands of tools would stall other calls.
-async fn indexed(catalog: Arc<Catalog>) -> Result<Arc<Catalog>, Error> {
-    if catalog.is_indexed() {
-        return Ok(catalog);
-    }
-    off_runtime(move || {
-        catalog.search("", |_| false);
-        catalog
-    })
-    .await
 }

@@ -75,7 +75,10 @@ impl View {
         let is_due = self.partial_lookup_cost.load(Ordering::Relaxed)
             > whole.max(self.servers.len() * USUAL_ITEMS);
         let positions = self.candidates_for(name);
-        if is_due || positions.len() == self.servers.len() {
+        let is_whole = positions.len() == self.servers.len();
+        if is_due && !is_whole && self.is_large(0..self.servers.len()) {
+            self.build_in_background();
+        } else if is_due || is_whole {
             return within(&self.catalog());
         }
         let sources = positions.iter().map(|at| self.servers[*at].source()).collect();

@@ -1,5 +1,6 @@
 //! An agent's servers as one user or session has them, and their catalog.
 
+mod large;
 mod lookup;
 mod resource_links;
 
@@ -60,6 +61,8 @@ pub(super) struct View {
     built: ArcSwapOption<(u64, Arc<Catalog>)>,
     /// Held while a catalog is built, so that concurrent callers build it once.
     building: Mutex<()>,
+    /// Held by the job that builds a large catalog. Tasks wait for this, and not for `building`.
+    background_build: Arc<tokio::sync::Mutex<()>>,
     index: OnceLock<Box<ServerIndex>>,
     /// How many items lookups have put into partial catalogs since the whole one was last built.
     partial_lookup_cost: AtomicUsize,
@@ -115,6 +118,7 @@ impl View {
             settled: AtomicU64::new(0),
             built: ArcSwapOption::empty(),
             building: Mutex::new(()),
+            background_build: Arc::default(),
             index: OnceLock::new(),
             partial_lookup_cost: AtomicUsize::new(0),
             changed: Notify::new(),

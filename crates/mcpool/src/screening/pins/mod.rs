@@ -19,6 +19,7 @@ pub(crate) use self::store::MemoryPinStore;
 pub use self::store::{PinKey, PinStore};
 use crate::base::deadline::timeout;
 use crate::base::error::BoxError;
+use crate::base::workers::Job;
 
 /// The agent in the key of a server with `share: all`.
 pub(crate) const ALL_AGENTS: &str = "*";
@@ -56,7 +57,8 @@ impl Pins {
         let mut changes = Vec::new();
         for key in self.0.keys().await? {
             if let (_, Some(record)) = self.load(&key).await? {
-                changes.extend(record.changes(&key));
+                changes
+                    .extend(Job::Listing.run(move || Vec::from_iter(record.changes(&key))).await);
             }
         }
         Ok(changes)
@@ -77,7 +79,9 @@ impl Pins {
     async fn load(&self, key: &PinKey) -> Result<(Option<i64>, Option<PinRecord>), BoxError> {
         let Some((revision, text)) = self.0.load(key).await? else { return Ok((None, None)) };
         let damaged = |_| format!("the pins of the server {:?} are damaged", key.server());
-        Ok((Some(revision), Some(serde_json::from_str(&text).map_err(damaged)?)))
+        let is_large = Job::is_large(text.len());
+        let record = Job::Listing.run_if(is_large, move || serde_json::from_str(&text)).await;
+        Ok((Some(revision), Some(record.map_err(damaged)?)))
     }
 
     /// Loads a record, applies `change` and saves the result if it differs. `change` runs again if
@@ -95,7 +99,9 @@ impl Pins {
                 if record == known {
                     return Ok((revision, record));
                 }
-                let text = serde_json::to_string(&record)?;
+                let is_large = record.as_ref().is_some_and(|it| Job::is_large(it.text_bytes()));
+                let write = move || serde_json::to_string(&record).map(|text| (text, record));
+                let (text, record) = Job::Listing.run_if(is_large, write).await?;
                 if let Some(revision) = self.0.save(key, revision, &text).await? {
                     return Ok((Some(revision), record));
                 }

@@ -68,6 +68,12 @@ impl PinRecord {
         Self { pinned, pending: BTreeMap::new() }
     }
 
+    /// About how long the record is as JSON.
+    pub(super) fn text_bytes(&self) -> usize {
+        let all = self.pinned.values().map(|pin| &pin.latest).chain(self.pending.values());
+        all.map(|definition| definition.digest.len() + definition.text.len()).sum()
+    }
+
     /// Whether `offered` is one of the accepted definitions of the tool `name`.
     pub fn is_accepted(&self, name: &str, offered: &Definition) -> bool {
         self.pinned.get(name).is_some_and(|pin| {

@@ -16,6 +16,8 @@ use crate::base::redact::{Redactor, printable, shorten};
 use crate::base::text::visible;
 
 const MAX_FINDINGS: usize = 50;
+/// The most bytes that are read of one server's tools. Nested text counts once for each level.
+const MAX_READ_BYTES: usize = 512 << 20;
 const EXCERPT_CHARS: usize = 200;
 /// How many bytes of an excerpt come before the match.
 const LEAD_BYTES: usize = 60;
@@ -70,11 +72,16 @@ pub(crate) fn scan<'a>(
     tools: impl Iterator<Item = (&'a str, &'a [u8])>,
     redactor: &'a Redactor,
 ) -> Vec<Finding> {
-    let mut scanner = Scanner { redactor, tool: None, path: Vec::new(), findings: Vec::new() };
+    let mut scanner =
+        Scanner { redactor, tool: None, path: Vec::new(), findings: Vec::new(), read: 0 };
     instructions.into_iter().for_each(|text| scanner.text(text));
     for (name, definition) in tools {
         scanner.tool = Some(name);
         scanner.value(definition);
+        if scanner.read > MAX_READ_BYTES {
+            scanner.add_finding("too_large", "the scan stopped here, so the rest is unchecked");
+            break;
+        }
     }
     scanner.findings
 }
@@ -85,12 +92,15 @@ struct Scanner<'a> {
     /// The JSON keys that lead to the value being scanned.
     path: Vec<&'a [u8]>,
     findings: Vec<Finding>,
+    /// The bytes read so far.
+    read: usize,
 }
 
 impl<'a> Scanner<'a> {
     fn value(&mut self, raw: &'a [u8]) {
+        self.read += raw.len();
         match raw.first() {
-            _ if self.findings.len() >= MAX_FINDINGS => {}
+            _ if self.findings.len() >= MAX_FINDINGS || self.read > MAX_READ_BYTES => {}
             Some(b'{') => json::members(raw).for_each(|(key, value)| {
                 self.path.push(key);
                 self.value(value);

@@ -2,8 +2,13 @@ use super::*;
 
 fn findings(text: &str) -> Vec<Finding> {
     let redactor = Redactor::new(vec!["hunter2-hunter2-hunter2".into()]);
-    let mut scanner =
-        Scanner { redactor: &redactor, tool: None, path: Vec::new(), findings: Vec::new() };
+    let mut scanner = Scanner {
+        redactor: &redactor,
+        tool: None,
+        path: Vec::new(),
+        findings: Vec::new(),
+        read: 0,
+    };
     scanner.text(text);
     scanner.findings
 }

@@ -5,6 +5,7 @@ use mcpool_wire::WireError;
 use mcpool_wire::framing::{BodyFramer, EventFramer, Invalid};
 
 use crate::base::budget::BorrowedReservation;
+use crate::base::pacer::Pacer;
 use crate::net::{Cause, Response};
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
@@ -38,12 +39,16 @@ impl JsonBodyReader {
         if let Some(length) = response.length() {
             return read_whole_body(response, length, self.limit, reservation).await;
         }
+        let mut pacer = Pacer::default();
         loop {
             if let Some(text) = self.framer.next_text().map_err(Cause::Malformed)? {
                 return Ok(Some(text));
             }
             match response.chunk().await? {
-                Some(chunk) => self.framer.push(&chunk),
+                Some(chunk) => {
+                    self.framer.push(&chunk);
+                    pacer.after_read(chunk.len()).await;
+                }
                 None => {
                     return Ok(
                         Some(self.framer.rest()).filter(|rest| !rest.trim_ascii().is_empty())
@@ -73,8 +78,10 @@ async fn read_whole_body(
     let mut body = BytesMut::with_capacity(length);
     body.extend_from_slice(&first);
     drop(first);
+    let mut pacer = Pacer::default();
     while let Some(chunk) = response.chunk().await? {
         body.extend_from_slice(&chunk);
+        pacer.after_read(chunk.len()).await;
     }
     Ok(Some(body.freeze()))
 }
@@ -93,11 +100,15 @@ pub(super) struct EventReader {
     /// where the stream of one request gives up.
     is_shared: bool,
     ended: bool,
+    /// Counts the bytes read, since a stream of comments or other events yields no item.
+    pacer: Pacer,
+    last_chunk_bytes: usize,
 }
 
 impl EventReader {
     pub fn new(response: Response, limit: usize, is_shared: bool) -> Self {
-        Self { framer: EventFramer::new(limit), response, limit, is_shared, ended: false }
+        let (framer, pacer) = (EventFramer::new(limit), Pacer::default());
+        Self { framer, response, limit, is_shared, ended: false, pacer, last_chunk_bytes: 0 }
     }
 
     pub async fn next(
@@ -126,8 +137,12 @@ impl EventReader {
                 return Err(Cause::endless_message());
             }
             reserve(reservation, self.framer.held())?;
+            self.pacer.after_read(std::mem::take(&mut self.last_chunk_bytes)).await;
             match self.response.chunk().await? {
-                Some(chunk) => self.framer.push(&chunk),
+                Some(chunk) => {
+                    self.last_chunk_bytes = chunk.len();
+                    self.framer.push(&chunk);
+                }
                 None => {
                     self.ended = true;
                     self.framer.end();

@@ -4,20 +4,23 @@ mod incoming;
 mod refusal;
 mod streams;
 
+use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
-use mcpool_wire::framing::{self, Invalid, Parsed};
+use mcpool_wire::framing::{Invalid, Parsed};
 use mcpool_wire::{Era, Frame, Kind, Message, Method, Version, WireError, code, headers, json};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use self::incoming::{EVENT_STREAM, EventReader, JsonBodyReader};
+use super::messages::for_each_message;
 use super::{HeaderFields, MessageHandler};
 use crate::base::deadline::timeout;
+use crate::base::pacer::Pacer;
 use crate::config::{RemoteEndpoint, ServerConfig};
 use crate::credentials::Credential;
 use crate::net::{Cause, Fault, HttpEndpoint, Response};
@@ -249,8 +252,9 @@ impl HttpTransport {
     ) -> Result<Option<Message>, Cause> {
         let (mut body, mut reservation) =
             (JsonBodyReader::new(self.io.limits.message_bytes), self.io.budget.reserve());
+        let mut pacer = Pacer::default();
         while let Some(text) = body.next(response, &mut reservation).await? {
-            if let Some(reply) = self.extract_reply(text, id, false)? {
+            if let Some(reply) = self.extract_reply(text, id, false, &mut pacer).await? {
                 return Ok(Some(reply));
             }
         }
@@ -259,31 +263,33 @@ impl HttpTransport {
 
     /// Picks the reply to the request `id` out of a text on that request's own stream, and passes
     /// other messages to the handler.
-    fn extract_reply(
+    async fn extract_reply(
         &self,
         text: Bytes,
         id: u64,
         is_event: bool,
+        pacer: &mut Pacer,
     ) -> Result<Option<Message>, Cause> {
-        for parsed in framing::from_server(text, self.io.limits.json_depth) {
+        let handle = |parsed: Parsed| {
             match parsed {
                 Ok(reply) if reply.is_reply() && json::number(reply.id()) == Some(id) => {
-                    return Ok(Some(reply));
+                    return ControlFlow::Break(Ok(reply));
                 }
                 Ok(error) if error.kind() == Kind::Error && error.id() == b"null" => {
-                    return Ok(Some(error));
+                    return ControlFlow::Break(Ok(error));
                 }
                 // An event may be other JSON, such as a heartbeat, with the reply still to come.
                 Err(Invalid { error: WireError::Shape(_), id: None, .. }) if is_event => {}
                 Err(Invalid { is_request: false, error, start, .. })
                     if error.is_limit() || start.starts_with(b"{") =>
                 {
-                    return Err(Cause::Malformed(error));
+                    return ControlFlow::Break(Err(Cause::Malformed(error)));
                 }
                 other => self.deliver(other, Some(id)),
             }
-        }
-        Ok(None)
+            ControlFlow::Continue(())
+        };
+        for_each_message(text, self.io.limits.json_depth, pacer, handle).await.transpose()
     }
 
     fn handler(&self) -> Option<Arc<dyn MessageHandler>> {

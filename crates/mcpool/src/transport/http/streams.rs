@@ -1,19 +1,22 @@
 //! The three event streams: a request's own, the listening stream, and that of legacy SSE.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, header};
-use mcpool_wire::{Era, Frame, Message, Method, Version, framing, headers};
+use mcpool_wire::{Era, Frame, Message, Method, Version, headers};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::incoming::{EVENT_STREAM, EventReader, StreamItem};
 use super::{HttpTransport, no_reply};
 use crate::base::deadline::timeout;
+use crate::base::pacer::Pacer;
 use crate::net::{Cause, Response};
 use crate::transport::HeaderFields;
+use crate::transport::messages::for_each_message;
 
 /// The shortest and the longest pause before a stream is opened again.
 const REOPEN: Duration = Duration::from_millis(100);
@@ -76,15 +79,13 @@ impl HttpTransport {
     }
 
     async fn await_reply(&self, events: &mut EventReader, id: u64) -> Result<Message, Cause> {
-        let mut reservation = self.io.budget.reserve();
+        let (mut reservation, mut pacer) = (self.io.budget.reserve(), Pacer::default());
         loop {
             match events.next(&mut reservation).await?.ok_or_else(no_reply)? {
                 StreamItem::Text(text) => {
-                    if let Some(reply) = self.extract_reply(text, id, true)? {
+                    if let Some(reply) = self.extract_reply(text, id, true, &mut pacer).await? {
                         return Ok(reply);
                     }
-                    // Yield during a burst, so that the call can empty its mailbox.
-                    tokio::task::consume_budget().await;
                 }
                 StreamItem::Invalid(invalid) => return Err(Cause::Malformed(invalid.error)),
                 StreamItem::Endpoint(_) => {
@@ -180,19 +181,21 @@ impl HttpTransport {
 
     /// Passes all messages of a shared stream to the handler, until the stream ends.
     async fn forward_events(&self, events: &mut EventReader) -> Result<(), Cause> {
-        let mut reservation = self.io.budget.reserve();
+        let (mut reservation, mut pacer) = (self.io.budget.reserve(), Pacer::default());
         while let Some(item) = events.next(&mut reservation).await.inspect_err(|_| {
             events.framer.endless().into_iter().for_each(|invalid| self.deliver(Err(invalid), None))
         })? {
             match item {
                 StreamItem::Text(text) => {
-                    framing::from_server(text, self.io.limits.json_depth)
-                        .for_each(|parsed| self.deliver(parsed, None));
+                    for_each_message(text, self.io.limits.json_depth, &mut pacer, |parsed| {
+                        self.deliver(parsed, None);
+                        ControlFlow::<()>::Continue(())
+                    })
+                    .await;
                 }
                 StreamItem::Invalid(invalid) => self.deliver(Err(invalid), None),
                 StreamItem::Endpoint(_) => {}
             }
-            tokio::task::consume_budget().await;
         }
         Ok(())
     }

@@ -141,14 +141,17 @@ impl StdioTransport {
             let serving = async {
                 // A grandchild may hold stdout open, so the end of stdout is not the only sign that
                 // the child is dead.
+                let parsing = tokio::sync::Mutex::new(());
                 let dying = async {
                     tokio::select! { () = process.wait() => {}, _ = writer => {} }
                     outbox.close();
                     Deadline::after(EXIT_GRACE).await;
+                    // A large last reply may take longer than that to parse.
+                    drop(parsing.lock().await);
                 };
                 let outcome = tokio::select! {
                     biased;
-                    outcome = read_messages(stdout, bounds, &handler) => outcome,
+                    outcome = read_messages(stdout, bounds, &handler, &parsing) => outcome,
                     () = dying => Ok(()),
                 };
                 outbox.close();

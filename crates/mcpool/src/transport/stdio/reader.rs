@@ -1,58 +1,76 @@
 //! Reads messages from a child's stdout.
 
+use std::ops::ControlFlow;
 use std::sync::Weak;
 
 use bytes::Bytes;
-use mcpool_wire::framing::{self, Invalid, StdioFramer};
+use mcpool_wire::framing::{Invalid, StdioFramer};
 use mcpool_wire::{Bounds, Message};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::base::pacer::Pacer;
+use crate::base::workers::Job;
 use crate::net::Cause;
 use crate::transport::MessageHandler;
+use crate::transport::messages::for_each_message;
 
 const READ_BYTES: usize = 16 * 1024;
 
-/// Passes each message to the handler, until stdout ends or the handler is gone.
+/// Passes each message to the handler, until stdout ends or the handler is gone. `parsing` is
+/// held while a large text is parsed.
 pub(super) async fn read_messages(
     mut stdout: impl AsyncRead + Unpin,
     bounds: Bounds,
     handler: &Weak<dyn MessageHandler>,
+    parsing: &tokio::sync::Mutex<()>,
 ) -> Result<(), Cause> {
     let mut framer = StdioFramer::new(bounds.bytes);
-    let mut open = true;
+    let (mut open, mut pacer) = (true, Pacer::default());
     while open {
         let buffer = framer.buffer();
         if buffer.capacity() - buffer.len() < READ_BYTES / 4 {
             buffer.reserve(READ_BYTES.max(buffer.len()));
         }
-        open = stdout.read_buf(buffer).await.is_ok_and(|count| count > 0);
+        let count = stdout.read_buf(buffer).await.unwrap_or(0);
+        open = count > 0;
         if !open {
             framer.end();
         }
         let Some(handler) = handler.upgrade() else { break };
         while let Some(text) = framer.next_text() {
             match text {
-                Ok(text) => deliver(text, bounds.depth, &*handler),
+                Ok(text) => {
+                    let _parsing = Job::is_large(text.len()).then(|| parsing.try_lock());
+                    deliver(text, bounds.depth, &*handler, &mut pacer).await;
+                }
                 Err(invalid) => handler.on_message(Err(invalid), None),
             }
-            // Yield during a burst, so that the calls can empty their mailboxes.
-            tokio::task::consume_budget().await;
         }
         if let Some(invalid) = framer.endless() {
             handler.on_message(Err(invalid), None);
             return Err(Cause::endless_message());
         }
+        drop(handler);
+        pacer.after_read(count).await;
     }
     Ok(())
 }
 
-fn deliver(text: Bytes, depth: usize, handler: &dyn MessageHandler) {
-    let is_prose = !text.trim_ascii_start().starts_with(b"{");
-    for parsed in framing::from_server(text.clone(), depth) {
-        let is_junk = is_prose && matches!(parsed, Err(Invalid { id: None, .. }));
+async fn deliver(text: Bytes, depth: usize, handler: &dyn MessageHandler, pacer: &mut Pacer) {
+    let line = (!text.trim_ascii_start().starts_with(b"{")).then(|| text.clone());
+    let (mut has_junk, mut has_message) = (false, false);
+    for_each_message(text, depth, pacer, |parsed| {
+        has_junk |= matches!(parsed, Err(Invalid { id: None, .. }));
+        has_message |= parsed.is_ok();
         handler.on_message(parsed, None);
-        if is_junk && let Some(reply) = reply_after_banner(&text, depth) {
-            return handler.on_message(Ok(reply), None);
+        ControlFlow::<()>::Continue(())
+    })
+    .await;
+    if let Some(line) = line.filter(|_| has_junk && !has_message) {
+        let is_large = Job::is_large(line.len());
+        let found = Job::Message.run_if(is_large, move || reply_after_banner(&line, depth)).await;
+        if let Some(reply) = found {
+            handler.on_message(Ok(reply), None);
         }
     }
 }

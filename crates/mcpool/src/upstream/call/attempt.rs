@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::Call;
 use super::rounds::Continuation;
 use crate::base::deadline::Deadline;
+use crate::base::workers::{Job, offload};
 use crate::caller::{Answer, ClientId, Holds, Question};
 use crate::config::{ServerConfig, Share};
 use crate::net::{Cause, Fault};
@@ -70,6 +71,9 @@ impl<'a> Attempt<'a> {
                 step = pending.next() => match step {
                     RequestStep::End(outcome) => break outcome,
                     RequestStep::Message(message) => {
+                        if Job::is_large(message.bytes().len()) {
+                            offload(call.server).await;
+                        }
                         if !self.on_message(pending.id, message, &mut questions) {
                             continue;
                         }
@@ -105,7 +109,11 @@ impl<'a> Attempt<'a> {
                 break Err(pending.fault(Cause::Timeout(config.max_timeout)));
             }
         };
-        for notification in pending.settle(&outcome) {
+        let unread = pending.settle(&outcome);
+        if Job::is_large(unread.iter().chain(&outcome).map(|it| it.bytes().len()).sum()) {
+            offload(call.server).await;
+        }
+        for notification in unread {
             self.on_message(pending.id, notification, &mut questions);
         }
         if let Ok(reply) = &outcome

@@ -15,6 +15,11 @@ use crate::net::{Cause, Fault};
 use crate::shared_io::SharedIo;
 use crate::transport::{HeaderFields, HttpTransport, StdioTransport, Transport};
 
+/// The longest reply to a handshake. Its instructions go into the handshake of every client.
+const MAX_REPLY_BYTES: usize = 2 << 20;
+/// The longest capabilities, which calls and catalogs read again and again.
+const MAX_CAPABILITY_BYTES: usize = 64 * 1024;
+
 /// One attempt to connect, which may open several connections until one suits the server.
 pub(crate) struct Handshake<'a> {
     io: &'a Arc<SharedIo>,
@@ -179,14 +184,12 @@ impl<'a> Handshake<'a> {
         let params = params
             .raw("capabilities", connection.pool_capabilities())
             .raw("clientInfo", IMPLEMENTATION);
-        let reply = into_result(
-            connection.request_in(None, Method::Initialize, params, drop).await,
-            Method::Initialize,
-        )?;
+        let reply = connection.request_in(None, Method::Initialize, params, drop).await;
+        let reply = into_result(reply.and_then(within_limit), Method::Initialize)?;
         // An unknown revision that answers `initialize` still belongs to the legacy era.
         let version =
             json::get_text(reply.body(), "protocolVersion").and_then(|name| Version::parse(&name));
-        Ok(parse_negotiated(&reply, version.unwrap_or(Version::V2024_11_05).min(Version::LEGACY)))
+        parse_negotiated(&reply, version.unwrap_or(Version::V2024_11_05).min(Version::LEGACY))
     }
 }
 
@@ -197,17 +200,17 @@ async fn discover(connection: &Connection) -> Result<Negotiated, Cause> {
     let lists_modern = |list: Option<&[u8]>| {
         json::elements(list.unwrap_or_default()).any(|it| json::is_text(it, Version::MODERN.name()))
     };
-    let mut reply = ask().await;
+    let mut reply = ask().await.and_then(within_limit);
     // During an upgrade, one node of a service may refuse a revision that the service offers.
     if let Ok(error) = &reply
         && error.error_code() == Some(code::UNSUPPORTED_VERSION)
         && lists_modern(error.get(Key::Data).and_then(|data| json::get(data, "supported")))
     {
-        reply = ask().await;
+        reply = ask().await.and_then(within_limit);
     }
     let reply = into_result(reply, Method::Discover)?;
     match lists_modern(json::get(reply.body(), "supportedVersions")) {
-        true => Ok(parse_negotiated(&reply, Version::MODERN)),
+        true => parse_negotiated(&reply, Version::MODERN),
         false => {
             Err(Cause::Protocol(format!("it does not list revision {}", Version::MODERN.name())))
         }
@@ -226,15 +229,27 @@ pub(crate) fn into_result(reply: Result<Message, Fault>, method: Method) -> Resu
     }
 }
 
-fn parse_negotiated(reply: &Message, version: Version) -> Negotiated {
+fn within_limit(reply: Message) -> Result<Message, Fault> {
+    if reply.bytes().len() <= MAX_REPLY_BYTES {
+        return Ok(reply);
+    }
+    let why = format!("its handshake is longer than {} MiB", MAX_REPLY_BYTES >> 20);
+    Err(Cause::Protocol(why).unknown())
+}
+
+fn parse_negotiated(reply: &Message, version: Version) -> Result<Negotiated, Cause> {
     let capabilities = json::get(reply.body(), "capabilities").filter(|raw| json::is_object(raw));
+    if capabilities.is_some_and(|raw| raw.len() > MAX_CAPABILITY_BYTES) {
+        let kibibytes = MAX_CAPABILITY_BYTES >> 10;
+        return Err(Cause::Protocol(format!("its capabilities are longer than {kibibytes} KiB")));
+    }
     let instructions =
         json::get_text(reply.body(), "instructions").filter(|text| !text.trim().is_empty());
-    Negotiated {
+    Ok(Negotiated {
         version,
         capabilities: Bytes::copy_from_slice(capabilities.unwrap_or(b"{}")),
         instructions: instructions.map(Into::into),
-    }
+    })
 }
 
 /// Records what was negotiated. For a legacy server, also sends `notifications/initialized` and

@@ -7,12 +7,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use mcpool_wire::framing::{Invalid, Parsed};
 use mcpool_wire::{Key, Kind, LogLevel, Message, Method, RpcError, code, json};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::attribution::no_call;
 use super::{Connection, Lifecycle};
 use crate::base::deadline::timeout;
 use crate::base::redact::printable;
+use crate::base::workers::Job;
 use crate::caller::{Answer, ClientId, Question};
 use crate::config::Share;
 use crate::net::Cause;
@@ -20,7 +22,7 @@ use crate::transport::MessageHandler;
 use crate::upstream::listing::ListKind;
 use crate::upstream::questions::{InteractiveTools, QuestionLimits, configured_roots};
 use crate::upstream::server_info::ServerInfo;
-use crate::upstream::state::{Unattributed, UsersSeen};
+use crate::upstream::state::{NotificationRate, Unattributed, UsersSeen};
 use crate::upstream::watchers::{Recipients, Watchers};
 
 const LOGGED_CHARS: usize = 2000;
@@ -121,11 +123,12 @@ impl Connection {
             Method::ToolsChanged => self.mark_stale(ListKind::Tools),
             Method::PromptsChanged => self.mark_stale(ListKind::Prompts),
             Method::ResourcesChanged => self.mark_stale(ListKind::Resources),
+            Method::ResourceUpdated if !self.admits(&self.update_rate, message) => {}
             Method::ResourceUpdated => {
                 self.targets.watchers.forward_notification(message, &Recipients::Subscribers)
             }
             Method::Cancelled => self.in_flight.lock().deliver_to_all_calls(message),
-            Method::ElicitationComplete => {
+            Method::ElicitationComplete if !Job::is_large(message.bytes().len()) => {
                 let id = json::get_text(message.body(), "elicitationId").unwrap_or_default();
                 let sent_to = self
                     .elicitations
@@ -147,12 +150,32 @@ impl Connection {
         }
     }
 
+    /// Whether a notification is within its rate. Warns, ever more rarely, of those that are not.
+    fn admits(&self, rate: &Mutex<NotificationRate>, message: &Message) -> bool {
+        let outcome = rate.lock().admit(message.bytes().len(), Instant::now());
+        if let Err(dropped) = outcome
+            && dropped == 10_u64.pow(dropped.ilog10())
+        {
+            let (server, method) = (&self.targets.server.label, message.method().name());
+            tracing::warn!(
+                server,
+                "{method} comes too fast or too large; dropped {dropped} so far"
+            );
+        }
+        outcome.is_ok()
+    }
+
     /// Logs a server's log message, and passes it on if it can belong to only one call or user.
+    /// Past the server's rate, a message reaches only its own call.
     fn on_log(&self, message: &Message, stream_id: Option<u64>) {
-        let logger = json::get_text(message.body(), "logger").map(|logger| format!("{logger}: "));
-        let data = json::get(message.body(), "data").unwrap_or_default();
-        let text = json::text(data).unwrap_or_else(|| String::from_utf8_lossy(data));
-        self.log(LogLevel::of(message), &(logger.unwrap_or_default() + &text));
+        let is_admitted = self.admits(&self.log_rate, message);
+        if is_admitted {
+            let logger =
+                json::get_text(message.body(), "logger").map(|logger| format!("{logger}: "));
+            let data = json::get(message.body(), "data").unwrap_or_default();
+            let text = json::text(data).unwrap_or_else(|| String::from_utf8_lossy(data));
+            self.log(LogLevel::of(message), &(logger.unwrap_or_default() + &text));
+        }
 
         let mut in_flight = self.in_flight.lock();
         let recipients = match (stream_id, in_flight.users().clone()) {
@@ -166,7 +189,9 @@ impl Connection {
                     in_flight.deliver(id, message);
                     return;
                 }
-                (Err(Unattributed::NoCall), UsersSeen::One(user)) => Recipients::User(user),
+                (Err(Unattributed::NoCall), UsersSeen::One(user)) if is_admitted => {
+                    Recipients::User(user)
+                }
                 _ => return,
             },
         };

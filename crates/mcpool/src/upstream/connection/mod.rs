@@ -39,7 +39,7 @@ use self::stale_lists::StaleLists;
 pub(super) use self::subscriptions::SubscriptionSync;
 use self::subscriptions::Subscriptions;
 use super::questions::pool_capabilities;
-use super::state::{CallOwner, InFlight};
+use super::state::{CallOwner, InFlight, NotificationRate};
 use crate::base::deadline::timeout;
 use crate::caller::{Answer, ClientId};
 use crate::net::{Cause, Fault};
@@ -86,6 +86,9 @@ pub(crate) struct Connection {
     has_received: AtomicBool,
     /// Starts a health check at once.
     check_due: Notify,
+    /// Limit the log messages, and the resource updates, that go further than one call.
+    log_rate: Mutex<NotificationRate>,
+    update_rate: Mutex<NotificationRate>,
     /// The log level that a legacy server was last asked for.
     log_level: Mutex<Option<LogLevel>>,
     /// The ids of the latest URL elicitations, each with the client that got it, newest last.
@@ -108,6 +111,8 @@ impl Connection {
             this: this.clone(),
             has_received: AtomicBool::new(false),
             check_due: Notify::new(),
+            log_rate: Mutex::default(),
+            update_rate: Mutex::default(),
             log_level: Mutex::default(),
             elicitations: Mutex::default(),
         });

@@ -114,15 +114,16 @@ impl Instance {
                 state => state,
             },
             era: listing.as_ref().map(|listing| listing.era.name().to_owned()),
-            tools: tools.filter(|tool| config.tools.admits(&tool.key)).count(),
+            tools: tools.clone().filter(|tool| config.tools.admits(&tool.key)).count(),
             sampling: counts.sampling,
             elicitation: counts.elicitation,
             withheld: screened().flat_map(|it| &it.withheld).map(sanitize).collect(),
             findings: screened().flat_map(|it| it.findings.clone()).collect(),
             warnings: (own_warnings.iter().chain(screened().flat_map(|it| &it.warning)))
                 .chain(lists.flat_map(|list| &list.notes))
-                .take(SHOWN_WARNINGS)
                 .map(sanitize)
+                .chain(tools.filter_map(|tool| tool.repair_warning()).map(|it| sanitize(&it)))
+                .take(SHOWN_WARNINGS)
                 .collect(),
             ..status
         }

@@ -10,7 +10,8 @@ use tokio_util::task::TaskTracker;
 
 use super::cache::SharedCache;
 use super::cipher::CacheCipher;
-use crate::config::Share;
+use crate::base::workers::Job;
+use crate::config::{Limits, Share};
 use crate::upstream::listing::Listing;
 use crate::upstream::server_info::ServerInfo;
 
@@ -33,14 +34,19 @@ impl CachedListing {
 
     /// Loads the listing, and waits for it if another process is listing the server now. Returns
     /// `None` if this process must start the server.
-    pub(super) async fn load(&self, json_depth: usize) -> Option<Listing> {
+    pub(super) async fn load(&self, limits: &Limits) -> Option<Listing> {
         let (config, label, key) = (&self.server.config, &self.server.label, &self.key);
         let lease = config.connect_timeout;
         let (give_up, mut has_claim) = (Instant::now() + lease, false);
         loop {
             let cached = self.cache.run(label, |cache| cache.load(key)).await.flatten();
-            let decrypted = cached.and_then(|value| CacheCipher::of(config).decrypt(value));
-            let listing = decrypted.and_then(|value| Listing::from_cache(value.into(), json_depth));
+            let is_large = cached.as_ref().is_some_and(|value| Job::is_large(value.len()));
+            let (server, limits) = (self.server.clone(), limits.clone());
+            let read = move || {
+                let decrypted = CacheCipher::of(&server.config).decrypt(cached?)?;
+                Listing::from_cache(decrypted.into(), &limits)
+            };
+            let listing = Job::Listing.run_if(is_large, read).await;
             if listing.is_some() || has_claim || Instant::now() >= give_up {
                 return listing;
             }
@@ -61,9 +67,13 @@ impl CachedListing {
         let is_personal = config.share == Share::Session
             && listing.era == Era::Modern
             && listing.lists.iter().any(|list| list.is_private);
-        let encrypt = || CacheCipher::of(config).encrypt(listing.to_cache());
-        let (this, value) = (self.clone(), (!is_personal).then(encrypt).flatten());
+        let (is_large, listing) = (Job::is_large(listing.weight()), listing.clone());
+        let (this, server) = (self.clone(), self.server.clone());
+        let encrypt = move || {
+            (!is_personal).then(|| CacheCipher::of(&server.config).encrypt(listing.to_cache()))?
+        };
         tasks.spawn(async move {
+            let value = Job::Listing.run_if(is_large, encrypt).await;
             if let Some(value) = value {
                 this.cache.run(&this.server.label, |cache| cache.save(&this.key, &value)).await;
             }

@@ -1,23 +1,29 @@
 //! Fetches one list from a server, page by page.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, code};
 
+use crate::base::workers::Job;
 use crate::config::Limits;
 use crate::net::Cause;
 use crate::upstream::connection::{Connection, into_result};
-use crate::upstream::listing::{List, ListKind};
+use crate::upstream::listing::{List, ListKind, Listing};
+
+/// The most JSON whose entries are parsed in place. An entry may take only two bytes.
+const INLINE_BYTES: usize = 32 * 1024;
 
 /// Fetches all pages of a list. A list that passes `limits`, or whose later pages fail, is cut
-/// short with a note.
+/// short with a note. `known` is the server's listing so far.
 pub(super) async fn fetch_list(
     connection: &Connection,
     kind: ListKind,
     limits: &Limits,
+    known: Option<Arc<Listing>>,
 ) -> Result<List, Cause> {
     // A server that declares no list at all more likely forgot to, so ask it for tools anyway.
     let declares_nothing = kind == ListKind::Tools
@@ -26,7 +32,7 @@ pub(super) async fn fetch_list(
     if !is_declared && !declares_nothing {
         return Ok(List::default());
     }
-    let (mut entries, mut cursors, mut cursor) = (Vec::new(), HashSet::new(), None::<Bytes>);
+    let (mut pages, mut cursors, mut cursor) = (Vec::new(), HashSet::new(), None::<Bytes>);
     let (mut ttl, mut is_private, mut bytes) = (None::<Duration>, false, 0);
     let cut_short = loop {
         let reply =
@@ -41,20 +47,23 @@ pub(super) async fn fetch_list(
             Err(Cause::Protocol(refusal)) if cursor.is_some() => break Some(refusal),
             page => page?,
         };
-        // Copy the items, so that they do not keep the whole read buffer alive.
-        let items =
-            Bytes::copy_from_slice(json::get(page.body(), kind.field()).unwrap_or_default());
-        entries.extend(json::elements(&items).map(|raw| items.slice_ref(raw)));
-        bytes += items.len();
+        let message = page.clone();
+        // Copy the members, so that they do not keep the whole read buffer alive.
+        let copy = move || {
+            [kind.field(), "nextCursor"]
+                .map(|key| json::get(message.body(), key).map(Bytes::copy_from_slice))
+        };
+        let [items, next] = Job::Listing.run_if(Job::is_large(page.bytes().len()), copy).await;
+        bytes += items.iter().chain(&next).map(Bytes::len).sum::<usize>();
+        pages.extend(items);
         ttl = ttl
             .into_iter()
             .chain(page.get(Key::TtlMs).and_then(json::number).map(Duration::from_millis))
             .min();
         is_private |= page.text(Key::CacheScope).as_deref() != Some("public");
         // An empty cursor is a cursor in the modern era; legacy servers mean "no more" by it.
-        let next = json::get(page.body(), "nextCursor")
-            .filter(|next| *next != b"\"\"" || connection.era() == Era::Modern);
-        let Some(next) = next.map(Bytes::copy_from_slice) else { break None };
+        let next = next.filter(|next| **next != *b"\"\"" || connection.era() == Era::Modern);
+        let Some(next) = next else { break None };
         if !cursors.insert(next.clone()) {
             break Some("the server repeats a cursor".to_owned());
         } else if cursors.len() >= limits.list_pages {
@@ -67,9 +76,16 @@ pub(super) async fn fetch_list(
         }
         cursor = Some(next);
     };
-    let needs_headers = connection.mirrors_headers();
-    let mut list = List { ttl, is_private, ..List::new(kind, entries, needs_headers) };
-    list.notes
-        .extend(cut_short.map(|why| format!("the list of {} is cut short: {why}", kind.field())));
+    let (needs_headers, limits) = (connection.mirrors_headers(), limits.clone());
+    let parse = move || {
+        let entries =
+            pages.iter().flat_map(|page| json::elements(page).map(|raw| page.slice_ref(raw)));
+        let list = List::new(kind, entries, needs_headers, &limits);
+        known.inspect(|known| list.inherit_repairs(known.list(kind)));
+        list
+    };
+    let mut list =
+        List { ttl, is_private, ..Job::Listing.run_if(bytes > INLINE_BYTES, parse).await };
+    cut_short.inspect(|why| list.cut_short(kind, why));
     Ok(list)
 }

@@ -61,7 +61,7 @@ impl ListRefresher {
     /// Fills a lazy server's listing from the cache. Returns whether the server can stay asleep.
     pub async fn load_cached(&self) -> bool {
         let Some(cached) = &self.cached else { return false };
-        let Some(listing) = cached.load(self.io.limits.json_depth).await else { return false };
+        let Some(listing) = cached.load(&self.io.limits).await else { return false };
         if let Some(credential) = &self.server.credential {
             Box::pin(credential.redact_stored_secret()).await;
         }
@@ -109,7 +109,8 @@ impl ListRefresher {
         kind: ListKind,
         limit: Duration,
     ) -> Result<List, Cause> {
-        let fetched = timeout(limit, fetch_list(connection, kind, &self.io.limits)).await;
+        let known = self.screener.listing();
+        let fetched = timeout(limit, fetch_list(connection, kind, &self.io.limits, known)).await;
         fetched.unwrap_or(Err(Cause::Timeout(limit)))
     }
 

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::base::error::Failure;
+use crate::base::workers::Job;
 use crate::config::{ServerConfig, Share};
 use crate::screening::{ALL_AGENTS, Definition, ListingSource, PinKey, PinRecord, Pins, scan};
 use crate::upstream::listing::{ListKind, ListedItem, Listing, ScreeningReport};
@@ -20,6 +21,8 @@ use crate::upstream::watchers::Watchers;
 const PIN_POLL: Duration = Duration::from_millis(500);
 const LOGGED_FINDINGS: usize = 20;
 const LOGGED_NAMES: usize = 10;
+/// The most text that is screened in place. Nested text is read once for each of its levels.
+const INLINE_BYTES: usize = 32 * 1024;
 /// The name under which the instructions are pinned.
 const INSTRUCTIONS: &str = "";
 
@@ -104,9 +107,13 @@ impl Screener {
     }
 
     async fn install(&self, known: &mut KnownPins, unscreened: Listing, source: ListingSource) {
-        let tools = unscreened.list(ListKind::Tools).items.iter();
-        let tools = tools.map(|tool| (tool.key(), &tool.raw[..]));
-        let findings = scan(unscreened.instructions.as_deref(), tools, &self.server.redactor());
+        let (redactor, is_costly) = (self.server.redactor(), is_costly(&unscreened));
+        let find = move || {
+            let tools = unscreened.list(ListKind::Tools).items.iter();
+            let tools = tools.map(|tool| (tool.key(), &tool.raw[..]));
+            (scan(unscreened.instructions.as_deref(), tools, &redactor), unscreened)
+        };
+        let (findings, unscreened) = Job::Listing.run_if(is_costly, find).await;
         let mut listing = match &self.pin_key {
             Some(key) => Box::pin(self.apply_pins(key, known, unscreened, source)).await,
             None => unscreened,
@@ -143,13 +150,17 @@ impl Screener {
         unscreened: Listing,
         source: ListingSource,
     ) -> Listing {
-        let redactor = self.server.redactor();
-        let define = |name: &str, raw: &[u8]| (name.into(), Definition::new(raw, &redactor));
-        let tools =
-            unscreened.list(ListKind::Tools).items.iter().map(|it| define(&it.key, &it.raw));
-        let instructions = unscreened.instructions.as_deref().map(json::quote);
-        let definitions: BTreeMap<String, _> =
-            tools.chain(instructions.map(|raw| define(INSTRUCTIONS, &raw))).collect();
+        let (redactor, is_costly) = (self.server.redactor(), is_costly(&unscreened));
+        let define_all = move || {
+            let define = |name: &str, raw: &[u8]| (name.into(), Definition::new(raw, &redactor));
+            let tools =
+                unscreened.list(ListKind::Tools).items.iter().map(|it| define(&it.key, &it.raw));
+            let instructions = unscreened.instructions.as_deref().map(json::quote);
+            let definitions: BTreeMap<String, _> =
+                tools.chain(instructions.map(|raw| define(INSTRUCTIONS, &raw))).collect();
+            (definitions, unscreened)
+        };
+        let (definitions, unscreened) = Job::Listing.run_if(is_costly, define_all).await;
         let failure = match self.pins.observe(key, &definitions, source).await {
             Ok((revision, record)) => {
                 *known = KnownPins { revision, record: Some(Box::new(record)) };
@@ -215,6 +226,12 @@ impl Screener {
             }
         }
     }
+}
+
+/// Whether screening this listing would hold up other tasks.
+fn is_costly(listing: &Listing) -> bool {
+    let instructions = listing.instructions.as_ref().map_or(0, String::len);
+    listing.list(ListKind::Tools).weight + instructions > INLINE_BYTES
 }
 
 /// Describes which tools were added and removed, for the log.

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use super::capabilities::configured_roots;
 use super::counts::QuestionCounts;
 use crate::base::deadline::timeout;
+use crate::base::values::{MAX_PARSED_VALUES, has_too_many_values};
 use crate::caller::{Answer, Caller, Client, Holds, Question};
 use crate::config::{SamplingSettings, ServerConfig};
 
@@ -131,6 +132,11 @@ impl QuestionLimits {
             return Err(refused(format!(
                 "{} is switched off for this server in mcpool's config.",
                 question.method.name()
+            )));
+        }
+        if has_too_many_values(&question.params) {
+            return Err(refused(format!(
+                "The question has more than {MAX_PARSED_VALUES} values. Ask a smaller one."
             )));
         }
         if let Some(path) = client.missing_capability(&question) {

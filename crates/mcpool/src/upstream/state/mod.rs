@@ -3,6 +3,7 @@
 mod breaker;
 mod history;
 mod in_flight;
+mod notification_rate;
 mod refresh_rate;
 mod supervisor;
 
@@ -12,5 +13,6 @@ mod tests;
 pub(super) use self::breaker::{Admission, Breaker};
 pub(super) use self::history::{CallOwner, UsersSeen};
 pub(super) use self::in_flight::{InFlight, RequestEvent, Unattributed};
+pub(super) use self::notification_rate::NotificationRate;
 pub(super) use self::refresh_rate::{REFRESH_INTERVAL, RefreshRate};
 pub(super) use self::supervisor::{FailureClass, Phase, Supervisor};

@@ -111,3 +111,57 @@ fn references_cannot_blow_a_schema_up() {
         }
     }
 }
+
+/// A schema whose root refers to the first of `count` definitions. The last ones sort first.
+fn chain(count: usize, level: impl Fn(Value) -> Value) -> Value {
+    let name = |n: usize| (99_999 - n).to_string();
+    let to = |n: usize| json!({ "$ref": format!("#/$defs/{}", name(n)) });
+    let mut definitions: Value = (0..count).map(|n| (name(n), level(to(n + 1)))).collect();
+    definitions[name(count)] = json!({ "properties": { "a": { "type": "string" } } });
+    json!({ "allOf": [to(0)], "$defs": definitions })
+}
+
+#[test]
+fn references_that_multiply_at_the_root_take_little_work() {
+    let (schema, mut work) =
+        (chain(30, |next| json!({ "allOf": [next, next, next] })), Work::new(20_000));
+    let repaired = repair_within(&schema, SchemaDialect::Gemini, &mut work).unwrap();
+    assert_eq!(repaired.schema["properties"]["a"]["type"], "string");
+}
+
+#[test]
+fn hostile_schemas_are_refused_within_the_stack_and_the_budget() {
+    use UnrepairableSchema::*;
+    let parts =
+        |part: fn(usize) -> Value| json!({ "allOf": Value::from_iter((0..6000).map(part)) });
+    let conflicting = parts(|n| json!({ "properties": { "a": { "minimum": n } } }));
+    for (schema, reason) in [
+        (chain(9000, |next| next), TooDeep),
+        (json!({ "properties": { "p": conflicting } }), TooCostly),
+        (conflicting, TooCostly),
+        (parts(|n| json!({ "required": [n.to_string()] })), TooCostly),
+        (json!({ "properties": { "p": { "enum": Value::from_iter(0..200_000) } } }), TooLong),
+    ] {
+        assert_eq!(repair(&schema, SchemaDialect::Gemini).unwrap_err(), reason);
+    }
+    let nested = chain(5000, |next| json!({ "properties": { "a": next } }));
+    assert_eq!(SchemaValidator::new(&nested).errors(&json!({})), [""; 0]);
+}
+
+#[cfg(feature = "validate")]
+#[test]
+fn a_value_that_is_too_costly_to_validate_is_left_to_the_server() {
+    let branch = json!({ "properties": { "a": { "$ref": "#" } } });
+    let validator =
+        SchemaValidator::new(&json!({ "type": "object", "allOf": [branch, branch, branch] }));
+    let nested = |levels| (0..levels).fold(json!(1), |inner, _| json!({ "a": inner }));
+    assert!(!validator.errors(&nested(2)).is_empty());
+    assert!(validator.errors(&nested(30)).is_empty());
+}
+
+#[test]
+fn arguments_with_too_many_values_are_not_converted() {
+    let text = |value: Value| value.to_string().into_bytes();
+    assert!(Undo::Keep.apply_to_text(text(json!({ "a": "\",".repeat(300_000) }))).is_ok());
+    assert!(Undo::Keep.apply_to_text(text(json!({ "a": vec![1; 300_000] }))).is_err());
+}
