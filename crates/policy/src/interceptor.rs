@@ -75,6 +75,12 @@ struct AgentInterceptor {
 }
 
 impl AgentInterceptor {
+    /// Whether every call to `subject` by this caller is denied.
+    fn hides(&self, subject: &Subject, context: &CallerContext) -> bool {
+        let input = RuleInput::new(subject, &self.settings.agent, context);
+        self.settings.is_broken || self.settings.levels(context).hides(&input, false)
+    }
+
     /// Warns of each rule whose `tools` match nothing. It runs once, when all servers have listed.
     fn warn_of_unmatched_rules(&self, catalog: &Catalog, levels: RuleLevels) {
         if !catalog.is_complete() || self.has_checked_patterns.swap(true, Ordering::Relaxed) {
@@ -133,12 +139,28 @@ impl Interceptor for AgentInterceptor {
                 let input = RuleInput::new(&subject, &self.settings.agent, context);
                 !levels.hides(&input, list == ListKind::Templates)
             };
-            catalog.clone().filtered(is_visible)
+            // With nothing listed, the rules are asked about a name that none of them singles out.
+            let shows_empty = |server: &str, is_trusted| {
+                [SubjectKind::Tool, SubjectKind::Prompt, SubjectKind::Resource].into_iter().any(
+                    |kind| !self.hides(&Subject::new(kind, server, is_trusted, "", None), context),
+                )
+            };
+            catalog.clone().filtered(is_visible, shows_empty)
         };
         let depends_on_caller = levels
             .rules()
             .any(|(level, rule)| level == Level::Session || rule.reads(Variable::Principal));
         if depends_on_caller { filter(catalog) } else { catalog.filtered_for_all(filter) }
+    }
+
+    fn hides_resource(
+        &self,
+        server: &str,
+        is_trusted: bool,
+        uri: &str,
+        context: &CallerContext,
+    ) -> bool {
+        self.hides(&Subject::new(SubjectKind::Resource, server, is_trusted, uri, None), context)
     }
 
     fn intercept<'a>(

@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::{Catalog, CatalogEntry, CatalogList};
+use super::{Catalog, CatalogEntry, CatalogList, CatalogServer};
+use crate::config::Trust;
 use crate::upstream::ListKind;
 
 /// How many filtered copies a catalog keeps. Callers fall into few classes; a dropped copy is built
@@ -17,8 +18,8 @@ const KEPT_COPIES: usize = 16;
 pub(super) struct FilteredCopies {
     /// The copy for rules that treat all callers alike. `None` inside means that nothing is hidden.
     common: OnceLock<Option<Arc<Catalog>>>,
-    /// The copies for rules that depend on the caller, each with the mask of the entries that it
-    /// shows.
+    /// The copies for rules that depend on the caller, each with the mask of the entries, and then
+    /// the servers, that it shows.
     copies: Mutex<VecDeque<(Vec<bool>, Arc<Catalog>)>>,
 }
 
@@ -35,11 +36,26 @@ impl Catalog {
 
     /// A catalog of the entries that `shows` accepts. Callers who are shown the same entries share
     /// a copy.
-    pub fn filtered(self: Arc<Self>, shows: impl Fn(ListKind, &CatalogEntry) -> bool) -> Arc<Self> {
-        let all = ListKind::ALL
-            .iter()
-            .flat_map(|&kind| self.entries(kind).iter().map(move |it| (kind, it)));
-        let mask: Vec<bool> = all.map(|(kind, entry)| shows(kind, entry)).collect();
+    ///
+    /// A server is hidden altogether if all its entries are. For a server without entries,
+    /// `shows_empty` decides, given the server's name and whether it is trusted.
+    pub fn filtered(
+        self: Arc<Self>,
+        shows: impl Fn(ListKind, &CatalogEntry) -> bool,
+        shows_empty: impl Fn(&str, bool) -> bool,
+    ) -> Arc<Self> {
+        let (mut mask, mut has_shown_entry) = (Vec::new(), vec![None; self.sources.len()]);
+        for kind in ListKind::ALL {
+            for entry in self.entries(kind) {
+                let is_shown = shows(kind, entry);
+                mask.push(is_shown);
+                *has_shown_entry[entry.source].get_or_insert(false) |= is_shown;
+            }
+        }
+        mask.extend(self.sources.iter().zip(has_shown_entry).map(|(source, is_shown)| {
+            let config = &source.config;
+            is_shown.unwrap_or_else(|| shows_empty(&config.name, config.trust == Trust::Full))
+        }));
         if !mask.contains(&false) {
             return self;
         }
@@ -63,6 +79,9 @@ impl Catalog {
             list
         });
         Self {
+            hidden_sources: (0..self.sources.len())
+                .filter(|_| mask.next() != Some(&true))
+                .collect(),
             sources: self.sources.clone(),
             slugs: self.slugs.clone(),
             resource_sources: self.resource_sources.clone(),
@@ -72,9 +91,20 @@ impl Catalog {
         }
     }
 
+    /// The positions of the servers that policy hides altogether, in order.
+    pub(crate) fn hidden_sources(&self) -> &[usize] {
+        &self.hidden_sources
+    }
+
+    /// The servers that the caller may know of. Whatever describes a server must come from these.
+    pub(super) fn shown_sources(&self) -> impl Iterator<Item = &CatalogServer> {
+        let is_shown = |(at, _): &(usize, _)| self.hidden_sources.binary_search(at).is_err();
+        self.sources.iter().enumerate().filter(is_shown).map(|(_, source)| source)
+    }
+
     /// Whether an entry's server is trusted.
     pub fn trusts(&self, entry: &CatalogEntry) -> bool {
-        self.sources[entry.source].config.trust == crate::config::Trust::Full
+        self.sources[entry.source].config.trust == Trust::Full
     }
 
     /// Whether the catalog has every name that can be called: all servers have listed, and none

@@ -11,9 +11,10 @@ use crate::upstream::ListKind;
 impl Catalog {
     /// The servers' instructions, each under its name if there are several servers.
     pub fn instructions(&self) -> Option<String> {
-        let parts = self.sources.iter().filter_map(|source| {
+        let is_alone = self.shown_sources().count() == 1;
+        let parts = self.shown_sources().filter_map(|source| {
             let text = source.listing.as_ref()?.instructions.as_ref()?;
-            Some(if self.sources.len() == 1 {
+            Some(if is_alone {
                 text.clone()
             } else {
                 format!("# {}\n\n{text}", source.config.name)
@@ -26,7 +27,7 @@ impl Catalog {
     /// declared, since a server that has them may arrive later.
     pub fn capabilities(&self, era: Era) -> Vec<u8> {
         let has_legacy_tasks = era == Era::Legacy
-            && self.sources.iter().any(|source| {
+            && self.shown_sources().any(|source| {
                 source.is_of(Era::Legacy)
                     && source.capability(&["tasks", "requests", "tools", "call"]).is_some()
             });
@@ -48,7 +49,7 @@ impl Catalog {
     /// The extensions that any server declares and that mcpool can relay to a client of this era.
     fn extensions(&self, era: Era) -> Option<Vec<u8>> {
         let mut merged = std::collections::BTreeMap::new();
-        for source in &self.sources {
+        for source in self.shown_sources() {
             for (name, settings) in
                 json::members(source.capability(&["extensions"]).unwrap_or_default())
             {

@@ -121,6 +121,8 @@ pub struct Catalog {
     slugs: Vec<String>,
     /// The positions of the servers that can be asked for a resource.
     resource_sources: Vec<usize>,
+    /// The positions of the servers that policy hides altogether, in order.
+    hidden_sources: Vec<usize>,
     lists: [CatalogList; 4],
     pub(crate) tool_cache: ToolCache,
     filtered: filter::FilteredCopies,
@@ -166,7 +168,8 @@ impl Catalog {
         };
         let resource_sources = (0..sources.len()).filter(has_resources).collect();
         let tool_cache = ToolCache::new(exposure, naming.clone());
-        Self { sources, slugs, resource_sources, lists, tool_cache, filtered: Default::default() }
+        let (hidden_sources, filtered) = Default::default();
+        Self { sources, slugs, resource_sources, hidden_sources, lists, tool_cache, filtered }
     }
 
     pub(crate) fn sources(&self) -> &[CatalogServer] {

@@ -153,7 +153,7 @@ impl Catalog {
             });
             let mut all: Vec<ModelTool> = own.collect();
             let mut utility_names = foldhash::HashSet::default();
-            for source in self.sources() {
+            for source in self.shown_sources() {
                 for utility in Utility::offered_by(source) {
                     let target =
                         ToolTarget::Utility { server: source.config.name.clone(), utility };

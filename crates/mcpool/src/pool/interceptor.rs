@@ -63,6 +63,15 @@ pub trait Interceptor: Send + Sync {
         caller_context: &CallerContext,
     ) -> Arc<Catalog>;
 
+    /// Whether this caller is denied the resource that `server` has under `uri`, at any time.
+    fn hides_resource(
+        &self,
+        server: &str,
+        is_trusted: bool,
+        uri: &str,
+        caller_context: &CallerContext,
+    ) -> bool;
+
     /// Evaluates a request, sends it with [`PolicyRequest::forward`] if it is allowed, and
     /// evaluates the reply.
     fn intercept<'a>(&'a self, passage: PolicyRequest<'a>)
@@ -140,6 +149,10 @@ impl Interceptor for DenyAll {
 
     fn visible_catalog(&self, catalog: Arc<Catalog>, _: &CallerContext) -> Arc<Catalog> {
         catalog
+    }
+
+    fn hides_resource(&self, _: &str, _: bool, _: &str, _: &CallerContext) -> bool {
+        true
     }
 
     fn intercept<'a>(&'a self, _: PolicyRequest<'a>) -> BoxFuture<'a, Result<Reply, Failure>> {

@@ -1,8 +1,8 @@
 //! Clients that listen for list changes, resource updates and logs outside their calls.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use mcpool_wire::{Key, LogLevel, Message, RpcError, json};
@@ -39,6 +39,9 @@ struct ListenerState {
     seen: Mutex<Option<[u64; 4]>>,
     /// For each exposed URI that the client subscribed to: the server, and the server's own URI.
     subscriptions: Mutex<HashMap<String, (String, String)>>,
+    /// The positions of the servers that policy hides from the client, with the whole catalog that
+    /// they were found in. They are kept so that a log message costs no evaluation of rules.
+    hidden_servers: Mutex<(Weak<Catalog>, Vec<usize>)>,
 }
 
 /// One agent's listeners.
@@ -100,11 +103,12 @@ impl Listeners {
         }
     }
 
-    /// Passes a notification of `server` to those listeners of `view` that are its recipients.
+    /// Passes a notification of the server at `at` to those listeners of `view` that are its
+    /// recipients.
     pub fn forward_notification(
         &self,
         view: &View,
-        server: &str,
+        at: usize,
         message: &Message,
         recipients: &Recipients,
     ) {
@@ -112,10 +116,12 @@ impl Listeners {
             let client = listening.listener.client();
             match recipients {
                 Recipients::Client(id) if client.id == *id => listening.listener.notify(message),
-                Recipients::User(user) if client.user_key() == *user => {
+                Recipients::User(user)
+                    if client.user_key() == *user && listening.sees_server(view, at) =>
+                {
                     listening.listener.notify(message)
                 }
-                Recipients::Subscribers => listening.resource_updated(server, message),
+                Recipients::Subscribers => listening.resource_updated(view, at, message),
                 _ => {}
             }
         }
@@ -123,15 +129,30 @@ impl Listeners {
 }
 
 impl ListenerState {
-    /// Passes on a resource update under the URI that the client subscribed with. An update may
-    /// name a part of the subscribed resource.
-    fn resource_updated(&self, server: &str, update: &Message) {
+    /// Whether policy lets the client know of the server at `at`.
+    fn sees_server(&self, view: &View, at: usize) -> bool {
+        if view.plan.interceptor.is_none() {
+            return true;
+        }
+        let (whole, mut known) = (view.catalog(), self.hidden_servers.lock());
+        if known.0.as_ptr() != Arc::as_ptr(&whole) {
+            let hidden = self.agent.visible_catalog(view).hidden_sources().to_vec();
+            *known = (Arc::downgrade(&whole), hidden);
+        }
+        known.1.binary_search(&at).is_err()
+    }
+
+    /// Passes on a resource update under the URI that the client subscribed with, unless policy now
+    /// denies the resource. An update may name a part of the subscribed resource.
+    fn resource_updated(&self, view: &View, at: usize, update: &Message) {
+        let server = &view.servers[at].config.name;
         let Some(uri) = update.text(Key::Uri) else { return };
         let covering = self.subscriptions.lock().iter().find_map(|(exposed, (owner, own))| {
             let rest = uri.strip_prefix(&**own).filter(|_| owner == server)?;
             (rest.is_empty() || own.ends_with('/') || rest.starts_with(['/', '#', '?']))
                 .then(|| format!("{exposed}{rest}"))
         });
+        let covering = covering.filter(|_| !self.agent.hides_resource(view, at, &uri));
         let Some(exposed) = covering.map(|exposed| json::quote(&exposed)) else { return };
         if let Ok(update) = Message::from_frame(
             update.edit().set(Key::Uri, &exposed).remove(Key::SubscriptionId).finish(),
@@ -192,6 +213,7 @@ impl ListenerRegistration {
             agent: agent.clone(),
             seen: Mutex::default(),
             subscriptions: Mutex::default(),
+            hidden_servers: Mutex::default(),
         });
         agent
             .registered
@@ -246,9 +268,16 @@ impl ListenerRegistration {
         }
     }
 
+    /// The servers that are running, and that policy lets the client know of.
+    fn visible_servers(&self) -> Vec<Arc<super::view::ServerHandle>> {
+        let Some(view) = self.0.agent.warm_view() else { return Vec::new() };
+        let visible = (0..view.servers.len()).filter(|at| self.0.sees_server(&view, *at));
+        visible.map(|at| view.servers[at].clone()).collect()
+    }
+
     /// Passes the client's log level to the servers that are running.
     pub async fn set_log_level(&self, level: LogLevel) {
-        let servers = self.0.agent.warm_view().map(|view| view.servers.clone()).unwrap_or_default();
+        let servers = self.visible_servers();
         futures_util::future::join_all(
             servers.iter().map(|handle| handle.upstream.lower_log_level(level)),
         )

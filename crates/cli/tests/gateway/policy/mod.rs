@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod evasion;
+mod hidden_servers;
 mod levels;
 mod recipes;
 mod rules;

@@ -145,7 +145,8 @@ impl Agent {
     }
 
     /// Routes to the servers that may have a resource or template: its owner where that is known,
-    /// else every server that has resources, in order.
+    /// else every server that has resources, in order. Those on which policy denies the URI come
+    /// last, so that they answer for no other server.
     pub async fn routes_to_resource(&self, uri: &str) -> Result<Vec<Route>, Error> {
         let find = |view: &View| {
             let catalog = view.catalog();
@@ -164,8 +165,9 @@ impl Agent {
             .find_when_listed(None, find, |_, at, found| found.is_none_or(|found| at < found.at))
             .await?;
         let anyone = || {
-            view.catalog()
-                .resource_sources()
+            let mut sources = view.catalog().resource_sources().to_vec();
+            sources.sort_by_cached_key(|at| self.hides_resource(&view, *at, uri));
+            sources
                 .iter()
                 .map(|at| Route::new(self, &view, *at, RouteTarget::Unlisted(uri.to_owned())))
                 .collect()

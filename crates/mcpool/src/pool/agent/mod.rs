@@ -204,6 +204,15 @@ impl Agent {
         }
     }
 
+    /// Whether policy denies this handle the resource that the server at `at` has under `uri`.
+    pub(super) fn hides_resource(&self, view: &View, at: usize, uri: &str) -> bool {
+        let config = &view.servers[at].config;
+        view.plan.interceptor.as_ref().is_some_and(|interceptor| {
+            let is_trusted = config.trust == Trust::Full;
+            interceptor.hides_resource(&config.name, is_trusted, uri, &self.caller_context())
+        })
+    }
+
     /// What a request of this handle must pass on its way to `server`, if anything.
     pub(super) fn check(&self, plan: &AgentPlan, server: &ServerConfig) -> Option<RequestCheck> {
         let is_untrusted = server.trust != Trust::Full;

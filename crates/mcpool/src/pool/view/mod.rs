@@ -300,12 +300,7 @@ impl Watcher for View {
     }
 
     fn forward_notification(&self, at: usize, message: &Message, recipients: &Recipients) {
-        self.listeners.forward_notification(
-            self,
-            &self.servers[at].config.name,
-            message,
-            recipients,
-        );
+        self.listeners.forward_notification(self, at, message, recipients);
     }
 
     fn session_client(&self) -> Option<Arc<dyn Caller>> {
