@@ -44,6 +44,7 @@ RULES: list[Json] = [
     {"phase": "result", "redact": ["secret"], "replacement": "***"},
     {"label": "a", "unlabel": "b", "count": "calls"},
     {"count": {"bytes": "size(args)"}},
+    *({"label": "a", "scope": it} for it in ["session", "principal", "user", "agent"]),
     *(
         {"rate": {"calls": 1, "per": "1m", "by": by}}
         for by in ["session", "principal", "user", "agent", "all"]

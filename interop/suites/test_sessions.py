@@ -86,3 +86,21 @@ def test_a_call_waits_for_the_operator(client: Client, gateway: Gateway, decisio
     else:
         result = report.outcomes["shop__echo"]["result"]
         assert result["_meta"]["mcpool/error"]["kind"] == "denied"
+
+
+@pytest.mark.parametrize("scope", ["session", "user"])
+def test_only_a_wider_scope_binds_a_client_with_a_session_for_each_call(
+    gateway: Gateway, scope: str
+) -> None:
+    policies = [
+        {"tools": "web__get-env", "label": "web", "scope": scope},
+        {"tools": "web__echo", "when": "'web' in labels", "action": "deny"},
+    ]
+    server = servers.launched([NODE_BIN / "mcp-server-everything", "stdio"])
+    spec = {"mcp_servers": {"web": server}, "policies": policies}
+    admin(gateway, "PUT", f"/v1/agents/{scope}", spec)
+    key = admin(gateway, "POST", "/v1/keys", {"agent": scope, "user": "ann"})
+    client, endpoint = Client("python2", "legacy"), (f"{gateway.url}/mcp", key["token"])
+    client.run(gateway, {"web__get-env": {}}, endpoint)
+    report = client.run(gateway, {"web__echo": {"message": "hi"}}, endpoint)
+    assert bool(report.outcomes["web__echo"]["result"].get("isError")) == (scope == "user")

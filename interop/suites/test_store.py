@@ -181,7 +181,7 @@ def test_a_waiting_approval_outlasts_a_restart(server: Postgres, nodes: list[Gat
         eventually(lambda: admin(nodes[1], "GET", "/v1/approvals")[1]["approvals"])
         server.restart()
         recover(nodes)
-        [approval] = admin(nodes[1], "GET", "/v1/approvals")[1]["approvals"]
+        [approval] = eventually(lambda: admin(nodes[1], "GET", "/v1/approvals")[1]["approvals"])
         admin(nodes[1], "POST", f"/v1/approvals/{approval['id']}", {"decision": "approve"})
         assert outcome.result() == "ok"
 

@@ -73,7 +73,7 @@ async fn read(
             };
             let is_request =
                 matches!(&packet, Packet::Single(Ok(it)) if it.kind() == Kind::Request);
-            if let Some(work) = accept_piped(mcp, session, packet) {
+            if let Some(work) = accept_piped(mcp, session, &session.access, packet) {
                 calls.spawn(work);
             }
             // Backpressure: stop reading requests while the client does not read responses.

@@ -23,6 +23,12 @@ pub(crate) fn looks_like_cluster_session_id(id: &str) -> bool {
     is_random_id(id)
 }
 
+/// The id of the caller's legacy MCP session or stdio connection, if that stands in for a session.
+pub(crate) fn mcp_session_id(context: &CallerContext) -> Option<&str> {
+    let session = context.session.as_deref().filter(|_| !has_stored_session(context))?;
+    is_random_id(session.trim_start_matches(LOCAL_SESSION_PREFIX)).then_some(session)
+}
+
 fn is_random_id(id: &str) -> bool {
     // With no early exit, since a branch on each random digit is mispredicted.
     id.len() == 32 && id.bytes().fold(true, |all, it| all & it.is_ascii_hexdigit())

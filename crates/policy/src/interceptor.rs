@@ -1,5 +1,6 @@
 //! Connects policy to a pool, which asks for one interceptor for each agent.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,11 +11,11 @@ use mcpool::internal::intercept::{
     CallerContext, Identity, Interceptor, InterceptorFactory, PolicyRequest,
 };
 use mcpool::internal::text::printable;
-use mcpool::{AgentSpec, Config, ConfigError, Failure};
+use mcpool::{AgentSpec, Config, ConfigError, Failure, FailureKind};
 use parking_lot::Mutex;
 
 use crate::audit::AuditScope;
-use crate::evaluation::Evaluator;
+use crate::evaluation::{Evaluated, Evaluator};
 use crate::expression::Variable;
 use crate::input::{RuleInput, Subject, SubjectKind};
 use crate::level::Level;
@@ -75,6 +76,25 @@ struct AgentInterceptor {
 }
 
 impl AgentInterceptor {
+    /// Takes a request through this interceptor's rules, and through the rules of each config that
+    /// replaces them while the request waits.
+    async fn evaluate(&self, request: PolicyRequest<'_>) -> Result<Reply, Failure> {
+        let mut evaluated = self.evaluator.intercept(&self.settings, request, None).await;
+        loop {
+            let (route, earlier) = match evaluated {
+                Evaluated::Ended(outcome) => return outcome,
+                Evaluated::Outdated(next) => *next,
+            };
+            let current = route.interceptor().and_then(|it| (it as &dyn Any).downcast_ref());
+            let Some(Self { evaluator, settings, .. }) = current else {
+                let message = "The call was stopped: its policy was removed while it waited.";
+                return Err(Failure::new(FailureKind::Denied, message));
+            };
+            let request = PolicyRequest { route: &route, ..request };
+            evaluated = Box::pin(evaluator.intercept(settings, request, Some(earlier))).await;
+        }
+    }
+
     /// Whether every call to `subject` by this caller is denied.
     fn hides(&self, subject: &Subject, context: &CallerContext) -> bool {
         let input = RuleInput::new(subject, &self.settings.agent, context);
@@ -167,7 +187,7 @@ impl Interceptor for AgentInterceptor {
         &'a self,
         request: PolicyRequest<'a>,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
-        Box::pin(self.evaluator.intercept(&self.settings, request))
+        Box::pin(self.evaluate(request))
     }
 
     fn intercept_subscription<'a>(

@@ -89,7 +89,7 @@ impl Policy {
         self.0.audit()
     }
 
-    /// Clears the labels and counters of one of an agent's sessions or principals, or of all.
+    /// Clears the labels and counters of one of an agent's owners, or of all.
     pub async fn clear_rule_state(
         &self,
         agent: &str,

@@ -7,6 +7,7 @@ use mcpool::{AgentSpec, Config, ConfigError};
 
 use crate::audit::AuditSettings;
 use crate::log_target;
+use crate::rule_state::ShortSessions;
 use crate::rules::{DEFAULT_AGENT, RuleLevels, Rules, SessionPolicy};
 
 /// The settings of a config's top level, which bind every agent.
@@ -37,6 +38,7 @@ pub(crate) struct AgentSettings {
     rules: Rules,
     /// Set if the rules did not compile, in which case every call is denied.
     pub is_broken: bool,
+    pub short_sessions: ShortSessions,
 }
 
 impl AgentSettings {
@@ -46,7 +48,12 @@ impl AgentSettings {
         spec: &AgentSpec,
     ) -> Result<Self, ConfigError> {
         let rules = if agent == DEFAULT_AGENT { Rules::default() } else { Rules::of_agent(spec)? };
-        Ok(Self { agent: agent.into(), gateway, rules, is_broken: false })
+        Ok(Self::new(gateway, agent, rules))
+    }
+
+    fn new(gateway: Arc<GatewaySettings>, agent: &str, rules: Rules) -> Self {
+        let short_sessions = ShortSessions::default();
+        Self { agent: agent.into(), gateway, rules, is_broken: false, short_sessions }
     }
 
     /// Like [`read`](Self::read), but rules that do not compile are logged, and give settings that
@@ -62,10 +69,7 @@ impl AgentSettings {
         };
         let (settings, agent_error) = match Self::read(gateway.clone(), agent, spec) {
             Ok(settings) => (settings, None),
-            Err(error) => {
-                let rules = Rules::default();
-                (Self { agent: agent.into(), gateway, rules, is_broken: true }, Some(error))
-            }
+            Err(error) => (Self::new(gateway, agent, Rules::default()), Some(error)),
         };
         let Some(error) = gateway_error.or(agent_error) else { return settings };
         let summary = error.diagnostic().summary();

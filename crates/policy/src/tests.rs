@@ -44,6 +44,8 @@ fn a_doubtful_rule_is_refused_with_its_line_and_a_fix() {
         ("{redact: 'a*'}", "empty text"),
         ("{action: deny, label: x}", "never happen"),
         ("{action: allow, approver: caller}", "action: ask"),
+        ("{label: a, scope: users}", "did you mean `user`?"),
+        ("{rate: {calls: 1, per: 1}, scope: user}", "takes `by`"),
         ("{rate: {calls: 1}}", "needs `calls` and `per`"),
         ("{webhook: {timeout: 1}}", "needs a `url`"),
         ("{webhook: {url: 'http://localhost', timout: 1}}", "did you mean `timeout`?"),

@@ -26,7 +26,7 @@ pub mod internal {
     pub use crate::tables::Page;
     pub use crate::tables::agents::StoredAgent;
     pub use crate::tables::api_keys::StoredKey;
-    pub use crate::tables::approvals::{ApprovalDecision, StoredApproval};
+    pub use crate::tables::approvals::{ApprovalDecision, ApprovalState, StoredApproval};
     pub use crate::tables::audit::{AuditBatch, AuditCursor, Retention};
     pub use crate::tables::changes::{Change, Changes};
     pub use crate::tables::conversations::Conversation;

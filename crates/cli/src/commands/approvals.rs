@@ -2,6 +2,7 @@
 //! and `call` alike.
 
 use mcpool::internal::text::printable;
+use mcpool_policy::internal::Delivery;
 use mcpool_policy::{Approval, Approvals};
 use mcpool_store::internal::now_ms;
 use mcpool_wire::json;
@@ -42,23 +43,29 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     let approvals = Approvals::new(context.store()?);
     let account = std::env::var("USER").or_else(|_| std::env::var("USERNAME")).ok();
     let account = account.as_deref();
-    let (was_pending, is_approved, id) = match args.command.unwrap_or(Command::List) {
+    let (id, is_approved, reason) = match args.command.unwrap_or(Command::List) {
         Command::List => return list(context, &approvals).await,
-        Command::Approve { id } => (approvals.approve(&id, account).await?, true, id),
-        Command::Deny { id, reason } => {
-            (approvals.deny(&id, account, reason.as_deref()).await?, false, id)
-        }
+        Command::Approve { id } => (id, true, None),
+        Command::Deny { id, reason } => (id, false, reason),
     };
-    if !was_pending {
+    let delivery = approvals.decide(&id, is_approved, account, reason.as_deref()).await?;
+    if let Some(why) = delivery.refusal() {
         return Err(CliError::Failed(format!(
-            "no call waits under {id:?}: it was decided, has expired or was cancelled; `mcpool approvals` lists those that wait"
+            "no call waits under {id:?}: {why}; `mcpool approvals` lists those that wait"
         )));
     }
-    match context.options.json {
-        true => print_json(
-            &serde_json::json!({"id": id, "decision": if is_approved { "approve" } else { "deny" }}),
-        )?,
-        false => note(if is_approved { "Approved." } else { "Denied." }),
+    let waits_for_client = delivery == Delivery::WaitsForClient;
+    match (context.options.json, is_approved) {
+        (true, _) => print_json(&serde_json::json!({
+            "id": id,
+            "decision": if is_approved { "approve" } else { "deny" },
+            "waits_for_client": waits_for_client,
+        }))?,
+        (false, true) if waits_for_client => note(
+            "Approved, but the call has not run: its client has no request open. It runs if the client comes back in time.",
+        ),
+        (false, true) => note("Approved."),
+        (false, false) => note("Denied."),
     }
     Ok(())
 }

@@ -18,15 +18,25 @@ use crate::output::{note, print, print_json, print_table};
 pub enum Command {
     /// Explain how the rules would decide a call, without making the call
     Test(Box<Test>),
-    /// Clear the labels and counters of a principal or a session
-    Reset {
-        /// The principal whose labels and counters to clear
-        #[arg(long, default_value = "local")]
-        principal: String,
-        /// The id of a session that was created through the API
-        #[arg(long, conflicts_with = "principal")]
-        session: Option<String>,
-    },
+    /// Clear the labels and counters of a principal, a session, a user or the agent
+    Reset(Reset),
+}
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+pub struct Reset {
+    /// The principal whose labels and counters to clear
+    #[arg(long, default_value = "local")]
+    principal: String,
+    /// The id of a session that was created through the API
+    #[arg(long)]
+    session: Option<String>,
+    /// A user, for what rules with `scope: user` have set
+    #[arg(long)]
+    user: Option<String>,
+    /// `agent`, for what rules with `scope: agent` have set
+    #[arg(long, value_parser = ["agent"])]
+    scope: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -83,7 +93,7 @@ fn counter(text: &str) -> Result<(String, i64), &'static str> {
 pub async fn run(context: &Context, command: Command) -> Outcome {
     match command {
         Command::Test(args) => test(context, &args).await,
-        Command::Reset { principal, session } => reset(context, principal, session).await,
+        Command::Reset(args) => reset(context, args).await,
     }
 }
 
@@ -210,25 +220,28 @@ fn show(explanation: &Explanation, given: &str) -> Outcome {
 
 /// Runs `mcpool policy reset`. A running gateway caches rule state in memory, so the reset goes
 /// through that gateway if there is one.
-async fn reset(context: &Context, principal: String, session: Option<String>) -> Outcome {
+async fn reset(context: &Context, args: Reset) -> Outcome {
     let agent = context.agent_name();
-    let (key, id) =
-        session.as_ref().map_or(("principal", &principal), |session| ("session", session));
+    let (key, id, owner) = match args {
+        Reset { session: Some(id), .. } => ("session", id.clone(), StateOwner::Session(id)),
+        Reset { user: Some(name), .. } => ("user", name.clone(), StateOwner::User(name)),
+        Reset { scope: Some(scope), .. } => ("scope", scope, StateOwner::Agent),
+        Reset { principal, .. } => {
+            ("principal", principal.clone(), StateOwner::Principal(principal))
+        }
+    };
     match AdminClient::find(&context.home)? {
         Some(gateway) => {
             let path =
-                format!("/v1/agents/{}/labels?{key}={}", path_segment(agent), path_segment(id));
+                format!("/v1/agents/{}/labels?{key}={}", path_segment(agent), path_segment(&id));
             gateway.request(Method::DELETE, &path, None).await?;
         }
         None => {
-            let holder = session
-                .clone()
-                .map_or(StateOwner::Principal(principal.clone()), StateOwner::Session);
             let policy =
                 Policy::builder().store(context.store()?).attach(&Pool::new(Config::default()))?;
-            policy.clear_rule_state(agent, Some(&holder)).await?;
+            policy.clear_rule_state(agent, Some(&owner)).await?;
         }
     }
-    note(format_args!("The {key} {} has no labels or counters now.", printable(id)));
+    note(format_args!("The {key} {} has no labels or counters now.", printable(&id)));
     Ok(())
 }

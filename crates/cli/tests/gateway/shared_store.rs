@@ -121,6 +121,24 @@ async fn a_counter_is_shared_by_the_cluster_and_a_rate_is_per_node() {
 
 #[tokio::test]
 #[ignore = "needs MCPOOL_TEST_POSTGRES"]
+async fn counters_in_several_scopes_change_together_on_any_node() {
+    let server = Server::stdio(Script::modern());
+    let policies = json!([
+        {"count": "own"},
+        {"count": "all", "scope": "agent"},
+        {"when": "counters.own >= 10 || counters.all >= 15", "action": "deny"},
+    ]);
+    let (_, nodes) = with_policies(&server, policies).await;
+    for (user, allowed) in [("ada", 10), ("bob", 5)] {
+        let key = ok(&nodes[0], "POST", "/v1/keys", json!({"agent": "default"})).await;
+        let clients = [client(&nodes[0], &key).await, client(&nodes[1], &key).await];
+        join_all((0..30).map(|call| clients[call % 2].call("s__echo", text(user)))).await;
+        assert_eq!(server.ledger().runs(user), allowed);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs MCPOOL_TEST_POSTGRES"]
 async fn only_a_rule_that_reads_rule_state_waits_for_the_store() {
     let server = Server::stdio(Script::modern());
     let policies = json!([

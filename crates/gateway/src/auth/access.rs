@@ -1,14 +1,19 @@
 //! An authenticated caller, and the agent that it may use.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use mcpool::internal::intercept::Identity;
 use mcpool::{Agent, Failure, FailureKind};
 use mcpool_policy::internal::SessionPolicy;
+use mcpool_store::internal::now_ms;
 use tokio_util::sync::CancellationToken;
 
 use super::permits::PermitCounter;
+
+/// The longest that a stream waits before it compares its token's expiry with the clock again.
+const CLOCK_CHECK: Duration = Duration::from_secs(10);
 
 /// The kind of credential that a caller presented.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +89,9 @@ pub(crate) struct Access {
     pub stored_session: Option<Arc<SessionPolicy>>,
     /// `None` if nothing behind this access can be revoked.
     pub revocation: Option<Arc<RevocationScope>>,
+    /// When the caller's JWT expires, in milliseconds since 1970. A key or a session that expires is
+    /// revoked instead.
+    pub jwt_expires_at: Option<i64>,
 }
 
 impl Access {
@@ -92,7 +100,8 @@ impl Access {
     pub(super) fn new(principal: Arc<Principal>, agent: &Agent, user: Option<&str>) -> Self {
         let agent = agent.for_session(&*principal.id);
         let agent = user.map_or(agent.clone(), |user| agent.for_user(user));
-        Self { principal, agent, stored_session: None, revocation: None }.with_identity(None)
+        Self { principal, agent, stored_session: None, revocation: None, jwt_expires_at: None }
+            .with_identity(None)
     }
 
     /// Attaches the caller's identity to the agent, for policy. Call it after changing the
@@ -109,9 +118,33 @@ impl Access {
         self.stored_session.is_some()
     }
 
-    /// Whether both have the same principal, agent and revocation scope.
+    /// The claims of the caller's JWT, as JSON.
+    pub fn claims(&self) -> Option<&Bytes> {
+        self.agent.identity()?.claims.as_ref()
+    }
+
+    /// This access under the JWT of `other`, which is [the same](Self::is_same_as) caller.
+    pub fn with_jwt_of(&self, other: &Self) -> Self {
+        let access = Self { jwt_expires_at: other.jwt_expires_at, ..self.clone() };
+        access.with_identity(other.claims().cloned())
+    }
+
+    /// Resolves when the caller's JWT expires, and never for another credential.
+    pub fn jwt_expiry(&self) -> impl Future<Output = ()> + Send + use<> {
+        let expires_at = self.jwt_expires_at;
+        async move {
+            let Some(expires_at) = expires_at else { return std::future::pending().await };
+            // In steps, since a timer stands still while the machine sleeps.
+            while let Ok(left @ 1..) = u64::try_from(expires_at.saturating_sub(now_ms())) {
+                tokio::time::sleep(Duration::from_millis(left).min(CLOCK_CHECK)).await;
+            }
+        }
+    }
+
+    /// Whether both have the same principal, user, agent and revocation scope.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.principal.id == other.principal.id
+            && self.agent.user() == other.agent.user()
             && self.agent.name() == other.agent.name()
             && self.revocation.as_ref().map(Arc::as_ptr)
                 == other.revocation.as_ref().map(Arc::as_ptr)

@@ -60,7 +60,13 @@ impl Authenticator {
         Self {
             admin_digest: admin_token.map(digest_of),
             admin: Access::new(Principal::new("admin", CredentialKind::Admin), &agent, None),
-            anonymous: Access { principal, agent, stored_session: None, revocation: None },
+            anonymous: Access {
+                principal,
+                agent,
+                stored_session: None,
+                revocation: None,
+                jwt_expires_at: None,
+            },
             is_private,
             follower,
             lookups: Mutex::default(),

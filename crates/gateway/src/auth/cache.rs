@@ -145,6 +145,7 @@ impl CredentialCache {
             principal
         };
         let access = self.access(principal, &bearer.agent, Some(&bearer.user))?;
+        let access = Access { jwt_expires_at: Some(bearer.expires_at), ..access };
         let access = access.with_identity(Some(bearer.claims));
         if self.by_token.len() < MAX_TOKENS {
             let expires_at = bearer.expires_at.min(now_ms() + JWT_RECHECK_MS);

@@ -5,6 +5,8 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Fuse, FusedFuture};
 use hyper::body::SizeHint;
 use mcpool_wire::{Frame, framing};
 use tokio::time::{Instant, Sleep, sleep};
@@ -34,6 +36,8 @@ pub(crate) struct EventStream {
     /// The prefix of event ids, if the stream is resumable.
     stream: Option<Box<str>>,
     heartbeat: Pin<Box<Sleep>>,
+    /// Ends the stream early.
+    end: Option<Fuse<BoxFuture<'static, ()>>>,
     /// Dropped when the client goes.
     _guard: Box<dyn Send>,
 }
@@ -45,6 +49,7 @@ impl EventStream {
             reader,
             stream: None,
             heartbeat: Box::pin(sleep(HEARTBEAT)),
+            end: None,
             _guard: Box::new(guard),
         }
     }
@@ -61,7 +66,17 @@ impl EventStream {
         Self { opening: Some(text.into()), ..self }
     }
 
+    /// Ends the stream when `end` resolves. Unread messages stay in the queue.
+    pub fn until(self, end: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self { end: Some(end.boxed().fuse()), ..self }
+    }
+
     fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Frame>> {
+        if let Some(end) = &mut self.end
+            && (end.is_terminated() || end.poll_unpin(context).is_ready())
+        {
+            return Poll::Ready(None);
+        }
         if let Some(opening) = self.opening.take() {
             return Poll::Ready(Some(opening.into()));
         }

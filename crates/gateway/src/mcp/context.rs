@@ -101,4 +101,8 @@ impl Caller for RequestContext<'_> {
             None => self.client.ask(question),
         }
     }
+
+    fn gone(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.queue.client_gone(self.session.map(|session| &session.input_closed)))
+    }
 }

@@ -84,16 +84,18 @@ pub(crate) fn accept_stateless(
 }
 
 /// Accepts a message or a batch in a session. Returns `None` if no response is due. `queue` takes
-/// the messages that precede the response.
+/// the messages that precede the response. `access` is the one that the packet came with.
 pub(crate) fn accept(
     mcp: &Arc<McpService>,
     session: &Arc<Session>,
+    access: &Access,
     packet: Packet,
     queue: &Arc<OutboundQueue>,
 ) -> Option<ResponseFuture> {
+    let renewed = session.access_under(access);
     let items = match packet {
         Packet::Single(parsed) => {
-            return accept_one(mcp, session, parsed, queue).map(Offloadable::new);
+            return accept_one(mcp, session, renewed, parsed, queue).map(Offloadable::new);
         }
         Packet::Batch(items) => items,
     };
@@ -107,7 +109,7 @@ pub(crate) fn accept(
                 request.id(),
             ))
         }
-        _ => accept_one(mcp, session, parsed, queue),
+        _ => accept_one(mcp, session, renewed.clone(), parsed, queue),
     };
     let works: Vec<_> = items.into_iter().filter_map(accept).collect();
     let principal = session.access.principal.id.clone();
@@ -131,9 +133,11 @@ pub(crate) fn accept(
 pub(crate) fn accept_piped(
     mcp: &Arc<McpService>,
     session: &Arc<Session>,
+    access: &Access,
     packet: Packet,
 ) -> Option<impl Future<Output = ()> + use<>> {
-    let (work, queue) = (accept(mcp, session, packet, &session.queue)?, session.queue.clone());
+    let (work, queue) =
+        (accept(mcp, session, access, packet, &session.queue)?, session.queue.clone());
     Some(async move {
         if let Some(response) = work.await {
             queue.send(response.frame);
@@ -144,6 +148,7 @@ pub(crate) fn accept_piped(
 fn accept_one(
     mcp: &Arc<McpService>,
     session: &Arc<Session>,
+    renewed: Option<Arc<Access>>,
     parsed: Parsed,
     queue: &Arc<OutboundQueue>,
 ) -> Option<Work> {
@@ -187,7 +192,7 @@ fn accept_one(
     Some(Box::pin(async move {
         let context = RequestContext {
             mcp: &mcp,
-            access: &session.access,
+            access: renewed.as_deref().unwrap_or(&session.access),
             session: Some(&session),
             initialized: initialized.as_deref(),
             request: &request,

@@ -10,6 +10,8 @@ use bytes::Buf;
 use mcpool::internal::calls::Client;
 use mcpool_wire::{Era, Frame, Key, LogLevel, Message, Method};
 use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 /// The backlog at which notifications are dropped. Replies and questions are never dropped.
 const BACKLOG_MESSAGES: usize = 4096;
@@ -17,6 +19,9 @@ const BACKLOG_BYTES: usize = 4 << 20;
 /// How much is kept of the messages already read, for a client that resumes a lost connection.
 const REPLAY_MESSAGES: usize = 128;
 const REPLAY_BYTES: usize = 256 * 1024;
+/// How long a client that lost its connection has to resume before it counts as gone. The official
+/// SDKs come back after a second.
+const GONE_AFTER: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 struct QueueState {
@@ -31,6 +36,8 @@ struct QueueState {
     /// The number of the newest reader. Only that reader gets messages.
     epoch: u64,
     has_reader: bool,
+    /// When the client lost its connection, unless it has resumed since.
+    left_at: Option<Instant>,
     reader: Option<Waker>,
     /// Woken when a message is read or the queue closes.
     producer: Option<Waker>,
@@ -132,6 +139,29 @@ impl OutboundQueue {
         self.0.lock().is_full()
     }
 
+    /// Notes that the client has lost its connection before the queue got a reader.
+    pub fn note_client_left(&self) {
+        self.0.lock().left_at = Some(Instant::now());
+    }
+
+    /// Resolves once the client has lost its connection and has not resumed, or once its session's
+    /// `input_closed` is cancelled.
+    pub async fn client_gone(&self, input_closed: Option<&CancellationToken>) {
+        let not_resumed = async {
+            while self.away_for() < GONE_AFTER {
+                sleep(GONE_AFTER / 10).await;
+            }
+        };
+        match input_closed {
+            Some(input_closed) => drop(input_closed.run_until_cancelled(not_resumed).await),
+            None => not_resumed.await,
+        }
+    }
+
+    fn away_for(&self) -> Duration {
+        self.0.lock().left_at.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
     /// Whether anything is queued. If not, the task is woken when something is.
     pub fn poll_filled(&self, context: &Context<'_>) -> bool {
         let mut state = self.0.lock();
@@ -178,7 +208,7 @@ impl OutboundQueue {
             state.unread.push_front(frame);
         }
         state.epoch += 1;
-        state.has_reader = true;
+        (state.has_reader, state.left_at) = (true, None);
         wake(&mut state.reader);
         QueueReader { queue: self.clone(), epoch: state.epoch }
     }
@@ -220,7 +250,9 @@ impl QueueReader {
 impl Drop for QueueReader {
     fn drop(&mut self) {
         let mut state = self.queue.0.lock();
-        state.has_reader &= state.epoch != self.epoch;
+        if state.epoch == self.epoch {
+            (state.has_reader, state.left_at) = (false, Some(Instant::now()));
+        }
     }
 }
 

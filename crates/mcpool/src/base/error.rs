@@ -48,12 +48,25 @@ pub struct Failure {
     message: String,
     retry_after: Option<Duration>,
     server: Option<Box<str>>,
+    is_outdated: bool,
 }
 
 impl Failure {
     /// A failure of this kind.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None, server: None }
+        Self { kind, message: message.into(), retry_after: None, server: None, is_outdated: false }
+    }
+
+    /// The failure of a request that was checked under a config which has since been replaced.
+    pub(crate) fn outdated() -> Self {
+        let message = "The call did not run: the config changed while it waited. Try again.";
+        Self { is_outdated: true, ..Self::new(FailureKind::Unavailable, message) }
+    }
+
+    /// Whether the request may go on once it has passed the checks of the config in force.
+    #[doc(hidden)]
+    pub fn is_outdated(&self) -> bool {
+        self.is_outdated
     }
 
     pub(crate) fn about(self, server: &str) -> Self {

@@ -166,6 +166,11 @@ pub trait Caller: Send + Sync {
     fn approve<'a>(&'a self, prompt: ApprovalPrompt<'a>) -> BoxFuture<'a, CallerDecision> {
         Box::pin(prompt.elicit_from(self))
     }
+
+    /// Resolves once the client has gone without cancelling its call.
+    fn gone(&self) -> BoxFuture<'_, ()> {
+        Box::pin(std::future::pending())
+    }
 }
 
 /// A caller that wants only the result.

@@ -9,6 +9,7 @@ use mcpool_wire::{Key, Message, Method};
 
 use super::interceptor::{CallerContext, Interceptor, PolicyRequest, TaskOrigin};
 use super::route::Route;
+use super::view::ServerHandle;
 use crate::base::error::{Failure, FailureKind};
 use crate::caller::{ApprovalPrompt, Caller, require_approval};
 use crate::config::Trust;
@@ -22,12 +23,25 @@ const KEPT_ARGUMENT_BYTES: usize = 16 * 1024;
 pub(super) enum RequestCheck {
     /// The agent's interceptor. It does the trust check too, so that nobody is asked to approve a
     /// call that a rule denies.
-    Interceptor(Arc<dyn Interceptor>, CallerContext),
+    Interceptor(Arc<dyn Interceptor>),
     /// The trust check alone: a call to an untrusted server needs the caller's approval.
     Trust,
 }
 
 impl RequestCheck {
+    /// What this caller's requests must pass on their way to `server`, if anything.
+    pub fn of(server: &ServerHandle, caller: &CallerContext) -> Option<Self> {
+        let is_untrusted = server.config.trust != Trust::Full;
+        match &server.plan.interceptor {
+            Some(interceptor)
+                if is_untrusted || interceptor.applies_to(caller.identity.as_deref()) =>
+            {
+                Some(Self::Interceptor(interceptor.clone()))
+            }
+            _ => is_untrusted.then_some(Self::Trust),
+        }
+    }
+
     /// Checks `request`, and sends it along `route` if it passes.
     pub fn send<'a>(
         &'a self,
@@ -36,7 +50,8 @@ impl RequestCheck {
         caller: &'a dyn Caller,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
         match self {
-            Self::Interceptor(interceptor, caller_context) => {
+            Self::Interceptor(interceptor) => {
+                let caller_context = &route.caller_context;
                 interceptor.intercept(PolicyRequest { route, caller_context, request, caller })
             }
             Self::Trust => Box::pin(async move {
@@ -110,7 +125,7 @@ impl Route {
 
     /// Asks the interceptor whether `caller` may subscribe to this resource.
     pub(super) async fn check_subscription(&self, caller: &dyn Caller) -> Result<(), Failure> {
-        let Some(RequestCheck::Interceptor(interceptor, caller_context)) = &self.check else {
+        let Some(RequestCheck::Interceptor(interceptor)) = &self.check else {
             return Ok(());
         };
         let params = Object::new().text("uri", self.name()).finish();
@@ -120,7 +135,7 @@ impl Route {
         interceptor
             .intercept_subscription(PolicyRequest {
                 route: self,
-                caller_context,
+                caller_context: &self.caller_context,
                 request: &request,
                 caller,
             })

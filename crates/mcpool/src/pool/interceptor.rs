@@ -52,7 +52,7 @@ pub trait InterceptorFactory: Any + Send + Sync {
 }
 
 /// Sees the requests of one agent's callers before they reach a server, and the replies after.
-pub trait Interceptor: Send + Sync {
+pub trait Interceptor: Any + Send + Sync {
     /// Whether this caller's requests are intercepted. Requests to untrusted servers always are.
     fn applies_to(&self, identity: Option<&Identity>) -> bool;
 
@@ -73,7 +73,8 @@ pub trait Interceptor: Send + Sync {
     ) -> bool;
 
     /// Evaluates a request, sends it with [`PolicyRequest::forward`] if it is allowed, and
-    /// evaluates the reply.
+    /// evaluates the reply. A request that turns out [outdated](Failure::is_outdated) must be
+    /// evaluated again, on the [renewed](Route::renewed) route.
     fn intercept<'a>(&'a self, passage: PolicyRequest<'a>)
     -> BoxFuture<'a, Result<Reply, Failure>>;
 

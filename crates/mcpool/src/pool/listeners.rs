@@ -5,10 +5,12 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use mcpool_wire::{Key, LogLevel, Message, RpcError, json};
 use parking_lot::Mutex;
 
 use super::agent::Agent;
+use super::interceptor::Identity;
 use super::registry::Scope;
 use super::route::Route;
 use super::subscription_index::SubscriptionIndex;
@@ -34,7 +36,8 @@ pub trait Listener: Caller {
 /// A listener with what it has seen and subscribed to.
 struct ListenerState {
     listener: Arc<dyn Listener>,
-    agent: Agent,
+    /// The client's handle. Only its identity ever changes.
+    agent: ArcSwap<Agent>,
     /// The digests of the lists, once the client has been shown a catalog.
     seen: Mutex<Option<[u64; 4]>>,
     /// For each exposed URI that the client subscribed to: the server, and the server's own URI.
@@ -129,6 +132,10 @@ impl Listeners {
 }
 
 impl ListenerState {
+    fn agent(&self) -> Arc<Agent> {
+        self.agent.load_full()
+    }
+
     /// Whether policy lets the client know of the server at `at`.
     fn sees_server(&self, view: &View, at: usize) -> bool {
         if view.plan.interceptor.is_none() {
@@ -136,7 +143,7 @@ impl ListenerState {
         }
         let (whole, mut known) = (view.catalog(), self.hidden_servers.lock());
         if known.0.as_ptr() != Arc::as_ptr(&whole) {
-            let hidden = self.agent.visible_catalog(view).hidden_sources().to_vec();
+            let hidden = self.agent().visible_catalog(view).hidden_sources().to_vec();
             *known = (Arc::downgrade(&whole), hidden);
         }
         known.1.binary_search(&at).is_err()
@@ -152,7 +159,7 @@ impl ListenerState {
             (rest.is_empty() || own.ends_with('/') || rest.starts_with(['/', '#', '?']))
                 .then(|| format!("{exposed}{rest}"))
         });
-        let covering = covering.filter(|_| !self.agent.hides_resource(view, at, &uri));
+        let covering = covering.filter(|_| !self.agent().hides_resource(view, at, &uri));
         let Some(exposed) = covering.map(|exposed| json::quote(&exposed)) else { return };
         if let Ok(update) = Message::from_frame(
             update.edit().set(Key::Uri, &exposed).remove(Key::SubscriptionId).finish(),
@@ -195,7 +202,7 @@ impl View {
             view.is_announcing.store(false, Ordering::Release);
             let (listeners, mut pacer) = (view.listeners.of(&view), Pacer::default());
             for listening in listeners.iter().filter(|_| !view.is_retired()) {
-                listening.compare(digests(&*listening.agent.prepared_catalog(&view).await));
+                listening.compare(digests(&*listening.agent().prepared_catalog(&view).await));
                 pacer.after_message(false).await;
             }
         });
@@ -210,7 +217,7 @@ impl ListenerRegistration {
     pub fn new(agent: &Agent, listener: Arc<dyn Listener>) -> Self {
         let listening = Arc::new(ListenerState {
             listener,
-            agent: agent.clone(),
+            agent: ArcSwap::from_pointee(agent.clone()),
             seen: Mutex::default(),
             subscriptions: Mutex::default(),
             hidden_servers: Mutex::default(),
@@ -230,8 +237,21 @@ impl ListenerRegistration {
     pub fn start_from(&self, catalog: &Catalog) {
         *self.0.seen.lock() = Some(digests(catalog));
         // The catalog may have been replaced since the caller took it.
-        let current =
-            self.0.agent.warm_view().map(|view| digests(&self.0.agent.visible_catalog(&view)));
+        self.report_changes();
+    }
+
+    /// Lets the client see what `identity` may see from now on, as after it has renewed its token.
+    pub fn set_identity(&self, identity: Arc<Identity>) {
+        let agent = Agent::clone(&self.0.agent()).with_identity(identity);
+        self.0.agent.store(Arc::new(agent));
+        *self.0.hidden_servers.lock() = Default::default();
+        self.report_changes();
+    }
+
+    /// Tells the client which of its lists differ from those that it has seen.
+    fn report_changes(&self) {
+        let agent = self.0.agent();
+        let current = agent.warm_view().map(|view| digests(&agent.visible_catalog(&view)));
         current.inspect(|now| self.0.compare(*now));
     }
 
@@ -245,7 +265,7 @@ impl ListenerRegistration {
                     "A client may have at most {MAX_SUBSCRIPTIONS} subscriptions."
                 ))));
             }
-            let (agent, resource) = (&self.0.agent, (route.server().into(), route.name().into()));
+            let (agent, resource) = (self.0.agent(), (route.server().into(), route.name().into()));
             let mut subscribed = agent.registered.listeners.subscribed.lock();
             subscribed.add(&resource, &agent.scope);
             if let Some(replaced) = subscriptions.insert(uri.to_owned(), resource) {
@@ -262,15 +282,21 @@ impl ListenerRegistration {
     /// Ends one subscription.
     pub fn unsubscribe(&self, uri: &str) {
         let Some(resource) = self.0.subscriptions.lock().remove(uri) else { return };
-        self.0.agent.registered.listeners.subscribed.lock().remove(&resource, &self.0.agent.scope);
-        if let Some(view) = self.0.agent.warm_view() {
+        self.0
+            .agent()
+            .registered
+            .listeners
+            .subscribed
+            .lock()
+            .remove(&resource, &self.0.agent().scope);
+        if let Some(view) = self.0.agent().warm_view() {
             view.position_of(&resource.0).inspect(|at| view.servers[*at].upstream.resubscribe());
         }
     }
 
     /// The servers that are running, and that policy lets the client know of.
     fn visible_servers(&self) -> Vec<Arc<super::view::ServerHandle>> {
-        let Some(view) = self.0.agent.warm_view() else { return Vec::new() };
+        let Some(view) = self.0.agent().warm_view() else { return Vec::new() };
         let visible = (0..view.servers.len()).filter(|at| self.0.sees_server(&view, *at));
         visible.map(|at| view.servers[at].clone()).collect()
     }
@@ -286,7 +312,8 @@ impl ListenerRegistration {
 
     /// Tells the servers that have this client's roots that they changed.
     pub fn roots_changed(&self) {
-        let servers = self.0.agent.warm_view().map(|view| view.servers.clone()).unwrap_or_default();
+        let servers =
+            self.0.agent().warm_view().map(|view| view.servers.clone()).unwrap_or_default();
         let is_own = |handle: &&Arc<super::view::ServerHandle>| {
             handle.config.share == Share::Session && handle.config.roots.is_empty()
         };
@@ -298,7 +325,7 @@ impl Drop for ListenerRegistration {
     fn drop(&mut self) {
         let uris: Vec<_> = self.0.subscriptions.lock().keys().cloned().collect();
         uris.iter().for_each(|uri| self.unsubscribe(uri));
-        let agent = &self.0.agent;
+        let agent = self.0.agent();
         let mut all = agent.registered.listeners.all.lock();
         let some = all.entry(agent.scope.clone()).or_default();
         some.remove(&Arc::as_ptr(&self.0).addr());

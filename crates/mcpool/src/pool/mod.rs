@@ -19,6 +19,7 @@ mod plan;
 mod probe;
 mod registered_agent;
 mod registry;
+mod renewal;
 mod route;
 mod subscription_index;
 mod view;
@@ -229,7 +230,7 @@ impl Pool {
             let runtime_spec = agent.state.lock().runtime_spec.clone();
             match runtime_spec {
                 Some(spec) => self.plan_agent(&agent.name, Some(spec), &config),
-                None => self.remove(agent),
+                None => agent.change_plan(|| self.remove(agent)),
             }
         }
     }
@@ -320,7 +321,8 @@ impl Pool {
             Some(factory) => Some(factory.interceptor(config, name, spec)),
             None => interceptor::without_policy(config, spec),
         };
-        registered.replan(&self.0.registry, Arc::new(AgentPlan::new(spec, config, interceptor)));
+        let plan = Arc::new(AgentPlan::new(&registered, spec, config, interceptor));
+        registered.change_plan(|| registered.replan(&self.0.registry, plan));
         // A shutdown does not wait for a reload, so it may have removed the agent meanwhile.
         let mut agents = self.0.agents.write();
         if registered.state.lock().plan.is_some() {

@@ -1,10 +1,12 @@
 //! An agent's spec, with what it borrows and inherits filled in.
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::client_env::ClientEnv;
 use super::interceptor::Interceptor;
+use super::registered_agent::RegisteredAgent;
 use super::registry::ResolvedServer;
 use crate::catalog::Naming;
 use crate::config::{
@@ -15,6 +17,9 @@ use crate::llm::OpenAiSampler;
 
 /// Everything about an agent that is the same for all its users and sessions.
 pub(super) struct AgentPlan {
+    pub agent: Weak<RegisteredAgent>,
+    /// Set once a new config or spec has replaced this plan, or has removed the agent.
+    pub is_outdated: AtomicBool,
     pub servers: Vec<ServerEntry>,
     pub naming: Naming,
     pub interceptor: Option<Arc<dyn Interceptor>>,
@@ -50,6 +55,7 @@ impl ResolvedPlan {
 
 impl AgentPlan {
     pub fn new(
+        agent: &Arc<RegisteredAgent>,
         spec: &AgentSpec,
         config: &Config,
         interceptor: Option<Arc<dyn Interceptor>>,
@@ -84,6 +90,8 @@ impl AgentPlan {
         let sampler = spec.sampler.as_ref().or_else(|| top?.sampler.as_ref());
         let sampler = sampler.map(|it| OpenAiSampler::at(it.endpoint.clone(), &it.model));
         Self {
+            agent: Arc::downgrade(agent),
+            is_outdated: AtomicBool::new(false),
             servers,
             interceptor,
             exposure,

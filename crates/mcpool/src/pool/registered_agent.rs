@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -142,6 +143,14 @@ impl RegisteredAgent {
         drop(state);
         self.retire_views();
         self.listeners.status_changed.notify_waiters();
+    }
+
+    /// Runs `change`, which replaces or removes the plan, and then has the calls that wait under the
+    /// old plan checked again.
+    pub fn change_plan(&self, change: impl FnOnce()) {
+        let old = self.state.lock().plan.clone();
+        change();
+        old.inspect(|old| old.is_outdated.store(true, Ordering::Release));
     }
 
     /// Retires all views, which ends their leases on the agent's servers, and returns them.

@@ -9,7 +9,7 @@ use mcpool_wire::{Kind, Message};
 use super::agent::Agent;
 use super::checks::RequestCheck;
 use super::fallback_sampler::WithFallbackSampler;
-use super::interceptor::TaskOrigin;
+use super::interceptor::{CallerContext, TaskOrigin};
 use super::view::{ServerHandle, View};
 use crate::base::error::Failure;
 use crate::caller::Caller;
@@ -40,6 +40,8 @@ pub struct Route {
     pub(super) check: Option<RequestCheck>,
     /// The task that this route leads to, and the call that made it.
     pub(super) task: Option<(Arc<TaskHandle>, Arc<TaskOrigin>)>,
+    /// Whom the route is for.
+    pub(super) caller_context: CallerContext,
     /// Whether a utility tool, such as `read_resource`, makes the request. It is then checked like
     /// a tool of the server.
     pub(super) is_utility: bool,
@@ -47,9 +49,18 @@ pub struct Route {
 
 impl Route {
     pub(super) fn new(agent: &Agent, view: &View, at: usize, target: RouteTarget) -> Self {
-        let handle = view.servers[at].clone();
-        let check = agent.check(&view.plan, &handle.config);
-        Self { handle, target, view: view.this.clone(), at, check, task: None, is_utility: false }
+        let (handle, caller_context) = (view.servers[at].clone(), agent.caller_context());
+        let check = RequestCheck::of(&handle, &caller_context);
+        Self {
+            handle,
+            target,
+            view: view.this.clone(),
+            at,
+            check,
+            caller_context,
+            task: None,
+            is_utility: false,
+        }
     }
 
     pub(super) fn with_target(self, target: RouteTarget) -> Self {
@@ -99,6 +110,20 @@ impl Route {
     /// Checks a client's request and sends it. The reply carries mcpool's request id, not the
     /// client's.
     pub async fn send(&self, request: &Message, caller: &dyn Caller) -> Result<Reply, Failure> {
+        match self.check_and_forward(request, caller).await {
+            Err(failure) if failure.is_outdated() => {
+                Box::pin(self.send_renewed(request, caller)).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Sends a request if it passes the checks of the plan that made this route.
+    pub(super) async fn check_and_forward(
+        &self,
+        request: &Message,
+        caller: &dyn Caller,
+    ) -> Result<Reply, Failure> {
         match &self.check {
             None => self.forward(request, caller).await,
             Some(check) => check.send(self, request, caller).await,
@@ -120,6 +145,7 @@ impl Route {
             tool,
             task: self.task.as_ref().map(|(task, _)| &**task),
             caller,
+            is_outdated: &self.handle.plan.is_outdated,
         };
         let sampling_view = self.view.upgrade().filter(|view| view.plan.sampler.is_some());
         let sampler_plan = sampling_view.map(|view| (view.plan.clone(), view.agent.clone()));

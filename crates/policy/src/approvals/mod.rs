@@ -7,16 +7,48 @@ mod permits;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use mcpool_store::internal::{ApprovalDecision, Page, StoredApproval};
+use mcpool_store::internal::{ApprovalDecision, ApprovalState, Page, StoredApproval};
 use mcpool_store::{Store, StoreError};
 use mcpool_wire::json;
 use serde::Serialize;
 use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use self::pending::OwnApprovals;
 pub(crate) use self::pending::PendingApproval;
 use self::permits::{ApprovalPermit, ApprovalPermits};
+use crate::audit::Audit;
+
+/// How long the process of a call has to act on a decision. It looks for one at least once a second.
+const DELIVERY_WAIT: Duration = Duration::from_secs(5);
+const DELIVERY_POLL: Duration = Duration::from_millis(25);
+
+/// What came of an operator's decision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// The decision has taken effect.
+    Delivered,
+    /// The call is approved, and runs when its client comes back for it.
+    WaitsForClient,
+    /// No call waits under the id.
+    NotPending,
+    /// The call's process did not respond, so the approved call was given up.
+    Abandoned,
+}
+
+impl Delivery {
+    /// Why the decision had no effect, if it had none.
+    pub fn refusal(self) -> Option<&'static str> {
+        match self {
+            Self::Delivered | Self::WaitsForClient => None,
+            Self::NotPending => Some("it was decided, has expired or was cancelled"),
+            Self::Abandoned => Some(
+                "the process that held it has stopped or does not respond, so it will not go on",
+            ),
+        }
+    }
+}
 
 /// A call that waits for an operator. It serialises as a JSON object that describes the call.
 #[derive(Clone, Debug, Serialize)]
@@ -42,6 +74,7 @@ impl Approval {
 /// The calls that wait for an operator.
 pub struct Approvals {
     store: Store,
+    audit: Audit,
     own: OwnApprovals,
     permits: ApprovalPermits,
     /// The URL at which the gateway is reached, if one serves HTTP.
@@ -53,7 +86,12 @@ impl Approvals {
     /// The approvals of every process that uses this store.
     #[doc(hidden)]
     pub fn new(store: Store) -> Self {
+        Self::with_audit(store.clone(), Audit::new(store))
+    }
+
+    pub(crate) fn with_audit(store: Store, audit: Audit) -> Self {
         Self {
+            audit,
             own: OwnApprovals::new(store.clone()),
             store,
             permits: ApprovalPermits::default(),
@@ -87,8 +125,11 @@ impl Approvals {
     }
 
     /// Lets one call run, and says whether it was pending. The audit trail names `operator`.
+    ///
+    /// It returns once the call's process has the decision. A call whose process does not respond
+    /// within five seconds is not pending, and never runs.
     pub async fn approve(&self, id: &str, operator: Option<&str>) -> Result<bool, StoreError> {
-        self.decide(id, true, operator, None).await
+        Ok(self.decide(id, true, operator, None).await?.refusal().is_none())
     }
 
     /// Refuses one call, and says whether it was pending. Its caller is told `reason`.
@@ -98,19 +139,38 @@ impl Approvals {
         operator: Option<&str>,
         reason: Option<&str>,
     ) -> Result<bool, StoreError> {
-        self.decide(id, false, operator, reason).await
+        Ok(self.decide(id, false, operator, reason).await?.refusal().is_none())
     }
 
-    async fn decide(
+    /// Decides one call, and waits until its process has acted on the decision.
+    #[doc(hidden)]
+    pub async fn decide(
         &self,
         id: &str,
         is_approved: bool,
         operator: Option<&str>,
         reason: Option<&str>,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<Delivery, StoreError> {
         let approver = operator.map_or("operator".to_owned(), |name| format!("operator:{name}"));
         let decision = ApprovalDecision { is_approved, approver, note: reason.map(str::to_owned) };
-        self.store.approvals().decide(id, &decision).await
+        let table = self.store.approvals();
+        if !table.decide(id, &decision).await? {
+            return Ok(Delivery::NotPending);
+        }
+        let deadline = Instant::now() + DELIVERY_WAIT;
+        while Instant::now() < deadline {
+            match table.state(id).await {
+                Ok(None) => return Ok(Delivery::Delivered),
+                Ok(Some(ApprovalState::WaitsForClient)) => return Ok(Delivery::WaitsForClient),
+                Ok(Some(_)) | Err(_) => sleep(DELIVERY_POLL).await,
+            }
+        }
+        // A call of this process is alive, though its host may not be polling it just now.
+        let Some(approval) = table.abandon(id, self.own.process_id()).await? else {
+            return Ok(Delivery::Delivered);
+        };
+        self.audit.record_abandoned(&approval, &decision.approver).await?;
+        Ok(if is_approved { Delivery::Abandoned } else { Delivery::Delivered })
     }
 
     /// A permit for one more of the principal's calls to wait, unless `limit` already do.

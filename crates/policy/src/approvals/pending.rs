@@ -1,10 +1,10 @@
 //! The approvals that this process's calls wait for: adding, renewing and withdrawing them.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
 use mcpool::internal::system::random_id;
-use mcpool_store::internal::{ApprovalDecision, StoredApproval, now_ms};
+use mcpool_store::internal::{ApprovalDecision, ApprovalState, StoredApproval, now_ms};
 use mcpool_store::{Store, StoreError};
 use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
@@ -15,9 +15,10 @@ use crate::log_target;
 const POLL_EVERY: Duration = Duration::from_millis(250);
 /// The same for a shared store, which announces decisions, and where a poll crosses the network.
 const POLL_SHARED_EVERY: Duration = Duration::from_secs(1);
-/// How long an approval stays listed without a renewal, as after its process was killed.
-const LEASE_MS: i64 = 30_000;
-const RENEW_EVERY_MS: i64 = 5_000;
+/// How long an approval stays listed without a renewal, as after its process was killed. A
+/// cluster gives up on a node after as long.
+const LEASE_MS: i64 = 5_000;
+const RENEW_EVERY_MS: i64 = 1_000;
 
 /// The approvals that this process has in the store.
 pub(super) struct OwnApprovals {
@@ -25,6 +26,8 @@ pub(super) struct OwnApprovals {
     /// The random id under which the store knows this process.
     process_id: OnceCell<String>,
     renewed_at: AtomicI64,
+    /// Whether the last renewal failed, so that an outage is logged once.
+    is_failing: AtomicBool,
     /// Writes to the store that outlive their calls.
     writes: TaskTracker,
 }
@@ -32,7 +35,26 @@ pub(super) struct OwnApprovals {
 impl OwnApprovals {
     pub fn new(store: Store) -> Self {
         let (process_id, renewed_at) = (OnceCell::new(), AtomicI64::new(0));
-        Self { store, process_id, renewed_at, writes: TaskTracker::new() }
+        Self { store, process_id, renewed_at, is_failing: false.into(), writes: TaskTracker::new() }
+    }
+
+    /// The id under which the store knows this process. It is empty until an approval is added.
+    pub fn process_id(&self) -> &str {
+        self.process_id.get().map_or("", String::as_str)
+    }
+
+    /// Keeps this process's approvals listed, if that is due.
+    async fn renew(&self) {
+        let now = now_ms();
+        let is_due = |last: i64| ((now - last).abs() >= RENEW_EVERY_MS).then_some(now);
+        if self.renewed_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, is_due).is_err() {
+            return;
+        }
+        let renewed = self.store.approvals().renew(self.process_id(), now + LEASE_MS).await;
+        let was_failing = self.is_failing.swap(renewed.is_err(), Ordering::Relaxed);
+        if let (Err(error), false) = (renewed, was_failing) {
+            tracing::warn!(target: log_target::APPROVALS, "approvals cannot be decided: {error}");
+        }
     }
 
     pub async fn add(
@@ -59,7 +81,7 @@ impl OwnApprovals {
             Ok::<_, StoreError>(WithdrawGuard { approval: Some((store, approval.id)), writes })
         });
         let guard = adding.await.map_err(std::io::Error::other)??;
-        Ok(PendingApproval { own: self, process_id, id, guard })
+        Ok(PendingApproval { own: self, id, guard })
     }
 
     pub async fn wait_for_writes(&self) {
@@ -71,7 +93,6 @@ impl OwnApprovals {
 /// An approval in the store, which a call waits for. It is withdrawn on drop.
 pub(crate) struct PendingApproval<'a> {
     own: &'a OwnApprovals,
-    process_id: &'a str,
     id: String,
     guard: WithdrawGuard,
 }
@@ -82,26 +103,25 @@ impl PendingApproval<'_> {
     }
 
     /// Waits for the operator's decision, and meanwhile renews this process's approvals. While the
-    /// store fails, it keeps trying.
-    pub async fn decision(&self) -> ApprovalDecision {
-        let OwnApprovals { store, renewed_at, .. } = self.own;
+    /// store fails, it keeps trying. Returns `None` if another process has removed the approval.
+    pub async fn decision(&self) -> Option<ApprovalDecision> {
+        let store = &self.own.store;
         let mut watch = store.approvals().watch_decision(&self.id);
         loop {
-            let now = now_ms();
-            let is_due = |last: i64| ((now - last).abs() >= RENEW_EVERY_MS).then_some(now);
-            if renewed_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, is_due).is_ok()
-                && let Err(error) = store.approvals().renew(self.process_id, now + LEASE_MS).await
-            {
-                tracing::warn!(
-                    target: log_target::APPROVALS,
-                    "approvals cannot be decided: {error}"
-                );
-            }
-            if let Ok(Some(decision)) = store.approvals().decision(&self.id).await {
-                return decision;
+            self.own.renew().await;
+            match store.approvals().state(&self.id).await {
+                Ok(Some(ApprovalState::Decided(decision))) => return Some(decision),
+                Ok(None) => return None,
+                Ok(Some(_)) | Err(_) => {}
             }
             watch.wait(if store.is_shared() { POLL_SHARED_EVERY } else { POLL_EVERY }).await;
         }
+    }
+
+    /// Tells the operator that the approved call runs when its client comes back. Returns whether
+    /// the approval was still there.
+    pub async fn wait_for_client(&self) -> Result<bool, StoreError> {
+        self.own.store.approvals().wait_for_client(&self.id).await
     }
 
     /// Removes the approval from the store, and returns whether it was still there.

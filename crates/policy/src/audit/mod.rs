@@ -17,7 +17,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::task::TaskTracker;
 
 pub use self::query::{AuditPage, AuditQuery};
-pub(crate) use self::record::CallRecord;
+pub(crate) use self::record::{CallRecord, RecordSoFar};
 pub(crate) use self::settings::{AuditScope, AuditSettings};
 use crate::log_target;
 

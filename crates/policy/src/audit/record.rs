@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use mcpool::internal::intercept::PolicyRequest;
 use mcpool::{Failure, FailureKind};
 use mcpool_store::StoreError;
-use mcpool_store::internal::now_ms;
+use mcpool_store::internal::{StoredApproval, now_ms};
 use mcpool_wire::json::{self, Object};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -43,7 +43,7 @@ struct RecordLine<'a> {
     user: Option<&'a str>,
     agent: &'a str,
     session: Option<&'a str>,
-    method: &'static str,
+    method: &'a str,
     server: &'a str,
     tool: &'a str,
     decision: Action,
@@ -55,6 +55,62 @@ struct RecordLine<'a> {
     approval: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     arguments: Option<Box<RawValue>>,
+}
+
+impl RecordLine<'_> {
+    fn to_line(&self) -> Option<String> {
+        let mut line = Vec::with_capacity(384);
+        serde_json::to_writer(&mut line, self).ok()?;
+        line.push(b'\n');
+        String::from_utf8(line).ok()
+    }
+}
+
+impl Audit {
+    /// Writes the `approval` record of a call whose process has gone, and returns once it is in the
+    /// store.
+    pub(crate) async fn record_abandoned(
+        &self,
+        approval: &StoredApproval,
+        approver: &str,
+    ) -> Result<(), StoreError> {
+        let call = approval.request.as_bytes();
+        let [principal, user, session, method, server, tool, kind, rule] =
+            ["principal", "user", "session", "method", "server", "tool", "kind", "rule"]
+                .map(|key| json::get_text(call, key));
+        let (now, server) = (now_ms(), server.unwrap_or_default());
+        // A URI may hold a secret of its server, which only the call's own process could mask.
+        let is_uri = kind.as_deref() == Some(SubjectKind::Resource.name());
+        let tool = tool.filter(|_| !is_uri).unwrap_or_else(|| format!("{server}__").into());
+        let created_at = json::get(call, "created_at").and_then(json::number::<i64>);
+        let record = RecordLine {
+            at: now,
+            event: "approval",
+            principal: &principal.unwrap_or_default(),
+            user: user.as_deref(),
+            agent: &approval.agent,
+            session: session.as_deref(),
+            method: &method.unwrap_or_default(),
+            server: &server,
+            tool: &tool[..tool.floor_char_boundary(MAX_NAME_BYTES)],
+            decision: Action::Ask,
+            rule: rule.as_deref(),
+            approver: Some(approver),
+            outcome: "abandoned",
+            duration_ms: created_at.map_or(0, |since| now.saturating_sub(since)) as f64,
+            approval: Some(&approval.id),
+            arguments: None,
+        };
+        self.queue(record.to_line());
+        self.flush().await
+    }
+}
+
+/// What a call's record takes along when the call is evaluated again under a new config.
+pub(crate) struct RecordSoFar {
+    started: Instant,
+    /// The rule that asked for an approval, and who gave it.
+    approval: Option<(String, String)>,
 }
 
 /// The record of a call in flight. It is queued on drop, so that a cancelled call is recorded too.
@@ -74,6 +130,8 @@ pub(crate) struct CallRecord<'a> {
     outcome: &'static str,
     /// Whether the record has reserved room, and so is kept however full the buffer is by then.
     has_reserved_room: bool,
+    /// Whether another record has taken the place of this one.
+    is_handed_over: bool,
     _open: TaskTrackerToken,
 }
 
@@ -101,7 +159,23 @@ impl<'a> CallRecord<'a> {
             approver: None,
             outcome: "cancelled",
             has_reserved_room: false,
+            is_handed_over: false,
             _open: audit.0.open_records.token(),
+        }
+    }
+
+    /// Gives this record up for another, which must [take over](Self::take_over).
+    pub fn hand_over(&mut self) -> RecordSoFar {
+        self.is_handed_over = true;
+        let approval = self.rule.take().map(Cow::into_owned).zip(self.approver.take());
+        RecordSoFar { started: self.started, approval }
+    }
+
+    pub fn take_over(&mut self, earlier: RecordSoFar) {
+        self.started = earlier.started;
+        if let Some((rule, approver)) = earlier.approval {
+            self.set_decision(Action::Ask, &rule);
+            self.approver = Some(approver);
         }
     }
 
@@ -188,10 +262,7 @@ impl<'a> CallRecord<'a> {
                 .as_deref()
                 .and_then(|raw| serde_json::from_slice(&self.redacted(raw)).ok()),
         };
-        let mut line = Vec::with_capacity(384);
-        serde_json::to_writer(&mut line, &record).ok()?;
-        line.push(b'\n');
-        String::from_utf8(line).ok()
+        record.to_line()
     }
 
     /// The arguments as they are recorded: masked, and redacted by the caller's rules.
@@ -237,7 +308,7 @@ fn is_secret_key(key: &str) -> bool {
 impl Drop for CallRecord<'_> {
     fn drop(&mut self) {
         let (settings, audit) = (self.settings, self.audit);
-        if settings.scope != AuditScope::Nothing {
+        if settings.scope != AuditScope::Nothing && !self.is_handed_over {
             let fits = self.has_reserved_room || audit.has_room(settings);
             audit.queue(fits.then(|| self.to_line("call", self.outcome, None)).flatten());
         }

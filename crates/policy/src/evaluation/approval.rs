@@ -4,8 +4,11 @@
 //! cannot serve another principal, tool or set of arguments, nor serve twice.
 
 use std::future::pending;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::FusedFuture;
 use mcpool::internal::calls::{Caller, Question};
 use mcpool::internal::intercept::{ApprovalPrompt, CallerDecision, PolicyRequest};
 use mcpool::internal::text::printable;
@@ -33,6 +36,9 @@ const MAX_REVIEWED_BYTES: usize = 1 << 20;
 /// How often a paused call reports progress. Clients that renew their timeout on progress mostly
 /// allow 60 s.
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
+
+const CLIENT_GONE: ApprovalOutcome = ApprovalOutcome::Abandoned("its connection has ended");
+const USER_GAVE_UP: ApprovalOutcome = ApprovalOutcome::Unanswered("the user gave up on it");
 
 /// One reason why a call needs an approval.
 pub(super) struct ApprovalReason {
@@ -68,6 +74,12 @@ impl ApprovalReason {
         Self { rule, text, approver, timeout: Rule::DEFAULT_APPROVAL_TIMEOUT }
     }
 
+    /// Whether one of `approved` stands for this reason. A rule that a reload has given another
+    /// approver asks again.
+    pub fn is_among(&self, approved: &[Self]) -> bool {
+        approved.iter().any(|it| it.rule == self.rule && it.approver == self.approver)
+    }
+
     /// Several reasons as one, with the shortest timeout. `None` if there are none.
     fn join(reasons: &[&Self]) -> Option<Self> {
         let (first, all) = (reasons.first()?, || reasons.iter());
@@ -87,6 +99,8 @@ enum ApprovalOutcome {
     Expired,
     /// Nobody said yes or no, for this reason.
     Unanswered(&'static str),
+    /// The call cannot go on whatever the operator says, for this reason.
+    Abandoned(&'static str),
 }
 
 /// One call's wait for its approvals.
@@ -125,8 +139,7 @@ impl ApprovalWait<'_, '_> {
             }
         }
         if let Some(reason) = ApprovalReason::join(&for_operator) {
-            let (id, outcome) = self.ask_operator(&reason).await?;
-            self.record_outcome(&reason, outcome, Some(&id)).await?;
+            self.ask_operator(&reason).await?;
         }
         Ok(())
     }
@@ -170,11 +183,10 @@ impl ApprovalWait<'_, '_> {
         }
     }
 
-    /// Adds an approval to the store and waits for an operator. Returns its id with the outcome.
-    async fn ask_operator(
-        &self,
-        reason: &ApprovalReason,
-    ) -> Result<(String, ApprovalOutcome), Failure> {
+    /// Adds an approval to the store and returns once an operator has approved and the call's
+    /// client is there.
+    async fn ask_operator(&mut self, reason: &ApprovalReason) -> Result<(), Failure> {
+        let approvals = self.approvals;
         let (input, caller, reporter) = (self.input, self.request.caller, &*self.reporter);
         let description = describe_call(input)
             .text("method", self.request.request.method().name())
@@ -188,14 +200,14 @@ impl ApprovalWait<'_, '_> {
             return Err(reporter.failure(FailureKind::TooLarge, why));
         }
         let limit = self.max_pending;
-        let Some(_permit) = self.approvals.try_acquire(principal_id(input.context), limit) else {
+        let Some(_permit) = approvals.try_acquire(principal_id(input.context), limit) else {
             let why = format!(
                 "{limit} of this caller's calls already wait for approval (limits.parked_calls)"
             );
             return Err(reporter.failure(FailureKind::RateLimited, &why));
         };
         let deadline = Instant::now() + reason.timeout;
-        let added = self.approvals.add(input.agent, &description, reason.timeout).await;
+        let added = approvals.add(input.agent, &description, reason.timeout).await;
         let mut approval = added.map_err(|error| reporter.store_failure(&error))?;
         let (id, tool) = (approval.id().to_owned(), printable(input.subject.full_name()));
         tracing::warn!(
@@ -214,14 +226,34 @@ impl ApprovalWait<'_, '_> {
             Question::new(Method::Elicit, params.finish().into())
         });
         let link = link.filter(|link| caller.client().missing_capability(link).is_none());
+        // A modern client has no request open until it answers the question.
+        let leaves_to_answer = link.is_some() && caller.client().era == Era::Modern;
+        let mut user_accepts = pin!(show_link(caller, link).fuse());
+        let deciding = wait_for_decision(&mut approval, user_accepts.as_mut(), leaves_to_answer);
         let outcome = tokio::select! {
             biased;
-            outcome = timeout_at(deadline, wait_for_decision(&mut approval, caller, link)) => {
+            () = caller.gone() => Ok(CLIENT_GONE),
+            outcome = timeout_at(deadline, deciding) => {
                 outcome.unwrap_or(Ok(ApprovalOutcome::Expired))
             }
             never = report_progress(caller, &message, Duration::ZERO) => never,
         };
-        Ok((id, outcome.map_err(|error| reporter.store_failure(&error))?))
+        let outcome = outcome.map_err(|error| reporter.store_failure(&error))?;
+        self.record_outcome(reason, outcome, Some(&id)).await?;
+        if !leaves_to_answer || user_accepts.is_terminated() {
+            return Ok(());
+        }
+        // A call does not run while nobody is there to take its result.
+        let outcome = tokio::select! {
+            biased;
+            () = caller.gone() => CLIENT_GONE,
+            accepts = timeout_at(deadline, user_accepts) => match accepts {
+                Ok(true) => return Ok(()),
+                Ok(false) => USER_GAVE_UP,
+                Err(_) => ApprovalOutcome::Abandoned("its client did not come back in time"),
+            },
+        };
+        self.record_outcome(reason, outcome, Some(&id)).await
     }
 
     /// Records the outcome, durably, and only then lets an approved call go on.
@@ -236,6 +268,7 @@ impl ApprovalWait<'_, '_> {
             ApprovalOutcome::Decided(it) => ("refused", "it was refused", Some(it)),
             ApprovalOutcome::Expired => ("expired", "none came in time", None),
             ApprovalOutcome::Unanswered(why) => ("unanswered", why, None),
+            ApprovalOutcome::Abandoned(why) => ("abandoned", why, None),
         };
         let approver = decision.as_ref().map(|it| &*it.approver);
         let recorded = self.reporter.record.record_approval(id, approver, outcome).await;
@@ -253,42 +286,35 @@ impl ApprovalWait<'_, '_> {
     }
 }
 
-/// Waits for the operator's decision, and meanwhile shows the caller's user `link`, the approval's
-/// page. The user's answer can only withdraw the call.
+/// Shows the caller's user `link`, the approval's page, and says whether the user lets the call wait
+/// on. The user's answer can only withdraw the call.
+async fn show_link(caller: &dyn Caller, link: Option<Question>) -> bool {
+    let Some(link) = link else { return true };
+    let answer = caller.ask(link).await;
+    answer.map_or(true, |answer| json::get_text(&answer, "action").as_deref() == Some("accept"))
+}
+
+/// Waits for the operator's decision, unless the user gives up first, and tells the operator what
+/// becomes of the call.
 async fn wait_for_decision(
     approval: &mut PendingApproval<'_>,
-    caller: &dyn Caller,
-    link: Option<Question>,
+    mut user_accepts: Pin<&mut impl FusedFuture<Output = bool>>,
+    leaves_to_answer: bool,
 ) -> Result<ApprovalOutcome, StoreError> {
-    // A modern client has no request open until it answers the question.
-    let is_detached = link.is_some() && caller.client().era == Era::Modern;
-    let mut user_accepts = std::pin::pin!(async {
-        let Some(link) = link else { return true };
-        caller
-            .ask(link)
-            .await
-            .map_or(true, |answer| json::get_text(&answer, "action").as_deref() == Some("accept"))
-    });
-    let (mut decision, mut has_answered) = (None::<ApprovalDecision>, false);
-    loop {
-        tokio::select! {
-            biased;
-            accepts = &mut user_accepts, if !has_answered => match accepts {
-                true => has_answered = true,
-                false => return Ok(ApprovalOutcome::Unanswered("the user gave up on it")),
-            },
-            decided = approval.decision(), if decision.is_none() => decision = Some(decided),
-        }
-        // A call does not run while nobody is there to take its result.
-        if let Some(decision) =
-            decision.take_if(|it| !it.is_approved || has_answered || !is_detached)
-        {
-            return Ok(match approval.consume().await? {
-                true => ApprovalOutcome::Decided(decision),
-                false => ApprovalOutcome::Expired,
-            });
-        }
-    }
+    const REMOVED: ApprovalOutcome =
+        ApprovalOutcome::Abandoned("the decision did not reach this process in time");
+    let decision = tokio::select! {
+        biased;
+        false = &mut user_accepts => return Ok(USER_GAVE_UP),
+        decision = approval.decision() => decision,
+    };
+    let Some(decision) = decision else { return Ok(REMOVED) };
+    let is_client_away = leaves_to_answer && !user_accepts.is_terminated();
+    let was_there = match decision.is_approved && is_client_away {
+        true => approval.wait_for_client().await?,
+        false => approval.consume().await?,
+    };
+    Ok(if was_there { ApprovalOutcome::Decided(decision) } else { REMOVED })
 }
 
 /// Reports progress to the caller for ever, starting after `delay`. The steps are tiny, so that the

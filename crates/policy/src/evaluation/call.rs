@@ -1,22 +1,21 @@
 //! The steps of one request: rewrite its arguments, evaluate it, send it, and evaluate its result.
 
-use std::sync::Arc;
-
-use mcpool::internal::calls::{Caller, Reply};
+use mcpool::internal::calls::{Caller, Reply, Route};
 use mcpool::internal::intercept::PolicyRequest;
 use mcpool::{Failure, FailureKind};
-use mcpool_wire::{Key, Kind};
+use mcpool_wire::{Key, Kind, Message};
 
 use super::Evaluator;
 use super::approval::{ApprovalReason, ApprovalWait};
 use super::continuations::CallProgress;
 use super::external;
+use super::handover::{Handover, MAX_HANDOVERS};
 use super::redacting_caller::{RedactingCaller, with_field};
 use super::reporter::Reporter;
 use super::request::{ParsedRequest, RequestKind};
 use crate::audit::CallRecord;
 use crate::input::{CallResult, RuleInput};
-use crate::rule_state::{RuleStateCell, StateOwner};
+use crate::rule_state::{CallerState, RuleState};
 use crate::rules::{Action, Candidates, MatchedRule, MatchedRules, Phase, SessionPolicy, redact};
 use crate::settings::AgentSettings;
 
@@ -29,7 +28,13 @@ pub(super) struct CallEvaluation<'a> {
     reporter: Reporter<'a>,
     progress: CallProgress,
     /// The caller's labels and counters, if a rule or a check uses them.
-    state: Option<Arc<RuleStateCell>>,
+    state: Option<CallerState>,
+    /// The arguments that `progress` is about, if rules rewrote them.
+    rewritten: Option<Vec<u8>>,
+    /// The reply, if the call has run and its result has yet to pass.
+    held_reply: Option<Reply>,
+    /// How many configs have been replaced while the request waited.
+    handovers: u32,
 }
 
 /// What a call must wait for before it may go on. No wait can happen under the state's lock.
@@ -65,7 +70,47 @@ impl<'a> CallEvaluation<'a> {
         );
         let reporter = Reporter { record, phase: Phase::Call };
         let progress = CallProgress::default();
-        Self { evaluator, settings, request, parsed, reporter, progress, state: None }
+        Self {
+            evaluator,
+            settings,
+            request,
+            parsed,
+            reporter,
+            progress,
+            state: None,
+            rewritten: None,
+            held_reply: None,
+            handovers: 0,
+        }
+    }
+
+    /// Goes on from the request's evaluation under the config before.
+    pub fn take_over(&mut self, earlier: Handover) {
+        let Handover { progress, rewritten, reply, record, count } = earlier;
+        // A rule may have kept its name and changed its webhook.
+        self.progress = CallProgress { consulted: Vec::new(), ..progress };
+        self.reporter.record.take_over(record);
+        self.reporter.phase = if reply.is_some() { Phase::Result } else { Phase::Call };
+        (self.rewritten, self.held_reply, self.handovers) = (rewritten, reply, count);
+    }
+
+    /// Ends the evaluation of an outdated request, and returns what its next evaluation needs.
+    pub fn hand_over(&mut self) -> Result<(Route, Handover), Failure> {
+        if self.handovers == MAX_HANDOVERS {
+            let why = "the config kept changing while it waited";
+            return Err(self.reporter.failure(FailureKind::Unavailable, why));
+        }
+        let route = self.request.route.renewed(self.request.request.method());
+        let route =
+            route.map_err(|why| self.reporter.failure(FailureKind::Denied, &why.to_string()))?;
+        let handover = Handover {
+            progress: std::mem::take(&mut self.progress),
+            rewritten: self.rewritten.take(),
+            reply: self.held_reply.take(),
+            record: self.reporter.record.hand_over(),
+            count: self.handovers + 1,
+        };
+        Ok((route, handover))
     }
 
     /// Sets the outcome in the call's audit record.
@@ -99,6 +144,13 @@ impl<'a> CallEvaluation<'a> {
         let (request, evaluator) = (self.request, self.evaluator);
         let (input, mut candidates) = (self.input(), self.candidates());
         self.prepare(&candidates).await?;
+        if let Some(reply) = self.held_reply.take() {
+            let sent = self.rewritten.clone();
+            sent.iter().for_each(|arguments| self.reporter.record.set_arguments(arguments));
+            let input = RuleInput { arguments: sent.as_deref().or(input.arguments), ..input };
+            let caller = RedactingCaller::new(request.caller, &candidates);
+            return Box::pin(self.release_reply(reply, &candidates, &input, &caller)).await;
+        }
         if let Some(cell) = self.state.as_ref().filter(|cell| cell.is_copy())
             && candidates.all().iter().any(|it| it.rule.rewrites() && it.rule.uses_state())
         {
@@ -119,23 +171,39 @@ impl<'a> CallEvaluation<'a> {
             None => None,
         };
         let message = message.as_deref().unwrap_or(request.request);
-        if self.parsed.kind != RequestKind::Task {
+        if self.handovers == 0 && self.parsed.kind != RequestKind::Task {
             self.progress = evaluator.continuations.take(&input, message);
-            self.decide(&candidates, &input).await?;
+        } else if rewritten != self.rewritten {
+            self.progress.approved.clear();
         }
+        let outcome = self.decide_and_send(&candidates, &input, message).await;
+        self.rewritten = rewritten;
+        outcome
+    }
 
+    /// Evaluates `message`, which has the final arguments, sends it, and evaluates its result.
+    async fn decide_and_send(
+        &mut self,
+        candidates: &Candidates<'a>,
+        input: &RuleInput<'_>,
+        message: &Message,
+    ) -> Result<Reply, Failure> {
+        let (request, evaluator) = (self.request, self.evaluator);
+        if self.parsed.kind != RequestKind::Task {
+            self.decide(candidates, input).await?;
+        }
         let evaluates_result = candidates.has_phase(Phase::Result) || evaluator.has_checks();
-        let redacting = evaluates_result.then(|| RedactingCaller::new(request.caller, &candidates));
+        let redacting = evaluates_result.then(|| RedactingCaller::new(request.caller, candidates));
         let caller = redacting.as_ref().map_or(request.caller, |it| it as &dyn Caller);
         let reply = request.forward(message, caller).await?;
         evaluator.continuations.remember(
-            &input,
+            input,
             &reply.message,
             std::mem::take(&mut self.progress),
             request.route.question_timeout(),
         );
         match &redacting {
-            Some(caller) => Box::pin(self.evaluate_reply(reply, &candidates, &input, caller)).await,
+            Some(caller) => Box::pin(self.release_reply(reply, candidates, input, caller)).await,
             None => Ok(reply),
         }
     }
@@ -147,22 +215,45 @@ impl<'a> CallEvaluation<'a> {
             return Err(self.reporter.deny_because("policies", why));
         }
         self.reporter.record.reserve_room()?;
+        let context = self.request.caller_context;
         if self.evaluator.has_checks() || candidates.all().iter().any(|it| it.rule.uses_state()) {
-            let owner = StateOwner::of(self.request.caller_context);
-            let cell = Box::pin(self.evaluator.rule_states.get(&self.settings.agent, owner)).await;
-            self.state = Some(cell.map_err(|error| self.reporter.store_failure(&error))?);
+            let scopes =
+                self.settings.levels(context).rules().map(|(_, rule)| rule.scope).collect();
+            let cache = &self.evaluator.rule_states;
+            let state = Box::pin(CallerState::load(cache, &self.settings.agent, context, scopes));
+            self.state = Some(state.await.map_err(|error| self.reporter.store_failure(&error))?);
+        }
+        if self.state.is_some() || candidates.all().iter().any(|it| it.rule.is_per_session()) {
+            self.settings.short_sessions.note_call(&self.settings.agent, context);
         }
         Ok(())
     }
 
-    /// Evaluates the rules on the result, and redacts the reply.
-    async fn evaluate_reply(
+    /// Returns the reply as the caller gets it, or else keeps it for a handover.
+    async fn release_reply(
         &mut self,
         mut reply: Reply,
         candidates: &Candidates<'a>,
         input: &RuleInput<'_>,
         caller: &RedactingCaller<'_>,
     ) -> Result<Reply, Failure> {
+        match self.evaluate_reply(&mut reply, candidates, input, caller).await {
+            Ok(()) => Ok(reply),
+            Err(failure) => {
+                self.held_reply = Some(reply);
+                Err(failure)
+            }
+        }
+    }
+
+    /// Evaluates the rules on the result, and redacts the reply.
+    async fn evaluate_reply(
+        &mut self,
+        reply: &mut Reply,
+        candidates: &Candidates<'a>,
+        input: &RuleInput<'_>,
+        caller: &RedactingCaller<'_>,
+    ) -> Result<(), Failure> {
         self.reporter.phase = Phase::Result;
         let method = self.request.request.method();
         let redactions: Vec<_> = match CallResult::in_reply(method, &reply.message) {
@@ -178,13 +269,13 @@ impl<'a> CallEvaluation<'a> {
         if let Some(redacted) = body.and_then(|body| redact(body, &redactions)) {
             reply.message = with_field(&reply.message, key, &redacted)?;
         }
-        Ok(reply)
+        Ok(())
     }
 
     /// Reaches the decision of the current phase, and returns the rules that apply.
     ///
     /// Labels and counters may change while a webhook or a person is asked, so the rules are
-    /// evaluated again after each wait.
+    /// evaluated again after each wait. If the rules themselves have changed, it fails as outdated.
     async fn decide(
         &mut self,
         candidates: &Candidates<'a>,
@@ -207,9 +298,14 @@ impl<'a> CallEvaluation<'a> {
                     let saved = Box::pin(cell.save(self.evaluator.rule_states.store())).await;
                     saved.map_err(|error| self.reporter.store_failure(&error))?;
                 }
+                if let Some(matched) = applied.iter().find(|it| it.rule.is_per_session()) {
+                    let context = self.request.caller_context;
+                    self.settings.short_sessions.note_write(context, &matched.rule.name);
+                }
                 return Ok(applied);
             }
             Box::pin(self.wait_for(pending, input)).await?;
+            self.request.route.require_current()?;
             checks_pending = false;
         }
     }
@@ -227,7 +323,7 @@ impl<'a> CallEvaluation<'a> {
         self.progress.consulted.extend(pending.webhooks.iter().map(|it| it.id()));
 
         let mut reasons = pending.approvals;
-        reasons.extend(more.into_iter().filter(|it| !self.progress.approved.contains(&it.rule)));
+        reasons.extend(more.into_iter().filter(|it| !it.is_among(&self.progress.approved)));
         let Some(first) = reasons.first() else { return Ok(()) };
         if self.parsed.kind == RequestKind::Auxiliary {
             let why = "it needs an approval, which only a call can ask for";
@@ -241,7 +337,7 @@ impl<'a> CallEvaluation<'a> {
             reporter: &mut self.reporter,
         };
         wait.run(&reasons).await?;
-        self.progress.approved.extend(reasons.into_iter().map(|reason| reason.rule));
+        self.progress.approved.extend(reasons);
         Ok(())
     }
 
@@ -249,7 +345,7 @@ impl<'a> CallEvaluation<'a> {
     /// change the state, the store's lock keeps other nodes out meanwhile.
     async fn evaluate_in_store(
         &mut self,
-        cell: Arc<RuleStateCell>,
+        cell: CallerState,
         candidates: &Candidates<'a>,
         input: &RuleInput<'_>,
         checks_pending: bool,
@@ -314,12 +410,14 @@ impl<'a> CallEvaluation<'a> {
         if phase == Phase::Call && request.route.needs_approval(request.request.method()) {
             pending.approvals.push(ApprovalReason::of_trust_check());
         }
-        pending.approvals.retain(|reason| !progress.approved.contains(&reason.rule));
-        if let Some(state) = state.as_deref_mut().filter(|_| pending.is_empty()) {
+        pending.approvals.retain(|reason| !reason.is_among(&progress.approved));
+        if let Some(state) = state.as_mut().filter(|_| pending.is_empty()) {
             if !updates.is_empty() {
-                progress.state_before = Some(Box::new(state.clone()));
+                progress.state_before = Some(Box::new(RuleState::clone(state)));
             }
-            updates.iter().for_each(|(matched, amounts)| matched.update_state(state, amounts));
+            for (matched, amounts) in &updates {
+                matched.update_state(state.of_scope(matched.rule.scope), amounts);
+            }
         }
         Ok((applied, pending))
     }

@@ -10,6 +10,7 @@ use dashmap::DashMap;
 use mcpool_wire::{Key, Message, json};
 use tokio::time::Instant;
 
+use super::approval::ApprovalReason;
 use crate::caller::principal_id;
 use crate::digest::CallDigest;
 use crate::input::RuleInput;
@@ -24,8 +25,8 @@ const MAX_REMEMBERED: usize = 16_384;
 pub(super) struct CallProgress {
     /// The rules whose webhooks have answered.
     pub consulted: Vec<RuleId>,
-    /// The rules whose approvals have been given.
-    pub approved: Vec<RuleId>,
+    /// The reasons for which approvals have been given.
+    pub approved: Vec<ApprovalReason>,
     /// The rules whose rate limits have counted the call.
     pub charged: Vec<RuleId>,
     /// The rule state as it was before the call changed it, if the call did. Later evaluations of

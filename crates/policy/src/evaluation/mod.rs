@@ -6,6 +6,7 @@ mod approval;
 mod call;
 mod continuations;
 mod external;
+mod handover;
 mod rates;
 mod redacting_caller;
 mod reporter;
@@ -20,6 +21,8 @@ use mcpool_wire::{Key, Kind};
 pub(crate) use self::approval::TRUST_CHECK;
 use self::call::CallEvaluation;
 use self::continuations::Continuations;
+pub(crate) use self::handover::Evaluated;
+use self::handover::Handover;
 use self::rates::RateLimiter;
 use self::request::ParsedRequest;
 use crate::approvals::Approvals;
@@ -40,12 +43,13 @@ pub(crate) struct Evaluator {
 
 impl Evaluator {
     pub fn new(store: Store, checks: Vec<NamedCheck>) -> Self {
+        let audit = Audit::new(store.clone());
         Self {
             checks,
             rate_limiter: RateLimiter::new(store.is_shared()),
             continuations: Continuations::default(),
-            approvals: Approvals::new(store.clone()),
-            audit: Audit::new(store.clone()),
+            approvals: Approvals::with_audit(store.clone(), audit.clone()),
+            audit,
             rule_states: RuleStateCache::new(store),
         }
     }
@@ -67,15 +71,29 @@ impl Evaluator {
         !self.checks.is_empty()
     }
 
-    /// Evaluates a request, sends it if it is allowed, and evaluates its result.
+    /// Evaluates a request, sends it if it is allowed, and evaluates its result. `earlier` is from
+    /// the request's evaluation under the config before.
     pub async fn intercept(
         &self,
         settings: &AgentSettings,
         request: PolicyRequest<'_>,
-    ) -> Result<Reply, Failure> {
-        let parsed = ParsedRequest::new(&request)?;
+        earlier: Option<Handover>,
+    ) -> Evaluated {
+        let parsed = match ParsedRequest::new(&request) {
+            Ok(parsed) => parsed,
+            Err(failure) => return Evaluated::Ended(Err(failure)),
+        };
         let mut evaluation = CallEvaluation::new(self, settings, request, &parsed);
-        let outcome = evaluation.run().await;
+        if let Some(earlier) = earlier {
+            evaluation.take_over(earlier);
+        }
+        let outcome = match evaluation.run().await {
+            Err(failure) if failure.is_outdated() => match evaluation.hand_over() {
+                Ok(next) => return Evaluated::Outdated(Box::new(next)),
+                Err(failure) => Err(failure),
+            },
+            outcome => outcome,
+        };
         evaluation.set_outcome(match &outcome {
             Ok(Reply { message, .. })
                 if message.kind() == Kind::Error || message.get(Key::IsError) == Some(b"true") =>
@@ -88,7 +106,7 @@ impl Evaluator {
             Ok(_) => "ok",
             Err(failure) => failure.kind().as_str(),
         });
-        outcome
+        Evaluated::Ended(outcome)
     }
 
     /// Evaluates a request without sending it. It is for a subscription, which the pool then makes.

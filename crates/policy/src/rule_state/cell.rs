@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use mcpool_store::internal::LockedRuleState;
 use mcpool_store::{Store, StoreError};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -33,47 +32,20 @@ impl RuleStateCell {
         Arc::new(Self { agent, persistence, state, saved_version: 0.into() })
     }
 
-    /// Locks the state. Hold the lock from reading a counter to changing it, so that concurrent
-    /// calls cannot exceed a limit.
-    pub fn lock(&self) -> MutexGuard<'_, RuleState> {
+    pub(super) fn agent(&self) -> &str {
+        &self.agent
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, RuleState> {
         self.state.lock()
     }
 
-    /// Whether this is a copy from a shared store, to [refresh](Self::refresh) before each use.
-    pub fn is_copy(&self) -> bool {
-        matches!(self.persistence, Persistence::Shared(_))
-    }
-
-    /// Reloads a copy from the shared store. With `for_update`, it also locks the stored state
-    /// against every node until [`write_back`](Self::write_back).
-    pub async fn refresh<'a>(
-        &'a self,
-        store: &'a Store,
-        for_update: bool,
-    ) -> Result<Option<LockedRuleState<'a>>, StoreError> {
-        let Persistence::Shared(key) = &self.persistence else { return Ok(None) };
-        let (state, store_lock) = match for_update {
-            true => {
-                let store_lock = store.rule_states().lock(&self.agent, key).await?;
-                (RuleState::from_json(store_lock.json())?, Some(store_lock))
-            }
-            false => (
-                RuleState::from_json(store.rule_states().get(&self.agent, key).await?.as_deref())?,
-                None,
-            ),
-        };
-        *self.lock() = state;
-        Ok(store_lock)
-    }
-
-    /// Saves a copy to the shared store if it has changed, and releases the store's lock.
-    pub async fn write_back(&self, store_lock: LockedRuleState<'_>) -> Result<(), StoreError> {
-        let changed = Some(self.lock()).filter(|it| it.version() > 0).map(|it| it.to_json());
-        match changed {
-            Some(text) => store_lock.save(&text?).await?,
-            None => store_lock.release().await,
+    /// The state's key in the shared store, if this cell is one call's copy.
+    pub(super) fn shared_key(&self) -> Option<&str> {
+        match &self.persistence {
+            Persistence::Shared(key) => Some(key),
+            _ => None,
         }
-        Ok(())
     }
 
     /// Returns once the current state is in the store, if this process is the one that saves it.

@@ -36,6 +36,21 @@ impl RuleState {
         Ok(serde_json::to_string(self).map_err(std::io::Error::from)?)
     }
 
+    /// Several owners' states as one: all their labels, and the sum of each counter.
+    pub(super) fn merged<'a>(states: impl Iterator<Item = &'a Self>) -> Self {
+        let mut merged = Self::default();
+        for state in states {
+            for (all, own) in merged.levels.iter_mut().zip(&state.levels) {
+                all.labels.extend(own.labels.iter().cloned());
+                for (name, count) in &own.counters {
+                    let sum = all.counters.entry(name.clone()).or_default();
+                    *sum = sum.saturating_add(*count);
+                }
+            }
+        }
+        merged
+    }
+
     /// The number of changes since the state was loaded.
     pub(super) fn version(&self) -> u64 {
         self.version

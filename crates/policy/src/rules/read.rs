@@ -13,12 +13,13 @@ use super::redaction::Redaction;
 use super::rule::{Action, Approver, Phase, Rate, RateScope, Rewrite, Rule, Rules};
 use super::selector::Selector;
 use crate::expression::{Expression, Variable, VariableSet, compile_pattern};
+use crate::rule_state::StateScope;
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
     "name", "reason", "phase", "servers", "tools", "prompts", "resources", "when",
     "action", "default", "approver", "approval_timeout",
-    "rewrite", "redact", "replacement", "label", "unlabel", "count", "rate", "webhook",
+    "rewrite", "redact", "replacement", "label", "unlabel", "count", "scope", "rate", "webhook",
 ];
 /// The keys by which a rule does something besides its action.
 const EFFECTS: &[&str] = &["rewrite", "redact", "label", "unlabel", "count", "rate", "webhook"];
@@ -27,6 +28,12 @@ const ACTIONS: &[(&str, Action)] =
 const PHASES: &[(&str, Phase)] = &[("call", Phase::Call), ("result", Phase::Result)];
 const APPROVERS: &[(&str, Approver)] =
     &[("operator", Approver::Operator), ("caller", Approver::Caller)];
+const STATE_SCOPES: &[(&str, StateScope)] = &[
+    ("session", StateScope::Session),
+    ("principal", StateScope::Principal),
+    ("user", StateScope::User),
+    ("agent", StateScope::Agent),
+];
 const RATE_SCOPES: &[(&str, RateScope)] = &[
     ("session", RateScope::Session),
     ("principal", RateScope::Principal),
@@ -98,6 +105,7 @@ fn read_rule(node: &ConfigNode, at: usize, webhook: Option<Webhook>) -> Result<R
         label: fields.texts("label")?.unwrap_or_default(),
         unlabel: fields.texts("unlabel")?.unwrap_or_default(),
         counts: read_counts(&fields)?,
+        scope: fields.choice("scope", STATE_SCOPES)?.unwrap_or(StateScope::Session),
         rate: fields.get("rate").map(read_rate).transpose()?,
         webhook: webhook.zip(fields.get("webhook").map(read_webhook_timeout).transpose()?),
         reads: VariableSet::default(),
@@ -153,6 +161,11 @@ fn find_conflict(rule: &Rule, fields: &StrictMapReader) -> Option<(&'static str,
             !is_before && (has("rewrite") || has("rate")),
             "has `rewrite` or `rate`, and runs after the call",
             "make two rules of it",
+        ),
+        (
+            has("scope") && !rule.uses_state(),
+            "has `scope`, and uses no label or counter",
+            "remove `scope`; a `rate` takes `by` instead",
         ),
         (
             has("replacement") && !has("redact"),

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::redaction::Redaction;
 use super::selector::Selector;
 use crate::expression::{Expression, Variable, VariableSet};
+use crate::rule_state::StateScope;
 
 /// What a rule does with a call, in rising order of strictness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -88,6 +89,8 @@ pub(crate) struct Rule {
     pub unlabel: Vec<String>,
     /// The counters that the rule adds to, each with its amount.
     pub(super) counts: Vec<(String, Expression)>,
+    /// Whose labels and counters the rule changes.
+    pub scope: StateScope,
     pub rate: Option<Rate>,
     /// The webhook to ask, and its timeout.
     pub webhook: Option<(Webhook, Duration)>,
@@ -110,6 +113,12 @@ impl Rule {
     /// Whether the rule changes labels or counters.
     pub fn writes_state(&self) -> bool {
         !(self.label.is_empty() && self.unlabel.is_empty() && self.counts.is_empty())
+    }
+
+    /// Whether the rule keeps a label, a counter or a rate for each session.
+    pub fn is_per_session(&self) -> bool {
+        (self.writes_state() && self.scope == StateScope::Session)
+            || self.rate.is_some_and(|rate| rate.by == RateScope::Session)
     }
 
     /// Whether the rule reads or changes labels or counters. A webhook is sent both.
@@ -137,12 +146,16 @@ impl Rule {
         let named = |verb: &str, names: Vec<&str>| {
             (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")))
         };
+        let kept = |verb: &str, names: Vec<&str>| match self.scope {
+            StateScope::Session => named(verb, names),
+            scope => Some(format!("{} for the {}", named(verb, names)?, scope.name())),
+        };
         let parts = [
             action,
             named("rewrites", self.rewrites.iter().map(|(name, _)| &**name).collect()),
-            named("labels", self.label.iter().map(|name| &**name).collect()),
-            named("unlabels", self.unlabel.iter().map(|name| &**name).collect()),
-            named("counts", self.counts.iter().map(|(name, _)| &**name).collect()),
+            kept("labels", self.label.iter().map(|name| &**name).collect()),
+            kept("unlabels", self.unlabel.iter().map(|name| &**name).collect()),
+            kept("counts", self.counts.iter().map(|(name, _)| &**name).collect()),
             self.redaction.as_ref().map(|_| "redacts".to_owned()),
             self.rate
                 .map(|rate| format!("allows {} calls in {} s", rate.calls, rate.per.as_secs_f64())),

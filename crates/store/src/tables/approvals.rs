@@ -6,7 +6,9 @@ use crate::database::{Database, EncryptedColumn, WriteWatcher};
 use crate::error::Result;
 use crate::system::now_ms;
 
-const IS_PENDING: &str = "is_approved IS NULL AND expires_at > $1 AND alive_until > $1";
+const IS_UNDECIDED: &str = "is_approved IS NULL AND expires_at > $1";
+/// The value of `is_approved`, besides 0 and 1, for [`ApprovalState::WaitsForClient`].
+const WAITS_FOR_CLIENT: i64 = 2;
 
 /// A call that waits for approval.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +32,17 @@ pub struct ApprovalDecision {
     pub approver: String,
     /// What the caller is told.
     pub note: Option<String>,
+}
+
+/// How far an approval has got. Its process removes it on acting on the decision.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ApprovalState {
+    /// No operator has decided.
+    Undecided,
+    /// An operator has decided, and the waiting process has yet to act on that.
+    Decided(ApprovalDecision),
+    /// The process has taken the approval, and runs the call when the call's client comes back.
+    WaitsForClient,
 }
 
 pub(super) const ENCRYPTED: EncryptedColumn = EncryptedColumn {
@@ -69,27 +82,29 @@ impl Approvals<'_> {
         self.0.write([renew.bind(owner).bind(alive_until)]).await.map(drop)
     }
 
-    /// A page of the approvals that can still be decided, of one agent or of all.
+    /// A page of the undecided approvals whose processes are alive, of one agent or of all.
     pub async fn pending(self, agent: Option<&str>, page: Page<'_>) -> Result<Vec<StoredApproval>> {
         let filter = if agent.is_some() { "agent = $4" } else { "$4 IS NULL" };
         let query = sql(format!(
             "SELECT id, agent, expires_at, sealed_request FROM approvals
-             WHERE {IS_PENDING} AND id > $2 AND {filter} ORDER BY id LIMIT $3"
+             WHERE {IS_UNDECIDED} AND alive_until > $1 AND id > $2 AND {filter}
+             ORDER BY id LIMIT $3"
         ));
         let query = query.bind(now_ms()).bind(page.after).bind(i64::from(page.limit)).bind(agent);
-        let read = |mut row: Row| {
-            let (id, agent, expires_at) = (row.text()?, row.text()?, row.number()?);
-            let request = self.0.decrypt(&aad(&id), &row.text()?)?;
-            Ok(StoredApproval { id, agent, expires_at, request })
-        };
-        self.0.read(query).await?.into_iter().map(read).collect()
+        self.0.read(query).await?.into_iter().map(|row| self.read(row)).collect()
     }
 
-    /// Decides an approval, and says whether it was pending. Only the first decision counts.
+    fn read(self, mut row: Row) -> Result<StoredApproval> {
+        let (id, agent, expires_at) = (row.text()?, row.text()?, row.number()?);
+        let request = self.0.decrypt(&aad(&id), &row.text()?)?;
+        Ok(StoredApproval { id, agent, expires_at, request })
+    }
+
+    /// Decides an approval, and says whether it was undecided. Only the first decision counts.
     pub async fn decide(self, id: &str, decision: &ApprovalDecision) -> Result<bool> {
         let update = sql(format!(
             "UPDATE approvals SET is_approved = $3, approver = $4, note = $5
-             WHERE {IS_PENDING} AND id = $2"
+             WHERE {IS_UNDECIDED} AND id = $2"
         ));
         let update = update.bind(now_ms()).bind(id).bind(i64::from(decision.is_approved));
         let update = update.bind(&*decision.approver).bind(decision.note.as_deref());
@@ -102,18 +117,39 @@ impl Approvals<'_> {
         self.0.watch(aad(id))
     }
 
-    /// The decision on an approval, once there is one.
-    pub async fn decision(self, id: &str) -> Result<Option<ApprovalDecision>> {
-        let query = sql("SELECT is_approved, approver, note FROM approvals
-             WHERE id = $1 AND is_approved IS NOT NULL");
+    /// How far an approval has got, or `None` once it is removed.
+    pub async fn state(self, id: &str) -> Result<Option<ApprovalState>> {
+        let query = sql("SELECT is_approved, approver, note FROM approvals WHERE id = $1");
         let read = |mut row: Row| {
-            Ok(ApprovalDecision {
-                is_approved: row.number()? == 1,
-                approver: row.text()?,
-                note: row.optional_text()?,
+            Ok(match row.optional_number()? {
+                None => ApprovalState::Undecided,
+                Some(WAITS_FOR_CLIENT) => ApprovalState::WaitsForClient,
+                Some(flag) => ApprovalState::Decided(ApprovalDecision {
+                    is_approved: flag == 1,
+                    approver: row.text()?,
+                    note: row.optional_text()?,
+                }),
             })
         };
         self.0.read_one(query.bind(id)).await?.map(read).transpose()
+    }
+
+    /// Moves an approved call to [`ApprovalState::WaitsForClient`], and says whether it was there.
+    pub async fn wait_for_client(self, id: &str) -> Result<bool> {
+        let update = sql("UPDATE approvals SET is_approved = $2 WHERE id = $1 AND is_approved = 1");
+        Ok(self.0.write([update.bind(id).bind(WAITS_FOR_CLIENT).required()]).await?.is_some())
+    }
+
+    /// Removes and returns a decided approval that its process has not acted on, unless that process
+    /// is `own_process`. The process can then no longer act on it.
+    pub async fn abandon(self, id: &str, own_process: &str) -> Result<Option<StoredApproval>> {
+        let query =
+            sql("SELECT id, agent, expires_at, sealed_request FROM approvals WHERE id = $1");
+        let Some(row) = self.0.read_one(query.bind(id)).await? else { return Ok(None) };
+        let delete =
+            sql("DELETE FROM approvals WHERE id = $1 AND owner <> $2 AND is_approved IN (0, 1)");
+        let deleted = self.0.write([delete.bind(id).bind(own_process).required()]).await?;
+        deleted.map(|_| self.read(row)).transpose()
     }
 
     /// Removes an approval, and says whether it was there: true at most once.

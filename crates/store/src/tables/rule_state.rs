@@ -1,7 +1,7 @@
 //! Rule state: the labels and counters that rules have set, as JSON.
 //!
-//! The state belongs to an *owner*, which is one of an agent's sessions or principals. In SQL, the
-//! state is called `marks` and its owner `holder`.
+//! The state belongs to an *owner*, which is an agent or one of its sessions, principals or users.
+//! In SQL, the state is called `marks` and its owner `holder`.
 
 use std::borrow::Cow;
 
@@ -46,12 +46,7 @@ impl<'a> RuleStates<'a> {
             };
             let _queue = db.queue_for_row((agent, owner)).await?;
             let mut transaction = pool.begin(Workload::RuleState).await?;
-            // A missing row is inserted, since it could not be locked otherwise.
-            let lock = "INSERT INTO marks VALUES ($1, $2, '') ON CONFLICT (agent, holder)
-                DO UPDATE SET marks = marks.marks RETURNING NULLIF(marks, '')";
-            let rows = transaction.run(&statement(agent, owner, lock)).await?;
-            let row = rows.and_then(|mut rows| rows.pop());
-            let json = row.map(|mut row| row.optional_text()).transpose()?.flatten();
+            let json = lock_row(&mut transaction, agent, owner).await?;
             Ok(LockedRuleState { db, agent, owner, json, transaction, _queue })
         };
         locking.await.map_err(|cause| db.unusable(cause))
@@ -89,6 +84,19 @@ impl LockedRuleState<'_> {
         self.json.as_deref()
     }
 
+    /// Reads and locks the state of another of the agent's owners, in the same transaction. All
+    /// callers must lock owners in one order, and [replace](Self::save_another) each before saving.
+    pub async fn lock_another(&mut self, owner: &str) -> Result<Option<String>> {
+        let locked = lock_row(&mut self.transaction, self.agent, owner).await;
+        locked.map_err(|cause| self.db.unusable(cause))
+    }
+
+    /// Replaces the state of another locked owner. It takes effect with [`save`](Self::save).
+    pub async fn save_another(&mut self, owner: &str, json: &str) -> Result<()> {
+        let saved = self.transaction.run(&upsert(self.agent, owner, json)).await;
+        saved.map(drop).map_err(|cause| self.db.unusable(cause))
+    }
+
     /// Replaces the state, and unlocks it.
     pub async fn save(mut self, json: &str) -> Result<()> {
         let saving = async {
@@ -102,6 +110,20 @@ impl LockedRuleState<'_> {
     pub async fn release(self) {
         self.transaction.rollback().await;
     }
+}
+
+/// Locks an owner's row until the transaction ends, and returns the state in it.
+async fn lock_row(
+    transaction: &mut Transaction,
+    agent: &str,
+    owner: &str,
+) -> Result<Option<String>> {
+    // A missing row is inserted, since it could not be locked otherwise.
+    let lock = "INSERT INTO marks VALUES ($1, $2, '') ON CONFLICT (agent, holder)
+        DO UPDATE SET marks = marks.marks RETURNING NULLIF(marks, '')";
+    let rows = transaction.run(&statement(agent, owner, lock)).await?;
+    let row = rows.and_then(|mut rows| rows.pop());
+    Ok(row.map(|mut row| row.optional_text()).transpose()?.flatten())
 }
 
 fn upsert(agent: &str, owner: &str, json: &str) -> Sql {

@@ -138,6 +138,70 @@ async fn a_renewed_token_keeps_its_legacy_session() {
 }
 
 #[tokio::test]
+async fn each_request_of_a_legacy_session_is_judged_by_its_own_token() {
+    let (server, signer) = (Server::stdio(Script::legacy()), Signer::new("ES256", "k"));
+    let issuer = Issuer::new(&[&signer]).await;
+    let rule = json!({"when": "!('ops' in principal.claims.groups)", "action": "deny"});
+    let rules = merged(with_server(&server, json!({})), json!({"policies": [rule]}));
+    let gateway = serve(merged(issuer.auth(json!({"user_claim": "email"})), rules)).await;
+    let token = |email: &str, groups: &[&str]| {
+        signer.token(&issuer.claims(json!({"email": email, "groups": groups})))
+    };
+    let (member, former) = (token("ann@example.com", &["ops"]), token("ann@example.com", &[]));
+    let client = gateway.client(ClientOptions::http(Era::Legacy).at("/mcp", &member)).await;
+    assert!(!client.tools().await.is_empty());
+    client.listen(&[]).await;
+    let send = async |token: &str, method: &str, params: Value| {
+        let request = client.post(client.compose(method, params).to_string());
+        request.without("authorization").bearer(token).send().await
+    };
+    let call = |text: &str| json!({"name": "s__echo", "arguments": {"text": text}});
+
+    let earlier = client.received(TOOLS_CHANGED).len();
+    let reply = send(&former, "tools/call", call("left")).await.reply().await;
+    assert_eq!((reply.failure(), server.ledger().runs("left")), (Some("denied"), 0));
+    client.wait_for_messages(TOOLS_CHANGED, earlier + 1).await;
+    let listed = send(&former, "tools/list", json!({})).await.reply().await;
+    assert_eq!(listed.result()["tools"], json!([]));
+    assert_eq!(send(&member, "tools/call", call("back")).await.reply().await.text(), "back");
+    let other_user = token("bob@example.com", &["ops"]);
+    assert_eq!(send(&other_user, "ping", json!({})).await.status, 404);
+}
+
+#[tokio::test]
+async fn streams_end_with_their_token_and_calls_and_sessions_go_on() {
+    let (server, signer) = (Server::stdio(Script::legacy()), Signer::new("ES256", "k"));
+    let issuer = Issuer::new(&[&signer]).await;
+    let gateway = serve(merged(issuer.auth(json!({})), with_server(&server, json!({})))).await;
+    let lasting = signer.token(&issuer.claims(json!({})));
+    let client = async |era| gateway.client(ClientOptions::http(era).at("/mcp", &lasting)).await;
+    let (legacy, modern) = (client(Era::Legacy).await, client(Era::Modern).await);
+    legacy.tools().await;
+    let listen = modern.compose("subscriptions/listen", json!({"notifications": {}}));
+    let arguments = plan("slow", [Step::Log("error".into()), Step::gate("go")]);
+    let call = legacy.compose("tools/call", json!({"name": "s__echo", "arguments": arguments}));
+    let open = async |request: &dyn Fn() -> http::Request| {
+        retry("a stream to open before its token expires", async || {
+            // The leeway for clocks leaves this token two to three seconds.
+            let brief = signer.token(&issuer.claims(json!({"exp": now() - 2})));
+            let response = request().without("authorization").bearer(&brief).send().await;
+            if response.is_stream() { Ok(response) } else { Err(response.status) }
+        })
+        .await
+    };
+    let running = open(&|| legacy.post(call.to_string())).await;
+    let streams = [
+        open(&|| legacy.http("GET")).await,
+        open(&|| modern.post(listen.to_string())).await,
+        open(&|| gateway.http().request("GET", "/sse")).await,
+    ];
+    join_all(streams.map(wait_for_end)).await;
+    server.open("go");
+    assert_eq!(running.reply().await.text(), "slow");
+    legacy.echo("s__echo", "the session goes on").await;
+}
+
+#[tokio::test]
 async fn a_faulty_auth_section_is_an_error() {
     let cases = [
         (json!({"jtw": {}}), "did you mean `jwt`"),

@@ -1,12 +1,15 @@
 //! Rules, approvals and the audit trail.
 
+mod abandoned;
 mod approvals;
 mod audit;
 mod evasion;
 mod hidden_servers;
 mod levels;
 mod recipes;
+mod reloads;
 mod rules;
+mod scopes;
 mod webhooks;
 
 use crate::support::*;

@@ -44,7 +44,9 @@ pub(crate) async fn open(
         format!("event: endpoint\ndata: {base}messages?sessionId={}{node}\n\n", session.key());
     let guard = EndOnDrop(mcp.clone(), session.key().to_owned());
     Ok(response::events(
-        EventStream::new(session.queue.read_from(None), guard).opening_with(opening),
+        EventStream::new(session.queue.read_from(None), guard)
+            .opening_with(opening)
+            .until(access.jwt_expiry()),
     ))
 }
 
@@ -74,7 +76,7 @@ pub(crate) async fn post(
             "The event stream is not being read; read it before sending more.",
         ));
     }
-    if let Some(work) = accept_piped(mcp, &session, packet) {
+    if let Some(work) = accept_piped(mcp, &session, access, packet) {
         tokio::spawn(work);
     }
     Ok(response::empty(StatusCode::ACCEPTED))

@@ -116,10 +116,10 @@ pub(crate) async fn post(
         _ => None,
     };
     let queue = OutboundQueue::new();
-    let Some(work) = mcp::accept(mcp, &session, packet, &queue) else {
+    let Some(work) = mcp::accept(mcp, &session, &access, packet, &queue) else {
         return Ok(response::empty(StatusCode::ACCEPTED));
     };
-    let mut call = LegacyCall { work: Some(work) };
+    let mut call = LegacyCall { work: Some(work), queue: &queue };
     let mut response =
         match response_or_stream(call.work.as_mut(), &queue, accepts_sse(&head.headers)).await {
             Some(response) => {
@@ -130,7 +130,7 @@ pub(crate) async fn post(
                     |response| response::json(status, response.frame),
                 )
             }
-            None => stream_legacy(&session, call.work.take(), queue, pending),
+            None => stream_legacy(&session, call.work.take(), queue.clone(), pending),
         };
     if is_initializing && let Ok(id) = HeaderValue::from_str(session.key()) {
         response.headers_mut().insert(SESSION, id);
@@ -212,14 +212,16 @@ async fn finish(work: ResponseFuture, queue: Arc<OutboundQueue>) {
 
 /// Moves an unfinished call to a task when dropped, because in the legacy era a lost connection
 /// cancels nothing.
-struct LegacyCall {
+struct LegacyCall<'a> {
     work: Option<ResponseFuture>,
+    queue: &'a OutboundQueue,
 }
 
-impl Drop for LegacyCall {
+impl Drop for LegacyCall<'_> {
     fn drop(&mut self) {
         if let (Some(work), Ok(runtime)) = (self.work.take(), tokio::runtime::Handle::try_current())
         {
+            self.queue.note_client_left();
             runtime.spawn(work);
         }
     }
@@ -235,8 +237,8 @@ fn stream_legacy(
 ) -> HttpResponse {
     let number = session.add_stream(&queue);
     let name = StreamId { number, node: None, pending };
-    let response = resumable(session, &queue, name, None);
     let (is_primed, ended) = (primes_streams(session), session.input_closed.clone());
+    let response = response::events(resumable(session, &queue, name, None));
     let session = Arc::downgrade(session);
     tokio::spawn(async move {
         if let Some(work) = work {
@@ -257,18 +259,18 @@ fn stream_legacy(
     response
 }
 
-/// The response that reads `queue` as a stream with event ids, after `last_seen` if that is given.
+/// The stream that reads `queue`, with event ids, after `last_seen` if that is given.
 fn resumable(
     session: &Session,
     queue: &Arc<OutboundQueue>,
     name: StreamId,
     last_seen: Option<u64>,
-) -> HttpResponse {
+) -> EventStream {
     let is_primed = primes_streams(session);
-    response::events(EventStream::new(queue.read_from(last_seen), ()).resumable(
+    EventStream::new(queue.read_from(last_seen), ()).resumable(
         &StreamId { node: session.node().map(str::to_owned), ..name },
         is_primed && last_seen.is_none(),
-    ))
+    )
 }
 
 /// Whether the session's streams begin with an event id, before any message.
@@ -293,6 +295,7 @@ pub(crate) async fn get(
     }
     let session = find_session(mcp, access, &head.headers)?;
     session.touch();
+    session.access_under(access);
     session.queue.make_resumable();
     let (name, last_seen) = resumed.unzip();
     let name = name.unwrap_or_default();
@@ -302,7 +305,10 @@ pub(crate) async fn get(
             "That stream has ended and can no longer be resumed.",
         )
     })?;
-    Ok(resumable(&session, &queue, name, last_seen))
+    // A request's own stream ends with its response, which a call in flight is still owed.
+    let is_standing = name.number == 0;
+    let stream = resumable(&session, &queue, name, last_seen);
+    Ok(response::events(if is_standing { stream.until(access.jwt_expiry()) } else { stream }))
 }
 
 /// Handles a DELETE, which ends the session.

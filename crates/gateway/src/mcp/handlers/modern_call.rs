@@ -47,7 +47,8 @@ pub(super) async fn relay_modern(context: RequestContext<'_>, route: &Route) -> 
     if context.client.capabilities.as_ref() == b"{}" {
         return finish_call(context, route, &route.send(request, &context).await?).await;
     }
-    let bridge = QuestionBridge::new(context.client.clone(), attachment(context));
+    let input_closed = context.session.map(|session| session.input_closed.clone());
+    let bridge = QuestionBridge::new(context.client.clone(), attachment(context), input_closed);
     let (own_route, request, caller) = (route.clone(), request.clone(), bridge.clone());
     run_until_question(
         context,

@@ -81,7 +81,8 @@ impl Listener for Subscription {
     }
 }
 
-/// Handles `subscriptions/listen`, which runs until the client cancels it or the gateway stops.
+/// Handles `subscriptions/listen`, which runs until the client cancels it, its JWT expires or the
+/// gateway stops.
 pub(super) async fn listen(context: RequestContext<'_>) -> Outcome {
     let filter =
         json::get(context.request.body(), "notifications").filter(|raw| json::is_object(raw));
@@ -127,9 +128,10 @@ pub(super) async fn listen(context: RequestContext<'_>) -> Outcome {
         ),
     );
     let draining = context.mcp.draining.child_token();
+    let serving = draining.run_until_cancelled(context.access.jwt_expiry());
     match context.session {
-        Some(session) => drop(session.input_closed.run_until_cancelled(draining.cancelled()).await),
-        None => draining.cancelled().await,
+        Some(session) => drop(session.input_closed.run_until_cancelled(serving).await),
+        None => drop(serving.await),
     }
     Ok(context.result(subscription.tagged(Object::new())))
 }

@@ -12,6 +12,7 @@ use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Message, Method, RpcError, code};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::auth::Permit;
@@ -39,12 +40,24 @@ pub(crate) struct QuestionBridge {
     attachment: Mutex<Option<Attachment>>,
     open: Mutex<OpenQuestions>,
     asked: Notify,
+    /// The `input_closed` of the client's connection, unless the client uses HTTP.
+    input_closed: Option<CancellationToken>,
 }
 
 impl QuestionBridge {
-    pub fn new(client: Client, attachment: Attachment) -> Arc<Self> {
+    pub fn new(
+        client: Client,
+        attachment: Attachment,
+        input_closed: Option<CancellationToken>,
+    ) -> Arc<Self> {
         let attachment = Mutex::new(Some(attachment));
-        Arc::new(Self { client, attachment, open: Mutex::default(), asked: Notify::new() })
+        Arc::new(Self {
+            client,
+            attachment,
+            open: Mutex::default(),
+            asked: Notify::new(),
+            input_closed,
+        })
     }
 
     /// Sets where the call's notifications go. With `None`, they are dropped.
@@ -103,6 +116,13 @@ impl Caller for QuestionBridge {
                 .await
                 .unwrap_or_else(|_| Err(RpcError::new(code::REFUSED, "The client did not answer.")))
         })
+    }
+
+    fn gone(&self) -> BoxFuture<'_, ()> {
+        match &self.input_closed {
+            Some(input_closed) => Box::pin(input_closed.cancelled()),
+            None => Box::pin(std::future::pending()),
+        }
     }
 }
 

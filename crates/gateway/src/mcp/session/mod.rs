@@ -71,8 +71,10 @@ impl SessionId {
 /// The state of one client between its requests.
 pub(crate) struct Session {
     name: SessionId,
-    /// The caller's access, with the agent narrowed to this session.
+    /// The access that opened the session, with the agent narrowed to this session.
     pub access: Access,
+    /// The same under the JWT that the client showed last, once it has shown a second.
+    latest_jwt: Mutex<Option<Arc<Access>>>,
     /// Whether the agent's session was made for this client, and so ends with it. An API session
     /// does not.
     owns_scope: bool,
@@ -96,6 +98,7 @@ impl Session {
             name,
             client: Client { is_session: true, ..agent.plain_client() },
             access: Access { agent, ..access },
+            latest_jwt: Mutex::default(),
             owns_scope,
             queue: OutboundQueue::new(),
             initialized: ArcSwapOption::empty(),
@@ -122,12 +125,32 @@ impl Session {
         Conversation::new(self.access.agent.name(), &*self.name.id)
     }
 
+    /// The session's access under the JWT that a request came with, or `None` if the client has
+    /// shown no other than its first. What the client is told outside its requests follows that JWT
+    /// from now on.
+    pub fn access_under(&self, presented: &Access) -> Option<Arc<Access>> {
+        let claims = presented.claims()?;
+        let mut latest = self.latest_jwt.lock();
+        let known = latest.as_deref().unwrap_or(&self.access);
+        if known.claims() != Some(claims) {
+            let renewed = latest.insert(Arc::new(self.access.with_jwt_of(presented)));
+            if let (Some(initialized), Some(identity)) =
+                (&*self.initialized.load(), renewed.agent.identity())
+            {
+                initialized.watch.set_identity(identity.clone());
+            }
+        }
+        latest.clone()
+    }
+
     /// Sets the session up from the parameters of `initialize`, replacing any earlier handshake.
     pub fn initialize(&self, params: &[u8]) {
         let (client, queue) = (self.client.clone(), self.queue.clone());
         let legacy_client =
             Arc::new(LegacyClient::new(params, client, queue, self.name.node.clone()));
-        let watch = ListenerRegistration::new(&self.access.agent, legacy_client.clone());
+        let latest = self.latest_jwt.lock();
+        let access = latest.as_deref().unwrap_or(&self.access);
+        let watch = ListenerRegistration::new(&access.agent, legacy_client.clone());
         self.initialized
             .swap(Some(Arc::new(InitializedSession { legacy_client, watch })))
             .inspect(|earlier| earlier.legacy_client.close_input());

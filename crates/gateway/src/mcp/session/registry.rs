@@ -93,7 +93,7 @@ impl SessionRegistry {
         Ok(())
     }
 
-    /// Finds a session, but only for the principal and agent that opened it.
+    /// Finds a session, but only for the principal, user and agent that opened it.
     pub fn find(&self, id: &str, access: &Access) -> Option<Arc<Session>> {
         self.open
             .get(id)

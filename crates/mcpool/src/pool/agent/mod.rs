@@ -18,18 +18,17 @@ use tokio::time::Instant;
 
 pub use self::lookup::ResolvedCall;
 use super::PoolState;
-use super::checks::RequestCheck;
 use super::client_env::ClientEnv;
 use super::events::Events;
 use super::interceptor::{CallerContext, Identity};
-use super::plan::{AgentPlan, ResolvedPlan};
+use super::plan::ResolvedPlan;
 use super::registered_agent::RegisteredAgent;
 use super::registry::Scope;
 use super::view::View;
 use crate::base::error::Error;
 use crate::caller::Handlers;
 use crate::catalog::Catalog;
-use crate::config::{Exposure, ServerConfig, ServerEntry, Share, Trust};
+use crate::config::{Exposure, ServerEntry, Share, Trust};
 use crate::upstream::ServerStatus;
 
 /// A handle on an agent, for one user and session. It is cheap to clone.
@@ -80,6 +79,18 @@ impl Agent {
     pub fn with_identity(self, identity: Arc<Identity>) -> Self {
         let principal = (!identity.is_operator).then(|| identity.principal.as_str().into());
         Self { principal, identity: Some(identity), ..self }
+    }
+
+    /// The authenticated caller that this handle acts for.
+    #[doc(hidden)]
+    pub fn identity(&self) -> Option<&Arc<Identity>> {
+        self.identity.as_ref()
+    }
+
+    /// The user that this handle is for.
+    #[doc(hidden)]
+    pub fn user(&self) -> Option<&str> {
+        self.scope.user.as_deref()
     }
 
     /// Whom this handle acts for.
@@ -211,19 +222,6 @@ impl Agent {
             let is_trusted = config.trust == Trust::Full;
             interceptor.hides_resource(&config.name, is_trusted, uri, &self.caller_context())
         })
-    }
-
-    /// What a request of this handle must pass on its way to `server`, if anything.
-    pub(super) fn check(&self, plan: &AgentPlan, server: &ServerConfig) -> Option<RequestCheck> {
-        let is_untrusted = server.trust != Trust::Full;
-        match &plan.interceptor {
-            Some(interceptor)
-                if is_untrusted || interceptor.applies_to(self.identity.as_deref()) =>
-            {
-                Some(RequestCheck::Interceptor(interceptor.clone(), self.caller_context()))
-            }
-            _ => is_untrusted.then_some(RequestCheck::Trust),
-        }
     }
 
     /// This handle's view, if it is open.

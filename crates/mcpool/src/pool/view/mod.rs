@@ -30,6 +30,8 @@ pub(super) struct ServerHandle {
     pub config: Arc<ServerConfig>,
     pub upstream: Arc<Upstream>,
     pub key: UpstreamKey,
+    /// The plan that `config` is from.
+    pub plan: Arc<AgentPlan>,
 }
 
 impl ServerHandle {
@@ -93,6 +95,7 @@ impl View {
                         config: config.clone(),
                         upstream: lease.upstream,
                         key: lease.key,
+                        plan: resolved.plan.clone(),
                     }));
                 }
                 Err(error) => {

@@ -14,6 +14,7 @@ mod task;
 mod task_questions;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use mcpool_wire::{Era, Key, Kind, Message, Method, WireError, code};
 
@@ -45,6 +46,8 @@ pub(crate) struct Call<'a> {
     /// The task that the request is about.
     pub task: Option<&'a TaskHandle>,
     pub caller: &'a dyn Caller,
+    /// Set once the config under which the call was checked has been replaced.
+    pub is_outdated: &'a AtomicBool,
 }
 
 impl Call<'_> {

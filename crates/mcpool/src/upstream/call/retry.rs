@@ -1,5 +1,6 @@
 //! Decides when a call may be sent again. A call never runs twice by accident.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use mcpool_wire::{Key, Message, Method, code, json};
@@ -35,6 +36,11 @@ pub(super) async fn send_with_retries(
         let needs_preparing = is_exclusive || call.caller.client().log_level.is_some();
         if needs_preparing && !Box::pin(prepare(connection, call, permit)).await {
             continue;
+        }
+        // This is after every wait for a permit or a connection. A continuation is of a call that
+        // has begun, and so must not start again.
+        if continuation.is_none() && call.is_outdated.load(Ordering::Acquire) {
+            return Err(Failure::outdated());
         }
         // Every call of a tool comes through here, so this is where a pin stops it. A server that
         // slept may also have come back with another definition of the tool.

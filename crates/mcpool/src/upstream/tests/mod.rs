@@ -88,6 +88,7 @@ impl Fixture {
             tool: None,
             task: None,
             caller,
+            is_outdated: &false.into(),
         };
         assert_eq!(self.upstream.call(call).await?.message.kind(), Kind::Result);
         Ok(())

@@ -3,6 +3,7 @@
 use mcpool::{PinKey, PinStore, TokenStore};
 
 use super::*;
+use crate::tables::approvals::ApprovalState;
 
 #[tokio::test]
 async fn of_racing_writers_one_wins() {
@@ -112,7 +113,10 @@ async fn an_approval_is_decided_once_and_consumed_once() {
     let decided =
         race(&db, |store| async move { store.approvals().decide("x", &approved()).await }).await;
     assert_eq!(count_true(decided), 1);
-    assert_eq!(store.approvals().decision("x").await.unwrap(), Some(approved()));
+    assert_eq!(
+        store.approvals().state("x").await.unwrap(),
+        Some(ApprovalState::Decided(approved()))
+    );
     assert_eq!(
         count_true(race(&db, |store| async move { store.approvals().remove("x").await }).await),
         1
@@ -200,4 +204,23 @@ async fn a_write_wakes_those_who_watch_for_it_alone() {
     store.approvals().decide("x", &approved()).await.unwrap();
     timeout(HANG_TIMEOUT, own.wait(NEVER)).await.unwrap();
     assert!(timeout(Duration::from_millis(50), other.wait(NEVER)).await.is_err());
+}
+
+#[tokio::test]
+async fn a_decision_is_either_acted_on_or_abandoned() {
+    let db = ScratchDb::new().await;
+    let store = db.open();
+    let table = store.approvals();
+    for id in ["taken", "left"] {
+        table.add(&approval(id), "owner", 0).await.unwrap();
+        assert_eq!(table.abandon(id, "other").await.unwrap(), None, "it is undecided");
+        assert!(table.decide(id, &approved()).await.unwrap());
+    }
+    assert!(table.wait_for_client("taken").await.unwrap());
+    assert_eq!(table.abandon("taken", "other").await.unwrap(), None);
+    assert_eq!(table.state("taken").await.unwrap(), Some(ApprovalState::WaitsForClient));
+
+    assert_eq!(table.abandon("left", "owner").await.unwrap(), None);
+    assert_eq!(table.abandon("left", "other").await.unwrap(), Some(approval("left")));
+    assert!(!table.wait_for_client("left").await.unwrap() && !table.remove("left").await.unwrap());
 }

@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::response::IntoResponse;
 use http::{Method, StatusCode, header};
+use mcpool_policy::internal::Delivery;
 use mcpool_policy::{Approval, AuditPage, AuditQuery, StateOwner};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -48,15 +49,21 @@ struct DecisionResponse {
     id: String,
     /// `approve` or `deny`.
     decision: String,
+    /// Whether the approved call runs only when its client comes back for it.
+    waits_for_client: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct LabelOwnerQuery {
-    /// A principal, for its calls outside any session.
+    /// A principal's id.
     principal: Option<String>,
     /// A session's id.
     session: Option<String>,
+    /// A user's name.
+    user: Option<String>,
+    /// `agent`, for what all the agent's callers share.
+    scope: Option<String>,
 }
 
 pub(super) fn operations() -> Vec<Operation> {
@@ -96,7 +103,7 @@ pub(super) fn operations() -> Vec<Operation> {
             "clearLabels",
             Method::DELETE,
             "/v1/agents/{id}/labels",
-            "Clear the labels and counters of a session or principal",
+            "Clear the labels and counters of a session, principal, user or agent",
         )
         .query::<LabelOwnerQuery>()
         .plain_response(204)
@@ -130,17 +137,15 @@ async fn decide(
         )));
     }
     let (approvals, approver) = (state.policy.approvals(), approver.as_deref());
-    let was_pending = match &*decision {
-        "approve" => approvals.approve(&id, approver).await?,
-        _ => approvals.deny(&id, approver, reason.as_deref()).await?,
-    };
-    match was_pending {
-        true => Ok(Json(DecisionResponse { id, decision })),
-        false => Err(ApiError::new(
-            StatusCode::NOT_FOUND,
-            "no call waits under this id: it was decided, has expired or was cancelled",
-        )),
+    let is_approved = decision == "approve";
+    let reason = reason.as_deref().filter(|_| !is_approved);
+    let delivery = approvals.decide(&id, is_approved, approver, reason).await?;
+    if let Some(why) = delivery.refusal() {
+        let message = format!("no call waits under this id: {why}");
+        return Err(ApiError::new(StatusCode::NOT_FOUND, message));
     }
+    let waits_for_client = delivery == Delivery::WaitsForClient;
+    Ok(Json(DecisionResponse { id, decision, waits_for_client }))
 }
 
 /// The page that a user is sent to while a call waits for an operator. It needs no credential, so
@@ -167,10 +172,15 @@ async fn clear_labels(
     Path(agent): Path<String>,
     QueryParams(query): QueryParams<LabelOwnerQuery>,
 ) -> ApiResult<StatusCode> {
-    let owner = match (query.principal, query.session) {
-        (Some(principal), None) => StateOwner::Principal(principal),
-        (None, Some(session)) => StateOwner::Session(session),
-        _ => return Err(ApiError::invalid("give either `principal` or `session`")),
+    let owner = match (query.principal, query.session, query.user, query.scope.as_deref()) {
+        (Some(principal), None, None, None) => StateOwner::Principal(principal),
+        (None, Some(session), None, None) => StateOwner::Session(session),
+        (None, None, Some(user), None) => StateOwner::User(user),
+        (None, None, None, Some("agent")) => StateOwner::Agent,
+        _ => {
+            let message = "give one of `principal`, `session`, `user` and `scope=agent`";
+            return Err(ApiError::invalid(message));
+        }
     };
     state.pool.agent(&agent).map_err(|_| ApiError::no_such("agent", &agent))?;
     state.policy.clear_rule_state(&agent, Some(&owner)).await?;

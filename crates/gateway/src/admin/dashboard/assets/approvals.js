@@ -22,8 +22,10 @@ function card(text) {
   const note = h("input", { placeholder: "Reason (optional)", "aria-label": `Reason for ${tool}` });
   const decide = (label, attributes, decision, done) =>
     action(label, { ...attributes, "aria-label": `${label} ${tool}` }, async () => {
-      await post(path`v1/approvals/${id}`, { decision, reason: note.value || undefined });
-      return `${done} ${tool}.`;
+      const body = { decision, reason: note.value || undefined };
+      const decided = await post(path`v1/approvals/${id}`, body);
+      const when = decided.waits_for_client ? " It runs if its client comes back for it." : "";
+      return `${done} ${tool}.${when}`;
     });
   const asker = `${approval.user ?? approval.principal}, through the agent ${approval.agent}`;
   const top = h(
