@@ -5,6 +5,7 @@
 //! machine.
 
 mod callers;
+mod privacy;
 mod report;
 mod targets;
 mod usage;
@@ -20,7 +21,7 @@ use self::callers::Caller;
 pub use self::report::Report;
 use self::targets::Target;
 use self::usage::ResourceUsage;
-use crate::{Gateway, Home, WAIT_LIMIT, eventually, process, retry};
+use crate::{Client, ClientOptions, Era, Gateway, Home, WAIT_LIMIT, eventually, process, retry};
 
 /// The size of a run.
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -44,6 +45,7 @@ pub struct Settings {
 pub async fn run(binary: &Path, settings: Settings) -> Report {
     let targets = Target::all();
     let gateway = Home::new(binary, config(&targets)).serve().await;
+    let keys = create_keys(&gateway, settings.clients).await;
     // What the gateway opens once, such as its watchdog, is no leak, so the baseline is taken after
     // a first round.
     wait_until_all_serve(&gateway, &targets).await;
@@ -58,11 +60,17 @@ pub async fn run(binary: &Path, settings: Settings) -> Report {
     let clock = CallClock { started: Cell::new(0), end: settings.calls, began, span };
     let injectors =
         join_all(targets.iter().map(|target| target.inject_faults(seeds.fork(), &clock)));
-    let callers = join_all((0..settings.clients).map(|number| {
-        let calls = (number..settings.calls).step_by(settings.clients);
-        let (rng, gateway, targets, clock) = (seeds.fork(), &gateway, &targets, &clock);
-        async move { Caller::new(gateway, number, rng).await.run(calls, targets, clock).await }
-    }));
+    let callers =
+        join_all(
+            (0..settings.clients).map(|number| {
+                let calls = (number..settings.calls).step_by(settings.clients);
+                let (rng, gateway, targets, clock) = (seeds.fork(), &gateway, &targets, &clock);
+                let key = &keys[number];
+                async move {
+                    Caller::new(gateway, number, key, rng).await.run(calls, targets, clock).await
+                }
+            }),
+        );
     let mut usage = ResourceUsage::default();
     let (faults, logs) = tokio::select! {
         ended = async { tokio::join!(injectors, callers) } => ended,
@@ -117,11 +125,27 @@ impl CallClock {
 
 fn config(targets: &[Target]) -> Value {
     let entries = targets.iter().map(|target| (target.name, target.entry()));
-    json!({"mcp_servers": Value::from_iter(entries)})
+    let policies = if targets.is_empty() { json!([]) } else { privacy::policies() };
+    json!({"mcp_servers": Value::from_iter(entries), "policies": policies})
+}
+
+/// Makes an API key for each client, and returns the tokens.
+async fn create_keys(gateway: &Gateway, clients: usize) -> Vec<String> {
+    let mut tokens = Vec::new();
+    for number in 0..clients {
+        let key = json!({"agent": "default", "user": privacy::user_of(number)});
+        let (_, made) = gateway.admin("POST", "/v1/keys", key).await;
+        tokens.push(made["token"].as_str().expect("a key").to_owned());
+    }
+    tokens
+}
+
+async fn admin_client(gateway: &Gateway) -> Client {
+    gateway.client(ClientOptions::http(Era::Modern).of_agent("default")).await
 }
 
 async fn wait_until_all_serve(gateway: &Gateway, targets: &[Target]) {
-    let client = gateway.modern();
+    let client = admin_client(gateway).await;
     for target in targets {
         let call = async || client.call(&format!("{}__peek", target.name), json!({})).await;
         let what = format!("{} to recover", target.name);
@@ -131,7 +155,7 @@ async fn wait_until_all_serve(gateway: &Gateway, targets: &[Target]) {
 
 async fn remove_servers(gateway: &Gateway, targets: &[Target]) {
     gateway.home().configure(config(&[]));
-    let client = gateway.modern();
+    let client = admin_client(gateway).await;
     eventually("the reload", async || client.tools().await, Vec::is_empty).await;
     leftover(|| targets.iter().map(|target| target.server.ledger().alive().len()).sum()).await;
 }

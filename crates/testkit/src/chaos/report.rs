@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::callers::{CallRecord, CallerLog, Outcome};
+use super::privacy::Observation;
 use super::usage::ResourceUsage;
 use super::{Settings, Target};
 use crate::Event;
@@ -18,6 +19,8 @@ pub struct Report {
     slowest: Duration,
     faults: BTreeMap<&'static str, usize>,
     outcomes: BTreeMap<String, usize>,
+    /// What became of questions, task results and instructions, other than leaks.
+    observations: BTreeMap<Observation, usize>,
     violations: Vec<(&'static str, usize)>,
     usage: Option<ResourceUsage>,
 }
@@ -42,6 +45,7 @@ impl Report {
             slowest: Duration::ZERO,
             faults: tally(faults),
             outcomes: BTreeMap::new(),
+            observations: BTreeMap::new(),
             violations: Vec::new(),
             usage: None,
         }
@@ -73,7 +77,9 @@ impl Report {
 
         self.slowest = calls().map(|call| call.took).max().unwrap_or_default();
         self.outcomes = tally(calls().map(|call| match &call.outcome {
-            Outcome::Answered if runs(call) > 1 => "answered after a safe retry".to_owned(),
+            Outcome::Answered if runs(call) > 1 => {
+                "answered after a safe retry or a question".to_owned()
+            }
             Outcome::Failed(kind) => format!("failed as `{kind}`"),
             other => format!("{other:?}").to_lowercase(),
         }));
@@ -97,11 +103,19 @@ impl Report {
             ("protocol errors", count(&|call| matches!(call.outcome, Outcome::Error(_)))),
         ];
         self.violations.extend(findings);
+        self.observations = tally(logs.iter().flat_map(|log| log.observations.iter().copied()));
+        for leak in Observation::LEAKS {
+            let times = self.observations.remove(&leak).unwrap_or_default();
+            self.add_violation(leak.name(), times);
+        }
     }
 
-    /// Whether no guarantee was broken, in a run that had both faults and answered calls.
+    /// Whether no guarantee was broken, in a run that had faults and answered calls, and that put
+    /// questions, task results and instructions to the test.
     pub fn is_clean(&self) -> bool {
-        let is_meaningful = !self.faults.is_empty() && self.outcomes.contains_key("answered");
+        let is_meaningful = !self.faults.is_empty()
+            && self.outcomes.contains_key("answered")
+            && Observation::EXPECTED.iter().all(|it| self.observations.contains_key(it));
         is_meaningful && self.violations.iter().all(|(_, times)| *times == 0)
     }
 }
@@ -118,6 +132,9 @@ impl fmt::Display for Report {
         }
         for (outcome, times) in &self.outcomes {
             writeln!(f, "| calls {outcome} | {times} |")?;
+        }
+        for (observation, times) in &self.observations {
+            writeln!(f, "| {} | {times} |", observation.name())?;
         }
         for (promise, times) in &self.violations {
             writeln!(f, "| **{promise}** | {times} |")?;

@@ -21,6 +21,7 @@ const TIMEOUT: f64 = 0.5;
 /// One server of the run.
 pub struct Target {
     pub name: &'static str,
+    pub era: Era,
     pub server: Server,
     /// The process that served the latest call.
     pub pid: Cell<Option<u32>>,
@@ -40,19 +41,36 @@ impl Target {
         ];
         let targets = kinds.map(|(name, era, transport)| {
             let launched = name == "launched";
-            let script = Script::new(era).named(name);
+            let instructions = Some(Self::instructions(name));
+            let script = Script { instructions, ..Script::new(era).named(name) };
             let script = if launched { script.with(Quirk::Launcher) } else { script };
-            let processes = usize::from(transport == Transport::Stdio) + usize::from(launched);
+            // The launched server has a replica, and each of the two has a launcher.
+            let processes = if launched { 4 } else { usize::from(transport == Transport::Stdio) };
             let server = Server::new(transport, script);
-            Self { name, server, pid: Cell::new(None), transport, processes }
+            Self { name, era, server, pid: Cell::new(None), transport, processes }
         });
         targets.into()
+    }
+
+    /// The instructions of the server with this name.
+    pub fn instructions(name: &str) -> String {
+        format!("How to use {name}.")
+    }
+
+    /// Whether the server also asks questions after its reply. It has one stream for all calls and
+    /// no interactive tool, so all its questions must be refused.
+    pub fn asks_late(&self) -> bool {
+        self.transport == Transport::Sse
     }
 
     /// The server's config entry, with the retry delays scaled from seconds to tens of
     /// milliseconds.
     pub fn entry(&self) -> Value {
+        let is_interactive = (self.era, self.transport) == (Era::Legacy, Transport::Stdio);
         self.server.entry_with(json!({
+            "interactive": if is_interactive { json!(["ask"]) } else { json!([]) },
+            "max_processes": if is_interactive { 2 } else { 1 },
+            "elicitation": {"timeout": 2},
             "timeout": TIMEOUT,
             "breaker": {"open_for": 0.05},
             "retry": {
