@@ -6,12 +6,12 @@
 pub mod calls {
     pub use crate::base::budget::Budget;
     pub use crate::base::pacer::Pacer;
-    pub use crate::base::workers::{Job, Offloadable, offload};
+    pub use crate::base::workers::{Job, JobQueue, Offloadable, offload};
     pub use crate::caller::{Answer, Caller, Client, Holds, Question};
     pub use crate::catalog::{Catalog, CatalogEntry};
     pub use crate::llm::SchemaValidator;
     pub use crate::pool::{Listener, ListenerRegistration, ResolvedCall, Route, TaskOrigin};
-    pub use crate::upstream::{IMPLEMENTATION, ListKind, Reply, TaskHandle};
+    pub use crate::upstream::{IMPLEMENTATION, ListKind, ListedItem, Reply, TaskHandle};
 }
 
 /// The hook that `mcpool-policy` implements.

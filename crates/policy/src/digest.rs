@@ -3,6 +3,8 @@
 use aws_lc_rs::digest::{Context, SHA256};
 use mcpool_wire::json;
 
+use crate::budget;
+
 /// The digest of who calls what, with which arguments.
 pub struct CallDigest(aws_lc_rs::digest::Digest);
 
@@ -29,8 +31,11 @@ fn feed(context: &mut Context, tag: u8, bytes: &[u8]) {
 }
 
 /// Hashes a JSON value in a canonical form, since a client may write the same arguments again with
-/// other spacing, escapes and order of keys.
+/// other spacing, escapes and order of keys. Past a [budget], the digest is of no use.
 fn feed_value(context: &mut Context, raw: &[u8]) {
+    if budget::spend(16 + raw.len()).is_err() {
+        return;
+    }
     match raw.first() {
         Some(b'{') => {
             let mut members: Vec<_> = json::members(raw)

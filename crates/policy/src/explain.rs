@@ -10,12 +10,14 @@ use mcpool::{AgentSpec, Config, ConfigError};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use crate::budget;
 use crate::evaluation::TRUST_CHECK;
 use crate::expression::{Bindings, Variable};
 use crate::input::{CallResult, RuleInput, Subject, SubjectKind};
 use crate::level::Level;
+use crate::redaction::redact;
 use crate::rule_state::RuleState;
-use crate::rules::{Action, Approver, Candidates, Denial, Phase, RuleLevels, redact};
+use crate::rules::{Action, Approver, Candidates, Denial, Phase, RuleLevels};
 use crate::settings::{AgentSettings, GatewaySettings};
 
 /// A call to explain. JSON is given as text.
@@ -118,10 +120,10 @@ impl Explainer {
         };
 
         let mut candidates = self.levels().candidates(&subject);
-        let rewriting = candidates.rewrite(&input);
+        let rewriting = budget::in_full(|| candidates.rewrite(&input));
         let rewritten = rewriting.as_ref().ok().cloned().flatten();
         let input = RuleInput { arguments: rewritten.as_deref().or(input.arguments), ..input };
-        let result = sample.result.map(|result| CallResult::new(result, false));
+        let result = sample.result.map(CallResult::of_tool);
         let after = RuleInput { result: result.as_ref(), ..input };
         let mut explanation = Explanation {
             decision: "allow",
@@ -143,7 +145,9 @@ impl Explainer {
                 Phase::Call,
             );
         }
-        if let Err(denial) = rewriting.and_then(|_| explanation.evaluate(&candidates, &after)) {
+        if let Err(denial) =
+            rewriting.and_then(|_| budget::in_full(|| explanation.evaluate(&candidates, &after)))
+        {
             let rule = denial.rule;
             let error = denial.error.map(|error| format!("It could not be evaluated: {error}."));
             (explanation.decision, explanation.approver, explanation.result) = ("deny", None, None);
@@ -163,7 +167,9 @@ impl Explainer {
                 Some(_) if rule.phase == Phase::Result && input.result.is_none() => {
                     (false, "judges the result; give one with --result".to_owned())
                 }
-                Some(matched) => match matched.applies(&mut Bindings::new(input)) {
+                Some(matched) => match budget::in_full(|| {
+                    matched.applies(&mut Bindings::new(input))
+                }) {
                     Ok(true) => (true, rule.summary()),
                     Ok(false) => (false, "its condition is false".to_owned()),
                     Err(denial) => {
@@ -205,10 +211,14 @@ impl Explanation {
             if let Some(result) = input.result.filter(|_| phase == Phase::Result) {
                 let redactions: Vec<_> =
                     applied.iter().filter_map(|it| it.rule.redaction.as_ref()).collect();
-                self.result = serde_json::from_slice(
-                    redact(result.json, &redactions).as_deref().unwrap_or(result.json),
-                )
-                .ok();
+                let first = applied.iter().find(|it| it.rule.redaction.is_some());
+                let redacted = match (redact(result.json, &redactions, Some(input.subject)), first)
+                {
+                    (Err(error), Some(first)) => return Err(first.failed(error)),
+                    (redacted, _) => redacted.ok().flatten(),
+                };
+                self.result =
+                    serde_json::from_slice(redacted.as_deref().unwrap_or(result.json)).ok();
             }
         }
         Ok(())

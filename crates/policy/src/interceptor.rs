@@ -2,15 +2,12 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::BoxFuture;
 use mcpool::internal::calls::{Catalog, CatalogEntry, ListKind, Reply};
-use mcpool::internal::config::Globs;
 use mcpool::internal::intercept::{
     CallerContext, Identity, Interceptor, InterceptorFactory, PolicyRequest,
 };
-use mcpool::internal::text::printable;
 use mcpool::{AgentSpec, Config, ConfigError, Failure, FailureKind};
 use parking_lot::Mutex;
 
@@ -19,8 +16,7 @@ use crate::evaluation::{Evaluated, Evaluator};
 use crate::expression::Variable;
 use crate::input::{RuleInput, Subject, SubjectKind};
 use crate::level::Level;
-use crate::log_target;
-use crate::rules::{DEFAULT_AGENT, RuleLevels, SessionPolicy};
+use crate::rules::{SessionPolicy, warn_of_unmatched_patterns};
 use crate::settings::{AgentSettings, GatewaySettings};
 
 type CompiledSettings = Result<Arc<GatewaySettings>, ConfigError>;
@@ -63,7 +59,6 @@ impl InterceptorFactory for AgentInterceptorFactory {
         Arc::new(AgentInterceptor {
             evaluator: self.evaluator.clone(),
             settings: AgentSettings::read_or_deny_all(self.gateway_settings(config), agent, spec),
-            has_checked_patterns: AtomicBool::new(false),
         })
     }
 }
@@ -72,7 +67,6 @@ impl InterceptorFactory for AgentInterceptorFactory {
 struct AgentInterceptor {
     evaluator: Arc<Evaluator>,
     settings: AgentSettings,
-    has_checked_patterns: AtomicBool,
 }
 
 impl AgentInterceptor {
@@ -100,33 +94,6 @@ impl AgentInterceptor {
         let input = RuleInput::new(subject, &self.settings.agent, context);
         self.settings.is_broken || self.settings.levels(context).hides(&input, false)
     }
-
-    /// Warns of each rule whose `tools` match nothing. It runs once, when all servers have listed.
-    fn warn_of_unmatched_rules(&self, catalog: &Catalog, levels: RuleLevels) {
-        if !catalog.is_complete() || self.has_checked_patterns.swap(true, Ordering::Relaxed) {
-            return;
-        }
-        let tools = catalog.entries(ListKind::Tools).iter();
-        let names: Vec<_> =
-            tools.map(|it| [catalog.server_of(it), "__", it.item().key()].concat()).collect();
-        let agent = &*self.settings.agent;
-        let own_level = if agent == DEFAULT_AGENT { Level::Gateway } else { Level::Agent };
-        for (_, rule) in levels
-            .rules()
-            .filter(|(level, rule)| *level == own_level && !rule.tool_patterns().is_empty())
-        {
-            let globs = Globs::new(rule.tool_patterns().to_vec());
-            if !names.iter().any(|name| globs.matches(name)) {
-                tracing::warn!(
-                    target: log_target::RULE_FAULTS,
-                    "the rule `{}` matches no tool of the agent {}; \
-                     rules name a tool as <server>__<its own name>",
-                    rule.name,
-                    printable(agent)
-                );
-            }
-        }
-    }
 }
 
 impl Interceptor for AgentInterceptor {
@@ -146,7 +113,7 @@ impl Interceptor for AgentInterceptor {
     fn visible_catalog(&self, catalog: Arc<Catalog>, context: &CallerContext) -> Arc<Catalog> {
         let levels = self.settings.levels(context);
         let filter = |catalog: Arc<Catalog>| {
-            self.warn_of_unmatched_rules(&catalog, levels);
+            warn_of_unmatched_patterns(levels, &self.settings.agent, &catalog);
             let is_visible = |list: ListKind, entry: &CatalogEntry| {
                 let kind = match list {
                     ListKind::Tools => SubjectKind::Tool,

@@ -55,6 +55,7 @@
 
 mod approvals;
 mod audit;
+mod budget;
 mod caller;
 mod checks;
 mod digest;
@@ -65,7 +66,9 @@ mod input;
 mod interceptor;
 mod level;
 mod log_target;
+mod pattern;
 mod policy;
+mod redaction;
 mod rule_state;
 mod rules;
 mod settings;

@@ -94,6 +94,7 @@ fn a_condition_sees_numbers_and_text_as_the_server_will() {
         ("args.s == 'é/' && matches(args.s, '^é')", r#"{"s":"\u00e9\/"}"#),
         ("args.items.exists(it, it.path.lowerAscii() == 'a')", r#"{"items":[{"path":"A"}]}"#),
         ("args.exists(key, key == 'x') && size(args) == 2", r#"{"x":1,"y":2}"#),
+        (r"args.s.matches(r'\bDROP\b')", r#"{"s":"请DROP表"}"#),
         ("args.x == 1", r#"{"x":1,"unread":{"a":1,"A":2}}"#),
     ] {
         assert_eq!(evaluate_condition(when, arguments), Ok(true), "{when}");
@@ -122,6 +123,50 @@ fn what_a_condition_cannot_evaluate_denies() {
             "{when}"
         );
     }
+}
+
+#[test]
+fn an_argument_that_a_rule_reads_must_have_the_type_in_the_schema() {
+    let schema = json!({
+        "properties": {
+            "id": {"type": "integer"},
+            "ids": {"type": "array", "items": {"$ref": "#/properties/id"}},
+            "options": {"anyOf": [{"$ref": "#/$defs/options"}, {"type": "null"}]},
+            "mode": {"enum": ["fast", "safe"]},
+        },
+        "$defs": {"options": {"type": "object", "properties": {"force": {"type": "boolean"}}}},
+    });
+    let definition = json!({"inputSchema": schema}).to_string();
+    for (when, arguments, fault) in [
+        ("args.id in [1, 2]", r#"{"id":"1"}"#, Some(r#""id" is a string"#)),
+        ("args.id in [1, 2]", r#"{"id":true}"#, Some("a boolean")),
+        ("args.id in [1, 2]", r#"{"id":null}"#, Some("null")),
+        ("1 in args.ids", r#"{"ids":[3,"1"]}"#, Some(r#""ids.1" is a string"#)),
+        ("args.options == true", r#"{"options":"{}"}"#, Some("a string")),
+        ("args.options.force == true", r#"{"options":{"force":1}}"#, Some("options.force")),
+        ("args.exists(key, args[key] == 'fast')", r#"{"mode":["fast"]}"#, Some("an array")),
+        ("args.id in [1, 2]", r#"{"id":3.0,"mode":7}"#, None),
+        ("args.?options.?force.orValue(false)", r#"{"options":null}"#, None),
+        ("args.undeclared == 1", r#"{"undeclared":"1"}"#, None),
+    ] {
+        let rules = json!([{"when": when, "action": "deny"}]).to_string();
+        let (arguments, definition) = (arguments.as_bytes(), Some(definition.as_bytes()));
+        let explained =
+            explain(&rules, Sample { name: "t", arguments, definition, ..Sample::default() });
+        assert_eq!(explained.decision, if fault.is_some() { "deny" } else { "allow" }, "{when}");
+        let reason = explained.reason.unwrap_or_default();
+        assert!(reason.contains(fault.unwrap_or_default()), "{when}: {reason}");
+    }
+}
+
+#[test]
+fn a_condition_sees_the_text_of_json_inside_a_result() {
+    let rules = r"[{phase: result, when: 'result.text.matches(r''\bKEY\b'')', action: deny}]";
+    let text = json!({"body": "a\nKEY"}).to_string();
+    let result = json!({"content": [{"type": "text", "text": text}]}).to_string();
+    let sample = Sample { arguments: b"{}", result: Some(result.as_bytes()), ..Sample::default() };
+    let explained = explain(rules, sample);
+    assert_eq!((explained.decision, explained.reason), ("deny", None));
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! `mcpool policy`: tries the rules on a sample call, or clears rule state.
 
 use http::Method;
+use mcpool::internal::calls::ListKind;
 use mcpool::internal::text::printable;
-use mcpool::{AgentSpec, Config, Pool};
+use mcpool::{Agent, AgentSpec, Config, Error, Pool};
 use mcpool_policy::internal::{Explainer, Explanation, Sample};
 use mcpool_policy::{Policy, StateOwner};
 use mcpool_wire::json;
@@ -97,10 +98,11 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
     }
 }
 
-/// Runs `mcpool policy test`. Servers are started only if their tool lists are needed.
+/// Runs `mcpool policy test`. A tool or a prompt is looked up in its server's list, so that a
+/// misspelt name is an error, and so that the rules see the definition.
 async fn test(context: &Context, args: &Test) -> Outcome {
     let (config, agent) = (context.read_config()?, context.agent_name());
-    let spec = config.agent(agent).ok_or_else(|| mcpool::Error::UnknownAgent(agent.to_owned()))?;
+    let spec = config.agent(agent).ok_or_else(|| Error::UnknownAgent(agent.to_owned()))?;
     let explainer = Explainer::new(&config, agent, spec)?;
     let servers = [Some(spec), config.agent("default")]
         .into_iter()
@@ -110,45 +112,59 @@ async fn test(context: &Context, args: &Test) -> Outcome {
         Some((server, is_trusted, args.name.strip_prefix(server)?.strip_prefix("__")?))
     });
     let named = named.min_by_key(|(.., name)| name.len());
-    let is_tool = args.kind == "tool";
-    let needs_list = |is_trusted: bool| {
+    let list = match (&*args.kind, named) {
+        ("tool", _) => ListKind::Tools,
+        ("prompt", Some(_)) => ListKind::Prompts,
+        (_, Some((server, is_trusted, name))) => {
+            config.diagnostics().iter().for_each(note);
+            let subject = Sample { server, is_trusted, name, ..Sample::default() };
+            return explain(context, args, &explainer, subject);
+        }
+        (_, None) => {
+            let fault = format!("{:?} does not begin with a server's name and __", args.name);
+            return Err(CliError::Usage(fault));
+        }
+    };
+    let is_tool = list == ListKind::Tools;
+    let needs_definition = |is_trusted: bool| {
         is_tool && args.annotations.is_none() && (!is_trusted || explainer.reads_annotations())
     };
-    match named {
-        Some((server, is_trusted, name)) if !needs_list(is_trusted) => {
-            config.diagnostics().iter().for_each(note);
-            explain(
-                context,
-                args,
-                &explainer,
-                Sample { server, is_trusted, name, ..Sample::default() },
-            )
-        }
-        _ if !is_tool => Err(CliError::Usage(format!(
-            "{:?} does not begin with a server's name and __",
-            args.name
-        ))),
-        _ => {
-            let look_up = async |agent: &mcpool::Agent| {
-                let route = find(agent, &args.name).await?;
-                let (server, is_trusted, name) = (route.server(), route.is_trusted(), route.name());
-                let definition = route.item().map(|item| &item.raw()[..]);
-                explain(
-                    context,
-                    args,
-                    &explainer,
-                    Sample { server, is_trusted, name, definition, ..Sample::default() },
-                )
-            };
-            with_agent(context, look_up).await
-        }
-    }
+    let look_up = async |agent: &Agent| {
+        let for_user = args.user.as_deref().map(|user| agent.for_user(user));
+        let agent = for_user.as_ref().unwrap_or(agent);
+        let route = match named {
+            None => find(agent, &args.name).await?,
+            Some((server, is_trusted, name)) => {
+                match agent.route_within(server, list, name).await {
+                    Ok(route) => route,
+                    Err(Error::Failed(failure)) if !needs_definition(is_trusted) => {
+                        note(format_args!("The name and the types are not checked. {failure}"));
+                        let subject = Sample { server, is_trusted, name, ..Sample::default() };
+                        return explain(context, args, &explainer, subject);
+                    }
+                    Err(Error::UnknownTool(_) | Error::UnknownServer(_)) if is_tool => {
+                        find(agent, &args.name).await?
+                    }
+                    Err(Error::UnknownTool(_)) => {
+                        return Err(CliError::Usage(format!("there is no prompt {:?}", args.name)));
+                    }
+                    Err(error) => return Err(error.into()),
+                }
+            }
+        };
+        let (server, is_trusted, name) = (route.server(), route.is_trusted(), route.name());
+        let definition = route.item().map(|item| &item.raw()[..]);
+        let subject = Sample { server, is_trusted, name, definition, ..Sample::default() };
+        explain(context, args, &explainer, subject)
+    };
+    with_agent(context, look_up).await
 }
 
 /// Evaluates the rules on `subject` with the details in `args`, and prints the explanation.
 fn explain(context: &Context, args: &Test, explainer: &Explainer, subject: Sample) -> Outcome {
-    let given =
-        args.annotations.as_ref().map(|annotations| format!(r#"{{"annotations":{annotations}}}"#));
+    let given = args.annotations.as_ref().map(|annotations| {
+        json::with(subject.definition.unwrap_or(b"{}"), "annotations", Some(annotations.as_bytes()))
+    });
     let schema =
         subject.definition.and_then(|tool| json::get(tool, "inputSchema")).unwrap_or(b"{}");
     let arguments = arguments(&args.arguments, schema)?;
@@ -162,7 +178,7 @@ fn explain(context: &Context, args: &Test, explainer: &Explainer, subject: Sampl
     let result = args.result.as_ref().map(as_result);
     let explanation = explainer.explain(&Sample {
         kind: &args.kind,
-        definition: given.as_ref().map(String::as_bytes).or(subject.definition),
+        definition: given.as_deref().or(subject.definition),
         arguments: arguments.as_bytes(),
         principal: args.principal.as_deref(),
         user: args.user.as_deref(),

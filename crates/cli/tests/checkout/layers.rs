@@ -19,8 +19,8 @@ const LAYERS: [(&str, &str); 6] = [
     ("store", "system home error keyring backend cache database tables store"),
     (
         "policy",
-        "caller digest level log_target rule_state input expression rules audit \
-         approvals checks settings evaluation explain interceptor policy",
+        "budget caller digest level log_target rule_state pattern input expression redaction \
+         rules audit approvals checks settings evaluation explain interceptor policy",
     ),
     ("gateway", "auth error tls telemetry cluster mcp admin background http stdio"),
     (

@@ -107,9 +107,10 @@ impl Catalog {
         self.sources[entry.source].config.trust == Trust::Full
     }
 
-    /// Whether the catalog has every name that can be called: all servers have listed, and none
-    /// forwards unlisted names.
-    pub fn is_complete(&self) -> bool {
-        self.sources.iter().all(|it| it.listing.is_some() && !it.config.forward_unlisted)
+    /// Each server's name, and whether the catalog has every name that can be called there: the
+    /// server has listed, and forwards no unlisted names.
+    pub fn server_completeness(&self) -> impl Iterator<Item = (&str, bool)> {
+        let sources = self.sources.iter();
+        sources.map(|it| (&*it.config.name, it.listing.is_some() && !it.config.forward_unlisted))
     }
 }

@@ -1,7 +1,9 @@
 //! The tools, prompts, resources and templates that one server listed.
 
+use std::any::Any;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::Arc;
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -106,6 +108,17 @@ pub struct ListedItem {
     /// A hash of `raw`, so that comparing catalogs reads no definition.
     pub(crate) digest: u64,
     pub(super) repairs: RepairCache,
+    policy_cache: PolicyCache,
+}
+
+/// What policy has compiled from an item's definition. It plays no part in comparing items.
+#[derive(Debug, Default)]
+struct PolicyCache(AssertUnwindSafe<OnceLock<Box<dyn Any + Send + Sync>>>);
+
+impl PartialEq for PolicyCache {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl ListedItem {
@@ -127,6 +140,11 @@ impl ListedItem {
     /// The key, cut to a length that suits a message.
     pub(super) fn short_key(&self) -> String {
         short(&self.key)
+    }
+
+    /// A place for what policy compiles from the definition, which then lives as long as the item.
+    pub fn policy_cache(&self) -> &OnceLock<Box<dyn Any + Send + Sync>> {
+        &self.policy_cache.0
     }
 
     /// Parses one entry of a list, and repairs what can be repaired. The error says why the item is
@@ -178,8 +196,8 @@ impl ListedItem {
             json::is_true(annotations, &["idempotentHint"]),
         );
         let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(&raw);
-        let repairs = RepairCache::default();
-        Ok(Self { key, raw, read_only, idempotent, mirrored, digest, repairs })
+        let (repairs, policy_cache) = (RepairCache::default(), PolicyCache::default());
+        Ok(Self { key, raw, read_only, idempotent, mirrored, digest, repairs, policy_cache })
     }
 }
 

@@ -14,9 +14,11 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Audit;
 use super::settings::{AuditScope, AuditSettings};
+use crate::budget::{self, Limits};
 use crate::caller::{displayed_session_id, principal_id};
 use crate::input::{Subject, SubjectKind};
-use crate::rules::{Action, Redaction, RuleLevels, redact};
+use crate::redaction::redact;
+use crate::rules::{Action, RuleLevels};
 
 /// Larger arguments are recorded by their size alone.
 const MAX_ARGUMENT_BYTES: usize = 16 * 1024;
@@ -271,12 +273,15 @@ impl<'a> CallRecord<'a> {
             return json::quote(&format!("({} bytes, too large to record)", arguments.len()));
         }
         let rules = self.rules.rules();
-        let redactions: Vec<&Redaction> =
-            rules.filter_map(|(_, rule)| rule.redaction.as_ref()).collect();
+        let redactions: Vec<_> = rules.filter_map(|(_, rule)| rule.redaction.as_ref()).collect();
         // Wrapped as `data`, so that redaction skips no key for being one of the protocol's.
         let wrapped = Object::new().raw("data", self.masked(arguments)).finish();
-        let redacted = redact(&wrapped, &redactions).unwrap_or(wrapped);
-        json::get(&redacted, "data").unwrap_or(b"null").to_vec()
+        let (Ok(redacted), _) =
+            budget::within(&Limits::SHORT, || redact(&wrapped, &redactions, None))
+        else {
+            return json::quote(&format!("({} bytes, too costly to redact)", arguments.len()));
+        };
+        json::get(&redacted.unwrap_or(wrapped), "data").unwrap_or(b"null").to_vec()
     }
 
     /// `raw` without the values of secret keys, and without the secrets that mcpool knows.

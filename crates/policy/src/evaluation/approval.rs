@@ -21,6 +21,7 @@ use mcpool_wire::{Era, Message, Method};
 use tokio::time::Instant;
 
 use super::reporter::{Reporter, append_sentence};
+use super::workers::Workers;
 use crate::approvals::{Approvals, PendingApproval};
 use crate::caller::principal_id;
 use crate::checks::describe_call;
@@ -106,6 +107,7 @@ enum ApprovalOutcome {
 /// One call's wait for its approvals.
 pub(super) struct ApprovalWait<'w, 'a> {
     pub approvals: &'w Approvals,
+    pub workers: &'w Workers,
     /// The most calls of one principal that may wait for an operator.
     pub max_pending: usize,
     pub request: PolicyRequest<'w>,
@@ -128,7 +130,6 @@ impl ApprovalWait<'_, '_> {
         let (for_caller, mut for_operator): (Vec<_>, Vec<_>) =
             reasons.iter().partition(|it| it.approver == Approver::Caller);
         let Some(all) = ApprovalReason::join(&Vec::from_iter(reasons)) else { return Ok(()) };
-        self.reporter.require_unambiguous_arguments(&all.rule.name, self.input)?;
         self.reporter.record.set_decision(Action::Ask, &all.rule.name);
         if let Some(reason) = ApprovalReason::join(&for_caller) {
             let is_only_trust_check =
@@ -188,9 +189,16 @@ impl ApprovalWait<'_, '_> {
     async fn ask_operator(&mut self, reason: &ApprovalReason) -> Result<(), Failure> {
         let approvals = self.approvals;
         let (input, caller, reporter) = (self.input, self.request.caller, &*self.reporter);
+        let quote_result = |input: RuleInput| {
+            let text = input.result.map(|result| result.text()).transpose()?;
+            // Enough of it to tell that it is too large.
+            Ok(text.map(|it| json::quote(&it[..it.ceil_char_boundary(MAX_REVIEWED_BYTES)])))
+        };
+        let result = self.workers.read(input, quote_result).await;
+        let result = result.map_err(|why| reporter.failure(FailureKind::TooLarge, &why))?;
         let description = describe_call(input)
             .text("method", self.request.request.method().name())
-            .maybe("result", input.result.map(|result| json::quote(result.text())))
+            .maybe("result", result)
             .text("rule", &reason.rule.name)
             .text("reason", &reason.text)
             .integer("created_at", now_ms())

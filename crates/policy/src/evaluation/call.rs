@@ -1,5 +1,7 @@
 //! The steps of one request: rewrite its arguments, evaluate it, send it, and evaluate its result.
 
+use std::pin::pin;
+
 use mcpool::internal::calls::{Caller, Reply, Route};
 use mcpool::internal::intercept::PolicyRequest;
 use mcpool::{Failure, FailureKind};
@@ -10,13 +12,16 @@ use super::approval::{ApprovalReason, ApprovalWait};
 use super::continuations::CallProgress;
 use super::external;
 use super::handover::{Handover, MAX_HANDOVERS};
+use super::offload::{self, Offloaded};
 use super::redacting_caller::{RedactingCaller, with_field};
 use super::reporter::Reporter;
 use super::request::{ParsedRequest, RequestKind};
 use crate::audit::CallRecord;
+use crate::budget;
+use crate::input::arguments::check_unambiguous;
 use crate::input::{CallResult, RuleInput};
 use crate::rule_state::{CallerState, RuleState};
-use crate::rules::{Action, Candidates, MatchedRule, MatchedRules, Phase, SessionPolicy, redact};
+use crate::rules::{Action, Candidates, MatchedRule, MatchedRules, Phase, SessionPolicy};
 use crate::settings::AgentSettings;
 
 /// The evaluation of one request.
@@ -45,6 +50,9 @@ struct Pending<'r> {
     /// Whether the rules that are written in Rust have yet to run.
     checks: bool,
 }
+
+/// The rules that apply and what the call must wait for, or `None` if the rules need a worker.
+type Verdict<'r> = Option<(MatchedRules<'r>, Pending<'r>)>;
 
 impl Pending<'_> {
     fn is_empty(&self) -> bool {
@@ -123,6 +131,7 @@ impl<'a> CallEvaluation<'a> {
         let session = SessionPolicy::of(context.identity.as_deref());
         RuleInput {
             arguments: self.parsed.arguments,
+            message: Some(self.request.request.bytes()),
             session_labels: session.map_or(&[], |session| &session.labels),
             ..RuleInput::new(&self.parsed.subject, &self.settings.agent, context)
         }
@@ -148,7 +157,8 @@ impl<'a> CallEvaluation<'a> {
             let sent = self.rewritten.clone();
             sent.iter().for_each(|arguments| self.reporter.record.set_arguments(arguments));
             let input = RuleInput { arguments: sent.as_deref().or(input.arguments), ..input };
-            let caller = RedactingCaller::new(request.caller, &candidates);
+            let caller =
+                RedactingCaller::new(request.caller, &evaluator.workers, &candidates, &input);
             return Box::pin(self.release_reply(reply, &candidates, &input, &caller)).await;
         }
         if let Some(cell) = self.state.as_ref().filter(|cell| cell.is_copy())
@@ -159,10 +169,17 @@ impl<'a> CallEvaluation<'a> {
         }
         let rewriting = {
             let state = self.state.as_ref().map(|cell| cell.lock());
-            candidates.rewrite(&RuleInput { state: state.as_deref(), ..input })
+            budget::inline(|| candidates.rewrite(&RuleInput { state: state.as_deref(), ..input }))
         };
-        let rewritten = rewriting.map_err(|denial| self.reporter.denial(denial))?;
-        let input = RuleInput { arguments: rewritten.as_deref().or(input.arguments), ..input };
+        let workers = &evaluator.workers;
+        let rewritten = match rewriting {
+            Some(rewriting) => rewriting.map_err(|denial| self.reporter.denial(denial))?,
+            None => {
+                let (state, reporter) = (|| copy_of(&self.state), &mut self.reporter);
+                Box::pin(offload::rewrite(workers, &mut candidates, &input, state, reporter))
+                    .await?
+            }
+        };
         let message = match rewritten.as_ref().filter(|_| self.parsed.kind == RequestKind::Call) {
             Some(arguments) => {
                 self.reporter.record.set_arguments(arguments);
@@ -170,9 +187,15 @@ impl<'a> CallEvaluation<'a> {
             }
             None => None,
         };
+        let input = match &message {
+            Some(it) => {
+                RuleInput { arguments: it.get(Key::Arguments), message: Some(it.bytes()), ..input }
+            }
+            None => RuleInput { arguments: rewritten.as_deref().or(input.arguments), ..input },
+        };
         let message = message.as_deref().unwrap_or(request.request);
         if self.handovers == 0 && self.parsed.kind != RequestKind::Task {
-            self.progress = evaluator.continuations.take(&input, message);
+            self.progress = evaluator.continuations.take(workers, &input, message).await;
         } else if rewritten != self.rewritten {
             self.progress.approved.clear();
         }
@@ -193,15 +216,20 @@ impl<'a> CallEvaluation<'a> {
             self.decide(candidates, input).await?;
         }
         let evaluates_result = candidates.has_phase(Phase::Result) || evaluator.has_checks();
-        let redacting = evaluates_result.then(|| RedactingCaller::new(request.caller, candidates));
+        let workers = &evaluator.workers;
+        let redacting = evaluates_result
+            .then(|| RedactingCaller::new(request.caller, workers, candidates, input));
         let caller = redacting.as_ref().map_or(request.caller, |it| it as &dyn Caller);
-        let reply = request.forward(message, caller).await?;
-        evaluator.continuations.remember(
-            input,
-            &reply.message,
-            std::mem::take(&mut self.progress),
-            request.route.question_timeout(),
-        );
+        let reply = {
+            let sending = pin!(request.forward(message, caller));
+            match &redacting {
+                Some(caller) => caller.wait_for(sending).await?,
+                None => sending.await?,
+            }
+        };
+        let (progress, lifetime) =
+            (std::mem::take(&mut self.progress), request.route.question_timeout());
+        evaluator.continuations.remember(workers, input, &reply.message, progress, lifetime).await;
         match &redacting {
             Some(caller) => Box::pin(self.release_reply(reply, candidates, input, caller)).await,
             None => Ok(reply),
@@ -265,8 +293,14 @@ impl<'a> CallEvaluation<'a> {
             None => caller.redactions().to_vec(),
         };
         let key = if reply.message.kind() == Kind::Error { Key::Error } else { Key::Result };
-        let body = reply.message.get(key).filter(|_| !redactions.is_empty());
-        if let Some(redacted) = body.and_then(|body| redact(body, &redactions)) {
+        let (Some(body), Some(first)) = (reply.message.get(key), redactions.first()) else {
+            return Ok(());
+        };
+        let redacted = caller.redact(body, reply.message.bytes(), &redactions).await;
+        let redacted = redacted.map_err(|error| {
+            self.reporter.deny_because(&first.rule, &format!("it cannot be redacted ({error})"))
+        })?;
+        if let Some(redacted) = redacted {
             reply.message = with_field(&reply.message, key, &redacted)?;
         }
         Ok(())
@@ -282,14 +316,26 @@ impl<'a> CallEvaluation<'a> {
         input: &RuleInput<'_>,
     ) -> Result<MatchedRules<'a>, Failure> {
         let mut checks_pending = self.evaluator.has_checks();
+        let mut offloaded = Offloaded::default();
         loop {
-            let (applied, pending) = match self.state.as_ref().filter(|cell| cell.is_copy()) {
+            let attempt = RuleInput { known: offloaded.known(), ..*input };
+            let evaluated = match self.state.as_ref().filter(|cell| cell.is_copy()) {
                 Some(cell) => {
                     let cell = cell.clone();
-                    Box::pin(self.evaluate_in_store(cell, candidates, input, checks_pending))
+                    Box::pin(self.evaluate_in_store(cell, candidates, &attempt, checks_pending))
                         .await?
                 }
-                None => self.evaluate(candidates, input, checks_pending)?,
+                None => self.evaluate(candidates, &attempt, checks_pending)?,
+            };
+            let Some((applied, pending)) = evaluated else {
+                let before = self.progress.state_before.as_deref();
+                let state = || before.cloned().or_else(|| copy_of(&self.state));
+                let (workers, reporter) = (&self.evaluator.workers, &self.reporter);
+                Box::pin(offloaded.evaluate(workers, candidates, input, state, reporter)).await?;
+                if self.reporter.phase == Phase::Call {
+                    self.request.route.require_current()?;
+                }
+                continue;
             };
             if pending.is_empty() {
                 if let Some(cell) = &self.state
@@ -306,7 +352,7 @@ impl<'a> CallEvaluation<'a> {
             }
             Box::pin(self.wait_for(pending, input)).await?;
             self.request.route.require_current()?;
-            checks_pending = false;
+            (checks_pending, offloaded) = (false, Offloaded::default());
         }
     }
 
@@ -316,7 +362,8 @@ impl<'a> CallEvaluation<'a> {
         pending: Pending<'_>,
         input: &RuleInput<'_>,
     ) -> Result<(), Failure> {
-        let state = self.state.as_ref().map(|cell| cell.lock().clone());
+        self.require_unambiguous_arguments(&pending, input).await?;
+        let state = copy_of(&self.state);
         let input = RuleInput { state: state.as_ref(), ..*input };
         let checks = if pending.checks { &self.evaluator.checks[..] } else { &[] };
         let more = external::consult(&pending.webhooks, checks, &input, &mut self.reporter).await?;
@@ -331,6 +378,7 @@ impl<'a> CallEvaluation<'a> {
         }
         let wait = ApprovalWait {
             approvals: &self.evaluator.approvals,
+            workers: &self.evaluator.workers,
             max_pending: self.settings.gateway.max_pending_approvals,
             request: self.request,
             input: &input,
@@ -341,6 +389,25 @@ impl<'a> CallEvaluation<'a> {
         Ok(())
     }
 
+    /// Denies the call if its arguments have duplicate keys. A webhook, a check or a person reads
+    /// the arguments whole, and must read them as the server will.
+    async fn require_unambiguous_arguments(
+        &mut self,
+        pending: &Pending<'_>,
+        input: &RuleInput<'_>,
+    ) -> Result<(), Failure> {
+        let evaluator = self.evaluator;
+        let check = |input: RuleInput| check_unambiguous(input.require_arguments()?);
+        evaluator.workers.read(input, check).await.map_err(|error| {
+            let webhook = pending.webhooks.first().map(|it| &it.rule.name);
+            let check = evaluator.checks.first().filter(|_| pending.checks).map(|it| &it.name);
+            let rule = webhook.or(check).or(pending.approvals.first().map(|it| &it.rule.name));
+            let rule = rule.map_or("", String::as_str);
+            let why = format!("the rule {rule:?} cannot read its arguments ({error})");
+            self.reporter.deny_because(rule, &why)
+        })
+    }
+
     /// [`evaluate`](Self::evaluate), with the state as a shared store has it now. If a rule may
     /// change the state, the store's lock keeps other nodes out meanwhile.
     async fn evaluate_in_store(
@@ -349,7 +416,7 @@ impl<'a> CallEvaluation<'a> {
         candidates: &Candidates<'a>,
         input: &RuleInput<'_>,
         checks_pending: bool,
-    ) -> Result<(MatchedRules<'a>, Pending<'a>), Failure> {
+    ) -> Result<Verdict<'a>, Failure> {
         let (evaluator, phase) = (self.evaluator, self.reporter.phase);
         let rules = || candidates.all().iter().map(|it| it.rule).filter(|it| it.phase == phase);
         if !evaluator.has_checks() && !rules().any(|rule| rule.uses_state()) {
@@ -368,24 +435,27 @@ impl<'a> CallEvaluation<'a> {
     }
 
     /// Evaluates the rules once and, if nothing is pending, applies their labels and counters, all
-    /// under the state's lock. Returns the rules that apply, and what the call must wait for.
+    /// under the state's lock.
     fn evaluate(
         &mut self,
         candidates: &Candidates<'a>,
         input: &RuleInput<'_>,
         checks_pending: bool,
-    ) -> Result<(MatchedRules<'a>, Pending<'a>), Failure> {
+    ) -> Result<Verdict<'a>, Failure> {
         let Self { reporter, progress, request, .. } = self;
         let (kind, phase) = (self.parsed.kind, reporter.phase);
         let mut state = self.state.as_ref().map(|cell| cell.lock());
         let state_before = progress.state_before.as_deref();
         let input = RuleInput { state: state_before.or(state.as_deref()), ..*input };
-        let applied = candidates.evaluate(phase, &input).map_err(|it| reporter.denial(it))?;
-
         let may_update = kind != RequestKind::Auxiliary && state_before.is_none();
-        let writers = applied.iter().filter(|it| may_update && it.rule.writes_state());
-        let updates: Result<Vec<_>, _> = writers.map(|it| Ok((*it, it.amounts(&input)?))).collect();
-        let updates = updates.map_err(|denial| reporter.denial(denial))?;
+        let evaluated = budget::inline(|| {
+            let applied = candidates.evaluate(phase, &input)?;
+            let writers = applied.iter().filter(|it| may_update && it.rule.writes_state());
+            let updates = writers.map(|it| Ok((*it, it.amounts(&input)?)));
+            updates.collect::<Result<Vec<_>, _>>().map(|updates| (applied, updates))
+        });
+        let Some(evaluated) = evaluated else { return Ok(None) };
+        let (applied, updates) = evaluated.map_err(|denial| reporter.denial(denial))?;
         if kind == RequestKind::Call {
             let charged =
                 self.evaluator.rate_limiter.charge(&applied, &input, &mut progress.charged);
@@ -419,6 +489,11 @@ impl<'a> CallEvaluation<'a> {
                 matched.update_state(state.of_scope(matched.rule.scope), amounts);
             }
         }
-        Ok((applied, pending))
+        Ok(Some((applied, pending)))
     }
+}
+
+/// The rule state as it is now, for work that cannot hold its lock.
+fn copy_of(state: &Option<CallerState>) -> Option<RuleState> {
+    state.as_ref().map(|state| RuleState::clone(&state.lock()))
 }

@@ -11,6 +11,8 @@ use mcpool_wire::{Key, Message, json};
 use tokio::time::Instant;
 
 use super::approval::ApprovalReason;
+use super::workers::Workers;
+use crate::budget;
 use crate::caller::principal_id;
 use crate::digest::CallDigest;
 use crate::input::RuleInput;
@@ -40,9 +42,10 @@ pub(super) struct Continuations(DashMap<[u8; 32], (Instant, CallProgress)>);
 
 impl Continuations {
     /// Remembers a call's progress for `lifetime`, if `reply` asks the client to continue the call.
-    pub fn remember(
+    pub async fn remember(
         &self,
-        input: &RuleInput,
+        workers: &Workers,
+        input: &RuleInput<'_>,
         reply: &Message,
         mut progress: CallProgress,
         lifetime: Duration,
@@ -53,20 +56,29 @@ impl Continuations {
         if is_blank || !reply.has_result_type("input_required") {
             return;
         }
+        let Some(key) = Box::pin(call_key(workers, input, reply)).await else { return };
         let now = Instant::now();
         if self.0.len() >= MAX_REMEMBERED {
             self.0.retain(|_, (expiry, _)| now < *expiry);
         }
         progress.consulted.clear();
         if self.0.len() < MAX_REMEMBERED {
-            self.0.insert(call_key(input, reply), (now + lifetime, progress));
+            self.0.insert(key, (now + lifetime, progress));
         }
     }
 
     /// Removes and returns the progress of the call that `request` continues. A new call has none.
-    pub fn take(&self, input: &RuleInput, request: &Message) -> CallProgress {
-        let continues = request.get(Key::RequestState).or(request.get(Key::InputResponses));
-        let known = continues.and_then(|_| self.0.remove(&call_key(input, request)));
+    pub async fn take(
+        &self,
+        workers: &Workers,
+        input: &RuleInput<'_>,
+        request: &Message,
+    ) -> CallProgress {
+        if request.get(Key::RequestState).or(request.get(Key::InputResponses)).is_none() {
+            return CallProgress::default();
+        }
+        let key = Box::pin(call_key(workers, input, request)).await;
+        let known = key.and_then(|key| self.0.remove(&key));
         known
             .filter(|(_, (expiry, _))| Instant::now() < *expiry)
             .map(|(_, (_, progress))| progress)
@@ -74,10 +86,17 @@ impl Continuations {
     }
 }
 
-/// A digest of the caller, the subject, the arguments and the `requestState` in `message`.
-fn call_key(input: &RuleInput, message: &Message) -> [u8; 32] {
+/// A digest of the caller, the subject, the arguments and the `requestState` in `message`. `None`
+/// if that exceeds the budget.
+async fn call_key(workers: &Workers, input: &RuleInput<'_>, message: &Message) -> Option<[u8; 32]> {
+    let request_state = message.share(Key::RequestState).unwrap_or_default();
+    workers.read(input, move |input: RuleInput| digest(&input, &request_state)).await.ok()
+}
+
+fn digest(input: &RuleInput, request_state: &[u8]) -> Result<[u8; 32], String> {
     let (context, subject) = (input.context, input.subject);
-    let request_state = message.get(Key::RequestState).and_then(json::text).unwrap_or_default();
+    budget::spend(request_state.len())?;
+    let request_state = json::text(request_state).unwrap_or_default();
     let names = [
         principal_id(context),
         context.user.as_deref().unwrap_or_default(),
@@ -88,5 +107,7 @@ fn call_key(input: &RuleInput, message: &Message) -> [u8; 32] {
         subject.name,
         &request_state,
     ];
-    CallDigest::new(&names, input.arguments.unwrap_or_default()).digest()
+    let digest = CallDigest::new(&names, input.arguments.unwrap_or_default()).digest();
+    budget::check()?;
+    Ok(digest)
 }

@@ -23,13 +23,11 @@ pub(super) async fn consult(
         let (rule, Some((webhook, timeout))) = (matched.rule, &matched.rule.webhook) else {
             continue;
         };
-        reporter.require_unambiguous_arguments(&rule.name, input)?;
         let decision = ask_webhook(webhook, *timeout, matched, input).await;
         let reason = apply_decision(decision, &rule.name, rule.reason.as_deref(), reporter)?;
         reasons.extend(reason.map(|reason| ApprovalReason::of_rule(matched, Some(reason))));
     }
     for check in checks {
-        reporter.require_unambiguous_arguments(&check.name, input)?;
         let reason = apply_decision(check.run(input).await, &check.name, None, reporter)?;
         reasons.extend(reason.map(|reason| ApprovalReason::of_check(&check.name, reason)));
     }

@@ -7,10 +7,12 @@ mod call;
 mod continuations;
 mod external;
 mod handover;
+mod offload;
 mod rates;
 mod redacting_caller;
 mod reporter;
 mod request;
+mod workers;
 
 use mcpool::Failure;
 use mcpool::internal::calls::Reply;
@@ -25,6 +27,7 @@ pub(crate) use self::handover::Evaluated;
 use self::handover::Handover;
 use self::rates::RateLimiter;
 use self::request::ParsedRequest;
+use self::workers::Workers;
 use crate::approvals::Approvals;
 use crate::audit::Audit;
 use crate::checks::NamedCheck;
@@ -37,6 +40,7 @@ pub(crate) struct Evaluator {
     rule_states: RuleStateCache,
     rate_limiter: RateLimiter,
     continuations: Continuations,
+    workers: Workers,
     approvals: Approvals,
     audit: Audit,
 }
@@ -48,6 +52,7 @@ impl Evaluator {
             checks,
             rate_limiter: RateLimiter::new(store.is_shared()),
             continuations: Continuations::default(),
+            workers: Workers::default(),
             approvals: Approvals::with_audit(store.clone(), audit.clone()),
             audit,
             rule_states: RuleStateCache::new(store),

@@ -2,9 +2,8 @@
 
 use mcpool::{Failure, FailureKind};
 
+use super::workers::Busy;
 use crate::audit::CallRecord;
-use crate::input::RuleInput;
-use crate::input::arguments::check_unambiguous;
 use crate::log_target;
 use crate::rules::{Action, Denial, Phase};
 
@@ -61,17 +60,9 @@ impl Reporter<'_> {
         self.failure(FailureKind::Unavailable, "the rules need the gateway's store, which failed")
     }
 
-    /// Denies the call if its arguments have duplicate keys. A webhook, a check or a person reads
-    /// the arguments whole, and must read them as the server will.
-    pub fn require_unambiguous_arguments(
-        &mut self,
-        rule: &str,
-        input: &RuleInput,
-    ) -> Result<(), Failure> {
-        input.require_arguments().and_then(check_unambiguous).map_err(|error| {
-            let why = format!("the rule {rule:?} cannot read its arguments ({error})");
-            self.deny_because(rule, &why)
-        })
+    /// The failure for a call whose rules got no turn on a worker.
+    pub fn busy(&self) -> Failure {
+        self.failure(FailureKind::Unavailable, Busy::WHY)
     }
 }
 

@@ -6,6 +6,9 @@ use mcpool_wire::{Key, Method, json};
 
 use crate::input::{Subject, SubjectKind};
 
+/// The longest name or URI. Each is normalized and matched on the thread that relays.
+const MAX_NAME_BYTES: usize = 256 << 10;
+
 /// What a request does with its subject.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum RequestKind {
@@ -28,6 +31,10 @@ pub(super) struct ParsedRequest<'a> {
 impl<'a> ParsedRequest<'a> {
     /// Fails for a request that has no subject, since rules cannot be applied to it.
     pub fn new(request: &PolicyRequest<'a>) -> Result<Self, Failure> {
+        if request.route.name().len() > MAX_NAME_BYTES {
+            let message = "The request was not sent, since its name or URI is longer than 256 KiB.";
+            return Err(Failure::new(FailureKind::TooLarge, message));
+        }
         Self::parse(request).ok_or_else(|| {
             let message = "The request was not sent, since the rules cannot tell what it is about.";
             Failure::new(FailureKind::Denied, message)
@@ -60,16 +67,9 @@ impl<'a> ParsedRequest<'a> {
         };
         // A server ignores the arguments of a read, so they must not sway a rule.
         let is_read = subject_kind == SubjectKind::Resource && kind != RequestKind::Auxiliary;
-        let definition = item.map(|item| &item.raw()[..]);
         Some(Self {
             kind,
-            subject: Subject::new(
-                subject_kind,
-                route.server(),
-                route.is_trusted(),
-                name,
-                definition,
-            ),
+            subject: Subject::of_item(subject_kind, route.server(), route.is_trusted(), name, item),
             arguments: if is_read { EMPTY } else { arguments },
         })
     }

@@ -2,10 +2,10 @@
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 use cel::{Context, ExecutionError};
-use regex::Regex;
 
-use super::functions::{FUNCTIONS, compile_pattern};
+use super::functions::FUNCTIONS;
 use super::variables::{FieldUsage, Variable};
+use crate::pattern::Pattern;
 
 /// The deepest nesting of an expression. Parsing and evaluation recurse, with large frames.
 pub(super) const MAX_DEPTH: usize = 32;
@@ -34,8 +34,11 @@ pub(super) struct VariableUse {
     pub usage: FieldUsage,
 }
 
+/// Compiled patterns, each with its source.
+type Patterns = Vec<(String, Pattern)>;
+
 /// The variables that an expression reads, and the compiled patterns of its calls to `matches`.
-pub(super) fn analyze(tree: &IdedExpr) -> Result<(Vec<VariableUse>, Vec<Regex>), CompileError> {
+pub(super) fn analyze(tree: &IdedExpr) -> Result<(Vec<VariableUse>, Patterns), CompileError> {
     let mut analyzer = Analyzer::default();
     analyzer.visit(tree, 0)?;
     let Analyzer { mut uses, nested_keys, patterns, .. } = analyzer;
@@ -53,7 +56,7 @@ pub(super) fn analyze(tree: &IdedExpr) -> Result<(Vec<VariableUse>, Vec<Regex>),
 struct Analyzer {
     uses: Vec<VariableUse>,
     nested_keys: Vec<String>,
-    patterns: Vec<Regex>,
+    patterns: Patterns,
     /// The variables of the loops that enclose the node being visited.
     locals: Vec<String>,
 }
@@ -129,7 +132,8 @@ impl Analyzer {
         let pattern = string_literal(pattern).ok_or_else(|| {
             CompileError::new("the pattern of `matches` must be written out", help)
         })?;
-        self.patterns.push(compile_pattern(pattern).map_err(|it| CompileError::new(it, help))?);
+        let compiled = Pattern::re2(pattern).map_err(|it| CompileError::new(it, help))?;
+        self.patterns.push((pattern.to_owned(), compiled));
         Ok(())
     }
 
@@ -191,7 +195,7 @@ fn string_literal(node: &IdedExpr) -> Option<&str> {
 }
 
 /// Whether a call's target is the prefix of a function's name, as in `math.abs(x)`.
-fn is_namespace(node: &IdedExpr) -> bool {
+pub(super) fn is_namespace(node: &IdedExpr) -> bool {
     const NAMESPACES: &[&str] = &["math", "strings", "lists", "optional"];
     matches!(&node.expr, Expr::Ident(name) if NAMESPACES.contains(&name.as_str()))
 }

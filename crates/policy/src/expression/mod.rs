@@ -3,11 +3,15 @@
 //! [`variables`] defines what an expression can read, and [`functions`] what it can call. All that
 //! does not depend on a call is done once, when the expression is compiled. For a call, only the
 //! variables and the fields that an expression names are converted to CEL values.
+//! [`rewrite`] makes an expression charge its work to the [budget], and fail closed.
 
 mod analysis;
 mod bindings;
 mod field_map;
 mod functions;
+mod metering;
+mod operators;
+mod rewrite;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -20,21 +24,26 @@ use cel::{Context, ExecutionError, Value};
 
 use self::analysis::{CompileError, MAX_DEPTH, VariableUse, analyze};
 pub(crate) use self::bindings::Bindings;
-pub(crate) use self::functions::compile_pattern;
 use self::functions::{FUNCTIONS, root_context};
 pub(crate) use self::values::to_json;
 pub(crate) use self::variables::{Variable, VariableSet};
+use crate::budget;
 use crate::input::arguments::quote_key;
 use crate::level::Level;
 
+const LIBRARY_FAILED: &str = "the CEL library failed";
 const MAX_SOURCE_BYTES: usize = 4096;
 /// The stack of the thread that parses. Without optimisation, the parser needs more for
 /// `MAX_DEPTH` than a thread has by default.
 const PARSER_STACK_BYTES: usize = 32 << 20;
+/// The deepest expression that is evaluated on the caller's stack in a debug build, where the `cel`
+/// crate takes some 75 KiB for each node. A deeper one gets a stack like the parser's.
+const DEBUG_MAX_DEPTH: usize = 6;
 
 /// A compiled expression.
 pub(crate) struct Expression {
     tree: IdedExpr,
+    depth: usize,
     uses: Vec<VariableUse>,
     root: Context<'static, 'static>,
 }
@@ -59,14 +68,15 @@ impl Expression {
 
     fn parse(source: &str) -> Result<Self, CompileError> {
         let parsed = FUNCTIONS.parser().max_recursion_depth(MAX_DEPTH as u16).parse(source);
-        let tree = parsed.map_err(|errors| {
+        let mut tree = parsed.map_err(|errors| {
             let first =
                 errors.errors.first().map(|it| format!(" at column {}: {}", it.pos.1, it.msg));
             let help = "CEL looks like `has(args.path) && args.path.startsWith(\"/tmp/\")`";
             CompileError::new(format!("it is not CEL{}", first.unwrap_or_default()), help)
         })?;
         let (uses, patterns) = analyze(&tree)?;
-        Ok(Self { tree, uses, root: root_context(patterns) })
+        let depth = rewrite::rewrite(&mut tree);
+        Ok(Self { tree, depth, uses, root: root_context(patterns) })
     }
 
     /// The variables that the expression reads.
@@ -86,10 +96,32 @@ impl Expression {
             let root: &Context = &self.root;
             let mut scope = root.new_inner_scope();
             scope.set_variable_resolver(&*bindings);
-            scope.resolve(&self.tree).map_err(describe_error)
+            let resolve = || budget::temporarily(|| scope.resolve(&self.tree));
+            let value = match cfg!(debug_assertions) && self.depth > DEBUG_MAX_DEPTH {
+                true => budget::with_stack(PARSER_STACK_BYTES, resolve).ok_or(LIBRARY_FAILED)?,
+                false => resolve(),
+            };
+            // An operator may have absorbed the error of an exceeded budget.
+            budget::check()?;
+            value.map_err(describe_error)
         };
-        catch_unwind(AssertUnwindSafe(run))
-            .unwrap_or_else(|_| Err("the CEL library failed".to_owned()))
+        catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(LIBRARY_FAILED.to_owned()))
+    }
+
+    /// Evaluates a condition or an amount, unless a worker has done so on the same rule state.
+    pub fn evaluate_scalar<'a>(
+        &'a self,
+        bindings: &mut Bindings<'a>,
+        level: Level,
+    ) -> Result<Value, String> {
+        let input = bindings.input();
+        let Some(known) = input.known else { return self.evaluate(bindings, level) };
+        let reads = self.variables();
+        let labels = reads.contains(Variable::Labels).then(|| input.labels(level));
+        let state = input.state.filter(|_| reads.contains(Variable::Counters));
+        let counters = state.map(|state| state.counters(level));
+        let key = (std::ptr::from_ref(self).addr(), format!("{labels:?}{counters:?}"));
+        known.get_or_evaluate(key, || self.evaluate(bindings, level))
     }
 
     /// Evaluates the expression as a condition.
@@ -98,7 +130,7 @@ impl Expression {
         bindings: &mut Bindings<'a>,
         level: Level,
     ) -> Result<bool, String> {
-        match self.evaluate(bindings, level)? {
+        match self.evaluate_scalar(bindings, level)? {
             Value::Bool(is_true) => Ok(is_true),
             _ => Err("its condition is neither true nor false".to_owned()),
         }

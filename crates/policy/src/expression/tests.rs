@@ -125,3 +125,92 @@ fn a_higher_level_never_sees_the_labels_converted_for_a_lower_level() {
         assert_eq!(expression.is_true(&mut bindings, Level::Gateway), Ok(false));
     });
 }
+
+#[test]
+fn rewriting_keeps_the_value_of_an_expression() {
+    let arguments = r#"{"s":"a,B","c":",","n":2,"l":[3,1,3],"o":{"k":[{"v":1}]}}"#;
+    for source in [
+        "args.s.split(args.c, args.n)",
+        "args.s.replace(args.c, args.s.replace(args.c, args.c + args.c), args.n)",
+        "args.s.split(',').join(args.c).lowerAscii().indexOf('b', args.n)",
+        "'%s: %d'.format([strings.quote(args.s), args.n + args.n + 1])",
+        "lists.range(args.n) + args.l.distinct().sort()",
+        "args.l.sortBy(it, -it).map(it, it > 1, [it, it + args.n]).flatten()",
+        "[args.l.exists_one(it, it == 1), args.l.all(it, it > 0), args.l.exists(it, it > 5)]",
+        "args.l.filter(it, it != args.n + 1)",
+        "math.greatest(args.l) + math.least(args.n, 7) + math.abs(-args.n)",
+        "[args.?o.k[0].v.value(), args.?o.?x.?y.orValue(5), args.l[?7].orValue(6)]",
+        "[?args.?none, ?args.?n, args.?s.optMap(it, it + it).value(), optional.of(1).value()]",
+        "{args.s: has(args.o.k), 'b': has(args.o.x), ?'c': args.?none, 'd': has(args.?o.k)}",
+        "{'a': {'b': args.n}}.a.b",
+        "string(args.n) + args.s.substring(1, args.n) + string(bytes(args.c))",
+    ] {
+        let rewritten = Expression::compile(source).unwrap();
+        let tree = FUNCTIONS.parser().parse(source).unwrap();
+        let plain = Expression { tree, ..Expression::compile(source).unwrap() };
+        let [found, expected] = [rewritten, plain].map(|expression| {
+            with_input(arguments, |input| {
+                expression.evaluate(&mut Bindings::new(&input), Level::Gateway)
+            })
+        });
+        assert!(expected.is_ok(), "{source}: {expected:?}");
+        assert_eq!(found, expected, "{source}");
+    }
+}
+
+#[test]
+fn only_a_map_or_null_can_lack_a_key() {
+    for source in [
+        "args.?o.?force.orValue(false)",
+        "args.?o.force.orValue(false)",
+        "args.o[?'force'].orValue(false)",
+        "args.?o['force'].orValue(false)",
+        "has(args.?o.force)",
+        "[args.o].exists(it, it.?force.orValue(false))",
+    ] {
+        let expression = Expression::compile(source).unwrap();
+        let on = |o: &str| evaluate_alone(&expression, &format!(r#"{{"o":{o}}}"#)).ok();
+        assert_eq!([r#"{"force":true}"#, "{}", "null"].map(on), [true, false, false].map(Some));
+        assert_eq!([r#""{\"force\":true}""#, "[]", "1", "true"].map(on), [None; 4], "{source}");
+    }
+}
+
+#[test]
+fn an_expression_fails_before_it_builds_more_than_its_budget() {
+    let arguments = serde_json::json!({"s": "/".repeat(2 << 20), "l": vec!["a"; 100]}).to_string();
+    for source in [
+        "args.s.split('/').exists(it, it == '..') || true",
+        "args.s.replace('/', args.s) == ''",
+        "args.l.join(args.s) == ''",
+        "size(args.l.map(it, args.s)) == 0",
+        "size(args.l.map(it, {it: args.s})) == 0",
+        "[args.s + args.s].all(a, [a + a + a].all(b, [b + b + b].all(c, c + c + c == '')))",
+    ] {
+        let expression = Expression::compile(source).unwrap();
+        let outcome = budget::in_full(|| evaluate_alone(&expression, &arguments));
+        assert!(outcome.is_err_and(|error| error.contains("128 MiB")), "{source}");
+    }
+}
+
+#[test]
+fn loops_on_a_small_input_stop_when_their_time_is_up() {
+    let arguments = serde_json::json!({"l": vec![1; 300]}).to_string();
+    for source in [
+        "args.l.all(a, args.l.all(b, args.l.all(c, args.l.all(d, a == d))))",
+        "args.l.exists_one(a, args.l.exists_one(b, args.l.exists_one(c, args.l.exists_one(d, true))))",
+    ] {
+        let expression = Expression::compile(source).unwrap();
+        let limits = &budget::Limits::SHORT;
+        let (outcome, exceeded) =
+            budget::within(limits, || evaluate_alone(&expression, &arguments));
+        assert_eq!((outcome.ok(), exceeded), (None, Some(budget::Exceeded::Time)));
+    }
+}
+
+#[test]
+fn the_deepest_expression_fits_a_threads_stack_once_rewritten() {
+    for link in [".trim()", ".replace(args.c, args.c)"] {
+        let expression = Expression::compile(&format!("args.c{} == 'c'", link.repeat(29))).unwrap();
+        assert_eq!(evaluate_alone(&expression, r#"{"c":"c"}"#), Ok(true));
+    }
+}

@@ -10,9 +10,14 @@ use cel::common::types::{
 use cel::common::value::Val;
 use cel::objects::Key;
 use mcpool_wire::json;
+use smallvec::SmallVec;
 
 use super::field_map::FieldMap;
-use crate::input::arguments::{SeenKeys, check_spelling, duplicate_key_error, eq_ignore_case};
+use crate::budget;
+use crate::input::arguments::{
+    SeenKeys, check_spelling, duplicate_key_error, eq_ignore_case, quote_key,
+};
+use crate::input::schema::{JsonType, Schema, Step};
 
 /// The most JSON values in one variable. It bounds the memory and the time of an expression.
 const MAX_VALUES: usize = 50_000;
@@ -46,26 +51,31 @@ pub(super) fn map<'a>(
 }
 
 /// Converts JSON to CEL values, within the limits of size and depth.
-pub(super) struct JsonConverter<'n> {
+pub(super) struct JsonConverter<'n, 'a> {
     /// The keys whose spelling is checked, or `None` if keys are not checked at all.
     checked_keys: Option<&'n [String]>,
+    /// The schema whose types the values must have.
+    schema: Option<&'n Schema>,
+    /// The path to the value that is being converted.
+    path: SmallVec<[Step<'a>; 4]>,
     value_count: usize,
 }
 
-impl<'n> JsonConverter<'n> {
-    /// A converter for JSON that a server will read too. It refuses a duplicate key, and any of
-    /// `checked_keys` in another case.
-    pub fn strict(checked_keys: &'n [String]) -> Self {
-        Self { checked_keys: Some(checked_keys), value_count: 0 }
+impl<'n, 'a> JsonConverter<'n, 'a> {
+    /// A converter for JSON that a server will read too. It refuses a duplicate key, any of
+    /// `checked_keys` in another case, and a type that `schema` forbids, which a server may convert.
+    pub fn strict(checked_keys: &'n [String], schema: Option<&'n Schema>) -> Self {
+        Self { checked_keys: Some(checked_keys), schema, path: SmallVec::new(), value_count: 0 }
     }
 
     /// A converter for JSON that no server will read.
     pub fn lenient() -> Self {
-        Self { checked_keys: None, value_count: 0 }
+        Self { checked_keys: None, schema: None, path: SmallVec::new(), value_count: 0 }
     }
 
     /// Converts the `wanted` members of an object. The others are skipped, however large.
-    pub fn fields<'a>(&mut self, raw: &'a [u8], wanted: &[String]) -> Result<CelValue<'a>, String> {
+    pub fn fields(&mut self, raw: &'a [u8], wanted: &[String]) -> Result<CelValue<'a>, String> {
+        budget::spend(raw.len())?;
         let mut found: Vec<(Cow<str>, CelValue)> = Vec::new();
         for (key, value) in json::members(raw) {
             let key = json::text(key).unwrap_or_default();
@@ -74,43 +84,75 @@ impl<'n> JsonConverter<'n> {
                     return Err(duplicate_key_error(&key));
                 }
                 check_spelling(&key, wanted)?;
-                found.push((key, self.value(value, 1)?));
+                found.push((key.clone(), self.child(Step::Key(key), value)?));
             }
         }
         Ok(FieldMap::boxed(found))
     }
 
-    /// Converts a whole value, which lies `depth` deep in its variable.
-    pub fn value<'a>(&mut self, raw: &'a [u8], depth: usize) -> Result<CelValue<'a>, String> {
+    fn child(&mut self, step: Step<'a>, raw: &'a [u8]) -> Result<CelValue<'a>, String> {
+        self.path.push(step);
+        if let Some(schema) = self.schema
+            && !schema.allows(&self.path, JsonType::of(raw))?
+        {
+            return Err(type_error(&self.path, JsonType::of(raw)));
+        }
+        let value = self.value(raw);
+        self.path.pop();
+        value
+    }
+
+    /// Converts a whole value.
+    pub fn value(&mut self, raw: &'a [u8]) -> Result<CelValue<'a>, String> {
         self.value_count += 1;
-        if self.value_count > MAX_VALUES || depth > MAX_DEPTH {
+        if self.value_count > MAX_VALUES || self.path.len() > MAX_DEPTH {
             return Err(format!(
                 "a rule reads at most {MAX_VALUES} values, nested at most {MAX_DEPTH} deep"
             ));
         }
+        budget::spend(32 + raw.len())?;
         Ok(match raw.first() {
             Some(b'{') => {
                 let (mut members, mut seen) = (Vec::new(), SeenKeys::default());
                 for (key, value) in json::members(raw) {
-                    let key = json::text(key).unwrap_or_default();
+                    let key = decode(key)?;
                     if let Some(checked_keys) = self.checked_keys {
                         seen.insert(&key)?;
                         check_spelling(&key, checked_keys)?;
                     }
-                    members.push((key, self.value(value, depth + 1)?));
+                    members.push((key.clone(), self.child(Step::Key(key), value)?));
                 }
                 map(members)
             }
             Some(b'[') => {
-                let items = json::elements(raw).map(|item| self.value(item, depth + 1));
+                let items = json::elements(raw).enumerate();
+                let items = items.map(|(at, item)| self.child(Step::Index(at), item));
                 list(items.collect::<Result<Vec<_>, _>>()?)
             }
-            Some(b'"') => text(json::text(raw).unwrap_or_default()),
+            Some(b'"') => text(decode(raw)?),
             Some(b't' | b'f') => flag(raw == b"true"),
             Some(b'n') | None => Box::new(CelNull),
             Some(_) => number(str::from_utf8(raw).unwrap_or_default())?,
         })
     }
+}
+
+/// Decodes a JSON string, and charges the copy that its escapes make necessary.
+fn decode(raw: &[u8]) -> Result<Cow<'_, str>, String> {
+    let text = json::text(raw).unwrap_or_default();
+    if let Cow::Owned(copy) = &text {
+        budget::allocate(copy.len())?;
+    }
+    Ok(text)
+}
+
+fn type_error(path: &[Step], found: JsonType) -> String {
+    let steps = path.iter().map(|step| match step {
+        Step::Key(key) => Cow::Borrowed(&key[..key.floor_char_boundary(64)]),
+        Step::Index(at) => at.to_string().into(),
+    });
+    let (name, found) = (quote_key(&steps.collect::<Vec<_>>().join(".")), found.describe());
+    format!("the argument {name} is {found}, and must have the type that the tool's schema gives")
 }
 
 /// A JSON number as an `int`, else a `uint`, else a `double`, so integers are exact up to 64 bits.

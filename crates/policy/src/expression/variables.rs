@@ -8,8 +8,10 @@ use mcpool_wire::json;
 
 use super::field_map::FieldMap;
 use super::values::{CelValue, JsonConverter, flag, integer, list, map, text};
+use crate::budget;
 use crate::caller::{displayed_session_id, principal_id};
 use crate::input::RuleInput;
+use crate::input::schema::SchemaKind;
 use crate::level::Level;
 
 /// A variable that an expression can read.
@@ -82,8 +84,7 @@ impl Variable {
         level: Level,
     ) -> Result<CelValue<'a>, String> {
         let (subject, context) = (input.subject, input.context);
-        let lenient =
-            |raw: Option<&'a [u8]>| JsonConverter::lenient().value(raw.unwrap_or(b"{}"), 0);
+        let lenient = |raw: Option<&'a [u8]>| JsonConverter::lenient().value(raw.unwrap_or(b"{}"));
         Ok(match self {
             Self::Kind => text(subject.kind.name()),
             Self::Name => text(subject.normalized_name()),
@@ -106,10 +107,13 @@ impl Variable {
             }
             Self::Args if usage.is_whole => {
                 let names = [&usage.nested_keys[..], &usage.fields].concat();
-                JsonConverter::strict(&names).value(input.require_arguments()?, 0)?
+                JsonConverter::strict(&names, subject.schema(SchemaKind::Input)?)
+                    .value(input.require_arguments()?)?
             }
-            Self::Args => JsonConverter::strict(&usage.nested_keys)
-                .fields(input.require_arguments()?, &usage.fields)?,
+            Self::Args => {
+                JsonConverter::strict(&usage.nested_keys, subject.schema(SchemaKind::Input)?)
+                    .fields(input.require_arguments()?, &usage.fields)?
+            }
             Self::Labels => list(input.labels(level).into_iter().map(text)),
             Self::Counters => {
                 let unset = usage.fields.iter().map(|name| (name.as_str(), 0));
@@ -118,11 +122,11 @@ impl Variable {
             }
             Self::Result => {
                 let result = input.result.ok_or("there is no result yet")?;
-                let structured = usage.reads("structured").then(|| result.structured()).flatten();
+                let structured = usage.reads("structured").then(|| result.structured());
                 let fields = [
-                    ("text", text(if usage.reads("text") { result.text() } else { "" })),
+                    ("text", text(if usage.reads("text") { result.text()? } else { "" })),
                     ("is_error", flag(result.is_error)),
-                    ("structured", lenient(structured)?),
+                    ("structured", lenient(structured.transpose()?.flatten())?),
                     ("size", integer(result.json.len() as i64)),
                 ];
                 map(fields.map(|(name, value)| (name.into(), value)))
@@ -134,6 +138,7 @@ impl Variable {
 
 /// A tool's annotations. A hint that is missing, or is no boolean, gets the most cautious value.
 fn annotations(definition: &[u8]) -> Result<CelValue<'_>, String> {
+    budget::spend(definition.len())?;
     let raw = json::get(definition, "annotations").unwrap_or_default();
     let says = |hint: &str, value: &[u8]| json::get(raw, hint) == Some(value);
     let is_read_only = says("readOnlyHint", b"true");
@@ -145,7 +150,7 @@ fn annotations(definition: &[u8]) -> Result<CelValue<'_>, String> {
     ];
     let mut converter = JsonConverter::lenient();
     let listed = json::members(raw)
-        .map(|(key, value)| Ok((json::text(key).unwrap_or_default(), converter.value(value, 1)?)));
+        .map(|(key, value)| Ok((json::text(key).unwrap_or_default(), converter.value(value)?)));
     let listed = listed.collect::<Result<Vec<_>, String>>()?;
     Ok(map(listed.into_iter().chain(hints.map(|(hint, value)| (hint.into(), flag(value))))))
 }

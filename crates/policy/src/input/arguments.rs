@@ -7,6 +7,8 @@ use std::collections::HashSet;
 
 use mcpool_wire::json::{self, Object};
 
+use crate::budget;
+
 /// The letters of a key, in the form in which a case-insensitive parser compares them.
 fn fold_case(key: &str) -> impl Iterator<Item = char> {
     let to_ascii = |letter| match letter {
@@ -40,6 +42,7 @@ pub(crate) struct SeenKeys(HashSet<String>);
 impl SeenKeys {
     /// Adds a key, and fails if the object already has it in any case.
     pub fn insert(&mut self, key: &str) -> Result<(), String> {
+        budget::allocate(3 * size_of::<String>() + key.len())?;
         match self.0.insert(fold_case(key).collect()) {
             true => Ok(()),
             false => Err(duplicate_key_error(key)),
@@ -61,11 +64,14 @@ pub(crate) fn check_spelling(key: &str, names: &[String]) -> Result<(), String> 
 /// Refuses a duplicate key at any depth. It is for arguments that a person or another program will
 /// read whole.
 pub(crate) fn check_unambiguous(raw: &[u8]) -> Result<(), String> {
-    let mut seen = SeenKeys::default();
-    for (key, value) in json::members(raw) {
-        seen.insert(&json::text(key).unwrap_or_default())?;
-        check_unambiguous(value)?;
-    }
+    budget::spend(16 + raw.len())?;
+    budget::temporarily(|| {
+        let mut seen = SeenKeys::default();
+        json::members(raw).try_for_each(|(key, value)| {
+            seen.insert(&json::text(key).unwrap_or_default())?;
+            check_unambiguous(value)
+        })
+    })?;
     json::elements(raw).try_for_each(check_unambiguous)
 }
 

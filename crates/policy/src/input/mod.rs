@@ -1,12 +1,19 @@
 //! What rules are evaluated on: a call's subject, caller, arguments, rule state and result.
 
 pub(crate) mod arguments;
+pub(crate) mod escapes;
+mod known;
+mod owned;
 mod result;
+pub(crate) mod schema;
 mod subject;
 pub(crate) mod texts;
 
+use bytes::Bytes;
 use mcpool::internal::intercept::CallerContext;
 
+pub(crate) use self::known::KnownValues;
+pub(crate) use self::owned::{OwnedInput, share};
 pub(crate) use self::result::CallResult;
 pub(crate) use self::subject::{Subject, SubjectKind};
 use crate::level::Level;
@@ -20,12 +27,16 @@ pub(crate) struct RuleInput<'a> {
     pub context: &'a CallerContext,
     /// The arguments, as JSON. `None` for a task whose call's arguments were too large to keep.
     pub arguments: Option<&'a [u8]>,
+    /// The message that holds the arguments, so that a worker needs no copy of them.
+    pub message: Option<&'a Bytes>,
     /// The labels that the session was made with.
     pub session_labels: &'a [String],
     /// `None` if no rule uses labels or counters.
     pub state: Option<&'a RuleState>,
     /// `None` until the server has replied.
     pub result: Option<&'a CallResult<'a>>,
+    /// `None` until the call has needed a worker.
+    pub known: Option<&'a KnownValues>,
 }
 
 impl<'a> RuleInput<'a> {
@@ -36,9 +47,11 @@ impl<'a> RuleInput<'a> {
             agent,
             context,
             arguments: None,
+            message: None,
             session_labels: &[],
             state: None,
             result: None,
+            known: None,
         }
     }
 

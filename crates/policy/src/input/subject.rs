@@ -1,7 +1,13 @@
 //! The tool, prompt or resource that a request names.
 
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use mcpool::internal::calls::ListedItem;
 use percent_encoding::percent_decode_str;
 use smallvec::{SmallVec, smallvec};
+
+use super::schema::{Schema, SchemaKind, ToolSchemas};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SubjectKind {
@@ -25,6 +31,10 @@ pub(crate) struct Subject<'a> {
     pub name: &'a str,
     /// What the server listed, as JSON. `None` for a name that it never listed.
     pub definition: Option<&'a [u8]>,
+    /// The item that `definition` is from, which keeps the compiled schemas for later calls.
+    pub(super) item: Option<&'a Arc<ListedItem>>,
+    /// The compiled schemas, where there is no item to keep them.
+    own_cache: OnceLock<Box<dyn Any + Send + Sync>>,
     spellings: SmallVec<[String; 2]>,
 }
 
@@ -45,7 +55,32 @@ impl<'a> Subject<'a> {
             spellings.push([server, "__", name.trim()].concat());
         }
         spellings.dedup();
-        Self { kind, server, is_trusted, name, definition, spellings }
+        let (item, own_cache) = (None, OnceLock::new());
+        Self { kind, server, is_trusted, name, definition, item, own_cache, spellings }
+    }
+
+    /// Like [`new`](Self::new), with the definition of a listed item.
+    pub fn of_item(
+        kind: SubjectKind,
+        server: &'a str,
+        is_trusted: bool,
+        name: &'a str,
+        item: Option<&'a Arc<ListedItem>>,
+    ) -> Self {
+        let mut subject = Self::new(kind, server, is_trusted, name, item.map(|it| &it.raw()[..]));
+        subject.item = item;
+        subject
+    }
+
+    /// One of the tool's schemas. `None` if it has none, or if the subject is no listed tool.
+    pub fn schema(&self, kind: SchemaKind) -> Result<Option<&Schema>, String> {
+        let (SubjectKind::Tool, Some(definition)) = (self.kind, self.definition) else {
+            return Ok(None);
+        };
+        let cache = self.item.map_or(&self.own_cache, |item| item.policy_cache());
+        let schemas = cache.get_or_init(|| Box::new(ToolSchemas::default()));
+        let schemas = schemas.downcast_ref::<ToolSchemas>();
+        schemas.ok_or("the tool's schema cannot be read")?.get(kind, definition)
     }
 
     /// `<server>__<name>`.

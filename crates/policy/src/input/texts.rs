@@ -1,8 +1,12 @@
 //! Walks the text in a server's JSON, for rules to read it and to redact it.
 
-use std::borrow::Cow;
+use std::cell::LazyCell;
 
-use mcpool_wire::json::{self, Object};
+use mcpool_wire::json;
+use smallvec::SmallVec;
+
+use super::schema::Step;
+use crate::budget;
 
 /// The members that hold the protocol's own keywords or handles. Changing one breaks the reply.
 #[rustfmt::skip]
@@ -11,66 +15,105 @@ const PROTOCOL_MEMBERS: &[&str] = &[
     "taskId", "status", "createdAt", "lastUpdatedAt", "method", "mode", "level", "progressToken",
 ];
 
-/// Calls `replace` on each text in `raw`, and returns the JSON with the replacements, or `None` if
-/// there are none. Whatever is not replaced keeps its exact bytes.
-///
-/// The texts are the string values and, inside the server's own data (`is_data`), the keys and
-/// numbers too. The second argument of `replace` says whether the text is a string value.
-pub(crate) fn replace_texts(
-    raw: &[u8],
-    is_data: bool,
-    replace: &mut impl FnMut(&str, bool) -> Option<String>,
-) -> Option<Vec<u8>> {
-    match raw.first()? {
-        b'"' => replace(&json::text(raw)?, true).map(|text| json::quote(&text)),
-        b'-' | b'0'..=b'9' if is_data => {
-            replace(str::from_utf8(raw).ok()?, false).map(|text| json::quote(&text))
-        }
-        b'[' => {
-            let mut changes = Vec::new();
-            for (at, item) in json::elements(raw).enumerate() {
-                changes.extend(replace_texts(item, is_data, replace).map(|new| (at, new)));
-            }
-            let mut changes = (!changes.is_empty()).then(|| changes.into_iter().peekable())?;
-            Some(json::array(json::elements(raw).enumerate().map(|(at, item)| {
-                changes
-                    .next_if(|(changed, _)| *changed == at)
-                    .map_or(Cow::Borrowed(item), |(_, new)| new.into())
-            })))
-        }
-        b'{' => replace_in_members(raw, is_data, replace),
-        _ => None,
-    }
+/// What a text is in its JSON. Keys and numbers count only inside the server's own data.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum TextKind {
+    String,
+    Key,
+    Number,
 }
 
-fn replace_in_members(
-    raw: &[u8],
-    is_data: bool,
-    replace: &mut impl FnMut(&str, bool) -> Option<String>,
-) -> Option<Vec<u8>> {
-    let mut copy: Option<Object> = None;
-    for (at, (key, value)) in json::members(raw).enumerate() {
-        let name = json::text(key).unwrap_or_default();
-        let is_binary = || name == "data" && json::get(raw, "mimeType").is_some();
-        let is_protocol = name.starts_with("io.modelcontextprotocol/")
-            || (!is_data && (PROTOCOL_MEMBERS.contains(&&*name) || is_binary()));
-        let holds_data = is_data || ["structuredContent", "data", "_meta"].contains(&&*name);
-        let new_key = if is_data && !is_protocol {
-            replace(&name, false).map(|it| json::quote(&it))
-        } else {
-            None
-        };
-        let new_value = if is_protocol { None } else { replace_texts(value, holds_data, replace) };
-        if copy.is_none() && (new_key.is_some() || new_value.is_some()) {
-            copy = Some(
-                json::members(raw)
-                    .take(at)
-                    .fold(Object::new(), |copy, (key, value)| copy.member(key, value)),
-            );
-        }
-        copy = copy.map(|copy| {
-            copy.member(new_key.as_deref().unwrap_or(key), new_value.as_deref().unwrap_or(value))
-        });
+/// One text in a server's JSON.
+pub(crate) struct Text<'t, 'a> {
+    pub kind: TextKind,
+    /// The text as it is written: a slice of the JSON.
+    pub raw: &'a [u8],
+    pub decoded: &'t str,
+    /// The path within a result's `structuredContent`, if the text is there. A key has the path of
+    /// its object.
+    pub structured_path: Option<&'t [Step<'a>]>,
+}
+
+/// Where a value lies in a message.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Protocol,
+    Data,
+    /// In `structuredContent`, which is data that the tool's output schema describes.
+    Structured,
+}
+
+type Visit<'f, 'a> = &'f mut dyn FnMut(Text<'_, 'a>) -> Result<(), String>;
+
+/// Calls `visit` on each text in `raw`, in the order written.
+pub(crate) fn for_each_text<'a>(raw: &'a [u8], visit: Visit<'_, 'a>) -> Result<(), String> {
+    Walk { visit, path: SmallVec::new() }.value(raw, Place::Protocol)
+}
+
+struct Walk<'f, 'a> {
+    visit: Visit<'f, 'a>,
+    /// The path from `structuredContent` to the current value.
+    path: SmallVec<[Step<'a>; 4]>,
+}
+
+impl<'a> Walk<'_, 'a> {
+    fn text(
+        &mut self,
+        kind: TextKind,
+        raw: &'a [u8],
+        decoded: &str,
+        place: Place,
+    ) -> Result<(), String> {
+        let structured_path = (place == Place::Structured).then_some(&self.path[..]);
+        (self.visit)(Text { kind, raw, decoded, structured_path })
     }
-    copy.map(Object::finish)
+
+    fn value(&mut self, raw: &'a [u8], place: Place) -> Result<(), String> {
+        budget::spend(16 + raw.len())?;
+        match raw.first() {
+            Some(b'"') => {
+                self.text(TextKind::String, raw, &json::text(raw).unwrap_or_default(), place)
+            }
+            Some(b'-' | b'0'..=b'9') if place != Place::Protocol => {
+                self.text(TextKind::Number, raw, str::from_utf8(raw).unwrap_or_default(), place)
+            }
+            Some(b'[') => json::elements(raw)
+                .enumerate()
+                .try_for_each(|(at, item)| self.child(Step::Index(at), item, place)),
+            Some(b'{') => self.members(raw, place),
+            _ => Ok(()),
+        }
+    }
+
+    fn child(&mut self, step: Step<'a>, raw: &'a [u8], place: Place) -> Result<(), String> {
+        if place != Place::Structured {
+            return self.value(raw, place);
+        }
+        self.path.push(step);
+        self.value(raw, place)?;
+        self.path.pop();
+        Ok(())
+    }
+
+    fn members(&mut self, raw: &'a [u8], place: Place) -> Result<(), String> {
+        let is_binary = LazyCell::new(|| json::get(raw, "mimeType").is_some());
+        for (key, value) in json::members(raw) {
+            budget::spend(16)?;
+            let name = json::text(key).unwrap_or_default();
+            match (place, &*name) {
+                (Place::Protocol | Place::Data, name)
+                    if name.starts_with("io.modelcontextprotocol/") => {}
+                (Place::Protocol, name) if PROTOCOL_MEMBERS.contains(&name) => {}
+                (Place::Protocol, "data") if *is_binary => {}
+                (Place::Protocol, "structuredContent") => self.value(value, Place::Structured)?,
+                (Place::Protocol, "data" | "_meta") => self.value(value, Place::Data)?,
+                (Place::Protocol, _) => self.value(value, place)?,
+                _ => {
+                    self.text(TextKind::Key, key, &name, place)?;
+                    self.child(Step::Key(name), value, place)?;
+                }
+            }
+        }
+        Ok(())
+    }
 }

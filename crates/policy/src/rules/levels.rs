@@ -1,7 +1,10 @@
 //! All the rules that bind one caller, and what they hide from its lists.
 
+use std::sync::Arc;
+
 use super::matching::{Candidates, MatchedRule};
 use super::rule::{Action, Phase, Rule, Rules};
+use crate::budget;
 use crate::expression::{Bindings, Variable};
 use crate::input::{RuleInput, Subject, SubjectKind};
 use crate::level::Level;
@@ -16,7 +19,7 @@ impl<'r> RuleLevels<'r> {
     }
 
     /// Every rule with its level, the highest level first.
-    pub fn rules(self) -> impl Iterator<Item = (Level, &'r Rule)> {
+    pub fn rules(self) -> impl Iterator<Item = (Level, &'r Arc<Rule>)> {
         let levels =
             Level::ALL.into_iter().zip(self.0).filter_map(|(level, rules)| Some((level, rules?)));
         levels.flat_map(|(level, rules)| rules.all().iter().map(move |rule| (level, rule)))
@@ -40,7 +43,8 @@ impl<'r> RuleLevels<'r> {
             let reads_uri = reads.contains(Variable::Name) || reads.contains(Variable::Tool);
             let is_known =
                 reads.is_subset(Variable::KNOWN_WHEN_LISTING) && !(is_template && reads_uri);
-            is_known.then(|| matched.applies(&mut Bindings::new(input)).map_err(drop))
+            let evaluate = || matched.applies(&mut Bindings::new(input)).map_err(drop);
+            is_known.then(|| budget::in_full(evaluate))
         };
         let candidates = self.candidates(input.subject);
         let before_call = || candidates.all().iter().filter(|it| it.rule.phase == Phase::Call);

@@ -3,11 +3,15 @@
 //! A rule *matches* a call if its selector does, and *applies* if its condition is true as well.
 //! Each level decides for itself and the strictest wins, so a lower level can only tighten.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use cel::Value;
 use smallvec::SmallVec;
 
 use super::rule::{Action, Phase, Rewrite, Rule};
 use super::selector::SelectorMatch;
+use crate::budget;
 use crate::expression::{Bindings, to_json};
 use crate::input::arguments::with_member;
 use crate::input::{RuleInput, Subject, SubjectKind};
@@ -26,7 +30,7 @@ pub(crate) struct RuleId {
 #[derive(Clone, Copy)]
 pub(crate) struct MatchedRule<'r> {
     pub level: Level,
-    pub rule: &'r Rule,
+    pub rule: &'r Arc<Rule>,
     selector_match: SelectorMatch,
     /// The condition of a rule that rewrites. It is evaluated once, before the rule's own change.
     cached_condition: Option<bool>,
@@ -36,7 +40,7 @@ pub(crate) type MatchedRules<'r> = SmallVec<[MatchedRule<'r>; 8]>;
 
 /// A rule's refusal of a call.
 pub(crate) struct Denial<'r> {
-    pub rule: &'r Rule,
+    pub rule: &'r Arc<Rule>,
     /// Set if the rule denies because it could not be evaluated.
     pub error: Option<String>,
 }
@@ -46,7 +50,8 @@ impl<'r> MatchedRule<'r> {
         RuleId { level: Some(self.level), name: self.rule.name.clone() }
     }
 
-    fn failed(self, error: impl Into<String>) -> Denial<'r> {
+    /// The denial for a rule that could not be evaluated.
+    pub fn failed(self, error: impl Into<String>) -> Denial<'r> {
         Denial { rule: self.rule, error: Some(error.into()) }
     }
 
@@ -75,7 +80,7 @@ impl<'r> MatchedRule<'r> {
         let mut bindings = Bindings::new(input);
         let mut amounts = Vec::new();
         for (name, amount) in &self.rule.counts {
-            match amount.evaluate(&mut bindings, self.level).map_err(|it| self.failed(it))? {
+            match amount.evaluate_scalar(&mut bindings, self.level).map_err(|it| self.failed(it))? {
                 Value::Int(count) if count >= 0 || amount.variables().is_empty() => {
                     amounts.push((name.as_str(), count));
                 }
@@ -100,7 +105,7 @@ impl<'r> MatchedRule<'r> {
     where
         'r: 'a,
     {
-        let mut arguments = bindings.input().require_arguments()?.to_vec();
+        let mut arguments = Cow::Borrowed(bindings.input().require_arguments()?);
         for (name, rewrite) in &self.rule.rewrites {
             let value = match rewrite {
                 Rewrite::Set(value) => Some(value.clone()),
@@ -109,9 +114,10 @@ impl<'r> MatchedRule<'r> {
                 }
                 Rewrite::Remove => None,
             };
-            arguments = with_member(&arguments, name, value.as_deref());
+            budget::spend(arguments.len())?;
+            arguments = with_member(&arguments, name, value.as_deref()).into();
         }
-        Ok(arguments)
+        Ok(arguments.into_owned())
     }
 }
 
@@ -120,7 +126,7 @@ impl<'r> MatchedRule<'r> {
 pub(crate) struct Candidates<'r>(MatchedRules<'r>);
 
 impl<'r> Candidates<'r> {
-    pub(super) fn add_if_matching(&mut self, level: Level, rule: &'r Rule, subject: &Subject) {
+    pub(super) fn add_if_matching(&mut self, level: Level, rule: &'r Arc<Rule>, subject: &Subject) {
         if let Some(selector_match) = rule.selector.matches(subject) {
             self.0.push(MatchedRule { level, rule, selector_match, cached_condition: None });
         }
@@ -128,6 +134,21 @@ impl<'r> Candidates<'r> {
 
     pub fn all(&self) -> &[MatchedRule<'r>] {
         &self.0
+    }
+
+    /// A copy that can go to another thread.
+    pub fn detach(&self) -> OwnedCandidates {
+        let detach = |it: &MatchedRule| {
+            (it.level, Arc::clone(it.rule), it.selector_match, it.cached_condition)
+        };
+        OwnedCandidates(self.0.iter().map(detach).collect())
+    }
+
+    /// Takes the conditions that [`rewrite`](Self::rewrite) has evaluated in a copy.
+    pub fn adopt_conditions(&mut self, copy: &OwnedCandidates) {
+        for (own, (.., condition)) in self.0.iter_mut().zip(&copy.0) {
+            own.cached_condition = *condition;
+        }
     }
 
     pub fn has_phase(&self, phase: Phase) -> bool {
@@ -182,5 +203,18 @@ impl<'r> Candidates<'r> {
             }
         }
         Ok(applied)
+    }
+}
+
+/// [`Candidates`] that own their rules.
+#[derive(Clone)]
+pub(crate) struct OwnedCandidates(Vec<(Level, Arc<Rule>, SelectorMatch, Option<bool>)>);
+
+impl OwnedCandidates {
+    pub fn candidates(&self) -> Candidates<'_> {
+        let all = self.0.iter().map(|&(level, ref rule, selector_match, cached_condition)| {
+            MatchedRule { level, rule, selector_match, cached_condition }
+        });
+        Candidates(all.collect())
     }
 }

@@ -4,15 +4,13 @@ mod levels;
 mod lint;
 mod matching;
 mod read;
-mod redaction;
 mod rule;
 mod selector;
 mod session;
 
 pub(crate) use self::levels::RuleLevels;
-pub(crate) use self::lint::unknown_server_warnings;
+pub(crate) use self::lint::{unknown_server_warnings, warn_of_unmatched_patterns};
 pub(crate) use self::matching::{Candidates, Denial, MatchedRule, MatchedRules, RuleId};
-pub(crate) use self::redaction::{Redaction, redact};
 pub use self::rule::Rules;
 pub(crate) use self::rule::{Action, Approver, Phase, Rate, RateScope, Rule};
 pub use self::session::SessionPolicy;

@@ -2,6 +2,7 @@
 //! call through.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcpool::internal::config::{ConfigNode, StrictMapReader};
@@ -9,10 +10,11 @@ use mcpool::internal::net::Webhook;
 use mcpool::internal::text::printable;
 use mcpool::{AgentSpec, ConfigError, Diagnostic};
 
-use super::redaction::Redaction;
 use super::rule::{Action, Approver, Phase, Rate, RateScope, Rewrite, Rule, Rules};
 use super::selector::Selector;
-use crate::expression::{Expression, Variable, VariableSet, compile_pattern};
+use crate::expression::{Expression, Variable, VariableSet};
+use crate::pattern::RedactPattern;
+use crate::redaction::Redaction;
 use crate::rule_state::StateScope;
 
 #[rustfmt::skip]
@@ -67,7 +69,7 @@ impl Rules {
                     .help("rename one")
                     .into());
             }
-            rules.push(rule);
+            rules.push(Arc::new(rule));
         }
         Ok(Self(rules))
     }
@@ -82,7 +84,7 @@ fn read_rule(node: &ConfigNode, at: usize, webhook: Option<Webhook>) -> Result<R
             .help("rename it"));
     }
     let default = fields.choice("default", ACTIONS)?;
-    let redaction = read_redaction(&fields)?;
+    let redaction = read_redaction(&fields, &name)?.map(Arc::new);
     let only_redacts = redaction.is_some() && fields.get("action").is_none();
     let mut rule = Rule {
         name,
@@ -230,12 +232,12 @@ fn read_counts(fields: &StrictMapReader) -> Result<Vec<(String, Expression)>, Di
     names.map(|name| Ok((name, read_expression(&one, "count")?))).collect()
 }
 
-fn read_redaction(fields: &StrictMapReader) -> Result<Option<Redaction>, Diagnostic> {
+fn read_redaction(fields: &StrictMapReader, rule: &str) -> Result<Option<Redaction>, Diagnostic> {
     let (Some(node), Some(patterns)) = (fields.get("redact"), fields.texts("redact")?) else {
         return Ok(None);
     };
-    let compile = |pattern: &String| match compile_pattern(pattern) {
-        Ok(pattern) if !pattern.is_match("") => Ok(pattern),
+    let compile = |pattern: &String| match RedactPattern::new(pattern) {
+        Ok(pattern) if !pattern.matches_empty_text() => Ok(pattern),
         Ok(_) => Err(node
             .error("a pattern in `redact` matches the empty text")
             .help("write `+` in place of `*`")),
@@ -244,6 +246,7 @@ fn read_redaction(fields: &StrictMapReader) -> Result<Option<Redaction>, Diagnos
             .help("write a regular expression without look-around, in single quotes")),
     };
     Ok(Some(Redaction {
+        rule: rule.to_owned(),
         patterns: patterns.iter().map(compile).collect::<Result<_, _>>()?,
         replacement: fields.text("replacement")?.unwrap_or_else(|| "[REDACTED]".to_owned()),
     }))

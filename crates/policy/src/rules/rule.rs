@@ -1,13 +1,14 @@
 //! A compiled rule.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcpool::internal::net::Webhook;
 use serde::Serialize;
 
-use super::redaction::Redaction;
 use super::selector::Selector;
 use crate::expression::{Expression, Variable, VariableSet};
+use crate::redaction::Redaction;
 use crate::rule_state::StateScope;
 
 /// What a rule does with a call, in rising order of strictness.
@@ -84,7 +85,7 @@ pub(crate) struct Rule {
     pub approver: Approver,
     pub approval_timeout: Duration,
     pub(super) rewrites: Vec<(String, Rewrite)>,
-    pub redaction: Option<Redaction>,
+    pub redaction: Option<Arc<Redaction>>,
     pub label: Vec<String>,
     pub unlabel: Vec<String>,
     /// The counters that the rule adds to, each with its amount.
@@ -163,18 +164,14 @@ impl Rule {
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
     }
-
-    pub fn tool_patterns(&self) -> &[String] {
-        self.selector.tool_patterns()
-    }
 }
 
 /// The rules of one level, in the order written.
 #[derive(Default)]
-pub struct Rules(pub(super) Vec<Rule>);
+pub struct Rules(pub(super) Vec<Arc<Rule>>);
 
 impl Rules {
-    pub(crate) fn all(&self) -> &[Rule] {
+    pub(crate) fn all(&self) -> &[Arc<Rule>] {
         &self.0
     }
 

@@ -1,5 +1,7 @@
 //! A rule's `servers`, `tools`, `prompts` and `resources`: the subjects that it matches.
 
+use std::sync::atomic::AtomicBool;
+
 use mcpool::Diagnostic;
 use mcpool::internal::config::{Globs, StrictMapReader};
 
@@ -20,6 +22,17 @@ pub(super) struct Selector {
     names: [Option<Globs>; 3],
     /// The same patterns in lower case.
     lowercase: [Globs; 3],
+    /// Every pattern on its own.
+    pub written: Vec<WrittenPattern>,
+}
+
+/// One pattern of a selector, for the warning that it matches nothing.
+pub(super) struct WrittenPattern {
+    /// What the pattern names, or `None` for a pattern of `servers`.
+    pub kind: Option<SubjectKind>,
+    pub text: String,
+    /// Whether the pattern has been seen to match, or has been warned of.
+    pub is_checked: AtomicBool,
 }
 
 impl Selector {
@@ -34,11 +47,15 @@ impl Selector {
         let lowercase = names.each_ref().map(|globs| {
             Globs::new(globs.iter().flat_map(Globs::patterns).map(|it| it.to_lowercase()).collect())
         });
-        Ok(Self { servers: globs("servers")?, names, lowercase })
-    }
-
-    pub fn tool_patterns(&self) -> &[String] {
-        self.names[SubjectKind::Tool as usize].as_ref().map_or(&[], Globs::patterns)
+        let servers = globs("servers")?;
+        let kinds = [SubjectKind::Tool, SubjectKind::Prompt, SubjectKind::Resource].map(Some);
+        let mut written = Vec::new();
+        for (kind, globs) in kinds.into_iter().zip(&names).chain([(None, &servers)]) {
+            for text in globs.iter().flat_map(Globs::patterns).cloned() {
+                written.push(WrittenPattern { kind, text, is_checked: AtomicBool::new(false) });
+            }
+        }
+        Ok(Self { servers, names, lowercase, written })
     }
 
     /// Whether the selector could match a subject of this kind on this server.

@@ -3,6 +3,7 @@
 mod abandoned;
 mod approvals;
 mod audit;
+mod budgets;
 mod evasion;
 mod hidden_servers;
 mod levels;

@@ -74,6 +74,50 @@ async fn a_rule_that_matches_no_tool_earns_a_warning() {
 }
 
 #[tokio::test]
+async fn each_misspelt_pattern_earns_a_warning_though_another_server_has_not_listed() {
+    let server = Server::stdio(Script::legacy());
+    let unlisted = json!({"personal": {"command": "not-installed", "share": "user"}});
+    let policies = json!([
+        {"name": "a", "servers": ["s", "ss"], "action": "ask"},
+        {"name": "b", "tools": ["s__peek", "s__ehco", "personal__any"], "action": "deny"},
+        {"name": "c", "prompts": ["s__greet", "s__gret"], "action": "deny"},
+        {"name": "d", "resources": ["file:///*", "s__*", "ss__file:*"], "action": "deny"},
+        {"name": "e", "servers": "personal", "tools": "s__echo", "action": "deny"},
+    ]);
+    let home = home(merged(with_policies(&server, policies), json!({"mcp_servers": unlisted})));
+    let warned = home.run(&["tools"]).await.stderr;
+    let expected = [
+        "`ss` in the rule `a` matches no server",
+        "`s__ehco` in the rule `b` matches no tool",
+        "`s__gret` in the rule `c` matches no prompt",
+        "`ss__file:*` in the rule `d` matches no resource",
+        "`s__echo` in the rule `e` matches no tool",
+    ];
+    expected.iter().for_each(|warning| assert_mentions(&warned, warning));
+    assert_eq!(warned.matches("matches no").count(), expected.len(), "{warned}");
+}
+
+#[tokio::test]
+async fn a_policy_test_knows_the_names_and_the_schemas_that_servers_list() {
+    let server = Server::stdio(Script::legacy());
+    let home = home(with_policies(
+        &server,
+        json!([{"when": "args.?text.orValue('') == '1'", "action": "deny"}]),
+    ));
+    for (words, code, said) in [
+        (&["s__echo"][..], 0, "allow"),
+        (&["s__ecoh"], 2, "did you mean s__echo?"),
+        (&["s__ecoh", "--annotations", "{}"], 2, "there is no tool"),
+        (&["s__gret", "--kind", "prompt"], 2, "there is no prompt"),
+        (&["s__echo", r#"{"text":1}"#], 1, "is an integer"),
+    ] {
+        let output = home.run(&[&["policy", "test", "--expect", "allow"], words].concat()).await;
+        assert_eq!(output.code, Some(code), "{output:?}");
+        assert_mentions(&(output.stdout + &output.stderr), said);
+    }
+}
+
+#[tokio::test]
 async fn a_rewrite_leaves_the_rest_as_written_and_rebuilds_headers() {
     let region = json!({"type": "string", "x-mcp-header": "Region"});
     let tool =
