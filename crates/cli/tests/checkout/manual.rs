@@ -1,4 +1,5 @@
-//! The README and the manual. `src/args/tests.rs` has their command lines.
+//! Checks the configs and links of the README and the manual. `src/commands/tests.rs` checks their
+//! command lines.
 
 use std::path::Path;
 

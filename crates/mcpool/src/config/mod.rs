@@ -23,7 +23,8 @@
 //!    `read/credentials.rs`. If its value may hold variables, expand them in `read/resolve.rs`.
 //! 4. Show the field in `write/show.rs`. A change of a server's key then restarts that server,
 //!    unless the key is in `CATALOG_ONLY` in `write/digest.rs`.
-//! 5. Test it in `tests/settings.rs`, and describe it in `docs/reference/config.md`.
+//! 5. Use the field. For a server's key, that is mostly in `crate::upstream`.
+//! 6. Test it in `tests/settings.rs`, and describe it in `docs/reference/config.md`.
 //!
 //! The keys inside the top-level `auth`, and inside `audit` and `policies`, are read by the gateway
 //! and policy crates, through [`Config::section`] and [`StrictMapReader`].

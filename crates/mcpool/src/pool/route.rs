@@ -35,7 +35,7 @@ pub struct Route {
     /// alive through a reload.
     view: Weak<View>,
     /// The server's position in the view.
-    pub(super) at: usize,
+    pub(super) server_index: usize,
     /// What a request must pass first. `None` if there are no rules and the server is trusted.
     pub(super) check: Option<RequestCheck>,
     /// The task that this route leads to, and the call that made it.
@@ -48,14 +48,19 @@ pub struct Route {
 }
 
 impl Route {
-    pub(super) fn new(agent: &Agent, view: &View, at: usize, target: RouteTarget) -> Self {
-        let (handle, caller_context) = (view.servers[at].clone(), agent.caller_context());
+    pub(super) fn new(
+        agent: &Agent,
+        view: &View,
+        server_index: usize,
+        target: RouteTarget,
+    ) -> Self {
+        let (handle, caller_context) = (view.servers[server_index].clone(), agent.caller_context());
         let check = RequestCheck::of(&handle, &caller_context);
         Self {
             handle,
             target,
             view: view.this.clone(),
-            at,
+            server_index,
             check,
             caller_context,
             task: None,
@@ -156,9 +161,10 @@ impl Route {
         let mut reply = self.handle.upstream.call(call).await?;
         if reply.message.kind() == Kind::Result
             && let Some(view) = self.view.upgrade()
-            && view.may_need_aliases(self.at, method, &reply.message)
+            && view.may_need_aliases(self.server_index, method, &reply.message)
         {
-            reply.message = Box::pin(view.alias_links(self.at, method, reply.message)).await?;
+            reply.message =
+                Box::pin(view.alias_links(self.server_index, method, reply.message)).await?;
         }
         Ok(reply)
     }

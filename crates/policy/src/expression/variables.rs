@@ -1,8 +1,12 @@
 //! The variables that a rule's expressions can read.
 //!
 //! To add a variable, give it a variant of [`Variable`], a name in [`Variable::BY_NAME`] and an arm
-//! in [`Variable::value`], and describe it in the manual's policy reference. If its value needs
-//! something that [`RuleInput`] lacks, add a field there.
+//! in [`Variable::value`], and describe it in the manual's policy reference. List its fields, if it
+//! has any, in [`Variable::fields`]. It joins `KNOWN_WHEN_LISTING` only if it depends on neither the
+//! call nor the time.
+//!
+//! If its value needs something that [`RuleInput`] lacks, add a field there, set it in
+//! `evaluation/call.rs` and `explain.rs`, and copy it in `input/owned.rs` for worker threads.
 
 use mcpool_wire::json;
 

@@ -35,7 +35,7 @@ pub(crate) struct RuleInput<'a> {
     pub state: Option<&'a RuleState>,
     /// `None` until the server has replied.
     pub result: Option<&'a CallResult<'a>>,
-    /// `None` until the call has needed a worker.
+    /// The values of expressions that a worker thread has evaluated. `None` if no worker has run.
     pub known: Option<&'a KnownValues>,
 }
 

@@ -8,7 +8,8 @@ use mcpool::internal::intercept::CallerContext;
 
 use super::{CallResult, RuleInput, Subject, SubjectKind};
 
-/// A [`RuleInput`] without its rule state, which a job must read when its turn has come.
+/// An owned copy of a [`RuleInput`]. It leaves out the labels and counters, which may change while
+/// a job is queued.
 pub(crate) struct OwnedInput {
     kind: SubjectKind,
     server: String,

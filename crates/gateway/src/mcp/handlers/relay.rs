@@ -23,7 +23,7 @@ pub(super) async fn relay_named(context: RequestContext<'_>, kind: ListKind) -> 
         }
     }
     if kind == ListKind::Tools && context.access.agent.rewrites_tools() {
-        return Box::pin(relay_presented(context, &name)).await;
+        return Box::pin(relay_rewritten_tool(context, &name)).await;
     }
     let route =
         context.access.agent.route(kind, &name).await.map_err(|error| unknown(kind, error))?;
@@ -41,7 +41,7 @@ fn mirroring_cost(request: &Message, route: &Route) -> usize {
 
 /// Handles a call in search mode or to a repaired schema, by relaying the real call that it stands
 /// for. Mirrored headers are not checked: the client saw another schema, and they are rebuilt.
-async fn relay_presented(context: RequestContext<'_>, name: &str) -> Outcome {
+async fn relay_rewritten_tool(context: RequestContext<'_>, name: &str) -> Outcome {
     let (agent, sent) =
         (&context.access.agent, context.request.get(Key::Arguments).unwrap_or(b"{}"));
     let (name, arguments) = match agent.resolve_call(name, sent).await? {

@@ -91,7 +91,7 @@ fn read_settings(
         None
     });
     let lifecycle = entry.nested("lifecycle")?;
-    let recycling = |key| {
+    let lifecycle_duration = |key| {
         Ok::<_, Diagnostic>(
             entry.duration_or_off(key)?.or(lifecycle.duration_or_off(key)?).flatten(),
         )
@@ -126,8 +126,8 @@ fn read_settings(
         connect_timeout,
         queue_timeout: entry.duration_or_zero("queue_timeout")?.unwrap_or(seconds(60)),
         keepalive_interval: entry.duration_or_off("keepalive_interval")?.unwrap_or(keepalive),
-        idle_timeout: recycling("idle_timeout_seconds")?,
-        max_lifetime: recycling("max_lifetime_seconds")?,
+        idle_timeout: lifecycle_duration("idle_timeout_seconds")?,
+        max_lifetime: lifecycle_duration("max_lifetime_seconds")?,
         max_concurrent_calls: entry.count("max_concurrent_calls", 1..=MAX_COUNT)?.unwrap_or(1024),
         max_processes: entry.count("max_processes", 1..=1024)?.unwrap_or(1),
         retry: retry(entry.nested("retry")?, probe_silence)?,

@@ -24,7 +24,7 @@ impl Provider {
     /// The tool calls in `reply`, which is a whole response, its message, or the list that holds
     /// the calls.
     pub(crate) fn calls(self, reply: &Value) -> Vec<ModelCall<'_>> {
-        let lists: &[&str] = match self.api() {
+        let lists: &[&str] = match self.message_format() {
             MessageFormat::Chat => {
                 &["/tool_calls", "/message/tool_calls", "/choices/0/message/tool_calls"]
             }
@@ -38,7 +38,7 @@ impl Provider {
     }
 
     fn call(self, item: &Value) -> Option<ModelCall<'_>> {
-        let (id, call, arguments) = match self.api() {
+        let (id, call, arguments) = match self.message_format() {
             MessageFormat::Chat => (&item["id"], item.get("function")?, "arguments"),
             MessageFormat::Responses if item["type"] == "function_call" => {
                 (&item["call_id"], item, "arguments")

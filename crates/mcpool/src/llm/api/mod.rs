@@ -21,7 +21,7 @@ enum MessageFormat {
 }
 
 impl Provider {
-    fn api(self) -> MessageFormat {
+    fn message_format(self) -> MessageFormat {
         match self {
             Self::OpenAiResponses | Self::OpenAiResponsesStrict => MessageFormat::Responses,
             Self::Anthropic => MessageFormat::Anthropic,
@@ -49,7 +49,7 @@ impl Provider {
     pub(crate) fn define(self, name: &str, description: &str, input: &Repaired) -> Value {
         let Repaired { schema, strict, .. } = input;
         let mut tool = json!({ "name": name, "description": description });
-        match self.api() {
+        match self.message_format() {
             MessageFormat::Chat => {
                 tool["parameters"] = schema.clone();
                 if *strict {
@@ -75,7 +75,7 @@ impl Provider {
 
     /// Wraps tool definitions as the `tools` of a request.
     pub(crate) fn request_tools(self, definitions: Vec<Value>) -> Vec<Value> {
-        match self.api() {
+        match self.message_format() {
             MessageFormat::Gemini if !definitions.is_empty() => {
                 vec![json!({ "functionDeclarations": definitions })]
             }

@@ -16,7 +16,7 @@ impl Provider {
         let mut after = Vec::new();
         let mut results: Vec<Value> =
             answered.iter().map(|(call, result)| self.result(call, result, &mut after)).collect();
-        match self.api() {
+        match self.message_format() {
             _ if results.is_empty() => results,
             MessageFormat::Anthropic => vec![json!({ "role": "user", "content": results })],
             MessageFormat::Gemini => {
@@ -36,7 +36,7 @@ impl Provider {
         let images: Vec<&Image> =
             result.images().iter().filter(|image| self.takes(image)).collect();
         let url = |image: &Image| format!("data:{};base64,{}", image.mime_type(), image.base64());
-        match self.api() {
+        match self.message_format() {
             MessageFormat::Chat => {
                 if !images.is_empty() {
                     let label = format!("The tool {} returned these images:", call.name);
@@ -96,12 +96,12 @@ impl Provider {
     fn takes(self, image: &Image) -> bool {
         let is_known = match image.mime_type() {
             "image/png" | "image/jpeg" | "image/webp" => true,
-            "image/gif" => self.api() != MessageFormat::Gemini,
+            "image/gif" => self.message_format() != MessageFormat::Gemini,
             _ => false,
         };
         // Many models behind the other Chat dialects take text only, and would fail the request.
-        let takes_images =
-            self.api() != MessageFormat::Chat || matches!(self, Self::OpenAi | Self::OpenAiStrict);
+        let takes_images = self.message_format() != MessageFormat::Chat
+            || matches!(self, Self::OpenAi | Self::OpenAiStrict);
         takes_images && is_known && image.base64().len() <= IMAGE_BYTES
     }
 }

@@ -145,7 +145,8 @@ impl SubsetWriter {
             NodeShape::Object { properties, others } => {
                 let mut schema = typed("object");
                 let fields = self.properties(&mut schema, properties, level);
-                let others = self.others(&mut schema, others, level, properties.is_empty());
+                let others =
+                    self.additional_properties(&mut schema, others, level, properties.is_empty());
                 (schema, Undo::Object { fields, others: Box::new(others) })
             }
             NodeShape::Union(branches) => {
@@ -222,15 +223,16 @@ impl SubsetWriter {
         }
     }
 
-    /// Writes `additionalProperties`. `bare` is whether the object names no property.
-    fn others(
+    /// Writes `additionalProperties`. `is_bare` is whether the object names no property.
+    fn additional_properties(
         &mut self,
         schema: &mut Schema,
         others: &AdditionalProperties,
         level: usize,
-        bare: bool,
+        is_bare: bool,
     ) -> Undo {
-        let is_free_form = bare && level > 0 && matches!(others, AdditionalProperties::Unmentioned);
+        let is_free_form =
+            is_bare && level > 0 && matches!(others, AdditionalProperties::Unmentioned);
         let (written, undo) = match (others, self.dialect) {
             (_, SchemaDialect::GeminiOpenApi) => return Undo::Keep,
             (_, SchemaDialect::OpenAiStrict) => {

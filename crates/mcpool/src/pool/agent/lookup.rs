@@ -162,7 +162,9 @@ impl Agent {
                 .map(|(at, own)| Route::new(self, view, at, RouteTarget::Unlisted(own)))
         };
         let (view, found) = self
-            .find_when_listed(None, find, |_, at, found| found.is_none_or(|found| at < found.at))
+            .find_when_listed(None, find, |_, at, found| {
+                found.is_none_or(|found| at < found.server_index)
+            })
             .await?;
         let anyone = || {
             let mut sources = view.catalog().resource_sources().to_vec();
