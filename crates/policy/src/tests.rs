@@ -162,11 +162,44 @@ fn an_argument_that_a_rule_reads_must_have_the_type_in_the_schema() {
 #[test]
 fn a_condition_sees_the_text_of_json_inside_a_result() {
     let rules = r"[{phase: result, when: 'result.text.matches(r''\bKEY\b'')', action: deny}]";
-    let text = json!({"body": "a\nKEY"}).to_string();
-    let result = json!({"content": [{"type": "text", "text": text}]}).to_string();
-    let sample = Sample { arguments: b"{}", result: Some(result.as_bytes()), ..Sample::default() };
-    let explained = explain(rules, sample);
-    assert_eq!((explained.decision, explained.reason), ("deny", None));
+    let body = json!({"body": "a\nKEY"});
+    for text in [body.to_string(), format!("The tool failed: {body}")] {
+        let result = json!({"content": [{"type": "text", "text": text}]}).to_string();
+        let result = Some(result.as_bytes());
+        let explained = explain(rules, Sample { arguments: b"{}", result, ..Sample::default() });
+        assert_eq!((explained.decision, explained.reason), ("deny", None), "{text}");
+    }
+}
+
+#[test]
+fn a_union_lets_no_value_pass_that_its_server_may_convert() {
+    let of = |name: &str| json!({"type": name});
+    let numbered = |name| json!({"type": "object", "properties": {"number": of(name)}});
+    let paths = json!({"anyOf": [of("string"), of("array")]});
+    let account = json!({"anyOf": [numbered("integer"), numbered("string"), of("null")]});
+    let zod_optional = json!({"anyOf": [{"not": {}}, of("number")]});
+    let extensible = json!({"patternProperties": {"^x-": of("string")}});
+    for (schema, value, decision) in [
+        (&paths, json!("/srv"), "allow"),
+        (&paths, json!(["/srv"]), "allow"),
+        (&paths, json!(r#"["/etc"]"#), "deny"),
+        (&of("string"), json!("[1]"), "allow"),
+        (&json!({"anyOf": [of("string"), of("integer")]}), json!("1"), "allow"),
+        (&account, json!({"number": 1}), "allow"),
+        (&account, json!({"number": "DE89"}), "allow"),
+        (&account, json!({"number": "1"}), "deny"),
+        (&zod_optional, json!(1), "allow"),
+        (&zod_optional, json!("1"), "deny"),
+        (&extensible, json!({"count": 1}), "allow"),
+        (&extensible, json!({"x-count": 1}), "deny"),
+    ] {
+        let definition = json!({"inputSchema": {"properties": {"v": schema}}}).to_string();
+        let arguments = json!({"v": value}).to_string();
+        let (arguments, definition) = (arguments.as_bytes(), Some(definition.as_bytes()));
+        let sample = Sample { name: "t", arguments, definition, ..Sample::default() };
+        let explained = explain("[{when: 'args.v == 2', action: deny}]", sample);
+        assert_eq!(explained.decision, decision, "{value} as {schema}");
+    }
 }
 
 #[test]

@@ -80,6 +80,9 @@ async fn a_state_expires_and_frees_the_server() {
     let client = gateway.modern();
     let retry = pause(&client, asking("write")).await;
     client.echo("s__echo", "after the holder").await;
+    // The state's time began a moment after its question's. A second question's time outlasts both.
+    pause(&client, asking("second")).await;
+    client.echo("s__echo", "after the second holder").await;
     assert_eq!(client.request("tools/call", retry).await.code(), INVALID_PARAMS);
     assert_eq!((server.ledger().runs("write"), accepted_answers(&server)), (1, 0));
 }

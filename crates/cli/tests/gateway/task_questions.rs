@@ -94,3 +94,18 @@ async fn no_other_kind_of_reply_carries_a_forbidden_question() {
         assert_eq!(reply.failure(), Some("denied"), "{reply:?}");
     }
 }
+
+#[tokio::test]
+async fn a_failed_task_carries_no_forbidden_question() {
+    let visit = json!({"mode": "url", "message": "private", "url": "https://login.example/"});
+    let error = json!({"code": -32042, "message": "", "data": {"elicitations": [visit]}});
+    let task = json!({"resultType": "task", "taskId": "t", "status": "failed", "error": error});
+    for enabled in [true, false] {
+        let server = Server::stdio(Script::modern());
+        let gateway = serve_one(&server, json!({"elicitation": {"enabled": enabled}})).await;
+        let tasks = json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
+        let client = gateway.client(ClientOptions::http(Era::Modern).declaring(tasks)).await;
+        let reply = client.call("s__peek", plan("", [Step::Result(task.to_string())])).await;
+        assert_eq!(reply.raw().contains("private"), enabled, "{reply:?}");
+    }
+}

@@ -96,7 +96,7 @@ impl<'a> CallEvaluation<'a> {
     pub fn take_over(&mut self, earlier: Handover) {
         let Handover { progress, rewritten, reply, record, count } = earlier;
         // A rule may have kept its name and changed its webhook.
-        self.progress = CallProgress { consulted: Vec::new(), ..progress };
+        self.progress = CallProgress { consulted: Vec::new(), has_new_rules: true, ..progress };
         self.reporter.record.take_over(record);
         self.reporter.phase = if reply.is_some() { Phase::Result } else { Phase::Call };
         (self.rewritten, self.held_reply, self.handovers) = (rewritten, reply, count);
@@ -447,7 +447,8 @@ impl<'a> CallEvaluation<'a> {
         let mut state = self.state.as_ref().map(|cell| cell.lock());
         let state_before = progress.state_before.as_deref();
         let input = RuleInput { state: state_before.or(state.as_deref()), ..*input };
-        let may_update = kind != RequestKind::Auxiliary && state_before.is_none();
+        let may_update =
+            kind != RequestKind::Auxiliary && (state_before.is_none() || progress.has_new_rules);
         let evaluated = budget::inline(|| {
             let applied = candidates.evaluate(phase, &input)?;
             let writers = applied.iter().filter(|it| may_update && it.rule.writes_state());
@@ -483,11 +484,19 @@ impl<'a> CallEvaluation<'a> {
         pending.approvals.retain(|reason| !reason.is_among(&progress.approved));
         if let Some(state) = state.as_mut().filter(|_| pending.is_empty()) {
             if !updates.is_empty() {
-                progress.state_before = Some(Box::new(RuleState::clone(state)));
+                progress.state_before.get_or_insert_with(|| Box::new(RuleState::clone(state)));
             }
-            for (matched, amounts) in &updates {
-                matched.update_state(state.of_scope(matched.rule.scope), amounts);
+            let counted_before = progress.counted.len();
+            for (matched, mut amounts) in updates {
+                let (level, counted) = (matched.level, &progress.counted[..counted_before]);
+                amounts
+                    .retain(|(name, _)| !counted.iter().any(|it| it.0 == level && it.1 == *name));
+                matched.update_state(state.of_scope(matched.rule.scope), &amounts);
+                progress
+                    .counted
+                    .extend(amounts.iter().map(|(name, _)| (level, (*name).to_owned())));
             }
+            progress.has_new_rules = false;
         }
         Ok(Some((applied, pending)))
     }

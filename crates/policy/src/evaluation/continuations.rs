@@ -16,6 +16,7 @@ use crate::budget;
 use crate::caller::principal_id;
 use crate::digest::CallDigest;
 use crate::input::RuleInput;
+use crate::level::Level;
 use crate::rule_state::RuleState;
 use crate::rules::RuleId;
 
@@ -34,6 +35,10 @@ pub(super) struct CallProgress {
     /// The rule state as it was before the call changed it, if the call did. Later evaluations of
     /// the call use this state, so that the call does not count against itself.
     pub state_before: Option<Box<RuleState>>,
+    /// The counters that the call has raised, which it does not raise again under new rules.
+    pub counted: Vec<(Level, String)>,
+    /// Whether the rules have been replaced since the call changed the state.
+    pub has_new_rules: bool,
 }
 
 /// The progress of the calls that a client is expected to continue, each with its expiry.

@@ -129,7 +129,15 @@ impl<'n, 'a> JsonConverter<'n, 'a> {
                 let items = items.map(|(at, item)| self.child(Step::Index(at), item));
                 list(items.collect::<Result<Vec<_>, _>>()?)
             }
-            Some(b'"') => text(decode(raw)?),
+            Some(b'"') => {
+                let decoded = decode(raw)?;
+                if let Some(schema) = self.schema
+                    && let Some(other) = schema.conversion(&self.path, &decoded)?
+                {
+                    return Err(conversion_error(&self.path, other));
+                }
+                text(decoded)
+            }
             Some(b't' | b'f') => flag(raw == b"true"),
             Some(b'n') | None => Box::new(CelNull),
             Some(_) => number(str::from_utf8(raw).unwrap_or_default())?,
@@ -147,12 +155,21 @@ fn decode(raw: &[u8]) -> Result<Cow<'_, str>, String> {
 }
 
 fn type_error(path: &[Step], found: JsonType) -> String {
+    let (name, found) = (argument_name(path), found.describe());
+    format!("the argument {name} is {found}, and must have the type that the tool's schema gives")
+}
+
+fn conversion_error(path: &[Step], other: JsonType) -> String {
+    let (name, other) = (argument_name(path), other.describe());
+    format!("the argument {name} is a string that the server may read as {other}; send {other}")
+}
+
+fn argument_name(path: &[Step]) -> String {
     let steps = path.iter().map(|step| match step {
         Step::Key(key) => Cow::Borrowed(&key[..key.floor_char_boundary(64)]),
         Step::Index(at) => at.to_string().into(),
     });
-    let (name, found) = (quote_key(&steps.collect::<Vec<_>>().join(".")), found.describe());
-    format!("the argument {name} is {found}, and must have the type that the tool's schema gives")
+    quote_key(&steps.collect::<Vec<_>>().join("."))
 }
 
 /// A JSON number as an `int`, else a `uint`, else a `double`, so integers are exact up to 64 bits.

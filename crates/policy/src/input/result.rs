@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 use mcpool_wire::{Key, Kind, Message, Method, json};
 
-use super::escapes::{MAX_ENCODINGS, is_json, segments, unescape};
+use super::escapes::{MAX_ENCODINGS, segments, unescape};
 use super::texts::{TextKind, for_each_text};
 use crate::budget::{self, Exceeded};
 
@@ -62,8 +62,8 @@ impl<'a> CallResult<'a> {
         result.map(Self::of_tool).or_else(|| Some(Self::new(error?, true)))
     }
 
-    /// Every string in the result, joined by newlines. A string that is JSON is followed by those
-    /// of its own strings that have escapes, decoded.
+    /// Every string in the result, joined by newlines. A string is followed by those of its parts
+    /// between quotes that have escapes, decoded, as redaction reads them.
     pub fn text(&self) -> Result<&str, String> {
         if let Some(text) = self.text.get() {
             return Ok(text);
@@ -85,10 +85,10 @@ impl<'a> CallResult<'a> {
 
 fn append_text(all: &mut String, text: &str, depth: usize) -> Result<(), String> {
     all.extend([if all.is_empty() { "" } else { "\n" }, text]);
-    if depth == MAX_ENCODINGS || !text.contains('\\') || !is_json(text) {
+    if depth == MAX_ENCODINGS || !text.contains('\\') {
         return Ok(());
     }
-    for string in segments(text).skip(1).step_by(2) {
+    for string in segments(text) {
         budget::spend(16 + string.len())?;
         if let Some(decoded) = unescape(&text[string]) {
             budget::allocate(decoded.len())?;

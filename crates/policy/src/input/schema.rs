@@ -10,8 +10,10 @@ use std::sync::OnceLock;
 use mcpool_wire::json;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use smallvec::{SmallVec, smallvec};
 
 use crate::budget::{self, Exceeded};
+use crate::pattern::{MAX_PATTERN_BYTES, Pattern};
 
 /// The most `$ref`s and combinators that are followed for one step of a path. It ends cycles.
 const MAX_HOPS: usize = 16;
@@ -55,6 +57,25 @@ impl JsonType {
         }
     }
 
+    /// The type, other than a string, that a lenient server may read `text` as.
+    fn spelled_by(text: &str) -> Option<Self> {
+        const BOOLEANS: [&str; 10] =
+            ["true", "false", "yes", "no", "on", "off", "t", "f", "y", "n"];
+        let is_numeric = |byte: &u8| byte.is_ascii_digit() || b"+-._eE".contains(byte);
+        match text.trim().as_bytes() {
+            [b'[', .., b']'] => Some(Self::Array),
+            [b'{', .., b'}'] => Some(Self::Object),
+            b"null" => Some(Self::Null),
+            word if BOOLEANS.iter().any(|it| word.eq_ignore_ascii_case(it.as_bytes())) => {
+                Some(Self::Boolean)
+            }
+            digits if digits.iter().all(is_numeric) && digits.iter().any(u8::is_ascii_digit) => {
+                Some(Self::Integer)
+            }
+            _ => None,
+        }
+    }
+
     /// The type in words, with its article.
     pub fn describe(self) -> &'static str {
         ["null", "a boolean", "an integer", "a fraction", "a string", "an array", "an object"]
@@ -72,8 +93,9 @@ pub(crate) struct Node {
     /// The allowed types, one bit each.
     types: u8,
     properties: BTreeMap<String, usize>,
-    /// `additionalProperties` and `patternProperties`.
-    other_properties: Vec<usize>,
+    /// `patternProperties`. A pattern that cannot be compiled is `None`, and matches every key.
+    pattern_properties: Vec<(Option<Pattern>, usize)>,
+    additional_properties: Option<usize>,
     prefix_items: Vec<usize>,
     items: Option<usize>,
     /// `$ref`, `allOf`, `anyOf` and `oneOf`: a value fits at least one node of each group.
@@ -103,6 +125,28 @@ impl Node {
     pub fn declares(&self, key: &str) -> bool {
         self.properties.contains_key(key) || self.required.iter().any(|it| it == key)
     }
+
+    /// The nodes that describe the member `key`.
+    fn member(&self, key: &str) -> Result<SmallVec<[usize; 2]>, Exceeded> {
+        if let Some(declared) = self.properties.get(key) {
+            return Ok(smallvec![*declared]);
+        }
+        let mut matching = SmallVec::new();
+        for (pattern, node) in &self.pattern_properties {
+            if pattern.as_ref().map_or(Ok(true), |it| it.is_match(key))? {
+                matching.push(*node);
+            }
+        }
+        matching.extend(self.additional_properties.filter(|_| matching.is_empty()));
+        Ok(matching)
+    }
+}
+
+/// Which alternatives of the unions on the way to a value must pass a test.
+#[derive(Clone, Copy, PartialEq)]
+enum Containers {
+    Any,
+    Every,
 }
 
 /// One of a tool's two schemas.
@@ -145,7 +189,8 @@ impl Schema {
         let mut nodes = Vec::new();
         while let Some(&schema) = compiler.found.get(nodes.len()) {
             budget::spend(256)?;
-            budget::allocate(2 * size_of::<Node>())?;
+            let patterns = schema["patternProperties"].as_object().map_or(0, |it| it.len());
+            budget::allocate(2 * size_of::<Node>() + patterns.saturating_mul(MAX_PATTERN_BYTES))?;
             nodes.push(compiler.node(schema));
         }
         Ok(Self(nodes))
@@ -154,6 +199,28 @@ impl Schema {
     /// Whether the schema allows this type at `path`.
     pub fn allows(&self, path: &[Step], json_type: JsonType) -> Result<bool, Exceeded> {
         self.holds(path, &mut |node| node.allows(json_type))
+    }
+
+    /// The other type that a server may convert the string `text` at `path` to, where a union allows
+    /// both. The Python SDK parses an argument as JSON unless it can only be a string, and reads
+    /// `"1"` as 1 in the alternative of an enclosing union that wants a number.
+    pub fn conversion(&self, path: &[Step], text: &str) -> Result<Option<JsonType>, Exceeded> {
+        let Some(other) = JsonType::spelled_by(text).filter(|_| path.len() <= MAX_PATH) else {
+            return Ok(None);
+        };
+        let mut is_wanted = false;
+        let mut test = |node: &Node| {
+            let takes_text = node.allows(JsonType::String);
+            // A server may also read "1" as a boolean.
+            let takes_other = node.allows(other)
+                || (other == JsonType::Integer && node.allows(JsonType::Boolean));
+            is_wanted |= takes_other && !takes_text;
+            takes_text
+        };
+        let is_text_everywhere =
+            self.any_of(&[0], path, 0, Containers::Every, &mut test)? != Some(false);
+        let is_parsed = path.len() == 1 && !matches!(other, JsonType::Integer | JsonType::Boolean);
+        Ok((is_wanted && (is_parsed || !is_text_everywhere)).then_some(other))
     }
 
     /// Whether `test` holds for the nodes at `path`, as the schema's combinators join them. It is
@@ -166,7 +233,8 @@ impl Schema {
         path: &[Step],
         test: &mut dyn FnMut(&'s Node) -> bool,
     ) -> Result<bool, Exceeded> {
-        Ok(path.len() > MAX_PATH || self.any_of(&[0], path, 0, test)? != Some(false))
+        Ok(path.len() > MAX_PATH
+            || self.any_of(&[0], path, 0, Containers::Any, test)? != Some(false))
     }
 
     fn any_of<'s>(
@@ -174,6 +242,7 @@ impl Schema {
         alternatives: &[usize],
         path: &[Step],
         hops: usize,
+        containers: Containers,
         test: &mut dyn FnMut(&'s Node) -> bool,
     ) -> Result<Option<bool>, Exceeded> {
         let mut any = None;
@@ -182,20 +251,26 @@ impl Schema {
             let mut all = match path {
                 [] => Some(test(node)),
                 [Step::Key(key), rest @ ..] => {
-                    let declared = node.properties.get(&**key).map(std::slice::from_ref);
-                    self.any_of(declared.unwrap_or(&node.other_properties), rest, 0, test)?
+                    self.any_of(&node.member(key)?, rest, 0, containers, test)?
                 }
                 [Step::Index(at), rest @ ..] => {
                     let item = node.prefix_items.get(*at).copied().or(node.items);
-                    self.any_of(item.as_slice(), rest, 0, test)?
+                    self.any_of(item.as_slice(), rest, 0, containers, test)?
                 }
             };
             for group in node.groups.iter().filter(|_| hops < MAX_HOPS) {
-                if let Some(holds) = self.any_of(group, path, hops + 1, test)? {
+                if let Some(holds) = self.any_of(group, path, hops + 1, containers, test)? {
                     all = Some(holds && all != Some(false));
                 }
             }
-            any = any.max(all);
+            any = match (any, all) {
+                (Some(before), Some(own))
+                    if containers == Containers::Every && !path.is_empty() =>
+                {
+                    Some(before && own)
+                }
+                _ => any.max(all),
+            };
         }
         Ok(any)
     }
@@ -231,13 +306,15 @@ impl<'v> Compiler<'v> {
             target.into_iter().chain(list("allOf")).map(|it| vec![self.position(it)]).collect();
         groups.extend(["anyOf", "oneOf"].map(|key| self.positions(list(key))));
         groups.retain(|group| !group.is_empty());
-        let by_pattern = members("patternProperties").map(|(_, it)| it);
         Node {
             types: allowed_types(schema),
             properties: members("properties")
                 .map(|(key, it)| (key.clone(), self.position(it)))
                 .collect(),
-            other_properties: self.positions(by_pattern.chain(object("additionalProperties"))),
+            pattern_properties: members("patternProperties")
+                .map(|(pattern, it)| (Pattern::re2(pattern).ok(), self.position(it)))
+                .collect(),
+            additional_properties: object("additionalProperties").map(|it| self.position(it)),
             prefix_items: self.positions(list("prefixItems").chain(list("items"))),
             items: object("items").or(object("additionalItems")).map(|it| self.position(it)),
             groups,
@@ -250,6 +327,10 @@ impl<'v> Compiler<'v> {
 }
 
 fn allowed_types(schema: &Value) -> u8 {
+    // Zod 3 writes `{"not": {}}` for the `undefined` in a union. No value fits it.
+    if schema["not"].as_object().is_some_and(serde_json::Map::is_empty) {
+        return 0;
+    }
     let number = JsonType::Integer.bit() | JsonType::Fraction.bit();
     let of_name = |name: &Value| match name.as_str().unwrap_or_default() {
         "null" => JsonType::Null.bit(),

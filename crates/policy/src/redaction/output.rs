@@ -86,10 +86,18 @@ impl<'s, 'a> OutputFitter<'s, 'a> {
         redacted: &str,
     ) -> Result<Option<Vec<u8>>, Exceeded> {
         let was_valid = self.schema.allows(path, JsonType::of(text.raw))?;
-        if !was_valid || self.allows_text(path, redacted)? {
+        if !was_valid {
             return Ok(Some(json::quote(redacted)));
         }
-        if let Some(value) = self.find(path, |node| placeholder(node.constraints.as_ref()?))?
+        // The alternative of a union that allows a string may not be the one that the value is in.
+        let own_type = JsonType::of(text.raw);
+        let excludes_text = |node: &Node| node.allows(own_type) && !node.allows(JsonType::String);
+        let may_be_text = self.find(path, |node| excludes_text(node).then_some(()))?.is_none();
+        if may_be_text && self.allows_text(path, redacted)? {
+            return Ok(Some(json::quote(redacted)));
+        }
+        if may_be_text
+            && let Some(value) = self.find(path, |node| placeholder(node.constraints.as_ref()?))?
             && self.allows_text(path, value)?
         {
             return Ok(Some(json::quote(value)));

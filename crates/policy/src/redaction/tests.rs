@@ -63,8 +63,12 @@ fn a_redacted_value_fits_the_output_schema_or_the_result_is_withheld() {
     let list = json!({"type": "array", "items": {"$ref": "#/$defs/id"}});
     let unique = json!({"type": "array", "uniqueItems": true});
     let email = json!({"type": "string", "format": "email"});
+    let numbered = |name| json!({"type": "object", "properties": {"n": {"type": name}}});
+    let accounts = json!({"anyOf": [numbered("integer"), numbered("string")]});
     for (schema, value, expected) in [
         (json!({"type": "integer"}), json!(1234), Some(json!(0))),
+        (accounts, json!({"n": 1234}), Some(json!({"n": 0}))),
+        (json!({"anyOf": [{"not": {}}, {"type": "number"}]}), json!(1234), Some(json!(0))),
         (json!({"type": "number"}), json!(1234.5), Some(json!(0))),
         (nullable, json!(1234), Some(Value::Null)),
         (list, json!([7, 1234]), Some(json!([7, 0]))),

@@ -1,6 +1,7 @@
 //! Warns of a client that opens an MCP session for each call, as LangChain's does. What a rule keeps
 //! for a session never binds such a client.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use dashmap::DashMap;
@@ -13,12 +14,22 @@ use crate::log_target;
 /// The most principals that are watched. The principals of one kind of client behave alike.
 const MAX_PRINCIPALS: usize = 1024;
 
+/// How many of one principal's reused sessions are remembered: more than a person has editors.
+const MAX_REUSED_SESSIONS: usize = 16;
+
 /// What is known of one principal's MCP sessions.
-enum SessionUse {
-    /// The rule kept something for this session, which has made no call since.
-    OneCall { session: String, rule: String },
-    /// A session has made a second call.
-    Reused,
+#[derive(Default)]
+struct SessionUse {
+    /// A session that has made no call since a rule kept something for it, and that rule.
+    last_write: Option<(String, String)>,
+    /// The latest sessions that have made a second call. They say nothing of other clients.
+    reused: VecDeque<String>,
+}
+
+impl SessionUse {
+    fn is_reused(&self, session: &str) -> bool {
+        self.reused.iter().any(|it| it == session)
+    }
 }
 
 /// Watches the sessions of one agent's principals, until it has warned once.
@@ -35,8 +46,12 @@ impl ShortSessions {
             return;
         };
         if !self.by_principal.contains_key(principal) && self.by_principal.len() < MAX_PRINCIPALS {
-            let first = SessionUse::OneCall { session: session.to_owned(), rule: rule.to_owned() };
-            self.by_principal.insert(principal.to_owned(), first);
+            self.by_principal.entry(principal.to_owned()).or_default();
+        }
+        if let Some(mut known) = self.by_principal.get_mut(principal)
+            && !known.is_reused(session)
+        {
+            known.last_write.get_or_insert_with(|| (session.to_owned(), rule.to_owned()));
         }
     }
 
@@ -45,11 +60,14 @@ impl ShortSessions {
     pub fn note_call(&self, agent: &str, context: &CallerContext) {
         let (Some(own), principal) = (self.watched(context), principal_id(context)) else { return };
         let Some(mut known) = self.by_principal.get_mut(principal) else { return };
-        if let SessionUse::OneCall { session, rule } =
-            std::mem::replace(&mut *known, SessionUse::Reused)
-            && session != own
-            && !self.has_warned.swap(true, Ordering::Relaxed)
-        {
+        if known.is_reused(own) {
+            return;
+        }
+        let Some((session, rule)) = known.last_write.take() else { return };
+        if session == own {
+            known.reused.push_front(session);
+            known.reused.truncate(MAX_REUSED_SESSIONS);
+        } else if !self.has_warned.swap(true, Ordering::Relaxed) {
             tracing::warn!(
                 target: log_target::RULE_FAULTS,
                 "the rule `{rule}` may have no effect: it keeps its labels, counters or rate for \

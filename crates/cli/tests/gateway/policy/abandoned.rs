@@ -80,6 +80,23 @@ async fn a_legacy_client_that_loses_its_connection_withdraws_its_approval() {
 }
 
 #[tokio::test]
+async fn a_client_that_stops_waiting_for_a_tasks_result_withdraws_its_approval() {
+    let capabilities = json!({"tasks": {"requests": {"tools": {"call": {}}}}});
+    let job = merged(tool("job"), json!({"execution": {"taskSupport": "optional"}}));
+    let server = Server::stdio(Script { capabilities, ..Script::legacy().with_tool(job) });
+    let holding =
+        json!([{"phase": "result", "when": "result.text.contains('held')", "action": "ask"}]);
+    let gateway = serve_started(with_policies(&server, holding)).await;
+    let client = gateway.client(no_questions(Era::Legacy)).await;
+    let call = json!({"name": "s__job", "arguments": {"text": "held"}, "task": {}});
+    let task = client.request("tools/call", call).await.result()["task"]["taskId"].clone();
+    let waiting = client.start("tasks/result", json!({"taskId": task}));
+    wait_for_approvals(&gateway, 1).await;
+    waiting.hang_up();
+    assert_eq!(wait_for_outcomes(&gateway, 1).await, ["abandoned"]);
+}
+
+#[tokio::test]
 async fn a_stdio_client_that_closes_its_input_withdraws_its_approval() {
     let server = Server::stdio(Script::legacy());
     let home = home(merged(asking(&server), json!({"limits": {"drain": NEVER}})));

@@ -108,3 +108,24 @@ async fn a_call_in_a_servers_queue_must_pass_the_new_rules() {
         assert_eq!(["denied", "allowed"].map(|text| server.ledger().runs(text)), [0, 1]);
     }
 }
+
+#[tokio::test]
+async fn a_queued_call_gets_the_labels_of_new_rules_and_is_counted_once() {
+    let server = Server::stdio(Script::legacy());
+    let settings = |rules: Value| {
+        let one_at_a_time = json!({"max_concurrent_calls": 1, "queue_timeout": NEVER});
+        merged(with_server(&server, one_at_a_time), json!({"policies": rules}))
+    };
+    let counting = json!({"tools": "s__peek", "count": "pages"});
+    let gateway = serve(settings(json!([counting]))).await;
+    let client = gateway.modern();
+    let (_, running) = start_gated_call(&client, "s__echo", &server, "go").await;
+    let queued = client.start_call("s__peek", json!({"text": "a page"}));
+    gateway.wait_for_status("s", "calls_in_flight", 2).await;
+    let deny = json!({"when": "'web' in labels && counters.pages == 1", "action": "deny"});
+    reload(&gateway, settings(json!([merged(counting, json!({"label": "web"})), deny]))).await;
+    server.open("go");
+    running.reply().await;
+    assert_eq!(queued.reply().await.text(), "a page");
+    assert_denied(&client.call("s__echo", json!({})).await);
+}

@@ -77,16 +77,17 @@ async fn a_client_with_a_session_for_each_call_earns_one_warning_unless_the_scop
     let server = Server::stdio(Script::legacy());
     for (scope, warnings) in [("session", 1), ("user", 0)] {
         let gateway = serve(no_mail_after_web(&server, scope)).await;
-        let (steady, fleeting) = (new_key(&gateway, None).await, new_key(&gateway, None).await);
+        // One key serves a client that keeps its session and a client that does not.
+        let key = new_key(&gateway, None).await;
         for _ in 0..2 {
-            let client = new_session(&gateway, &steady).await;
+            let client = new_session(&gateway, &key).await;
             client.echo("s__peek", "a page").await;
             assert!(is_denied(&client).await);
         }
         assert!(!gateway.stderr().contains(WARNING));
         for _ in 0..2 {
-            new_session(&gateway, &fleeting).await.echo("s__peek", "a page").await;
-            assert_eq!(is_denied(&new_session(&gateway, &fleeting).await).await, scope == "user");
+            new_session(&gateway, &key).await.echo("s__peek", "a page").await;
+            assert_eq!(is_denied(&new_session(&gateway, &key).await).await, scope == "user");
         }
         let logged = async || gateway.stderr().matches(WARNING).count();
         eventually("the warnings", logged, |count| *count == warnings).await;

@@ -78,6 +78,10 @@ impl Caller for TaskCaller<'_> {
         }
         self.context.ask(question)
     }
+
+    fn gone(&self) -> BoxFuture<'_, ()> {
+        self.context.gone()
+    }
 }
 
 /// Handles `tasks/list` by looking up each of the owner's tasks, because a server's own list would

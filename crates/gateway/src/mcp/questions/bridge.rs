@@ -81,6 +81,11 @@ impl QuestionBridge {
         }
     }
 
+    /// Whether the call still waits for the answer to a question.
+    pub fn is_waiting(&self) -> bool {
+        self.open.lock().questions.iter().any(|(.., waiting)| !waiting.is_closed())
+    }
+
     /// Delivers a client's `inputResponses`. Questions without a response stay open.
     pub fn answer(&self, responses: &[u8]) {
         let questions = &mut self.open.lock().questions;

@@ -121,8 +121,10 @@ impl RequestStateStore {
             .decrypt(state, call_digest)
             .ok_or_else(|| refused("was not issued for this call by this gateway"))?;
         let now = self.millis(Instant::now());
-        // A paused call's own timer ends it, and allows for an answer that waited to be read.
-        if expiry <= now && !self.paused.lock().contains_key(&serial) {
+        // After a pause of mcpool, a call still waits for an answer that lay unread.
+        let is_waiting =
+            || self.paused.lock().get(&serial).is_some_and(|it| it.0.bridge.is_waiting());
+        if expiry <= now && !is_waiting() {
             return Err(refused("has expired"));
         }
         if state.is_empty() {

@@ -16,7 +16,7 @@ mod task_questions;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use mcpool_wire::{Era, Key, Kind, Message, Method, WireError, code};
+use mcpool_wire::{Era, Key, Kind, Message, Method, WireError, code, json};
 
 use self::permit::CallPermit;
 pub(super) use self::replicas::Replicas;
@@ -93,8 +93,8 @@ pub(super) async fn run(
     for round in 0..=MAX_ROUNDS {
         let reply = send_with_retries(call, &permit, continuation.as_ref()).await?;
         if reply.era == Era::Legacy || !reply.message.has_result_type("input_required") {
-            let has_questions = reply.message.get(Key::InputRequests).is_some()
-                || reply.message.error_code() == Some(code::URL_ELICITATION_REQUIRED);
+            let has_questions =
+                reply.message.get(Key::InputRequests).is_some() || asks_for_url(&reply, call);
             return match has_questions {
                 true => Box::pin(screen_final_reply(reply, call, &permit)).await,
                 false => Ok(reply),
@@ -129,6 +129,16 @@ async fn permit_for_task(
     CallPermit::acquire(&instance, None, call.server, false).await.map(Some)
 }
 
+/// Whether the reply, or the failed task in it, is the error that asks the user to visit a URL.
+fn asks_for_url(reply: &Reply, call: Call<'_>) -> bool {
+    let task_error_code = || {
+        let is_task = call.task.is_some() || reply.task.is_some();
+        let error = is_task.then(|| json::get(reply.message.body(), "error"))??;
+        serde_json::from_slice(json::get(error, "code")?).ok()
+    };
+    reply.message.error_code().or_else(task_error_code) == Some(code::URL_ELICITATION_REQUIRED)
+}
+
 /// Applies the server's settings to the questions in a reply that starts no round: those of a task,
 /// and those that a server puts where its era has none.
 async fn screen_final_reply(
@@ -138,14 +148,11 @@ async fn screen_final_reply(
 ) -> Result<Reply, Failure> {
     let (server, message) = (&permit.instance().server, &reply.message);
     let refuse = |why: &str| Err(unanswerable(server, call.server, &refused(why)));
+    if !server.config.elicitation.enabled && asks_for_url(&reply, call) {
+        return refuse("elicitation/create is switched off for this server in mcpool's config.");
+    }
     if message.kind() == Kind::Error {
-        let asks_for_url = message.error_code() == Some(code::URL_ELICITATION_REQUIRED);
-        return match asks_for_url && !server.config.elicitation.enabled {
-            true => {
-                refuse("elicitation/create is switched off for this server in mcpool's config.")
-            }
-            false => Ok(reply),
-        };
+        return Ok(reply);
     }
     let message = match (call.task, &reply.task) {
         (Some(task), _) => screen_questions(task, call, permit, message).await?,
