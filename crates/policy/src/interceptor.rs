@@ -63,6 +63,10 @@ impl InterceptorFactory for AgentInterceptorFactory {
     }
 }
 
+/// The longest URI that rules judge outside a call. That happens on a thread that relays, once for
+/// each subscriber or server.
+const MAX_INLINE_URI_BYTES: usize = 4096;
+
 /// Applies policy to one agent's requests and lists.
 struct AgentInterceptor {
     evaluator: Arc<Evaluator>,
@@ -147,7 +151,11 @@ impl Interceptor for AgentInterceptor {
         uri: &str,
         context: &CallerContext,
     ) -> bool {
-        self.hides(&Subject::new(SubjectKind::Resource, server, is_trusted, uri, None), context)
+        let is_too_long = uri.len() > MAX_INLINE_URI_BYTES
+            && self.settings.levels(context).rules().next().is_some();
+        is_too_long
+            || self
+                .hides(&Subject::new(SubjectKind::Resource, server, is_trusted, uri, None), context)
     }
 
     fn intercept<'a>(

@@ -23,6 +23,9 @@ pub enum WireError {
     /// An `initialize` request that is longer than this.
     #[error("`initialize` is larger than {0} bytes; declare less")]
     HandshakeTooLarge(usize),
+    /// A field that routing reads is longer than this.
+    #[error("the message's \"{0}\" is longer than {1} bytes; use a shorter one")]
+    IdentifierTooLong(&'static str, usize),
     /// A key is repeated or has another letter case, so parsers would disagree on its value.
     #[error("the key \"{0}\" appears twice or in another letter case; send it once, spelled so")]
     AmbiguousKey(&'static str),
@@ -42,6 +45,12 @@ impl WireError {
 
     /// Whether the message exceeds a limit, as opposed to being malformed.
     pub fn is_limit(&self) -> bool {
-        matches!(self, Self::TooDeep(_) | Self::TooLarge(_) | Self::HandshakeTooLarge(_))
+        matches!(
+            self,
+            Self::TooDeep(_)
+                | Self::TooLarge(_)
+                | Self::HandshakeTooLarge(_)
+                | Self::IdentifierTooLong(..)
+        )
     }
 }

@@ -14,6 +14,8 @@ use crate::scan::{Scanner, is_blank};
 
 /// The initial capacity of a message's index. A modern call has about ten parts.
 const USUAL_PARTS: usize = 12;
+/// The longest id, method, name or token. Routing decodes and copies these on a thread that relays.
+const MAX_IDENTIFIER_BYTES: usize = 512 * 1024;
 
 /// What a message is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +98,9 @@ impl Message {
 
     /// Sets the kind and the method, and checks that the message has JSON-RPC's shape.
     fn classify(&mut self) -> Result<(), WireError> {
+        if self.bytes.len() > MAX_IDENTIFIER_BYTES {
+            self.check_identifiers()?;
+        }
         if let Some(method) = self.get(Key::Method) {
             let name = json::text(method).ok_or(WireError::Shape("\"method\" must be a string"))?;
             let method = Method::named(&name);
@@ -120,6 +125,19 @@ impl Message {
             return Err(WireError::Shape("it has no \"method\", \"result\" or \"error\""));
         }
         Ok(())
+    }
+
+    fn check_identifiers(&self) -> Result<(), WireError> {
+        use Key::{Id, Method, Name, ProgressToken, RelatedTask, ReportedToken, RequestId, TaskId};
+        // In a reply, a `name` is payload.
+        let keys = [Id, Method, TaskId, RelatedTask, RequestId, ReportedToken, ProgressToken];
+        let name = self.get(Method).map(|_| Name);
+        let is_too_long =
+            |key: &Key| self.raw(*key).is_some_and(|it| it.len() > MAX_IDENTIFIER_BYTES);
+        match keys.into_iter().chain(name).find(is_too_long) {
+            Some(key) => Err(WireError::IdentifierTooLong(key.name(), MAX_IDENTIFIER_BYTES)),
+            None => Ok(()),
+        }
     }
 
     /// What the message is.

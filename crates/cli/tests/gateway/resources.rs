@@ -249,3 +249,16 @@ async fn a_subscription_follows_its_server_through_a_reload() {
         wait_for_update(&client, "s__echo", DOC).await;
     }
 }
+
+#[tokio::test]
+async fn a_dropped_update_leaves_no_subscriber_stale() {
+    let server = Server::stdio(Script::legacy().with_resource(DOC));
+    let gateway = serve_one(&server, json!({})).await;
+    let client = gateway.legacy().await;
+    client.listen(&[DOC]).await;
+    // Too large for the limit on updates at any rate, so it is certain to be dropped.
+    let params = json!({"uri": DOC, "_meta": {"padding": "x".repeat(300 << 10)}});
+    let dropped = json!({"jsonrpc": "2.0", "method": UPDATED, "params": params});
+    client.call("s__echo", plan("", [Step::Emit(dropped.to_string())])).await;
+    assert_eq!(client.wait_for_messages(UPDATED, 1).await[0]["params"], json!({"uri": DOC}));
+}

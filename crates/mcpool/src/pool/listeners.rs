@@ -42,9 +42,17 @@ struct ListenerState {
     seen: Mutex<Option<[u64; 4]>>,
     /// For each exposed URI that the client subscribed to: the server, and the server's own URI.
     subscriptions: Mutex<HashMap<String, (String, String)>>,
-    /// The positions of the servers that policy hides from the client, with the whole catalog that
-    /// they were found in. They are kept so that a log message costs no evaluation of rules.
-    hidden_servers: Mutex<(Weak<Catalog>, Vec<usize>)>,
+    hidden_servers: Mutex<HiddenServers>,
+}
+
+/// The servers that policy hides from a client, kept so that a log message costs no evaluation of
+/// rules.
+#[derive(Default)]
+struct HiddenServers {
+    view: Weak<View>,
+    /// The whole catalog that they were found in.
+    catalog: Weak<Catalog>,
+    positions: Vec<usize>,
 }
 
 /// One agent's listeners.
@@ -136,17 +144,36 @@ impl ListenerState {
         self.agent.load_full()
     }
 
-    /// Whether policy lets the client know of the server at `at`.
+    /// Whether policy lets the client know of the server at `at`. A large catalog is never filtered
+    /// here: the answer is then that of the last [`refresh`](Self::refresh), and no before the first.
     fn sees_server(&self, view: &View, at: usize) -> bool {
         if view.plan.interceptor.is_none() {
             return true;
         }
-        let (whole, mut known) = (view.catalog(), self.hidden_servers.lock());
-        if known.0.as_ptr() != Arc::as_ptr(&whole) {
-            let hidden = self.agent().visible_catalog(view).hidden_sources().to_vec();
-            *known = (Arc::downgrade(&whole), hidden);
+        let mut known = self.hidden_servers.lock();
+        let is_of_view = |known: &HiddenServers| known.view.ptr_eq(&view.this);
+        let is_current = is_of_view(&known)
+            && view.current_catalog().is_some_and(|it| known.catalog.as_ptr() == Arc::as_ptr(&it));
+        if !is_current && !view.has_large_catalog() {
+            let catalog = Arc::downgrade(&view.catalog());
+            let positions = self.agent().visible_catalog(view).hidden_sources().to_vec();
+            *known = HiddenServers { view: view.this.clone(), catalog, positions };
         }
-        known.1.binary_search(&at).is_err()
+        is_of_view(&known) && known.positions.binary_search(&at).is_err()
+    }
+
+    /// Filters the catalog for the client, notes the hidden servers, and reports changed lists.
+    async fn refresh(&self, view: &Arc<View>) {
+        let agent = self.agent();
+        let visible = agent.prepared_catalog(view).await;
+        let mut known = self.hidden_servers.lock();
+        // A new identity or a new view has a refresh of its own.
+        if Arc::ptr_eq(&agent, &self.agent()) && !view.is_retired() {
+            let positions = visible.hidden_sources().to_vec();
+            *known = HiddenServers { view: view.this.clone(), catalog: Weak::new(), positions };
+            drop(known);
+            self.compare(digests(&visible));
+        }
     }
 
     /// Passes on a resource update under the URI that the client subscribed with, unless policy now
@@ -202,7 +229,7 @@ impl View {
             view.is_announcing.store(false, Ordering::Release);
             let (listeners, mut pacer) = (view.listeners.of(&view), Pacer::default());
             for listening in listeners.iter().filter(|_| !view.is_retired()) {
-                listening.compare(digests(&*listening.agent().prepared_catalog(&view).await));
+                listening.refresh(&view).await;
                 pacer.after_message(false).await;
             }
         });
@@ -251,8 +278,13 @@ impl ListenerRegistration {
     /// Tells the client which of its lists differ from those that it has seen.
     fn report_changes(&self) {
         let agent = self.0.agent();
-        let current = agent.warm_view().map(|view| digests(&agent.visible_catalog(&view)));
-        current.inspect(|now| self.0.compare(*now));
+        let Some(view) = agent.warm_view() else { return };
+        if view.has_large_catalog() {
+            let listening = self.0.clone();
+            view.runtime.clone().spawn(async move { listening.refresh(&view).await });
+        } else {
+            self.0.compare(digests(&agent.visible_catalog(&view)));
+        }
     }
 
     /// Subscribes to the resource behind `uri`. Returns the server's refusal, if there is one.
@@ -295,15 +327,17 @@ impl ListenerRegistration {
     }
 
     /// The servers that are running, and that policy lets the client know of.
-    fn visible_servers(&self) -> Vec<Arc<super::view::ServerHandle>> {
+    async fn visible_servers(&self) -> Vec<Arc<super::view::ServerHandle>> {
         let Some(view) = self.0.agent().warm_view() else { return Vec::new() };
-        let visible = (0..view.servers.len()).filter(|at| self.0.sees_server(&view, *at));
+        let catalog = self.0.agent().prepared_catalog(&view).await;
+        let is_visible = |at: &usize| catalog.hidden_sources().binary_search(at).is_err();
+        let visible = (0..view.servers.len()).filter(is_visible);
         visible.map(|at| view.servers[at].clone()).collect()
     }
 
     /// Passes the client's log level to the servers that are running.
     pub async fn set_log_level(&self, level: LogLevel) {
-        let servers = self.visible_servers();
+        let servers = self.visible_servers().await;
         futures_util::future::join_all(
             servers.iter().map(|handle| handle.upstream.lower_log_level(level)),
         )

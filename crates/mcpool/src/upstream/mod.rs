@@ -188,10 +188,13 @@ impl Upstream {
     }
 
     /// Replaces the connection, or wakes a parked server. This does not count as a retry. Calls in
-    /// flight finish on the old connection.
+    /// flight finish on the old connection, and no longer hold up others, since they may be stuck.
     pub fn reconnect(&self) {
+        let mut connected = self.instances();
+        connected.retain(|instance| instance.lifecycle.connection().is_some());
         self.replicas.all().iter().for_each(|it| it.lifecycle.reconnect_when_needed());
         self.primary.lifecycle.reconnect();
+        connected.iter().for_each(|instance| instance.queue.reset());
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -1,12 +1,19 @@
 //! The views that include an upstream, and so want to hear of its changes.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use mcpool_wire::Message;
+use mcpool_wire::json::Object;
+use mcpool_wire::{Message, Method};
 use parking_lot::Mutex;
 
+use crate::base::pacer::Pacer;
 use crate::caller::{Caller, ClientId, UserKey};
+
+/// How long dropped resource updates are gathered before subscribers are told.
+const MISSED_UPDATES_DELAY: Duration = Duration::from_secs(1);
 
 /// Who may receive a notification that belongs to no call.
 pub(crate) enum Recipients {
@@ -35,11 +42,15 @@ pub(crate) trait Watcher: Send + Sync {
 
 /// The watchers of one instance, each with the server's position in its view.
 #[derive(Default)]
-pub(super) struct Watchers(Mutex<Vec<(Weak<dyn Watcher>, usize)>>);
+pub(super) struct Watchers {
+    all: Mutex<Vec<(Weak<dyn Watcher>, usize)>>,
+    /// Whether a resource update has been dropped that subscribers have yet to be told of.
+    has_missed_updates: AtomicBool,
+}
 
 impl Watchers {
     pub fn add(&self, watcher: Weak<dyn Watcher>, index: usize) {
-        let mut watchers = self.0.lock();
+        let mut watchers = self.all.lock();
         // Pruning only when full keeps this cheap for a server that many sessions share.
         if watchers.len() == watchers.capacity() {
             watchers.retain(|(watcher, _)| watcher.strong_count() > 0);
@@ -65,6 +76,28 @@ impl Watchers {
         }
     }
 
+    /// Sends an update of every subscribed resource shortly, since a dropped update may have been
+    /// for any of them. A client then reads once too often, and is never left with a stale copy.
+    pub fn report_missed_updates(self: &Arc<Self>) {
+        if self.has_missed_updates.swap(true, Ordering::AcqRel) {
+            return;
+        }
+        let this = self.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(MISSED_UPDATES_DELAY).await;
+            this.has_missed_updates.store(false, Ordering::Release);
+            let mut pacer = Pacer::default();
+            for uri in this.subscribed_uris() {
+                let params = Object::new().text("uri", &uri).finish();
+                let frame = mcpool_wire::notification(Method::ResourceUpdated, Some(&params));
+                if let Ok(update) = Message::from_frame(frame) {
+                    this.forward_notification(&update, &Recipients::Subscribers);
+                }
+                pacer.after_message(false).await;
+            }
+        });
+    }
+
     pub fn subscribed_uris(&self) -> BTreeSet<String> {
         self.live().iter().flat_map(|(watcher, index)| watcher.subscribed_uris(*index)).collect()
     }
@@ -76,7 +109,7 @@ impl Watchers {
     /// Copies the watchers that are not retired, so that none is called under the lock.
     fn live(&self) -> Vec<(Arc<dyn Watcher>, usize)> {
         let mut live: Vec<_> = self
-            .0
+            .all
             .lock()
             .iter()
             .filter_map(|(watcher, index)| Some((watcher.upgrade()?, *index)))

@@ -236,14 +236,16 @@ fn read_redaction(fields: &StrictMapReader, rule: &str) -> Result<Option<Redacti
     let (Some(node), Some(patterns)) = (fields.get("redact"), fields.texts("redact")?) else {
         return Ok(None);
     };
-    let compile = |pattern: &String| match RedactPattern::new(pattern) {
+    let compile = |pattern: &String| {
+        match RedactPattern::new(pattern) {
         Ok(pattern) if !pattern.matches_empty_text() => Ok(pattern),
         Ok(_) => Err(node
             .error("a pattern in `redact` matches the empty text")
             .help("write `+` in place of `*`")),
         Err(error) => Err(node
             .error(format!("in `redact`: {error}"))
-            .help("write a regular expression without look-around, in single quotes")),
+            .help(r"write it in single quotes, without look-around, and with `[a-zA-Z0-9_]` for a `\w` that repeats often")),
+    }
     };
     Ok(Some(Redaction {
         rule: rule.to_owned(),

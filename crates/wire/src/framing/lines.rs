@@ -77,6 +77,12 @@ impl Lines {
         Some(Err(self.finish_outline(&line).invalid(WireError::TooLarge(self.limit))))
     }
 
+    /// Drops the blank lines that follow a line, in one step however many they are.
+    pub fn skip_blank_lines(&mut self) {
+        let blank = self.buffer.len() - self.buffer.trim_ascii_start().len();
+        self.buffer.advance(memchr::memrchr(b'\n', &self.buffer[..blank]).map_or(0, |at| at + 1));
+    }
+
     /// Outlines two bytes for each byte past half the limit. A line that overflows has then been
     /// outlined in small steps, and not in one that holds up the thread.
     fn advance_outline(&mut self) {

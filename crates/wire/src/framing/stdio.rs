@@ -40,7 +40,10 @@ impl StdioFramer {
     pub fn next_text(&mut self) -> Option<Result<Bytes, Invalid>> {
         loop {
             let line = match self.lines.next()? {
-                Ok(line) if line.trim_ascii().is_empty() => continue,
+                Ok(line) if line.trim_ascii().is_empty() => {
+                    self.lines.skip_blank_lines();
+                    continue;
+                }
                 Ok(line) => line,
                 overlong => return Some(overlong),
             };

@@ -123,3 +123,10 @@ fn clients_get_no_such_leeway() {
     let batch = from_client(Bytes::from_static(b"[{\"id\":1,\"method\":\"a\"},5]"), 128);
     assert!(matches!(batch, Packet::Batch(items) if matches!(items[..], [Ok(_), Err(_)])));
 }
+
+#[test]
+fn a_run_of_blank_lines_takes_nothing_of_the_next_line() {
+    let stream = format!("first\n{}  second\n\n", " \r\n\n".repeat(100));
+    let found = lines(&mut Rng::with_seed(1), &stream, 64);
+    assert_eq!(found.into_iter().flatten().collect::<Vec<_>>(), ["first", "  second"]);
+}

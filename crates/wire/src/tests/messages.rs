@@ -144,3 +144,18 @@ fn a_large_payload_is_shared_and_read_back_whole() {
     }
     assert_eq!(read, original.as_bytes());
 }
+
+#[test]
+fn only_a_payload_may_be_huge() {
+    let with_huge = |text: &str| parse(&text.replace("HUGE", &"x".repeat(600 << 10))).err();
+    for text in [
+        r#"{"id":"HUGE","method":"ping"}"#,
+        r#"{"id":1,"method":"HUGE"}"#,
+        r#"{"id":1,"method":"tools/call","params":{"name":"HUGE"}}"#,
+        r#"{"method":"notifications/tasks/status","params":{"taskId":"HUGE"}}"#,
+    ] {
+        assert!(matches!(with_huge(text), Some(WireError::IdentifierTooLong(..))), "{text}");
+    }
+    assert_eq!(with_huge(r#"{"id":1,"result":{"name":"HUGE"}}"#), None);
+    assert_eq!(with_huge(r#"{"id":1,"method":"a","params":{"arguments":{"id":"HUGE"}}}"#), None);
+}

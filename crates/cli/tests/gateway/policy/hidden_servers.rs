@@ -102,3 +102,28 @@ async fn a_server_that_becomes_hidden_sends_its_listeners_nothing_more() {
     assert_eq!(updates[0]["params"]["uri"], "test://other");
     assert!(listener.received(LOG).is_empty());
 }
+
+#[tokio::test]
+async fn a_large_catalog_hides_a_servers_log_as_a_small_one_does() {
+    let large = Server::stdio(Script::legacy().offering((0..6000).map(|n| format!("t{n}"))));
+    let (hidden, shown) = (Server::stdio(Script::legacy()), Server::stdio(Script::legacy()));
+    let servers = json!({"large": large.entry(), "hidden": hidden.entry(), "shown": shown.entry()});
+    let rule = json!({"servers": "hidden", "when": "principal.id == 'local'", "action": "deny"});
+    let gateway = serve_started(json!({"mcp_servers": servers, "policies": [rule]})).await;
+    let listener = gateway.legacy().await;
+    listener.listen(&[]).await;
+    listener.request("logging/setLevel", json!({"level": "debug"})).await.result();
+    let admin = gateway.client(no_questions(Era::Modern).of_agent("default")).await;
+    retry("the shown server's log", async || {
+        for name in ["hidden", "shown"] {
+            let params = json!({"level": "error", "data": name});
+            let log = json!({"jsonrpc": "2.0", "method": LOG, "params": params});
+            let reply = r#"{"jsonrpc":"2.0","id":$ID,"result":{"content":[]}}"#;
+            let steps = [Step::Reply(format!("{reply}\n{log}"))];
+            admin.call(&format!("{name}__echo"), plan(name, steps)).await;
+        }
+        listener.received(LOG).pop().ok_or("no log message")
+    })
+    .await;
+    assert!(listener.received(LOG).iter().all(|log| log["params"]["data"] == "shown"));
+}

@@ -14,6 +14,12 @@ impl View {
         is_large(&sources)
     }
 
+    /// Whether the whole catalog is too large to build or to filter in place.
+    pub fn has_large_catalog(&self) -> bool {
+        self.current_catalog()
+            .map_or_else(|| self.is_large(0..self.servers.len()), |it| it.is_large())
+    }
+
     /// Returns once [`catalog`](Self::catalog) has little or nothing to do.
     pub async fn prepare_catalog(self: &Arc<Self>) {
         // A list may change during a build. The tries are bounded, as a server may never rest.

@@ -5,20 +5,19 @@ use std::time::Duration;
 
 use futures_util::future::select_all;
 use mcpool_wire::Era;
-use tokio::sync::SemaphorePermit;
 
 use super::replicas::Replicas;
 use crate::base::deadline::timeout;
 use crate::base::error::{Failure, FailureKind};
-use crate::upstream::instance::Instance;
+use crate::upstream::instance::{HeldSlots, Instance};
 
 /// A call's right to run on one instance. The call counts as in flight there from the moment that
 /// it queues until the permit is dropped.
 pub(super) struct CallPermit {
     instance: Arc<Instance>,
     is_exclusive: bool,
-    /// `false` while the call is still queued.
-    is_granted: bool,
+    /// `None` while the call is still queued.
+    slots: Option<HeldSlots>,
 }
 
 impl CallPermit {
@@ -66,26 +65,26 @@ impl CallPermit {
         let era = instance.lifecycle.call_started();
         // A modern server's questions come back as results, so they need no exclusion.
         let is_exclusive = is_interactive && era.is_none_or(|era| era == Era::Legacy);
-        Self { instance: instance.clone(), is_exclusive, is_granted: false }
+        Self { instance: instance.clone(), is_exclusive, slots: None }
     }
 
     fn try_grant(&mut self) -> bool {
-        let slots = self.instance.queue.try_acquire(self.is_exclusive);
-        self.is_granted = slots.map(SemaphorePermit::forget).is_some();
-        self.is_granted
+        let queue = &self.instance.queue;
+        self.slots = queue.try_acquire(self.is_exclusive).map(|permit| queue.hold(permit));
+        self.slots.is_some()
     }
 
     async fn granted(mut self) -> Self {
-        let slots = self.instance.queue.acquire(self.is_exclusive).await;
-        self.is_granted = slots.map(SemaphorePermit::forget).is_some();
+        let queue = &self.instance.queue;
+        self.slots = queue.acquire(self.is_exclusive).await.map(|permit| queue.hold(permit));
         self
     }
 }
 
 impl Drop for CallPermit {
     fn drop(&mut self) {
-        if self.is_granted {
-            self.instance.queue.release(self.is_exclusive);
+        if let Some(slots) = self.slots.take() {
+            self.instance.queue.release(slots);
         }
         self.instance.lifecycle.call_ended();
     }

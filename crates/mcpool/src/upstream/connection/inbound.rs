@@ -123,7 +123,9 @@ impl Connection {
             Method::ToolsChanged => self.mark_stale(ListKind::Tools),
             Method::PromptsChanged => self.mark_stale(ListKind::Prompts),
             Method::ResourcesChanged => self.mark_stale(ListKind::Resources),
-            Method::ResourceUpdated if !self.admits(&self.update_rate, message) => {}
+            Method::ResourceUpdated if !self.admits(&self.update_rate, message) => {
+                self.targets.watchers.report_missed_updates()
+            }
             Method::ResourceUpdated => {
                 self.targets.watchers.forward_notification(message, &Recipients::Subscribers)
             }

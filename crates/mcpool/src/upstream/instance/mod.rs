@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 
 use self::call_queue::CallQueue;
+pub(super) use self::call_queue::HeldSlots;
 use self::start_check::StartCheck;
 use super::connection::{DetectedProtocol, Lifecycle};
 use super::dependencies::UpstreamDependencies;

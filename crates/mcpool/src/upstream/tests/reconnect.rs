@@ -25,6 +25,18 @@ async fn a_call_finishes_on_the_old_connection_while_new_calls_use_the_new_one()
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stuck_call_holds_no_slot_after_a_reconnect_and_frees_none_when_it_ends() {
+    let it = Fixture::new(json!({"max_concurrent_calls": 1, "queue_timeout": 100}));
+    let later = async {
+        reconnect_at(&it, 5).await;
+        tokio::join!(it.work("later", 30), it.work("later", 0))
+    };
+    let (stuck, _) = tokio::join!(it.work("stuck", 20), later);
+    assert!(stuck.is_ok(), "{stuck:?}");
+    assert_eq!(it.server.times("later"), [5.0, 35.0]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_on_a_replica_finishes_too() {
     let it = Fixture::new(json!({"max_processes": 2, "max_concurrent_calls": 1}));
     let (first, second, ()) =
