@@ -48,9 +48,11 @@ def config(folder: Path, **more: object) -> Json:
     (folder / "ledger").touch()
     book = servers.launched([python_bin("mcp2"), ROOT / "servers" / "ledger.py", folder / "ledger"])
     modern = servers.launched([python_bin("mcp2"), ROOT / "servers" / "questions.py", "stdio"])
+    # Each test has a credential of its own, and so is another user of the shared legacy process.
+    legacy = EVERYTHING | {"interactive": ["trigger-elicitation-request"]}
     agents = {
         "asking": {
-            "mcp_servers": {"old": EVERYTHING, "new": modern},
+            "mcp_servers": {"old": legacy, "new": modern},
             "policies": [{"tools": "old__echo", "action": "ask"}],
         },
         "browsing": {"mcp_servers": {"own": book | {"share": "session"}}},
