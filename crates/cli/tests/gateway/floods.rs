@@ -107,8 +107,10 @@ async fn idle_connections_leave_descriptors_for_new_clients_and_for_servers() {
         let settings = merged(fast_retries(json!({})), json!({"env": {"N": format!("{number}")}}));
         (format!("s{number}"), server.entry_with(settings))
     };
-    let servers = json!({"mcp_servers": Value::from_iter((0..12).map(entry))});
-    let gateway = Home::new(install_script(&scripts, "mcpool", &limited), config(servers));
+    // No timeout closes the idle connections, so only the limit on descriptors can.
+    let servers = Value::from_iter((0..12).map(entry));
+    let settings = json!({"mcp_servers": servers, "limits": {"stall": NEVER}});
+    let gateway = Home::new(install_script(&scripts, "mcpool", &limited), config(settings));
     let gateway = gateway.serve().await;
     let first = wait_until_callable(&gateway.modern(), "s0__echo").await;
     gateway.modern().tools().await;
