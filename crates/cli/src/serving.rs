@@ -15,8 +15,14 @@ use crate::system::Signals;
 pub fn gateway_with_admin_api(context: &Context, pool: &Pool) -> Outcome<GatewayBuilder> {
     Ok(Gateway::builder(pool.clone())
         .admin_token(context.home.admin_token()?)
-        .traces(Otlp::from_env()?)
+        .traces(traces())
         .store(context.store()?))
+}
+
+/// Where traces go. The `OTEL_*` variables of a shell are often meant for other programs, so ones
+/// that cannot be used only turn traces off.
+pub fn traces() -> Option<Otlp> {
+    Otlp::from_env().inspect_err(|error| tracing::warn!("traces are off: {error}")).ok()?
 }
 
 /// Runs `serving`, and reloads the config meanwhile, until `serving` ends or a stop signal comes.

@@ -139,7 +139,13 @@ impl GatewayBuilder {
 
         let telemetry = Arc::new(Telemetry::new(self.otlp));
         let login_links = LoginLinks::new(settings);
-        let mcp = McpService::new(pool.limits(), sessions, telemetry.clone(), login_links)?;
+        let mcp = McpService::new(
+            pool.limits(),
+            store.clone(),
+            sessions,
+            telemetry.clone(),
+            login_links,
+        )?;
         let policy = Policy::of(&pool)
             .map_or_else(|| Policy::builder().store(store.clone()).attach(&pool), Ok)?;
         let request_budget = Budget::new(pool.limits().buffered_bytes);

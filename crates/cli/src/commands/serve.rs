@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use mcpool_gateway::{Gateway, GatewayBuilder, Otlp, Tls};
+use mcpool_gateway::{Gateway, GatewayBuilder, Tls};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
 use crate::context::Context;
@@ -83,7 +83,7 @@ pub async fn over_stdio(context: &Context) -> Outcome {
     let pool = context.pool(context.load_config()?)?;
     let gateway = Gateway::builder(pool.clone())
         .agent(context.agent_name())
-        .traces(Otlp::from_env()?)
+        .traces(crate::serving::traces())
         .build()?;
     let serving = async {
         gateway.serve_stdio(tokio::io::stdin(), tokio::io::stdout()).await;

@@ -98,9 +98,11 @@ async fn no_other_kind_of_reply_carries_a_forbidden_question() {
 #[tokio::test]
 async fn a_failed_task_carries_no_forbidden_question() {
     let visit = json!({"mode": "url", "message": "private", "url": "https://login.example/"});
-    let error = json!({"code": -32042, "message": "", "data": {"elicitations": [visit]}});
-    let task = json!({"resultType": "task", "taskId": "t", "status": "failed", "error": error});
-    for enabled in [true, false] {
+    let codes = [json!(-32042), json!("-32042"), json!(-32042.0)];
+    for (enabled, code) in [(true, &codes[0])].into_iter().chain(codes.iter().map(|it| (false, it)))
+    {
+        let error = json!({"code": code, "message": "", "data": {"elicitations": [visit]}});
+        let task = json!({"resultType": "task", "taskId": "t", "status": "failed", "error": error});
         let server = Server::stdio(Script::modern());
         let gateway = serve_one(&server, json!({"elicitation": {"enabled": enabled}})).await;
         let tasks = json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});

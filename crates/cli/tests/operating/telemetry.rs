@@ -1,7 +1,8 @@
 //! Metrics, traces and the log.
 
 use mcpool_testkit::{
-    ADMIN_TOKEN, Gateway, MockApi, Quirk, Script, Server, Step, eventually, plan, until,
+    ADMIN_TOKEN, ClientOptions, Era, Gateway, MockApi, Quirk, Script, Server, Step, Via,
+    eventually, plan, until,
 };
 use serde_json::{Value, json};
 
@@ -109,4 +110,34 @@ async fn the_log_is_json_on_request() {
         })
     };
     until("a warning in JSON", || gateway.stderr(), |log| log.lines().any(is_warning)).await;
+}
+
+#[tokio::test]
+async fn variables_for_other_programs_only_turn_traces_off() {
+    let server = Server::stdio(Script::legacy());
+    for (name, value) in [("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"), ("OTEL_TRACES_SAMPLER_ARG", "x")]
+    {
+        let home = home(json!({"mcp_servers": {"s": server.entry()}, "daemon": {"idle_exit": 0}}))
+            .with_env("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:1")
+            .with_env(name, value);
+        home.stdio(ClientOptions::new(Era::Legacy, Via::Stdio)).await.echo("s__echo", name).await;
+        home.serve().await.wait_for_log("traces are off").await;
+    }
+}
+
+#[tokio::test]
+async fn resource_attributes_describe_the_spans() {
+    let collector = MockApi::new(|_| (200, json!({}))).await;
+    let server = Server::stdio(Script::legacy());
+    let gateway = home(json!({"mcp_servers": {"s": server.entry()}}))
+        .with_env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", collector.url())
+        .with_env("OTEL_RESOURCE_ATTRIBUTES", "service.name=edge, team=a%2Cb,junk")
+        .serve()
+        .await;
+    gateway.modern().echo("s__echo", "traced").await;
+    let bodies = until("a span", || collector.bodies(), |bodies| !bodies.is_empty()).await;
+    let attributes = bodies[0]["resourceSpans"][0]["resource"]["attributes"].as_array().unwrap();
+    for (key, value) in [("service.name", "edge"), ("team", "a,b")] {
+        assert!(attributes.contains(&json!({"key": key, "value": {"stringValue": value}})));
+    }
 }

@@ -88,23 +88,45 @@ fn validate_claims(
         Value::Null => default_agent.to_owned(),
         _ => name(&settings.agent_claim, "its agent claim is not a name")?,
     };
-    let is_ours = |audience: &str| match &settings.audience {
-        Audience::OneOf(names) => names.iter().any(|name| name == audience),
-        Audience::Gateway(url) => audience.strip_prefix(url).is_some_and(|path| {
+    // A client asks for the URL that its user typed, with or without a final slash.
+    let is_ours = |audience: &str| match (&settings.audience, without_slash(audience)) {
+        (Audience::OneOf(names), audience) => names.iter().any(|it| without_slash(it) == audience),
+        (Audience::Gateway(url), audience) => audience.strip_prefix(url).is_some_and(|path| {
             let own = path.strip_prefix("/v1/agents/").and_then(|path| path.strip_prefix(&agent));
-            matches!(own.unwrap_or(path), "" | "/" | "/mcp" | "/sse")
+            matches!(own.unwrap_or(path), "" | "/mcp" | "/sse")
         }),
     };
     require(strings(&claims["aud"]).any(is_ours), "it is for another audience")?;
 
-    let granted =
-        || strings(&claims["scope"]).chain(strings(&claims["scp"])).flat_map(|it| it.split(' '));
-    if !settings.scopes.iter().all(|needed| granted().any(|scope| scope == needed)) {
+    if !has_scopes(settings, &claims) {
         return Err(AuthError::Scope);
     }
     let subject = name("sub", "it has no subject")?;
     let user = name(&settings.user_claim, "it lacks the claim that names the user")?;
     Ok(VerifiedJwt { subject, user, agent, expires_at, claims: text })
+}
+
+fn without_slash(url: &str) -> &str {
+    url.strip_suffix('/').unwrap_or(url)
+}
+
+/// Whether a token has the required scopes. Entra gives a program's token `roles` in their place.
+fn has_scopes(settings: &JwtSettings, claims: &Value) -> bool {
+    let is_app = claims["scope"].is_null() && claims["scp"].is_null();
+    let (required, names): (_, &[&str]) = match is_app && !settings.app_roles.is_empty() {
+        true => (&settings.app_roles, &["roles"]),
+        false => (&settings.scopes, &["scope", "scp"]),
+    };
+    let granted = || {
+        let values = names.iter().flat_map(|name| strings(&claims[name]));
+        // A role's name may have spaces.
+        values.flat_map(|it| it.split(|letter| letter == ' ' && names != ["roles"]))
+    };
+    required.iter().all(|needed| {
+        // Entra is asked for `api://<application>/<name>`, and puts the name alone in the token.
+        let name = needed.strip_prefix("api://").and_then(|it| it.rsplit_once('/')).map(|it| it.1);
+        granted().any(|scope| scope == needed || Some(scope) == name)
+    })
 }
 
 /// The strings of a claim that is one string or a list.

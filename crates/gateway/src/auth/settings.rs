@@ -29,7 +29,12 @@ pub(crate) struct JwtSettings {
     /// Where the issuer's keys are. With `None`, the URL comes from the issuer's metadata.
     pub jwks_url: Option<String>,
     pub audience: Audience,
+    /// The scopes that a token must have.
     pub scopes: Vec<String>,
+    /// The scopes that clients are told to ask for.
+    pub advertised_scopes: Vec<String>,
+    /// The roles that a token without scopes must have.
+    pub app_roles: Vec<String>,
     pub user_claim: String,
     pub agent_claim: String,
 }
@@ -70,7 +75,16 @@ impl AuthSettings {
 
 impl JwtSettings {
     fn read(node: &ConfigNode, public_url: &Option<String>) -> Result<Self, Diagnostic> {
-        let known = ["issuer", "audience", "jwks_url", "scopes", "user_claim", "agent_claim"];
+        let known = [
+            "issuer",
+            "audience",
+            "jwks_url",
+            "scopes",
+            "advertised_scopes",
+            "app_roles",
+            "user_claim",
+            "agent_claim",
+        ];
         let fields = StrictMapReader::new(node, "`auth.jwt`", &known)?;
         let issuer = fields.text("issuer")?.ok_or_else(|| {
             node.error("`auth.jwt` has no `issuer`").help("give the `iss` of the tokens")
@@ -92,11 +106,17 @@ impl JwtSettings {
                     .help("give the `aud` of the tokens, or set `auth.public_url`"));
             }
         };
+        let or_scopes = |key| {
+            let key = if fields.get(key).is_some() { key } else { "scopes" };
+            items(&fields, key).map(scope).collect::<Result<Vec<_>, _>>()
+        };
         Ok(Self {
             issuer,
             jwks_url: fields.text("jwks_url")?,
             audience,
-            scopes: items(&fields, "scopes").map(scope).collect::<Result<_, _>>()?,
+            scopes: or_scopes("scopes")?,
+            advertised_scopes: or_scopes("advertised_scopes")?,
+            app_roles: or_scopes("app_roles")?,
             user_claim: fields.text("user_claim")?.unwrap_or("sub".to_owned()),
             agent_claim: fields.text("agent_claim")?.unwrap_or("agent".to_owned()),
         })

@@ -100,8 +100,8 @@ impl HttpService {
     fn auth_rejection<B>(&self, request: &Request<B>, error: &AuthError) -> Rejection {
         let settings = self.auth.settings();
         let sign_in = settings.jwt.as_ref().map(|jwt| {
-            let (base, path) = (self.base_url(request), request.uri().path());
-            (format!("{base}{}{path}", api::RESOURCE_METADATA_PATH), &jwt.scopes[..])
+            let (base, path) = (self.base_url(request), api::resource_path(request.uri().path()));
+            (format!("{base}{}{path}", api::RESOURCE_METADATA_PATH), &jwt.advertised_scopes[..])
         });
         Rejection::new(error.status(), error).with_challenge(error.challenge(sign_in))
     }

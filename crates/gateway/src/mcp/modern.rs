@@ -4,7 +4,7 @@ use http::HeaderMap;
 use mcpool::internal::calls::Client;
 use mcpool_wire::headers::{self, Param};
 use mcpool_wire::json::{self, Object};
-use mcpool_wire::{Era, Key, LogLevel, Message, RpcError, Version, code};
+use mcpool_wire::{Era, Key, LogLevel, Message, Method, RpcError, Version, code};
 
 /// Whether the request claims to be modern, rightly or not.
 pub(crate) fn is_modern(request: &Message) -> bool {
@@ -63,7 +63,10 @@ pub(crate) fn unsupported(requested: &str) -> RpcError {
 
 /// Checks that the headers agree with the body, since a proxy in front may have acted on them.
 pub(crate) fn check_headers(request: &Message, received: &HeaderMap) -> Result<(), RpcError> {
-    let name = request.method().name_key().and_then(|key| request.text(key));
+    // The modern era lacks these methods, and so has no name to mirror for them.
+    let is_legacy =
+        matches!(request.method(), Method::TaskResult | Method::Subscribe | Method::Unsubscribe);
+    let name = request.method().name_key().filter(|_| !is_legacy).and_then(|key| request.text(key));
     let mirrored = [
         (headers::VERSION, request.text(Key::ProtocolVersion)),
         (headers::METHOD, request.text(Key::Method)),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use mcpool::Limits;
 use mcpool::internal::calls::Budget;
+use mcpool_store::Store;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +22,7 @@ pub(crate) struct McpService {
     pub sessions: Arc<SessionRegistry>,
     pub(super) request_states: RequestStateStore,
     pub(super) tasks: TaskRegistry,
+    pub(super) store: Store,
     pub login_links: LoginLinks,
     pub telemetry: Arc<Telemetry>,
     /// The memory budget for replies that clients have yet to read.
@@ -35,6 +37,7 @@ impl McpService {
     /// Fails only if the system gives no random bytes.
     pub fn new(
         limits: &Limits,
+        store: Store,
         sessions: Arc<SessionRegistry>,
         telemetry: Arc<Telemetry>,
         login_links: LoginLinks,
@@ -44,6 +47,7 @@ impl McpService {
             sessions,
             request_states: RequestStateStore::new()?,
             tasks: TaskRegistry::default(),
+            store,
             login_links,
             telemetry,
             reply_budget: Budget::new(limits.buffered_bytes),

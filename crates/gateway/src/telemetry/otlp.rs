@@ -1,6 +1,7 @@
 //! Sends spans to an OpenTelemetry collector, as JSON over HTTP. If the collector is slow, spans
 //! are dropped; calls are never delayed.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +28,8 @@ const MAX_RESPONSE_BYTES: usize = 64 * 1024;
 pub struct Otlp {
     endpoint: Uri,
     headers: HeaderMap,
-    service: String,
+    /// The attributes that describe this process.
+    resource: BTreeMap<String, String>,
     /// The fraction of calls to trace, among those whose caller made no sampling decision.
     ratio: f64,
 }
@@ -71,8 +73,14 @@ impl Otlp {
         let ratio = ratio
             .filter(|ratio| (0.0..=1.0).contains(ratio))
             .ok_or(Error::Otlp("OTEL_TRACES_SAMPLER_ARG must be a number from 0 to 1"))?;
-        let service = variable("OTEL_SERVICE_NAME").unwrap_or_else(|| "mcpool".to_owned());
-        Ok(Some(Self { endpoint, headers, service, ratio }))
+        let defaults = [("service.name", "mcpool"), ("service.version", env!("CARGO_PKG_VERSION"))];
+        let mut resource =
+            BTreeMap::from(defaults.map(|(key, it)| (key.to_owned(), it.to_owned())));
+        resource
+            .extend(parse_attributes(&variable("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default()));
+        resource
+            .extend(variable("OTEL_SERVICE_NAME").map(|name| ("service.name".to_owned(), name)));
+        Ok(Some(Self { endpoint, headers, resource, ratio }))
     }
 }
 
@@ -90,6 +98,13 @@ fn parse_headers(pairs: &str) -> Option<HeaderMap> {
         Some((HeaderName::try_from(name.trim()).ok()?, HeaderValue::try_from(value).ok()?))
     };
     pairs.split(',').filter(|pair| !pair.trim().is_empty()).map(parse).collect()
+}
+
+/// Reads `key=value,key=value`, and skips what has another form.
+fn parse_attributes(pairs: &str) -> impl Iterator<Item = (String, String)> {
+    let decode = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
+    let pairs = pairs.split(',').filter_map(|pair| pair.split_once('='));
+    pairs.map(move |(key, value)| (decode(key), decode(value))).filter(|(key, _)| !key.is_empty())
 }
 
 /// Encodes string pairs as OTLP attributes.
@@ -174,11 +189,10 @@ impl Exporter {
     }
 
     async fn export(&self, spans: &[String]) -> Result<(), String> {
-        let version = env!("CARGO_PKG_VERSION");
-        let service = [("service.name", &*self.settings.service), ("service.version", version)];
+        let resource = self.settings.resource.iter().map(|(key, value)| (&**key, &**value));
         let body = format!(
             r#"{{"resourceSpans":[{{"resource":{{"attributes":{}}},"scopeSpans":[{{"scope":{{"name":"mcpool"}},"spans":[{}]}}]}}]}}"#,
-            attributes(service),
+            attributes(resource),
             spans.join(","),
         );
         let mut request = Request::new(Bytes::from(body));

@@ -10,5 +10,6 @@ pub(crate) mod random;
 pub(crate) mod redact;
 pub(crate) mod text;
 pub(crate) mod tool_result;
+pub(crate) mod user_key;
 pub(crate) mod values;
 pub(crate) mod workers;

@@ -14,6 +14,7 @@ pub use self::approval::{ApprovalPrompt, CallerDecision};
 pub use self::handlers::{
     Approver, CallContext, Elicitation, Elicited, Elicitor, Handlers, Roots, Sampler,
 };
+pub(crate) use crate::base::user_key::UserKey;
 
 /// Tells one client from all others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,14 +25,6 @@ impl ClientId {
     pub fn unique() -> Self {
         Self(fastrand::u64(..))
     }
-}
-
-/// Tells one user's clients from another's. For clients without a user, the principal stands in.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum UserKey {
-    Operator,
-    User(Arc<str>),
-    Principal(Arc<str>),
 }
 
 /// What mcpool knows of a client.

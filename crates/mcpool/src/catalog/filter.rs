@@ -85,6 +85,7 @@ impl Catalog {
             sources: self.sources.clone(),
             slugs: self.slugs.clone(),
             resource_sources: self.resource_sources.clone(),
+            page_owners: self.page_owners.clone(),
             lists,
             tool_cache: self.tool_cache.emptied(),
             filtered: FilteredCopies::default(),

@@ -8,6 +8,8 @@ use mcpool_wire::{Era, TASKS_EXTENSION};
 use super::{Catalog, CatalogServer};
 use crate::upstream::ListKind;
 
+const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
+
 impl Catalog {
     /// The servers' instructions, each under its name if there are several servers.
     pub fn instructions(&self) -> Option<String> {
@@ -47,14 +49,17 @@ impl Catalog {
     }
 
     /// The extensions that any server declares and that mcpool can relay to a client of this era.
+    /// Any other may have methods, for which mcpool knows neither the server nor the rules.
     fn extensions(&self, era: Era) -> Option<Vec<u8>> {
         let mut merged = std::collections::BTreeMap::new();
         for source in self.shown_sources() {
             for (name, settings) in
                 json::members(source.capability(&["extensions"]).unwrap_or_default())
             {
-                let can_bridge = !json::is_text(name, TASKS_EXTENSION)
-                    || (era == Era::Modern && source.is_of(era));
+                let can_bridge = json::is_text(name, APPS_EXTENSION)
+                    || (json::is_text(name, TASKS_EXTENSION)
+                        && era == Era::Modern
+                        && source.is_of(era));
                 if can_bridge && json::is_object(settings) {
                     merged.entry(name).or_insert(settings);
                 }

@@ -1,5 +1,6 @@
 //! An immutable snapshot of the tools, prompts and resources that an agent sees.
 
+mod apps;
 mod background;
 mod filter;
 mod merge;
@@ -14,6 +15,7 @@ mod utility;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
@@ -27,12 +29,10 @@ pub(crate) use self::model_tools::{ModelTool, ToolRepairer, ToolSpec, ToolTarget
 use self::names::NameRequest;
 pub(crate) use self::names::{Naming, short_hash};
 pub use self::tool::Tool;
+pub(crate) use self::uris::Fit;
 pub(crate) use self::utility::Utility;
 use crate::config::{Exposure, ServerConfig};
-use crate::upstream::{ListKind, ListedItem, Listing};
-
-/// The paths at which a tool of an MCP App names the page that shows its results.
-const UI_LINKS: [&[&str]; 2] = [&["_meta", "ui", "resourceUri"], &["_meta", "ui/resourceUri"]];
+use crate::upstream::{ListKind, ListedItem, Listing, PAGE_LINKS};
 
 /// The work of matching one URI against one server's templates, in bytes compared. It covers a few
 /// thousand templates of the usual length.
@@ -50,6 +50,12 @@ impl CatalogServer {
     fn items(&self, kind: ListKind) -> impl Iterator<Item = &Arc<ListedItem>> {
         let all = self.listing.iter().flat_map(move |listing| &listing.list(kind).items);
         all.filter(move |item| self.config.exposes(kind, &item.key))
+    }
+
+    /// Whether the server can be asked for a resource. Some serve an App's pages undeclared.
+    pub fn serves_resources(&self) -> bool {
+        self.config.tools.resources()
+            && (self.capability(&["resources"]).is_some() || self.has_app())
     }
 
     /// The server's capability at the end of this chain of keys.
@@ -121,6 +127,8 @@ pub struct Catalog {
     slugs: Vec<String>,
     /// The positions of the servers that can be asked for a resource.
     resource_sources: Vec<usize>,
+    /// The position of the server that each page of an App belongs to.
+    page_owners: Arc<HashMap<String, usize>>,
     /// The positions of the servers that policy hides altogether, in order.
     hidden_sources: Vec<usize>,
     lists: [CatalogList; 4],
@@ -162,14 +170,22 @@ impl Catalog {
             }
             list
         });
-        let has_resources = |at: &usize| {
-            sources[*at].config.tools.resources()
-                && sources[*at].capability(&["resources"]).is_some()
-        };
-        let resource_sources = (0..sources.len()).filter(has_resources).collect();
+        let resource_sources =
+            (0..sources.len()).filter(|at| sources[*at].serves_resources()).collect();
         let tool_cache = ToolCache::new(exposure, naming.clone());
         let (hidden_sources, filtered) = Default::default();
-        Self { sources, slugs, resource_sources, hidden_sources, lists, tool_cache, filtered }
+        let [tools, _, resources, _] = &lists;
+        let page_owners = Arc::new(apps::page_owners(tools, resources));
+        Self {
+            sources,
+            slugs,
+            resource_sources,
+            page_owners,
+            hidden_sources,
+            lists,
+            tool_cache,
+            filtered,
+        }
     }
 
     pub(crate) fn sources(&self) -> &[CatalogServer] {
@@ -194,23 +210,16 @@ impl Catalog {
 
     /// An entry's definition as a client of this era gets it.
     pub fn definition(&self, kind: ListKind, entry: &CatalogEntry, era: Era) -> Bytes {
-        let mut raw = entry.item.raw.clone();
+        let mut raw = entry.item.for_clients(era).clone();
         if *entry.name != *entry.item.key {
             raw = json::with(&raw, kind.key(), Some(&json::quote(&entry.name))).into();
         }
-        if kind != ListKind::Tools {
+        if entry.item.app.pages.is_empty() || !self.can_uris_collide() {
             return raw;
         }
-        // Legacy clients refuse the whole list over an output schema that is not an object's.
-        let is_not_object = |schema| json::get_text(schema, "type").as_deref() != Some("object");
-        if era == Era::Legacy && json::get(&raw, "outputSchema").is_some_and(is_not_object) {
-            raw = json::with(&raw, "outputSchema", None).into();
-        }
-        for path in UI_LINKS.into_iter().filter(|_| self.can_uris_collide()) {
+        for path in PAGE_LINKS {
             let link = json::path(&raw, path).and_then(json::text);
-            if let Some(alias) =
-                link.and_then(|uri| self.alias_if_taken(entry.source, &uri, self.owner(&uri)))
-            {
+            if let Some(alias) = link.and_then(|uri| self.alias_page(entry.source, &uri)) {
                 raw = json::with_path(&raw, path, Some(&json::quote(&alias))).into();
             }
         }
@@ -260,24 +269,28 @@ impl Catalog {
         self.sources[source].config.tools.resources().then_some((source, own))
     }
 
-    /// The position of the server that a plain URI leads to, by the lists and templates.
+    /// The position of the server that a plain URI leads to, by the lists, the tools' links and the
+    /// templates.
     pub(crate) fn owner(&self, uri: &str) -> Option<usize> {
         let listed =
             self.find(ListKind::Resources, uri).or_else(|| self.find(ListKind::Templates, uri));
-        listed.or_else(|| self.fitting_template(uri)).map(|entry| entry.source)
+        let known = listed.map(|entry| entry.source).or_else(|| self.page_owners.get(uri).copied());
+        known.or_else(|| self.template_owner(uri, Fit::Exact))
     }
 
-    /// The first template that `uri` fits. Each server's templates get a bounded share of work, so
-    /// that one server's neither take long nor keep another's from being tried.
-    fn fitting_template(&self, uri: &str) -> Option<&CatalogEntry> {
-        let mut rest = self.entries(ListKind::Templates);
+    /// The server with the most specific template that `uri` fits. Each server's templates get a
+    /// bounded share of work, so that one server's neither take long nor keep another's from being
+    /// tried.
+    pub(crate) fn template_owner(&self, uri: &str, fit: Fit) -> Option<usize> {
+        let (mut rest, mut best) = (self.entries(ListKind::Templates), None);
         while let Some(first) = rest.first() {
             let own;
             (own, rest) = rest.split_at(rest.partition_point(|it| it.source == first.source));
             let mut work = 0;
             for template in own.iter().filter(|it| it.name.len() <= uris::LONGEST_TEMPLATE) {
-                if uris::fits(&template.name, uri) {
-                    return Some(template);
+                if uris::fits(&template.name, uri, fit) {
+                    let rank = (uris::literal_length(&template.name), Reverse(template.source));
+                    best = best.max(Some(rank));
                 }
                 let is_scanned = uris::has_same_start(&template.name, uri);
                 work += template.name.len() + if is_scanned { uri.len() } else { 0 };
@@ -286,7 +299,7 @@ impl Catalog {
                 }
             }
         }
-        None
+        best.map(|(_, Reverse(source))| source)
     }
 
     /// The alias of a server's URI, if the plain URI would lead to `owner`, another server.

@@ -143,10 +143,12 @@ impl ToolRepairer {
 }
 
 impl Catalog {
-    /// The servers' own tools in the catalog's order, then the utilities.
+    /// The servers' own tools in the catalog's order, then the utilities. Tools that are only for
+    /// the pages of an App are left out.
     pub(crate) fn candidates(&self) -> &[ModelTool] {
         self.tool_cache.candidates.get_or_init(|| {
-            let own = self.entries(ListKind::Tools).iter().map(|entry| {
+            let own = self.entries(ListKind::Tools).iter().filter(|it| it.item.app.is_for_model);
+            let own = own.map(|entry| {
                 let (server, tool) = (self.server_of(entry).to_owned(), entry.item.key.clone());
                 let (name, entry) = (entry.name().to_owned(), Some(entry.clone()));
                 ModelTool { name, target: ToolTarget::Tool { server, tool }, entry }

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::names::{NameRequest, Naming};
-use super::uris;
+use super::{Fit, uris};
 
 fn names(tool_prefix: &str, tools: &[(&str, &str, &str)]) -> Vec<String> {
     let candidates: Vec<_> =
@@ -57,8 +57,17 @@ fn aliases_lead_back_and_apps_keep_their_scheme() {
 }
 
 #[test]
-fn templates_match_by_their_literal_parts() {
-    assert!(uris::fits("db://{table}/rows/{id}.json", "db://users/rows/7.json"));
-    assert!(!uris::fits("db://{table}/rows/{id}.json", "db://users/7.json"));
-    assert!(!uris::fits("db://fixed", "db://fixed/more"));
+fn templates_match_by_their_literal_parts_and_their_kinds_of_variable() {
+    for (template, uri, exactly, loosely) in [
+        ("db://{table}/rows/{id}.json", "db://users/rows/7.json", true, true),
+        ("db://{table}/rows/{id}.json", "db://users/7.json", false, false),
+        ("db://fixed", "db://fixed/more", false, false),
+        ("file:///{name}", "file:///docs/7", false, true),
+        ("file:///{+path}{?at}", "file:///docs/7?at=1", true, true),
+        ("file://{/steps*}", "file:///docs/7", true, true),
+        ("db://{table}{?from}", "db://users?from=a/b", true, true),
+    ] {
+        let fits = [Fit::Exact, Fit::Loose].map(|fit| uris::fits(template, uri, fit));
+        assert_eq!(fits, [exactly, loosely], "{template} {uri}");
+    }
 }

@@ -2,10 +2,9 @@
 //! then it is exposed under an alias that names its server.
 
 use super::names::short_hash;
+use crate::upstream::PAGE_SCHEME;
 
 const ALIAS_PREFIX: &str = "mcpool+";
-/// Hosts of MCP Apps insist on this scheme, so an alias keeps it.
-const UI: &str = "ui://";
 
 /// The longest template that URIs are matched against.
 pub(super) const LONGEST_TEMPLATE: usize = 8 * 1024;
@@ -18,21 +17,21 @@ pub(super) fn slug(server: &str) -> String {
     if kept == server { kept } else { format!("{kept}.{}", short_hash(server)) }
 }
 
-/// The alias of a server's own URI.
+/// The alias of a server's own URI. Hosts of MCP Apps insist on their scheme, so an alias keeps it.
 pub(super) fn alias(slug: &str, uri: &str) -> String {
-    match uri.strip_prefix(UI) {
-        Some(rest) => format!("{UI}{ALIAS_PREFIX}{slug}/{rest}"),
+    match uri.strip_prefix(PAGE_SCHEME) {
+        Some(rest) => format!("{PAGE_SCHEME}{ALIAS_PREFIX}{slug}/{rest}"),
         None => format!("{ALIAS_PREFIX}{slug}:{uri}"),
     }
 }
 
 /// The slug and the server's own URI in an alias. `None` if `uri` is no alias.
 pub(super) fn unalias(uri: &str) -> Option<(&str, String)> {
-    match uri.strip_prefix(UI) {
+    match uri.strip_prefix(PAGE_SCHEME) {
         Some(rest) => rest
             .strip_prefix(ALIAS_PREFIX)?
             .split_once('/')
-            .map(|(slug, rest)| (slug, format!("{UI}{rest}"))),
+            .map(|(slug, rest)| (slug, format!("{PAGE_SCHEME}{rest}"))),
         None => uri
             .strip_prefix(ALIAS_PREFIX)?
             .split_once(':')
@@ -45,18 +44,45 @@ pub(super) fn has_same_start(template: &str, uri: &str) -> bool {
     uri.starts_with(template.split('{').next().unwrap_or_default())
 }
 
-/// Whether `uri` has the template's literal parts, in order. That is enough for routing; the
-/// template is not expanded.
-pub(super) fn fits(template: &str, uri: &str) -> bool {
-    let mut parts = template.split('{');
-    let Some(mut rest) = uri.strip_prefix(parts.next().unwrap_or_default()) else { return false };
-    let mut literals = parts.map(|part| part.split_once('}').map_or(part, |(_, literal)| literal));
-    let Some(last) = literals.next_back() else { return rest.is_empty() };
-    for literal in literals {
-        match rest.split_once(literal) {
-            Some((_, after)) => rest = after,
-            None => return false,
+/// How closely a URI has to fit a template.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fit {
+    /// As RFC 6570 has it: a plain `{name}` stands for no `/`.
+    Exact,
+    /// Any variable stands for anything. Hand-written servers mean a whole path by `{path}`.
+    Loose,
+}
+
+/// The template's parts after its start: each expression, with the literal text that follows it.
+fn parts(template: &str) -> impl Iterator<Item = (&str, &str)> {
+    template.split('{').skip(1).map(|part| part.split_once('}').unwrap_or(("", part)))
+}
+
+/// The length of the template without its expressions.
+pub(super) fn literal_length(template: &str) -> usize {
+    let start = template.find('{').unwrap_or(template.len());
+    start + parts(template).map(|(_, literal)| literal.len()).sum::<usize>()
+}
+
+/// Whether `uri` has the template's literal parts, in order, with fitting text between them. That
+/// is enough for routing; the template is not expanded.
+pub(super) fn fits(template: &str, uri: &str, fit: Fit) -> bool {
+    let start = template.split('{').next().unwrap_or_default();
+    let Some(mut rest) = uri.strip_prefix(start) else { return false };
+    let (mut parts, mut may_have_slash) = (parts(template).peekable(), false);
+    while let Some((expression, literal)) = parts.next() {
+        may_have_slash |= expression.starts_with(['+', '/']) || expression.ends_with('*');
+        let split = match parts.peek() {
+            Some(_) if literal.is_empty() => continue,
+            Some(_) => rest.split_once(literal),
+            None => rest.strip_suffix(literal).map(|value| (value, "")),
+        };
+        let Some((value, after)) = split else { return false };
+        let has_slash = value.split(['?', '#']).next().is_some_and(|path| path.contains('/'));
+        if has_slash && !may_have_slash && fit == Fit::Exact {
+            return false;
         }
+        (rest, may_have_slash) = (after, false);
     }
-    rest.ends_with(last)
+    rest.is_empty()
 }

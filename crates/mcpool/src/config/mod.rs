@@ -46,6 +46,7 @@ pub(crate) use model::credentials::{
 };
 pub(crate) use model::endpoint::{
     CommandSpec, RemoteEndpoint, RemoteTransport, Sandbox, ServerEndpoint, TlsVerification,
+    is_reserved_header,
 };
 pub(crate) use model::exposure::{Expose, Exposure};
 pub(crate) use model::osv::{OsvFailureMode, OsvSettings};

@@ -23,6 +23,9 @@ pub(super) struct Grant {
     /// When renewal is due. `None` if the token does not expire, or cannot be renewed.
     pub renew_at: Option<u64>,
     pub scopes: Vec<String>,
+    /// The `scope` to send with a renewal. `None` in a grant of release 0.1.0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renewal_scope: Option<String>,
     /// The authorization server that gave the token. No other party is sent the refresh token.
     pub issuer: Option<Issuer>,
 }
@@ -38,6 +41,7 @@ impl Grant {
             expires_at: None,
             renew_at: None,
             scopes: Vec::new(),
+            renewal_scope: None,
             issuer: None,
         })
     }

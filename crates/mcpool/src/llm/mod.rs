@@ -6,13 +6,14 @@
 //! |---|---|
 //! | refuses a keyword, and is sent a subset of JSON Schema | `schema/subset.rs`, in `takes` |
 //! | refuses a property's name, a null or an `enum` value | `schema/subset.rs` |
+//! | refuses a regular expression | `schema/patterns.rs` |
 //! | refuses a keyword, but otherwise takes JSON Schema | `schema/passthrough.rs`, in `loosen` |
 //! | needs its arguments changed back after such a repair | `schema/undo.rs` |
 //! | wants a tool defined in another shape | `api/mod.rs` |
 //! | puts its calls elsewhere in a reply | `api/calls.rs` |
 //! | wants results or images in another shape | `api/results.rs` |
 //! | limits the number of tools | `base/provider.rs` |
-//! | refuses a sampling request | `openai/` |
+//! | refuses a sampling request | `openai/quirks.rs` |
 //!
 //! OpenAI, xAI and Fireworks take JSON Schema, and so does Anthropic unless it refuses a property's
 //! name; the other dialects take a subset. A new provider is a variant of `Provider` in

@@ -6,10 +6,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::select_ok;
-use http::HeaderValue;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::sleep;
 use tokio_rustls::TlsConnector;
@@ -17,6 +16,7 @@ use tokio_util::either::Either;
 
 use super::Cause;
 use super::address_class::AddressClass;
+use super::proxy::ProxyProtocol;
 use crate::base::deadline::timeout;
 
 /// The delay between connection attempts to successive addresses (RFC 8305).
@@ -24,7 +24,6 @@ const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 /// The limit on resolving a name locally when a proxy is used. Behind a proxy, names often cannot
 /// be resolved locally at all.
 const PROXIED_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
-const MAX_TUNNEL_REPLY_BYTES: usize = 16 * 1024;
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
@@ -40,10 +39,10 @@ pub(super) struct DialTarget {
     pub tls: Option<Arc<ClientConfig>>,
 }
 
-/// An HTTP proxy, and the `Proxy-Authorization` for it.
+/// Where a proxy is, and what it speaks.
 pub(super) struct Proxy {
     pub target: DialTarget,
-    pub authorization: Option<HeaderValue>,
+    pub protocol: ProxyProtocol,
 }
 
 /// Opens sockets to one origin, and refuses addresses that the origin's referrer may not point to.
@@ -79,10 +78,12 @@ impl Dialer {
         Self { target, proxy, referrer_class, address_class: OnceLock::new(), connect_timeout }
     }
 
-    /// The proxy, if requests are sent to it as plain HTTP. A target with TLS gets a tunnel
-    /// instead.
-    pub fn forward_proxy(&self) -> Option<&Proxy> {
-        self.proxy.as_ref().filter(|_| self.target.tls.is_none())
+    /// The proxy's protocol, if requests are sent to it as plain HTTP. A target with TLS, and any
+    /// target behind a SOCKS proxy, gets a tunnel instead.
+    pub fn forward_proxy(&self) -> Option<&ProxyProtocol> {
+        let protocol = &self.proxy.as_ref()?.protocol;
+        (self.target.tls.is_none() && matches!(protocol, ProxyProtocol::Http { .. }))
+            .then_some(protocol)
     }
 
     /// The class of the target's address. The first connection decides, so that a server gains
@@ -132,8 +133,8 @@ impl Dialer {
         }
         let tcp = connect(proxy.target.addresses().await?).await?;
         let (mut socket, _) = proxy.target.start_tls(Either::Left(tcp)).await?;
-        if self.target.tls.is_some() {
-            proxy.tunnel(&mut socket, &self.target).await?;
+        if self.forward_proxy().is_none() {
+            proxy.protocol.tunnel(&mut socket, &self.target.host, self.target.port).await?;
         }
         Ok(self.target.start_tls(socket).await?)
     }
@@ -190,41 +191,22 @@ impl DialTarget {
     async fn start_tls(&self, socket: Socket) -> io::Result<(Socket, bool)> {
         let Some(tls) = &self.tls else { return Ok((socket, false)) };
         let name = ServerName::try_from(self.name().to_owned()).map_err(io::Error::other)?;
-        let stream = TlsConnector::from(tls.clone()).connect(name, socket).await?;
+        let stream = TlsConnector::from(tls.clone()).connect(name, socket).await.map_err(advise)?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok((Either::Right(Box::new(stream)), is_http2))
     }
 }
 
-impl Proxy {
-    /// Asks the proxy, with `CONNECT`, for a tunnel to the target.
-    async fn tunnel(
-        &self,
-        socket: &mut Socket,
-        DialTarget { host, port, .. }: &DialTarget,
-    ) -> io::Result<()> {
-        let mut request = format!("CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\n");
-        if let Some(value) = self.authorization.as_ref().and_then(|value| value.to_str().ok()) {
-            request += &format!("Proxy-Authorization: {value}\r\n");
+/// Adds the mend to an error about a certificate that nothing vouches for.
+fn advise(error: io::Error) -> io::Error {
+    use rustls::CertificateError::{Other, UnknownIssuer};
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(Other(_) | UnknownIssuer)) => {
+            io::Error::other(format!(
+                "{error}; if it is self-signed or from a private authority, name that PEM file in `ssl_verify`"
+            ))
         }
-        socket.write_all((request + "\r\n").as_bytes()).await?;
-        socket.flush().await?;
-        // A TLS server waits for the client, so nothing can follow the proxy's reply.
-        let mut reply = Vec::with_capacity(1024);
-        while memchr::memmem::find(&reply, b"\r\n\r\n").is_none() {
-            if reply.len() > MAX_TUNNEL_REPLY_BYTES || socket.read_buf(&mut reply).await? == 0 {
-                return Err(io::Error::other("the proxy gave no HTTP reply"));
-            }
-        }
-        let status = String::from_utf8_lossy(&reply).split(' ').nth(1).map(str::parse::<u16>);
-        Err(io::Error::other(match status {
-            Some(Ok(200..300)) => return Ok(()),
-            Some(Ok(407)) => {
-                "the proxy wants credentials (HTTP 407); write them as http://user:password@host:port".to_owned()
-            }
-            Some(Ok(status)) => format!("the proxy answered HTTP {status}"),
-            _ => "the proxy gave no HTTP reply".to_owned(),
-        }))
+        _ => error,
     }
 }
 

@@ -13,28 +13,21 @@ use url::{Origin, Position, Url};
 
 use super::address_class::AddressClass;
 use super::auth::{AuthHeaders, AuthRejection, AuthSource, CachedAuth, RejectionOutcome};
+use super::cookies::CookieJar;
 use super::fault::{Cause, Fault};
 use super::network::{Network, bad_url};
 use super::origin_client::{OriginClient, Payload, Response, USER_AGENT};
+use super::quirks;
 use super::tls::TlsSettings;
 use crate::base::deadline::timeout;
-use crate::config::{RemoteEndpoint, RemoteTransport, ServerConfig};
+use crate::base::user_key::UserKey;
+use crate::config::{RemoteEndpoint, RemoteTransport, ServerConfig, is_reserved_header};
 
 const MAX_REDIRECTS: usize = 5;
 /// The capacity reserved for the headers that each request adds to the configured ones.
 const ADDED_HEADERS: usize = 7;
-/// Headers that neither the config nor a credential may set. Only mcpool knows how a message is
-/// framed and which session it is in.
-const RESERVED_HEADERS: &[&str] = &[
-    "accept",
-    "accept-encoding",
-    "connection",
-    "content-length",
-    "content-type",
-    "mcp-protocol-version",
-    "mcp-session-id",
-    "transfer-encoding",
-];
+/// How long the body of a 401 is awaited, to see whether it is about the session.
+const REJECTION_WAIT: Duration = Duration::from_secs(1);
 
 /// A URL, with its path and query parsed once for all requests.
 struct RequestTarget {
@@ -70,6 +63,7 @@ pub(crate) struct HttpEndpoint {
     target: ArcSwap<RequestTarget>,
     configured_headers: HeaderMap,
     auth: Option<Arc<dyn AuthSource>>,
+    cookies: CookieJar,
     cross_origin: CrossOrigin,
 }
 
@@ -98,6 +92,7 @@ impl HttpEndpoint {
             configured_headers: configured_headers(remote, &url)?,
             target: ArcSwap::from_pointee(RequestTarget::new(url)?),
             auth,
+            cookies: CookieJar::default(),
             cross_origin: CrossOrigin {
                 network: network.clone(),
                 tls: tls.with_platform_roots().without_client_certificate(),
@@ -108,11 +103,15 @@ impl HttpEndpoint {
         })
     }
 
-    /// Points further requests at a URL that the server gave, which must have the same origin.
+    /// Points further requests at a URL that the server gave, which must mean the same origin.
     pub fn set_url(&self, reference: &str) -> Result<(), Cause> {
         let current = self.target.load();
         let url = current.join(reference)?;
-        if url.origin() != current.url.origin() {
+        self.move_to(quirks::at_own_origin(&current.url, &url).unwrap_or(url))
+    }
+
+    fn move_to(&self, url: Url) -> Result<(), Cause> {
+        if url.origin() != self.target.load().url.origin() {
             return Err(Cause::Misconfigured(format!(
                 "it points to {}, another origin, which must not get this server's headers; if you trust it, put it in `url`",
                 url.origin().ascii_serialization()
@@ -123,11 +122,13 @@ impl HttpEndpoint {
     }
 
     /// Sends a request, follows redirects, and sends it again if rejected credentials could be
-    /// replaced. `set_headers` adds the caller's headers to each attempt, last.
+    /// replaced. `set_headers` adds the caller's headers to each attempt, last. `user` is whose
+    /// call the request is, for its cookies.
     pub async fn send(
         &self,
         method: Method,
-        body: Frame,
+        body: &Frame,
+        user: Option<&UserKey>,
         set_headers: impl Fn(&mut HeaderMap) + Sync,
     ) -> Result<Response, Fault> {
         let mut is_retry = false;
@@ -140,18 +141,36 @@ impl HttpEndpoint {
                 },
                 None => None,
             };
-            let mut request = self.target.load().request(&method, &body);
-            self.add_headers(request.headers_mut(), sent.as_deref());
-            set_headers(request.headers_mut());
-            let response = self.client.send(request).await?;
+            let request = {
+                let target = self.target.load();
+                let mut request = target.request(&method, body);
+                self.add_headers(request.headers_mut(), sent.as_deref());
+                self.cookies.add_to(&target.url, user, request.headers_mut());
+                set_headers(request.headers_mut());
+                request
+            };
+            let mut response = self.client.send(request).await?;
+            response.decompress();
+            if response.headers.contains_key(header::SET_COOKIE) {
+                self.cookies.store(&self.target.load().url, user, &response.headers);
+            }
             if response.status.is_success() {
                 return Ok(response);
             }
+            if quirks::asks_for_login(response.status, &response.headers) {
+                response.status = StatusCode::UNAUTHORIZED;
+                if self.auth.is_some()
+                    && names_session(&set_headers)
+                    && blames_session(&mut response).boxed().await
+                {
+                    return Ok(response);
+                }
+            }
             if let Some(location) = redirect_location(&response) {
-                let url = self.target.load().join(location).map_err(Cause::rejected)?;
+                let url = self.redirect_target(location).map_err(Cause::rejected)?;
                 response.finish();
-                if self.set_url(url.as_str()).is_err() {
-                    return self.send_cross_origin(url, &method, &body, &set_headers).boxed().await;
+                if self.move_to(url.clone()).is_err() {
+                    return self.send_cross_origin(url, &method, body, &set_headers).boxed().await;
                 }
                 continue;
             }
@@ -172,12 +191,20 @@ impl HttpEndpoint {
         Err(redirect_loop())
     }
 
+    /// Where a redirect leads. One that only adds or removes a slash may name the origin wrongly.
+    fn redirect_target(&self, location: &str) -> Result<Url, Cause> {
+        let current = self.target.load();
+        let url = current.join(location)?;
+        let own = quirks::at_own_origin(&current.url, &url);
+        Ok(own.filter(|_| quirks::differ_by_slash(url.path(), current.url.path())).unwrap_or(url))
+    }
+
     fn add_headers(&self, headers: &mut HeaderMap, auth: Option<&AuthHeaders>) {
         let configured = &self.configured_headers;
         headers.reserve(configured.len() + ADDED_HEADERS);
         headers.extend(configured.iter().map(|(name, value)| (name.clone(), value.clone())));
         for (name, value) in auth.iter().flat_map(|auth| &auth.headers) {
-            if !RESERVED_HEADERS.contains(&name.as_str()) {
+            if !is_reserved_header(name.as_str()) {
                 headers.insert(name, value.clone());
             }
         }
@@ -200,6 +227,10 @@ impl HttpEndpoint {
                 Cause::Misconfigured(format!("it redirects to {origin}, which {reason}; {hint}"))
                     .rejected()
             };
+            if url.domain().is_some_and(|host| host.ends_with(".cloudflareaccess.com")) {
+                let advice = "Cloudflare Access wants a pass; put CF-Access-Client-Id and CF-Access-Client-Secret in `headers`";
+                return Err(Cause::Misconfigured(advice.to_owned()).rejected());
+            }
             if is_secure && url.scheme() != "https" {
                 return Err(refuse("is not encrypted"));
             }
@@ -208,7 +239,8 @@ impl HttpEndpoint {
             let mut request = target.request(method, body);
             request.headers_mut().insert(header::USER_AGENT, USER_AGENT);
             set_headers(request.headers_mut());
-            let response = client.send(request).await?;
+            let mut response = client.send(request).await?;
+            response.decompress();
             if response.status == StatusCode::UNAUTHORIZED {
                 return Err(refuse("wants credentials, and must not get this server's"));
             }
@@ -246,7 +278,7 @@ pub(crate) async fn probe_auth_challenge(
         RemoteTransport::Sse => (Method::GET, Frame::default()),
         _ => (Method::POST, LIST.to_vec().into()),
     };
-    let sent = endpoint.send(method, body, |headers| {
+    let sent = endpoint.send(method, &body, None, |headers| {
         headers.remove(header::AUTHORIZATION);
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(
@@ -269,9 +301,20 @@ fn redirect_location(response: &Response) -> Option<&str> {
 
 /// The response's `WWW-Authenticate` headers, joined by commas.
 fn challenge(response: &Response) -> Option<String> {
-    let values = response.headers.get_all(header::WWW_AUTHENTICATE).into_iter();
-    let values: Vec<_> = values.filter_map(|value| value.to_str().ok()).collect();
+    let values: Vec<_> = quirks::challenges(&response.headers).collect();
     (!values.is_empty()).then(|| values.join(", "))
+}
+
+fn names_session(set_headers: &dyn Fn(&mut HeaderMap)) -> bool {
+    let mut headers = HeaderMap::new();
+    set_headers(&mut headers);
+    headers.contains_key(mcpool_wire::headers::SESSION)
+}
+
+/// Whether a 401 is about the session that the request named, and not about its credentials.
+async fn blames_session(response: &mut Response) -> bool {
+    let start = timeout(REJECTION_WAIT, response.peek()).await.ok().and_then(Result::ok);
+    start.is_some_and(|start| quirks::says_session_is_lost(&String::from_utf8_lossy(start)))
 }
 
 fn redirect_loop() -> Fault {
@@ -279,7 +322,7 @@ fn redirect_loop() -> Fault {
 }
 
 /// The headers of every request: the user agent, the URL's user and password, and `headers`.
-fn configured_headers(remote: &RemoteEndpoint, url: &Url) -> Result<HeaderMap, Cause> {
+pub(super) fn configured_headers(remote: &RemoteEndpoint, url: &Url) -> Result<HeaderMap, Cause> {
     let mut headers = HeaderMap::new();
     headers.insert(header::USER_AGENT, USER_AGENT);
     let basic = (!url.username().is_empty() || url.password().is_some()).then(|| {
@@ -299,7 +342,7 @@ fn configured_headers(remote: &RemoteEndpoint, url: &Url) -> Result<HeaderMap, C
             )));
         };
         value.set_sensitive(true);
-        if !RESERVED_HEADERS.contains(&name.as_str()) {
+        if !is_reserved_header(name.as_str()) {
             headers.insert(name, value);
         }
     }

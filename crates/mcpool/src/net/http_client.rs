@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Request, Response, header};
+use http::{HeaderMap, Method, Request, Response, header};
 use parking_lot::Mutex;
 use url::{Origin, Position, Url};
 
 use super::Cause;
 use super::address_class::AddressClass;
+use super::endpoint::configured_headers;
 use super::network::Network;
 use super::origin_client::{OriginClient, Payload, USER_AGENT};
 use super::tls::TlsSettings;
 use crate::base::deadline::timeout;
+use crate::config::RemoteEndpoint;
 
 /// The most origins whose connections are kept.
 const MAX_ORIGINS: usize = 16;
@@ -56,6 +58,8 @@ pub struct HttpClient {
     /// The address class and the origin of the server that supplies the URLs. The class limits
     /// where requests to any other origin may go. `None` if the URLs are trusted.
     referrer: Option<(AddressClass, Origin)>,
+    /// An origin, and the headers that go with every request to it and to no other.
+    own_headers: Option<(Origin, HeaderMap)>,
     clients: Mutex<HashMap<Origin, Arc<OriginClient>>>,
     timeout: Duration,
     max_bytes: usize,
@@ -75,7 +79,18 @@ impl HttpClient {
         timeout: Duration,
         max_bytes: usize,
     ) -> Self {
-        Self { network, tls, referrer, clients: Mutex::default(), timeout, max_bytes }
+        let (own_headers, clients) = Default::default();
+        Self { network, tls, referrer, own_headers, clients, timeout, max_bytes }
+    }
+
+    /// Adds a server's `headers` to the requests to its own origin, where an access proxy may want
+    /// them. Its `Authorization` and `User-Agent` are left out.
+    pub(crate) fn with_headers_of(self, remote: &RemoteEndpoint) -> Result<Self, HttpError> {
+        let url = Url::parse(&remote.url).map_err(|_| HttpError::Invalid)?;
+        let mut headers = configured_headers(remote, &url)?;
+        headers.remove(header::AUTHORIZATION);
+        headers.remove(header::USER_AGENT);
+        Ok(Self { own_headers: Some((url.origin(), headers)), ..self })
     }
 
     /// Gets a URL.
@@ -95,20 +110,39 @@ impl HttpClient {
 
     /// Sends a request whose URI is absolute.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let exchange = timeout(self.timeout, Box::pin(self.exchange(request)));
+        let has_body = request.method() != Method::HEAD;
+        self.send_reading(request, has_body).await
+    }
+
+    /// As [`send`](Self::send). Without `has_body`, the response's body is left unread.
+    pub(crate) async fn send_reading(
+        &self,
+        request: Request<Bytes>,
+        has_body: bool,
+    ) -> Result<Response<Bytes>, HttpError> {
+        let exchange = timeout(self.timeout, Box::pin(self.exchange(request, has_body)));
         exchange.await.map_err(|_| HttpError::Timeout(self.timeout))?
     }
 
-    async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+    async fn exchange(
+        &self,
+        request: Request<Bytes>,
+        has_body: bool,
+    ) -> Result<Response<Bytes>, HttpError> {
         let url = Url::parse(&request.uri().to_string()).map_err(|_| HttpError::Invalid)?;
         let mut request = request.map(|body| Payload::new(body.into()));
         *request.uri_mut() = url[Position::BeforePath..Position::AfterQuery]
             .parse()
             .map_err(|_| HttpError::Invalid)?;
         request.headers_mut().entry(header::USER_AGENT).or_insert(USER_AGENT);
-        let has_body = request.method() != Method::HEAD;
+        if let Some((_, headers)) = self.own_headers.as_ref().filter(|it| it.0 == url.origin()) {
+            for (name, value) in headers {
+                request.headers_mut().entry(name).or_insert(value.clone());
+            }
+        }
         let mut response =
             self.client(&url).await?.send(request).await.map_err(|fault| fault.cause)?;
+        response.decompress();
         let mut body = Vec::new();
         while has_body && let Some(chunk) = response.chunk().await? {
             if body.len() + chunk.len() > self.max_bytes {

@@ -33,7 +33,8 @@ impl JsonApi {
 
     /// Posts JSON, and returns the response's status and body.
     pub async fn post(&self, body: Vec<u8>) -> Result<(StatusCode, Vec<u8>), Cause> {
-        let sent = self.0.send(Method::POST, body.into(), |headers| {
+        let body = body.into();
+        let sent = self.0.send(Method::POST, &body, None, |headers| {
             headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         });
         let mut response = sent.await.map_err(|fault| fault.cause)?;

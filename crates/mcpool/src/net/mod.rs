@@ -3,10 +3,12 @@
 //! There are three ways in. [`HttpEndpoint`] sends to a configured server, with its headers and
 //! credentials. [`HttpClient`] makes small requests to any URL. [`PeerClient`] reaches another node
 //! of a cluster. Each uses one `OriginClient` for each origin, which pools the connections that a
-//! `Dialer` opens.
+//! `Dialer` opens. `quirks` has the ways in which deployed servers depart from HTTP.
 
 mod address_class;
 mod auth;
+mod compression;
+mod cookies;
 mod dialer;
 mod endpoint;
 mod fault;
@@ -17,9 +19,12 @@ mod keys;
 mod network;
 mod origin_client;
 mod peer;
+mod proxy;
+mod quirks;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod verifiers;
 mod webhook;
 mod writes;
 
@@ -33,6 +38,7 @@ pub(crate) use self::keys::read_key;
 pub(crate) use self::network::{Network, is_loopback};
 pub(crate) use self::origin_client::Response;
 pub use self::peer::{PeerClient, PeerError, PeerResponse};
-pub(crate) use self::tls::TlsSettings;
+pub(crate) use self::quirks::{asks_for_login, challenges, says_session_is_lost};
+pub(crate) use self::tls::{TlsSettings, read_certificates};
 pub use self::webhook::Webhook;
 pub use self::writes::{CoalescingWriter, yield_before_write};

@@ -11,7 +11,10 @@ use super::Cause;
 use super::address_class::AddressClass;
 use super::dialer::{DialTarget, Dialer, Proxy};
 use super::origin_client::OriginClient;
+use super::proxy::{ProxyProtocol, proxies_from_env};
 use super::tls::{TlsCache, TlsSettings};
+
+const SOCKS_PORT: u16 = 1080;
 
 /// The trust roots and proxy settings of a pool, from which its clients are made.
 pub(crate) struct Network {
@@ -20,9 +23,8 @@ pub(crate) struct Network {
 }
 
 impl Default for Network {
-    /// Reads `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`.
     fn default() -> Self {
-        Self { tls: TlsCache::default(), proxies: Matcher::from_env() }
+        Self { tls: TlsCache::default(), proxies: proxies_from_env() }
     }
 }
 
@@ -39,23 +41,25 @@ impl Network {
         let origin: Uri = url.origin().ascii_serialization().parse().map_err(|_| bad_url())?;
         let target = self.dial_target(&origin, tls).await?;
         let proxy = match self.proxies.intercept(&origin).filter(|_| !is_loopback(url)) {
-            Some(proxy) if matches!(proxy.uri().scheme_str(), Some("http" | "https")) => {
-                Some(Proxy {
-                    target: self
-                        .dial_target(proxy.uri(), &TlsSettings::default())
-                        .await?
-                        .without_http2(),
-                    authorization: proxy.basic_auth().cloned(),
-                })
-            }
-            Some(_) => {
-                return Err(Cause::Misconfigured(
-                    "only http:// and https:// proxies work; change HTTPS_PROXY or ALL_PROXY, or list this host in NO_PROXY".to_owned(),
-                ));
-            }
+            Some(proxy) => Some(Proxy {
+                target: self.proxy_target(proxy.uri()).await?,
+                protocol: ProxyProtocol::of(&proxy),
+            }),
             None => None,
         };
         Ok(OriginClient::new(Dialer::new(target, proxy, referrer_class, connect_timeout), origin))
+    }
+
+    async fn proxy_target(&self, proxy: &Uri) -> Result<DialTarget, Cause> {
+        if proxy.scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) {
+            let host = proxy.host().ok_or_else(bad_url)?.to_owned();
+            return Ok(DialTarget {
+                host,
+                port: proxy.port_u16().unwrap_or(SOCKS_PORT),
+                tls: None,
+            });
+        }
+        Ok(self.dial_target(proxy, &TlsSettings::default()).await?.without_http2())
     }
 
     async fn dial_target(&self, origin: &Uri, tls: &TlsSettings) -> Result<DialTarget, Cause> {

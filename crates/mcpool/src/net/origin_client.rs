@@ -18,8 +18,10 @@ use mcpool_wire::Frame;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::compression::Decompressor;
 use super::dialer::{Dialer, Socket};
 use super::inline_driver::InlineDriver;
+use super::proxy::ProxyProtocol;
 use super::writes::{CoalescingWriter, yield_before_write};
 use super::{Cause, Fault};
 
@@ -107,9 +109,9 @@ impl OriginClient {
         let (response, http1) = match connection {
             Connection::Http1(mut http1) => {
                 request.headers_mut().entry(header::HOST).or_insert_with(|| self.host.clone());
-                if let Some(proxy) = self.dialer.forward_proxy() {
+                if let Some(ProxyProtocol::Http { authorization }) = self.dialer.forward_proxy() {
                     self.make_absolute(&mut request);
-                    let credentials = proxy.authorization.clone();
+                    let credentials = authorization.clone();
                     request
                         .headers_mut()
                         .extend(credentials.map(|value| (header::PROXY_AUTHORIZATION, value)));
@@ -130,6 +132,8 @@ impl OriginClient {
             status: head.status,
             headers: head.headers,
             body,
+            peeked: None,
+            decompressor: None,
             http1,
             client: self.clone(),
         })
@@ -206,6 +210,9 @@ pub(crate) struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
     body: Incoming,
+    /// The part that was looked at and is still to be read.
+    peeked: Option<Bytes>,
+    decompressor: Option<Box<Decompressor>>,
     /// The HTTP/1 connection that the body arrives on. `None` for HTTP/2.
     http1: Option<Http1Connection>,
     client: Arc<OriginClient>,
@@ -227,11 +234,49 @@ impl Response {
 
     /// How many bytes of the body are left, if the server gave a length.
     pub fn length(&self) -> Option<usize> {
-        self.body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX))
+        let unread = self.body.size_hint().exact().filter(|_| self.decompressor.is_none())?;
+        let peeked = self.peeked.as_ref().map_or(0, Bytes::len);
+        Some(usize::try_from(unread).unwrap_or(usize::MAX).saturating_add(peeked))
+    }
+
+    /// Undoes the body's `Content-Encoding` as it is read.
+    pub(super) fn decompress(&mut self) {
+        self.decompressor =
+            self.header(header::CONTENT_ENCODING).and_then(Decompressor::for_encoding);
+    }
+
+    /// The next part of the body that is not blank, which stays unread. It is empty at the body's
+    /// end. Blank parts before it are dropped.
+    pub async fn peek(&mut self) -> Result<&[u8], Cause> {
+        while let Some(chunk) = self.chunk().await? {
+            if !chunk.trim_ascii_start().is_empty() {
+                return Ok(self.peeked.insert(chunk));
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok(&[])
     }
 
     /// The next part of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Cause> {
+        if self.peeked.is_some() {
+            return Ok(self.peeked.take());
+        }
+        loop {
+            if let Some(decompressor) = &mut self.decompressor
+                && let Some(piece) = decompressor.next_piece()?
+            {
+                return Ok(Some(piece));
+            }
+            match (self.raw_chunk().await?, &mut self.decompressor) {
+                (Some(input), Some(decompressor)) => decompressor.push(input),
+                (chunk, _) => return Ok(chunk),
+            }
+        }
+    }
+
+    /// The next part of the body, as it was sent.
+    async fn raw_chunk(&mut self) -> Result<Option<Bytes>, Cause> {
         while !self.body.is_end_stream() {
             let frame = match &mut self.http1 {
                 Some(http1) => http1.driver.drive(self.body.frame()).await,
@@ -250,11 +295,11 @@ impl Response {
         if self.http1.is_none() {
             return;
         }
-        match self.chunk().now_or_never() {
+        match self.raw_chunk().now_or_never() {
             Some(Ok(None)) => self.recycle(),
             Some(Err(_)) => {}
             _ => drop(tokio::spawn(timeout(DRAIN_TIMEOUT, async move {
-                while let Ok(chunk) = self.chunk().await {
+                while let Ok(chunk) = self.raw_chunk().await {
                     if chunk.is_none() {
                         return self.recycle();
                     }

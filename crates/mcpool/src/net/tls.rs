@@ -4,17 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rustls::client::WebPkiServerVerifier;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::CryptoProvider;
+use rustls::ClientConfig;
+use rustls::client::danger::ServerCertVerifier;
+use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 use tokio::sync::OnceCell;
 
 use super::Cause;
 use super::keys::{read_key, read_pem};
+use super::verifiers::ConfiguredVerifier;
 use crate::base::error::BoxError;
 use crate::config::{ClientCertificate, RemoteEndpoint, ServerConfig, TlsVerification};
 
@@ -84,22 +83,20 @@ fn build(
     platform_verifier: &Mutex<Option<Arc<Verifier>>>,
 ) -> Result<ClientConfig, BoxError> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let verifier: Arc<dyn ServerCertVerifier> = match &settings.verify {
-        TlsVerification::Platform => match &mut *platform_verifier.lock() {
+    let platform = || -> Result<Arc<dyn ServerCertVerifier>, BoxError> {
+        Ok(match &mut *platform_verifier.lock() {
             Some(known) => known.clone(),
             unknown => unknown.insert(Arc::new(Verifier::new(provider.clone())?)).clone(),
-        },
-        TlsVerification::Off => Arc::new(NoVerification(provider.clone())),
-        TlsVerification::Bundle(path) if settings.adds_platform_roots => {
-            Arc::new(Verifier::new_with_extra_roots(
-                read_certificates("ssl_verify", path)?,
-                provider.clone(),
-            )?)
-        }
+        })
+    };
+    let verifier: Arc<dyn ServerCertVerifier> = match &settings.verify {
+        TlsVerification::Platform => platform()?,
+        TlsVerification::Off => Arc::new(ConfiguredVerifier::accepting_any(provider.clone())),
         TlsVerification::Bundle(path) => {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(read_certificates("ssl_verify", path)?);
-            WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build()?
+            let certificates = read_certificates("ssl_verify", path)?;
+            // A machine without roots of its own still has the bundle.
+            let fallback = settings.adds_platform_roots.then(platform).and_then(Result::ok);
+            Arc::new(ConfiguredVerifier::trusting(certificates, fallback, provider.clone())?)
         }
     };
     let builder =
@@ -121,60 +118,14 @@ fn build(
 }
 
 /// The certificates in a PEM file. `setting` is the config key that an error names.
-fn read_certificates(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, BoxError> {
+pub(crate) fn read_certificates(
+    setting: &str,
+    path: &Path,
+) -> Result<Vec<CertificateDer<'static>>, BoxError> {
     let text = read_pem(path).map_err(|reason| format!("{setting}: {reason}"))?;
     let found: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes()).flatten().collect();
     if found.is_empty() {
         return Err(format!("{setting}: {} holds no PEM certificate", path.display()).into());
     }
     Ok(found)
-}
-
-/// A verifier that accepts any server certificate, for `ssl_verify: false`.
-#[derive(Debug)]
-struct NoVerification(Arc<CryptoProvider>);
-
-impl ServerCertVerifier for NoVerification {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls12_signature(
-            message,
-            certificate,
-            signature,
-            &self.0.signature_verification_algorithms,
-        )
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls13_signature(
-            message,
-            certificate,
-            signature,
-            &self.0.signature_verification_algorithms,
-        )
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.signature_verification_algorithms.supported_schemes()
-    }
 }

@@ -107,6 +107,12 @@ impl Route {
         self.handle.key
     }
 
+    /// A digest of which remote server the route leads to, which is the same in every process.
+    /// `None` for a child.
+    pub fn remote_identity(&self) -> Option<[u8; 32]> {
+        self.handle.upstream.remote_identity()
+    }
+
     /// How long a question from this server may stay open.
     pub fn question_timeout(&self) -> Duration {
         self.handle.config.elicitation.timeout.unwrap_or(QUESTION_TIMEOUT)

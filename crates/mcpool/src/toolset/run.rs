@@ -161,10 +161,7 @@ impl Toolset {
                 check(prepared, server, schema).await?;
                 let result = self.agent.call_with_handlers(&route, &prepared.arguments, id).await?;
                 let redactor = result.redactor.clone();
-                (
-                    Either::Left(result),
-                    RenderContext { redactor, read_tool: self.read_tool(server) },
-                )
+                (Either::Left(result), RenderContext { redactor, ..self.render_context(server) })
             }
             ToolTarget::Utility { server, utility } => {
                 let schema = utility.definition(server).1;
@@ -172,10 +169,7 @@ impl Toolset {
                 let result =
                     run_utility(*utility, &self.agent, server, &to_value(&prepared.arguments), id)
                         .await?;
-                (
-                    Either::Right(result),
-                    RenderContext { read_tool: self.read_tool(server), ..RenderContext::default() },
-                )
+                (Either::Right(result), self.render_context(server))
             }
             ToolTarget::Search | ToolTarget::Call => {
                 let query = search::query(&prepared.arguments).map_err(Error::InvalidRequest)?;
@@ -193,11 +187,14 @@ impl Toolset {
         .await
     }
 
-    /// The name under which the model sees the `read_resource` tool of `server`.
-    fn read_tool(&self, server: &str) -> Option<String> {
+    fn render_context(&self, server: &str) -> RenderContext {
         let target =
             ToolTarget::Utility { server: server.to_owned(), utility: Utility::ReadResource };
-        self.tools.name_of(&target).map(str::to_owned)
+        RenderContext {
+            read_tool: self.tools.name_of(&target).map(str::to_owned),
+            image_limits: Some(self.options.provider.image_limits()),
+            ..RenderContext::default()
+        }
     }
 }
 

@@ -14,6 +14,7 @@ pub(crate) use self::http::HttpTransport;
 pub(crate) use self::stdio::StdioTransport;
 #[cfg(test)]
 pub(crate) use self::stdio::memory;
+use crate::base::user_key::UserKey;
 use crate::net::{Cause, Fault};
 
 /// Handles what a transport reads. No method may block, since one reader serves all calls.
@@ -42,11 +43,13 @@ pub(crate) struct HeaderFields<'a> {
     /// Which of the `arguments` go into headers.
     pub mirrored: &'a [Param],
     pub arguments: &'a [u8],
+    /// Whose call the message is, which decides its cookies. `None` for mcpool's own.
+    pub user: Option<&'a UserKey>,
 }
 
 impl HeaderFields<'_> {
     pub fn new(version: Option<Version>, method: Method) -> Self {
-        Self { version, method, name: None, mirrored: &[], arguments: b"{}" }
+        Self { version, method, name: None, mirrored: &[], arguments: b"{}", user: None }
     }
 }
 

@@ -11,7 +11,9 @@ use mcpool_wire::headers::Param;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Method};
 
+use super::apps::AppRole;
 use super::repairs::RepairCache;
+use super::strict_clients::{ItemShape, RepairedItem};
 use crate::base::error::{Failure, FailureKind};
 use crate::base::redact::shorten;
 use crate::config::Limits;
@@ -105,6 +107,9 @@ pub struct ListedItem {
     pub(crate) read_only: bool,
     pub(crate) idempotent: bool,
     pub(crate) mirrored: Vec<Param>,
+    pub(crate) app: AppRole,
+    /// Set if strict clients would refuse `raw`.
+    for_clients: Option<Box<RepairedItem>>,
     /// A hash of `raw`, so that comparing catalogs reads no definition.
     pub(crate) digest: u64,
     pub(super) repairs: RepairCache,
@@ -130,6 +135,11 @@ impl ListedItem {
     /// The item's definition, as JSON.
     pub fn raw(&self) -> &Bytes {
         &self.raw
+    }
+
+    /// The definition that the clients of an era get.
+    pub(crate) fn for_clients(&self, era: Era) -> &Bytes {
+        self.for_clients.as_ref().map_or(&self.raw, |repaired| repaired.for_era(era))
     }
 
     /// The arguments that HTTP headers mirror.
@@ -197,7 +207,32 @@ impl ListedItem {
         );
         let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(&raw);
         let (repairs, policy_cache) = (RepairCache::default(), PolicyCache::default());
-        Ok(Self { key, raw, read_only, idempotent, mirrored, digest, repairs, policy_cache })
+        let shape = match kind {
+            ListKind::Tools => ItemShape::Tool,
+            ListKind::Prompts => ItemShape::Prompt,
+            ListKind::Resources | ListKind::Templates => ItemShape::Resource,
+        };
+        let for_clients = RepairedItem::of(shape, &key, &raw);
+        // What only the legacy era lacks a form for is no fault of the server's.
+        if let Some(repaired) = for_clients.as_ref().filter(|it| *it.for_era(Era::Modern) != raw) {
+            let (key, members) = (short(&key), &repaired.members);
+            notes.push(format!(
+                "{key:?} was repaired, as strict clients would refuse its {members}"
+            ));
+        }
+        let app = AppRole::of(&raw);
+        Ok(Self {
+            key,
+            raw,
+            read_only,
+            idempotent,
+            mirrored,
+            app,
+            for_clients,
+            digest,
+            repairs,
+            policy_cache,
+        })
     }
 }
 

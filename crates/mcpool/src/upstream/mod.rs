@@ -3,6 +3,7 @@
 //! [`Upstream`] is the handle that the pool holds. Behind it is one [`Instance`] for each process
 //! of the server: the primary, and any replicas. Each module imports only those listed before it:
 //!
+//! - `apps`, `strict_clients`: reading and repairing one listed item.
 //! - `server_info`, `watchers`, `listing`, `status`: what the other modules share.
 //! - `state`: the state machines, which have no I/O and no clock.
 //! - `questions`: what a server may ask of its callers.
@@ -11,6 +12,7 @@
 //! - `instance`: owns the parts above, and runs the driver task.
 //! - `call`: a call's permit, its attempts and its rounds of questions.
 
+mod apps;
 mod call;
 mod connection;
 mod dependencies;
@@ -22,6 +24,7 @@ mod repairs;
 mod server_info;
 mod state;
 mod status;
+mod strict_clients;
 mod watchers;
 
 #[cfg(test)]
@@ -35,6 +38,7 @@ use futures_util::future::join_all;
 use mcpool_wire::{Era, LogLevel, Method, RpcError};
 use tokio::runtime::Handle;
 
+pub(crate) use self::apps::{PAGE_LINKS, PAGE_SCHEME};
 pub(crate) use self::call::Call;
 use self::call::Replicas;
 pub use self::call::{Reply, TaskHandle};
@@ -54,7 +58,7 @@ pub(crate) use self::watchers::{Recipients, Watcher};
 use crate::base::deadline::timeout;
 use crate::base::error::Failure;
 use crate::base::redact::Redactor;
-use crate::config::ServerConfig;
+use crate::config::{ServerConfig, ServerEndpoint};
 use crate::credentials::Credential;
 
 /// The handle to one supervised server. Dropping it stops the server.
@@ -132,6 +136,13 @@ impl Upstream {
     /// The redactor for all of this server's secrets.
     pub fn redactor(&self) -> Arc<Redactor> {
         self.primary.server.redactor()
+    }
+
+    /// A digest of which remote server this is, which is the same in every process. `None` for a
+    /// child.
+    pub fn remote_identity(&self) -> Option<[u8; 32]> {
+        let config = &self.primary.server.config;
+        matches!(config.endpoint, ServerEndpoint::Remote(_)).then(|| config.identity())
     }
 
     /// Makes text from or about the server safe to show.

@@ -204,3 +204,48 @@ async fn the_configs_sampler_serves_a_caller_without_one() {
     assert_eq!(answers(&agent, [Step::sample(json!({}))]).await[0]["content"]["text"], "hi");
     assert_eq!(model.received()[0].headers["authorization"], "Bearer k3y");
 }
+
+#[tokio::test]
+async fn the_sampler_drops_refused_parameters_and_still_stops() {
+    let model = MockApi::new(|request| {
+        match ["stop", "temperature"].iter().find(|it| request.get(it).is_some()) {
+            Some(name) => {
+                (400, json!([{ "error": { "message": format!("Unsupported: '{name}'.") } }]))
+            }
+            None => MockApi::reply(request, json!({ "content": "one END two" })),
+        }
+    })
+    .await;
+    let server = Server::stdio(Script::legacy());
+    let agent = sampling(agent(json!({ "s": server.entry() })), &model);
+    let got =
+        answers(&agent, [Step::sample(json!({ "temperature": 0.2, "stopSequences": ["END"] }))])
+            .await;
+    assert_eq!([&got[0]["content"]["text"], &got[0]["stopReason"]], ["one ", "stopSequence"]);
+}
+
+#[tokio::test]
+async fn a_thought_signature_goes_back_to_the_model() {
+    let extra = json!({ "google": { "thought_signature": "c2ln" } });
+    let mut message = calling([("t", json!({ "a": 1 }))]);
+    message["tool_calls"][0]["extra_content"] = extra.clone();
+    let model = MockApi::new(move |request| MockApi::reply(request, message.clone())).await;
+    let server = Server::stdio(Script::legacy());
+    let new_agent = || sampling(agent(json!({ "s": server.entry() })), &model);
+    let continuing = |block: &Value| {
+        let result = json!({ "type": "tool_result", "toolUseId": "call_0", "content": [] });
+        let messages = json!([{ "role": "assistant", "content": [block] }, { "role": "user", "content": [result] }]);
+        [Step::sample(json!({ "tools": [tool("t")], "messages": messages }))]
+    };
+    let first = new_agent();
+    let mut block =
+        answers(&first, [Step::sample(json!({ "tools": [tool("t")] }))]).await[0]["content"][0]
+            .take();
+    // Another sampler has only the block, and the first is sent a block without its `_meta`.
+    answers(&new_agent(), continuing(&block)).await;
+    block.as_object_mut().unwrap().remove("_meta");
+    answers(&first, continuing(&block)).await;
+    for body in &model.bodies()[1..=2] {
+        assert_eq!(body["messages"][0]["tool_calls"][0]["extra_content"], extra);
+    }
+}

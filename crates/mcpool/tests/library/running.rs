@@ -177,3 +177,16 @@ async fn utilities_reach_each_servers_own_resources_and_prompts() {
     let said = told(&tools, "c__read_resource", json!({ "uri": "x://same" })).await;
     assert!(said.starts_with("Error: ") && said.contains("Try again"), "{said}");
 }
+
+#[tokio::test]
+async fn a_pattern_that_the_api_refuses_is_left_out_and_still_checked() {
+    let mail = tool("mail", json!({ "text": { "type": "string", "pattern": "^(?!\\.)[a-z.]+$" } }));
+    let server = Server::http(Script::legacy().with_tool(mail));
+    let agent = agent(json!({ "s": server.entry() }));
+    for provider in [Provider::OpenAi, Provider::OpenAiStrict] {
+        let tools = agent.toolset(provider).await.unwrap();
+        assert!(!tools.definitions().to_string().contains(r#""pattern":"#));
+        assert!(told(&tools, "s__mail", json!({ "text": ".a" })).await.contains("does not match"));
+        assert!(told(&tools, "s__mail", json!({ "text": "a.b" })).await.starts_with("a.b"));
+    }
+}

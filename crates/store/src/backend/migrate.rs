@@ -8,17 +8,20 @@ use crate::error::StoreError;
 /// script that has been released never changes.
 pub(crate) type Migrations = &'static [&'static str];
 
-pub(crate) const STORE_MIGRATIONS: Migrations = &[concat!(
-    include_str!("../../migrations/store/1/changes.sql"),
-    include_str!("../../migrations/store/1/secret_key.sql"),
-    include_str!("../../migrations/store/1/agents.sql"),
-    include_str!("../../migrations/store/1/sessions.sql"),
-    include_str!("../../migrations/store/1/keys.sql"),
-    include_str!("../../migrations/store/1/policy.sql"),
-    include_str!("../../migrations/store/1/pins.sql"),
-    include_str!("../../migrations/store/1/tokens.sql"),
-    include_str!("../../migrations/store/1/nodes.sql"),
-)];
+pub(crate) const STORE_MIGRATIONS: Migrations = &[
+    concat!(
+        include_str!("../../migrations/store/1/changes.sql"),
+        include_str!("../../migrations/store/1/secret_key.sql"),
+        include_str!("../../migrations/store/1/agents.sql"),
+        include_str!("../../migrations/store/1/sessions.sql"),
+        include_str!("../../migrations/store/1/keys.sql"),
+        include_str!("../../migrations/store/1/policy.sql"),
+        include_str!("../../migrations/store/1/pins.sql"),
+        include_str!("../../migrations/store/1/tokens.sql"),
+        include_str!("../../migrations/store/1/nodes.sql"),
+    ),
+    include_str!("../../migrations/store/2/tasks.sql"),
+];
 
 /// A connection on which migrations can run.
 #[async_trait]

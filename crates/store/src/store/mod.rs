@@ -26,6 +26,7 @@ use crate::tables::conversations::Conversations;
 use crate::tables::nodes::Nodes;
 use crate::tables::rule_state::RuleStates;
 use crate::tables::sessions::Sessions;
+use crate::tables::tasks::Tasks;
 
 /// The durable database, which any number of processes may share. Clones share one store.
 ///
@@ -182,6 +183,10 @@ impl Store {
 
     pub fn sessions(&self) -> Sessions<'_> {
         Sessions(&self.0)
+    }
+
+    pub fn tasks(&self) -> Tasks<'_> {
+        Tasks(&self.0)
     }
 }
 

@@ -14,6 +14,7 @@ pub(crate) mod nodes;
 pub(crate) mod pins;
 pub(crate) mod rule_state;
 pub(crate) mod sessions;
+pub(crate) mod tasks;
 pub(crate) mod tokens;
 
 use crate::database::EncryptedColumn;
@@ -25,12 +26,13 @@ pub(crate) const ENCRYPTED_COLUMNS: &[EncryptedColumn] = &[
     tokens::ENCRYPTED,
     pins::ENCRYPTED,
     approvals::ENCRYPTED,
+    tasks::ENCRYPTED,
 ];
 
 /// The tables that a copy into Postgres takes, besides `audit_counter`. The others describe running
 /// processes, which do not move.
 pub(crate) const COPIED_TABLES: &[&str] =
-    &["agents", "api_keys", "sessions", "marks", "pins", "tokens", "audit_batches"];
+    &["agents", "api_keys", "sessions", "marks", "pins", "tokens", "audit_batches", "tasks"];
 
 /// Which part of a list to give. Lists are in the order of their ids.
 #[derive(Clone, Copy, Debug)]

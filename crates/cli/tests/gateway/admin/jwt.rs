@@ -248,3 +248,45 @@ async fn only_the_chosen_claim_names_the_agent() {
         assert_eq!(initialize_status(&gateway, "/v1/agents/shop/mcp", &token).await, status);
     }
 }
+
+#[tokio::test]
+async fn entras_scopes_and_app_roles_are_understood() {
+    let signer = Signer::new("ES256", "k");
+    let issuer = Issuer::new(&[&signer]).await;
+    let full = "api://app/mcp";
+    for jwt in [
+        json!({"scopes": [full], "app_roles": ["Mcp.Call"]}),
+        json!({"scopes": ["mcp"], "advertised_scopes": [full], "app_roles": ["Mcp.Call"]}),
+    ] {
+        let gateway = serve(issuer.auth(jwt)).await;
+        let refused = initialize_request(&gateway, "/mcp").send().await;
+        assert_mentions(refused.header("www-authenticate").unwrap(), &format!("scope={full:?}"));
+        for (claims, status) in [
+            (json!({"scp": "other mcp"}), 200),
+            (json!({"roles": ["Mcp.Call"]}), 200),
+            (json!({"scp": "other", "roles": ["Mcp.Call"]}), 403),
+            (json!({"roles": ["mcp"]}), 403),
+            (json!({}), 403),
+        ] {
+            let token = signer.token(&issuer.claims(claims.clone()));
+            assert_eq!(initialize_status(&gateway, "/mcp", &token).await, status, "{claims}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_challenge_names_a_resource_that_the_client_knows_and_the_gateway_takes() {
+    let signer = Signer::new("ES256", "k");
+    let issuer = Issuer::new(&[&signer]).await;
+    let url = "https://mcp.example.com";
+    let gateway = serve(json!({"auth": {"public_url": url, "jwt": {"issuer": issuer.url}}})).await;
+    for (path, known) in [("/messages", "/sse"), ("/mcp/", "/mcp")] {
+        let refused = initialize_request(&gateway, path).send().await;
+        let challenge = refused.header("www-authenticate").unwrap();
+        let metadata = challenge.split(url).nth(1).unwrap().trim_end_matches('"');
+        let found = gateway.http().request("GET", metadata).send().await.reply().await;
+        assert_eq!(found["resource"], format!("{url}{known}"));
+    }
+    let token = signer.token(&issuer.claims(json!({"aud": format!("{url}/mcp/")})));
+    assert_eq!(initialize_status(&gateway, "/mcp/", &token).await, 200);
+}

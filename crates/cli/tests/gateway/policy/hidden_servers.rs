@@ -12,7 +12,7 @@ fn instructed(script: Script, text: &str) -> Script {
 #[tokio::test]
 async fn a_handshake_describes_only_the_servers_that_the_caller_may_use() {
     let capabilities = json!({
-        "extensions": {"example.com/payroll": {}},
+        "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": ["payroll"]}},
         "tasks": {"requests": {"tools": {"call": {}}}},
     });
     let hr = Script { capabilities, prompts: Vec::new(), ..Script::legacy() };

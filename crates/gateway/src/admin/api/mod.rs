@@ -27,7 +27,7 @@ pub(crate) use self::error::ApiError;
 pub(crate) use self::extract::is_json;
 use self::operation::RequiredAuth;
 pub use self::routes::Key;
-pub(crate) use self::routes::RESOURCE_METADATA_PATH;
+pub(crate) use self::routes::{RESOURCE_METADATA_PATH, resource_path};
 use crate::auth::Authenticator;
 use crate::telemetry::Telemetry;
 

@@ -110,7 +110,7 @@ async fn finish_call(context: RequestContext<'_>, route: &Route, reply: &Reply) 
         .message
         .get(Key::RequestState)
         .filter(|_| reply.message.has_result_type("input_required"));
-    let Some(state) = state else { return Ok(final_response(context, route, reply)) };
+    let Some(state) = state else { return Ok(final_response(context, route, reply).await) };
     prepare_digest(context).await;
     let own_state = issue(context, RequestState::Relayed(state.to_vec()), route)?;
     Ok(translate(context, reply, &[(Key::RequestState, &json::quote(&own_state))]))

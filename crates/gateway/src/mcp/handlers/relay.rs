@@ -137,7 +137,7 @@ async fn send(context: RequestContext<'_>, route: &Route) -> Outcome {
         return modern_call::relay_modern(context, route).await;
     }
     let reply = route.send(context.request, &context).await?;
-    Ok(final_response(context, route, &reply))
+    Ok(final_response(context, route, &reply).await)
 }
 
 /// Words a routing error for the client.

@@ -1,25 +1,42 @@
 //! The `tasks/*` requests. Tasks pass through only between a client and a server of the same era.
 
+use std::sync::Arc;
+
 use futures_util::future::{BoxFuture, join_all};
-use mcpool::internal::calls::{Answer, Caller, Client, Question, Reply, Route};
+use mcpool::internal::calls::{Answer, Caller, Client, Question, Reply, Route, TaskHandle};
 use mcpool_wire::json::{self, Object};
-use mcpool_wire::{Era, Key, Kind, Message, Method, RpcError};
+use mcpool_wire::{Era, Key, Kind, Message, Method, RpcError, TASKS_EXTENSION, code};
 
 use super::translate::translate;
 use crate::mcp::context::RequestContext;
 use crate::mcp::response::{Outcome, RequestError, Response};
-use crate::mcp::tasks::TaskOwner;
+use crate::mcp::tasks::{StoredTasks, Task, TaskOwner, forget_earlier};
 
 /// Turns a server's final reply to a call into the response, and records the task if it starts one.
-pub(super) fn final_response(
+pub(super) async fn final_response(
     context: RequestContext<'_>,
     route: &Route,
     reply: &Reply,
 ) -> Response {
-    let Some(task) = reply.task.as_ref().filter(|_| reply.era == context.client.era) else {
-        return translate(context, reply, &[]);
-    };
-    let id = context.mcp.tasks.register(task_owner(context), route, context.request, task.clone());
+    match reply.task.as_ref().filter(|_| reply.era == context.client.era) {
+        Some(task) => Box::pin(announce_task(context, route, reply, task)).await,
+        None => translate(context, reply, &[]),
+    }
+}
+
+async fn announce_task(
+    context: RequestContext<'_>,
+    route: &Route,
+    reply: &Reply,
+    handle: &Arc<TaskHandle>,
+) -> Response {
+    let (origin, stored) = (route.task_origin(context.request), stored_tasks(context));
+    let task = Task::new(route, origin.clone(), handle.clone());
+    let id = context.mcp.tasks.register(task_owner(context), task, stored.as_ref()).await;
+    match stored {
+        Some(stored) => stored.save(&id, route, &origin, handle).await,
+        None => forget_earlier(&context.mcp.store, route, handle).await,
+    }
     let (id, created) = (json::quote(&id), reply.message.get(Key::Task).unwrap_or_default());
     match reply.era {
         Era::Legacy => {
@@ -32,6 +49,14 @@ pub(super) fn final_response(
 /// Relays a request about one task to the process that runs it.
 pub(super) async fn relay_task(context: RequestContext<'_>) -> Outcome {
     let _permit = context.acquire_call_permit()?;
+    if context.client.era == Era::Modern
+        && !context.client.declares(&["extensions", TASKS_EXTENSION])
+    {
+        let required = json::with_path(b"{}", &["extensions", TASKS_EXTENSION], Some(b"{}"));
+        let message = format!("This request needs the extension {TASKS_EXTENSION}; declare it.");
+        let error = RpcError::new(code::MISSING_CAPABILITY, message);
+        return Err(error.with_data(Object::new().raw("requiredCapabilities", required)).into());
+    }
     let id = context.required(Key::TaskId)?;
     let caller = TaskCaller {
         context,
@@ -95,8 +120,12 @@ pub(super) async fn list_tasks(context: RequestContext<'_>) -> Outcome {
         (reply.kind() == Kind::Result)
             .then(|| json::with(reply.body(), "taskId", Some(&json::quote(&id))))
     };
-    let tasks =
-        join_all(context.mcp.tasks.ids(&task_owner(context)).into_iter().map(look_up)).await;
+    let mut ids =
+        std::collections::BTreeSet::from_iter(context.mcp.tasks.ids(&task_owner(context)));
+    if let Some(stored) = stored_tasks(context) {
+        ids.extend(stored.ids().await);
+    }
+    let tasks = join_all(ids.into_iter().map(look_up)).await;
     Ok(context.result(Object::new().raw("tasks", json::array(tasks.into_iter().flatten()))))
 }
 
@@ -110,15 +139,35 @@ async fn send_to_task(
     let unknown =
         || RpcError::invalid_params("Task not found: it has expired, or is not this caller's.");
     let find = || context.mcp.tasks.find(&task_owner(context), id).ok_or_else(unknown);
-    let task = find()?;
-    let route = context.access.agent.route_to(&task.server, task.handle.id())?;
-    if route.upstream_key() != task.upstream {
-        return Err(unknown().into());
+    let agent = &context.access.agent;
+    let find_with_route = || -> Result<_, RequestError> {
+        let task = find()?;
+        let route = agent.route_to(&task.server, task.handle.id())?;
+        if route.upstream_key() == task.upstream {
+            Ok((task, route))
+        } else {
+            Err(unknown().into())
+        }
+    };
+    if find_with_route().is_err()
+        && let Some(stored) = stored_tasks(context)
+        && let Some((route, origin, handle)) = stored.restore(agent, id).await
+    {
+        context.mcp.tasks.restore(task_owner(context), id, Task::new(&route, origin, handle));
     }
+    let (task, route) = find_with_route()?;
     let reply = route.for_task_of(task.origin, task.handle).send(request, caller).await?;
     // The server may have given the id to another client's task in the meantime.
     find()?;
     Ok(reply)
+}
+
+/// The caller's stored tasks. `None` for a session that ends with this process, since nobody could
+/// come back for its tasks.
+fn stored_tasks(context: RequestContext<'_>) -> Option<StoredTasks<'_>> {
+    let is_lasting =
+        context.access.has_stored_session() || context.session.is_none_or(|it| it.node().is_some());
+    is_lasting.then(|| StoredTasks::of(&context.mcp.store, &task_owner(context)))
 }
 
 fn task_owner(context: RequestContext<'_>) -> TaskOwner {

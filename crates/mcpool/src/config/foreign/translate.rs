@@ -277,6 +277,10 @@ fn gather_oauth(entry: &mut EditableMap, program: Program) {
     let Some(written) = entry.get("oauth").filter(|oauth| oauth.is_map()).cloned() else { return };
     let mut oauth = EditableMap::new(&written);
     oauth.take("enabled");
+    // Claude Code's redirect URI has this host, and so has the one that its users registered.
+    if oauth.get("callbackPort").is_some() && program != Program::OpenCode {
+        oauth.set_default("redirect_host", written.with_text("localhost"));
+    }
     for (from, to) in [
         ("CLIENT_ID", "client_id"),
         ("clientId", "client_id"),
@@ -285,6 +289,7 @@ fn gather_oauth(entry: &mut EditableMap, program: Program) {
         ("redirectUri", "redirect_uri"),
         ("authorizationUrl", "authorization_url"),
         ("tokenUrl", "token_url"),
+        ("authServerMetadataUrl", "metadata_url"),
         ("callbackPort", "redirect_port"),
         ("callback_port", "redirect_port"),
     ] {

@@ -1,5 +1,6 @@
 //! The settings for authenticating to a server.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -57,12 +58,21 @@ pub(crate) struct OAuth {
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
     pub private_key: Option<PathBuf>,
+    /// The certificate of that key, by whose thumbprint Entra finds it.
+    pub certificate: Option<PathBuf>,
+    pub key_id: Option<String>,
     pub method: Option<ClientAuth>,
     pub client_name: String,
     pub client_metadata_url: Option<String>,
     pub scope: Option<String>,
+    /// Whether `offline_access` is added to the scopes where the provider lists it.
+    pub adds_offline_access: bool,
+    /// Empty if no `resource` is to be sent.
     pub resource: Option<String>,
     pub issuer: Option<String>,
+    pub metadata_url: Option<String>,
+    /// More parameters for the authorization request. An empty value removes one.
+    pub authorization_params: BTreeMap<String, String>,
     pub authorization_url: Option<String>,
     pub token_url: Option<String>,
     pub redirect_uri: Option<String>,

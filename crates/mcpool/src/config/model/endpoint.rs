@@ -56,7 +56,24 @@ pub(crate) struct RemoteEndpoint {
     pub headers: BTreeMap<String, String>,
     pub transport: RemoteTransport,
     pub skip_preflight: bool,
+    /// Whether a legacy session's listening stream is opened.
+    pub listens: bool,
     pub verify: TlsVerification,
+}
+
+/// Whether a header, named in lower case, is one that only the transport sets: only that knows how
+/// a message is framed and which session it is in. It applies a configured `Accept` itself.
+pub(crate) fn is_reserved_header(name: &str) -> bool {
+    matches!(
+        name,
+        "accept"
+            | "connection"
+            | "content-length"
+            | "content-type"
+            | "mcp-protocol-version"
+            | "mcp-session-id"
+            | "transfer-encoding"
+    )
 }
 
 /// The MCP transport of a remote server.

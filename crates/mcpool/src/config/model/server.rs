@@ -44,6 +44,8 @@ pub struct ServerConfig {
     pub(crate) interactive: Globs,
     pub(crate) idempotent: Globs,
     pub(crate) supports_parallel_tool_calls: bool,
+    /// Whether a call gets a progress token even if its client sent none.
+    pub(crate) requests_progress: bool,
     /// How long a call may be silent. Progress renews it.
     pub(crate) timeout: Duration,
     /// How long a call may take in all.

@@ -50,6 +50,17 @@ const METHODS: &[(&str, ClientAuth)] = &[
     ("private_key_jwt", ClientAuth::PrivateKeyJwt),
 ];
 
+/// The parameters of an authorization request that the rest of a login depends on.
+const OWN_PARAMS: [&str; 7] = [
+    "client_id",
+    "code_challenge",
+    "code_challenge_method",
+    "redirect_uri",
+    "resource",
+    "response_type",
+    "state",
+];
+
 /// Fills in `server.credentials` from the entry as written. It runs when the entry is read, and
 /// again once the variables are expanded. `env` is the environment of a credential command.
 pub(super) fn read(
@@ -198,11 +209,19 @@ fn oauth(
         client_id: text("client_id")?,
         client_secret: text("client_secret")?,
         private_key: text("private_key_file")?.map(|path| server.locate(&path)),
+        certificate: text("certificate_file")?.map(|path| server.locate(&path)),
+        key_id: text("key_id")?,
         method: reader.choice("token_endpoint_auth_method", METHODS)?,
         client_name: text("client_name")?.unwrap_or("mcpool".to_owned()),
         client_metadata_url: text("client_metadata_url")?.filter(|_| reader.flag("cimd", true)),
         scope: reader.texts("scope")?.map(|scopes| scopes.join(" ")),
-        resource: text("resource")?,
+        adds_offline_access: reader.flag("offline_access", true),
+        resource: match reader.get("resource").and_then(ConfigNode::flag) {
+            Some(is_sent) => (!is_sent).then(String::new),
+            None => reader.text("resource")?.map(|text| text.trim().to_owned()),
+        },
+        metadata_url: text("metadata_url")?,
+        authorization_params: reader.text_map("authorization_params")?,
         issuer: text("issuer")?,
         authorization_url: text("authorization_url")?,
         token_url: text("token_url")?,
@@ -214,6 +233,13 @@ fn oauth(
     };
     if let Some(node) = written {
         check_keys(node, &[keys::OAUTH], UnknownKeyPolicy::Warning, entry.warnings)?;
+        if let Some(name) =
+            OWN_PARAMS.iter().find(|it| oauth.authorization_params.contains_key(**it))
+        {
+            return Err(node
+                .error(format!("`authorization_params` cannot set `{name}`"))
+                .help("remove it; mcpool sets it, from the other keys of `oauth`"));
+        }
         let is_confidential = oauth.client_secret.is_some() || oauth.private_key.is_some();
         if oauth.client_id.is_none() && (is_confidential || flow == OAuthFlow::ClientCredentials) {
             return Err(node

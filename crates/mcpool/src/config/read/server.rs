@@ -11,7 +11,7 @@ use super::unknown_keys::check_keys;
 use crate::config::foreign::FileDialect;
 use crate::config::model::endpoint::{
     CommandSpec, RemoteEndpoint, RemoteTransport, Sandbox, ServerEndpoint, TRANSPORTS,
-    TlsVerification,
+    TlsVerification, is_reserved_header,
 };
 use crate::config::model::keys;
 use crate::config::model::scope::VariableScope;
@@ -121,6 +121,7 @@ fn read_settings(
         interactive: tool_globs(entry, "interactive")?,
         idempotent: tool_globs(entry, "idempotent")?,
         supports_parallel_tool_calls: entry.flag("supports_parallel_tool_calls", false),
+        requests_progress: entry.flag("request_progress", true),
         timeout,
         max_timeout: entry.duration("max_timeout")?.unwrap_or(DEFAULT_MAX_TIMEOUT).max(timeout),
         connect_timeout,
@@ -224,13 +225,28 @@ fn remote(
             (None, Some(path)) => TlsVerification::Bundle(path.into()),
             _ => TlsVerification::Platform,
         };
+    warn_of_reserved_headers(entry);
     Ok(RemoteEndpoint {
         url,
         headers: entry.text_map("headers")?,
         transport,
         skip_preflight: entry.flag("skip_preflight", false),
+        listens: entry.flag("listening_stream", true),
         verify,
     })
+}
+
+/// Warns of the `headers` that are not sent as they are written.
+fn warn_of_reserved_headers(entry: MapReader<'_>) {
+    for (name, _, node) in entry.get("headers").into_iter().flat_map(ConfigNode::entries) {
+        let name = name.to_ascii_lowercase();
+        let is_json = node.text().is_some_and(|text| text.starts_with("application/json"));
+        if is_reserved_header(&name) && name != "accept" && !(name == "content-type" && is_json) {
+            let ignored =
+                node.warning(format!("the header `{name}` is ignored, as mcpool sets it"));
+            entry.warnings.add(ignored.help("remove it"));
+        }
+    }
 }
 
 fn tool_filter(entry: MapReader<'_>) -> Result<ToolFilter, Diagnostic> {

@@ -199,6 +199,7 @@ impl ServerConfig {
             interactive,
             idempotent,
             supports_parallel_tool_calls,
+            requests_progress,
             timeout,
             max_timeout,
             connect_timeout,
@@ -241,6 +242,7 @@ impl ServerConfig {
             "interactive": interactive.patterns(),
             "idempotent": idempotent.patterns(),
             "supports_parallel_tool_calls": supports_parallel_tool_calls,
+            "request_progress": requests_progress,
             "timeout": seconds(*timeout),
             "max_timeout": seconds(*max_timeout),
             "connect_timeout": seconds(*connect_timeout),
@@ -315,6 +317,7 @@ fn endpoint_settings(endpoint: &ServerEndpoint, written: &ConfigNode) -> Value {
             "headers": remote.headers,
             "env": written.get("env").filter(|env| env.is_map()).map(ConfigNode::to_json),
             "sse_fallback": remote.transport == RemoteTransport::Auto,
+            "listening_stream": remote.listens,
             "skip_preflight": remote.skip_preflight,
             "ssl_verify": match &remote.verify {
                 TlsVerification::Platform => json!(true),

@@ -6,10 +6,13 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::context::refusal;
 use super::discovery::{Discovery, OFFLINE_ACCESS, validate_code_flow};
+use super::quirks::{KnownProvider, fits_tenant_template};
 use super::registration::{Registration, select_client};
 use super::token::request_token;
 use super::{Issuer, OAuthContext, RedirectKind};
+use crate::config::OAuth;
 use crate::credentials::{LoginError, random_id};
 
 /// A login that waits for the browser to come back. A hosted login stores it, so the field names
@@ -62,7 +65,7 @@ impl PendingAuthorization {
         let metadata = &discovery.metadata;
         if metadata.authorization_endpoint.is_empty() {
             return Err(LoginError::Settings(
-                "`oauth.token_url` needs `oauth.authorization_url` beside it".to_owned(),
+                "no authorization endpoint is known; set `oauth.authorization_url`".to_owned(),
             ));
         }
         let endpoint = context.validate_endpoint(&metadata.authorization_endpoint)?;
@@ -70,6 +73,16 @@ impl PendingAuthorization {
             LoginError::Protocol(format!("the redirect URI is not a URL: {error}"))
         })?;
         validate_code_flow(metadata).map_err(|error| error.into_login_error(context))?;
+        let wants_offline = discovery.scopes.iter().any(|scope| scope == OFFLINE_ACCESS);
+        let defaults: &[_] = match discovery.provider {
+            Some(KnownProvider::Google) => &[("access_type", "offline"), ("prompt", "consent")],
+            // OpenID Connect ignores `offline_access` without this. But an administrator may have
+            // consented for a client that is already registered, and users may then not.
+            None if wants_offline && context.settings.client_id.is_none() => {
+                &[("prompt", "consent")]
+            }
+            _ => &[],
+        };
         let pending = Self {
             state: random_id()?,
             // 256 random bits, as RFC 7636 recommends.
@@ -81,34 +94,40 @@ impl PendingAuthorization {
             scopes: discovery.scopes,
             registration,
         };
-        Ok((pending.authorization_url(&endpoint).into(), pending))
+        Ok((pending.authorization_url(&endpoint, defaults, context.settings).into(), pending))
     }
 
-    /// The authorization request. It keeps the endpoint's own query, except for a `resource`.
-    fn authorization_url(&self, endpoint: &Url) -> Url {
+    /// The authorization request. It keeps the endpoint's own query, except for a `resource`. That
+    /// query overrides `defaults`, and `oauth.authorization_params` overrides both.
+    fn authorization_url(
+        &self,
+        endpoint: &Url,
+        defaults: &[(&str, &str)],
+        settings: &OAuth,
+    ) -> Url {
         let challenge = URL_SAFE_NO_PAD.encode(digest(&SHA256, self.verifier.as_bytes()));
-        let mut url = endpoint.clone();
-        let mut query = url.query_pairs_mut();
-        query.clear().extend_pairs(endpoint.query_pairs().filter(|(name, _)| name != "resource"));
-        query.extend_pairs([
+        let (given, scope) = (Vec::from_iter(endpoint.query_pairs()), self.scopes.join(" "));
+        let own = [
             ("response_type", "code"),
             ("client_id", &self.issuer.client.id),
             ("state", &self.state),
             ("code_challenge", &challenge),
             ("code_challenge_method", "S256"),
             ("redirect_uri", &self.redirect_uri),
-        ]);
-        if !self.scopes.is_empty() {
-            query.append_pair("scope", &self.scopes.join(" "));
+            ("resource", &self.issuer.resource),
+        ];
+        let all = (defaults.iter().copied())
+            .chain(given.iter().map(|(name, value)| (&**name, &**value)))
+            .chain(own)
+            .chain((!scope.is_empty()).then_some(("scope", &*scope)))
+            .chain(settings.authorization_params.iter().map(|(name, value)| (&**name, &**value)));
+        let mut pairs: Vec<(&str, &str)> = Vec::new();
+        for (name, value) in all {
+            pairs.retain(|pair| pair.0 != name);
+            pairs.extend((!value.is_empty()).then_some((name, value)));
         }
-        query.append_pair("resource", &self.issuer.resource);
-        // OpenID Connect ignores `offline_access` without `prompt=consent`.
-        if self.scopes.iter().any(|scope| scope == OFFLINE_ACCESS)
-            && endpoint.query_pairs().all(|(name, _)| name != "prompt")
-        {
-            query.append_pair("prompt", "consent");
-        }
-        drop(query);
+        let mut url = endpoint.clone();
+        url.query_pairs_mut().clear().extend_pairs(pairs);
         url
     }
 
@@ -132,7 +151,9 @@ impl PendingAuthorization {
         }
         // RFC 9207. The check comes first, since not even a forged answer's error may be shown.
         let is_forged = match (redirect.get("iss"), &self.expected_iss) {
-            (Some(named), Some(expected)) => named != expected,
+            (Some(named), Some(expected)) => {
+                named != expected && !fits_tenant_template(expected, named)
+            }
             (named, _) => named.is_none() && self.needs_iss,
         };
         if is_forged {
@@ -142,10 +163,10 @@ impl PendingAuthorization {
             )));
         }
         let Some(code) = redirect.get("code").filter(|_| redirect.get("error").is_none()) else {
-            return Err(LoginError::Refused {
-                code: context.sanitize(redirect.get("error").unwrap_or("no code")),
-                reason: context.sanitize(redirect.get("error_description").unwrap_or_default()),
-            });
+            return Err(refusal(
+                context.sanitize(redirect.get("error").unwrap_or("no code")),
+                context.sanitize(redirect.get("error_description").unwrap_or_default()),
+            ));
         };
         let form = [
             ("grant_type", "authorization_code"),
@@ -154,6 +175,12 @@ impl PendingAuthorization {
             ("redirect_uri", &self.redirect_uri),
         ];
         let grant = request_token(context, &self.issuer, &form, &self.scopes, None).await?;
+        if grant.refresh_token.is_none() && self.scopes.iter().any(|it| it == OFFLINE_ACCESS) {
+            tracing::warn!(
+                server = context.account.owner().server,
+                "the login cannot be renewed; some providers need `oauth.authorization_params: {{prompt: consent}}`"
+            );
+        }
         if let Some(registration) = &self.registration {
             registration.save(context).await;
         }

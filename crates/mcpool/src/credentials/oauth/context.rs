@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{StatusCode, header};
+use http::{Request, Response, StatusCode, header};
 use serde_json::Value;
-use url::Url;
+use url::{Position, Url};
 
+use super::quirks;
 use crate::config::{Auth, OAuth, RemoteEndpoint, ServerEndpoint};
 use crate::credentials::{Account, LoginError};
 use crate::net::{AddressClass, HttpClient, HttpError, TlsSettings, is_loopback};
@@ -68,7 +69,8 @@ impl<'a> OAuthContext<'a> {
             referrer_class.map(|class| (class, origin)),
             REQUEST_TIMEOUT,
             MAX_RESPONSE_BYTES,
-        ))
+        )
+        .with_headers_of(self.remote)?)
     }
 
     /// Parses the URL of an authorization server's endpoint. Plain `http` is accepted only if the
@@ -104,9 +106,9 @@ impl<'a> OAuthContext<'a> {
         }
         let request = head.header(header::ACCEPT, "application/json").body(Bytes::from(body));
         let client = self.http_client(referrer_class)?;
-        let response = client.send(request.map_err(|_| HttpError::Invalid)?).await?;
-        let status = response.status();
-        let answer: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+        let response =
+            self.send_within_origin(&client, request.map_err(|_| HttpError::Invalid)?).await?;
+        let (status, answer) = (response.status(), quirks::parse_answer(response.body()));
         let summary = format!("the authorization server answered HTTP {}", status.as_u16());
         let sanitize = |text: &str| self.account.sanitize(text, sent_secrets);
         match answer["error"].as_str() {
@@ -117,10 +119,10 @@ impl<'a> OAuthContext<'a> {
                 Err(LoginError::Unreachable(summary))
             }
             // Some servers, GitHub among them, report an error with status 200.
-            Some(code) if !code.is_empty() => Err(LoginError::Refused {
-                code: sanitize(code),
-                reason: sanitize(answer["error_description"].as_str().unwrap_or_default()),
-            }),
+            Some(code) if !code.is_empty() => {
+                let reason = sanitize(answer["error_description"].as_str().unwrap_or_default());
+                Err(refusal(sanitize(code), reason))
+            }
             _ if status.is_success() => Ok(answer),
             _ if matches!(status.as_u16(), 400 | 401) => Err(LoginError::Refused {
                 code: format!("HTTP {}", status.as_u16()),
@@ -129,4 +131,34 @@ impl<'a> OAuthContext<'a> {
             _ => Err(LoginError::Protocol(summary)),
         }
     }
+
+    /// Sends a request, and again if it is redirected within its origin, as for a final slash.
+    async fn send_within_origin(
+        self,
+        client: &HttpClient,
+        mut request: Request<Bytes>,
+    ) -> Result<Response<Bytes>, LoginError> {
+        let response = client.send(request.clone()).await?;
+        let location = response.headers().get(header::LOCATION).and_then(|it| it.to_str().ok());
+        let is_moved = matches!(response.status().as_u16(), 301 | 302 | 307 | 308);
+        let url = Url::parse(&request.uri().to_string()).map_err(|_| HttpError::Invalid)?;
+        let Some(next) = location.filter(|_| is_moved).and_then(|it| url.join(it).ok()) else {
+            return Ok(response);
+        };
+        if next.origin() != url.origin() {
+            return Err(LoginError::Protocol(format!(
+                "the authorization server redirects to {}, another origin; if that is its token \
+                 endpoint, put it in `oauth.token_url`",
+                self.sanitize(&next[..Position::AfterPath])
+            )));
+        }
+        *request.uri_mut() = next.as_str().parse().map_err(|_| HttpError::Invalid)?;
+        Ok(client.send(request).await?)
+    }
+}
+
+/// The error for an OAuth error code, with the setting that gets round it if there is one.
+pub(super) fn refusal(code: String, reason: String) -> LoginError {
+    let reason = format!("{reason}{}", quirks::advice(&code, &reason));
+    LoginError::Refused { code, reason: reason.trim_start_matches("; ").to_owned() }
 }

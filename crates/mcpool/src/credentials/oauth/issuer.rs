@@ -12,10 +12,11 @@ pub(in crate::credentials) struct Issuer {
     pub(super) name: String,
     pub(super) token_url: String,
     pub(super) revocation_url: Option<String>,
-    /// The MCP server's resource identifier (RFC 8707), spelled as its metadata spells it.
+    /// The MCP server's resource identifier (RFC 8707), spelled as its metadata spells it. Empty if
+    /// none is sent.
     pub(super) resource: String,
     /// The address class of the MCP server when it named this issuer, which limits the addresses
-    /// that requests may go to. `None` if the config names the endpoints.
+    /// that requests may go to. `None` sets no limit.
     #[serde(rename = "named_from")]
     pub(super) referrer_class: Option<AddressClass>,
     pub(super) client: ClientIdentity,

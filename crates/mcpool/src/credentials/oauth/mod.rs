@@ -3,7 +3,7 @@
 //! A login has three steps: `discovery` finds the authorization server, `registration` decides
 //! which client mcpool is there, and `authorization_code` or `device` gets the first token.
 //! `renewal` gets the later tokens from the stored [`Issuer`] alone, so the MCP server is never
-//! asked where to send a refresh token.
+//! asked where to send a refresh token. `quirks` has the ways in which providers depart from that.
 
 mod assertion;
 mod authorization_code;
@@ -12,6 +12,7 @@ mod context;
 mod device;
 mod discovery;
 mod issuer;
+mod quirks;
 mod registration;
 mod renewal;
 mod token;

@@ -3,7 +3,7 @@
 
 use http::{Request, header};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::OAuthContext;
@@ -152,8 +152,9 @@ impl Registration {
         })?;
         let preferred = [
             ("none", ClientAuth::None),
-            ("client_secret_basic", ClientAuth::ClientSecretBasic),
+            // Servers on the Python SDK refuse a Basic request, whose form has no `client_id`.
             ("client_secret_post", ClientAuth::ClientSecretPost),
+            ("client_secret_basic", ClientAuth::ClientSecretBasic),
         ];
         let listed = preferred
             .into_iter()
@@ -177,12 +178,26 @@ impl Registration {
         if !discovery.scopes.is_empty() {
             request["scope"] = discovery.scopes.join(" ").into();
         }
-        let head = Request::post(context.validate_endpoint(url)?.as_str())
-            .header(header::CONTENT_TYPE, "application/json");
-        let answer = context.post(discovery.referrer_class, head, request.to_string(), &[]).await;
+        let url = context.validate_endpoint(url)?;
+        let post = |request: &Value| {
+            let head = Request::post(url.as_str()).header(header::CONTENT_TYPE, "application/json");
+            context.post(Some(discovery.referrer_class), head, request.to_string(), &[])
+        };
+        let mut answer = post(&request).await;
+        // Keycloak and Miro refuse here scopes that they grant at a login.
+        if matches!(answer, Err(LoginError::Refused { .. } | LoginError::Protocol(_)))
+            && request.as_object_mut().and_then(|it| it.remove("scope")).is_some()
+        {
+            answer = post(&request).await;
+        }
+        // AWS's web firewall refuses a request that has a loopback address in it.
+        let hint = match redirect_uri.contains("127.0.0.1") {
+            true => format!("try `oauth.redirect_host: localhost`, or {HINT}"),
+            false => HINT.to_owned(),
+        };
         let answer = answer.map_err(|error| match error {
             LoginError::Refused { .. } | LoginError::Protocol(_) => {
-                LoginError::Protocol(format!("registering a client failed: {error}; {HINT}"))
+                LoginError::Protocol(format!("registering a client failed: {error}; {hint}"))
             }
             other => other,
         })?;

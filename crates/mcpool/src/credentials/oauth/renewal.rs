@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::discovery::{OFFLINE_ACCESS, discover};
+use super::quirks::{is_final_refusal, may_blame_scope};
 use super::registration::configured_client;
 use super::token::{post_form, request_token};
 use super::{Issuer, OAuthContext};
@@ -57,10 +58,21 @@ async fn refresh(context: OAuthContext<'_>, old: &Grant) -> Result<Grant, LoginE
     let (Some(issuer), Some(token)) = (&old.issuer, &old.refresh_token) else {
         return Ok(old.clone());
     };
-    let form = [("grant_type", "refresh_token"), ("refresh_token", token)];
-    let renewed = request_token(context, issuer, &form, &old.scopes, Some(old)).await;
-    if let Err(error @ LoginError::Refused { code, .. }) = &renewed
-        && matches!(&**code, "invalid_grant" | "invalid_client")
+    let request = async |scope: &str| {
+        let form = [("grant_type", "refresh_token"), ("refresh_token", token), ("scope", scope)];
+        request_token(context, issuer, &form, &old.scopes, Some(old)).await
+    };
+    let scope = old.renewal_scope.clone().unwrap_or_else(|| old.scopes.join(" "));
+    let renewed = match request(&scope).await {
+        Err(LoginError::Refused { code, reason })
+            if !scope.is_empty() && may_blame_scope(&code, &reason) =>
+        {
+            request("").await
+        }
+        renewed => renewed,
+    };
+    if let Err(error @ LoginError::Refused { code, reason }) = &renewed
+        && is_final_refusal(code, reason)
     {
         context.account.record_refresh_rejection(&old.serial, error);
     }

@@ -5,7 +5,7 @@ use http::{Request, header};
 use serde_json::Value;
 use url::form_urlencoded::{Serializer, byte_serialize};
 
-use super::{Issuer, OAuthContext, assertion};
+use super::{Issuer, OAuthContext, assertion, quirks};
 use crate::config::ClientAuth;
 use crate::credentials::grant::{Grant, merge_scopes};
 use crate::credentials::{LoginError, now_ms, random_id};
@@ -27,6 +27,7 @@ pub(super) async fn request_token(
     let (requested_at, serial) = (now_ms(), random_id()?);
     let form = [form, &[("resource", &issuer.resource)]].concat();
     let answer = post_form(context, issuer, &issuer.token_url, &form).await?;
+    let answer = quirks::user_token(&answer);
     let text = |name: &str| answer[name].as_str().filter(|text| !text.is_empty());
     let token = text("access_token").filter(|token| http::HeaderValue::try_from(*token).is_ok());
     let token = token.ok_or_else(|| {
@@ -35,6 +36,7 @@ pub(super) async fn request_token(
     let refresh_token =
         text("refresh_token").map(Into::into).or(old.and_then(|old| old.refresh_token.clone()));
     let seconds = answer["expires_in"].as_f64().or_else(|| text("expires_in")?.parse().ok());
+    let seconds = seconds.or_else(|| quirks::jwt_lifetime(token, requested_at));
     let lifetime = seconds.filter(|seconds| *seconds > 0.0).map(|seconds| (seconds * 1e3) as u64);
     let expires_at = lifetime.map(|lifetime| requested_at.saturating_add(lifetime));
     let is_renewable =
@@ -49,6 +51,10 @@ pub(super) async fn request_token(
         expires_at,
         renew_at: renew_at.filter(|_| is_renewable),
         scopes: merge_scopes(scopes.iter().map(String::as_str).chain(text("scope"))),
+        renewal_scope: Some(match old {
+            Some(_) => form.iter().find(|it| it.0 == "scope").map_or("", |it| it.1).to_owned(),
+            None => quirks::renewal_scope(scopes, text("scope")),
+        }),
         issuer: Some(issuer.clone()),
     })
 }
@@ -79,8 +85,7 @@ pub(super) async fn post_form(
             head = head.header(header::AUTHORIZATION, format!("Basic {pair}"));
         }
         ClientAuth::PrivateKeyJwt => {
-            let key_file = settings.private_key.as_deref();
-            signed = assertion::sign(key_file, &client.id, &issuer.name).await?;
+            signed = assertion::sign(settings, issuer).await?;
             form.extend([("client_id", &*client.id), ("client_assertion_type", assertion::TYPE)]);
             form.push(("client_assertion", &signed));
         }
@@ -89,7 +94,10 @@ pub(super) async fn post_form(
     let body = Serializer::new(String::new()).extend_pairs(&form).finish();
     let secrets = form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name));
     let secrets: Vec<_> = secrets.map(|(_, value)| *value).chain([secret]).collect();
-    let answer = context.post(issuer.referrer_class, head, body, &secrets).await;
+    // An endpoint that the operator wrote may be at any address.
+    let is_configured = settings.token_url.as_deref() == Some(url);
+    let answer =
+        context.post(issuer.referrer_class.filter(|_| !is_configured), head, body, &secrets).await;
     // The authorization server has forgotten the client, so the next login must register again.
     if let (Err(LoginError::Refused { code, .. }), Some(key)) = (&answer, &client.registration_key)
         && code == "invalid_client"

@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{MessageFormat, ModelCall, Provider};
-use crate::llm::render::{Image, Rendered};
+use crate::llm::render::{Image, ImageLimits, Rendered};
 
-/// The largest image that is sent, in bytes of base64. Anthropic refuses a whole request that has a
-/// larger image.
+/// The largest image that is sent, in bytes of base64, and the longest side that Anthropic takes.
+/// It refuses a whole request that has a larger image, and so every later turn too.
 const IMAGE_BYTES: usize = 5 * 1024 * 1024;
+const ANTHROPIC_IMAGE_SIDE: usize = 8000;
 
 impl Provider {
     /// The messages to append to the conversation.
@@ -18,7 +19,9 @@ impl Provider {
             answered.iter().map(|(call, result)| self.result(call, result, &mut after)).collect();
         match self.message_format() {
             _ if results.is_empty() => results,
-            MessageFormat::Anthropic => vec![json!({ "role": "user", "content": results })],
+            MessageFormat::Anthropic => {
+                vec![json!({ "role": "user", "content": ([results, after].concat()) })]
+            }
             MessageFormat::Gemini => {
                 vec![json!({ "role": "user", "parts": ([results, after].concat()) })]
             }
@@ -59,7 +62,9 @@ impl Provider {
             }
             MessageFormat::Anthropic => {
                 let mut content = vec![json!({ "type": "text", "text": result.for_model() })];
-                content.extend(images.iter().map(|image| {
+                // Anthropic allows only text in a result that is an error.
+                let place = if result.is_error() { after } else { &mut content };
+                place.extend(images.iter().map(|image| {
                     let (media_type, data) = (image.mime_type(), image.base64());
                     let source =
                         json!({ "type": "base64", "media_type": media_type, "data": data });
@@ -92,6 +97,12 @@ impl Provider {
         }
     }
 
+    /// The limits past which an image is scaled down.
+    pub(crate) fn image_limits(self) -> ImageLimits {
+        let side = if self == Self::Anthropic { ANTHROPIC_IMAGE_SIDE } else { usize::MAX };
+        ImageLimits { side, bytes: IMAGE_BYTES / 4 * 3 }
+    }
+
     /// Whether the provider accepts this image in a request.
     fn takes(self, image: &Image) -> bool {
         let is_known = match image.mime_type() {
@@ -102,6 +113,8 @@ impl Provider {
         // Many models behind the other Chat dialects take text only, and would fail the request.
         let takes_images = self.message_format() != MessageFormat::Chat
             || matches!(self, Self::OpenAi | Self::OpenAiStrict);
-        takes_images && is_known && image.base64().len() <= IMAGE_BYTES
+        takes_images
+            && is_known
+            && self.image_limits().admit(image.longer_side, image.base64().len() / 4 * 3)
     }
 }

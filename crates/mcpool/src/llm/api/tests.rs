@@ -81,3 +81,55 @@ fn a_reply_without_calls_needs_no_answer() {
         assert_eq!(provider.name().parse(), Ok(*provider));
     }
 }
+
+/// What Anthropic is sent for a result with this image.
+fn with_image(image: &[u8], is_error: bool) -> Value {
+    use base64::Engine;
+    let data = base64::prelude::BASE64_STANDARD.encode(image);
+    let result = json!({ "content": [{ "type": "image", "data": data }], "isError": is_error });
+    let image_limits = Some(Provider::Anthropic.image_limits());
+    let context = crate::llm::RenderContext { image_limits, ..Default::default() };
+    let call = json!([{ "type": "tool_use", "id": "1", "name": "t", "input": {} }]);
+    let call = Provider::Anthropic.calls(&call).remove(0);
+    let answered = [(call, Renderer::new().render_value(result, &context))];
+    Provider::Anthropic.results(&answered)[0]["content"].take()
+}
+
+#[cfg(feature = "scale-images")]
+#[test]
+fn an_image_that_anthropic_would_refuse_is_scaled() {
+    use base64::Engine;
+    let sent = |image: &[u8]| {
+        let data = with_image(image, false)[0]["content"][1]["source"]["data"].clone();
+        Some(base64::prelude::BASE64_STANDARD.decode(data.as_str()?).unwrap())
+    };
+    let png = |height: u32| {
+        let mut png = Vec::new();
+        let mut writer = png::Encoder::new(&mut png, 16, height).write_header().unwrap();
+        writer.write_image_data(&vec![200; 16 * height as usize]).unwrap();
+        drop(writer);
+        png
+    };
+    let (mut gif, mut webp, grey) = (Vec::new(), Vec::new(), vec![200; 16 * 16_000]);
+    let frame = gif::Frame::from_indexed_pixels(16, 16_000, grey.clone(), None);
+    gif::Encoder::new(&mut gif, 16, 16_000, &[200; 768]).unwrap().write_frame(&frame).unwrap();
+    let encoder = image_webp::WebPEncoder::new(&mut webp);
+    encoder.encode(&grey, 16, 16_000, image_webp::ColorType::L8).unwrap();
+    for image in [png(16_000), gif, webp, include_bytes!("tall.jpg").to_vec()] {
+        let scaled = std::io::Cursor::new(sent(&image).unwrap());
+        let mut reader = png::Decoder::new(scaled).read_info().unwrap();
+        assert_eq!(reader.info().size(), (2, 2000));
+        assert_eq!(reader.next_row().unwrap().unwrap().data()[0], 200);
+    }
+    assert_eq!(sent(&png(8000)), Some(png(8000)));
+    let cut_short = &png(16_000)[..60];
+    assert_eq!(sent(cut_short), None);
+    assert!(with_image(cut_short, false).to_string().contains("cannot be scaled"));
+}
+
+#[test]
+fn the_image_of_an_error_follows_anthropics_results() {
+    let content = with_image(b"\x89PNG\r\n\x1a\n", true);
+    assert_eq!(content[0]["content"].as_array().unwrap().len(), 1);
+    assert_eq!(content[1]["type"], "image");
+}

@@ -1,5 +1,6 @@
 //! Sampling through any endpoint that speaks OpenAI's Chat Completions.
 
+mod quirks;
 mod translate;
 
 use std::fmt;
@@ -9,6 +10,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+use self::quirks::ExtraContent;
 use self::translate::ChatRequest;
 use crate::base::error::BoxError;
 use crate::base::redact::{Redactor, printable, shorten};
@@ -29,6 +31,7 @@ pub struct OpenAiSampler {
     endpoint: Arc<ServerConfig>,
     model: String,
     connected: OnceCell<(JsonApi, Redactor)>,
+    extra_content: ExtraContent,
 }
 
 impl OpenAiSampler {
@@ -44,10 +47,15 @@ impl OpenAiSampler {
 
     /// A sampler for an endpoint from the config.
     pub(crate) fn at(endpoint: Arc<ServerConfig>, model: &str) -> Self {
-        Self { endpoint, model: model.to_owned(), connected: OnceCell::new() }
+        Self {
+            endpoint,
+            model: model.to_owned(),
+            connected: OnceCell::new(),
+            extra_content: ExtraContent::default(),
+        }
     }
 
-    /// Posts a request, and corrects it if the endpoint refuses `max_tokens` or the hinted model.
+    /// Posts a request, and corrects it if the endpoint refuses a parameter or the hinted model.
     async fn complete(&self, mut body: Value) -> Result<Value, BoxError> {
         let connect = async || -> Result<_, BoxError> {
             let endpoint = self.endpoint.resolve()?;
@@ -64,10 +72,10 @@ impl OpenAiSampler {
             // Retrying is safe: a refused request cost nothing, and each correction applies once.
             if status.is_success() {
                 return Ok(reply);
-            } else if reply["error"]["param"] == "max_tokens"
-                && let Some(cap) = body.as_object_mut().and_then(|body| body.remove("max_tokens"))
+            } else if matches!(status.as_u16(), 400 | 422)
+                && quirks::correct(&mut body, &String::from_utf8_lossy(&text))
             {
-                body["max_completion_tokens"] = cap;
+                continue;
             } else if matches!(status.as_u16(), 400 | 404) && body["model"] != self.model {
                 body["model"] = self.model.as_str().into();
             } else {
@@ -86,7 +94,7 @@ impl OpenAiSampler {
 #[async_trait]
 impl Sampler for OpenAiSampler {
     async fn sample(&self, _: &CallContext, request: Value) -> Result<Value, BoxError> {
-        let chat = ChatRequest::new(&request, &self.model)?;
+        let chat = ChatRequest::new(&request, &self.model, &self.extra_content)?;
         chat.result(&self.complete(chat.body.clone()).await?)
     }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::quirks::ExtraContent;
 use crate::base::error::BoxError;
 use crate::base::provider::Provider;
 use crate::llm::{RawArguments, RenderContext, Renderer, Repaired, repair};
@@ -9,9 +10,10 @@ use crate::llm::{RawArguments, RenderContext, Renderer, Repaired, repair};
 const CHAT: Provider = Provider::OpenAi;
 
 /// A request for Chat Completions, with what is needed to read its reply.
-pub(super) struct ChatRequest {
+pub(super) struct ChatRequest<'a> {
     pub body: Value,
     tools: Vec<OfferedTool>,
+    extra_content: &'a ExtraContent,
 }
 
 /// A tool that the server's sampling request offers to the model.
@@ -22,11 +24,18 @@ struct OfferedTool {
     input: Repaired,
 }
 
-impl ChatRequest {
-    pub(super) fn new(request: &Value, default_model: &str) -> Result<Self, BoxError> {
+impl<'a> ChatRequest<'a> {
+    pub(super) fn new(
+        request: &Value,
+        default_model: &str,
+        extra_content: &'a ExtraContent,
+    ) -> Result<Self, BoxError> {
         let hinted = request["modelPreferences"]["hints"][0]["name"].as_str();
-        let mut this =
-            Self { body: json!({ "model": hinted.unwrap_or(default_model) }), tools: vec![] };
+        let mut this = Self {
+            body: json!({ "model": hinted.unwrap_or(default_model) }),
+            tools: vec![],
+            extra_content,
+        };
         let mut definitions = Vec::new();
         for (index, tool) in list(&request["tools"]).iter().enumerate() {
             let name = tool["name"].as_str().ok_or("a tool has no name")?.to_owned();
@@ -80,9 +89,12 @@ impl ChatRequest {
                     let known = self.tools.iter().find(|tool| tool.name == text("name"));
                     let name = known.map_or(text("name"), |tool| &tool.alias);
                     let function = json!({ "name": name, "arguments": block["input"].to_string() });
-                    calls.push(
-                        json!({ "id": block["id"], "type": "function", "function": function }),
-                    );
+                    let mut call =
+                        json!({ "id": block["id"], "type": "function", "function": function });
+                    if let Some(extra) = self.extra_content.of(block) {
+                        call["extra_content"] = extra;
+                    }
+                    calls.push(call);
                 }
                 "tool_result" => {
                     let result =
@@ -117,9 +129,15 @@ impl ChatRequest {
         let choice = reply["choices"].get(0).ok_or("the model's reply has no choices")?;
         let message = &choice["message"];
         let said = message["content"].as_str().or(message["refusal"].as_str()).unwrap_or_default();
+        // The endpoint may have refused `stop`.
+        let stops = list(&self.body["stop"]).iter().filter_map(Value::as_str);
+        let stopped_at =
+            stops.filter(|stop| !stop.is_empty()).filter_map(|stop| said.find(stop)).min();
+        let said = &said[..stopped_at.unwrap_or(said.len())];
         let text = json!({ "type": "text", "text": said });
         let calls = CHAT.calls(message).into_iter().filter(|_| !self.tools.is_empty());
-        let uses = calls.map(|call| {
+        let written = list(&message["tool_calls"]).iter().filter(|it| it["function"].is_object());
+        let uses = calls.zip(written).map(|(call, written)| {
             let tool = self.tools.iter().find(|tool| tool.alias == call.name);
             let input = match call.arguments {
                 RawArguments::Value(value) => value.clone(),
@@ -133,13 +151,17 @@ impl ChatRequest {
                 (raw, _) => json!({ "_raw": raw }),
             };
             let name = tool.map_or(call.name, |tool| &tool.name);
-            json!({ "type": "tool_use", "id": call.id, "name": name, "input": input })
+            let mut block =
+                json!({ "type": "tool_use", "id": call.id, "name": name, "input": input });
+            self.extra_content.attach(&mut block, &written["extra_content"]);
+            block
         });
         let uses: Vec<Value> = uses.collect();
         let (content, reason) = match choice["finish_reason"].as_str() {
             _ if !uses.is_empty() => {
                 ((!said.is_empty()).then_some(text).into_iter().chain(uses).collect(), "toolUse")
             }
+            _ if stopped_at.is_some() => (text, "stopSequence"),
             Some("length") => (text, "maxTokens"),
             _ => (text, "endTurn"),
         };

@@ -4,8 +4,8 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use serde_json::Value;
 
-use super::Image;
 use super::media::MediaFolder;
+use super::{Image, ImageLimits};
 use crate::base::redact::{printable, shorten};
 
 const BLOB_BYTES: usize = 50 * 1024 * 1024;
@@ -20,11 +20,16 @@ pub(super) struct Blocks<'a> {
     pub images: Vec<Image>,
     folder: Option<MediaFolder<'a>>,
     read_tool: Option<&'a str>,
+    image_limits: Option<ImageLimits>,
 }
 
 impl<'a> Blocks<'a> {
-    pub(super) fn new(folder: Option<MediaFolder<'a>>, read_tool: Option<&'a str>) -> Self {
-        Self { lines: Vec::new(), images: Vec::new(), folder, read_tool }
+    pub(super) fn new(
+        folder: Option<MediaFolder<'a>>,
+        read_tool: Option<&'a str>,
+        image_limits: Option<ImageLimits>,
+    ) -> Self {
+        Self { lines: Vec::new(), images: Vec::new(), folder, read_tool, image_limits }
     }
 
     pub(super) fn add(&mut self, block: &Value) {
@@ -37,6 +42,8 @@ impl<'a> Blocks<'a> {
             Some("resource_link") => Some(self.link(block)),
             Some("resource") if resource["blob"].is_string() => Some(self.blob(resource)),
             Some("resource") => resource["text"].as_str().map(str::to_owned),
+            // Not in MCP, but hand-written servers send it.
+            Some("json") => block.get("json").map(Value::to_string),
             Some(_) => None,
         };
         let unusable = || format!("[a block of type {} cannot be shown]", label(&block["type"]));
@@ -65,7 +72,10 @@ impl<'a> Blocks<'a> {
             _ => return None,
         };
         if self.images.len() < IMAGES {
-            self.images.push(Image { mime_type, base64: BASE64_STANDARD.encode(bytes) });
+            match within_limits(bytes, mime_type, self.image_limits) {
+                Ok(image) => self.images.push(image),
+                Err(why) => self.lines.push(format!("[the next image is not shown: {why}]")),
+            }
         }
         Some(mime_type)
     }
@@ -123,6 +133,27 @@ impl<'a> Blocks<'a> {
             None => String::new(),
         };
         format!("[resource {uri}: {mime_type}, {} bytes{saved}]", bytes.len())
+    }
+}
+
+/// The image as it is, or scaled down if it is past the limits. The error is a clause about it.
+fn within_limits(
+    bytes: &[u8],
+    mime_type: &'static str,
+    limits: Option<ImageLimits>,
+) -> Result<Image, &'static str> {
+    let longer_side = imagesize::blob_size(bytes).map_or(0, |size| size.width.max(size.height));
+    match limits.filter(|limits| !limits.admit(longer_side, bytes.len())) {
+        None => Ok(Image { mime_type, base64: BASE64_STANDARD.encode(bytes), longer_side }),
+        #[cfg(feature = "scale-images")]
+        Some(limits) => {
+            let png = super::scale::to_smaller_png(bytes, mime_type, limits.bytes)?;
+            within_limits(&png, "image/png", None)
+        }
+        #[cfg(not(feature = "scale-images"))]
+        Some(_) => {
+            Err("it is too large for the model, and mcpool was built without `scale-images`")
+        }
     }
 }
 

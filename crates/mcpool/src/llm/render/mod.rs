@@ -2,6 +2,8 @@
 
 mod blocks;
 mod media;
+#[cfg(feature = "scale-images")]
+mod scale;
 #[cfg(test)]
 pub(super) mod tests;
 
@@ -74,7 +76,7 @@ impl Renderer {
 
     /// Renders a result. It blocks while it saves media.
     pub fn render(&self, result: &ToolResult) -> Rendered {
-        let context = RenderContext { redactor: result.redactor.clone(), read_tool: None };
+        let context = RenderContext { redactor: result.redactor.clone(), ..Default::default() };
         self.render_from(result, &context)
     }
 
@@ -94,9 +96,15 @@ impl Renderer {
     /// parsing rounds numbers.
     fn compose(&self, result: Value, exact: Option<&[u8]>, context: &RenderContext) -> Rendered {
         let folder = self.media_dir.as_deref().map(|dir| MediaFolder::new(dir, self.media_bytes));
-        let mut blocks = Blocks::new(folder, context.read_tool.as_deref());
+        let mut blocks = Blocks::new(
+            folder,
+            context.read_tool.as_deref(),
+            context.image_limits.filter(|_| self.images),
+        );
         let is_error = result["isError"] == true;
-        match &result["content"] {
+        // Early releases of the TypeScript SDK wrapped a result like this.
+        let content = result.get("content").unwrap_or(&result["toolResult"]["content"]);
+        match content {
             Value::Array(content) => content.iter().for_each(|block| blocks.add(block)),
             Value::Null => {}
             lone => blocks.add(lone),
@@ -129,6 +137,21 @@ pub(crate) struct RenderContext {
     pub redactor: Arc<Redactor>,
     /// The name under which the model can read this server's resources.
     pub read_tool: Option<String>,
+    /// The limits of the model API that the result goes to.
+    pub image_limits: Option<ImageLimits>,
+}
+
+/// The largest image that a model API takes.
+#[derive(Clone, Copy)]
+pub(crate) struct ImageLimits {
+    pub side: usize,
+    pub bytes: usize,
+}
+
+impl ImageLimits {
+    pub(super) fn admit(self, longer_side: usize, bytes: usize) -> bool {
+        longer_side <= self.side && bytes <= self.bytes
+    }
 }
 
 /// A result that is too large to parse whole. Its structured content becomes a text block, as the
@@ -259,6 +282,8 @@ impl Rendered {
 pub struct Image {
     mime_type: &'static str,
     base64: String,
+    /// In pixels. Zero if the image does not say.
+    pub(super) longer_side: usize,
 }
 
 impl Image {

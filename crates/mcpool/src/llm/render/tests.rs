@@ -21,6 +21,14 @@ fn blob(uri: &str) -> Value {
 }
 
 #[test]
+fn results_in_forms_that_mcp_lacks_are_shown() {
+    let block = json!({ "type": "json", "json": { "a": 1 } });
+    assert_eq!(render(&Renderer::new(), json!([block])).text(), r#"{"a":1}"#);
+    let wrapped = json!({ "toolResult": { "content": [text("a")] } });
+    assert_eq!(Renderer::new().render_value(wrapped, &RenderContext::default()).text(), "a");
+}
+
+#[test]
 fn every_block_leaves_a_line() {
     let content = json!([
         text("a"),
@@ -46,7 +54,10 @@ fn every_block_leaves_a_line() {
         "[a block of type unknown cannot be shown]",
     ];
     assert_eq!(rendered.text(), expected.join("\n"));
-    assert_eq!(rendered.images(), [Image { mime_type: "image/png", base64: PNG.into() }]);
+    assert_eq!(
+        rendered.images(),
+        [Image { mime_type: "image/png", base64: PNG.into(), longer_side: 0 }]
+    );
     assert!(render(&Renderer::new().images(false), content).images().is_empty());
 }
 
@@ -98,6 +109,7 @@ fn hidden_text_goes_and_flags_stay() {
 #[test]
 fn errors_are_redacted_and_successes_are_not() {
     let context = RenderContext {
+        image_limits: None,
         redactor: Arc::new(Redactor::new(vec!["hunter22".into()])),
         read_tool: None,
     };

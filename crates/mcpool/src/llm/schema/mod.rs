@@ -13,6 +13,7 @@ mod arguments;
 mod keywords;
 mod normalize;
 mod passthrough;
+mod patterns;
 mod root;
 mod subset;
 #[cfg(test)]

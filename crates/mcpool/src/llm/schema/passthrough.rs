@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::keywords::{self, COMBINATORS, strings};
-use super::{Schema, SchemaDialect};
+use super::{Schema, SchemaDialect, patterns};
 
 pub(super) fn adjust(schema: &mut Schema, dialect: SchemaDialect) {
     visit(schema, dialect, Position::Sole);
@@ -79,6 +79,7 @@ fn loosen(schema: &mut Schema, dialect: SchemaDialect, position: Position) {
     }
 
     let mut dropped = Schema::new();
+    patterns::drop_refused(schema, dialect, &mut dropped);
     if describes_value || schema.contains_key("properties") || schema.contains_key("type") {
         let declared =
             |name: &&str| schema.get("properties").is_some_and(|all| all.get(name).is_some());

@@ -292,7 +292,9 @@ impl SubsetWriter {
             ("minimum" | "maximum" | "minItems" | "maxItems", _) => true,
             ("format", OpenAiStrict) => STRICT_FORMATS.iter().any(|format| value == format),
             ("format", Gemini | GeminiOpenApi) => value == "date-time",
-            ("pattern", OpenAiStrict | GeminiOpenApi | Moonshot) => true,
+            ("pattern", OpenAiStrict | GeminiOpenApi | Moonshot) => {
+                value.as_str().is_some_and(|pattern| super::patterns::takes(self.dialect, pattern))
+            }
             ("minLength" | "maxLength", GeminiOpenApi | Moonshot) => true,
             ("exclusiveMinimum" | "exclusiveMaximum", OpenAiStrict | LlamaCpp) => true,
             ("multipleOf", OpenAiStrict) => true,

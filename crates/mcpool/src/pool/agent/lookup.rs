@@ -7,9 +7,10 @@ use tokio::time::Instant;
 use super::Agent;
 use crate::base::deadline::timeout_at;
 use crate::base::error::{Error, Failure, FailureKind};
+use crate::base::redact::shorten;
 use crate::base::workers::{Job, offload};
-use crate::catalog::Catalog;
 use crate::catalog::search::{self, CALL_TOOL, SEARCH_TOOL};
+use crate::catalog::{Catalog, Fit};
 use crate::config::ServerEntry;
 use crate::llm::repair;
 use crate::pool::route::{Route, RouteTarget};
@@ -104,7 +105,15 @@ impl Agent {
                 || found.is_none_or(|found| found.handle.config.name_prefix().is_empty())
         };
         let (view, found) = self.find_when_listed(Some(name), find, could_have).await?;
-        found.map_or_else(|| route_unlisted(self, &view, kind, name), Ok)
+        if let Some(route) = found {
+            return Ok(route);
+        }
+        // A name with no server's prefix may come from the page of any server's App.
+        let has_prefix = |at: &usize| !view.servers[*at].config.name_prefix().is_empty();
+        if kind == ListKind::Tools && !view.candidates_for(name).iter().any(has_prefix) {
+            Box::pin(view.settle()).await;
+        }
+        route_unlisted(self, &view, kind, name)
     }
 
     /// The route to a tool or prompt of `server`, by the server's own name for it.
@@ -167,8 +176,12 @@ impl Agent {
             })
             .await?;
         let anyone = || {
-            let mut sources = view.catalog().resource_sources().to_vec();
-            sources.sort_by_cached_key(|at| self.hides_resource(&view, *at, uri));
+            let catalog = view.catalog();
+            let (mut sources, likely) =
+                (catalog.resource_sources().to_vec(), catalog.template_owner(uri, Fit::Loose));
+            sources.sort_by_cached_key(|at| {
+                (self.hides_resource(&view, *at, uri), Some(*at) != likely)
+            });
             sources
                 .iter()
                 .map(|at| Route::new(self, &view, *at, RouteTarget::Unlisted(uri.to_owned())))
@@ -263,6 +276,9 @@ impl Agent {
                     Err(Error::UnknownTool(_)) => {
                         ResolvedCall::text(search::not_found(&name), true)
                     }
+                    Ok(route) if route.item().is_some_and(|tool| !tool.app.is_for_model) => {
+                        ResolvedCall::text(search::not_found(&name), true)
+                    }
                     _ => ResolvedCall::Call { name, arguments },
                 },
                 Err(error) => ResolvedCall::text(error, true),
@@ -273,9 +289,34 @@ impl Agent {
     }
 }
 
-/// The route for a name that the catalog lacks, if a server forwards unlisted names. Otherwise the
-/// most useful error: the tool is withheld, its server is down, or it is unknown.
+/// The route for a call from the page of an App, which uses its server's own name for a tool. `None`
+/// if no App has such a tool.
+fn route_from_page(agent: &Agent, view: &View, name: &str) -> Option<Result<Route, Error>> {
+    let servers = view.servers.iter().enumerate();
+    let mut meant = servers.filter(|(_, handle)| handle.source().has_tool_for_pages(name));
+    let (at, handle) = meant.next()?;
+    if meant.next().is_some() {
+        return Some(Err(Error::InvalidRequest(format!(
+            "Several MCP Apps have a tool {:?}, and a call does not say which page made it. \
+             Serve each of those servers through an agent of its own.",
+            shorten(name, 200)
+        ))));
+    }
+    let listing = handle.upstream.listing()?;
+    let tool =
+        listing.list(ListKind::Tools).find(name).filter(|_| handle.config.tools.admits(name));
+    let route = tool.map(|tool| Route::new(agent, view, at, RouteTarget::Listed(tool.clone())));
+    Some(route.ok_or_else(|| Error::UnknownTool(shorten(name, 200))))
+}
+
+/// The route for a name that the catalog lacks, if an App's page means it or a server forwards
+/// unlisted names. Otherwise the most useful error: the tool is withheld, its server is down, or it is unknown.
 fn route_unlisted(agent: &Agent, view: &View, kind: ListKind, name: &str) -> Result<Route, Error> {
+    if kind == ListKind::Tools
+        && let Some(outcome) = route_from_page(agent, view, name)
+    {
+        return outcome;
+    }
     let naming = &view.plan.naming;
     for handle in view.servers.iter().filter(|_| kind == ListKind::Tools) {
         let Some(listing) = handle.upstream.listing() else { continue };

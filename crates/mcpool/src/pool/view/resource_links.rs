@@ -10,6 +10,7 @@ use super::View;
 use crate::base::error::{Failure, FailureKind};
 use crate::base::workers::Job;
 use crate::catalog::Catalog;
+use crate::upstream::{PAGE_LINKS, PAGE_SCHEME};
 
 /// How many URIs each half of [`LinkOwners`] holds.
 const REMEMBERED: usize = 4096;
@@ -45,13 +46,26 @@ impl LinkOwners {
 
 const URI_KEY: &[u8] = b"\"uri\"";
 
-/// The array of a method's result that holds links, and the path to a link within its elements.
-fn link_places(method: Method) -> Option<(&'static str, &'static [&'static str])> {
-    match method {
-        Method::CallTool | Method::TaskResult => Some(("content", &[])),
-        Method::ReadResource => Some(("contents", &[])),
-        Method::GetPrompt => Some(("messages", &["content"])),
-        _ => None,
+/// Where the links in a method's result are.
+struct LinkPaths {
+    /// The path to the result proper, which a modern task has inside its own.
+    result: &'static [&'static str],
+    /// The member of that result that is an array of blocks.
+    blocks: &'static str,
+    /// The path within a block to what has a link.
+    content: &'static [&'static str],
+}
+
+impl LinkPaths {
+    fn of(method: Method) -> Option<Self> {
+        let (result, blocks, content): (&[_], _, &[_]) = match method {
+            Method::CallTool | Method::TaskResult => (&[], "content", &[]),
+            Method::GetTask => (&["result"], "content", &[]),
+            Method::ReadResource => (&[], "contents", &[]),
+            Method::GetPrompt => (&[], "messages", &["content"]),
+            _ => return None,
+        };
+        Some(Self { result, blocks, content })
     }
 }
 
@@ -64,9 +78,10 @@ impl View {
     pub fn may_need_aliases(&self, at: usize, method: Method, result: &Message) -> bool {
         // A server that has not listed yet may turn out to have the same URIs.
         self.servers.len() > 1
-            && link_places(method).is_some()
+            && LinkPaths::of(method).is_some()
             && self.current_catalog().is_none_or(|catalog| has_resources(&catalog, at))
-            && memchr::memmem::find(result.bytes(), URI_KEY).is_some()
+            && (memchr::memmem::find(result.bytes(), URI_KEY).is_some()
+                || memchr::memmem::find(result.bytes(), PAGE_SCHEME.as_bytes()).is_some())
     }
 
     /// A server's result in which each URI that would lead to another server is replaced by an
@@ -77,8 +92,7 @@ impl View {
         method: Method,
         result: Message,
     ) -> Result<Message, Failure> {
-        let listing = self.servers[at].upstream.listing();
-        if listing.is_none_or(|it| json::get(&it.capabilities, "resources").is_none()) {
+        if !self.servers[at].source().serves_resources() {
             return Ok(result);
         }
         self.prepare_catalog().await;
@@ -97,11 +111,11 @@ impl View {
         result: &Message,
     ) -> Result<Option<Message>, Failure> {
         let catalog = self.catalog();
-        let Some((field, base)) = link_places(method).filter(|_| has_resources(&catalog, at))
-        else {
+        let Some(paths) = LinkPaths::of(method).filter(|_| has_resources(&catalog, at)) else {
             return Ok(None);
         };
-        let list = json::get(result.body(), field).unwrap_or_default();
+        let list_path = [paths.result, &[paths.blocks]].concat();
+        let list = json::path(result.body(), &list_path).unwrap_or_default();
         if memchr::memmem::find_iter(list, URI_KEY).nth(MAX_LINKS).is_some() {
             let message = format!(
                 "The call ran, but its result has more than {MAX_LINKS} resource links. \
@@ -109,35 +123,46 @@ impl View {
             );
             return Err(Failure::new(FailureKind::TooLarge, message));
         }
-        let alias = |block| self.alias_block(&catalog, at, block, base);
-        if json::elements(list).all(|block| alias(block).is_none()) {
-            return Ok(None);
+        let alias = |block| {
+            let keys = [&["uri"][..], &["resource", "uri"]];
+            keys.iter()
+                .find_map(|it| self.with_alias(&catalog, at, block, &[paths.content, it].concat()))
+        };
+        let mut body = Cow::from(result.body());
+        if json::elements(list).any(|block| alias(block).is_some()) {
+            let blocks =
+                json::elements(list).map(|old| alias(old).map_or(Cow::from(old), Cow::from));
+            body = json::with_path(&body, &list_path, Some(&json::array(blocks))).into();
         }
-        let blocks = json::elements(list).map(|old| alias(old).map_or(Cow::from(old), Cow::from));
-        let body = json::with(result.body(), field, Some(&json::array(blocks)));
+        for path in PAGE_LINKS {
+            if let Some(changed) =
+                self.with_alias(&catalog, at, &body, &[paths.result, path].concat())
+            {
+                body = changed.into();
+            }
+        }
+        let Cow::Owned(body) = body else { return Ok(None) };
         Ok(Message::from_frame(result.edit().set(Key::Result, &body).finish()).ok())
     }
 
-    fn alias_block(
+    /// A copy of `object` with an alias for the URI at `path`, or `None` if it needs none.
+    fn with_alias(
         &self,
         catalog: &Catalog,
         at: usize,
-        block: &[u8],
-        base: &[&str],
+        object: &[u8],
+        path: &[&str],
     ) -> Option<Vec<u8>> {
-        [&["uri"][..], &["resource", "uri"]].into_iter().find_map(|keys| {
-            let path = [base, keys].concat();
-            let uri = json::text(json::path(block, &path)?)?;
-            let owner = catalog.owner(&uri).or_else(|| {
-                let mut link_owners = self.link_owners.lock();
-                let owner = link_owners.owner(&uri);
-                if owner.is_none() {
-                    link_owners.remember(&uri, at);
-                }
-                owner
-            });
-            let alias = catalog.alias_if_taken(at, &uri, owner)?;
-            Some(json::with_path(block, &path, Some(&json::quote(&alias))))
-        })
+        let uri = json::text(json::path(object, path)?)?;
+        let owner = catalog.owner(&uri).or_else(|| {
+            let mut link_owners = self.link_owners.lock();
+            let owner = link_owners.owner(&uri);
+            if owner.is_none() {
+                link_owners.remember(&uri, at);
+            }
+            owner
+        });
+        let alias = catalog.alias_if_taken(at, &uri, owner)?;
+        Some(json::with_path(object, path, Some(&json::quote(&alias))))
     }
 }

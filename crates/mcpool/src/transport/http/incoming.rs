@@ -122,7 +122,10 @@ impl EventReader {
                     Err(invalid) => return Ok(Some(StreamItem::Invalid(invalid))),
                 };
                 match event.name.as_deref().map(<[u8]>::trim_ascii) {
-                    None | Some(b"message" | b"") => return Ok(Some(StreamItem::Text(event.data))),
+                    // The Python SDK has sent a request's error under the name `error`.
+                    None | Some(b"message" | b"" | b"error") => {
+                        return Ok(Some(StreamItem::Text(event.data)));
+                    }
                     Some(b"endpoint") => return Ok(Some(StreamItem::Endpoint(event.data))),
                     Some(_) => {}
                 }

@@ -1,15 +1,17 @@
 //! The Streamable HTTP transport, and the legacy SSE transport, which posts in the same way.
 
 mod incoming;
+mod quirks;
 mod refusal;
 mod streams;
 
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, header};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use mcpool_wire::framing::{Invalid, Parsed};
 use mcpool_wire::{Era, Frame, Kind, Message, Method, Version, WireError, code, headers, json};
 use parking_lot::Mutex;
@@ -17,6 +19,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use self::incoming::{EVENT_STREAM, EventReader, JsonBodyReader};
+use self::quirks::{ConfiguredAccept, is_event_stream};
 use super::messages::for_each_message;
 use super::{HeaderFields, MessageHandler};
 use crate::base::deadline::timeout;
@@ -45,6 +48,9 @@ pub(crate) struct HttpTransport {
     unstarted: Mutex<Option<EventReader>>,
     /// Whether an unexpected content type means that the URL is wrong.
     checks_type: bool,
+    accept: ConfiguredAccept,
+    /// Whether the listening stream is open, or may yet open.
+    is_listening: AtomicBool,
     background_posts: Arc<Semaphore>,
     closed: CancellationToken,
 }
@@ -66,6 +72,8 @@ impl HttpTransport {
             is_legacy_sse,
             unstarted: Mutex::default(),
             checks_type: !remote.skip_preflight,
+            accept: ConfiguredAccept::of(remote),
+            is_listening: AtomicBool::new(false),
             background_posts: Arc::new(Semaphore::new(MAX_BACKGROUND_POSTS)),
             closed: CancellationToken::new(),
         });
@@ -74,6 +82,10 @@ impl HttpTransport {
             *transport.unstarted.lock() = Some(events);
         }
         Ok(transport)
+    }
+
+    pub fn is_listening(&self) -> bool {
+        self.is_listening.load(Ordering::Relaxed)
     }
 
     pub fn is_legacy_sse(&self) -> bool {
@@ -93,7 +105,7 @@ impl HttpTransport {
         frame: Frame,
         fields: HeaderFields<'_>,
     ) -> Result<Option<Message>, Fault> {
-        let mut response = self.post(frame, fields).await?;
+        let mut response = self.post(&frame, fields).await?;
         if !response.status.is_success() {
             return self.classify_request_refusal(response, id, fields).await.map(Some);
         }
@@ -103,20 +115,27 @@ impl HttpTransport {
         {
             let _ = self.session.set(session);
         }
-        if response.has_type(EVENT_STREAM) {
-            return Box::pin(self.read_reply_stream(response, id, fields))
-                .await
-                .map(Some)
-                .map_err(Cause::unknown);
-        }
-        let reply = match self.is_legacy_sse && !response.has_type(JSON) {
+        // The reply comes on the stream that serves all requests. That is the rule in legacy SSE,
+        // and servers that were ported from it answer 202 over Streamable HTTP too.
+        let is_deferred = match self.is_legacy_sse {
+            true => !response.has_type(JSON) && !response.has_type(EVENT_STREAM),
+            false => response.status == StatusCode::ACCEPTED && response.length() == Some(0),
+        };
+        let reply = match is_deferred {
             true => Ok(None),
+            false if is_event_stream(&mut response).await.map_err(Cause::unknown)? => {
+                let reply = Box::pin(self.read_reply_stream(response, id, fields)).await;
+                return reply.map(Some).map_err(Cause::unknown);
+            }
             false => self.read_reply_body(&mut response, id).await,
         };
-        let has_wrong_type = self.checks_type && !response.has_type(JSON);
+        let may_come_later =
+            self.is_legacy_sse || (response.status == StatusCode::ACCEPTED && self.is_listening());
+        let has_wrong_type =
+            self.checks_type && !response.has_type(JSON) && !response.has_type(EVENT_STREAM);
         let outcome = match (reply, response.header(header::CONTENT_TYPE)) {
             (Ok(Some(reply)), _) => Ok(Some(reply)),
-            _ if self.is_legacy_sse => Ok(None),
+            _ if may_come_later => Ok(None),
             (Ok(None) | Err(Cause::Malformed(_)), Some(found)) if has_wrong_type => {
                 Err(Cause::NotMcp(found.to_owned()))
             }
@@ -130,7 +149,7 @@ impl HttpTransport {
     }
 
     pub(super) async fn send(&self, frame: Frame, fields: HeaderFields<'_>) -> Result<(), Fault> {
-        let response = self.post(frame, fields).await?;
+        let response = self.post(&frame, fields).await?;
         if response.status.is_success() {
             response.finish();
             return Ok(());
@@ -161,23 +180,36 @@ impl HttpTransport {
                 };
                 let _ = timeout(
                     END_SESSION_TIMEOUT,
-                    transport.endpoint.send(http::Method::DELETE, Frame::default(), add_headers),
+                    transport.endpoint.send(
+                        http::Method::DELETE,
+                        &Frame::default(),
+                        None,
+                        add_headers,
+                    ),
                 )
                 .await;
             });
         }
     }
 
-    async fn post(&self, frame: Frame, fields: HeaderFields<'_>) -> Result<Response, Fault> {
-        let add_headers = |map: &mut HeaderMap| {
-            map.insert(header::CONTENT_TYPE, const { HeaderValue::from_static(JSON) });
-            map.insert(
-                header::ACCEPT,
-                const { HeaderValue::from_static("application/json, text/event-stream") },
-            );
-            self.add_headers(map, fields);
-        };
-        self.endpoint.send(http::Method::POST, frame, add_headers).await
+    async fn post(&self, frame: &Frame, fields: HeaderFields<'_>) -> Result<Response, Fault> {
+        loop {
+            let configured = self.accept.get();
+            let add_headers = |map: &mut HeaderMap| {
+                let usual =
+                    const { HeaderValue::from_static("application/json, text/event-stream") };
+                map.insert(header::CONTENT_TYPE, const { HeaderValue::from_static(JSON) });
+                map.insert(header::ACCEPT, configured.cloned().unwrap_or(usual));
+                self.add_headers(map, fields);
+            };
+            let response =
+                self.endpoint.send(http::Method::POST, frame, fields.user, add_headers).await?;
+            if configured.is_none() || response.status != StatusCode::NOT_ACCEPTABLE {
+                return Ok(response);
+            }
+            self.accept.refused();
+            response.finish();
+        }
     }
 
     /// Adds MCP's headers: the session, the revision and, in the modern era, the request's fields.
@@ -217,7 +249,7 @@ impl HttpTransport {
         id: u64,
         fields: HeaderFields<'_>,
     ) -> Result<Message, Fault> {
-        let is_bad_request = response.status == http::StatusCode::BAD_REQUEST;
+        let is_bad_request = response.status == StatusCode::BAD_REQUEST;
         let error = self.classify_refusal(response, Some(id)).await?;
         match (fields.version.map(Version::era).filter(|_| is_bad_request), error.error_code()) {
             (Some(Era::Legacy), Some(code::HEADER_MISMATCH)) => {

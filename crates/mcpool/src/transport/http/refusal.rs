@@ -7,28 +7,13 @@ use http::header;
 use mcpool_wire::{Kind, Message, code, json};
 
 use crate::base::deadline::timeout;
-use crate::net::{Cause, Fault, Response};
+use crate::net::{Cause, Fault, Response, says_session_is_lost};
 
 /// An error's body is read only this far, and for only this long.
 const BODY_BYTES: usize = 64 * 1024;
 const BODY_WAIT: Duration = Duration::from_secs(2);
 const DETAIL_CHARS: usize = 200;
 const LONGEST_RETRY: Duration = Duration::from_secs(86_400);
-
-/// Phrases that mark a 400 response as an expired session. The specification says 404, but the
-/// SDKs' own examples answer 400.
-const EXPIRY_PHRASES: &[&str] = &[
-    "no valid session",
-    "invalid session",
-    "invalid or missing session",
-    "expired session",
-    "session expired",
-    "session not found",
-    "unknown session",
-    "session terminated",
-    "no transport found",
-    "server not initialized",
-];
 
 /// Returns the JSON-RPC error in the body if it answers the request `id`. Otherwise returns a
 /// fault, which says whether the request may have run.
@@ -59,7 +44,7 @@ pub(super) async fn classify_refusal(
         .as_ref()
         .map_or_else(|| String::from_utf8_lossy(&body), Message::error_text)
         .into_owned();
-    let says_expired = EXPIRY_PHRASES.iter().any(|phrase| text.to_lowercase().contains(phrase));
+    let says_expired = in_session && says_session_is_lost(&text);
     // A method's own error, under its id, proves that the request ran.
     let ran = error.as_ref().is_some_and(|error| {
         is_answer(error)
@@ -74,18 +59,21 @@ pub(super) async fn classify_refusal(
             )
     });
     match (status, error) {
+        (400..=407 | 409 | 410 | 422, _) if says_expired && !ran => {
+            Err(Cause::SessionExpired.rejected())
+        }
         (401 | 403, _) => Err(Cause::Unauthorized(status).rejected()),
         (429, _) => Err(Cause::RateLimited(
             retry_after.map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY)),
         )
         .rejected()),
-        (404, _) if in_session && !ran => Err(Cause::SessionExpired.rejected()),
-        (400, _) if in_session && !ran && says_expired => Err(Cause::SessionExpired.rejected()),
+        (404 | 410, _) if in_session && !ran => Err(Cause::SessionExpired.rejected()),
         (_, Some(error))
             if is_answer(&error) || error.error_code() == Some(code::UNSUPPORTED_VERSION) =>
         {
             Ok(error)
         }
+        (500.., _) if says_expired => Err(Cause::SessionExpired.unknown()),
         _ => {
             let text: String = text.trim().chars().take(DETAIL_CHARS).collect();
             let detail =

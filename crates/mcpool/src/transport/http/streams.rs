@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,6 +12,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::incoming::{EVENT_STREAM, EventReader, StreamItem};
+use super::quirks::is_event_stream;
 use super::{HttpTransport, no_reply};
 use crate::base::deadline::timeout;
 use crate::base::pacer::Pacer;
@@ -74,7 +76,7 @@ impl HttpTransport {
                 return Err(cause);
             }
             sleep(resume.pause(REOPEN)).await;
-            events = self.open_stream(fields.version, &resume, false).await.map_err(|_| cause)?;
+            events = self.open_stream(fields, &resume, false).await.map_err(|_| cause)?;
         }
     }
 
@@ -103,6 +105,7 @@ impl HttpTransport {
         if self.is_legacy_sse {
             return;
         }
+        self.is_listening.store(true, Ordering::Relaxed);
         let (opened, is_open) = oneshot::channel();
         self.spawn(self.clone().keep_listening(version, opened));
         let _ = timeout(LISTEN_WAIT, is_open).await;
@@ -110,8 +113,9 @@ impl HttpTransport {
 
     async fn keep_listening(self: Arc<Self>, version: Version, opened: oneshot::Sender<()>) {
         let (mut opened, mut resume, mut pause) = (Some(opened), ResumePoint::default(), REOPEN);
+        let fields = HeaderFields::new(Some(version), Method::Other);
         loop {
-            let attempt = self.open_stream(Some(version), &resume, true).await;
+            let attempt = self.open_stream(fields, &resume, true).await;
             let is_first = opened.take().is_some();
             match attempt {
                 Ok(mut events) => {
@@ -129,7 +133,7 @@ impl HttpTransport {
                     Cause::Status { status: 400..=499 | 501, .. }
                     | Cause::NotMcp(_)
                     | Cause::SessionExpired,
-                ) if is_first => return,
+                ) if is_first => return self.is_listening.store(false, Ordering::Relaxed),
                 Err(Cause::Status { status: 400..=499, .. }) => resume.last_id = None,
                 Err(cause @ (Cause::SessionExpired | Cause::Unreachable(_))) => {
                     self.handler().inspect(|handler| handler.on_failure(cause));
@@ -143,12 +147,14 @@ impl HttpTransport {
 
     /// Opens the legacy SSE stream, and reads it up to the event that says where to post.
     pub(super) async fn open_legacy_stream(&self) -> Result<EventReader, Cause> {
-        let mut events = self.open_stream(None, &ResumePoint::default(), true).await.map_err(
-            |cause| match cause {
-                Cause::SessionExpired => Cause::Status { status: 404, detail: String::new() },
-                other => other,
-            },
-        )?;
+        let fields = HeaderFields::new(None, Method::Other);
+        let mut events =
+            self.open_stream(fields, &ResumePoint::default(), true).await.map_err(|cause| {
+                match cause {
+                    Cause::SessionExpired => Cause::Status { status: 404, detail: String::new() },
+                    other => other,
+                }
+            })?;
         let mut reservation = self.io.budget.reserve();
         loop {
             match events.next(&mut reservation).await? {
@@ -202,22 +208,28 @@ impl HttpTransport {
 
     async fn open_stream(
         &self,
-        version: Option<Version>,
+        fields: HeaderFields<'_>,
         from: &ResumePoint,
         is_shared: bool,
     ) -> Result<EventReader, Cause> {
         let add_headers = |map: &mut HeaderMap| {
-            map.insert(header::ACCEPT, HeaderValue::from_static(EVENT_STREAM));
+            let takes_events =
+                |it: &&HeaderValue| it.to_str().is_ok_and(|it| it.contains(EVENT_STREAM));
+            let configured = self.accept.get().filter(takes_events).cloned();
+            map.insert(
+                header::ACCEPT,
+                configured.unwrap_or(HeaderValue::from_static(EVENT_STREAM)),
+            );
             if let Some(id) =
                 from.last_id.as_deref().and_then(|id| HeaderValue::from_bytes(id).ok())
             {
                 map.insert(headers::LAST_EVENT, id);
             }
-            self.add_headers(map, HeaderFields::new(version, Method::Other));
+            self.add_headers(map, fields);
         };
-        let response = self
+        let mut response = self
             .endpoint
-            .send(http::Method::GET, Frame::default(), add_headers)
+            .send(http::Method::GET, &Frame::default(), fields.user, add_headers)
             .await
             .map_err(|fault| fault.cause)?;
         if !response.status.is_success() {
@@ -226,7 +238,9 @@ impl HttpTransport {
                 .await
                 .map_or_else(|fault| fault.cause, |_| Cause::RevisionChanged));
         }
-        if !response.has_type(EVENT_STREAM) && (self.checks_type || !self.is_legacy_sse) {
+        let is_taken_as_it_is =
+            response.has_type(EVENT_STREAM) || (self.is_legacy_sse && !self.checks_type);
+        if !is_taken_as_it_is && !is_event_stream(&mut response).await? {
             return Err(Cause::NotMcp(
                 response.header(header::CONTENT_TYPE).unwrap_or("no content type").to_owned(),
             ));

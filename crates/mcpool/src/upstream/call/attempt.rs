@@ -21,6 +21,7 @@ use crate::upstream::questions::{QuestionLimits, call_capabilities, refused};
 use crate::upstream::state::CallOwner;
 
 const MAX_OPEN_QUESTIONS: usize = 64;
+const SEARCHED_ERROR_BYTES: usize = 2048;
 
 /// One sending of a call on one connection.
 pub(super) struct Attempt<'a> {
@@ -39,9 +40,10 @@ impl<'a> Attempt<'a> {
         let Self { config, connection, call, .. } = *self;
         let (client, method) = (call.caller.client(), call.request.method());
         let task = call.name.filter(|_| method.name_key() == Some(Key::TaskId)).map(str::to_owned);
+        let user = client.user_key();
         let owner = CallOwner {
             client: client.id,
-            user: client.user_key(),
+            user: user.clone(),
             is_session: client.is_session,
             tool: call.tool.cloned(),
             exclusive: self.is_exclusive,
@@ -57,6 +59,7 @@ impl<'a> Attempt<'a> {
             name: call.name,
             mirrored: call.tool.map_or(&[], |tool| &tool.mirrored),
             arguments: call.request.get(Key::Arguments).unwrap_or(b"{}"),
+            user: Some(&user),
             ..HeaderFields::new(connection.version(), method)
         };
         let mut sending =
@@ -117,6 +120,11 @@ impl<'a> Attempt<'a> {
             self.on_message(pending.id, notification, &mut questions);
         }
         if let Ok(reply) = &outcome
+            && reply.kind() == Kind::Error
+        {
+            self.advise_on_progress_token(reply);
+        }
+        if let Ok(reply) = &outcome
             && reply.error_code() == Some(code::URL_ELICITATION_REQUIRED)
         {
             let required = reply.get(Key::Data).and_then(|data| json::get(data, "elicitations"));
@@ -124,6 +132,18 @@ impl<'a> Attempt<'a> {
                 .for_each(|params| connection.remember_elicitation(params, client.id));
         }
         outcome
+    }
+
+    /// Names the setting in the log, if an error is about the token that mcpool added to a call.
+    fn advise_on_progress_token(&self, error: &Message) {
+        let start = &error.bytes()[..error.bytes().len().min(SEARCHED_ERROR_BYTES)];
+        if self.config.requests_progress
+            && self.call.request.get(Key::ProgressToken).is_none()
+            && memchr::memmem::find(start, b"progressToken").is_some()
+        {
+            let server = self.call.server;
+            tracing::warn!(server, "it refused a progress token; set `request_progress: false`");
+        }
     }
 
     /// Handles a notification or a question that came before the reply. Returns whether it renews
@@ -168,16 +188,24 @@ impl<'a> Attempt<'a> {
         let mut digits = itoa::Buffer::new();
         let id = digits.format(id).as_bytes();
         let name = request.method().name_key().zip(self.call.name.map(json::quote));
-        let (capabilities, level);
+        let (capabilities, level, quoted_id);
         let mut edit = request.edit();
         edit.set(Key::Id, id);
         if let Some((key, name)) = &name {
             edit.set(*key, name);
         }
-        // A tool call always gets a progress token, since progress renews the timeout.
-        let has_token =
-            request.method() == Method::CallTool || request.get(Key::ProgressToken).is_some();
-        edit.change(Key::ProgressToken, has_token.then_some(id));
+        let token = match request.get(Key::ProgressToken) {
+            // Some servers take tokens of only the type that their usual client sends.
+            Some([b'"', ..]) => {
+                quoted_id = [b"\"", id, b"\""].concat();
+                Some(&quoted_id[..])
+            }
+            Some(_) => Some(id),
+            // A tool call gets a token even so, since progress renews the timeout.
+            None => (request.method() == Method::CallTool && self.config.requests_progress)
+                .then_some(id),
+        };
+        edit.change(Key::ProgressToken, token);
         let era = self.connection.era();
         if (client.era, era) != (Era::Legacy, Era::Legacy) {
             edit.remove(Key::Task);

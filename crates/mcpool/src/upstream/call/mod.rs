@@ -134,7 +134,7 @@ fn asks_for_url(reply: &Reply, call: Call<'_>) -> bool {
     let task_error_code = || {
         let is_task = call.task.is_some() || reply.task.is_some();
         let error = is_task.then(|| json::get(reply.message.body(), "error"))??;
-        serde_json::from_slice(json::get(error, "code")?).ok()
+        json::number(json::get(error, "code")?)
     };
     reply.message.error_code().or_else(task_error_code) == Some(code::URL_ELICITATION_REQUIRED)
 }

@@ -66,6 +66,12 @@ pub(super) async fn send_with_retries(
                     Box::pin(instance.lists.refresh(connection, ListKind::Tools.bit())).await;
                     continue;
                 }
+                // The error may be a tool's own, or have come after the tool ran.
+                _ if connection.may_report_lost_session(&reply)
+                    && Box::pin(connection.has_lost_session()).await =>
+                {
+                    Cause::SessionExpired.unknown()
+                }
                 _ => {
                     lifecycle.call_succeeded(connection);
                     let task =

@@ -27,6 +27,7 @@ pub struct TaskHandle {
     is_child: bool,
     /// The task's `createdAt`, which tells it from a later task with the same id.
     created_at: Option<String>,
+    ttl: Option<Duration>,
     /// How long the task keeps an idle process running after a request about it.
     lifetime: Duration,
     /// The keys of the task's latest questions, oldest first.
@@ -66,11 +67,36 @@ impl TaskHandle {
             connection: Arc::downgrade(connection),
             is_child: connection.transport.stdio().is_some(),
             created_at: json::get_text(task, "createdAt").map(Into::into),
+            ttl,
             lifetime: ttl.map_or(longest, |ttl| ttl.min(longest)),
             questions: Mutex::default(),
         };
         connection.tasks.keep_until(&handle.id, Instant::now() + handle.lifetime);
         Some(Arc::new(handle))
+    }
+
+    /// A remote server's task that another process saw start.
+    pub fn restored(id: String, created_at: String) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            replica: None,
+            connection: Weak::new(),
+            is_child: false,
+            created_at: Some(created_at),
+            ttl: None,
+            lifetime: Duration::ZERO,
+            questions: Mutex::default(),
+        })
+    }
+
+    /// The task's `createdAt`.
+    pub fn created_at(&self) -> Option<&str> {
+        self.created_at.as_deref()
+    }
+
+    /// How long the server said that it keeps the task.
+    pub fn ttl(&self) -> Option<Duration> {
+        self.ttl
     }
 
     /// The server's own id for the task.

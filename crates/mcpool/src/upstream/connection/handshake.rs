@@ -8,6 +8,7 @@ use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, Kind, Message, Method, Version, code};
 use parking_lot::Mutex;
 
+use super::offers::{Offer, Offers};
 use super::{Connection, DetectedProtocol, IMPLEMENTATION, InboundTargets, Negotiated};
 use crate::base::deadline::timeout;
 use crate::config::{Protocol, RemoteTransport, ServerEndpoint};
@@ -30,6 +31,7 @@ pub(crate) struct Handshake<'a> {
     is_retry: bool,
     /// The newest connection tried, so that a timeout can quote its stderr.
     latest: Mutex<Option<Arc<Connection>>>,
+    offers: Mutex<Offers>,
 }
 
 impl<'a> Handshake<'a> {
@@ -39,7 +41,14 @@ impl<'a> Handshake<'a> {
         remembered: Option<DetectedProtocol>,
         is_retry: bool,
     ) -> Self {
-        Self { io, targets, remembered, is_retry, latest: Mutex::default() }
+        Self {
+            io,
+            targets,
+            remembered,
+            is_retry,
+            latest: Mutex::default(),
+            offers: Mutex::default(),
+        }
     }
 
     /// Connects in the remembered protocol if that was legacy, else in the configured or probed
@@ -78,12 +87,15 @@ impl<'a> Handshake<'a> {
         }
     }
 
-    /// The end of the child's stderr, as a clause to append to an error.
-    pub async fn stderr_clause(&self) -> String {
+    /// What may explain a timeout, as a clause to append to the error.
+    pub async fn timeout_clause(&self) -> String {
         let latest = self.latest.lock().clone();
-        match latest.as_ref().and_then(|connection| connection.transport.stdio()) {
-            Some(stdio) => stdio.stderr_clause().await,
-            None => String::new(),
+        match latest.as_ref().map(|connection| &connection.transport) {
+            Some(Transport::Stdio(stdio)) => stdio.stderr_clause().await,
+            Some(Transport::Http(http)) if http.is_listening() => {
+                "; if it serves one request at a time, set `listening_stream: false`".to_owned()
+            }
+            _ => String::new(),
         }
     }
 
@@ -113,9 +125,23 @@ impl<'a> Handshake<'a> {
     }
 
     async fn connect_legacy(&self, is_legacy_sse: bool) -> Result<Arc<Connection>, Cause> {
-        let connection = self.open(is_legacy_sse).await?;
-        let negotiated = self.initialize(&connection).await?;
-        finish_handshake(connection, negotiated).await
+        *self.offers.lock() = Offers::default();
+        self.connect_with_remaining_offers(is_legacy_sse).await
+    }
+
+    /// Opens connections until the server takes an offer. A server may exit after it refused one.
+    async fn connect_with_remaining_offers(
+        &self,
+        is_legacy_sse: bool,
+    ) -> Result<Arc<Connection>, Cause> {
+        loop {
+            let first = self.offers.lock().current();
+            let connection = self.open(is_legacy_sse).await?;
+            match self.initialize(&connection).await {
+                Err(Cause::Exited(_)) if self.offers.lock().current() != first => {}
+                negotiated => return finish_handshake(connection, negotiated?).await,
+            }
+        }
     }
 
     async fn connect_modern(&self) -> Result<Arc<Connection>, Cause> {
@@ -126,12 +152,13 @@ impl<'a> Handshake<'a> {
 
     /// Connects in whichever era the server speaks.
     async fn connect_either(&self) -> Result<Arc<Connection>, Cause> {
+        *self.offers.lock() = Offers::default();
         let connection = self.open(false).await?;
         match self.detect_era(&connection).await {
             Ok(negotiated) => finish_handshake(connection, negotiated).await,
             // Some older servers exit if the first message is not `initialize`. That does not count
             // as a crash.
-            Err(Cause::Exited(_)) => self.connect_legacy(false).await,
+            Err(Cause::Exited(_)) => self.connect_with_remaining_offers(false).await,
             Err(cause) => Err(cause),
         }
     }
@@ -144,6 +171,12 @@ impl<'a> Handshake<'a> {
         let mut initializing = pin!(self.initialize(connection));
         match timeout(silence, &mut probing).await {
             Ok(Err(cause)) if self.suggests_legacy(&cause) => return initializing.await,
+            // An API gateway may answer so to a method that it does not know, whatever the token.
+            Ok(Err(cause @ (Cause::Unauthorized(_) | Cause::NeedsLogin(_)))) => {
+                return initializing
+                    .await
+                    .map_err(|next| if is_refusal(&next) { cause } else { next });
+            }
             Ok(outcome) => return outcome,
             Err(_) => {}
         }
@@ -166,26 +199,36 @@ impl<'a> Handshake<'a> {
         }
     }
 
-    /// Whether this failure of `server/discover` points to a legacy server. A 401 or an outage says
-    /// nothing of the era. But some legacy servers always answer an unknown method with 500, 501 or
-    /// 403, so these count on a retry.
+    /// Whether this failure of `server/discover` points to a legacy server. An outage says nothing
+    /// of the era. But some legacy servers always answer an unknown method with 500 or 501, so these
+    /// count on a retry.
     fn suggests_legacy(&self, cause: &Cause) -> bool {
         is_refusal(cause)
             || matches!(cause, Cause::Broken(_) | Cause::Malformed(_))
-            || (self.is_retry
-                && matches!(
-                    cause,
-                    Cause::Status { status: 500 | 501, .. } | Cause::Unauthorized(403)
-                ))
+            || (self.is_retry && matches!(cause, Cause::Status { status: 500 | 501, .. }))
     }
 
     async fn initialize(&self, connection: &Connection) -> Result<Negotiated, Cause> {
-        let params = Object::new().text("protocolVersion", Version::LEGACY.name());
-        let params = params
-            .raw("capabilities", connection.pool_capabilities())
-            .raw("clientInfo", IMPLEMENTATION);
-        let reply = connection.request_in(None, Method::Initialize, params, drop).await;
-        let reply = into_result(reply.and_then(within_limit), Method::Initialize)?;
+        let mut first_refusal = None;
+        let (offer, reply) = loop {
+            let offer = self.offers.lock().current();
+            let params = Object::new()
+                .text("protocolVersion", offer.version.name())
+                .raw("capabilities", offer.capabilities(connection.pool_capabilities()))
+                .raw("clientInfo", IMPLEMENTATION);
+            let reply = connection.request_in(None, Method::Initialize, params, drop).await;
+            let has_next = self.offers.lock().advance(&reply);
+            match into_result(reply.and_then(within_limit), Method::Initialize) {
+                Ok(reply) => break (offer, reply),
+                Err(cause) if has_next => first_refusal = first_refusal.or(Some(cause)),
+                Err(cause) if is_refusal(&cause) => return Err(first_refusal.unwrap_or(cause)),
+                Err(cause) => return Err(cause),
+            }
+        };
+        if offer.detail != Offer::BEST.detail {
+            let server = &self.targets.server.label;
+            tracing::warn!(server, "it refused mcpool's capabilities, and was offered fewer");
+        }
         // An unknown revision that answers `initialize` still belongs to the legacy era.
         let version =
             json::get_text(reply.body(), "protocolVersion").and_then(|name| Version::parse(&name));
@@ -270,7 +313,11 @@ async fn finish_handshake(
             Ok(()) | Err(Fault { cause: Cause::Status { .. }, .. }) => {}
             Err(fault) => return Err(fault.cause),
         }
-        if let Transport::Http(http) = &connection.transport {
+        let endpoint = &connection.targets.server.config.endpoint;
+        if let (Transport::Http(http), ServerEndpoint::Remote(remote)) =
+            (&connection.transport, endpoint)
+            && remote.listens
+        {
             http.listen(version).await;
         }
     }

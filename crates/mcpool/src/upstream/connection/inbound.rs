@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mcpool_wire::framing::{Invalid, Parsed};
-use mcpool_wire::{Key, Kind, LogLevel, Message, Method, RpcError, code, json};
+use mcpool_wire::{Era, Key, Kind, LogLevel, Message, Method, RpcError, code, json};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -49,12 +49,10 @@ impl MessageHandler for Connection {
         };
         self.has_received.store(true, Ordering::Relaxed);
         if message.is_reply() {
-            let (now, mut in_flight) = (Instant::now(), self.in_flight.lock());
-            let is_anonymous_error = message.kind() == Kind::Error && message.id() == b"null";
-            if let Some(id) = json::number(message.id())
-                .or_else(|| in_flight.only_request(now).filter(|_| is_anonymous_error))
-            {
-                in_flight.finish(id, Ok(message), now);
+            match json::number(message.id()) {
+                Some(id) => self.in_flight.lock().finish(id, Ok(message), Instant::now()),
+                None if message.kind() == Kind::Error => self.on_error_without_id(message),
+                None => {}
             }
         } else if message.kind() == Kind::Request {
             self.on_request(&message, stream_id);
@@ -86,6 +84,31 @@ impl Connection {
     fn mark_stale(&self, kind: ListKind) {
         if let Some(lifecycle) = self.targets.lifecycle.upgrade() {
             lifecycle.mark_stale(self, kind);
+        }
+    }
+
+    /// Handles an error that names no request. After the handshake it may answer a notification, as
+    /// it does with hand-written servers, so it is only logged.
+    fn on_error_without_id(&self, error: Message) {
+        let mut in_flight = self.in_flight.lock();
+        if let Some(id) = in_flight.only_request().filter(|_| self.negotiated.get().is_none()) {
+            return in_flight.finish(id, Ok(error), Instant::now());
+        }
+        drop(in_flight);
+        if self.admits(&self.log_rate, &error) {
+            let text = format!("an error that names no request: {}", error.error_text());
+            self.log(Some(LogLevel::Warning), &text);
+        }
+    }
+
+    /// Ends the `subscriptions/listen` that a modern server has cancelled. Such a server sends no
+    /// requests, so the id is one of mcpool's.
+    fn on_cancelled_by_modern(&self, cancellation: &Message) {
+        let mut in_flight = self.in_flight.lock();
+        let id = cancellation.get(Key::RequestId).and_then(json::number);
+        if let Some(id) = id.filter(|id| in_flight.is_own_request(*id)) {
+            let cause = Cause::Protocol("it cancelled the request".to_owned());
+            in_flight.finish(id, Err(cause), Instant::now());
         }
     }
 
@@ -129,6 +152,7 @@ impl Connection {
             Method::ResourceUpdated => {
                 self.targets.watchers.forward_notification(message, &Recipients::Subscribers)
             }
+            Method::Cancelled if self.era() == Era::Modern => self.on_cancelled_by_modern(message),
             Method::Cancelled => self.in_flight.lock().deliver_to_all_calls(message),
             Method::ElicitationComplete if !Job::is_large(message.bytes().len()) => {
                 let id = json::get_text(message.body(), "elicitationId").unwrap_or_default();

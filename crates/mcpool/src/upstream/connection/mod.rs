@@ -1,6 +1,6 @@
 //! One live connection: its transport, its requests in flight and what was negotiated on it.
 //!
-//! `handshake` opens a connection, `inbound` routes what the server sends, `attribution` finds the
+//! `handshake` opens a connection, with the `offers` that the server takes. `inbound` routes what the server sends, `attribution` finds the
 //! call behind a question, `health` checks that the server is alive, and `lifecycle` records which
 //! connection is the current one.
 
@@ -9,6 +9,7 @@ mod handshake;
 mod health;
 mod inbound;
 mod lifecycle;
+mod offers;
 mod open_tasks;
 mod pending;
 mod stale_lists;
@@ -22,7 +23,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mcpool_wire::json::{self, Object};
-use mcpool_wire::{Era, Frame, Key, LogLevel, Message, Method, Version};
+use mcpool_wire::{Era, Frame, Key, Kind, LogLevel, Message, Method, TASKS_EXTENSION, Version};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -38,11 +39,12 @@ pub(super) use self::pending::RequestStep;
 use self::stale_lists::StaleLists;
 pub(super) use self::subscriptions::SubscriptionSync;
 use self::subscriptions::Subscriptions;
+use super::listing::ListKind;
 use super::questions::pool_capabilities;
 use super::state::{CallOwner, InFlight, NotificationRate};
 use crate::base::deadline::timeout;
 use crate::caller::{Answer, ClientId};
-use crate::net::{Cause, Fault};
+use crate::net::{Cause, Fault, says_session_is_lost};
 use crate::transport::{HeaderFields, MessageHandler, Transport};
 
 /// mcpool's name and version, as MCP states them.
@@ -155,7 +157,27 @@ impl Connection {
 
     /// Sends a request of mcpool's own, and waits for the reply.
     pub async fn request(&self, method: Method, params: Object) -> Result<Message, Fault> {
-        self.request_in(self.version(), method, params, |_| {}).await
+        let reply = self.request_in(self.version(), method, params, |_| {}).await?;
+        // An error about one resource or task may be the server's own text.
+        match method.name_key().is_none() && self.may_report_lost_session(&reply) {
+            true => Err(Cause::SessionExpired.rejected()),
+            false => Ok(reply),
+        }
+    }
+
+    /// Whether a reply is an error that speaks of a lost session.
+    pub fn may_report_lost_session(&self, reply: &Message) -> bool {
+        reply.kind() == Kind::Error
+            && self.era() == Era::Legacy
+            && says_session_is_lost(&reply.error_text())
+    }
+
+    /// Asks the server whether it has lost the session. SDKs answer a ping even without one.
+    pub async fn has_lost_session(&self) -> bool {
+        let declared = ListKind::ALL.into_iter().find(|kind| self.declares(&[kind.capability()]));
+        let list = self.request(declared.unwrap_or(ListKind::Tools).method(), Object::new());
+        let outcome = timeout(self.targets.server.config.retry.check_timeout, list).await;
+        matches!(outcome, Ok(Err(Fault { cause: Cause::SessionExpired, .. })))
     }
 
     /// Like [`Self::request`], in a given revision and with a callback for notifications.
@@ -167,15 +189,27 @@ impl Connection {
         mut on_notification: impl FnMut(Message),
     ) -> Result<Message, Fault> {
         if version.is_some_and(|version| version.era() == Era::Modern) {
+            let mut capabilities = self.pool_capabilities();
+            if method == Method::GetTask {
+                let path = ["extensions", TASKS_EXTENSION];
+                capabilities = json::with_path(&capabilities, &path, Some(b"{}"));
+            }
             let meta = Object::new()
                 .raw(Key::ProtocolVersion.name(), Version::MODERN_JSON)
                 .raw(Key::ClientInfo.name(), IMPLEMENTATION)
-                .raw(Key::ClientCapabilities.name(), self.pool_capabilities());
+                .raw(Key::ClientCapabilities.name(), capabilities);
             params = params.raw("_meta", meta.finish());
         }
         let mut pending = self.register(None)?;
-        let frame =
-            mcpool_wire::request(pending.id.to_string().as_bytes(), method, &params.finish());
+        let (id, params) = (pending.id.to_string(), params.finish());
+        let frame = match &params[..] {
+            // The official SDKs leave empty `params` out, and some servers refuse them.
+            b"{}" => {
+                let head = Object::new().text("jsonrpc", "2.0").raw("id", &id);
+                head.text("method", method.name()).finish().into()
+            }
+            _ => mcpool_wire::request(id.as_bytes(), method, &params),
+        };
         let mut sending =
             pin!(self.transport.request(pending.id, frame, HeaderFields::new(version, method)));
         let mut is_sending = true;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::future::pending;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -19,7 +20,7 @@ use crate::upstream::watchers::Watchers;
 /// How long to wait for the acknowledgement of `subscriptions/listen`, which some servers never
 /// send.
 const ACKNOWLEDGE_WAIT: Duration = Duration::from_secs(1);
-/// The first and the longest pause before a dropped stream is opened again.
+/// The first and the longest pause before a dropped or refused stream is opened again.
 const REOPEN: Duration = Duration::from_millis(250);
 const REOPEN_MAX: Duration = Duration::from_secs(60);
 
@@ -32,6 +33,8 @@ pub(crate) struct Subscriptions {
     served: watch::Sender<u64>,
     /// The server's error for each URI that it refused to subscribe to.
     refused: Mutex<HashMap<String, RpcError>>,
+    /// Whether a modern server has refused or ended its stream, and no other is open yet.
+    is_interrupted: AtomicBool,
 }
 
 impl Subscriptions {
@@ -46,15 +49,13 @@ impl Subscriptions {
         let _ = timeout(limit, served.wait_for(|served| *served > wanted)).await;
     }
 
+    pub fn is_interrupted(&self) -> bool {
+        self.is_interrupted.load(Ordering::Relaxed)
+    }
+
     pub fn refusal(&self, uri: &str) -> Option<RpcError> {
         self.refused.lock().get(uri).cloned()
     }
-}
-
-/// How a listen stream ended.
-enum ListenEnd {
-    Refused,
-    Dropped,
 }
 
 /// Keeps a connection's subscriptions equal to what the watchers' clients want.
@@ -112,47 +113,44 @@ impl<'a> SubscriptionSync<'a> {
         }
     }
 
-    /// Holds one `subscriptions/listen` stream open, and replaces it when the filter changes.
+    /// Holds one `subscriptions/listen` stream open, and replaces it when it ends or the filter
+    /// changes.
     async fn sync_modern(&self) {
         let connection = self.connection;
         let rounds = &connection.subscriptions;
         let mut requested = rounds.requested.subscribe();
-        let mut stream: BoxFuture<'_, ListenEnd> = Box::pin(pending());
+        let mut stream: BoxFuture<'_, ()> = Box::pin(pending());
         let (mut active, mut pause, mut has_gap) = (b"{}".to_vec(), REOPEN, false);
         loop {
             let round = *requested.borrow_and_update();
             let filter = self.filter();
-            let mut ended = None;
+            let mut has_ended = false;
             if filter != active {
                 let (acknowledge, acknowledged) = oneshot::channel();
                 let mut next = Box::pin(self.listen(filter.clone(), acknowledge));
                 // The old stream stays open until the new one is, so that nothing falls between.
                 tokio::select! {
                     biased;
-                    end = &mut next => ended = Some(end),
+                    () = &mut next => has_ended = true,
                     _ = timeout(ACKNOWLEDGE_WAIT, acknowledged) => {}
                     _ = &mut stream => {}
                 }
                 (stream, active) = (next, filter);
-                if ended.is_none() && std::mem::take(&mut has_gap) {
+                if !has_ended && std::mem::take(&mut has_gap) {
                     connection.on_gap();
                 }
             }
             rounds.served.send_replace(round + 1);
             let since = tokio::time::Instant::now();
-            let ended = match ended {
-                Some(ended) => ended,
-                None => tokio::select! {
-                    ended = &mut stream => ended,
-                    _ = requested.changed() => continue,
-                },
-            };
-            stream = Box::pin(pending());
-            if let ListenEnd::Dropped = ended {
-                pause = if since.elapsed() > pause { REOPEN } else { (pause * 2).min(REOPEN_MAX) };
-                tokio::select! { () = sleep(pause) => {}, _ = requested.changed() => {} }
-                (active, has_gap) = (b"{}".to_vec(), true);
+            rounds.is_interrupted.store(has_ended, Ordering::Relaxed);
+            if !has_ended {
+                tokio::select! { () = &mut stream => {}, _ = requested.changed() => continue }
             }
+            rounds.is_interrupted.store(true, Ordering::Relaxed);
+            stream = Box::pin(pending());
+            pause = if since.elapsed() > pause { REOPEN } else { (pause * 2).min(REOPEN_MAX) };
+            tokio::select! { () = sleep(pause) => {}, _ = requested.changed() => {} }
+            (active, has_gap) = (b"{}".to_vec(), true);
         }
     }
 
@@ -173,26 +171,19 @@ impl<'a> SubscriptionSync<'a> {
     }
 
     /// Runs one listen stream until it ends. Drops `acknowledge` once the stream is open.
-    async fn listen(&self, filter: Vec<u8>, acknowledge: oneshot::Sender<()>) -> ListenEnd {
+    async fn listen(&self, filter: Vec<u8>, acknowledge: oneshot::Sender<()>) {
         let mut acknowledge = Some(acknowledge);
         if filter == b"{}" {
             acknowledge.take();
             return pending().await;
         }
         let params = Object::new().raw("notifications", filter);
-        match self
-            .connection
-            .request_in(self.connection.version(), Method::Listen, params, |_| {
-                drop(acknowledge.take())
-            })
-            .await
-        {
-            Ok(reply) if reply.kind() == Kind::Error => ListenEnd::Refused,
-            Ok(_) => ListenEnd::Dropped,
-            Err(fault) => {
-                self.connection.on_failure(fault.cause);
-                ListenEnd::Dropped
-            }
+        let connection = self.connection;
+        let on_notification = |_| drop(acknowledge.take());
+        let stream =
+            connection.request_in(connection.version(), Method::Listen, params, on_notification);
+        if let Err(fault) = stream.await {
+            connection.on_failure(fault.cause);
         }
     }
 }

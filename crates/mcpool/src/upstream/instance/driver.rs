@@ -128,9 +128,9 @@ impl Instance {
             outcome = step => outcome,
             () = deadline => {
                 let limit = self.server.config.connect_timeout.as_secs_f64();
-                let stderr = handshake.stderr_clause().await;
+                let clause = handshake.timeout_clause().await;
                 Err(Cause::Protocol(format!(
-                    "it timed out: no answer within connect_timeout ({limit} s){stderr}"
+                    "it timed out: no answer within connect_timeout ({limit} s){clause}"
                 )))
             }
         }
@@ -159,7 +159,7 @@ impl Instance {
             if Instant::now() < due {
                 sleep_until(due).await;
             } else if !self.has_subscribers()
-                && connection.tasks.is_empty()
+                && !connection.has_open_tasks().await
                 && self.lifecycle.recycle(connection, true)
             {
                 return;
@@ -169,7 +169,7 @@ impl Instance {
         }
     }
 
-    /// Stops a child that has reached its `max_lifetime`, between two calls.
+    /// Stops a child that has reached its `max_lifetime`, between two calls and with no task open.
     async fn recycle_when_old(&self, connection: &Connection) {
         let Some(limit) = connection.transport.stdio().and(self.server.config.max_lifetime) else {
             return pending().await;
@@ -177,14 +177,17 @@ impl Instance {
         sleep(limit).await;
         loop {
             // Queueing as an exclusive call finds a gap between calls even under constant load.
-            if let Ok(_all_slots) = timeout(RECYCLE_HOLD, self.queue.acquire(true)).await {
+            if !connection.has_open_tasks().await
+                && let Ok(_all_slots) = timeout(RECYCLE_HOLD, self.queue.acquire(true)).await
+                && connection.tasks.is_empty()
+            {
                 self.lifecycle.recycle(connection, false);
                 if self.has_subscribers() {
                     self.lifecycle.wake();
                 }
                 return;
             }
-            sleep(RECYCLE_RETRY).await;
+            sleep(RECYCLE_RETRY.min(limit)).await;
         }
     }
 

@@ -41,7 +41,9 @@ pub(super) async fn fetch_list(
         if code.is_some_and(|code| {
             code == code::METHOD_NOT_FOUND || !is_declared || kind == ListKind::Templates
         }) {
-            break None;
+            let is_promised = is_declared && kind == ListKind::Tools;
+            break is_promised
+                .then(|| "the server declares tools, but has no tools/list".to_owned());
         }
         let page = match into_result(reply, kind.method()) {
             Err(Cause::Protocol(refusal)) if cursor.is_some() => break Some(refusal),

@@ -32,8 +32,8 @@ pub(crate) struct ListRefresher {
     screener: Screener,
     /// Set for a lazy server.
     cached: Option<Arc<CachedListing>>,
-    /// When a list was last fetched.
-    listed_at: Mutex<Instant>,
+    /// When each list was last fetched.
+    listed_at: Mutex<[Instant; 4]>,
 }
 
 impl ListRefresher {
@@ -44,7 +44,7 @@ impl ListRefresher {
         screener: Screener,
         cached: Option<CachedListing>,
     ) -> Self {
-        let (cached, listed_at) = (cached.map(Arc::new), Mutex::new(Instant::now()));
+        let (cached, listed_at) = (cached.map(Arc::new), Mutex::new([Instant::now(); 4]));
         Self { server, io, lifecycle, screener, cached, listed_at }
     }
 
@@ -111,6 +111,7 @@ impl ListRefresher {
     ) -> Result<List, Cause> {
         let known = self.screener.listing();
         let fetched = timeout(limit, fetch_list(connection, kind, &self.io.limits, known)).await;
+        self.listed_at.lock()[kind as usize] = Instant::now();
         fetched.unwrap_or(Err(Cause::Timeout(limit)))
     }
 
@@ -121,7 +122,6 @@ impl ListRefresher {
 
     async fn publish_in(&self, update: ListingUpdate<'_>, listing: Listing) {
         let known = self.screener.unscreened();
-        *self.listed_at.lock() = Instant::now();
         if known.as_ref() == Some(&listing) {
             return;
         }
@@ -140,19 +140,23 @@ impl ListRefresher {
     }
 
     /// Call this when a client lists. Wakes a parked server that has cooled down, and fetches the
-    /// list again if it may have changed and the server would not say so.
+    /// list again if its `ttlMs` has passed, or if it may have changed unannounced.
     pub fn refresh_if_stale(&self, kind: ListKind) {
         if self.lifecycle.is_parked() {
             return self.lifecycle.wake();
         }
         let Some(listing) = self.screener.listing() else { return };
-        // Legacy tools and prompts are taken as fixed; resources often come and go unannounced.
-        let ttl =
-            listing.list(kind).ttl.or((kind == ListKind::Resources).then_some(Duration::ZERO));
-        if ttl.is_some_and(|ttl| self.listed_at.lock().elapsed() > ttl.max(REFRESH_INTERVAL))
-            && let Some(connection) = self.lifecycle.connection()
+        let Some(connection) = self.lifecycle.connection() else { return };
+        let announces = connection.declares(&[kind.capability(), "listChanged"]);
+        let ttl = match listing.list(kind).ttl {
+            _ if announces && connection.subscriptions.is_interrupted() => Some(Duration::ZERO),
+            // Tools and prompts are taken as fixed; resources often come and go unannounced.
+            None if !announces && kind == ListKind::Resources => Some(Duration::ZERO),
+            ttl => ttl,
+        };
+        let age = self.listed_at.lock()[kind as usize].elapsed();
+        if ttl.is_some_and(|ttl| age > ttl.max(REFRESH_INTERVAL))
             && connection.declares(&[kind.capability()])
-            && !connection.declares(&[kind.capability(), "listChanged"])
         {
             self.lifecycle.mark_stale(&connection, kind);
         }

@@ -185,12 +185,11 @@ impl InFlight {
         &self.history.users
     }
 
-    /// The one request that an error without an id can be about.
-    pub fn only_request(&self, now: Instant) -> Option<u64> {
+    /// The request that is waiting, if there is just one.
+    pub fn only_request(&self) -> Option<u64> {
         let mut waiting = self.slots.iter().filter(|(_, slot)| slot.end.is_none());
-        let (&id, slot) = waiting.next()?;
-        let has_cancelled = self.history.lately_cancelled(now).next().is_some();
-        (waiting.next().is_none() && (slot.owner.is_none() || !has_cancelled)).then_some(id)
+        let (&id, _) = waiting.next()?;
+        waiting.next().is_none().then_some(id)
     }
 
     /// Finds the call that may take a message which names no request. That is the newest call, and

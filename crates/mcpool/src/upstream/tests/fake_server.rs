@@ -35,6 +35,8 @@ struct Script {
     reactions: HashMap<&'static str, Reaction>,
     /// The processes up to this number answer nothing.
     frozen: usize,
+    /// The time until which every task is said to be working.
+    tasks_end: f64,
     events: Vec<(f64, String)>,
 }
 
@@ -82,6 +84,11 @@ impl FakeServer {
     pub fn freeze(&self) {
         let started = self.times("start").len();
         self.script.lock().frozen = started;
+    }
+
+    /// Makes `tasks/get` say that a task is working until this time.
+    pub fn finish_tasks_at(&self, time: f64) {
+        self.script.lock().tasks_end = time;
     }
 
     /// When `event` happened.
@@ -148,6 +155,9 @@ impl FakeServer {
             }
             (_, "tools/list") => {
                 json!({"tools": [{"name": "work", "inputSchema": {"type": "object"}}]})
+            }
+            (_, "tasks/get") if self.now() < self.script.lock().tasks_end => {
+                json!({"status": "working"})
             }
             _ => json!({}),
         };

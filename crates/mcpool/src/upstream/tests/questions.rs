@@ -137,3 +137,14 @@ async fn an_open_task_keeps_an_idle_process_running() {
     it.advance_to(1000).await;
     assert_eq!(it.server.times("end"), [100.0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_limit_stops_a_process_whose_task_is_working() {
+    for limit in ["idle_timeout_seconds", "max_lifetime_seconds"] {
+        let it = Fixture::new(json!({"protocol": "modern", limit: 10}));
+        it.server.finish_tasks_at(497.0);
+        it.call("work", json!({"task_ttl_ms": 95_000})).await.unwrap();
+        it.advance_to(1000).await;
+        assert_eq!(it.server.times("end"), [500.0], "{limit}");
+    }
+}

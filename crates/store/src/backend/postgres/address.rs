@@ -66,7 +66,9 @@ impl Address {
         };
         let options = PgConnectOptions::from_url(&url).map_err(|_| bad_value())?;
         let name = options.get_application_name().unwrap_or("mcpool").to_owned();
-        let options = options.application_name(&name).disable_statement_logging();
+        // PgBouncer refuses `extra_float_digits`, and no column holds a float.
+        let options =
+            options.application_name(&name).extra_float_digits(None).disable_statement_logging();
         // sqlx would take a misspelt `PGSSLMODE` for `prefer`.
         let mode = parameter(&url, "sslmode").map(|mode| mode.parse().map_err(|_| bad_value()));
         Self::with_roots(options, &url, mode.transpose()?)

@@ -9,6 +9,7 @@ use sqlx::postgres::{PgListener, PgPoolOptions};
 use tokio::sync::broadcast::Sender;
 use tokio::time::sleep;
 
+use super::connect::is_pooled;
 use super::pool::{Pool, TIMEOUT};
 
 pub(super) const CHANNEL: &str = "mcpool";
@@ -44,6 +45,11 @@ async fn relay(
     let mut listener = timeout(TIMEOUT, connecting).await??;
     // The options are good for one connection only.
     listener.eager_reconnect(false);
+    // A pooler would give the notifications to whichever client has that session next.
+    if timeout(TIMEOUT, is_pooled(&mut listener)).await?? {
+        drop(listener);
+        return std::future::pending().await;
+    }
     timeout(TIMEOUT, listener.listen(CHANNEL)).await??;
     loop {
         match timeout(PING_AFTER, listener.try_recv()).await {

@@ -55,7 +55,7 @@ impl Pool {
     }
 
     pub async fn begin(self: &Arc<Self>, workload: Workload) -> Result<Transaction> {
-        Ok(Transaction(self.acquire(workload, &sql("BEGIN")).await?.0))
+        Ok(Transaction(self.acquire(workload, &sql(connect::BEGIN)).await?.0))
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use mcpool::internal::time::timeout;
 use parking_lot::Mutex;
-use sqlx::{Either, Executor, PgConnection};
+use sqlx::{AssertSqlSafe, Either, Executor, PgConnection};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::address::Address;
@@ -110,7 +110,11 @@ impl Pool {
     ) -> Result<StatementOutcome, StoreError> {
         let running = async {
             let mut outcome = StatementOutcome { rows: Vec::new(), has_changed: false };
-            let mut results = db.fetch_many(to_query(statement));
+            // A text without parameters is sent as it is, and so may hold several statements.
+            let mut results = match statement.values.is_empty() {
+                true => db.fetch_many(AssertSqlSafe(statement.text.to_string())),
+                false => db.fetch_many(to_query(statement)),
+            };
             while let Some(result) = results.try_next().await? {
                 match result {
                     Either::Left(done) => outcome.has_changed |= done.rows_affected() > 0,
@@ -119,7 +123,14 @@ impl Pool {
             }
             Ok(outcome)
         };
-        self.with_timeout(TIMEOUT, running).await
+        self.with_timeout(TIMEOUT, running).await.map_err(|error| match sqlstate(&error).as_deref() {
+            // A prepared statement exists already, or is gone.
+            Some("42P05" | "26000") => StoreError::Unfit(
+                "its pooler loses prepared statements; use PgBouncer's session mode, or 1.21 or later \
+                 with `max_prepared_statements` above 0",
+            ),
+            _ => error,
+        })
     }
 
     async fn with_timeout<T>(

@@ -90,7 +90,7 @@ async fn processes_that_start_together_migrate_once() {
     race(&db, |store| async move { store.0.write(log_change("topic", "id")).await.map(drop) })
         .await;
     let store = db.open();
-    assert_eq!(store.0.read(sql("SELECT version FROM migrations")).await.unwrap().len(), 1);
+    assert_eq!(store.0.read(sql("SELECT version FROM migrations")).await.unwrap().len(), 2);
     assert_eq!(store.change_log().since(0).await.unwrap().list.unwrap().len(), 6);
 }
 

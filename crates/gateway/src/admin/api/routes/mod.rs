@@ -27,8 +27,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 
 pub use self::keys::Key;
-pub(crate) use self::service::RESOURCE_METADATA_PATH;
 pub(super) use self::service::resource_metadata;
+pub(crate) use self::service::{RESOURCE_METADATA_PATH, resource_path};
 use super::operation::Operation;
 
 /// Every route of the API.

@@ -102,6 +102,13 @@ async fn status(
     Ok(Json(Status { servers }))
 }
 
+/// The path of the resource that a route belongs to. A client of legacy SSE posts to `/messages`,
+/// but knows the gateway by `/sse`.
+pub(crate) fn resource_path(route: &str) -> String {
+    let route = route.strip_suffix('/').unwrap_or(route);
+    route.strip_suffix("/messages").map_or_else(|| route.to_owned(), |base| format!("{base}/sse"))
+}
+
 /// The OAuth protected resource metadata. Any path gets an answer, so that nobody can use this
 /// route to learn which agents exist.
 pub(crate) async fn resource_metadata(
@@ -116,14 +123,14 @@ pub(crate) async fn resource_metadata(
             "this gateway takes no JWTs; ask its operator for a key",
         )
     })?;
-    let resource_path = uri.path().strip_prefix(RESOURCE_METADATA_PATH).unwrap_or_default();
+    let path = resource_path(uri.path().strip_prefix(RESOURCE_METADATA_PATH).unwrap_or_default());
     let mut metadata = json!({
-        "resource": format!("{}{}", base.0, resource_path),
+        "resource": format!("{}{}", base.0, path),
         "authorization_servers": [jwt.issuer],
         "bearer_methods_supported": ["header"],
     });
-    if !jwt.scopes.is_empty() {
-        metadata["scopes_supported"] = json!(jwt.scopes);
+    if !jwt.advertised_scopes.is_empty() {
+        metadata["scopes_supported"] = json!(jwt.advertised_scopes);
     }
     Ok(Json(metadata))
 }

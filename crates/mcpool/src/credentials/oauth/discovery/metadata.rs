@@ -6,7 +6,9 @@ use serde_json::{Map, Value};
 /// What an MCP server publishes about itself (RFC 9728).
 #[derive(Debug, Default, Deserialize)]
 pub(super) struct ProtectedResourceMetadata {
-    pub resource: Option<String>,
+    /// A string. GitLab has a list of them.
+    #[serde(default)]
+    resource: Value,
     /// A nonstandard form of `authorization_servers`, with one server.
     authorization_server: Option<String>,
     authorization_servers: Option<Vec<String>>,
@@ -14,6 +16,13 @@ pub(super) struct ProtectedResourceMetadata {
 }
 
 impl ProtectedResourceMetadata {
+    /// The resources that the document is about.
+    pub fn resources(&self) -> impl Iterator<Item = &str> {
+        let all =
+            self.resource.as_array().map_or(std::slice::from_ref(&self.resource), Vec::as_slice);
+        all.iter().filter_map(Value::as_str)
+    }
+
     /// The authorization servers that the document names, in order and without repeats.
     pub fn authorization_servers(&self) -> Vec<&str> {
         let mut seen = std::collections::HashSet::new();
@@ -27,7 +36,8 @@ impl ProtectedResourceMetadata {
 #[derive(Debug, Default, Deserialize)]
 pub(in crate::credentials::oauth) struct AuthorizationServerMetadata {
     pub issuer: Option<String>,
-    /// Empty if the config gives a token endpoint alone.
+    /// Empty if there is a token endpoint alone.
+    #[serde(default)]
     pub authorization_endpoint: String,
     pub token_endpoint: String,
     pub registration_endpoint: Option<String>,

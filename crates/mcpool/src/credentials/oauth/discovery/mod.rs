@@ -1,8 +1,8 @@
 //! Finding an MCP server's authorization server, resource identifier and scopes.
 //!
 //! `search` fetches the two metadata documents, in the order that the MCP specification gives.
-//! `rules` decides, without I/O, where to look and what to accept: a provider that departs from
-//! the RFCs is accommodated there. This file applies the `oauth` settings to the result.
+//! `rules` decides, without I/O, where to look and what to accept.
+//! This file applies the `oauth` settings to the result.
 
 mod error;
 mod metadata;
@@ -14,8 +14,9 @@ mod tests;
 pub(super) use self::error::DiscoveryError;
 pub(super) use self::metadata::AuthorizationServerMetadata;
 pub(super) use self::rules::validate_code_flow;
-use self::search::{MetadataSearch, SearchResult};
+use self::search::{MetadataSearch, Named, SearchResult};
 use super::issuer::{ClientIdentity, Issuer};
+use super::quirks::KnownProvider;
 use super::{Challenge, OAuthContext};
 use crate::credentials::LoginError;
 use crate::credentials::grant::merge_scopes;
@@ -27,10 +28,11 @@ pub(super) const OFFLINE_ACCESS: &str = "offline_access";
 /// The result of discovery: where to log in, and what to ask for.
 pub(in crate::credentials) struct Discovery {
     pub(super) metadata: AuthorizationServerMetadata,
-    /// The MCP server's resource identifier (RFC 8707).
+    pub(super) provider: Option<KnownProvider>,
+    /// The MCP server's resource identifier (RFC 8707). Empty if none is sent.
     pub(super) resource: String,
-    /// The address class of the MCP server. `None` if the config names the endpoints.
-    pub(super) referrer_class: Option<AddressClass>,
+    /// The address class of the MCP server.
+    pub(super) referrer_class: AddressClass,
     /// The scopes to ask for.
     pub(super) scopes: Vec<String>,
 }
@@ -43,7 +45,7 @@ impl Discovery {
             token_url: self.metadata.token_endpoint.clone(),
             revocation_url: self.metadata.field("revocation_endpoint").as_str().map(Into::into),
             resource: self.resource.clone(),
-            referrer_class: self.referrer_class,
+            referrer_class: Some(self.referrer_class),
             client,
         }
     }
@@ -63,22 +65,26 @@ pub(in crate::credentials) async fn discover(
     })?;
     let (challenge, server_url) = (header.as_deref().map(Challenge::parse), context.server_url()?);
 
-    let SearchResult { mut metadata, resource, scope } = match &settings.token_url {
-        Some(token_url) => SearchResult {
-            metadata: AuthorizationServerMetadata {
-                token_endpoint: token_url.clone(),
-                issuer: settings.issuer.clone(),
-                ..Default::default()
-            },
-            resource: None,
-            scope: challenge.and_then(|challenge| challenge.scope),
-        },
-        None => {
-            let client = context.http_client(Some(server_class))?;
-            let search = MetadataSearch::new(&client, &server_url, settings.user_agent.as_deref());
-            let found = search.run(challenge, settings.issuer.as_deref()).await;
-            found.map_err(|error| error.into_login_error(context))?
+    let named = Named {
+        issuer: settings.issuer.as_deref(),
+        resource: settings.resource.as_deref(),
+        metadata_url: settings.metadata_url.as_deref(),
+    };
+    let client = context.http_client(Some(server_class))?;
+    let search = MetadataSearch::new(&client, &server_url, named, settings.user_agent.as_deref());
+    let challenged_scope = challenge.as_ref().and_then(|challenge| challenge.scope.clone());
+    let SearchResult { metadata, resource, scope } = match search.run(challenge).await {
+        Ok(found) => found,
+        Err(_) if settings.token_url.is_some() => {
+            SearchResult { scope: challenged_scope, ..Default::default() }
         }
+        Err(error) => return Err(error.into_login_error(context)),
+    };
+    let mut metadata = match (metadata, &settings.token_url, &settings.issuer) {
+        (metadata, Some(url), issuer) => with_token_url(metadata.unwrap_or_default(), url, issuer),
+        (Some(metadata), None, _) => metadata,
+        (None, None, None) => rules::default_endpoints(&server_url),
+        (None, None, Some(_)) => return Err(DiscoveryError::NoIssuer.into_login_error(context)),
     };
     if let Some(url) = &settings.authorization_url {
         metadata.authorization_endpoint = url.clone();
@@ -89,16 +95,32 @@ pub(in crate::credentials) async fn discover(
     let mut scopes = merge_scopes(initial.iter().chain(&wanted).map(String::as_str));
     // Asked for alone, `offline_access` would take the place of the server's default scopes.
     if metadata.scopes_supported.iter().flatten().any(|scope| scope == OFFLINE_ACCESS)
+        && settings.adds_offline_access
         && !scopes.is_empty()
         && !scopes.iter().any(|scope| scope == OFFLINE_ACCESS)
     {
         scopes.push(OFFLINE_ACCESS.to_owned());
     }
-    Ok(Discovery {
-        metadata,
-        resource: settings.resource.clone().or(resource).unwrap_or_else(|| server_url.into()),
-        // Endpoints that the operator wrote may be at any address.
-        referrer_class: Some(server_class).filter(|_| settings.token_url.is_none()),
-        scopes,
-    })
+    let provider = KnownProvider::of(&metadata.authorization_endpoint, metadata.name(), &scopes);
+    let resource = match &settings.resource {
+        Some(resource) => resource.clone(),
+        None if provider == Some(KnownProvider::Entra) => String::new(),
+        None => resource.unwrap_or_else(|| server_url.into()),
+    };
+    Ok(Discovery { metadata, provider, resource, referrer_class: server_class, scopes })
+}
+
+/// The metadata with the operator's token endpoint. The other endpoints that get the client's
+/// secret or a token stay only if they are at the same origin.
+fn with_token_url(
+    mut metadata: AuthorizationServerMetadata,
+    url: &str,
+    issuer: &Option<String>,
+) -> AuthorizationServerMetadata {
+    metadata.other_fields.retain(|name, value| {
+        !matches!(&**name, "revocation_endpoint" | "device_authorization_endpoint")
+            || value.as_str().is_some_and(|endpoint| rules::have_same_origin(endpoint, url))
+    });
+    let issuer = metadata.issuer.take().or(issuer.clone());
+    AuthorizationServerMetadata { token_endpoint: url.to_owned(), issuer, ..metadata }
 }

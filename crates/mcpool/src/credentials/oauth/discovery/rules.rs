@@ -4,6 +4,7 @@ use url::{Host, Position, Url};
 
 use super::DiscoveryError;
 use super::metadata::{AuthorizationServerMetadata, ProtectedResourceMetadata};
+use crate::credentials::oauth::quirks::fits_tenant_template;
 use crate::net::AddressClass;
 
 const RESOURCE_PATH: &str = "/.well-known/oauth-protected-resource";
@@ -43,27 +44,43 @@ pub(super) fn advertised_metadata_url(server: &Url, reference: &str) -> Option<U
     is_allowed.then_some(url)
 }
 
+/// Whether discovery follows a redirect: within an origin, or to a well-known URL that the server
+/// could have named. Some servers send such requests on to their provider.
+pub(super) fn may_follow(server: &Url, from: &Url, to: &Url) -> bool {
+    is_same_origin(from, to)
+        || (to.path().contains("/.well-known/")
+            && advertised_metadata_url(server, to.as_str()).is_some())
+}
+
 /// Checks that protected resource metadata describes `server`, so that a server cannot obtain
-/// tokens that are meant for another resource. The error is a clause about the document.
+/// tokens that are meant for another resource. Returns the resource as it is published.
 ///
-/// The resource may be the server's URL or a parent path. Its query is ignored.
+/// The resource may be the server's URL or a parent path, whatever its query and its final slash.
+/// Any other must be the one that the operator has `named`.
 pub(super) fn validate_resource(
     server: &Url,
+    named: Option<&str>,
     metadata: &ProtectedResourceMetadata,
-) -> Result<(), String> {
-    let text = metadata.resource.as_deref().ok_or("has no `resource`")?;
-    // RFC 8707 forbids a fragment.
-    let resource = Url::parse(text).ok().filter(|url| url.fragment().is_none());
-    let resource = resource.ok_or_else(|| {
-        format!("has the `resource` {text}, which is not a URL without a fragment")
-    })?;
-    let covers_server = server.path().strip_prefix(resource.path()).is_some_and(|below| {
-        below.is_empty() || below.starts_with('/') || resource.path().ends_with('/')
-    });
-    match covers_server && is_same_origin(server, &resource) {
-        true => Ok(()),
-        false => Err(format!("is for the resource {text}, not for {server}")),
-    }
+) -> Result<String, DiscoveryError> {
+    let covers_server = |resource: Url| {
+        let below = server.path().strip_prefix(resource.path().trim_end_matches('/'));
+        // RFC 8707 forbids a fragment.
+        resource.fragment().is_none()
+            && is_same_origin(server, &resource)
+            && below.is_some_and(|below| below.is_empty() || below.starts_with('/'))
+    };
+    let is_named = |text: &str| {
+        named.is_some_and(|it| {
+            !it.is_empty() && it.trim_end_matches('/') == text.trim_end_matches('/')
+        })
+    };
+    let first = metadata.resources().next().ok_or(DiscoveryError::NoResource)?;
+    let fitting =
+        metadata.resources().find(|it| is_named(it) || Url::parse(it).is_ok_and(covers_server));
+    fitting.map(Into::into).ok_or_else(|| DiscoveryError::WrongResource {
+        server: server.to_string(),
+        found: first.to_owned(),
+    })
 }
 
 /// Where to look for the metadata of `named`, an authorization server that the protected resource
@@ -114,7 +131,8 @@ pub(super) fn default_endpoints(server: &Url) -> AuthorizationServerMetadata {
 }
 
 /// Checks that the metadata states the `expected` issuer (RFC 8414, section 3.3), so that one
-/// authorization server cannot pose as another. Only a `/` straight after the host may differ.
+/// authorization server cannot pose as another. Only a `/` straight after the host, and Entra's
+/// tenant, may differ.
 pub(super) fn validate_issuer(
     metadata: &AuthorizationServerMetadata,
     expected: &str,
@@ -122,15 +140,25 @@ pub(super) fn validate_issuer(
     let is_root_of = |long: &str, short: &str| {
         long.strip_suffix('/') == Some(short) && origin_as_written(short) == Some(short)
     };
-    match metadata.issuer.as_deref() {
-        Some(it) if it == expected || is_root_of(it, expected) || is_root_of(expected, it) => {
-            Ok(())
-        }
-        _ => Err(DiscoveryError::WrongIssuer {
-            expected: expected.to_owned(),
-            found: metadata.issuer.clone(),
-        }),
-    }
+    let found = metadata.issuer.as_deref().ok_or(DiscoveryError::NoIssuer)?;
+    let is_valid = found == expected
+        || is_root_of(found, expected)
+        || is_root_of(expected, found)
+        || fits_tenant_template(found, expected);
+    is_valid.then_some(()).ok_or_else(|| DiscoveryError::WrongIssuer {
+        expected: expected.to_owned(),
+        found: found.to_owned(),
+    })
+}
+
+/// Whether the token endpoint is at the origin of `url`.
+pub(super) fn has_endpoint_at(metadata: &AuthorizationServerMetadata, url: &str) -> bool {
+    have_same_origin(&metadata.token_endpoint, url)
+}
+
+/// As [`is_same_origin`], for URLs as text.
+pub(super) fn have_same_origin(first: &str, second: &str) -> bool {
+    matches!((Url::parse(first), Url::parse(second)), (Ok(a), Ok(b)) if is_same_origin(&a, &b))
 }
 
 /// Checks that the authorization server supports the authorization code flow with PKCE.
@@ -153,7 +181,7 @@ pub(in crate::credentials::oauth) fn validate_code_flow(
 }
 
 /// Whether both URLs are HTTP URLs with the same scheme, host and port.
-pub(super) fn is_same_origin(first: &Url, second: &Url) -> bool {
+fn is_same_origin(first: &Url, second: &Url) -> bool {
     // A `blob:` URL has the origin of the URL inside it, hence the check of the scheme.
     is_http(first) && is_http(second) && first.origin() == second.origin()
 }

@@ -5,7 +5,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use url::Url;
 
-use super::search::{MetadataSearch, SearchResult};
+use super::search::{MetadataSearch, Named, SearchResult};
 use super::{AuthorizationServerMetadata, Challenge, DiscoveryError, rules};
 use crate::net::HttpClient;
 
@@ -54,22 +54,22 @@ async fn search(
     };
     let client = HttpClient::new(Duration::from_secs(60), 1 << 20);
     let server = Url::parse(&format!("{origin}/mcp")).unwrap();
-    let search = MetadataSearch::new(&client, &server, None);
+    let search = MetadataSearch::new(&client, &server, Named::default(), None);
     let outcome = tokio::select! {
-        outcome = search.run(challenge.map(Challenge::parse), None) => outcome,
+        outcome = search.run(challenge.map(Challenge::parse)) => outcome,
         outcome = serve => outcome,
     };
     (outcome, requested)
 }
 
 #[tokio::test]
-async fn without_metadata_every_location_is_tried_and_the_default_endpoints_are_used() {
+async fn without_metadata_every_location_is_tried() {
     let (found, requested) = search(None, &[]).await;
     let expected = format!(
         "/mcp {RESOURCE}/mcp /mcp{RESOURCE} {RESOURCE} {OAUTH}/mcp {OPENID}/mcp /mcp{OPENID} {OAUTH}"
     );
     assert_eq!(requested.join(" "), expected);
-    assert!(found.unwrap().metadata.token_endpoint.ends_with("/token"));
+    assert!(found.unwrap().metadata.is_none());
 }
 
 #[tokio::test]
@@ -90,7 +90,7 @@ async fn a_challenge_leads_to_the_issuer_and_its_scope_comes_first() {
     ] {
         let found = search(challenge, &routes).await.0.unwrap();
         assert_eq!(found.scope.as_deref(), Some(scope));
-        assert!(found.metadata.token_endpoint.ends_with("/t"));
+        assert!(found.metadata.unwrap().token_endpoint.ends_with("/t"));
         assert!(!found.resource.unwrap().ends_with('/'), "the resource keeps its spelling");
     }
 }
@@ -119,7 +119,7 @@ async fn a_well_known_document_about_another_resource_is_skipped() {
         (OAUTH, ok(issuer_document("ORIGIN"))),
     ];
     let found = search(None, &routes).await.0.unwrap();
-    assert!(found.resource.is_none() && found.metadata.issuer.is_some());
+    assert!(found.resource.is_none() && found.metadata.is_some());
 }
 
 // The tests below compare text. They send nothing.
@@ -132,12 +132,12 @@ fn url(text: &str) -> Url {
 fn a_resource_is_the_servers_url_or_a_parent() {
     let is_valid = |resource: &str| {
         let metadata = serde_json::from_value(json!({"resource": resource})).unwrap();
-        rules::validate_resource(&url("https://a.test/v1/mcp"), &metadata).is_ok()
+        rules::validate_resource(&url("https://a.test/v1/mcp"), None, &metadata).is_ok()
     };
-    for path in ["", "/", ":443/v1", "/v1/", "/v1/mcp", "/v1/mcp?x=1"] {
+    for path in ["", "/", ":443/v1", "/v1/", "/v1/mcp", "/v1/mcp/", "/v1/mcp?x=1"] {
         assert!(is_valid(&format!("https://a.test{path}")), "{path}");
     }
-    for path in [".other.test", ":444", "/v", "/v1/mcp/", "/v1/mcp#x"] {
+    for path in [".other.test", ":444", "/v", "/v1/mcp#x"] {
         assert!(!is_valid(&format!("https://a.test{path}")), "{path}");
     }
     assert!(!is_valid("http://a.test") && !is_valid("a.test"));
@@ -174,6 +174,9 @@ fn an_issuer_is_compared_as_it_was_written() {
         ("https://b.test/".to_owned(), "https://b.test", true),
         ("https://b.test/x/".to_owned(), "https://b.test/x/", true),
         ("https://b.test/x/".to_owned(), "https://b.test/x", false),
+        ("https://b.test/common/v2".to_owned(), "https://b.test/{tenantid}/v2", true),
+        ("https://b.test/a/b/v2".to_owned(), "https://b.test/{tenantid}/v2", false),
+        ("https://b.test/v2".to_owned(), "https://{tenantid}/v2", false),
         ("https://b.test:443".to_owned(), "https://b.test", false),
         (format!("https://b.test:443{OAUTH}"), "https://b.test:443", true),
         (format!("https://b.test{OAUTH}/x"), "https://b.test/x", true),

@@ -177,3 +177,20 @@ fn look_around_patterns_and_decimal_multiples_are_checked() {
     assert_eq!(validator.errors(&json!({ "name": "a-b", "price": 19.99 })), [""; 0]);
     assert_eq!(validator.errors(&json!({ "name": "-a", "price": 19.995 })).len(), 2);
 }
+
+#[test]
+fn only_patterns_that_every_engine_has_are_sent_to_openai() {
+    let is_sent = |pattern: &str, dialect| {
+        property(json!({ "type": "string", "pattern": pattern }), dialect).get("pattern").is_some()
+    };
+    for plain in [r"^(?:\d{1,3}\.)+\w*?$", r"[(?=*+]", r"\(?=\\", r"[^\]]\/"] {
+        assert!(is_sent(plain, SchemaDialect::OpenAi), "{plain}");
+    }
+    for refused in ["a(?=b)", "(?<!a)b", r"(a)\1", "(?<n>a)", r"\p{L}", "a++", "[^]", "(a", r"\0"] {
+        assert!(!is_sent(refused, SchemaDialect::OpenAi), "{refused}");
+        assert!(!is_sent(refused, SchemaDialect::OpenAiStrict), "{refused}");
+    }
+    assert!(is_sent("a(?=b)", SchemaDialect::Anthropic));
+    let negated = json!({ "type": "string", "not": { "pattern": "(?=a)" } });
+    assert!(property(negated, SchemaDialect::OpenAi).get("not").is_none());
+}

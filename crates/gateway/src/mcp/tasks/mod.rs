@@ -1,14 +1,16 @@
 //! Records who owns each task that a server started. A task id works only for its owner.
 
+mod stored;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use mcpool::internal::calls::{Route, TaskHandle, TaskOrigin};
-
-use mcpool_wire::Message;
 use parking_lot::Mutex;
 use tokio::time::Instant;
+
+pub(super) use self::stored::{StoredTasks, forget_earlier};
 
 /// How long a task is remembered after its last use. Servers may keep tasks for ever.
 const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -33,6 +35,11 @@ pub(super) struct Task {
 }
 
 impl Task {
+    pub fn new(route: &Route, origin: Arc<TaskOrigin>, handle: Arc<TaskHandle>) -> Self {
+        let (server, upstream) = (route.server().to_owned(), route.upstream_key());
+        Self { server, upstream, handle, origin, used: Instant::now() }
+    }
+
     fn key(&self) -> TaskKey {
         (self.upstream, self.handle.process(), self.handle.id().to_owned())
     }
@@ -93,32 +100,41 @@ pub(super) struct TaskRegistry(Mutex<TaskIndex>);
 
 impl TaskRegistry {
     /// Records a new task, and returns the id that its owner will use: the server's own, unless the
-    /// owner already has a task with that id.
-    pub fn register(
+    /// owner already has a task with that id, here or among the `stored` ones.
+    pub async fn register(
         &self,
         owner: TaskOwner,
-        route: &Route,
-        request: &Message,
-        handle: Arc<TaskHandle>,
+        task: Task,
+        stored: Option<&StoredTasks<'_>>,
     ) -> String {
-        let task = Task {
-            server: route.server().to_owned(),
-            upstream: route.upstream_key(),
-            handle,
-            origin: route.task_origin(request),
-            used: Instant::now(),
-        };
-        let index = &mut *self.0.lock();
-        index.make_room(&owner);
-        let tasks = index.owned.entry(owner).or_default();
+        // From here on, the server's id means this task and no earlier one.
+        self.0.lock().current.insert(task.key(), task.handle.clone());
         let mut id = task.handle.id().to_owned();
-        while tasks.contains_key(&id) {
+        loop {
+            let is_stored = match stored {
+                Some(stored) => stored.contains(&id).await,
+                None => false,
+            };
+            let index = &mut *self.0.lock();
+            if !is_stored && index.owned.get(&owner).is_none_or(|it| !it.contains_key(&id)) {
+                index.make_room(&owner);
+                index.owned.entry(owner).or_default().insert(id.clone(), task);
+                return id;
+            }
             index.last_renamed += 1;
             id = format!("{}.{}.{}", task.handle.id(), task.server, index.last_renamed);
         }
-        index.current.insert(task.key(), task.handle.clone());
-        tasks.insert(id.clone(), task);
-        id
+    }
+
+    /// Records a task from the store, unless the server has given its id to a later task.
+    pub fn restore(&self, owner: TaskOwner, id: &str, task: Task) {
+        let index = &mut *self.0.lock();
+        index.make_room(&owner);
+        if !index.current.contains_key(&task.key()) {
+            index.forget(&owner, id);
+            index.current.insert(task.key(), task.handle.clone());
+            index.owned.entry(owner).or_default().insert(id.to_owned(), task);
+        }
     }
 
     /// The owner's task with this id, unless the server has given its own id to a later task.
@@ -130,15 +146,6 @@ impl TaskRegistry {
     }
 
     pub fn ids(&self, owner: &TaskOwner) -> Vec<String> {
-        let mut ids: Vec<_> = self
-            .0
-            .lock()
-            .owned
-            .get(owner)
-            .into_iter()
-            .flat_map(|tasks| tasks.keys().cloned())
-            .collect();
-        ids.sort();
-        ids
+        self.0.lock().owned.get(owner).into_iter().flat_map(HashMap::keys).cloned().collect()
     }
 }
