@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -47,3 +48,27 @@ def serve(
     command = _command(path, "serve", "--listen", "127.0.0.1:0")
     with listening(command, folder / "mcpool.log", {**_env(home), **(env or {})}) as url:
         yield Gateway(url, path, home)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    output: str
+    """Both stdout and stderr."""
+
+
+def run(
+    folder: Path, config: Mapping[str, object], *arguments: str, env: Mapping[str, str] | None = None
+) -> Outcome:
+    """Runs one mcpool command to its end, with its files in `folder`."""
+    path = folder / "mcpool.json"
+    path.write_text(json.dumps({"startup_wait": PATIENCE, **config}))
+    done = subprocess.run(
+        _command(path, *arguments),
+        env={"PATH": os.environ["PATH"], **_env(folder / "home"), **(env or {})},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    return Outcome(done.returncode, done.stdout + done.stderr)

@@ -20,6 +20,8 @@ AUTH: Json = {
         "audience": ["mcpool"],
         "jwks_url": "https://example.com/jwks",
         "scopes": ["mcp"],
+        "advertised_scopes": ["api://mcpool/mcp"],
+        "app_roles": ["Mcp.Use"],
         "user_claim": "sub",
         "agent_claim": "agent",
     },

@@ -52,6 +52,19 @@ RESULTS: Json = {
     "tools/list": {"tools": [TOOL]},
     "tools/call": {"content": [{"type": "text", "text": "logged in"}]},
 }
+# The entry of a modern server with no login, whose every call starts the same task.
+TASK_ENTRY: Json = {"url": f"{ORIGIN}/tasks", "protocol": "modern"}
+TASK_CAPABILITIES: Json = {"extensions": {"io.modelcontextprotocol/tasks": {}}}
+TASK: Json = {"taskId": "1", "createdAt": "2026-01-01T00:00:00Z", "status": "working"}
+TASK_RESULTS: Json = {
+    "server/discover": {
+        "supportedVersions": ["2026-07-28"],
+        "capabilities": {"tools": {}} | TASK_CAPABILITIES,
+    },
+    "tools/list": {"tools": [{"name": "start", "inputSchema": {"type": "object"}}]},
+    "tools/call": TASK | {"resultType": "task"},
+    "tasks/get": TASK,
+}
 
 
 @contextmanager
@@ -71,6 +84,10 @@ def oauth_server() -> Iterator[None]:
                     self.answer(200, tokens | {"token_type": "Bearer", "expires_in": 60})
                 else:
                     self.answer(400, {"error": "invalid_grant"})
+            elif self.path == "/tasks":
+                message = json.loads(body)
+                result = {"resultType": "complete"} | TASK_RESULTS.get(message["method"], {})
+                self.answer(200, {"jsonrpc": "2.0", "id": message["id"], "result": result})
             elif self.headers.get("Authorization") != f"Bearer {ACCESS_TOKEN}":
                 self.answer(401, {})
             elif "id" in (message := json.loads(body)):

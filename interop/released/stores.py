@@ -26,6 +26,7 @@ DEADLINES = {
     "approvals": ["expires_at", "alive_until"],
     "audit_batches": ["expires_at"],
     "conversations": ["expires_at"],
+    "tasks": ["expires_at"],
 }
 # The year 2200, in milliseconds since 1970.
 FAR_FUTURE = 7_258_118_400_000
@@ -139,6 +140,10 @@ def _fill(store: Store, is_cluster: bool) -> Json:
         for token in key["token"], session["token"]:
             text(RawClient(token).call(node.url, "demo__add", {"a": 1, "b": 2}))
         text(RawClient(key["token"]).call(node.url, "demo__echo", {"text": "plain"}))
+        node.admin("PUT", "/v1/agents/jobs", {"mcp_servers": {"jobs": oauth_server.TASK_ENTRY}})
+        credentials["task_key"] = node.admin("POST", "/v1/keys", {"agent": "jobs"})["token"]
+        owner = RawClient(credentials["task_key"], oauth_server.TASK_CAPABILITIES)
+        credentials["task"] = owner.call(node.url, "jobs__start")["result"]["taskId"]
         if is_cluster:
             live, ended = (RawClient(key["token"]).initialize(node.url) for _ in range(2))
             text(live.call(node.url, "demo__add", {"a": 1, "b": 2}))

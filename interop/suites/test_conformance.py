@@ -1,4 +1,4 @@
-"""Every server scenario that the official conformance suite requires, with no failure excused."""
+"""Every server scenario of the official conformance suite, scored or not, with no failure excused."""
 
 import json
 import re
@@ -14,7 +14,8 @@ from harness.gateway import serve
 from harness.processes import NODE_BIN, PATIENCE, ROOT, listening
 
 REQUIREMENTS = ROOT / "node_modules" / "@modelcontextprotocol" / "conformance" / "requirements"
-each_era = pytest.mark.parametrize(("era", "required"), [("legacy", 30), ("modern", 37)])
+# The suite skips this scenario for every server.
+NEVER_RUN = "tasks-status-notifications"
 
 
 @contextmanager
@@ -30,40 +31,48 @@ def required_scenarios(revision: str) -> list[str]:
     return re.findall(r"- (\S+)", section)
 
 
-def assert_conforms(url: str, era: Era, required: int, folder: Path) -> None:
+def unscored_scenarios(revision: str) -> list[str]:
+    text = (REQUIREMENTS / f"{revision}.yaml").read_text()
+    return re.findall(r"- scenario: (\S+)\n +leg: server", text)
+
+
+def assert_conforms(url: str, era: Era, scenarios: list[str], folder: Path) -> None:
     """Runs the scenarios. Unlike the suite, this fails on a warning (a missed SHOULD) too."""
-    revision, results = VERSIONS[era], folder / "results"
-    arguments = ["server", "--url", url, "--requirements", revision, "-o", str(results)]
+    results = folder / "results"
+    arguments = ["server", "--url", url, "--requirements", VERSIONS[era], "-o", str(results)]
     done = subprocess.run([NODE_BIN / "conformance", *arguments], timeout=3 * PATIENCE)
 
-    scenarios = required_scenarios(revision)
     faults = []
     for scenario in scenarios:
-        (path,) = results.glob(f"server-{scenario}-[0-9]*/checks.json")
+        (path,) = results.glob(f"server-{scenario}-[0-9][0-9][0-9][0-9]-*/checks.json")
         checks = json.loads(path.read_text())
+        passing = "SKIPPED" if scenario == NEVER_RUN else "SUCCESS"
+        # The suite leaves out the checks of what a later revision added.
+        allowed = (passing, "INFO", *(["SKIPPED"] if scenario.startswith("json-schema") else []))
         faults += [
             f"{scenario}: {check['status']} {check['id']}: {check.get('errorMessage')}"
             for check in checks
-            if check["status"] not in ("SUCCESS", "INFO")
+            if check["status"] not in allowed
         ]
-        if not any(check["status"] == "SUCCESS" for check in checks):
+        if not any(check["status"] == passing for check in checks):
             faults.append(f"{scenario}: no check passed")
     assert not faults, "\n".join(faults)
-    assert len(scenarios) == required
     assert done.returncode == 0
 
 
-@each_era
-def test_through_the_gateway(era: Era, required: int, tmp_path: Path) -> None:
+@pytest.mark.parametrize(("era", "count"), [("legacy", 30 + 3), ("modern", 37 + 13)])
+def test_through_the_gateway(era: Era, count: int, tmp_path: Path) -> None:
+    scenarios = required_scenarios(VERSIONS[era]) + unscored_scenarios(VERSIONS[era])
+    assert len(scenarios) == count
     with upstream(era, tmp_path) as url:
         entry = {"url": url, "protocol": era, "prefix": "", "forward_unlisted": True}
         with serve(tmp_path, {"mcp_servers": {"upstream": entry}}) as gateway:
-            assert_conforms(f"{gateway.url}/mcp", era, required, tmp_path)
+            assert_conforms(f"{gateway.url}/mcp", era, scenarios, tmp_path)
 
 
 @pytest.mark.slow
-@each_era
-def test_the_upstream_alone(era: Era, required: int, tmp_path: Path) -> None:
+@pytest.mark.parametrize("era", VERSIONS)
+def test_the_upstream_alone(era: Era, tmp_path: Path) -> None:
     """If this passes while `test_through_the_gateway` fails, the fault is mcpool's."""
     with upstream(era, tmp_path) as url:
-        assert_conforms(url, era, required, tmp_path)
+        assert_conforms(url, era, required_scenarios(VERSIONS[era]), tmp_path)

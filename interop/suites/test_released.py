@@ -10,7 +10,7 @@ from harness.cluster import eventually
 from harness.gateway import ADMIN_TOKEN
 from harness.postgres import Postgres, postgres
 from harness.raw import Json, RawClient, failure, text
-from released import RELEASES, stores
+from released import RELEASES, oauth_server, stores
 from released.surface import surface
 
 VERSIONS = sorted(folder.name for folder in RELEASES.iterdir())
@@ -85,6 +85,11 @@ def test_a_released_store_opens_whole(
         assert text(admin.call(gateway.url, "account__whoami")) == "logged in"
         # The program behind `cached` does not exist, so only the catalog cache knows its tools.
         assert "cached__add" in tools(admin)
+
+        if "task" in credentials:
+            owner = RawClient(credentials["task_key"], oauth_server.TASK_CAPABILITIES)
+            task = owner.request(gateway.url, "tasks/get", {"taskId": credentials["task"]})
+            assert task["result"]["status"] == "working"
 
         [approval] = lists["approvals"]["approvals"]
         gateway.admin("POST", f"/v1/approvals/{approval['id']}", {"decision": "deny"})

@@ -15,6 +15,8 @@ export interface Tool {
   description: string;
   /** The names of the tool's required string arguments. */
   takes?: string[];
+  /** The input schema, in place of one for `takes`. */
+  schema?: Record<string, unknown>;
   run(context: ServerContext, args: Record<string, unknown>): Outcome | Promise<Outcome>;
 }
 

@@ -3,6 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
+import { json } from "node:stream/consumers";
 import {
   localhostHostValidation,
   localhostOriginValidation,
@@ -11,12 +12,20 @@ import {
 } from "@modelcontextprotocol/node";
 import { createMcpHandler, type McpHttpHandler } from "@modelcontextprotocol/server";
 import { buildServer } from "./server.ts";
+import { answerTaskRequest, type Request } from "./tasks.ts";
 
 function modern(): RequestListener {
   const handler: McpHttpHandler = createMcpHandler(() => buildServer("modern", handler.notify), {
     legacy: "reject",
   });
-  return toNodeHandler(handler);
+  const sdk = toNodeHandler(handler);
+  return async (request, response) => {
+    const body = (await json(request).catch(() => undefined)) as (Request & { id: unknown }) | undefined;
+    const reply = body && answerTaskRequest(body);
+    if (!reply) return sdk(request, response, body);
+    response.writeHead("error" in reply ? 400 : 200, { "content-type": "application/json" });
+    response.end(JSON.stringify({ jsonrpc: "2.0", id: body.id, ...reply }));
+  };
 }
 
 function legacy(): RequestListener {

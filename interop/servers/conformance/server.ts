@@ -12,6 +12,7 @@ import {
 } from "@modelcontextprotocol/server";
 import { embedded, image, says, type Tool, text } from "./content.ts";
 import { answers, form, modernTools, rounds } from "./questions.ts";
+import { TASKS, taskTools } from "./tasks.ts";
 import { commonTools, legacyTools } from "./tools.ts";
 
 interface Prompt {
@@ -57,9 +58,12 @@ const resources = [
   { uri: "test://watched-resource", mimeType: "text/plain", text: "Watched text" },
 ];
 
+/** `tasks.ts` answers the calls of these before the SDK sees them. */
+const tasks = Object.keys(taskTools).map((name): [string, Tool] => [name, { description: "Runs as a task", run: () => says("") }]);
+
 const tools = {
   legacy: { ...commonTools, ...legacyTools },
-  modern: { ...commonTools, ...modernTools },
+  modern: { ...commonTools, ...modernTools, ...Object.fromEntries(tasks) },
 };
 
 /** Unlisted tools that each change a list: a proxy may drop a notification of no real change. */
@@ -91,13 +95,14 @@ function named<T>(table: Record<string, T>, name: string): T {
 
 function serveTools(server: Server, listed: Record<string, Tool>, notifier?: ServerNotifier): void {
   server.setRequestHandler("tools/list", () => ({
-    tools: Object.entries(listed).map(([name, { description, takes = [] }]) => ({
+    tools: Object.entries(listed).map(([name, { description, takes = [], schema }]) => ({
       name,
       description,
       inputSchema: {
         type: "object" as const,
         properties: Object.fromEntries(takes.map((key) => [key, { type: "string" }])),
         required: takes,
+        ...schema,
       },
     })),
   }));
@@ -157,6 +162,7 @@ export function buildServer(era: "legacy" | "modern", notifier?: ServerNotifier)
         resources: { subscribe: true },
         completions: {},
         logging: {},
+        ...(era === "modern" && { extensions: { [TASKS]: {} } }),
       },
       requestState: { verify: rounds.verify },
     },

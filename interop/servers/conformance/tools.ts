@@ -47,6 +47,27 @@ export const commonTools: Record<string, Tool> = {
     description: "Fails",
     run: () => ({ ...says("This tool always fails"), isError: true }),
   },
+  greet: { description: "Greets", takes: ["name"], run: (_, { name }) => says(`Hello, ${name}!`) },
+  mirrored: {
+    description: "Has an argument that a header mirrors",
+    schema: { properties: { region: { type: "string", "x-mcp-header": "Region" } } },
+    run: (_, { region }) => says(`${region}`),
+  },
+  json_schema_2020_12_tool: {
+    description: "Has keywords of JSON Schema 2020-12",
+    schema: {
+      $schema: "https://json-schema.org/draft/2020-12/schema",
+      $defs: { address: { $anchor: "addressDef", type: "object" } },
+      properties: { address: { $ref: "#/$defs/address" } },
+      allOf: [{ anyOf: [{ required: ["phone"] }, { required: ["email"] }] }],
+      if: { required: ["address"] },
+      // biome-ignore lint/suspicious/noThenProperty: it is a keyword of JSON Schema.
+      then: { required: ["phone"] },
+      else: { required: ["email"] },
+      additionalProperties: false,
+    },
+    run: () => says("Done"),
+  },
   test_tool_with_logging: logging,
   test_logging_tool: logging,
   test_tool_with_progress: {
@@ -77,6 +98,10 @@ function titled(noun: string): { const: string; title: string }[] {
 const OPTIONS = ["option1", "option2", "option3"];
 
 export const legacyTools: Record<string, Tool> = {
+  test_reconnection: {
+    description: "Logs first, so that a gateway answers with a stream",
+    run: (context) => logging.run(context, {}),
+  },
   test_sampling: {
     description: "Asks the client's model",
     takes: ["prompt"],
