@@ -58,7 +58,10 @@ class Outcome:
 
 
 def run(
-    folder: Path, config: Mapping[str, object], *arguments: str, env: Mapping[str, str] | None = None
+    folder: Path,
+    config: Mapping[str, object],
+    *arguments: str,
+    env: Mapping[str, str] | None = None,
 ) -> Outcome:
     """Runs one mcpool command to its end, with its files in `folder`."""
     path = folder / "mcpool.json"

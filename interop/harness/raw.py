@@ -77,7 +77,8 @@ class RawClient:
             }
             params = params | {"_meta": meta | params.get("_meta", {})}
             headers = headers | {"MCP-Protocol-Version": VERSIONS["modern"], "Mcp-Method": method}
-            headers |= {"Mcp-Name": params[key] for key in ["name", "taskId"] if key in params}
+            if name := params.get("taskId", params.get("name")):
+                headers["Mcp-Name"] = name
         request = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
         with http.stream("POST", f"{url}/mcp", json=request, headers=headers) as response:
             yield response

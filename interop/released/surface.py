@@ -243,6 +243,9 @@ class _Tour:
         self.installation.configure({"mcp_servers": {"demo": DEMO}})
         self.command("tools")
         self.command("call", "demo__add", "a=1", "b=2")
+        self.command("list")
+        self.command("config path")
+        self.command("secret list")
         noisy = {"command": "sh", "args": ["-c", "echo a line >&2; exec mcpool demo-server"]}
         self.installation.configure({"mcp_servers": {"noisy": noisy}})
         self.installation.run("tools")
@@ -372,3 +375,4 @@ class _Tour:
         self.route("GET /dashboard/agents/{id}/logs/{server}", id="default", server="demo")
         self.route("POST /v1/agents/{id}/mcp-servers/{name}/reconnect", id="default", name="demo")
         self.command("reconnect", "demo")
+        self.route("POST /v1/agents/{id}/mcp-servers/{name}/stop", id="default", name="demo")

@@ -1,4 +1,4 @@
-"""Every server scenario of the official conformance suite, scored or not, with no failure excused."""
+"""Every server scenario of the official conformance suite, scored or not. None may fail."""
 
 import json
 import re

@@ -111,7 +111,9 @@ def test_the_limit_applies_to_what_a_reply_unpacks_to(tmp_path: Path) -> None:
         return Response(200, body, {"Content-Encoding": "gzip"}) if is_call else usual(request)
 
     with mock(oversized) as server:
-        assert "message_bytes" in call(tmp_path, {"url": server.url}, limits={"message_bytes": 2**20})
+        assert "message_bytes" in call(
+            tmp_path, {"url": server.url}, limits={"message_bytes": 2**20}
+        )
 
 
 @pytest.mark.parametrize("label", ["application/json", EVENTS, "text/plain"])

@@ -1,4 +1,4 @@
-"""Servers that deviate in the handshake, in their framing on stdout, or in how they lose sessions."""
+"""Servers that deviate in the handshake, in their framing, or in how they lose sessions."""
 
 import sys
 from pathlib import Path
@@ -140,6 +140,8 @@ def test_words_about_a_session_never_run_a_call_twice(tmp_path: Path) -> None:
         own = client.call(gateway.url, "s__echo", {"browser_session": 7})
         assert own["error"]["message"] == "Session not found"
         assert len(server.received("initialize")) == 1
-        assert failure(client.call(gateway.url, "s__echo", {"then_restart": 1})) == "outcome_unknown"
+        assert (
+            failure(client.call(gateway.url, "s__echo", {"then_restart": 1})) == "outcome_unknown"
+        )
         assert text(client.call(gateway.url, "s__echo")) == "pong"
     assert restarting.runs == 3

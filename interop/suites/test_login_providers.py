@@ -53,7 +53,10 @@ class Provider:
             document |= {"scopes_supported": ["read"]} | self.resource
         elif request.path.startswith(METADATA):
             document = {"issuer": "ORIGIN", "authorization_endpoint": "ORIGIN/authorize"}
-            document |= {"token_endpoint": "ORIGIN/token", "registration_endpoint": "ORIGIN/register"}
+            document |= {
+                "token_endpoint": "ORIGIN/token",
+                "registration_endpoint": "ORIGIN/register",
+            }
             document |= {"scopes_supported": ["offline_access"]} | self.metadata
         else:
             return Response(404)
@@ -95,7 +98,10 @@ def provider(tmp_path: Path) -> Iterator[Provider]:
 
 def test_entra(provider: Provider) -> None:
     scope = "api://app/.default"
-    provider.resource = {"authorization_servers": ["ORIGIN/common/v2.0"], "scopes_supported": [scope]}
+    provider.resource = {
+        "authorization_servers": ["ORIGIN/common/v2.0"],
+        "scopes_supported": [scope],
+    }
     provider.metadata = {"issuer": "ORIGIN/{tenantid}/v2.0"}
     provider.routes = {
         "/authorize": lambda it: provider.back(it, code="c", iss=f"{it.origin}/1234/v2.0"),
@@ -259,7 +265,10 @@ def test_an_access_proxys_challenge_is_read(provider: Provider, status: int, hea
 
     document = {"resource": provider.server.url, "scopes_supported": ["found"]}
     provider.routes = {"/mcp": guarded, "/hidden": lambda _: Response(200, document)}
-    provider.routes |= {RESOURCE: lambda _: Response(404), f"{METADATA}/mcp": lambda _: Response(404)}
+    provider.routes |= {
+        RESOURCE: lambda _: Response(404),
+        f"{METADATA}/mcp": lambda _: Response(404),
+    }
     assert provider.login() == "ok"
     assert "found" in provider.last("/authorize").query["scope"]
 
@@ -277,7 +286,9 @@ def test_registration_prefers_post_and_drops_a_refused_scope(provider: Provider)
     methods = ["client_secret_basic", "client_secret_post"]
     provider.metadata = {"token_endpoint_auth_methods_supported": methods}
     provider.routes["/register"] = lambda it: (
-        Response(400, {"error": "invalid_client_metadata"}) if "scope" in it.json else provider.usual(it)
+        Response(400, {"error": "invalid_client_metadata"})
+        if "scope" in it.json
+        else provider.usual(it)
     )
     assert provider.login() == "ok"
     assert provider.last("/token").form["client_id"] == "made"
@@ -304,7 +315,9 @@ def test_a_token_request_follows_a_redirect_only_within_its_origin(provider: Pro
 def test_a_jwt_without_expires_in_is_renewed_by_its_own_expiry(provider: Provider) -> None:
     claims = base64.urlsafe_b64encode(b'{"iat":5,"exp":5.001}').decode().rstrip("=")
     first = {"access_token": f"h.{claims}.s", "refresh_token": "next"}
-    provider.routes["/token"] = lambda it: Response(200, first if "code" in it.form else provider.grant())
+    provider.routes["/token"] = lambda it: Response(
+        200, first if "code" in it.form else provider.grant()
+    )
     assert provider.login() == "ok"
     assert not any(claims in it.headers.get("Authorization", "") for it in provider.server.requests)
 

@@ -90,7 +90,9 @@ def test_a_remote_task_outlives_the_gateway_with_its_owner_and_its_rules(tmp_pat
 def test_a_link_in_a_tasks_result_leads_to_its_server(tmp_path: Path) -> None:
     client = RawClient(ADMIN_TOKEN, TASKS)
     with mock(Modern()) as a, mock(Modern()) as b:
-        with serve(tmp_path, {"mcp_servers": {"a": {"url": a.url}, "b": {"url": b.url}}}) as gateway:
+        with serve(
+            tmp_path, {"mcp_servers": {"a": {"url": a.url}, "b": {"url": b.url}}}
+        ) as gateway:
             names(gateway.url)
             task = {"taskId": client.call(gateway.url, "b__echo")["result"]["taskId"]}
             finished = client.request(gateway.url, "tasks/get", task)["result"]["result"]

@@ -1,14 +1,16 @@
 //! What every command starts from: the global flags, the home, the config and the store.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use mcpool::{Config, ConfigError, Pool};
 use mcpool_policy::Policy;
 use mcpool_store::{CacheFile, Home, Store};
+use parking_lot::Mutex;
 
 use crate::error::{CliError, Outcome};
 use crate::output::note;
+use crate::stored_secrets::{self, Secrets};
 
 // The flags that every command takes. clap would show a doc comment here as the program's help.
 #[derive(clap::Args, Clone, Default)]
@@ -30,11 +32,12 @@ pub struct Context {
     pub home: Home,
     pub options: Options,
     store: OnceLock<Store>,
+    secrets: Arc<Mutex<Arc<Secrets>>>,
 }
 
 impl Context {
     pub fn new(options: Options) -> Outcome<Self> {
-        Ok(Self { home: Home::locate()?, options, store: OnceLock::new() })
+        Ok(Self { home: Home::locate()?, options, store: OnceLock::new(), secrets: Arc::default() })
     }
 
     pub fn agent_name(&self) -> &str {
@@ -53,6 +56,19 @@ impl Context {
         !self.options.config.is_empty() || self.home.config_file().exists()
     }
 
+    /// Reads the stored secrets, for the configs that are read from now on.
+    pub async fn load_secrets(&self) -> Outcome {
+        if stored_secrets::stamp_file(&self.home).exists() {
+            let secrets = stored_secrets::load(&self.store()?).await?;
+            *self.secrets.lock() = Arc::new(secrets);
+        } else if std::env::var("MCPOOL_STORE").is_ok_and(|url| url.starts_with("postgres")) {
+            // Another node may have set some. A store that fails is reported by whatever needs it.
+            let loaded = async { stored_secrets::load(&self.store()?).await }.await;
+            loaded.into_iter().for_each(|secrets| *self.secrets.lock() = Arc::new(secrets));
+        }
+        Ok(())
+    }
+
     /// Reads and validates the config, and prints nothing.
     pub fn read_config(&self) -> Result<Config, ConfigError> {
         let config = if self.has_config() {
@@ -62,6 +78,7 @@ impl Context {
         };
         mcpool_gateway::internal::check_auth(&config)?;
         let warnings = Policy::validate(&config)?;
+        let config = config.with_stored_secrets(self.secrets.lock().clone());
         Ok(config.with_secrets_file(self.home.secrets_file()).with_diagnostics(warnings))
     }
 

@@ -11,8 +11,10 @@ mod error;
 mod gateway_client;
 mod logging;
 mod output;
+mod registry;
 mod reload;
 mod serving;
+mod stored_secrets;
 mod system;
 mod terminal;
 
@@ -44,8 +46,8 @@ fn run(Cli { options, command }: Cli) -> Outcome {
     }
     let context = Context::new(options)?;
     #[cfg(unix)]
-    if let Command::Stdio { no_daemon: false } = command
-        && let Some(outcome) = daemon::attach(&context)
+    if let Command::Stdio { no_daemon: false, server } = &command
+        && let Some(outcome) = daemon::attach(&context, server.clone())
     {
         return outcome;
     }

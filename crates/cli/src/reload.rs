@@ -8,9 +8,11 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use mcpool::{Pool, ServerState, ServerStatus};
+use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::context::Context;
+use crate::stored_secrets::stamp_file;
 use crate::system::Signals;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -111,6 +113,7 @@ impl<'a> Reloader<'a> {
         let (context, pool) = (self.context.clone(), pool.clone());
         self.reloading = Some(spawn_blocking(move || {
             let fingerprint = config_fingerprint(&context);
+            Handle::current().block_on(context.load_secrets()).map_err(|it| it.to_string())?;
             reload(&context, &pool).map(|()| fingerprint)
         }));
     }
@@ -189,7 +192,7 @@ pub fn config_fingerprint(context: &Context) -> String {
 }
 
 fn watched_paths(context: &Context) -> Vec<PathBuf> {
-    [context.config_paths(), vec![context.home.secrets_file()]].concat()
+    [context.config_paths(), vec![context.home.secrets_file(), stamp_file(&context.home)]].concat()
 }
 
 /// Waits until the files differ from `loaded` and have stopped changing.

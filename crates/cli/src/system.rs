@@ -122,3 +122,14 @@ mod platform {
         }
     }
 }
+
+/// The path by which to run mcpool later. A link on the `PATH`, or the one that this process was
+/// started through, survives an upgrade, while the file that it leads to may not.
+pub fn lasting_program() -> std::path::PathBuf {
+    let own = std::env::current_exe().unwrap_or_else(|_| "mcpool".into());
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let on_path = std::env::split_paths(&path).map(|folder| folder.join("mcpool"));
+    let started_as = std::env::args_os().next().and_then(|it| std::path::absolute(it).ok());
+    let mut links = on_path.filter(|link| link.is_absolute()).chain(started_as);
+    links.find(|link| link.canonicalize().is_ok_and(|real| real == own)).unwrap_or(own)
+}

@@ -77,7 +77,9 @@ impl User {
 
     fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_mcpool"));
-        command.args(args).env_clear().env("HOME", self.0.path()).current_dir(self.path("project"));
+        let (name, rest) = args.split_first().unwrap();
+        command.arg(name).args((*name == "add").then_some("--no-check"));
+        command.args(rest).env_clear().env("HOME", self.0.path()).current_dir(self.path("project"));
         command
     }
 
@@ -140,10 +142,44 @@ fn a_dry_run_writes_nothing() {
 }
 
 #[test]
-fn pointing_keeps_comments_and_other_keys_and_undo_restores_every_byte() {
+fn pointing_keeps_each_name_and_the_programs_own_keys() {
     let user = User::with_every_program();
     let before = user.programs_files();
     let report = user.report(&["import", "--point"]);
+    let mut pointed = 0;
+    for file in report["files"].as_array().unwrap() {
+        let servers = user.servers(file["path"].as_str().unwrap());
+        let is_users = |it: &&Value| it["project"].is_null() && !it["pointed_in"].is_null();
+        for server in file["servers"].as_array().unwrap().iter().filter(is_users) {
+            let entry = &servers[server["name"].as_str().unwrap()];
+            assert_eq!(entry["command"], env!("CARGO_BIN_EXE_mcpool"), "{server}");
+            assert_eq!(entry["args"], json!(["stdio", "--server", server["server"]]));
+            pointed += 1;
+        }
+    }
+    assert!(pointed >= SAMPLES.len(), "{report}");
+    let (after, unchanged) = (user.programs_files(), User::with_every_program());
+    for (_, location) in SAMPLES {
+        let (old, new) = (unchanged.servers(location), user.servers(location));
+        assert_eq!(names(&old), names(&new), "{location}");
+        for (name, key) in
+            names(&old).iter().flat_map(|it| ["tools", "enabled"].map(|key| (it, key)))
+        {
+            assert_eq!(old[name][key], new[name][key], "{location} {name}");
+        }
+    }
+
+    user.run(&["import", "--point"], 0);
+    assert_eq!(user.programs_files(), after);
+    user.run(&["import", "--undo"], 0);
+    assert_eq!(user.programs_files(), before);
+}
+
+#[test]
+fn the_single_form_keeps_comments_and_other_keys_and_undo_restores_every_byte() {
+    let user = User::with_every_program();
+    let before = user.programs_files();
+    let report = user.report(&["import", "--point", "--single"]);
     for file in report["files"].as_array().unwrap() {
         let path = file["path"].as_str().unwrap();
         if path.ends_with(".claude.json") {
@@ -169,7 +205,7 @@ fn pointing_keeps_comments_and_other_keys_and_undo_restores_every_byte() {
     assert_eq!(user.servers(SAMPLES[7].1)["mcpool"]["timeout"], 1800);
     assert_has(&after[".gemini/settings.json"], "\"timeout\": 300000");
 
-    assert_has(&user.run(&["import", "--point"], 0), "it is mcpool itself");
+    assert_has(&user.run(&["import", "--point", "--single"], 0), "it is mcpool itself");
     assert_eq!(user.programs_files(), after);
     assert!(user.servers(CONFIG).get("mcpool").is_none());
 
@@ -225,7 +261,7 @@ fn a_server_that_the_config_filters_less_stays_with_its_program() {
     let user = User::new();
     user.write(CONFIG, "mcp_servers:\n  a: {command: x}\n");
     user.write(CURSOR, r#"{"mcpServers": {"a": {"command": "x", "disabledTools": ["drop"]}}}"#);
-    assert_has(&user.run(&["import", "--point"], 0), "with another `tools`");
+    assert_has(&user.run(&["import", "--point", "--single"], 0), "with another `tools`");
     assert_eq!(names(&user.servers(CURSOR)), ["a"]);
 }
 
@@ -331,4 +367,24 @@ fn completions_know_the_commands() {
     for shell in ["bash", "zsh", "fish", "powershell"] {
         assert_has(&User::new().run(&["completions", shell], 0), "dry-run");
     }
+}
+
+#[test]
+fn an_omnigent_folder_is_imported_without_its_registry_entries() {
+    let user = User::new();
+    user.write("project/shop/config.yaml", "spec_version: 1\nname: shop\n");
+    user.write("project/shop/tools/mcp/a.yaml", "name: a\ntransport: stdio\ncommand: a\n");
+    user.write("project/shop/tools/mcp/b.yaml", "name: b\ntransport: registry\n");
+    assert_has(&user.run(&["import", "shop"], 0), "registry");
+    assert_eq!(names(&user.servers(CONFIG)), ["a"]);
+}
+
+#[test]
+fn a_programs_home_variable_is_followed() {
+    let user = User::new();
+    user.write("moved/.gemini/settings.json", r#"{"mcpServers": {"a": {"command": "a"}}}"#);
+    let mut import = user.command(&["import"]);
+    assert!(import.env("GEMINI_CLI_HOME", user.path("moved")).output().unwrap().status.success());
+    assert!(user.servers(CONFIG)["a"].get("project").is_none_or(Value::is_null));
+    assert_eq!(names(&user.servers(CONFIG)), ["a"]);
 }

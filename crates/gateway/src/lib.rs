@@ -314,6 +314,12 @@ impl Gateway {
         stdio::serve(&self.0.mcp, access, input, output).await;
     }
 
+    /// Exports the spans that are waiting.
+    #[doc(hidden)]
+    pub async fn flush_traces(&self) {
+        self.0.telemetry.flush().await;
+    }
+
     /// Stops taking requests. It leaves the pool running.
     pub fn shutdown(&self) {
         self.0.mcp.draining.cancel();

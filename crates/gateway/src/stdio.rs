@@ -33,6 +33,7 @@ pub(crate) async fn serve(
     let is_writable = tokio::select! {
         _ = mcp.draining.run_until_cancelled(read(mcp, &session, &calls, input)) => true,
         () = &mut writing => false,
+        () = session.follow_roots() => false,
     };
     if is_writable {
         session.close_input();

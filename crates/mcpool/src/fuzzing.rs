@@ -25,7 +25,7 @@ pub fn config(bytes: &[u8]) {
     // A file's name may promise another syntax than its text has. One is tried, for speed.
     let name = ["a.json", "a.toml", "a.yaml"][bytes.len() % 3];
     if let Ok(named) = SourceText::decode(Some(Path::new(name)), bytes)
-        && let Err(error) = export(&named, DEFAULT_AGENT)
+        && let Err(error) = export(&named, DEFAULT_AGENT, None)
     {
         assert!(!error.to_string().is_empty());
     }

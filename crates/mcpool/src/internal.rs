@@ -10,8 +10,11 @@ pub mod calls {
     pub use crate::caller::{Answer, Caller, Client, Holds, Question};
     pub use crate::catalog::{Catalog, CatalogEntry};
     pub use crate::llm::SchemaValidator;
-    pub use crate::pool::{Listener, ListenerRegistration, ResolvedCall, Route, TaskOrigin};
-    pub use crate::upstream::{IMPLEMENTATION, ListKind, ListedItem, Reply, TaskHandle};
+    pub use crate::pool::{
+        Listener, ListenerRegistration, LocalClient, LocalClientKind, ResolvedCall, Route,
+        TaskOrigin,
+    };
+    pub use crate::upstream::{ListKind, ListedItem, Reply, TaskHandle};
 }
 
 /// The hook that `mcpool-policy` implements.
@@ -25,8 +28,9 @@ pub mod intercept {
 /// Reading other crates' sections of a config, and editing, masking and diagnosing config files.
 pub mod config {
     pub use crate::config::{
-        ConfigNode, Export, ExportedServer, FileFormat, Globs, MASK, SourceText, StrictMapReader,
-        export, is_secret_setting, parse_document, secrets_in_arguments, secrets_in_url,
+        ConfigNode, Export, ExportedServer, FileFormat, Globs, MASK, Program, SourceText,
+        StrictMapReader, WORKSPACE_VARIABLE, config_files_at, export, export_file,
+        is_secret_setting, parse_document, secrets_in_arguments, secrets_in_url,
     };
     pub use crate::pool::EndpointHint;
 }
@@ -48,6 +52,7 @@ pub mod net {
 /// Files, processes and random ids, with the platform's differences hidden.
 pub mod system {
     pub use crate::base::random::random_id;
+    pub use crate::config::process_variables;
     #[cfg(unix)]
     pub use crate::process::detach_process;
     pub use crate::process::{

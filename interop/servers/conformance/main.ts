@@ -20,7 +20,9 @@ function modern(): RequestListener {
   });
   const sdk = toNodeHandler(handler);
   return async (request, response) => {
-    const body = (await json(request).catch(() => undefined)) as (Request & { id: unknown }) | undefined;
+    const body = (await json(request).catch(() => undefined)) as
+      | (Request & { id: unknown })
+      | undefined;
     const reply = body && answerTaskRequest(body);
     if (!reply) return sdk(request, response, body);
     response.writeHead("error" in reply ? 400 : 200, { "content-type": "application/json" });

@@ -59,7 +59,10 @@ const resources = [
 ];
 
 /** `tasks.ts` answers the calls of these before the SDK sees them. */
-const tasks = Object.keys(taskTools).map((name): [string, Tool] => [name, { description: "Runs as a task", run: () => says("") }]);
+const tasks = Object.keys(taskTools).map((name): [string, Tool] => [
+  name,
+  { description: "Runs as a task", run: () => says("") },
+]);
 
 const tools = {
   legacy: { ...commonTools, ...legacyTools },

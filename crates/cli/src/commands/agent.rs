@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use indicatif::ProgressBar;
+use mcpool::internal::calls::{LocalClient, LocalClientKind};
+use mcpool::internal::system::process_variables;
 use mcpool::internal::text::printable;
 use mcpool::{Agent, Config, Pool, ServerState};
 
@@ -13,10 +15,24 @@ use crate::system::Signals;
 
 const TICK: Duration = Duration::from_millis(20);
 
+/// This process as a local client. With `server`, it gets only that one.
+pub fn local_client(kind: LocalClientKind, server: Option<String>) -> LocalClient {
+    let directory = std::env::current_dir().unwrap_or_default();
+    LocalClient { directory, variables: process_variables(), server, kind }
+}
+
 /// Runs `work` on servers that this process starts, and stops them afterwards, also on Ctrl-C.
 pub async fn with_agent(context: &Context, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {
+    with_agent_as(LocalClientKind::Command, context, work).await
+}
+
+async fn with_agent_as(
+    kind: LocalClientKind,
+    context: &Context,
+    work: impl AsyncFnOnce(&Agent) -> Outcome,
+) -> Outcome {
     let pool = context.pool(context.load_config()?)?;
-    let agent = pool.agent(context.agent_name())?;
+    let agent = pool.agent(context.agent_name())?.for_client(local_client(kind, None)).await?;
     run_and_shut_down(pool, agent, work).await
 }
 
@@ -26,14 +42,11 @@ pub async fn with_listing_agent(
     context: &Context,
     work: impl AsyncFnOnce(&Agent) -> Outcome,
 ) -> Outcome {
-    with_agent(context, async |agent| match std::env::current_dir() {
-        #[cfg(unix)]
-        Ok(directory) if crate::daemon::is_running(context) => {
-            work(&agent.for_client_env(directory, crate::daemon::variables())).await
-        }
-        _ => work(agent).await,
-    })
-    .await
+    #[cfg(unix)]
+    if crate::daemon::is_running(context) {
+        return with_agent_as(LocalClientKind::Editor, context, work).await;
+    }
+    with_agent(context, work).await
 }
 
 /// As [`with_agent`], but if `may_share`, calls go to the servers of a running gateway or daemon.
@@ -71,7 +84,8 @@ fn uses_rule_state(context: &Context) -> Outcome<bool> {
     Ok(mcpool_policy::internal::Explainer::new(&config, agent, spec)?.uses_rule_state())
 }
 
-async fn run_and_shut_down(
+/// Runs `work`, and then stops the pool, also on Ctrl-C.
+pub async fn run_and_shut_down(
     pool: Pool,
     agent: Agent,
     work: impl AsyncFnOnce(&Agent) -> Outcome,

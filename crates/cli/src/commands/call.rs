@@ -166,7 +166,7 @@ pub(super) fn arguments(words: &[String], schema: &[u8]) -> Outcome<Vec<u8>> {
 }
 
 /// The types that a schema allows, through unions and local references.
-fn types_of(schema: &[u8], root: &[u8], depth: usize) -> Vec<&'static str> {
+pub(super) fn types_of(schema: &[u8], root: &[u8], depth: usize) -> Vec<&'static str> {
     let named = json::get(schema, "type").unwrap_or_default();
     let allows = |name: &&str| {
         json::is_text(named, name) || json::elements(named).any(|one| json::is_text(one, name))

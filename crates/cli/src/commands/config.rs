@@ -1,6 +1,9 @@
 //! `mcpool config`: shows or checks the config, without starting a server.
 
+use std::io::Write;
+
 use mcpool::Config;
+use mcpool::internal::system::{create_private_dir, private_file};
 use serde_json::json;
 
 use crate::context::Context;
@@ -15,6 +18,10 @@ pub enum Command {
     Check,
     /// Print the config's JSON Schema, for editors
     Schema,
+    /// Print the path of the config
+    Path,
+    /// Open the config in $VISUAL or $EDITOR, and then check it
+    Edit,
 }
 
 pub fn run(context: &Context, command: Command) -> Outcome {
@@ -22,6 +29,36 @@ pub fn run(context: &Context, command: Command) -> Outcome {
         Command::Show => show(context),
         Command::Check => check(context),
         Command::Schema => Ok(print_json(&Config::schema())?),
+        Command::Path if context.options.json => {
+            Ok(print_json(&json!({"paths": context.config_paths()}))?)
+        }
+        Command::Path => {
+            Ok(context.config_paths().iter().try_for_each(|it| print(it.display()))?)
+        }
+        Command::Edit => edit(context),
+    }
+}
+
+fn edit(context: &Context) -> Outcome {
+    let paths = context.config_paths();
+    if !context.has_config() {
+        create_private_dir(paths[0].parent().unwrap_or(&paths[0]))?;
+        private_file().write(true).open(&paths[0])?.write_all(b"mcp_servers:\n")?;
+    }
+    let named = ["VISUAL", "EDITOR"]
+        .iter()
+        .find_map(|it| std::env::var(it).ok().filter(|it| !it.is_empty()));
+    let editor = named.unwrap_or(if cfg!(windows) { "notepad" } else { "vi" }.to_owned());
+    // As for git, the variable is a shell's command line, such as `code --wait`.
+    let mut command = std::process::Command::new(if cfg!(windows) { &editor } else { "/bin/sh" });
+    if !cfg!(windows) {
+        command.args(["-c", &format!("{editor} \"$@\""), "sh"]);
+    }
+    match command.args(paths).status() {
+        Ok(status) if status.success() => check(context),
+        _ => {
+            Err(CliError::Failed(format!("the editor {editor:?} failed; name another in $EDITOR")))
+        }
     }
 }
 

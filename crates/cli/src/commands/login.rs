@@ -120,7 +120,7 @@ async fn finish_from_stdin(login: &Login) -> Result<(), LoginError> {
 
 /// Reads a secret from the terminal or from stdin. The command line is no option, since other users
 /// can see it.
-async fn read_secret(server: &str) -> io::Result<String> {
+pub(super) async fn read_secret(server: &str) -> io::Result<String> {
     if io::stdin().is_terminal() && io::stderr().is_terminal() {
         let terminal = console::Term::stderr();
         terminal.write_str(&format!("The secret for {}: ", printable(server)))?;

@@ -4,28 +4,36 @@
 //! `run`. Its flags and its code go in a new file here. It gets the config, the home and the store
 //! from [`Context`], and prints through `crate::output`. Describe it in `docs/reference/cli.md`.
 
+mod add;
 mod agent;
 mod approvals;
 mod audit;
+mod browse;
 mod call;
 mod completions;
 mod config;
 mod dashboard;
 mod doctor;
 mod keys;
+mod list;
 mod login;
 mod logs;
+mod memory;
 mod pins;
 mod policy;
+mod secret;
 mod serve;
 mod status;
+mod stop;
 mod store;
+mod tool_help;
 mod tools;
 
 #[cfg(all(test, unix))]
 mod tests;
 
 use clap::{Parser, Subcommand};
+use mcpool::internal::calls::ListKind;
 
 use crate::config_edit::{self, EditTarget};
 use crate::context::{Context, Options};
@@ -50,6 +58,9 @@ pub enum Command {
         /// Run the servers in this process, instead of sharing them through the daemon
         #[arg(long)]
         no_daemon: bool,
+        /// Serve this server alone, as it is: its own tool names, instructions and capabilities
+        #[arg(long, value_name = "NAME")]
+        server: Option<String>,
     },
     /// Run the daemon behind `stdio`, which starts it when it is needed
     #[cfg(unix)]
@@ -58,10 +69,23 @@ pub enum Command {
         #[arg(long)]
         address: String,
     },
-    /// List the tools
+    /// List the servers of the config
+    List,
+    /// List the tools, or show one
     Tools(tools::Args),
     /// Call one tool
     Call(call::Args),
+    /// List the resources and their templates
+    Resources,
+    /// Print one resource
+    Read {
+        /// The URI, as `mcpool resources` has it
+        uri: String,
+    },
+    /// List the prompts
+    Prompts,
+    /// Print one prompt
+    Prompt(browse::PromptArgs),
     /// Show what the running gateway's servers are doing
     Status,
     /// Start every server, and say how to fix what is wrong
@@ -73,6 +97,13 @@ pub enum Command {
         /// The server's name
         server: String,
     },
+    /// Stop a server until its next call, or stop the daemon
+    Stop(stop::Args),
+    /// Restart a server, or the daemon
+    Restart(stop::Args),
+    /// Keep the value of a variable in the store, instead of in a file
+    #[command(subcommand)]
+    Secret(secret::Command),
     /// Log in to a server, or store its secret
     Login(login::Args),
     /// Forget the login to a server
@@ -104,10 +135,21 @@ pub enum Command {
     Config(config::Command),
     /// Copy other programs' servers into the config
     Import(config_edit::Import),
-    /// Add a server to the config
+    /// Find servers in the MCP registry
+    Search(add::SearchArgs),
+    /// Add a server to the config, and try it
     Add(config_edit::Add),
     /// Remove a server from the config
     Remove(config_edit::Remove),
+    /// Change keys of a server's entry
+    Set(config_edit::Set),
+    /// Switch servers on
+    Enable(config_edit::Switch),
+    /// Switch servers off, and keep their entries
+    Disable(config_edit::Switch),
+    /// Print the names that may follow these words, for the completion scripts
+    #[command(hide = true)]
+    CompleteNames { words: Vec<String> },
     /// Print a script that completes mcpool's commands in a shell
     Completions {
         /// The shell
@@ -119,6 +161,27 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether the command expands the config's variables.
+    fn reads_variables(&self) -> bool {
+        use Command::*;
+        self.is_gateway()
+            || matches!(
+                self,
+                Tools(_)
+                    | Call(_)
+                    | Resources
+                    | Read { .. }
+                    | Prompts
+                    | Prompt(_)
+                    | Doctor(_)
+                    | Login(_)
+                    | Logout(_)
+                    | Policy(_)
+                    | Add(_)
+                    | Config(config::Command::Check | config::Command::Edit)
+            )
+    }
+
     /// Whether the command runs a long-lived gateway.
     pub fn is_gateway(&self) -> bool {
         match self {
@@ -131,13 +194,26 @@ impl Command {
 }
 
 pub async fn run(context: &Context, command: Command) -> Outcome {
+    if command.reads_variables() {
+        context.load_secrets().await?;
+    }
     match command {
         Command::Serve(args) => serve::over_http(context, args).await,
-        Command::Stdio { .. } => serve::over_stdio(context).await,
+        Command::Stdio { server, .. } => serve::over_stdio(context, server).await,
         #[cfg(unix)]
         Command::Daemon { address } => crate::daemon::serve(context, &address).await,
         Command::Tools(args) => tools::run(context, args).await,
         Command::Call(args) => call::run(context, args).await,
+        Command::List => list::run(context),
+        Command::Resources => {
+            browse::list(context, &[ListKind::Resources, ListKind::Templates]).await
+        }
+        Command::Read { uri } => browse::read(context, &uri).await,
+        Command::Prompts => browse::list(context, &[ListKind::Prompts]).await,
+        Command::Prompt(args) => browse::prompt(context, args).await,
+        Command::Stop(args) => stop::stop(context, args).await,
+        Command::Restart(args) => stop::restart(context, args).await,
+        Command::Secret(command) => secret::run(context, command).await,
         Command::Status => status::show(context).await,
         Command::Doctor(args) => doctor::run(context, args).await,
         Command::Dashboard(args) => dashboard::run(context, args).await,
@@ -156,7 +232,12 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
             let is_complete = args.run(&EditTarget::of(context)?, context.options.json)?;
             if is_complete { Ok(()) } else { Err(CliError::Reported) }
         }
-        Command::Add(args) => Ok(args.run(&EditTarget::of(context)?)?),
+        Command::Search(args) => add::search(context, args).await,
+        Command::Add(args) => add::add(context, args).await,
+        Command::Set(args) => Ok(args.run(&EditTarget::of(context)?)?),
+        Command::Enable(args) => Ok(args.run(&EditTarget::of(context)?, true)?),
+        Command::Disable(args) => Ok(args.run(&EditTarget::of(context)?, false)?),
+        Command::CompleteNames { words } => completions::names(&words).await,
         Command::Remove(args) => Ok(args.run(&EditTarget::of(context)?)?),
         Command::Completions { shell } => completions::print(shell),
         Command::DemoServer => crate::demo::serve(),

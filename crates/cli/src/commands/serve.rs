@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
+use mcpool::internal::calls::LocalClientKind;
 use mcpool_gateway::{Gateway, GatewayBuilder, Tls};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
+use super::agent::local_client;
 use crate::context::Context;
 use crate::demo;
 use crate::error::{CliError, Outcome};
@@ -78,7 +80,7 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
     run_until_stopped(&gateway, &pool, signals, reloader, serving).await
 }
 
-pub async fn over_stdio(context: &Context) -> Outcome {
+pub async fn over_stdio(context: &Context, server: Option<String>) -> Outcome {
     let (signals, reloader) = (Signals::to_stop()?, Reloader::new(context)?);
     let pool = context.pool(context.load_config()?)?;
     let gateway = Gateway::builder(pool.clone())
@@ -86,7 +88,11 @@ pub async fn over_stdio(context: &Context) -> Outcome {
         .traces(crate::serving::traces())
         .build()?;
     let serving = async {
-        gateway.serve_stdio(tokio::io::stdin(), tokio::io::stdout()).await;
+        let client = local_client(LocalClientKind::Editor, server);
+        let agent = pool.agent(context.agent_name())?.for_client(client).await?;
+        agent.client_errors().iter().for_each(|error| note(format_args!("error: {error}")));
+        gateway.serve_stdio_as(&agent, tokio::io::stdin(), tokio::io::stdout()).await;
+        gateway.flush_traces().await;
         Ok(())
     };
     run_until_stopped(&gateway, &pool, signals, Some(reloader), serving).await

@@ -4,6 +4,7 @@ use http::Method;
 use mcpool::ServerStatus;
 use mcpool::internal::text::printable;
 
+use super::memory::Processes;
 use crate::context::Context;
 use crate::error::Outcome;
 use crate::gateway_client::{AdminClient, path_segment};
@@ -16,13 +17,18 @@ pub async fn show(context: &Context) -> Outcome {
     {
         servers.retain(|server| server["agent"] == **agent);
     }
+    let (processes, mut memory) = (Processes::now(), Vec::new());
+    for server in answer["servers"].as_array_mut().into_iter().flatten() {
+        memory.push(server["pid"].as_u64().and_then(|pid| processes.bytes_of(pid)));
+        server["memory_bytes"] = serde_json::json!(memory.last());
+    }
     if context.options.json {
         return Ok(print_json(&answer)?);
     }
     let servers: Vec<ServerStatus> =
         serde_json::from_value(answer["servers"].take()).map_err(std::io::Error::from)?;
     let or_dash = |value: Option<String>| value.unwrap_or("-".to_owned());
-    let row = |server: &ServerStatus| {
+    let row = |(server, bytes): (&ServerStatus, Option<u64>)| {
         [
             server.agent.clone(),
             server.name.clone(),
@@ -30,6 +36,9 @@ pub async fn show(context: &Context) -> Outcome {
             or_dash(server.era.clone()),
             server.tools.to_string(),
             or_dash(server.pid.map(|pid| pid.to_string())),
+            or_dash(bytes.map(|bytes| format!("{} MiB", bytes.div_ceil(1 << 20)))),
+            or_dash(server.project.clone()),
+            or_dash(Some(server.clients.join(",")).filter(|names| !names.is_empty())),
             server.restarts.to_string(),
             server.breaker.clone(),
             or_dash(server.next_retry_ms.map(|wait| format!("{} s", wait.div_ceil(1000)))),
@@ -44,12 +53,15 @@ pub async fn show(context: &Context) -> Outcome {
             "ERA",
             "TOOLS",
             "PID",
+            "MEMORY",
+            "PROJECT",
+            "CLIENTS",
             "RESTARTS",
             "BREAKER",
             "RETRY",
             "LAST ERROR",
         ],
-        servers.iter().map(row),
+        servers.iter().zip(memory).map(row),
     )?;
     report_problems(&servers);
     Ok(())

@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use mcpool::internal::calls::ListKind;
 use mcpool::internal::text::printable;
 use mcpool::{Agent, Provider, ServerState, ServerStatus};
 use mcpool_wire::{Era, json};
@@ -18,6 +19,9 @@ use crate::output::{note, print, print_json, print_table};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Show this tool alone, with its parameters and an example
+    #[arg(conflicts_with = "format")]
+    tool: Option<String>,
     /// Print the definitions for this model API, as a JSON array
     #[arg(long, value_name = "API", value_parser = providers())]
     format: Option<Provider>,
@@ -33,6 +37,13 @@ fn providers() -> impl TypedValueParser<Value = Provider> {
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
     let as_json = context.options.json;
+    if let Some(name) = &args.tool {
+        let show = async |agent: &Agent| describe(agent, name, as_json).await;
+        return match args.no_daemon {
+            true => with_agent(context, show).await,
+            false => with_listing_agent(context, show).await,
+        };
+    }
     let own = async |agent: &Agent| list(agent, args.format, as_json).await;
     if args.no_daemon {
         return with_agent(context, own).await;
@@ -49,6 +60,19 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         return report_outcome(json::elements(&listed).next().is_some(), &remote.status().await?);
     }
     with_listing_agent(context, own).await
+}
+
+async fn describe(agent: &Agent, name: &str, as_json: bool) -> Outcome {
+    super::call::find(agent, name).await?;
+    let catalog = agent.current_catalog().await?;
+    let entry = catalog.find(ListKind::Tools, name).ok_or_else(|| {
+        CliError::Usage(format!("{name:?} is not listed; `mcpool tools` shows the tools that are"))
+    })?;
+    let tool = catalog.definition(ListKind::Tools, entry, Era::Modern);
+    Ok(match as_json {
+        true => print(String::from_utf8_lossy(&tool)),
+        false => super::tool_help::show(name, &serde_json::from_slice(&tool).unwrap_or_default()),
+    }?)
 }
 
 /// Whether the agent has `expose: search`.

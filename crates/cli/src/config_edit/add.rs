@@ -3,17 +3,24 @@
 use serde_json::{Map, Value, json};
 
 use super::file::{self, ConfigFile};
-use super::{EditError, EditTarget, print_line};
+use super::set::{apply_setting, set_at};
+use super::{EditError, EditTarget, editor_entries, print_line};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpool add git -- uvx mcp-server-git
-  mcpool add docs https://docs.example.com/mcp --header 'Authorization: Bearer ${DOCS_TOKEN}'")]
+  mcpool add docs https://docs.example.com/mcp --header 'Authorization: Bearer ${DOCS_TOKEN}'
+  mcpool add --from-registry com.example/files")]
 pub struct Add {
-    /// The server's name
-    name: String,
+    /// The server's name [default with --from-registry: the end of its name there]
+    #[arg(required_unless_present = "from_registry")]
+    pub name: Option<String>,
     /// A URL, or a command and its arguments (after `--` if any starts with a dash)
-    #[arg(required = true, value_name = "URL | COMMAND")]
+    #[arg(
+        required_unless_present = "from_registry",
+        conflicts_with = "from_registry",
+        value_name = "URL | COMMAND"
+    )]
     endpoint: Vec<String>,
     /// An environment variable for the command
     #[arg(short, long, value_name = "NAME=VALUE")]
@@ -27,18 +34,32 @@ pub struct Add {
     /// Replace a server of the same name
     #[arg(long)]
     replace: bool,
+    /// Take the command or URL from this server of the MCP registry, as `mcpool search` names it
+    #[arg(long, value_name = "NAME")]
+    pub from_registry: Option<String>,
+    /// Add and start a server from the registry without asking
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Do not start the server to see whether it works
+    #[arg(long)]
+    pub no_check: bool,
 }
 
 #[derive(clap::Args)]
 pub struct Remove {
     /// The server's name
-    name: String,
+    server: String,
 }
 
 impl Add {
-    pub fn run(self, target: &EditTarget) -> Result<(), EditError> {
-        let entry = self.entry()?;
-        let name = &self.name;
+    /// Adds the server `name`, with the flags applied on top of `base`.
+    pub fn run(
+        &self,
+        target: &EditTarget,
+        name: &str,
+        base: Map<String, Value>,
+    ) -> Result<(), EditError> {
+        let entry = self.entry(base)?;
         let _lock = file::lock(&target.home)?;
         let mut file = ConfigFile::open(&target.path)?;
         if target.servers(&file)?.servers.iter().any(|(own, _)| own == name) {
@@ -51,25 +72,17 @@ impl Add {
         }
         let known = target.servers(&file)?.warnings.len();
         target.insert(&mut file, name, entry)?;
-        // A suspicious key in a file is only a warning. Here it is an error, as the user can simply
-        // retype the command.
-        let warnings = target.servers(&file)?.warnings;
-        let own = format!("server `{name}`");
-        if warnings.len() > known
-            && let Some(warning) = warnings.iter().find(|it| it.message().contains(&own))
-        {
-            return Err(warning.clone().into());
-        }
+        target.check_server(&file, name, Some(known))?;
         file.save()?;
         print_line(&format!("Added {name} to {}", target.path.display()));
         Ok(())
     }
 
     /// The server's config entry, built from the flags.
-    fn entry(&self) -> Result<Map<String, Value>, EditError> {
+    fn entry(&self, mut entry: Map<String, Value>) -> Result<Map<String, Value>, EditError> {
         let refused = |message: &str| Err(EditError::Refused(message.to_owned()));
-        let mut entry = Map::new();
         match &self.endpoint[..] {
+            [] => {}
             [url, rest @ ..] if is_url(url) => {
                 if !rest.is_empty() || !self.env.is_empty() {
                     return refused("a URL takes no arguments and no --env; use --header");
@@ -86,39 +99,25 @@ impl Add {
             let Some((name, value)) = pair.split_once('=') else {
                 return refused("write --env as NAME=VALUE");
             };
-            set(&mut entry, &["env", name], value.into());
+            set_at(&mut entry, &["env", name], Some(value.into()));
         }
         for pair in &self.header {
             let Some((name, value)) = pair.split_once(':') else {
                 return refused("write --header as 'Name: value'");
             };
-            set(&mut entry, &["headers", name.trim()], value.trim().into());
+            set_at(&mut entry, &["headers", name.trim()], Some(value.trim().into()));
         }
-        for pair in &self.set {
-            let Some((key, value)) = pair.split_once('=') else {
-                return refused("write --set as KEY=VALUE");
-            };
-            let value = serde_json::from_str(value).unwrap_or_else(|_| Value::from(value));
-            set(&mut entry, &key.splitn(4, '.').collect::<Vec<_>>(), value);
-        }
+        self.set.iter().try_for_each(|pair| apply_setting(&mut entry, pair))?;
         Ok(entry)
     }
 }
 
 impl Remove {
     pub fn run(self, target: &EditTarget) -> Result<(), EditError> {
-        let name = &self.name;
+        let name = &self.server;
         let _lock = file::lock(&target.home)?;
         let mut file = ConfigFile::open(&target.path)?;
-        let servers = target.servers(&file)?.servers;
-        let names: Vec<_> = servers.iter().map(|(name, _)| name.as_str()).collect();
-        if !names.contains(&name.as_str()) {
-            let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-            let path = target.path.display();
-            return Err(EditError::Refused(format!(
-                "{path} has no server `{name}`; it has {known}"
-            )));
-        }
+        target.require_server(&file, name)?;
         let agents = file.root().get("agents").filter(|_| target.is_default_agent());
         for (agent, _, spec) in agents.into_iter().flat_map(|agents| agents.entries()) {
             let Some(list) = spec.get("servers") else { continue };
@@ -132,23 +131,18 @@ impl Remove {
         file.remove(&target.servers_path(&file), name)?;
         file.save()?;
         print_line(&format!("Removed {name} from {}", target.path.display()));
+        for it in editor_entries(target).iter().filter(|it| it.server.as_ref() == Some(name)) {
+            print_line(&format!(
+                "{} still asks for it; remove `{}` from {}",
+                it.program,
+                it.name,
+                it.path.display()
+            ));
+        }
         Ok(())
     }
 }
 
 fn is_url(word: &str) -> bool {
     word.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(char::is_whitespace))
-}
-
-/// Sets the value at a path of keys, creating the maps on the way.
-fn set(map: &mut Map<String, Value>, path: &[&str], value: Value) {
-    match path {
-        [] => {}
-        [key] => drop(map.insert((*key).to_owned(), value)),
-        [key, rest @ ..] => {
-            let mut inner = map.get(*key).and_then(Value::as_object).cloned().unwrap_or_default();
-            set(&mut inner, rest, value);
-            map.insert((*key).to_owned(), inner.into());
-        }
-    }
 }

@@ -1,20 +1,22 @@
-//! The commands that change config files: `add`, `remove` and `import`.
+//! The commands that change config files: `add`, `remove`, `set`, `enable`, `disable` and `import`.
 
 mod add;
 mod file;
 mod import;
+mod set;
 mod splice;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub use add::{Add, Remove};
-pub use import::Import;
+pub use import::{EditorEntry, Import, editor_entries, quote};
 use mcpool::internal::config::{Export, export};
 use mcpool::internal::text::printable;
 use mcpool::{ConfigError, Diagnostic};
 use mcpool_store::Home;
 use serde_json::{Map, Value};
+pub use set::{Set, Switch};
 pub use splice::yaml_block;
 
 use crate::context::Context;
@@ -52,6 +54,13 @@ impl From<EditError> for CliError {
 }
 
 impl EditError {
+    fn one_line(&self) -> String {
+        match self {
+            EditError::Config(error) => error.diagnostic().summary(),
+            other => other.to_string(),
+        }
+    }
+
     fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> EditError {
         let path = path.to_owned();
         move |source| EditError::Io { action, path, source }
@@ -81,7 +90,7 @@ impl EditTarget {
 
     /// The agent's servers in `file`.
     fn servers(&self, file: &ConfigFile) -> Result<Export, EditError> {
-        Ok(export(file.source(), &self.agent)?)
+        Ok(export(file.source(), &self.agent, None)?)
     }
 
     /// The keys that lead to the agent's servers in `file`.
@@ -109,18 +118,54 @@ impl EditTarget {
                 self.path.display()
             )));
         }
-        // Under `mcpServers` some programs count milliseconds, so the unit is written out.
-        if let Some(timeout @ Value::Number(_)) = entry.get_mut("timeout")
-            && path.ends_with(&["mcpServers"])
-        {
-            *timeout = format!("{timeout}s").into();
-        }
+        spell_out_unit(&mut entry, &path);
         file.insert(&path, name, entry.into())?;
-        match self.servers(file)?.servers.into_iter().find(|(own, _)| own == name) {
-            Some((_, Ok(_))) => Ok(()),
-            Some((_, Err(reason))) => Err(EditError::Refused(format!("server `{name}`: {reason}"))),
-            None => Err(EditError::Layout(self.path.clone())),
+        self.check_server(file, name, None)
+    }
+
+    /// The agent's servers in `file`, if one of them is called `name`.
+    fn require_server(&self, file: &ConfigFile, name: &str) -> Result<Export, EditError> {
+        let found = self.servers(file)?;
+        let names: Vec<_> = found.servers.iter().map(|(name, _)| name.as_str()).collect();
+        if !names.contains(&name) {
+            let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+            let path = self.path.display();
+            return Err(EditError::Refused(format!(
+                "{path} has no server `{name}`; it has {known}"
+            )));
         }
+        Ok(found)
+    }
+
+    /// Checks that an edited server reads. With `known_warnings`, the number of warnings before the
+    /// edit, a new one about the server is an error, as the user can simply retype the command.
+    fn check_server(
+        &self,
+        file: &ConfigFile,
+        name: &str,
+        known_warnings: Option<usize>,
+    ) -> Result<(), EditError> {
+        let Export { servers, warnings, .. } = self.servers(file)?;
+        match servers.into_iter().find(|(own, _)| own == name) {
+            Some((_, Ok(_))) => {}
+            Some((_, Err(reason))) => {
+                return Err(EditError::Refused(format!("server `{name}`: {reason}")));
+            }
+            None => return Err(EditError::Layout(self.path.clone())),
+        }
+        let (own, has_more) =
+            (format!("server `{name}`"), known_warnings.is_some_and(|it| warnings.len() > it));
+        let new = warnings.into_iter().find(|it| has_more && it.message().contains(&own));
+        new.map_or(Ok(()), |warning| Err(warning.into()))
+    }
+}
+
+/// Writes out the unit of `timeout` under `mcpServers`, where some programs count milliseconds.
+fn spell_out_unit(entry: &mut Map<String, Value>, path: &[&str]) {
+    if let Some(timeout @ Value::Number(_)) = entry.get_mut("timeout")
+        && path.ends_with(&["mcpServers"])
+    {
+        *timeout = format!("{timeout}s").into();
     }
 }
 

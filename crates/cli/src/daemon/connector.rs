@@ -84,19 +84,21 @@ impl DaemonFiles {
 pub struct Connector {
     home: Home,
     files: DaemonFiles,
-    program: PathBuf,
+    /// The paths to try, in order, when a daemon must be started. An upgrade may remove any.
+    programs: Vec<PathBuf>,
     configs: Vec<PathBuf>,
     /// The client's directory, if the config has per-project parts. Each project then has its own
     /// daemon.
     project: Option<PathBuf>,
     agent: String,
+    server: Option<String>,
     directory: PathBuf,
 }
 
 impl Connector {
     /// The connector for this command's config. Returns `None` if a daemon cannot serve the client,
     /// as when the config is a pipe that only this process can read.
-    pub fn of(context: &Context) -> Option<Self> {
+    pub fn of(context: &Context, server: Option<String>) -> Option<Self> {
         let configs = context.options.config.iter().map(|path| std::path::absolute(path).ok());
         let configs: Vec<_> = configs.collect::<Option<_>>()?;
         let is_private = |path: &PathBuf| {
@@ -115,15 +117,22 @@ impl Connector {
         // keys.
         let mut hasher = DefaultHasher::new();
         let files = if configs.is_empty() { &context.config_paths() } else { &configs };
-        (env!("CARGO_PKG_VERSION"), files, &project, std::env::var_os("MCPOOL_STORE"))
+        (
+            env!("CARGO_PKG_VERSION"),
+            super::PROTOCOL,
+            files,
+            &project,
+            std::env::var_os("MCPOOL_STORE"),
+        )
             .hash(&mut hasher);
         Some(Self {
             home: context.home.clone(),
             files: DaemonFiles::new(&context.home, &format!("{:016x}", hasher.finish())),
-            program: std::env::current_exe().ok()?,
+            programs: programs(),
             configs,
             project,
             agent: context.agent_name().to_owned(),
+            server,
             directory,
         })
     }
@@ -147,6 +156,7 @@ impl Connector {
         let hello = Hello {
             token: self.home.daemon_token().map_err(io::Error::other)?,
             agent: self.agent.clone(),
+            server: self.server.clone(),
             directory: self.directory.clone(),
             variables: super::variables(),
         };
@@ -199,7 +209,8 @@ impl Connector {
 
     fn spawn(&self) -> io::Result<Child> {
         let log = DaemonLog::open_file(&self.home)?;
-        let mut command = Command::new(&self.program);
+        let program = self.programs.iter().find(|program| program.is_file());
+        let mut command = Command::new(program.ok_or(ErrorKind::NotFound)?);
         command.args(["daemon", "--address", &self.files.name]);
         command.envs(super::variables()).env_remove(super::CLIENT_VARIABLES);
         for config in &self.configs {
@@ -215,6 +226,16 @@ impl Connector {
     }
 }
 
+/// The ways to run mcpool: as this process was started, as the `PATH` has it, and on Linux this
+/// process's own file even once it is deleted.
+fn programs() -> Vec<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let on_path =
+        std::env::split_paths(&path).filter(|it| it.is_absolute()).map(|it| it.join("mcpool"));
+    let own = [crate::system::lasting_program()].into_iter().chain(std::env::current_exe());
+    own.chain(on_path).chain([PathBuf::from("/proc/self/exe")]).collect()
+}
+
 fn is_hang_up(error: &io::Error) -> bool {
     use ErrorKind::{BrokenPipe, ConnectionReset, NotConnected, UnexpectedEof};
     matches!(error.kind(), BrokenPipe | ConnectionReset | NotConnected | UnexpectedEof)
@@ -222,5 +243,5 @@ fn is_hang_up(error: &io::Error) -> bool {
 
 /// Whether a daemon serves this command's config.
 pub fn is_running(context: &Context) -> bool {
-    Connector::of(context).is_some_and(|connector| connector.files.connect().is_ok())
+    Connector::of(context, None).is_some_and(|connector| connector.files.connect().is_ok())
 }

@@ -21,12 +21,18 @@ pub use self::proxy_config::proxy_config;
 pub use self::relay::attach;
 pub use self::server::serve;
 
+/// Goes up when a [`Hello`] gains a field that an older daemon must not ignore.
+const PROTOCOL: u32 = 2;
+
 /// A client's first message. Later versions of the daemon must still be able to read it: see
 /// `Connector::start`.
 #[derive(Serialize, Deserialize)]
 struct Hello {
     token: String,
     agent: String,
+    /// The one server that the client wants, as that server is.
+    #[serde(default)]
+    server: Option<String>,
     directory: PathBuf,
     variables: BTreeMap<String, String>,
 }
@@ -53,8 +59,5 @@ pub fn variables() -> BTreeMap<String, String> {
     if let Ok(Ok(given)) = std::env::var(CLIENT_VARIABLES).map(|it| serde_json::from_str(&it)) {
         return given;
     }
-    let pairs = std::env::vars_os();
-    pairs
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-        .collect()
+    mcpool::internal::system::process_variables()
 }

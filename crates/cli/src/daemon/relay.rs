@@ -49,8 +49,8 @@ struct DaemonLink {
 
 /// Serves this process's client through the daemon. Returns `None` if the daemon cannot be used, in
 /// which case nothing has been read from the client.
-pub fn attach(context: &Context) -> Option<Outcome> {
-    let connector = Connector::of(context)?;
+pub fn attach(context: &Context, server: Option<String>) -> Option<Outcome> {
+    let connector = Connector::of(context, server)?;
     let connected = connector.connect();
     let connected =
         connected.inspect_err(|error| note(format_args!("running without the daemon: {error}")));

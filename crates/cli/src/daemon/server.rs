@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcpool::internal::calls::{LocalClient, LocalClientKind};
 use mcpool::internal::time::timeout;
 use mcpool::{Agent, Pool};
 use mcpool_gateway::Gateway;
@@ -116,7 +117,7 @@ impl Daemon {
             timeout(HELLO_WAIT, (&mut input).take(MAX_HELLO_BYTES).read_until(b'\n', &mut line))
                 .await;
         let Ok(hello) = serde_json::from_slice::<Hello>(&line) else { return };
-        let admitted = self.admit(hello);
+        let admitted = self.admit(hello).await;
         let (config, limits) = (self.pool.config(), self.pool.limits());
         let fault =
             fault.map(|fault| format!("warning: the daemon keeps its last config: {fault}"));
@@ -142,13 +143,13 @@ impl Daemon {
         }
         tokio::spawn(async move {
             sleep(config.daemon().linger).await;
-            agent.release_client_env();
+            agent.release_client();
         });
     }
 
     /// Checks the client's token. Returns the client's agent, and the reasons why any of its
     /// servers cannot start in the client's environment.
-    fn admit(&self, hello: Hello) -> Result<(Agent, Vec<String>), String> {
+    async fn admit(&self, hello: Hello) -> Result<(Agent, Vec<String>), String> {
         // Every byte is compared, so that the time taken reveals nothing about the token.
         let pairs = hello.token.bytes().zip(self.token.bytes());
         let difference = pairs.fold(0, |all, (given, own)| all | std::hint::black_box(given ^ own));
@@ -159,8 +160,10 @@ impl Daemon {
             ));
         }
         let agent = self.pool.agent(&hello.agent).map_err(|error| error.to_string())?;
-        let agent = agent.for_client_env(hello.directory, hello.variables);
-        let faults = agent.client_env_errors();
+        let Hello { directory, variables, server, .. } = hello;
+        let client = LocalClient { directory, variables, server, kind: LocalClientKind::Editor };
+        let agent = agent.for_client(client).await.map_err(|error| error.to_string())?;
+        let faults = agent.client_errors();
         Ok((agent, faults))
     }
 }

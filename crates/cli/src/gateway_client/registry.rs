@@ -80,6 +80,18 @@ fn live_address(file: &Path) -> Option<SocketAddr> {
     }
 }
 
+/// The process ids of the running daemons.
+#[cfg(unix)]
+pub fn daemon_pids(home: &Home) -> Vec<u32> {
+    let files = fs::read_dir(registry_dir(home)).into_iter().flatten().flatten();
+    let pid = |file: PathBuf| {
+        let name = file.file_name()?.to_str()?.strip_suffix(".address")?;
+        let pid = name.strip_prefix(DAEMON_PREFIX)?.split('-').next()?.parse().ok()?;
+        live_address(&file).map(|_| pid)
+    };
+    files.filter_map(|entry| pid(entry.path())).collect()
+}
+
 /// The address of the newest `mcpool serve`, or else of the newest daemon.
 pub(super) fn find_any(home: &Home) -> Option<SocketAddr> {
     newest(home, |_| true)

@@ -304,12 +304,16 @@ async fn the_next_login_adds_the_scope_that_a_call_lacked() {
 #[tokio::test]
 async fn a_login_belongs_to_its_url_and_its_agent() {
     let (oauth_server, home) = logged_in().await;
-    let entry = json!({"url": oauth_server.url(), "auth": "oauth"});
-    home.configure(config(
-        json!({"mcp_servers": {"s": entry}, "agents": {"other": {"servers": ["s"]}}}),
-    ));
-    let output = home.run(&["call", "s__whoami", "--agent", "other"]).await;
-    assert_mentions(&(output.stdout + &output.stderr), "mcpool login s --agent other");
+    // On the person's own machine, an agent that only borrows the server borrows its login too.
+    for (share, expected) in [(None, "ada: read"), (Some("agent"), "mcpool login s --agent other")]
+    {
+        let entry = json!({"url": oauth_server.url(), "auth": "oauth", "share": share});
+        home.configure(config(
+            json!({"mcp_servers": {"s": entry}, "agents": {"other": {"servers": ["s"]}}}),
+        ));
+        let output = home.run(&["call", "s__whoami", "--agent", "other"]).await;
+        assert_mentions(&(output.stdout + &output.stderr), expected);
+    }
 
     let elsewhere = Server::http(Script::modern());
     home.configure(config(with_server(&elsewhere, json!({"auth": "oauth"}))));

@@ -8,7 +8,7 @@ use futures_util::future::{Abortable, BoxFuture, join_all};
 use http::HeaderMap;
 use mcpool::internal::calls::{Client, Job, Offloadable, offload};
 use mcpool_wire::framing::{self, Invalid, Packet, Parsed};
-use mcpool_wire::{FrameBuilder, Kind, Message, Method, RpcError, WireError, code};
+use mcpool_wire::{FrameBuilder, Kind, Message, Method, RpcError, WireError, code, json};
 
 use super::context::RequestContext;
 use super::handlers::respond;
@@ -25,6 +25,8 @@ type Work = BoxFuture<'static, Option<Response>>;
 
 /// The longest `initialize`, which is read in place as its session opens.
 const MAX_INITIALIZE_BYTES: usize = 2 << 20;
+/// Where a modern request has its client's name.
+const CLIENT_INFO_KEY: &str = "io.modelcontextprotocol/clientInfo";
 /// The most requests of a batch that are handled in place. One task handles them all.
 const INLINE_REQUESTS: usize = 8;
 
@@ -187,6 +189,10 @@ fn accept_one(
         Ok(client) => client,
         Err(error) => return done(Response::error(&error, request.id())),
     };
+    if request.method() != Method::Ping && session.access.agent.has_local_client() {
+        let meta = || json::path(request.body(), &["_meta", CLIENT_INFO_KEY]);
+        session.access.agent.introduce(&client, || client.info.as_deref().or_else(meta));
+    }
     let (tracked, cancellation) = session.track(request.id());
     let (mcp, session, queue) = (mcp.clone(), session.clone(), queue.clone());
     Some(Box::pin(async move {

@@ -48,6 +48,14 @@ impl ToolResult {
     pub fn to_value(&self) -> Value {
         to_value(&self.raw)
     }
+
+    /// A result of the same server that holds other content blocks, so that a resource or a
+    /// prompt can be rendered as a tool's result is.
+    #[doc(hidden)]
+    pub fn with_content(&self, blocks: Vec<Value>) -> ToolResult {
+        let raw = Value::from_iter([("content", blocks)]).to_string().into();
+        ToolResult { raw, ..self.clone() }
+    }
 }
 
 /// Parses valid JSON text. Unlike `serde_json` alone, this accepts lone surrogates and numbers out

@@ -86,6 +86,7 @@ impl Catalog {
             slugs: self.slugs.clone(),
             resource_sources: self.resource_sources.clone(),
             page_owners: self.page_owners.clone(),
+            is_verbatim: self.is_verbatim,
             lists,
             tool_cache: self.tool_cache.emptied(),
             filtered: FilteredCopies::default(),

@@ -6,7 +6,7 @@ use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, TASKS_EXTENSION};
 
 use super::{Catalog, CatalogServer};
-use crate::upstream::ListKind;
+use crate::upstream::{IMPLEMENTATION, ListKind, Listing};
 
 const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
 
@@ -28,6 +28,40 @@ impl Catalog {
     /// The capabilities to declare to a client of this era, as JSON. The core ones are always
     /// declared, since a server that has them may arrive later.
     pub fn capabilities(&self, era: Era) -> Vec<u8> {
+        let merged = self.merged_capabilities(era);
+        let Some((source, listing)) = self.verbatim_source() else { return merged };
+        let mut own = listing.capabilities.to_vec();
+        for key in ["tasks", "extensions"] {
+            own = json::with(&own, key, json::get(&merged, key));
+        }
+        let filter = &source.config.tools;
+        let lists =
+            [("tools", true), ("prompts", filter.prompts()), ("resources", filter.resources())];
+        for (key, is_exposed) in lists {
+            // The list may be from the cache, and so may change once the server runs.
+            let declared = json::get(&own, key).filter(|_| is_exposed).map(|settings| {
+                let settings = if json::is_object(settings) { settings } else { b"{}" };
+                json::with(settings, "listChanged", Some(b"true"))
+            });
+            own = json::with(&own, key, declared.as_deref());
+        }
+        own
+    }
+
+    /// The name and version to give a client, as JSON: mcpool's, or those of a server that is served
+    /// as it is.
+    pub fn server_info(&self) -> &[u8] {
+        let own = self.verbatim_source().and_then(|(_, listing)| listing.server_info.as_deref());
+        own.unwrap_or(IMPLEMENTATION.as_ref())
+    }
+
+    /// The one server that is served as it is, once it has listed.
+    fn verbatim_source(&self) -> Option<(&CatalogServer, &Listing)> {
+        let source = self.shown_sources().next().filter(|_| self.is_verbatim)?;
+        Some((source, source.listing.as_deref()?))
+    }
+
+    fn merged_capabilities(&self, era: Era) -> Vec<u8> {
         let has_legacy_tasks = era == Era::Legacy
             && self.shown_sources().any(|source| {
                 source.is_of(Era::Legacy)

@@ -46,9 +46,13 @@ pub(crate) struct CatalogServer {
 }
 
 impl CatalogServer {
-    /// The server's items of one kind that its config's filters let through.
-    fn items(&self, kind: ListKind) -> impl Iterator<Item = &Arc<ListedItem>> {
-        let all = self.listing.iter().flat_map(move |listing| &listing.list(kind).items);
+    /// The server's items of one kind that its config's filters let through, by name or else in the
+    /// server's own order.
+    fn items(&self, kind: ListKind, as_listed: bool) -> impl Iterator<Item = &Arc<ListedItem>> {
+        let all = self.listing.iter().flat_map(move |listing| match as_listed {
+            true => listing.list(kind).as_listed(),
+            false => Vec::from_iter(&listing.list(kind).items),
+        });
         all.filter(move |item| self.config.exposes(kind, &item.key))
     }
 
@@ -131,6 +135,8 @@ pub struct Catalog {
     page_owners: Arc<HashMap<String, usize>>,
     /// The positions of the servers that policy hides altogether, in order.
     hidden_sources: Vec<usize>,
+    /// Whether the catalog is of one server as it is.
+    is_verbatim: bool,
     lists: [CatalogList; 4],
     pub(crate) tool_cache: ToolCache,
     filtered: filter::FilteredCopies,
@@ -145,10 +151,9 @@ impl Catalog {
         let slugs: Vec<_> = sources.iter().map(|source| uris::slug(&source.config.name)).collect();
         let lists = ListKind::ALL.map(|kind| {
             let items = || {
-                sources
-                    .iter()
-                    .enumerate()
-                    .flat_map(|(at, source)| source.items(kind).map(move |item| (at, item)))
+                sources.iter().enumerate().flat_map(|(at, source)| {
+                    source.items(kind, naming.is_verbatim).map(move |item| (at, item))
+                })
             };
             let mut list = CatalogList::default();
             if let ListKind::Tools | ListKind::Prompts = kind {
@@ -182,6 +187,7 @@ impl Catalog {
             resource_sources,
             page_owners,
             hidden_sources,
+            is_verbatim: naming.is_verbatim,
             lists,
             tool_cache,
             filtered,

@@ -17,6 +17,8 @@ const HERMES_PREFIX: &str = "mcp__";
 pub(crate) struct Naming {
     pub tool_prefix: String,
     pub max_len: usize,
+    /// Whether there is one server, which is served as it is, under its own names.
+    pub is_verbatim: bool,
 }
 
 /// A tool or prompt that needs an exposed name.
@@ -36,6 +38,9 @@ impl Naming {
     /// The exposed name with unsafe characters replaced, before collisions and length are dealt
     /// with.
     pub fn spell(&self, prefix: &str, own: &str) -> String {
+        if self.is_verbatim {
+            return own.to_owned();
+        }
         let keeps_hyphens = self.tool_prefix != HERMES_PREFIX;
         let separator = if prefix.is_empty() { "" } else { "__" };
         let letters = [&*self.tool_prefix, prefix, separator, own].into_iter().flat_map(str::chars);
@@ -65,6 +70,9 @@ impl Naming {
     pub(super) fn assign(&self, candidates: &[NameRequest<'_>]) -> Vec<String> {
         let spelled: Vec<String> =
             candidates.iter().map(|it| self.spell(it.prefix, it.own)).collect();
+        if self.is_verbatim {
+            return spelled;
+        }
         // When names collide, a prefixed name beats a bare one, so that a bare server cannot take
         // over another's tool. Next, a name that needed no respelling wins. On a tie, all get a
         // suffix.

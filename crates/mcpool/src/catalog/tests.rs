@@ -6,7 +6,8 @@ use super::{Fit, uris};
 fn names(tool_prefix: &str, tools: &[(&str, &str, &str)]) -> Vec<String> {
     let candidates: Vec<_> =
         tools.iter().map(|&(server, prefix, own)| NameRequest { server, prefix, own }).collect();
-    Naming { tool_prefix: tool_prefix.to_owned(), max_len: 64 }.assign(&candidates)
+    Naming { tool_prefix: tool_prefix.to_owned(), max_len: 64, is_verbatim: false }
+        .assign(&candidates)
 }
 
 #[test]

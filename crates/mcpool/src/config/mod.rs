@@ -37,6 +37,7 @@ mod syntax;
 mod tests;
 mod write;
 
+pub use foreign::Program;
 pub use model::agent::AgentSpec;
 pub(crate) use model::agent::ServerEntry;
 pub use model::config::Config;
@@ -49,6 +50,7 @@ pub(crate) use model::endpoint::{
     is_reserved_header,
 };
 pub(crate) use model::exposure::{Expose, Exposure};
+pub use model::inherit_env::process_variables;
 pub(crate) use model::osv::{OsvFailureMode, OsvSettings};
 pub use model::secrets::{
     in_arguments as secrets_in_arguments, in_url as secrets_in_url, is_secret_setting,
@@ -58,7 +60,10 @@ pub(crate) use model::server::{
     BreakerSettings, Protocol, RetrySettings, SamplingSettings, Share, Trust,
 };
 pub use model::settings::Limits;
+pub(crate) use model::settings::{DEFAULT_STARTUP_WAIT, DaemonSettings};
+pub use read::files_at as config_files_at;
 pub(crate) use read::resolve::ResolveError;
+pub use read::resolve::WORKSPACE_VARIABLE;
 pub(crate) use read::shell_scan::{is_shell, program_name};
 pub use syntax::diagnostic::{ConfigError, Diagnostic};
 pub use syntax::document::{ConfigNode, FileFormat, SourceText, parse as parse_document};
@@ -66,5 +71,6 @@ pub use syntax::document::{ConfigNode, FileFormat, SourceText, parse as parse_do
 pub(crate) use syntax::dotenv::parse as parse_dotenv;
 pub use syntax::globs::Globs;
 pub use syntax::strict_map_reader::StrictMapReader;
+pub use write::export::export_file;
 pub use write::export::{Export, ExportedServer, export};
 pub use write::show::MASK;

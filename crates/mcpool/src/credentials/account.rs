@@ -130,6 +130,11 @@ impl Account {
         self.is_interactive() && self.owner.user.is_some()
     }
 
+    /// Whether a login is stored.
+    pub async fn has_login(&self) -> Result<bool, LoginError> {
+        Ok(self.is_interactive() && self.load_grant().await?.is_some())
+    }
+
     /// Whether the server has `auth: secret`.
     pub fn takes_secret(&self) -> bool {
         matches!(self.auth(), Auth::Secret(_))

@@ -78,6 +78,27 @@ impl RegisteredAgent {
         }
     }
 
+    /// Opens one local client's views again, so that it leases the upstreams that suit it now.
+    pub fn reopen_views_of(&self, registry: &Registry, client: &ClientEnv) {
+        let mut state = self.state.lock();
+        let (Some(plan), generation) = (state.plan.clone(), state.generation) else { return };
+        let resolved = MutexGuard::unlocked(&mut state, || ResolvedPlan::new(&plan, Some(client)));
+        if generation != state.generation {
+            // All views have been opened again meanwhile.
+            return;
+        }
+        let own = state.views.iter_mut().filter(|(it, _)| it.client_env.as_ref() == Some(client));
+        let reopened = own.map(|(scope, view)| {
+            let (listeners, runtime) = (self.listeners.clone(), view.runtime.clone());
+            let new =
+                View::open(registry, &self.name, scope.clone(), &resolved, listeners, runtime);
+            std::mem::replace(view, new)
+        });
+        let old: Vec<_> = reopened.collect();
+        drop(state);
+        old.iter().for_each(|view| view.retire());
+    }
+
     /// Resolves `plan` for every view, including those that open meanwhile. The lock is released
     /// while files are read.
     fn resolve(
@@ -175,10 +196,19 @@ impl RegisteredAgent {
         views.sort_by(|a, b| {
             (&a.scope.user, &a.scope.session).cmp(&(&b.scope.user, &b.scope.session))
         });
-        let mut shown = HashSet::new();
-        let rows = views.iter().flat_map(|view| view.status(&self.name));
-        rows.filter(|(key, status)| shown.insert((*key, status.name.clone())))
-            .map(|(_, status)| status)
-            .collect()
+        let (mut rows, mut positions) = (Vec::<(bool, ServerStatus)>::new(), HashMap::new());
+        for (key, status) in views.iter().flat_map(|view| view.status(&self.name)) {
+            let at = *positions.entry((key, status.name.clone())).or_insert(rows.len());
+            match rows.get_mut(at) {
+                Some((_, row)) => row.clients.extend(status.clients),
+                None => rows.push((key.is_some(), status)),
+            }
+        }
+        // A server that one client does without has no row for that, if another client has it.
+        let running: HashSet<_> =
+            rows.iter().filter(|it| it.0).map(|it| it.1.name.clone()).collect();
+        rows.retain(|(is_copy, it)| *is_copy || it.error.is_some() || !running.contains(&it.name));
+        rows.iter_mut().for_each(|(_, status)| status.clients.sort());
+        rows.into_iter().map(|(_, status)| status).collect()
     }
 }

@@ -45,6 +45,11 @@ impl Route {
         let agent = self.handle.plan.agent.upgrade().ok_or(RouteRemoved::Agent)?;
         let plan = agent.state.lock().plan.clone().ok_or(RouteRemoved::Agent)?;
         let config = match plan.servers.iter().find(|entry| entry.name() == self.server()) {
+            // Only the view has this entry's variables expanded, so a change to it ends the request.
+            Some(ServerEntry::Valid(config)) if config.has_variable_switches() => {
+                let is_unchanged = config.is_written_as(&self.handle.config);
+                is_unchanged.then(|| self.handle.config.clone()).ok_or(RouteRemoved::Server)?
+            }
             Some(ServerEntry::Valid(config)) if config.enabled => config.clone(),
             _ => return Err(RouteRemoved::Server),
         };

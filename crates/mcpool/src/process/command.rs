@@ -6,11 +6,18 @@ use std::ffi::{OsStr, OsString};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
+use super::launcher_folders::launcher_folders;
 use super::{SpawnError, platform};
 use crate::config::CommandSpec;
 
-/// The variables that a child inherits, besides `XDG_*`. Any other may be another server's secret.
-const INHERITED: &[&str] = &["PATH", "HOME", "USER", "LANG", "LC_ALL", "TERM", "SHELL", "TMPDIR"];
+/// The variables that every child gets, besides `XDG_*` and `LC_*`: those of the account, of the
+/// desktop, and those that name a company's certificate authority. Any other may be another server's
+/// secret.
+const INHERITED: &str = "PATH HOME USER LOGNAME LANG TERM SHELL TMPDIR TZ \
+    DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_BUS_ADDRESS BROWSER __CF_USER_TEXT_ENCODING \
+    SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS NODE_USE_SYSTEM_CA REQUESTS_CA_BUNDLE \
+    CURL_CA_BUNDLE GIT_SSL_CAINFO AWS_CA_BUNDLE PIP_CERT UV_NATIVE_TLS DENO_CERT \
+    NVM_DIR FNM_DIR VOLTA_HOME ASDF_DATA_DIR MISE_DATA_DIR";
 
 /// The variables that Windows programs need, which a child inherits in any letter case.
 const INHERITED_IN_ANY_CASE: &str = "ALLUSERSPROFILE APPDATA COMMONPROGRAMFILES \
@@ -18,11 +25,6 @@ const INHERITED_IN_ANY_CASE: &str = "ALLUSERSPROFILE APPDATA COMMONPROGRAMFILES 
     LOCALAPPDATA NUMBER_OF_PROCESSORS OS PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES \
     PROGRAMFILES(X86) PROGRAMW6432 PUBLIC SYSTEMDRIVE SYSTEMROOT TEMP TMP USERDOMAIN USERNAME \
     USERPROFILE WINDIR";
-
-/// The programs that are also sought in `LAUNCHER_FOLDERS`, where their installers put them, since
-/// an editor that is started from a desktop has a bare `PATH`.
-const LAUNCHERS: &[&str] = &["npx", "npm", "node", "uvx", "uv"];
-const LAUNCHER_FOLDERS: &[&str] = &["~/.local/bin", "/usr/local/bin", "/opt/homebrew/bin"];
 
 type Environment = BTreeMap<OsString, OsString>;
 
@@ -32,7 +34,7 @@ pub(super) fn prepare(
     launch: &CommandSpec,
     parent: impl Iterator<Item = (OsString, OsString)>,
 ) -> Result<Command, SpawnError> {
-    let parent: Vec<_> = match &launch.inherited {
+    let parent: Vec<_> = match &launch.parent_env {
         Some(client) => client.iter().map(|(name, value)| (name.into(), value.into())).collect(),
         None => parent.collect(),
     };
@@ -41,7 +43,7 @@ pub(super) fn prepare(
         parent.map(|(name, value)| (platform::variable_name(name), value)).collect();
     let mut variables = parent.clone();
     variables.retain(|name, _| name.to_str().is_some_and(is_inherited));
-    for (name, value) in &launch.env {
+    for (name, value) in launch.inherited.iter().chain(&launch.env) {
         variables.insert(platform::variable_name(name.into()), value.into());
     }
 
@@ -54,9 +56,16 @@ pub(super) fn prepare(
     let mut folders: Vec<PathBuf> = env::split_paths(&search).collect();
     let program = find_program(launch.command.trim(), &folders, cwd.as_deref(), &parent)?;
 
-    // `npx` runs whichever `node` is on the path, and should get the one beside it.
+    // `npx` runs whichever `node` is on the path, and should get the one beside it. An editor that
+    // names a program by its path has put the folders in its own order, which stays.
     if let Some(folder) = program.parent().filter(|own| !folders.iter().any(|f| f == own)) {
-        folders.insert(0, folder.to_owned());
+        let is_editors_choice =
+            launch.parent_env.is_some() && Path::new(&launch.command).has_root();
+        folders.insert(if is_editors_choice { folders.len() } else { 0 }, folder.to_owned());
+    }
+    // The shims of asdf run `asdf` itself.
+    if let Some(root) = program.parent().filter(|it| it.ends_with("shims")).and_then(Path::parent) {
+        folders.extend(Some(root.join("bin")).filter(|it| it.is_dir() && !folders.contains(it)));
     }
     variables.insert("PATH".into(), env::join_paths(folders).unwrap_or(search));
 
@@ -77,8 +86,9 @@ pub(crate) fn program_of(launch: &CommandSpec) -> Option<String> {
 }
 
 fn is_inherited(name: &str) -> bool {
-    INHERITED.contains(&name)
+    INHERITED.split(' ').any(|known| known == name)
         || name.starts_with("XDG_")
+        || name.starts_with("LC_")
         || INHERITED_IN_ANY_CASE.split(' ').any(|known| known.eq_ignore_ascii_case(name))
 }
 
@@ -105,12 +115,11 @@ fn find_program(
         // An empty entry would mean the working directory, which nobody intends.
         let named = folders.iter().filter(|folder| !folder.as_os_str().is_empty());
         candidates.extend(named.map(|folder| folder.join(command)));
-    }
-    if LAUNCHERS.contains(&command) {
-        let own = parent.get(OsStr::new("MCPOOL_HOME")).filter(|home| !home.is_empty());
-        let own = own.map(|home| Path::new(home).join("node/bin"));
-        let usual = LAUNCHER_FOLDERS.iter().map(|folder| expand_home(Path::new(folder), parent));
-        candidates.extend(own.into_iter().chain(usual).map(|folder| folder.join(command)));
+        let is_on_path =
+            |file: &PathBuf| file.is_absolute() && platform::is_executable(file) && file.is_file();
+        if !candidates.iter().any(is_on_path) {
+            candidates.extend(launcher_folders(parent).iter().map(|folder| folder.join(command)));
+        }
     }
 
     let files: Vec<PathBuf> = candidates

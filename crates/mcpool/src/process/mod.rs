@@ -2,6 +2,7 @@
 
 mod child;
 mod command;
+mod launcher_folders;
 mod log;
 pub(crate) mod packages;
 mod pipe;

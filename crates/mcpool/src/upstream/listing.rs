@@ -12,6 +12,7 @@ use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Method};
 
 use super::apps::AppRole;
+use super::client_roots::RootsUse;
 use super::repairs::RepairCache;
 use super::strict_clients::{ItemShape, RepairedItem};
 use crate::base::error::{Failure, FailureKind};
@@ -114,6 +115,18 @@ pub struct ListedItem {
     pub(crate) digest: u64,
     pub(super) repairs: RepairCache,
     policy_cache: PolicyCache,
+    position: Position,
+}
+
+/// Where the server listed an item. It plays no part in comparing items, so a server that lists in
+/// another order each time changes nothing.
+#[derive(Debug, Default)]
+struct Position(usize);
+
+impl PartialEq for Position {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// What policy has compiled from an item's definition. It plays no part in comparing items.
@@ -232,6 +245,7 @@ impl ListedItem {
             digest,
             repairs,
             policy_cache,
+            position: Position::default(),
         })
     }
 }
@@ -295,9 +309,11 @@ impl List {
         limits: &Limits,
     ) -> Self {
         let (mut list, mut entries) = (Self::default(), entries.into_iter());
-        for raw in entries.by_ref().take(limits.list_items) {
+        for (at, raw) in entries.by_ref().take(limits.list_items).enumerate() {
             match ListedItem::new(kind, raw, needs_headers, limits, &mut list.notes) {
-                Ok(item) => list.items.push(Arc::new(item)),
+                Ok(item) => {
+                    list.items.push(Arc::new(ListedItem { position: Position(at), ..item }))
+                }
                 Err(note) => list.notes.push(note),
             }
             list.notes.dedup();
@@ -328,6 +344,13 @@ impl List {
         }
     }
 
+    /// The items in the server's own order.
+    pub fn as_listed(&self) -> Vec<&Arc<ListedItem>> {
+        let mut items = Vec::from_iter(&self.items);
+        items.sort_by_key(|item| item.position.0);
+        items
+    }
+
     pub fn find(&self, key: &str) -> Option<&Arc<ListedItem>> {
         self.items
             .binary_search_by(|item| item.key.as_str().cmp(key))
@@ -342,6 +365,8 @@ pub(crate) struct Listing {
     pub era: Era,
     pub capabilities: Bytes,
     pub instructions: Option<String>,
+    /// The server's name and version, as JSON.
+    pub server_info: Option<Bytes>,
     pub lists: [List; 4],
     pub screened: ScreeningReport,
 }
@@ -373,21 +398,28 @@ impl Listing {
     }
 
     /// Serializes the listing for the catalog cache.
-    pub fn to_cache(&self) -> Vec<u8> {
+    pub(super) fn to_cache(&self, roots: RootsUse) -> Vec<u8> {
         let head = Object::new().integer("format", CACHE_FORMAT).text("era", self.era.name());
         let head = head
             .raw("capabilities", &self.capabilities)
-            .maybe("instructions", self.instructions.as_deref().map(json::quote));
+            .maybe("instructions", self.instructions.as_deref().map(json::quote))
+            .maybe("serverInfo", self.server_info.as_ref())
+            .maybe(
+                "asksForRoots",
+                (roots != RootsUse::Unknown).then(|| (roots == RootsUse::Asks).to_string()),
+            );
         let add = |object: Object, kind: ListKind| {
-            object
-                .raw(kind.field(), json::array(self.list(kind).items.iter().map(|item| &item.raw)))
+            object.raw(
+                kind.field(),
+                json::array(self.list(kind).as_listed().into_iter().map(|item| &item.raw)),
+            )
         };
         ListKind::ALL.into_iter().fold(head, add).finish()
     }
 
     /// Parses what [`Self::to_cache`] wrote. A cached listing counts as private and as already
     /// stale.
-    pub fn from_cache(cached: Bytes, limits: &Limits) -> Option<Self> {
+    pub(super) fn from_cache(cached: Bytes, limits: &Limits) -> Option<(Self, RootsUse)> {
         json::validate(&cached, limits.json_depth).ok()?;
         let members: Vec<_> = json::members(&cached).collect();
         let get = |key: &str| {
@@ -401,13 +433,20 @@ impl Listing {
                 .map(|raw| cached.slice_ref(raw));
             List { is_private: true, ..List::new(kind, entries, false, limits) }
         });
-        Some(Self {
+        let roots = match get("asksForRoots") {
+            None => RootsUse::Unknown,
+            Some(b"false") => RootsUse::Ignores,
+            Some(_) => RootsUse::Asks,
+        };
+        let listing = Self {
+            server_info: get("serverInfo").map(|info| cached.slice_ref(info)),
             era: Era::parse(&json::text(get("era")?)?)?,
             capabilities: cached.slice_ref(get("capabilities")?),
             instructions: get("instructions").and_then(json::text).map(Into::into),
             lists,
             screened: ScreeningReport::default(),
-        })
+        };
+        Some((listing, roots))
     }
 }
 

@@ -4,6 +4,7 @@
 //! of the server: the primary, and any replicas. Each module imports only those listed before it:
 //!
 //! - `apps`, `strict_clients`: reading and repairing one listed item.
+//! - `client_roots`: the roots of the editors that share a server.
 //! - `server_info`, `watchers`, `listing`, `status`: what the other modules share.
 //! - `state`: the state machines, which have no I/O and no clock.
 //! - `questions`: what a server may ask of its callers.
@@ -14,6 +15,7 @@
 
 mod apps;
 mod call;
+mod client_roots;
 mod connection;
 mod dependencies;
 mod instance;
@@ -42,6 +44,9 @@ pub(crate) use self::apps::{PAGE_LINKS, PAGE_SCHEME};
 pub(crate) use self::call::Call;
 use self::call::Replicas;
 pub use self::call::{Reply, TaskHandle};
+pub(crate) use self::client_roots::{
+    ClientRoots, ROOTS_SETTLE, RootsHolder, RootsUse, SharedRoots,
+};
 pub use self::connection::IMPLEMENTATION;
 pub(crate) use self::connection::PendingLists;
 pub(crate) use self::dependencies::UpstreamDependencies;
@@ -49,7 +54,7 @@ use self::instance::Instance;
 pub(crate) use self::listing::Listing;
 pub use self::listing::{ListKind, ListedItem};
 pub use self::lists::CatalogCache;
-pub(crate) use self::lists::MemoryCache;
+pub(crate) use self::lists::{CachePlan, CacheSlot, MemoryCache, Start};
 pub use self::questions::{ElicitationCounts, SamplingCounts};
 pub(crate) use self::repairs::{RepairBudget, RepairOutcome};
 use self::server_info::ServerInfo;
@@ -70,16 +75,16 @@ pub(crate) struct Upstream {
 
 impl Upstream {
     /// Makes an upstream that does nothing until it is started, so that a view can watch it first.
-    /// Only a lazy server has a `cache_key`.
     pub fn new(
         config: Arc<ServerConfig>,
         credential: Option<Arc<Credential>>,
         label: String,
-        cache_key: Option<String>,
+        cache: Option<CachePlan>,
+        roots: Option<SharedRoots>,
         deps: Arc<UpstreamDependencies>,
     ) -> Self {
-        let server = Arc::new(ServerInfo::new(config, credential, label));
-        Self { primary: Instance::primary(server, cache_key, deps), replicas: Replicas::default() }
+        let server = Arc::new(ServerInfo::new(config, credential, label, roots));
+        Self { primary: Instance::primary(server, cache, deps), replicas: Replicas::default() }
     }
 
     /// Spawns the driver task.
@@ -128,6 +133,25 @@ impl Upstream {
         self.primary.watchers.add(watcher, index);
     }
 
+    /// The roots of the local clients that share the server, if it gets any.
+    pub fn shared_roots(&self) -> Option<&SharedRoots> {
+        self.primary.server.roots.as_ref()
+    }
+
+    /// Records that a list has waited for the server in vain, so that none does again.
+    pub fn note_hang(&self) {
+        self.primary.lists.note_hang();
+    }
+
+    /// Stops the server's processes once their calls have ended. The next call starts it again.
+    pub fn sleep(&self) {
+        for instance in self.instances() {
+            if let Some(connection) = instance.lifecycle.connection() {
+                instance.lifecycle.recycle(&connection, false);
+            }
+        }
+    }
+
     /// Whether a live view still includes this server.
     pub fn is_watched(&self) -> bool {
         !self.primary.watchers.is_empty()
@@ -152,7 +176,12 @@ impl Upstream {
 
     /// The server's status. `config` is the server as `agent` configured it.
     pub fn status(&self, agent: &str, config: &ServerConfig) -> ServerStatus {
-        self.primary.status(agent, config)
+        let directory = match &self.primary.server.config.endpoint {
+            ServerEndpoint::Stdio(launch) => launch.cwd.as_ref(),
+            ServerEndpoint::Remote(_) => None,
+        };
+        let project = directory.map(|directory| self.sanitize(&directory.display()));
+        ServerStatus { project, ..self.primary.status(agent, config) }
     }
 
     /// The failure that tells a caller why the server has no connection.
@@ -190,9 +219,8 @@ impl Upstream {
 
     /// Notifies a running legacy server that the client's roots changed.
     pub fn roots_changed(&self) {
-        if let Some(connection) = self.primary.lifecycle.connection()
-            && connection.era() == Era::Legacy
-        {
+        let connections = self.instances().into_iter().filter_map(|it| it.lifecycle.connection());
+        for connection in connections.filter(|connection| connection.era() == Era::Legacy) {
             let notification = mcpool_wire::notification(Method::RootsChanged, None);
             connection.send_detached(notification, Method::RootsChanged);
         }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use super::client_roots::SharedRoots;
 use crate::base::redact::{Redactor, printable};
 use crate::config::ServerConfig;
 use crate::credentials::Credential;
@@ -14,6 +15,8 @@ pub(super) struct ServerInfo {
     /// `<agent>/<server>`, for logs.
     pub label: String,
     pub credential: Option<Arc<Credential>>,
+    /// Set if the server gets the roots of local clients.
+    pub roots: Option<SharedRoots>,
     /// Redacts the secrets in the settings, but not the credential's.
     config_redactor: Arc<Redactor>,
 }
@@ -23,9 +26,10 @@ impl ServerInfo {
         config: Arc<ServerConfig>,
         credential: Option<Arc<Credential>>,
         label: String,
+        roots: Option<SharedRoots>,
     ) -> Self {
         let config_redactor = Arc::new(Redactor::new(config.secrets()));
-        Self { config, label, credential, config_redactor }
+        Self { config, label, credential, roots, config_redactor }
     }
 
     /// The redactor for the secrets of both the settings and the credential.

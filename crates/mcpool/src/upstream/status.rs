@@ -49,6 +49,12 @@ pub struct ServerStatus {
     pub name: String,
     /// The user whose own copy of the server this is.
     pub user: Option<String>,
+    /// The directory in which this copy of a local server runs, if that is not mcpool's own.
+    #[serde(default)]
+    pub project: Option<String>,
+    /// The names of the editors that are attached to this copy.
+    #[serde(default)]
+    pub clients: Vec<String>,
     /// What the server is doing.
     pub state: ServerState,
     /// Why the server is down.
@@ -111,6 +117,8 @@ impl ServerStatus {
             agent: agent.to_owned(),
             name: name.to_owned(),
             user: None,
+            project: None,
+            clients: Vec::new(),
             state,
             error: error.map(str::to_owned),
             last_error: error.map(str::to_owned),

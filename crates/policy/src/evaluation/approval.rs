@@ -295,11 +295,12 @@ impl ApprovalWait<'_, '_> {
 }
 
 /// Shows the caller's user `link`, the approval's page, and says whether the user lets the call wait
-/// on. The user's answer can only withdraw the call.
+/// on. The user's answer can only withdraw the call, and only by declining: a client that runs
+/// unattended cancels every question.
 async fn show_link(caller: &dyn Caller, link: Option<Question>) -> bool {
     let Some(link) = link else { return true };
     let answer = caller.ask(link).await;
-    answer.map_or(true, |answer| json::get_text(&answer, "action").as_deref() == Some("accept"))
+    answer.map_or(true, |answer| json::get_text(&answer, "action").as_deref() != Some("decline"))
 }
 
 /// Waits for the operator's decision, unless the user gives up first, and tells the operator what

@@ -1,6 +1,7 @@
 //! `mcpool doctor`: starts every server at once, and says how to fix the problems that it finds.
 
 mod checks;
+mod editors;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -36,12 +37,18 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         let servers = join_all(attempts.into_values().map(examine)).await;
         let mut overall = checks::overall(agent, &servers).await;
         overall.extend(checks::store(&context.store()?).await);
+        let editors = editors::check(context, &servers).await;
 
-        let findings = || servers.iter().flat_map(|server| &server.findings).chain(&overall);
+        let findings = || {
+            let of_editors = editors.iter().flat_map(|editor| &editor.findings);
+            servers.iter().flat_map(|server| &server.findings).chain(&overall).chain(of_editors)
+        };
         let is_ok = findings().all(|finding| finding.level != Level::Error);
         match context.options.json {
-            true => print_json(&json!({"ok": is_ok, "servers": servers, "findings": overall}))?,
-            false => show(&servers, &overall)?,
+            true => print_json(
+                &json!({"ok": is_ok, "servers": servers, "findings": overall, "editors": editors}),
+            )?,
+            false => show(&servers, &overall).and_then(|()| show_editors(&editors))?,
         }
         if is_ok { Ok(()) } else { Err(CliError::Reported) }
     })
@@ -93,12 +100,8 @@ fn show(servers: &[Report], overall: &[Finding]) -> std::io::Result<()> {
     let names = servers.iter().map(|server| console::measure_text_width(&printable(&server.name)));
     let width = names.max().unwrap_or(0);
     for server in servers {
-        let mark = match server.findings.iter().map(|finding| finding.level).max() {
-            Some(Level::Error) => style("FAIL").red(),
-            Some(Level::Warning) => style("warn").yellow(),
-            None if server.state == ServerState::Disabled => style("off ").dim(),
-            None => style("ok  ").green(),
-        };
+        let is_off = server.state == ServerState::Disabled && server.findings.is_empty();
+        let mark = if is_off { style("off ").dim() } else { mark(&server.findings) };
         let name = printable(&server.name);
         let name = console::pad_str(&name, width, console::Alignment::Left, None);
         print(format_args!("{mark}  {}  {}", style(name).bold(), summary(server)))?;
@@ -115,7 +118,29 @@ fn show(servers: &[Report], overall: &[Finding]) -> std::io::Result<()> {
     overall.iter().try_for_each(|finding| show_finding(finding, ""))
 }
 
-fn counted(tools: usize) -> String {
+fn mark(findings: &[Finding]) -> console::StyledObject<&'static str> {
+    match findings.iter().map(|finding| finding.level).max() {
+        Some(Level::Error) => style("FAIL").red(),
+        Some(Level::Warning) => style("warn").yellow(),
+        None => style("ok  ").green(),
+    }
+}
+
+fn show_editors(editors: &[editors::EditorReport]) -> std::io::Result<()> {
+    if !editors.is_empty() {
+        print("")?;
+    }
+    for editor in editors {
+        let (gets, path) =
+            (editor.tools.map_or("nothing".to_owned(), counted), editor.path.display());
+        let line = format!("{} gets {gets} as {} ({path})", editor.program, editor.name);
+        print(format_args!("{}  {}", mark(&editor.findings), printable(&line)))?;
+        editor.findings.iter().try_for_each(|finding| show_finding(finding, "      "))?;
+    }
+    Ok(())
+}
+
+pub(super) fn counted(tools: usize) -> String {
     format!("{tools} {}", if tools == 1 { "tool" } else { "tools" })
 }
 

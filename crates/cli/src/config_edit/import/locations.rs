@@ -15,6 +15,9 @@ const PROJECT_FILES: &[&str] = &[
     ".zed/settings.json",
     "opencode.json",
     "opencode.jsonc",
+    ".qwen/settings.json",
+    "crush.json",
+    ".crush.json",
 ];
 
 /// A file to import.
@@ -22,6 +25,27 @@ pub struct Location {
     /// The name of the program that owns the file, or else the file's own name.
     pub label: String,
     pub path: PathBuf,
+    /// The project that the file is for, where its name alone does not show that.
+    pub project: Option<PathBuf>,
+    /// Whether the file is one of an omnigent agent's folder.
+    pub is_in_agent_folder: bool,
+}
+
+impl Location {
+    /// A file that the user has named, and that is no program's per-user file.
+    pub fn named(path: PathBuf, is_in_agent_folder: bool) -> Self {
+        let label = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let is_projects = PROJECT_FILES.iter().any(|it| !it.contains('/') && path.ends_with(it));
+        let project = path.parent().filter(|it| is_projects && !it.join(".claude-plugin").exists());
+        let project =
+            project.filter(|it| Some(*it) != env::home_dir().as_deref()).map(Path::to_owned);
+        Self { label, path, project, is_in_agent_folder }
+    }
+}
+
+/// Claude Code's own file, if the user has one.
+pub fn claude_state() -> Option<PathBuf> {
+    user_files().into_iter().find(|it| it.label == "Claude Code").map(|it| it.path)
 }
 
 /// The known programs' per-user config files that exist.
@@ -50,28 +74,47 @@ pub fn user_files() -> Vec<Location> {
             folder("CLINE_MCP_SETTINGS_PATH", ".cline/data/settings/cline_mcp_settings.json"),
         ),
         ("Codex", folder("CODEX_HOME", ".codex").join("config.toml")),
-        ("Gemini CLI", home.join(".gemini/settings.json")),
+        ("Gemini CLI", folder("GEMINI_CLI_HOME", "").join(".gemini/settings.json")),
+        ("Qwen Code", home.join(".qwen/settings.json")),
+        ("Copilot CLI", folder("COPILOT_HOME", ".copilot").join("mcp-config.json")),
+        ("Amp", named("AMP_SETTINGS_FILE").unwrap_or(xdg.join("amp/settings.json"))),
+        ("Crush", named("CRUSH_GLOBAL_CONFIG").unwrap_or(xdg.join("crush")).join("crush.json")),
+        ("pi", folder("PI_CODING_AGENT_DIR", ".pi/agent").join("mcp.json")),
+        ("Continue", home.join(".continue/config.yaml")),
         ("Zed", xdg.join("zed/settings.json")),
         ("Zed", apps.join("Zed/settings.json")),
-        ("OpenCode", named("OPENCODE_CONFIG").unwrap_or(xdg.join("opencode/opencode.json"))),
-        ("OpenCode", xdg.join("opencode/opencode.jsonc")),
         ("Goose", xdg.join("goose/config.yaml")),
         ("Goose", apps.join("Block/goose/config/config.yaml")),
         ("hermes", folder("HERMES_HOME", ".hermes").join("config.yaml")),
         ("hermes", local.join("hermes/config.yaml")),
     ];
+    for folder in [xdg.join("opencode")].into_iter().chain(named("OPENCODE_CONFIG_DIR")) {
+        files.extend(
+            ["opencode.json", "opencode.jsonc"].map(|name| ("OpenCode", folder.join(name))),
+        );
+    }
+    files.extend(named("OPENCODE_CONFIG").map(|file| ("OpenCode", file)));
+    files.extend(paths_in(&home.join(".continue/mcpServers")).map(|file| ("Continue", file)));
+    let profiles = paths_in(&folder("HERMES_HOME", ".hermes").join("profiles"));
+    files.extend(profiles.map(|profile| ("hermes", profile.join("config.yaml"))));
     for editor in ["Code", "Code - Insiders", "VSCodium", "Cursor", "Windsurf"] {
         let user = apps.join(editor).join("User");
         let storage = user.join("globalStorage");
         files.extend(["mcp.json", "settings.json"].map(|file| ("VS Code", user.join(file))));
-        files.extend(folders_in(&user.join("profiles")).map(|it| ("VS Code", it.join("mcp.json"))));
+        files.extend(paths_in(&user.join("profiles")).map(|it| ("VS Code", it.join("mcp.json"))));
         files.extend([
             ("Cline", storage.join("saoudrizwan.claude-dev/settings/cline_mcp_settings.json")),
             ("Roo Code", storage.join("rooveterinaryinc.roo-cline/settings/mcp_settings.json")),
         ]);
     }
     files.retain(|(_, path)| path.is_file());
-    files.into_iter().map(|(label, path)| Location { label: label.to_owned(), path }).collect()
+    let located = |(label, path): (&str, _)| Location {
+        label: label.to_owned(),
+        path,
+        project: None,
+        is_in_agent_folder: false,
+    };
+    files.into_iter().map(located).collect()
 }
 
 /// The project files in the working directory.
@@ -80,9 +123,9 @@ pub fn project_files() -> impl Iterator<Item = &'static str> {
     PROJECT_FILES.iter().copied().filter(move |file| !in_home && Path::new(file).is_file())
 }
 
-fn folders_in(parent: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+fn paths_in(parent: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let listed = std::fs::read_dir(parent).into_iter().flatten().flatten();
-    let mut folders: Vec<_> = listed.map(|entry| entry.path()).collect();
-    folders.sort();
-    folders.into_iter()
+    let mut paths: Vec<_> = listed.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths.into_iter()
 }

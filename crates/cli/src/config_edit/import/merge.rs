@@ -19,10 +19,24 @@ const IDENTITY: &[&str] = &[
     "oauth",
     "client_cert",
     "sandbox",
+    "project",
+    "identity_header",
 ];
 
 pub fn is_same_server(one: &ServerEntry, other: &ServerEntry) -> bool {
     IDENTITY.iter().all(|key| one.get(*key) == other.get(*key))
+}
+
+/// Whether a program's `copy` has all that an imported `entry` took from it. The import may have added
+/// a directory, and an earlier release wrote Codex's `env_vars` into `env`.
+pub fn has_all_of(copy: &ServerEntry, entry: &ServerEntry) -> bool {
+    let env = |entry: &ServerEntry| {
+        let mut env = entry.get("env").and_then(Value::as_object).cloned().unwrap_or_default();
+        env.retain(|name, value| *value != format!("${{{name}:-}}"));
+        env
+    };
+    let is_same = |key: &&str| copy.get(*key) == entry.get(*key);
+    ["command", "args", "url", "headers", "oauth"].iter().all(is_same) && env(copy) == env(entry)
 }
 
 /// Merges `other` into `entry`. The result is enabled if either is, and has the longer timeouts and
@@ -33,6 +47,7 @@ pub fn merge(entry: &mut ServerEntry, other: &ServerEntry) {
         let own = entry.entry(key).or_insert_with(|| value.clone());
         match key.as_str() {
             "tools" => *own = stricter_filter(own, value),
+            "inherit_env" => *own = wider_inheritance(own, value),
             "trust" if value == "untrusted" => *own = value.clone(),
             key if key.ends_with("timeout") && value.as_f64() > own.as_f64() => {
                 *own = value.clone()
@@ -43,6 +58,19 @@ pub fn merge(entry: &mut ServerEntry, other: &ServerEntry) {
     if !is_off {
         entry.remove("enabled");
     }
+}
+
+/// An `inherit_env` that passes on what either does. Each program still withholds from mcpool what it
+/// withheld from the server.
+fn wider_inheritance(one: &Value, other: &Value) -> Value {
+    if *one == true || *other == true {
+        return true.into();
+    }
+    let mut globs = one.as_array().cloned().unwrap_or_default();
+    let more: Vec<_> =
+        other.as_array().into_iter().flatten().filter(|it| !globs.contains(it)).cloned().collect();
+    globs.extend(more);
+    globs.into()
 }
 
 /// A tool filter that admits only what both filters admit.
@@ -85,8 +113,8 @@ fn stricter_filter(one: &Value, other: &Value) -> Value {
 }
 
 /// The entry's command and arguments.
-fn words(entry: &ServerEntry) -> impl Iterator<Item = &str> {
-    let parts = ["command", "args"].into_iter().filter_map(|key| entry.get(key));
+pub fn words(entry: &ServerEntry) -> impl Iterator<Item = &str> {
+    let parts = ["command", "cmd", "args"].into_iter().filter_map(|key| entry.get(key));
     let words = parts.flat_map(|part| part.as_array().map_or(std::slice::from_ref(part), |it| it));
     words.filter_map(Value::as_str)
 }
@@ -100,6 +128,10 @@ pub fn is_mcpool(name: &str, entry: &ServerEntry) -> bool {
     };
     let line: Vec<_> = words(entry).flat_map(str::split_whitespace).collect();
     let wraps_it = line.iter().skip_while(|word| !names_it(word)).any(|word| *word == "stdio");
+    // A binary that is gone, or has another name, is known by its arguments.
+    let serves_one = line.get(1) == Some(&"stdio")
+        && line.iter().any(|it| it.starts_with("--server"))
+        && line[0].contains("mcpool");
     let url = entry.get("url").and_then(Value::as_str);
     let is_gateway = |text: &str| {
         ["127.0.0.1", "localhost", "[::1]"].iter().any(|it| text.contains(&format!("//{it}:7411/")))
@@ -107,6 +139,7 @@ pub fn is_mcpool(name: &str, entry: &ServerEntry) -> bool {
     name == "mcpool"
         || words(entry).next().is_some_and(names_it)
         || wraps_it
+        || serves_one
         || url.into_iter().chain(line).any(is_gateway)
 }
 
@@ -122,6 +155,6 @@ pub fn is_shareable(entry: &ServerEntry) -> bool {
     let env = entry.get("env").and_then(Value::as_object).into_iter().flat_map(Map::values);
     let is_installed = |command: &str| !is_path(command) || Path::new(command).is_absolute();
     words(entry).next().is_some_and(is_installed)
-        && !["cwd", "share", "roots"].iter().any(|key| entry.contains_key(*key))
+        && !["cwd", "share", "roots", "project"].iter().any(|key| entry.contains_key(*key))
         && !words(entry).skip(1).chain(env.filter_map(Value::as_str)).any(is_path)
 }

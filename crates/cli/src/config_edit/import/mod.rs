@@ -1,36 +1,48 @@
 //! `mcpool import`: builds one config from the files of the programs that the user already has.
 
+mod editors;
+mod launcher;
 mod locations;
 mod merge;
+mod plan;
 mod point;
+mod program_file;
 mod report;
+mod single;
 mod undo;
+mod voided;
 
 use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use mcpool::internal::config::{ExportedServer, export};
+pub use editors::{EditorEntry, editor_entries};
+use launcher::Launcher;
+pub use launcher::quote;
+use locations::Location;
+use mcpool::internal::config::{ExportedServer, config_files_at};
 use mcpool::internal::text::decode_text;
+use plan::ImportPlan;
+use program_file::{Pointing, ProgramImporter};
+use report::{FileReport, Report};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
+use undo::FileChange;
 
 use super::file::{self, ConfigFile};
 use super::{EditError, EditTarget, print_line};
-use locations::Location;
-use merge::ServerEntry;
-use point::{Launcher, MovedServers};
-use report::{FileReport, Report, ServerOutcome, ServerReport};
-use undo::{EntryRecord, FileChange};
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// The files to read [default: those of every program found for this user]
+    /// The files, or omnigent folders, to read [default: those of every program found for this user]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Also replace the servers in each program's file with `mcpool stdio`
+    /// Also make each program's entries run `mcpool stdio --server`, under their old names
     #[arg(long)]
     point: bool,
+    /// With --point: replace them all with one entry, which voids the program's rules on them
+    #[arg(long, requires = "point")]
+    single: bool,
     /// Let one copy of each local server that names no path serve every project
     #[arg(long)]
     share_all: bool,
@@ -51,33 +63,23 @@ impl Import {
             return self.run_undo(target, as_json).map(|()| true);
         }
         let config = ConfigFile::open(&target.path)?;
-        let mut servers = ImportPlan::of(target, &config)?;
+        let (locations, pointing) = (self.locations(target)?, self.pointing());
+        let adjustable = match pointing {
+            Pointing::EachServer => adjustable_servers(target, &config, &locations),
+            _ => Vec::new(),
+        };
+        let plan = ImportPlan::of(target, &config, |name| adjustable.iter().any(|it| it == name))?;
+        let launcher = Launcher::new(target);
+        let mut importer =
+            ProgramImporter { target, launcher, pointing, plan, changes: Vec::new() };
         let mut report =
             Report { config: target.path.clone(), dry_run: self.dry_run, ..Report::default() };
-        let mut pointed = Vec::new();
-        for location in self.locations(target)? {
-            let mut found = FileReport {
-                program: location.label.clone(),
-                path: location.path.clone(),
-                servers: Vec::new(),
-                pointed: false,
-                error: None,
-                commands: Vec::new(),
-            };
-            match servers.read_file(&location, &mut found.servers) {
-                Ok((file, moved)) if self.point && !moved.names.is_empty() => {
-                    let launcher = Launcher::new(target);
-                    if file.is_claude_code_state() {
-                        found.commands = launcher.claude_commands(&moved);
-                    } else {
-                        match point::point(file, &moved, &launcher) {
-                            Ok(change) => pointed.push((report.files.len(), change)),
-                            Err(error) => found.error = Some(one_line(&error)),
-                        }
-                    }
-                }
-                Ok(_) => {}
-                Err(error) if self.files.is_empty() => found.error = Some(one_line(&error)),
+        for location in &locations {
+            let (program, path) = (location.label.clone(), location.path.clone());
+            let mut found = FileReport { program, path, ..FileReport::default() };
+            match importer.import(location, &mut found) {
+                Ok(()) => {}
+                Err(error) if self.files.is_empty() => found.error = Some(error.one_line()),
                 Err(error) => return Err(error),
             }
             if !found.servers.is_empty() || found.error.is_some() {
@@ -87,8 +89,8 @@ impl Import {
         if self.files.is_empty() {
             report.project_files = locations::project_files().collect();
         }
-        let own = self.extend_config(target, config, servers, &mut report)?;
-        self.save(target, own, pointed, &mut report)?;
+        let own = self.extend_config(target, config, importer.plan, &mut report)?;
+        self.save(target, own, importer.changes, &mut report)?;
         if as_json {
             print_json(&report);
         } else {
@@ -97,84 +99,126 @@ impl Import {
         Ok(report.files.iter().all(|file| file.error.is_none()))
     }
 
+    fn pointing(&self) -> Pointing {
+        match (self.point, self.single) {
+            (false, _) => Pointing::None,
+            (true, false) => Pointing::EachServer,
+            (true, true) => Pointing::Single,
+        }
+    }
+
     /// The files to import. Each comes once, however many links lead to it, and mcpool's own config
     /// is left out.
     fn locations(&self, target: &EditTarget) -> Result<Vec<Location>, EditError> {
         let real = |path: &Path| path.canonicalize().map_err(EditError::io("read", path));
-        let mut locations = locations::user_files();
-        if !self.files.is_empty() {
-            let named = |path: &PathBuf| {
-                let real_path = real(path)?;
-                let known =
-                    locations.iter().find(|it| real(&it.path).is_ok_and(|it| it == real_path));
-                let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-                Ok(Location {
-                    label: known.map_or(stem.into_owned(), |known| known.label.clone()),
-                    path: std::path::absolute(path).unwrap_or(real_path),
-                })
-            };
-            locations = self.files.iter().map(named).collect::<Result<_, EditError>>()?;
+        let mut locations =
+            if self.files.is_empty() { locations::user_files() } else { Vec::new() };
+        for named in &self.files {
+            for path in config_files_at(named)? {
+                let real_path = real(&path)?;
+                let mut known = locations::user_files().into_iter();
+                let known = known.find(|it| real(&it.path).is_ok_and(|it| it == real_path));
+                // The folder is resolved, so that a project has the path that its editors run in.
+                let folder = real(
+                    std::path::absolute(&path)
+                        .as_deref()
+                        .ok()
+                        .and_then(Path::parent)
+                        .unwrap_or(&path),
+                )?;
+                let path = path.file_name().map_or(real_path, |name| folder.join(name));
+                locations.push(known.unwrap_or_else(|| Location::named(path, named.is_dir())));
+            }
         }
         let mut seen: HashSet<_> = real(&target.path).into_iter().collect();
         locations.retain(|location| real(&location.path).is_ok_and(|path| seen.insert(path)));
         Ok(locations)
     }
 
-    /// Adds the new servers to mcpool's config, in memory. Returns the change, if there is one.
+    /// Adds the new servers to mcpool's config and adjusts the known ones, in memory.
     fn extend_config(
         &self,
         target: &EditTarget,
-        mut config: ConfigFile,
-        servers: ImportPlan,
+        config: ConfigFile,
+        plan: ImportPlan,
         report: &mut Report,
-    ) -> Result<Option<FileChange>, EditError> {
+    ) -> Result<FileChange, EditError> {
         let secrets = std::fs::read(target.home.secrets_file()).unwrap_or_default();
         let secrets = decode_text(&secrets).unwrap_or_default();
         let is_set = |name: &String| {
             let names = secrets.lines().filter_map(|line| line.split_once('=').map(|it| it.0));
             names.filter_map(|head| head.split_whitespace().last()).any(|own| own == name)
         };
-        let mut added = Vec::new();
-        for (name, ExportedServer { mut entry, variables, .. }) in servers.new {
+        let (root, mut change) = (target.servers_path(&config), FileChange::new(config));
+        change.sources = report.files.iter().map(|file| file.path.clone()).collect();
+        for server in plan.present.into_iter().filter(|it| it.wanted != it.entry) {
+            change.edit(&root, &server.name, |file| {
+                let written = file.root().find(&root).and_then(|it| it.get(&server.name));
+                let mut entry =
+                    written.and_then(|it| it.to_json().as_object().cloned()).unwrap_or_default();
+                entry.retain(|key, _| {
+                    server.wanted.contains_key(key) || !server.entry.contains_key(key)
+                });
+                let mut changed = server.wanted.clone();
+                changed.retain(|key, value| server.entry.get(key) != Some(value));
+                super::spell_out_unit(&mut changed, &root);
+                entry.extend(changed);
+                file.set(&root, &server.name, Some(entry.into()))
+            })?;
+            report.adjusted.push(server.name);
+        }
+        for (name, ExportedServer { mut entry, variables, .. }) in plan.new {
             if merge::is_shareable(&entry) {
                 report.shareable.push(name.clone());
                 entry.extend(self.share_all.then(|| ("share".to_owned(), json!("all"))));
             }
-            if !entry.contains_key("enabled") {
+            // A pointed program passes its variables on.
+            let is_pointed = |it: &report::ServerReport| {
+                it.pointed_in.is_some() && it.outcome.server() == Some(&name)
+            };
+            if !entry.contains_key("enabled")
+                && !report.files.iter().flat_map(|it| &it.servers).any(is_pointed)
+            {
                 report.variables.extend(variables.into_iter().filter(|name| !is_set(name)));
             }
-            target.insert(&mut config, &name, entry)?;
-            let root = target.servers_path(&config);
-            let written = config.root().find(&root).and_then(|servers| servers.get(&name));
-            added.extend(written.map(|entry| EntryRecord::new(&root, &name, entry.to_json())));
+            change.edit(&root, &name, |file| target.insert(file, &name, entry))?;
             report.added.push(name);
         }
-        Ok((!added.is_empty()).then_some(FileChange { file: config, added, removed: Vec::new() }))
+        Ok(change)
     }
 
     /// Backs up and saves the changed files. mcpool's config is saved first, so that no program
-    /// loses a server before mcpool has it. Each change in `pointed` comes with its file's index in
-    /// the report.
+    /// loses a server before mcpool has it.
     fn save(
         &self,
         target: &EditTarget,
-        own: Option<FileChange>,
-        pointed: Vec<(usize, FileChange)>,
+        own: FileChange,
+        pointed: Vec<FileChange>,
         report: &mut Report,
     ) -> Result<(), EditError> {
-        let all = own.map(|own| (None, own)).into_iter();
-        let all = all.chain(pointed.into_iter().map(|(position, it)| (Some(position), it)));
-        let (positions, changes): (Vec<_>, Vec<_>) = all.unzip();
+        let changes: Vec<_> =
+            std::iter::once(own).chain(pointed).filter(|it| !it.is_empty()).collect();
         if !self.dry_run && !changes.is_empty() {
             report.backup = Some(undo::back_up(&target.home, &changes)?);
         }
-        for (position, change) in positions.into_iter().zip(changes) {
-            let saved = if self.dry_run { Ok(()) } else { change.file.save() };
-            match (position, saved) {
-                (None, saved) => saved?,
-                (Some(position), Ok(())) => report.files[position].pointed = true,
-                (Some(position), Err(error)) => {
-                    report.files[position].error = Some(one_line(&error))
+        for FileChange { file, .. } in changes {
+            let saved = if self.dry_run { Ok(()) } else { file.save_for_import() };
+            if file.path() == target.path {
+                saved?;
+                continue;
+            }
+            let error = saved.err().map(|error| error.one_line());
+            for row in &mut report.files {
+                let is_here =
+                    |it: &&mut report::ServerReport| it.pointed_in.as_deref() == Some(file.path());
+                let mut has_entries = row.path == file.path();
+                for server in row.servers.iter_mut().filter(is_here) {
+                    has_entries = true;
+                    server.pointed_in.take_if(|_| error.is_some());
+                }
+                if has_entries {
+                    (row.pointed, row.error) =
+                        (error.is_none(), error.clone().or(row.error.take()));
                 }
             }
         }
@@ -191,6 +235,10 @@ impl Import {
         for file in &restored {
             let how = if file.exactly { "" } else { ", keeping the changes made since" };
             print_line(&format!("{verb} {}{how}", file.path.display()));
+            if !file.kept.is_empty() {
+                let names = file.kept.join(", ");
+                print_line(&format!("  It keeps these, as no program's file has them: {names}"));
+            }
         }
         if restored.iter().any(|file| !file.exactly) {
             print_line(&format!("The originals stay in {}", backup.display()));
@@ -199,103 +247,21 @@ impl Import {
     }
 }
 
-/// The servers that the config has, and those that it will gain.
-struct ImportPlan {
-    present: Vec<(String, ServerEntry)>,
-    new: Vec<(String, ExportedServer)>,
-    /// The names in use, in lower case, since names that differ only in case confuse people and
-    /// models alike.
-    taken: HashSet<String>,
-}
-
-impl ImportPlan {
-    fn of(target: &EditTarget, config: &ConfigFile) -> Result<ImportPlan, EditError> {
-        let servers = target.servers(config)?.servers;
-        let taken = servers.iter().map(|(name, _)| name.to_lowercase()).collect();
-        let usable = servers.into_iter().filter_map(|(name, it)| Some((name, it.ok()?.entry)));
-        Ok(ImportPlan { present: usable.collect(), new: Vec::new(), taken })
-    }
-
-    /// Adds the servers of one program's file to the plan, and reports on each in `reports`.
-    fn read_file(
-        &mut self,
-        location: &Location,
-        reports: &mut Vec<ServerReport>,
-    ) -> Result<(ConfigFile, MovedServers), EditError> {
-        let file = ConfigFile::open(&location.path)?;
-        let found = export(file.source(), "default")?;
-        if file.root().get("policies").is_some() {
-            let path = location.path.display();
-            return Err(EditError::Refused(format!(
-                "{path} has policies, which an import would leave behind; pass it as --config"
-            )));
-        }
-        for warning in found.warnings.iter().filter(|_| !found.servers.is_empty()) {
-            let _ = writeln!(io::stderr(), "warning: {}", warning.summary());
-        }
-        let mut moved = MovedServers::default();
-        for (name, server) in found.servers {
-            let outcome = match server {
-                Err(reason) => ServerOutcome::Skipped { reason },
-                Ok(server) if merge::is_mcpool(&name, &server.entry) => {
-                    moved.has_mcpool = true;
-                    ServerOutcome::Skipped { reason: "it is mcpool itself".into() }
-                }
-                Ok(server) => {
-                    moved.timeouts.extend(server.entry.get("timeout").and_then(Value::as_f64));
-                    self.add_server(&name, server, &location.label)
-                }
-            };
-            if !matches!(outcome, ServerOutcome::Skipped { .. }) {
-                moved.names.push(name.clone());
-            }
-            reports.push(ServerReport { name, outcome });
-        }
-        Ok((file, moved))
-    }
-
-    /// Matches a server with one that is already known, or else adds it under a free name.
-    fn add_server(&mut self, name: &str, server: ExportedServer, program: &str) -> ServerOutcome {
-        let is_same = |entry: &ServerEntry| merge::is_same_server(entry, &server.entry);
-        if let Some((own, entry)) = self.present.iter().find(|(_, entry)| is_same(entry)) {
-            let (mut merged, mut alone) = (entry.clone(), entry.clone());
-            merge::merge(&mut merged, &server.entry);
-            merge::merge(&mut alone, entry);
-            return match ["tools", "trust", "enabled"]
-                .iter()
-                .find(|key| merged.get(**key) != alone.get(**key))
-            {
-                Some(key) => ServerOutcome::Skipped {
-                    reason: format!(
-                        "the config has it as {own}, with another `{key}`; make them agree"
-                    ),
-                },
-                None => ServerOutcome::Present { server: own.clone() },
-            };
-        }
-        if let Some((own, first)) = self.new.iter_mut().find(|(_, it)| is_same(&it.entry)) {
-            merge::merge(&mut first.entry, &server.entry);
-            return ServerOutcome::Merged { server: own.clone() };
-        }
-        let suffix = program.trim_start_matches('.').to_lowercase().replace([' ', '.'], "-");
-        let mut free = name.to_owned();
-        for attempt in 1.. {
-            if self.taken.insert(free.to_lowercase()) {
-                break;
-            }
-            free =
-                if attempt == 1 { format!("{name}-{suffix}") } else { format!("{name}-{attempt}") };
-        }
-        let outcome = ServerOutcome::Added { server: free.clone(), runs: server.summary.clone() };
-        self.new.push((free, server));
-        outcome
-    }
-}
-
-fn one_line(error: &EditError) -> String {
-    match error {
-        EditError::Config(error) => error.diagnostic().summary(),
-        other => other.to_string(),
+/// The servers of the config whose restrictions an import may leave to the programs: those that an
+/// import wrote, unless a program will go on getting all servers through one entry.
+fn adjustable_servers(
+    target: &EditTarget,
+    config: &ConfigFile,
+    imported: &[Location],
+) -> Vec<String> {
+    let is_converted = |it: &EditorEntry| {
+        let has_origin = it.path.ends_with(".claude.json")
+            || !undo::entries_replaced_in(&target.home, &it.path).is_empty();
+        it.name == single::NAME && has_origin && imported.iter().any(|file| file.path == it.path)
+    };
+    match editor_entries(target).iter().any(|it| it.server.is_none() && !is_converted(it)) {
+        true => Vec::new(),
+        false => undo::untouched_servers(&target.home, config),
     }
 }
 

@@ -1,155 +1,136 @@
-//! Replaces a program's servers with one entry that runs `mcpool stdio`.
+//! Makes one of a program's entries run `mcpool stdio --server`, under its old name.
 
-use mcpool::internal::config::ConfigNode;
+use std::collections::BTreeMap;
+
+use mcpool::internal::config::{Program, WORKSPACE_VARIABLE};
 use serde_json::{Value, json};
 
-use super::undo::{EntryRecord, FileChange};
-use crate::config_edit::file::ConfigFile;
-use crate::config_edit::{EditError, EditTarget};
+use super::launcher::Launcher;
+use super::merge::ServerEntry;
 
-const NAME: &str = "mcpool";
-/// mcpool's call timeout, in seconds, for a server that sets no `timeout`.
-const DEFAULT_TIMEOUT: f64 = 300.0;
+/// The keys that say how to reach a server, which mcpool takes over. Every other key is the
+/// program's own business, and stays.
+const CONNECTION_KEYS: &str = "command cmd args env envs environment cwd envFile env_file url uri \
+    serverUrl httpUrl headers http_headers env_http_headers bearer_token_env_var auth oauth scopes \
+    oauth_resource transport transportType sse_fallback ssl_verify client_cert client_key \
+    identity_header skip_preflight strict_redirect_headers protocol";
 
-/// The key paths of the maps in which programs keep their servers.
-const ROOTS: &[&[&str]] = &[
-    &["mcpServers"],
-    &["mcp_servers"],
-    &["servers"],
-    &["context_servers"],
-    &["extensions"],
-    &["mcp", "servers"],
-    &["mcp"],
+/// The keys with which a program reaches a server in a way that mcpool cannot.
+const UNMOVABLE_KEYS: [&str; 7] = [
+    "headersHelper",
+    "http_headers_helper",
+    "authProviderType",
+    "targetServiceAccount",
+    "environment_id",
+    "experimental_environment",
+    "dev",
 ];
 
-/// The servers that an import takes from one file.
-#[derive(Default)]
-pub struct MovedServers {
-    /// The servers that mcpool now has.
-    pub names: Vec<String>,
-    /// Whether the file has an entry for mcpool already.
-    pub has_mcpool: bool,
-    /// The call timeouts, in seconds, of those servers that set one.
-    pub timeouts: Vec<f64>,
+/// The settings that a pointed program goes on applying itself. In mcpool's entry they would also
+/// bind the other programs, and outlast a change to the program's file.
+pub const PROGRAMS_OWN_SETTINGS: [&str; 4] = ["tools", "trust", "sampling", "elicitation"];
+
+/// mcpool's default of each timeout, in seconds.
+const DEFAULT_TIMEOUTS: [(&str, f64); 2] = [("timeout", 300.0), ("connect_timeout", 60.0)];
+
+/// Why an entry must stay as it is, if it must. `exported` is the entry in mcpool's keys.
+pub fn obstacle(written: &Value, exported: &ServerEntry) -> Option<String> {
+    if exported.get("enabled").is_some_and(|enabled| enabled != true) {
+        return Some("it is switched off; import again once it is on".to_owned());
+    }
+    let key = UNMOVABLE_KEYS.iter().find(|key| written.get(key).is_some())?;
+    Some(format!("mcpool cannot do what its `{key}` does"))
 }
 
-/// The command with which another program is to start mcpool.
-pub struct Launcher {
-    program: String,
-    args: Vec<String>,
-    /// The value for `MCPOOL_HOME`, which the entry must set as programs do not pass their
-    /// environment on.
-    home: Option<String>,
-}
-
-impl Launcher {
-    pub fn new(target: &EditTarget) -> Launcher {
-        // The path is absolute, as desktop programs rarely have the shell's PATH. A link on the
-        // PATH is preferred: it survives an upgrade, while the file that it leads to may not.
-        let own = std::env::current_exe().unwrap_or_else(|_| NAME.into());
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let mut links = std::env::split_paths(&path).map(|folder| folder.join(NAME));
-        let link = links.find(|it| it.is_absolute() && it.canonicalize().is_ok_and(|it| it == own));
-        let mut args = vec!["stdio".to_owned()];
-        if target.path != target.home.config_file() {
-            args.extend(["--config".to_owned(), target.path.to_string_lossy().into_owned()]);
-        }
-        if !target.is_default_agent() {
-            args.extend(["--agent".to_owned(), target.agent.clone()]);
-        }
-        let has_home = std::env::var_os("MCPOOL_HOME").is_some_and(|home| !home.is_empty());
-        Launcher {
-            program: link.unwrap_or(own).to_string_lossy().into_owned(),
-            args,
-            home: has_home.then(|| target.home.state_dir().to_string_lossy().into_owned()),
+/// Leaves in a server's entry for mcpool only what the pointed program no longer does. mcpool must
+/// not give up before the program would. Returns whether a restriction was left to the program.
+pub fn loosen(entry: &mut ServerEntry, program: Program) -> bool {
+    let had_restriction = PROGRAMS_OWN_SETTINGS.iter().any(|key| entry.contains_key(*key));
+    entry.retain(|key, _| !PROGRAMS_OWN_SETTINGS.contains(&key.as_str()));
+    match program {
+        Program::ClaudeCode => drop(entry.entry("timeout").or_insert(json!(100_000))),
+        Program::Gemini => drop(entry.entry("timeout").or_insert(json!(600))),
+        _ => {}
+    }
+    for (key, default) in DEFAULT_TIMEOUTS {
+        if entry.get(key).and_then(Value::as_f64).is_some_and(|own| own <= default) {
+            entry.remove(key);
         }
     }
-
-    /// The entry for mcpool, in the format of `sibling`, an existing entry under the keys `root`.
-    fn entry(&self, root: &[&str], sibling: &ConfigNode) -> Value {
-        let Launcher { program, args, home } = self;
-        let kind = sibling.get("type").and_then(ConfigNode::text);
-        let (mut entry, env) = match root {
-            ["extensions"] => (
-                json!({"name": NAME, "type": "stdio", "cmd": program, "args": args, "enabled": true}),
-                "envs",
-            ),
-            ["mcp", ..] if matches!(kind, Some("local" | "remote")) => {
-                let command: Vec<_> = std::iter::once(program).chain(args).collect();
-                (json!({"type": "local", "command": command}), "environment")
-            }
-            [.., "servers"] => (json!({"type": "stdio", "command": program, "args": args}), "env"),
-            _ => (json!({"command": program, "args": args}), "env"),
-        };
-        if let Some(home) = home {
-            entry[env] = json!({"MCPOOL_HOME": home});
-        }
-        entry
-    }
-
-    /// The commands with which Claude Code makes the change itself.
-    pub fn claude_commands(&self, moved: &MovedServers) -> Vec<String> {
-        let env = self
-            .home
-            .iter()
-            .map(|home| format!(" --env {}", quote(&format!("MCPOOL_HOME={home}"))));
-        let line: Vec<_> =
-            std::iter::once(&self.program).chain(&self.args).map(|it| quote(it)).collect();
-        let add = format!(
-            "claude mcp add {NAME} --scope user{} -- {}",
-            env.collect::<String>(),
-            line.join(" ")
-        );
-        let remove = moved
-            .names
-            .iter()
-            .map(|name| format!("claude mcp remove --scope user -- {}", quote(name)));
-        (!moved.has_mcpool).then_some(add).into_iter().chain(remove).collect()
-    }
+    had_restriction
 }
 
-/// Quotes a word for a POSIX shell.
-fn quote(word: &str) -> String {
-    let is_plain = word.chars().all(|it| it.is_ascii_alphanumeric() || "-_./=".contains(it));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-}
-
-/// Removes the `moved` servers from `file`, and adds an entry for mcpool unless the file has one.
-pub fn point(
-    mut file: ConfigFile,
-    moved: &MovedServers,
+/// The program's entry `written`, changed to run `launcher`. `references` are the variables that the
+/// server's entry reads, which must still reach mcpool.
+pub fn pointed(
+    written: &Value,
+    program: Program,
     launcher: &Launcher,
-) -> Result<FileChange, EditError> {
-    let top = file.root().clone();
-    let locate = |name: &String| {
-        let found = ROOTS.iter().find_map(|root| Some((*root, top.find(root)?.get(name)?)));
-        found.ok_or_else(|| EditError::Layout(file.path().to_owned()))
-    };
-    let located = moved.names.iter().map(locate).collect::<Result<Vec<_>, _>>()?;
-    let allowed = top.find(&["mcp", "allowed"]).and_then(ConfigNode::items);
-    if allowed.is_some_and(|names| names.iter().all(|name| name.text() != Some(NAME))) {
-        return Err(EditError::Refused(format!("add \"{NAME}\" to `mcp.allowed` in it first")));
-    }
-    let mut added = Vec::new();
-    if let Some((root, sibling)) = located.first().filter(|_| !moved.has_mcpool) {
-        let mut entry = launcher.entry(root, sibling);
-        // The program's own timeout now covers calls to all of these servers, so it must be the
-        // longest of theirs, in the program's unit.
-        let longest = moved.timeouts.iter().copied().fold(DEFAULT_TIMEOUT, f64::max);
-        for key in ["timeout", "tool_timeout_sec"] {
-            let written = located.iter().filter_map(|(_, server)| server.get(key)?.number());
-            if let Some(written) = written.reduce(f64::max) {
-                let is_seconds = moved.timeouts.contains(&written) || written < 1000.0;
-                entry[key] = json!((longest * if is_seconds { 1.0 } else { 1000.0 }).ceil() as u64);
+    references: &BTreeMap<String, Option<String>>,
+) -> Value {
+    let mut entry = written.as_object().cloned().unwrap_or_default();
+    entry.retain(|key, _| !CONNECTION_KEYS.split_whitespace().any(|own| own == key));
+    let Launcher { program: command, args, env, passed_on } = launcher;
+    let (mut env, mut entry) = (env.clone(), Value::Object(entry));
+    let passed_on = passed_on.iter().map(|name| (name, &None));
+    for (name, input) in references.iter().chain(passed_on) {
+        let reference = match (program, input) {
+            (Program::VsCode, Some(id)) => format!("${{input:{id}}}"),
+            (Program::Cursor | Program::Roo | Program::VsCode, _) if name == WORKSPACE_VARIABLE => {
+                "${workspaceFolder}".to_owned()
             }
+            _ if name == WORKSPACE_VARIABLE => continue,
+            (Program::Codex, _) => {
+                add_name(&mut entry["env_vars"], name);
+                continue;
+            }
+            (Program::Copilot | Program::Gemini | Program::Hermes, _) => format!("${{{name}}}"),
+            (Program::Cline | Program::Cursor | Program::Roo | Program::Windsurf, _) => {
+                format!("${{env:{name}}}")
+            }
+            // The others pass on their whole environment, or have no variables.
+            _ => continue,
+        };
+        env.insert(name.clone(), reference);
+    }
+    let (kind, env_key) = match program {
+        Program::OpenCode => ("local", "environment"),
+        Program::Copilot => ("local", "env"),
+        Program::Goose => ("stdio", "envs"),
+        _ => ("stdio", "env"),
+    };
+    if entry.get("type").is_some_and(|own| own != "stdio") {
+        entry["type"] = json!(kind);
+    }
+    match program {
+        Program::OpenCode => {
+            entry["command"] = std::iter::once(command).chain(args).cloned().collect()
         }
-        file.insert(root, NAME, entry.clone())?;
-        added.push(EntryRecord::new(root, NAME, entry));
+        Program::Goose => (entry["cmd"], entry["args"]) = (json!(command), json!(args)),
+        _ => (entry["command"], entry["args"]) = (json!(command), json!(args)),
     }
-    let mut removed = Vec::new();
-    for (name, (root, server)) in moved.names.iter().zip(located) {
-        file.remove(root, name)?;
-        removed.push(EntryRecord::new(root, name, server.to_json()));
+    if !env.is_empty() {
+        entry[env_key] = json!(env);
     }
-    Ok(FileChange { file, added, removed })
+    entry
+}
+
+/// Adds a name to Codex's `env_vars`, whose items are names or maps with a `name`.
+fn add_name(list: &mut Value, name: &str) {
+    let mut items = list.as_array().cloned().unwrap_or_default();
+    if !items.iter().any(|item| item.get("name").unwrap_or(item) == name) {
+        items.push(name.into());
+    }
+    *list = items.into();
+}
+
+/// An entry that runs mcpool, with `program` as mcpool's path.
+pub fn with_program(written: &Value, program: &str) -> Value {
+    let mut entry = written.clone();
+    let key = if entry.get("cmd").is_some() { "cmd" } else { "command" };
+    match &mut entry[key] {
+        Value::Array(words) if !words.is_empty() => words[0] = program.into(),
+        command => *command = program.into(),
+    }
+    entry
 }

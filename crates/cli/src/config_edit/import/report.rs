@@ -14,6 +14,8 @@ pub struct Report {
     pub files: Vec<FileReport>,
     /// The servers that are new to the config.
     pub added: Vec<String>,
+    /// The servers of the config that were changed, so that a pointed program gets what it had.
+    pub adjusted: Vec<String>,
     /// The new local servers that name no path.
     pub shareable: Vec<String>,
     /// The variables that the new servers need.
@@ -24,7 +26,7 @@ pub struct Report {
 }
 
 /// What happened to one program's file.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct FileReport {
     pub program: String,
     pub path: PathBuf,
@@ -35,6 +37,10 @@ pub struct FileReport {
     /// The commands that the user must run to point the program at mcpool, if mcpool does not write
     /// its file.
     pub commands: Vec<String>,
+    /// The program's own rules that no longer apply once its servers are one entry.
+    pub voided_rules: Vec<String>,
+    /// Whether the one entry of `--single` became one for each server.
+    pub converted: bool,
 }
 
 #[derive(Serialize)]
@@ -42,6 +48,30 @@ pub struct ServerReport {
     pub name: String,
     #[serde(flatten)]
     pub outcome: ServerOutcome,
+    /// The project for which Claude Code keeps the server.
+    pub project: Option<PathBuf>,
+    /// The file in which its entry now runs mcpool.
+    pub pointed_in: Option<PathBuf>,
+    /// Why its entry does not, although that was asked for.
+    pub left: Option<String>,
+    /// Whether its filter or the like stays with the program, and is not in mcpool's entry.
+    pub keeps_restriction: bool,
+    /// Whether it is a remote server to which the program may have logged in.
+    pub may_need_login: bool,
+}
+
+impl ServerReport {
+    pub fn new(name: &str, project: Option<PathBuf>) -> Self {
+        Self {
+            name: name.to_owned(),
+            outcome: ServerOutcome::Skipped { reason: String::new() },
+            project,
+            pointed_in: None,
+            left: None,
+            keeps_restriction: false,
+            may_need_login: false,
+        }
+    }
 }
 
 /// What happened to one server. `server` is its name in mcpool's config.
@@ -65,13 +95,32 @@ pub enum ServerOutcome {
     },
 }
 
+impl ServerOutcome {
+    /// The server's name in mcpool's config, if it is there.
+    pub fn server(&self) -> Option<&str> {
+        match self {
+            Self::Added { server, .. } | Self::Merged { server } | Self::Present { server } => {
+                Some(server)
+            }
+            Self::Skipped { .. } => None,
+        }
+    }
+}
+
 impl Report {
+    /// The names in mcpool's config of the servers that pass `test`.
+    fn names_of(&self, test: impl Fn(&ServerReport) -> bool) -> Option<String> {
+        let servers = self.files.iter().flat_map(|file| &file.servers).filter(|it| test(it));
+        let names: BTreeSet<_> = servers.filter_map(|it| it.outcome.server()).collect();
+        (!names.is_empty()).then(|| Vec::from_iter(names).join(", "))
+    }
+
     pub fn print(&self, options: &super::Import, secrets_file: &std::path::Path) {
         let did = |done: &'static str, would: &'static str| if self.dry_run { would } else { done };
         for file in &self.files {
             print_line(&format!("{}  {}", file.program, file.path.display()));
             let width = file.servers.iter().map(|it| it.name.chars().count()).max().unwrap_or(0);
-            for ServerReport { name, outcome } in &file.servers {
+            for ServerReport { name, outcome, project, pointed_in, left, .. } in &file.servers {
                 let (mark, text) = match outcome {
                     ServerOutcome::Added { server, runs } if server == name => ('+', runs.clone()),
                     ServerOutcome::Added { server, runs } => ('+', format!("{runs} (as {server})")),
@@ -82,6 +131,21 @@ impl Report {
                     ServerOutcome::Skipped { reason } => ('-', format!("skipped: {reason}")),
                 };
                 print_line(&format!("  {mark} {name:width$}  {text}", width = width.min(32)));
+                project
+                    .iter()
+                    .for_each(|it| print_line(&format!("      for the project {}", it.display())));
+                left.iter()
+                    .for_each(|why| print_line(&format!("      not pointed at mcpool: {why}")));
+                if let Some(other) = pointed_in.as_ref().filter(|it| **it != file.path) {
+                    print_line(&format!("      pointed for you alone, in {}", other.display()));
+                }
+            }
+            if file.converted {
+                print_line("  its one `mcpool` entry gives way to one for each of its own servers");
+            }
+            if !file.voided_rules.is_empty() {
+                print_line("  with --single, these rules no longer apply:");
+                file.voided_rules.iter().for_each(|rule| print_line(&format!("    {rule}")));
             }
             if file.pointed {
                 print_line(did("  now runs mcpool; restart it", "  would run mcpool"));
@@ -90,7 +154,7 @@ impl Report {
                 print_line(&format!("  left as it is: {error}"));
             }
             if !file.commands.is_empty() {
-                print_line("  only Claude Code writes this file; to point it at mcpool, run:");
+                print_line("  to give it the one entry, run:");
                 file.commands.iter().for_each(|command| print_line(&format!("    {command}")));
             }
             print_line("");
@@ -112,7 +176,27 @@ impl Report {
         }
         if !self.variables.is_empty() {
             let names = self.variables.iter().cloned().collect::<Vec<_>>().join(", ");
-            print_line(&format!("Set these in {}: {names}", secrets_file.display()));
+            let file = secrets_file.display();
+            print_line(&format!("Set these with `mcpool secret set NAME`, or in {file}: {names}"));
+        }
+        if !self.adjusted.is_empty() {
+            let (verb, names) = (did("Changed", "Would change"), self.adjusted.join(", "));
+            print_line(&format!(
+                "{verb} these in the config, so that each program gets what it had: {names}"
+            ));
+        }
+        if let Some(names) = self.names_of(|it| it.keeps_restriction) {
+            print_line(&format!(
+                "Each program still applies its own tool filter and limits to these, and mcpool's entry has none: {names}"
+            ));
+        }
+        if let Some(names) = self.names_of(|it| it.may_need_login) {
+            print_line(&format!(
+                "A program's own login cannot be moved. If one of these needs a login, run `mcpool login NAME`: {names}"
+            ));
+        }
+        if !self.dry_run && self.names_of(|it| it.pointed_in.is_some()).is_some() {
+            print_line("Run `mcpool doctor` to check what each program now gets.");
         }
         if !self.shareable.is_empty() && !options.share_all {
             print_line(&format!(
@@ -127,7 +211,7 @@ impl Report {
                 "This project has files of its own. If you trust them: mcpool import {files}"
             ));
         }
-        let has_servers = |it: &ServerReport| !matches!(it.outcome, ServerOutcome::Skipped { .. });
+        let has_servers = |it: &ServerReport| it.outcome.server().is_some();
         if !options.point && self.files.iter().flat_map(|file| &file.servers).any(has_servers) {
             print_line("To have these programs use mcpool, run this again with --point.");
         }

@@ -37,6 +37,10 @@ pub fn insert(root: &ConfigNode, path: &[&str], name: &str, value: Value) -> Opt
     let missing = path[found..].iter().chain([&name]);
     let addition = missing.rev().fold(value.clone(), |inner, key| json!({*key: inner}));
     let splices = match root.source().format() {
+        // A key of an entry goes into that entry's table. A whole entry gets a table of its own.
+        FileFormat::Toml if found == path.len() && key.is_some() && toml::is_entry(map) => {
+            toml::insert_key(key?, map, name, &value)
+        }
         FileFormat::Toml => toml::insert(root, path, name, &value),
         FileFormat::Json => flow::insert(map, &addition)?,
         FileFormat::Yaml
@@ -48,6 +52,46 @@ pub fn insert(root: &ConfigNode, path: &[&str], name: &str, value: Value) -> Opt
         FileFormat::Yaml => block::insert(key, map, &addition)?,
     };
     apply(root, splices, expected)
+}
+
+/// Gives `name` under the keys `path` this value, or with `None` removes it, by the smallest edit that
+/// the layout allows.
+pub fn set(
+    root: &ConfigNode,
+    path: &[&str],
+    name: &str,
+    value: Option<&Value>,
+) -> Option<ConfigNode> {
+    let old = root.find(path).and_then(|map| entry(map, name)).map(|(_, old)| old);
+    let (old, value) = match (old, value) {
+        (None, None) => return Some(root.clone()),
+        (None, Some(value)) => return insert(root, path, name, value.clone()),
+        (Some(_), None) => return remove(root, path, name),
+        (Some(old), Some(value)) if old.to_json() == *value => return Some(root.clone()),
+        (Some(old), Some(value)) => (old, value),
+    };
+    let in_place = match value.as_object().filter(|_| old.is_map()) {
+        // New keys come first, so that the map is never empty in between.
+        Some(new) => {
+            let inner = [path, &[name]].concat();
+            let gone = old.entries().map(|(key, ..)| key).filter(|key| !new.contains_key(*key));
+            let mut keys =
+                render::ordered(new).into_iter().map(|(key, _)| key.as_str()).chain(gone);
+            keys.try_fold(root.clone(), |root, key| set(&root, &inner, key, new.get(key)))
+        }
+        None => {
+            let mut expected = root.to_json();
+            *path.iter().chain([&name]).try_fold(&mut expected, |map, key| map.get_mut(*key))? =
+                value.clone();
+            let text = match root.source().format() {
+                FileFormat::Json => render::json(value, None),
+                FileFormat::Toml => render::toml(value),
+                FileFormat::Yaml => render::yaml(value),
+            };
+            apply(root, vec![(old.span(), text)], expected).filter(|_| !old.is_map())
+        }
+    };
+    in_place.or_else(|| insert(&remove(root, path, name)?, path, name, value.clone()))
 }
 
 /// Removes `name` from the map under the keys `path`, and returns the edited document.

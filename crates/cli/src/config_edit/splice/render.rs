@@ -47,7 +47,7 @@ pub fn yaml_block(map: &Map<String, Value>, indent: &str, unit: &str) -> String 
     ordered(map).into_iter().map(line).collect()
 }
 
-fn yaml(value: &Value) -> String {
+pub fn yaml(value: &Value) -> String {
     match value {
         Value::String(text) => yaml_text(text),
         Value::Array(items) => format!("[{}]", joined(items.iter().map(yaml))),

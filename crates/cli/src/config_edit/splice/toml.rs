@@ -17,6 +17,23 @@ pub fn insert(root: &ConfigNode, path: &[&str], name: &str, value: &Value) -> Ve
     vec![lines_at(text, text.len(), &table)]
 }
 
+/// Whether a table has values of its own, and not only tables.
+pub fn is_entry(table: &ConfigNode) -> bool {
+    table.entries().any(|(.., value)| !value.is_map())
+}
+
+/// Adds a line after the last value of `table`, whose name is `key`.
+pub fn insert_key(key: &ConfigNode, table: &ConfigNode, name: &str, value: &Value) -> Vec<Splice> {
+    let text = key.source().text();
+    let line = format!("{} = {}", render::toml_key(name), render::toml(value));
+    let own = table.entries().filter(|(.., value)| !value.is_map() || is_flow(value));
+    let end = own.map(|(.., value)| value.span().end).max().unwrap_or(key.span().end);
+    match is_flow(table) {
+        true => vec![(end..end, format!(", {line}"))],
+        false => vec![lines_at(text, line_end(text, end), &format!("{line}\n"))],
+    }
+}
+
 /// Removes each line that holds a part of the table. Comments on lines of their own stay.
 pub fn remove(key: &ConfigNode, value: &ConfigNode) -> Vec<Splice> {
     let text = key.source().text();

@@ -20,6 +20,10 @@ pub(super) struct ServerStatusSchema {
     name: String,
     /// The user whose own copy of the server this is.
     user: Option<String>,
+    /// The directory in which this copy runs, if that is not the gateway's own.
+    project: Option<String>,
+    /// The names of the editors that are attached to this copy.
+    clients: Vec<String>,
     /// What it is doing.
     state: String,
     /// Why it is down.

@@ -1,11 +1,7 @@
 //! The requests that mcpool answers from the catalog: `initialize`, `server/discover` and the
 //! lists.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use mcpool::internal::calls::{Catalog, IMPLEMENTATION, ListKind};
-use mcpool::internal::time::timeout;
+use mcpool::internal::calls::{Catalog, ListKind};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, FrameBuilder, Key, RpcError};
 
@@ -14,40 +10,27 @@ use crate::mcp::modern;
 use crate::mcp::response::Outcome;
 use crate::mcp::session::InitializedSession;
 
-/// How long a handshake waits for servers that are starting; their instructions are then left out.
-/// Some clients allow only ten seconds for it.
-const HANDSHAKE_WAIT: Duration = Duration::from_secs(5);
-
 pub(super) async fn initialize(
     context: RequestContext<'_>,
     initialized: &InitializedSession,
 ) -> Outcome {
-    let catalog = catalog_for_handshake(context).await?;
+    let catalog = context.access.agent.catalog_for_handshake().await?;
     initialized.watch.start_from(&catalog);
     let members = Object::new()
         .text("protocolVersion", initialized.legacy_client.version.name())
-        .raw("serverInfo", IMPLEMENTATION);
+        .raw("serverInfo", catalog.server_info());
     Ok(context.result(describe(members, &catalog, Era::Legacy)))
 }
 
 pub(super) async fn discover(context: RequestContext<'_>) -> Outcome {
-    let catalog = catalog_for_handshake(context).await?;
+    let catalog = context.access.agent.catalog_for_handshake().await?;
     let members = describe(
         Object::new().raw("supportedVersions", modern::supported_versions()),
         &catalog,
         Era::Modern,
     );
-    let meta = Object::new().raw(Key::ServerInfo.name(), IMPLEMENTATION).finish();
+    let meta = Object::new().raw(Key::ServerInfo.name(), catalog.server_info()).finish();
     Ok(context.result(members.integer("ttlMs", 0).text("cacheScope", "private").raw("_meta", meta)))
-}
-
-/// The catalog once all servers have started, or as it is after [`HANDSHAKE_WAIT`].
-pub(super) async fn catalog_for_handshake(
-    context: RequestContext<'_>,
-) -> Result<Arc<Catalog>, mcpool::Error> {
-    let agent = &context.access.agent;
-    let _ = timeout(HANDSHAKE_WAIT, agent.wait_for_lists()).await;
-    agent.current_catalog().await
 }
 
 /// Answers with the whole list in one page, from the text that the catalog has prepared.
@@ -59,6 +42,9 @@ pub(super) async fn list(context: RequestContext<'_>, kind: ListKind) -> Outcome
         .into());
     }
     let catalog = context.access.agent.catalog(Some(kind)).await?;
+    if let Some(failure) = context.access.agent.single_server_failure() {
+        return Err(failure.into());
+    }
     let array = catalog.listed(kind, context.client.era).await;
     let mut out = FrameBuilder::for_copy_of(array.len(), 160);
     out.push(br#"{"jsonrpc":"2.0","id":"#).push(context.request.id()).push(br#","result":{""#);

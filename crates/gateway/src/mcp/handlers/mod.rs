@@ -4,10 +4,12 @@ mod lists;
 mod modern_call;
 mod observe;
 mod relay;
+mod roots;
 mod subscriptions;
 mod tasks;
 mod translate;
 
+use futures_util::FutureExt;
 use mcpool::internal::calls::ListKind;
 use mcpool::{Failure, FailureKind};
 use mcpool_wire::json::Object;
@@ -22,6 +24,9 @@ pub(super) async fn respond(context: RequestContext<'_>) -> Response {
     context.offload_if_large(context.request.bytes().len()).await;
     let work = std::pin::pin!(async {
         match context.request.method() {
+            _ if context.access.agent.has_local_client() => {
+                roots::with_roots(context).boxed().await
+            }
             Method::CallTool => relay::relay_named(context, ListKind::Tools).await,
             // Boxed, so that the rarer methods do not make every call's future large.
             _ => Box::pin(dispatch(context)).await,
@@ -32,7 +37,7 @@ pub(super) async fn respond(context: RequestContext<'_>) -> Response {
     let outcome = match outcome {
         Err(RequestError::Failed(failure)) if failure.kind() == FailureKind::NeedsLogin => {
             let linked = context.mcp.login_links.with_link(&context.access.agent, failure);
-            Err(futures_util::FutureExt::boxed(linked).await.into())
+            Err(linked.boxed().await.into())
         }
         outcome => outcome,
     };
@@ -54,10 +59,11 @@ fn over_budget() -> Failure {
     Failure::new(FailureKind::TooLarge, message)
 }
 
-/// Handles every method but `tools/call`.
+/// Handles a request of any method.
 async fn dispatch(context: RequestContext<'_>) -> Outcome {
     let is_modern = context.client.era == Era::Modern;
     match (context.request.method(), context.initialized) {
+        (Method::CallTool, _) => relay::relay_named(context, ListKind::Tools).await,
         (Method::ListTools, _) => lists::list(context, ListKind::Tools).await,
         (Method::ListPrompts, _) => lists::list(context, ListKind::Prompts).await,
         (Method::ListResources, _) => lists::list(context, ListKind::Resources).await,

@@ -10,7 +10,6 @@ use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Frame, Key, Message, Method, RpcError, code};
 use parking_lot::Mutex;
 
-use super::lists::catalog_for_handshake;
 use crate::mcp::context::RequestContext;
 use crate::mcp::outbound::OutboundQueue;
 use crate::mcp::response::{Outcome, RequestError};
@@ -112,7 +111,7 @@ pub(super) async fn listen(context: RequestContext<'_>) -> Outcome {
         early: Mutex::new(Some(Vec::new())),
     });
     let watch = ListenerRegistration::new(&context.access.agent, subscription.clone());
-    watch.start_from(&*catalog_for_handshake(context).await?);
+    watch.start_from(&*context.access.agent.catalog_for_handshake().await?);
     let outcomes = join_all(uris.iter().map(|uri| subscribe(context, &watch, uri))).await;
     let subscribed: Vec<_> = uris
         .iter()

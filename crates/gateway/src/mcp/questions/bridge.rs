@@ -136,9 +136,8 @@ pub(crate) fn input_requests<'a>(
     questions: impl Iterator<Item = (String, Method, &'a [u8])>,
 ) -> Vec<u8> {
     let add = |object: Object, (key, method, params): (String, Method, &[u8])| {
-        let request = Object::new()
-            .text("method", method.name())
-            .raw("params", json::with(params, "elicitationId", None));
+        // A legacy `elicitationId` stays: the modern era has no use for it, but Codex insists on it.
+        let request = Object::new().text("method", method.name()).raw("params", params);
         object.raw(&key, request.finish())
     };
     questions.fold(Object::new(), add).finish()

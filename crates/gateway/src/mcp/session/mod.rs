@@ -9,11 +9,14 @@ mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
+use bytes::Bytes;
 use futures_util::future::{AbortHandle, AbortRegistration};
-use mcpool::internal::calls::{Client, ListenerRegistration};
+use mcpool::internal::calls::{Caller, Client, ListenerRegistration, Question};
 use mcpool::internal::system::random_id;
+use mcpool::internal::time::timeout;
 use mcpool_store::internal::Conversation;
 use mcpool_wire::{Key, Message, Method};
 use parking_lot::Mutex;
@@ -27,6 +30,9 @@ pub(crate) use self::registry::{OpenError, SessionRegistry};
 pub(crate) use self::token::SessionToken;
 use super::outbound::OutboundQueue;
 use crate::auth::Access;
+
+/// How long a client has to name its roots. After that they stay as they were.
+const ROOTS_WAIT: Duration = Duration::from_secs(3);
 
 type RequestId = SmallVec<[u8; 24]>;
 
@@ -85,6 +91,10 @@ pub(crate) struct Session {
     pub initialized: ArcSwapOption<InitializedSession>,
     /// Cancelled when the client will send nothing more.
     pub input_closed: CancellationToken,
+    /// Cancelled when a legacy client has finished its handshake, and so may be asked a question.
+    is_ready: CancellationToken,
+    /// Held while the client is asked for its roots, so that it is asked once.
+    asking_for_roots: tokio::sync::Mutex<()>,
     calls: Mutex<RunningRequests>,
     /// The response streams that the client may resume.
     streams: Mutex<ResumableStreams>,
@@ -103,6 +113,8 @@ impl Session {
             queue: OutboundQueue::new(),
             initialized: ArcSwapOption::empty(),
             input_closed: CancellationToken::new(),
+            is_ready: CancellationToken::new(),
+            asking_for_roots: tokio::sync::Mutex::default(),
             calls: Mutex::new(RunningRequests {
                 last_serial: 0,
                 running: HashMap::new(),
@@ -168,11 +180,35 @@ impl Session {
                     .and_then(|id| calls.running.get(id))
                     .inspect(|(_, call)| call.abort());
             }
-            (Method::RootsChanged, Some(initialized)) => initialized.watch.roots_changed(),
+            (Method::Initialized, Some(_)) => self.is_ready.cancel(),
+            (Method::RootsChanged, initialized) => {
+                self.access.agent.roots_changed();
+                initialized.as_ref().inspect(|initialized| initialized.watch.roots_changed());
+            }
             (_, Some(initialized)) if message.is_reply() => {
                 initialized.legacy_client.take_answer(message)
             }
             _ => {}
+        }
+    }
+
+    /// Asks a local legacy client for its roots, if a server wants them and they are not known.
+    pub async fn confirm_roots(&self) {
+        let (_alone, agent) = (self.asking_for_roots.lock().await, &self.access.agent);
+        if let Some(initialized) = self.initialized.load_full().filter(|_| agent.needs_roots()) {
+            let question = Question::new(Method::ListRoots, Bytes::from_static(b"{}"));
+            let answer = timeout(ROOTS_WAIT, initialized.legacy_client.ask(question)).await;
+            agent.set_roots(answer.ok().and_then(Result::ok).as_deref()).await;
+        }
+    }
+
+    /// Confirms the roots whenever a server asks outside a call, or the client changes them. Never
+    /// returns.
+    pub async fn follow_roots(&self) {
+        self.is_ready.cancelled().await;
+        loop {
+            self.access.agent.roots_wanted().await;
+            self.confirm_roots().await;
         }
     }
 

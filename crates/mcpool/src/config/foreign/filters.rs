@@ -9,8 +9,13 @@ use crate::config::syntax::document::ConfigNode;
 use crate::config::syntax::globs::glob_matches;
 use crate::config::syntax::map_reader::{MapReader, Warnings};
 
-const ALLOW: &[&str] = &["enabled_tools", "includeTools", "available_tools"];
-const DENY: &[&str] = &["disabled_tools", "excludeTools", "disabledTools"];
+const ALLOW: &[&str] =
+    &["enabled_tools", "enabledTools", "includeTools", "include_tools", "available_tools"];
+const DENY: &[&str] = &["disabled_tools", "disabledTools", "excludeTools", "exclude_tools"];
+/// The words that, beside `tool`, make an unknown key look like a filter.
+const FILTER_WORDS: &[&str] = &[
+    "allow", "block", "denied", "deny", "disable", "enable", "exclude", "filter", "include", "only",
+];
 
 /// Turns allow and deny lists into `tools`. Those programs subtract the deny list from the allow
 /// list, while mcpool's `include` overrides `exclude`, so the subtraction is done here.
@@ -41,14 +46,38 @@ pub(super) fn translate(
             names => deny.extend(names.unwrap_or_default()),
         }
     }
-    let denied: HashSet<_> = deny.iter().collect();
-    allow.iter_mut().for_each(|allow| allow.retain(|name| !denied.contains(name)));
-    if program == Program::OpenCode
-        && let Some(switches) = root.and_then(|root| root.get("tools"))
-    {
-        apply_switches(switches, name, &mut allow, &mut deny);
+    refuse_unknown_filters(&entry.to_node())?;
+    if let Some(disabled) = root.and_then(|root| root.get("amp.tools.disable")) {
+        let patterns = disabled.items().unwrap_or_default().iter().filter_map(ConfigNode::text);
+        let prefix = format!("mcp__{name}__");
+        // Amp's own tools have no prefix, and a name without one means every server's too.
+        let own = patterns
+            .filter_map(|it| tool_glob(it, &prefix).or((!it.starts_with("mcp__")).then_some(it)));
+        deny.extend(own.map(str::to_owned));
+        location = location.or(Some(disabled.clone()));
+    }
+    for key in ["tools", "permission"].into_iter().filter(|_| program == Program::OpenCode) {
+        let Some(switches) = root.and_then(|root| root.get(key)) else { continue };
+        let (switched_on, switched_off) = read_switches(switches, name);
+        deny.extend(switched_off);
+        allow = match (allow, switched_on) {
+            (Some(own), Some(on)) => Some(
+                on.into_iter().filter(|it| own.iter().any(|own| glob_matches(own, it))).collect(),
+            ),
+            (own, on) => own.or(on),
+        };
         location = location.or(Some(switches.clone()));
     }
+    // An allowed glob that overlaps a denied one is removed entirely: in doubt, a filter hides the tool.
+    let denied: HashSet<_> = deny.iter().collect();
+    let globs: Vec<_> = deny.iter().filter(|it| it.contains(['*', '?'])).collect();
+    let is_denied = |it: &String| {
+        denied.contains(it)
+            || globs.iter().any(|glob| glob_matches(glob, it))
+            || (it.contains(['*', '?']) && deny.iter().any(|denied| glob_matches(it, denied)))
+    };
+    allow.take_if(|allow| *allow == ["*"] && !deny.is_empty());
+    allow.iter_mut().for_each(|allow| allow.retain(|it| !is_denied(it)));
     let Some(location) = location.filter(|_| allow.is_some() || !deny.is_empty()) else {
         return Ok(());
     };
@@ -63,28 +92,49 @@ pub(super) fn translate(
     Ok(())
 }
 
-/// Applies OpenCode's top-level `tools`, which maps globs over `<server>_<tool>` to on or off.
-/// Later globs override earlier globs.
-fn apply_switches(
-    switches: &ConfigNode,
-    server: &str,
-    allow: &mut Option<Vec<String>>,
-    deny: &mut Vec<String>,
-) {
+/// Refuses a key that looks like a tool filter and is not known, since the filter would be lost.
+fn refuse_unknown_filters(entry: &ConfigNode) -> Result<(), Diagnostic> {
+    for (name, key, value) in entry.entries() {
+        let name = name.to_lowercase();
+        let is_empty = value.is_null() || value.items().is_some_and(<[ConfigNode]>::is_empty);
+        if name.contains("tool")
+            && FILTER_WORDS.iter().any(|word| name.contains(word))
+            && !is_empty
+            && !name.starts_with("x-")
+        {
+            return Err(key
+                .error("this key looks like a tool filter, which mcpool would not apply")
+                .help("write `tools: {include: […]}` or `tools: {exclude: […]}`"));
+        }
+    }
+    Ok(())
+}
+
+/// The glob over one server's own names that a glob over prefixed names comes to, if it covers any.
+fn tool_glob<'a>(pattern: &'a str, prefix: &str) -> Option<&'a str> {
+    match pattern.strip_prefix(prefix) {
+        Some(tools) => Some(tools),
+        None if pattern.ends_with('*') && glob_matches(pattern, prefix) => Some("*"),
+        None => pattern.starts_with('*').then(|| pattern.strip_prefix("*_").unwrap_or(pattern)),
+    }
+}
+
+/// Reads OpenCode's top-level `tools` or `permission`, which map globs over `<server>_<tool>` to on
+/// or off. Later globs override earlier globs. Returns the allow list, if one results, and the deny
+/// list.
+fn read_switches(switches: &ConfigNode, server: &str) -> (Option<Vec<String>>, Vec<String>) {
+    let (mut allow, mut deny) = (None::<Vec<String>>, Vec::<String>::new());
     let prefix = format!("{server}_");
-    for (pattern, _, switch) in switches.entries() {
-        let tools = match pattern.strip_prefix(&prefix) {
-            Some(tools) => tools,
-            None if pattern.ends_with('*') && glob_matches(pattern, &prefix) => "*",
-            None if pattern.starts_with('*') => pattern.strip_prefix("*_").unwrap_or(pattern),
-            None => continue,
-        };
-        match (switch.flag(), &mut *allow) {
-            (Some(false), _) if tools == "*" => *allow = Some(Vec::new()),
-            (Some(true), _) if tools == "*" => (*allow, *deny) = (None, Vec::new()),
+    // A permission may be one word for all tools, or a map by what a call is about.
+    let entries = switches.entries().map(|(pattern, _, switch)| (pattern, switch));
+    for (pattern, switch) in entries.chain(switches.text().map(|_| ("*", switches))) {
+        let Some(tools) = tool_glob(pattern, &prefix) else { continue };
+        let switch = switch.get("*").unwrap_or(switch);
+        match (switch.flag().or(switch.text().map(|word| word != "deny")), &mut allow) {
+            (Some(false), _) if tools == "*" => (allow, deny) = (Some(Vec::new()), Vec::new()),
+            (Some(true), _) if tools == "*" => (allow, deny) = (None, Vec::new()),
             (Some(true), Some(allow)) => allow.push(tools.to_owned()),
             (Some(true), None) => deny.retain(|denied| !glob_matches(tools, denied)),
-            // An allowed glob that overlaps is removed entirely: in doubt, a filter hides the tool.
             (Some(false), Some(allow)) => {
                 allow.retain(|it| !glob_matches(tools, it) && !glob_matches(it, tools));
             }
@@ -92,4 +142,5 @@ fn apply_switches(
             (None, _) => {}
         }
     }
+    (allow, deny)
 }

@@ -5,22 +5,25 @@
 //! of variables, and for a few defaults.
 
 mod command_line;
+mod dialects;
 mod editable_map;
 mod filters;
 mod program;
 mod roots;
+mod switches;
 mod translate;
 mod variables;
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use crate::config::model::keys::UnknownKeyPolicy;
 use crate::config::model::scope::VariableScope;
+use crate::config::syntax::diagnostic::Diagnostic;
 use crate::config::syntax::document::ConfigNode;
 
-use program::Program;
+pub use program::Program;
 pub(super) use roots::ListedServer;
+use switches::ServerSwitches;
 
 /// How the entries of one file are read: the file's program, and its settings that affect entries.
 pub(super) struct FileDialect {
@@ -29,41 +32,22 @@ pub(super) struct FileDialect {
     root: Option<ConfigNode>,
     /// Claude Code's settings for the current project.
     project: Option<ConfigNode>,
-    /// The servers that are switched off from outside their entries.
-    switched_off: HashSet<String>,
-    /// If set, only these servers are enabled.
-    allowed: Option<HashSet<String>>,
+    switches: ServerSwitches,
 }
 
 impl FileDialect {
     /// The dialect of mcpool's own files and specs.
     pub fn own() -> FileDialect {
-        FileDialect {
-            program: Program::Mcpool,
-            root: None,
-            project: None,
-            switched_off: HashSet::new(),
-            allowed: None,
-        }
+        let switches = ServerSwitches::default();
+        FileDialect { program: Program::Mcpool, root: None, project: None, switches }
     }
 
     /// Detects the dialect of a file. `directory` selects Claude Code's current project.
-    pub fn detect(root: &ConfigNode, directory: Option<&Path>) -> FileDialect {
+    pub fn detect(root: &ConfigNode, directory: Option<&Path>) -> Result<FileDialect, Diagnostic> {
         let program = Program::detect(root);
         let project = directory.and_then(|directory| roots::project(root, directory)).cloned();
-        let names = |list: &ConfigNode| -> HashSet<String> {
-            let items = list.items().unwrap_or_default();
-            items.iter().filter_map(ConfigNode::text).map(str::to_owned).collect()
-        };
-        let lists = [
-            root.find(&["mcp", "excluded"]),
-            root.get("excludeMCPServers"),
-            project.as_ref().and_then(|project| project.get("disabledMcpServers")),
-        ];
-        let switched_off = lists.into_iter().flatten().flat_map(names).collect();
-        let allowed = root.find(&["mcp", "allowed"]).or(root.get("allowMCPServers"));
-        let allowed = allowed.filter(|list| list.items().is_some()).map(names);
-        FileDialect { program, root: Some(root.clone()), project, switched_off, allowed }
+        let switches = ServerSwitches::read(program, root, project.as_ref())?;
+        Ok(FileDialect { program, root: Some(root.clone()), project, switches })
     }
 
     pub fn unknown_keys(&self) -> UnknownKeyPolicy {
@@ -73,6 +57,9 @@ impl FileDialect {
     /// The reason, if the entry describes a server that only its own program can start.
     pub fn cannot_start(&self, entry: &ConfigNode) -> Option<&'static str> {
         match self.program {
+            _ if entry.get("transport").and_then(ConfigNode::text) == Some("registry") => Some(
+                "only omnigent knows the servers of its registry; write its `url` or `command`",
+            ),
             _ if !entry.is_map() || roots::has_endpoint(entry) => None,
             Program::Goose if !translate::declares_transport(entry) => Some("it is part of Goose"),
             Program::Zed => Some("a Zed extension supplies it"),
@@ -87,7 +74,10 @@ impl FileDialect {
     pub fn scope(&self, root: &ConfigNode) -> VariableScope {
         let file = root.source().path().and_then(|path| std::path::absolute(path).ok());
         let folder = file.as_deref().and_then(Path::parent);
+        let mut folders = folder.into_iter().flat_map(|it| it.ancestors().take(2));
+        let plugin_root = folders.find(|it| it.join(".claude-plugin/plugin.json").is_file());
         let workspace = file.as_deref().and_then(program::project_of).map(Path::to_owned);
+        let workspace = workspace.filter(|_| plugin_root.is_none());
         let base = match self.program {
             Program::Mcpool | Program::Unknown | Program::Hermes | Program::OpenCode => {
                 workspace.clone().or(folder.map(Path::to_owned))
@@ -103,15 +93,11 @@ impl FileDialect {
         VariableScope {
             reads_host: true,
             program_secrets_file: folder.filter(|_| keeps_secrets).map(|it| it.join(".env")),
+            plugin_root: plugin_root.map(Path::to_owned),
             base,
             workspace,
             inputs: inputs.unwrap_or_default().iter().filter_map(default).collect(),
             ..VariableScope::default()
         }
-    }
-
-    fn is_switched_off(&self, name: &str) -> bool {
-        self.switched_off.contains(name)
-            || self.allowed.as_ref().is_some_and(|allowed| !allowed.contains(name))
     }
 }

@@ -1,6 +1,6 @@
 //! Detects which program a config file belongs to, from its path and its keys.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::roots::{has_endpoint, is_omnigent_tool};
 use crate::config::syntax::document::{ConfigNode, FileFormat};
@@ -9,21 +9,28 @@ use crate::config::syntax::variables::VariableStyle;
 
 /// A program whose config files mcpool reads.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::config) enum Program {
+#[expect(missing_docs, reason = "each is a program's name")]
+pub enum Program {
     Mcpool,
     /// An `mcpServers` file that could be any program's. It is read as mcpool's, except that the
     /// unit of its timeouts is inferred.
     Unknown,
+    Amp,
     ClaudeCode,
     ClaudeDesktop,
     Cline,
     Codex,
+    Continue,
+    Copilot,
+    Crush,
     Cursor,
+    /// Gemini CLI, or its fork Qwen Code.
     Gemini,
     Goose,
     Hermes,
     Omnigent,
     OpenCode,
+    Pi,
     Roo,
     VsCode,
     Windsurf,
@@ -40,6 +47,7 @@ const OWN_KEYS: &[&str] = &[
     "limits",
     "pool",
     "daemon",
+    "registry",
     "audit",
     "auth",
     "timeout",
@@ -53,7 +61,10 @@ const NAMES: &[(&str, Program)] = &[
     ("claude", ClaudeCode),
     ("cline", Cline),
     ("codex", Codex),
+    ("copilot", Copilot),
+    ("crush", Crush),
     ("cursor", Cursor),
+    ("qwen", Gemini),
     ("gemini", Gemini),
     ("geminicli", Gemini),
     ("goose", Goose),
@@ -85,12 +96,13 @@ const HERMES_KEYS: &[&str] =
     &["model", "terminal", "toolsets", "platform_toolsets", "_config_version"];
 
 impl Program {
-    pub(super) fn detect(root: &ConfigNode) -> Program {
+    pub(in crate::config) fn detect(root: &ConfigNode) -> Program {
         let has = |key: &str| root.get(key).is_some();
         let inline_tools = root.get("tools").into_iter().flat_map(ConfigNode::entries);
         let is_omnigent = has("spec_version")
             || inline_tools.into_iter().any(|(.., tool)| is_omnigent_tool(tool))
-            || (has("name") && has("transport") && has_endpoint(root));
+            || (has("name") && has("transport") && has_endpoint(root))
+            || root.get("transport").and_then(ConfigNode::text) == Some("registry");
         if is_omnigent && !has("mcp_servers") && !has("mcpServers") {
             return Omnigent;
         }
@@ -116,11 +128,33 @@ impl Program {
         matches!(self, Mcpool | Unknown)
     }
 
+    /// What the program passes on of its own environment beyond the safe variables, as globs for
+    /// `inherit_env`.
+    pub fn inherited_variables(self) -> &'static [&'static str] {
+        match self {
+            Amp | ClaudeCode | Crush | Cursor | Goose | OpenCode | Pi | VsCode | Windsurf | Zed => {
+                &["*"]
+            }
+            Gemini => &[
+                "*",
+                "!*TOKEN*",
+                "!*SECRET*",
+                "!*PASSW*",
+                "!*KEY*",
+                "!*AUTH*",
+                "!*CRED*",
+                "!*PRIVATE*",
+                "!*CERT*",
+            ],
+            _ => &[],
+        }
+    }
+
     /// How the program spells variables in `env` and `headers`.
     pub(super) fn style(self) -> VariableStyle {
         match self {
             ClaudeDesktop | Codex | Zed => VariableStyle::Literal,
-            Gemini | Goose | Omnigent => VariableStyle::Shell,
+            Copilot | Crush | Gemini | Goose | Omnigent => VariableStyle::Shell,
             OpenCode => VariableStyle::Braces,
             _ => VariableStyle::Standard,
         }
@@ -138,11 +172,16 @@ fn by_path(path: &Path) -> Option<Program> {
         NAMES.iter().find(|(name, _)| starts(name)).map(|(_, program)| *program)
     };
     let folders: Vec<_> = path.parent()?.iter().rev().take(3).map(lowercase).collect();
+    let is_under = |name: &str| folders.iter().any(|folder| folder == name);
+    let is_in_home = |variable| named_folder(variable).is_some_and(|home| path.starts_with(home));
     match file.as_str() {
         ".mcp.json" => Some(ClaudeCode),
         "mcp_settings.json" => Some(Roo),
         "mcp_config.json" => Some(Windsurf),
-        "config.yaml" if folders.iter().any(|folder| folder == ".hermes") => Some(Hermes),
+        "mcp-config.json" if is_under(".copilot") || is_in_home("COPILOT_HOME") => Some(Copilot),
+        "config.yaml" if is_under(".hermes") || is_in_home("HERMES_HOME") => Some(Hermes),
+        _ if is_under(".continue") => Some(Continue),
+        "mcp.json" if is_under(".pi") || is_in_home("PI_CODING_AGENT_DIR") => Some(Pi),
         // The folder counts only for these standard file names, since it may be a user's project.
         "mcp.json" | "settings.json" | "config.toml" | "config.yaml" => {
             let folder = folders.first()?;
@@ -167,6 +206,16 @@ fn by_content(root: &ConfigNode) -> Program {
             _ if HERMES_KEYS.iter().any(|key| has(key)) => Hermes,
             _ => Mcpool,
         };
+    }
+    let schema = |key| root.get(key).and_then(ConfigNode::text).unwrap_or_default();
+    if schema("$schema").ends_with("crush.json") {
+        return Crush;
+    }
+    if schema("schema") == "v1" && root.get("mcpServers").is_some_and(|it| it.items().is_some()) {
+        return Continue;
+    }
+    if root.entries().any(|(name, ..)| name.starts_with("amp.")) {
+        return Amp;
     }
     if has("context_servers") {
         return Zed;
@@ -215,13 +264,23 @@ impl Program {
 pub(super) fn project_of(file: &Path) -> Option<&Path> {
     let folder = file.parent()?;
     let is_named = |path: &Path, names: &[&str]| names.iter().any(|name| path.ends_with(name));
-    let project = if is_named(folder, &[".vscode", ".cursor", ".roo", ".gemini", ".codex", ".zed"])
-    {
+    let project = if is_named(
+        folder,
+        &[".vscode", ".cursor", ".roo", ".gemini", ".qwen", ".codex", ".zed"],
+    ) {
         folder.parent()?
     } else if is_named(file, &[".mcp.json"]) {
         folder
     } else {
         return None;
     };
-    (std::env::home_dir().as_deref() != Some(project)).then_some(project)
+    let is_users = [std::env::home_dir(), named_folder("GEMINI_CLI_HOME")]
+        .contains(&Some(project.into()))
+        || named_folder("CODEX_HOME").as_deref() == Some(folder);
+    (!is_users).then_some(project)
+}
+
+/// The folder that a variable of this process names.
+fn named_folder(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute())
 }

@@ -11,7 +11,8 @@ use crate::config::syntax::document::ConfigNode;
 use crate::config::syntax::map_reader::Warnings;
 
 /// The top-level keys under which programs keep servers.
-const ROOTS: &[&str] = &["mcp_servers", "mcpServers", "servers", "context_servers", "mcp.servers"];
+const ROOTS: &[&str] =
+    &["mcp_servers", "mcpServers", "servers", "context_servers", "mcp.servers", "amp.mcpServers"];
 
 /// One server of a file, not yet read.
 pub(in crate::config) struct ListedServer {
@@ -70,7 +71,9 @@ impl FileDialect {
         root: &ConfigNode,
         warnings: &Warnings,
     ) -> Result<(ConfigNode, Vec<ListedServer>), Diagnostic> {
-        if has_endpoint(root) && !ROOTS.iter().chain(&["mcp"]).any(|key| root.get(key).is_some()) {
+        let is_entry = has_endpoint(root)
+            || self.cannot_start(root).is_some() && root.get("transport").is_some();
+        if is_entry && !ROOTS.iter().chain(&["mcp"]).any(|key| root.get(key).is_some()) {
             let stem = root.source().path().and_then(Path::file_stem);
             let name = stem.map_or("server".into(), |stem| stem.to_string_lossy().into_owned());
             let unnamed = || ListedServer { name, key: root.clone(), entry: root.clone() };
@@ -108,6 +111,11 @@ impl FileDialect {
                 warnings.add(ignored.help("write them as `policies` in mcpool's own config"));
             }
         }
+        for (name, key, _) in root.entries().filter(|it| it.0 == "amp.mcpPermissions") {
+            let ignored = key.warning(format!("Amp's `{name}` are not applied by mcpool"));
+            warnings
+                .add(ignored.help("switch the servers that they reject off with `enabled: false`"));
+        }
         if self.program == Program::Hermes
             && let Some(auth) = root.get("auth")
         {
@@ -131,6 +139,7 @@ impl FileDialect {
     ) -> Result<(), Diagnostic> {
         let under = |key| root.get(key).into_iter().flat_map(ListedServer::all);
         match self.program {
+            Program::Crush => listed.extend(under("mcp")),
             Program::Goose => listed.extend(under("extensions")),
             Program::Omnigent => {
                 listed.extend(under("tools").filter(|it| is_omnigent_tool(&it.entry)))

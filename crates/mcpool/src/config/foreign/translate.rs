@@ -2,7 +2,7 @@
 
 use super::editable_map::EditableMap;
 use super::program::Program;
-use super::{FileDialect, command_line, filters, variables};
+use super::{FileDialect, command_line, dialects, filters, variables};
 use crate::config::syntax::diagnostic::Diagnostic;
 use crate::config::syntax::document::ConfigNode;
 use crate::config::syntax::map_reader::{MapReader, Warnings};
@@ -50,6 +50,7 @@ impl FileDialect {
         let program = self.program.of_entry(written);
         let mut entry = EditableMap::new(written);
         flatten(&mut entry);
+        dialects::translate(&mut entry, program)?;
         self.timeouts(&mut entry, program, warnings);
         for (from, to) in RENAMED {
             entry.rename(from, to);
@@ -108,7 +109,7 @@ impl FileDialect {
                 entry.take("timeout");
                 return;
             }
-            Program::ClaudeCode | Program::Gemini | Program::OpenCode => true,
+            Program::ClaudeCode | Program::Copilot | Program::Gemini | Program::OpenCode => true,
             Program::Mcpool | Program::Hermes | Program::Omnigent => false,
             Program::Cline | Program::Roo | Program::Codex | Program::Goose => false,
             _ => {
@@ -135,11 +136,18 @@ impl FileDialect {
     ) -> Result<(), Diagnostic> {
         let map = entry.to_node();
         let reader = MapReader::new(Some(&map), warnings);
+        if let Some(node) = entry.get("disabled")
+            && node.text().is_some_and(|text| text.contains(['$', '{']))
+        {
+            return Err(node
+                .error("`disabled` takes no variable")
+                .help("write `enabled: ${NAME}`"));
+        }
         let disabled = reader.flag("disabled", false);
         if let Some(node) = entry.take("disabled") {
             entry.set_default("enabled", node.with_flag(true));
         }
-        if disabled || self.is_switched_off(name) {
+        if disabled || self.switches.is_off(name) {
             entry.set("enabled", map.with_flag(false));
         }
         // Gemini CLI's `trust` only skips its confirmation prompt.

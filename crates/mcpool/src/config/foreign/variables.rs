@@ -17,7 +17,7 @@ pub(super) fn translate(
     warnings: &Warnings,
 ) -> Result<VariableStyle, Diagnostic> {
     let is_remote = entry.get("url").is_some();
-    for key in ["env", "headers", "oauth"] {
+    for key in ["env", "headers", "oauth", "enabled", "tools"] {
         let style =
             if (program, key) == (Program::Goose, "env") { VariableStyle::Literal } else { style };
         if let Some(node) = entry.get(key).filter(|_| style != VariableStyle::Standard) {

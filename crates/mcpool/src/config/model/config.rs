@@ -74,6 +74,19 @@ impl Config {
         self
     }
 
+    /// Looks variables up among these before the file of [`with_secrets_file`](Self::with_secrets_file).
+    #[doc(hidden)]
+    pub fn with_stored_secrets(mut self, secrets: Arc<BTreeMap<String, String>>) -> Config {
+        self.change_servers(|it| Arc::make_mut(&mut it.scope).stored_secrets = secrets.clone());
+        self
+    }
+
+    /// The URL of the MCP registry, if the config names one.
+    #[doc(hidden)]
+    pub fn registry_url(&self) -> Option<&str> {
+        self.settings.registry_url.as_deref()
+    }
+
     /// Adds a server to the agent `default`, in place of any of the same name.
     pub fn with_server(mut self, server: ServerConfig) -> Config {
         self.top = self.top.with_server(server);

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::inherit_env::{InheritEnv, Variables};
+
 /// The program or URL of a server.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum ServerEndpoint {
@@ -23,16 +25,23 @@ impl ServerEndpoint {
 }
 
 /// A program to run: a stdio server, or a command that prints credentials.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct CommandSpec {
     pub command: String,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: Option<PathBuf>,
     pub sandbox: Option<Sandbox>,
-    /// The environment of the client that the child is started for. If set, the child inherits from
-    /// it and not from this process's environment.
-    pub inherited: Option<Arc<BTreeMap<String, String>>>,
+    pub inherit_env: InheritEnv,
+    /// The variables that `inherit_env` selected when the server was resolved.
+    pub inherited: Variables,
+    /// The variables of the parent by which two copies of the server must be kept apart.
+    pub distinguishing: Variables,
+    /// The environment of the client that the child is started for. If set, the child's safe
+    /// variables come from it and not from this process's environment.
+    pub parent_env: Option<Arc<Variables>>,
+    /// The file that `command` leads to for that client.
+    pub program: Option<String>,
 }
 
 /// The `sandbox` map: what a child process may use. Its paths are absolute once the server is

@@ -51,7 +51,7 @@ const fn key(name: &'static str, shape: ValueShape, doc: &'static str) -> Key {
 /// The keys that restrict access. A misspelling of them is an error and not a warning, since the
 /// restriction would otherwise be lost.
 pub(crate) const SECURITY_KEYS: &[&str] =
-    &["policies", "audit", "auth", "trust", "tools", "sandbox", "pin", "osv"];
+    &["policies", "audit", "auth", "trust", "tools", "sandbox", "pin", "osv", "project"];
 
 /// The keys that only the top level takes.
 pub(crate) const TOP_LEVEL: &[Key] = &[
@@ -66,6 +66,7 @@ pub(crate) const TOP_LEVEL: &[Key] = &[
     key("auth", Section, "Who may call the gateway."),
     key("audit", Section, "The audit trail."),
     key("daemon", Map(DAEMON), "The daemon behind `mcpool stdio`."),
+    key("registry", Map(REGISTRY), "The MCP registry that `search` and `add` use."),
 ];
 
 /// The keys of an agent and of the top level.
@@ -110,7 +111,11 @@ const POOL_SIZE: &[Key] = &[key("max_agents", Count, "How many agents stay warm.
 const DAEMON: &[Key] = &[
     key("idle_exit", Seconds, "How long the daemon outlives its last client."),
     key("linger", Seconds, "How long a server outlives its last client."),
+    key("idle_sleep", Seconds, "Stop an editor's server when unused this long; 0 is never."),
+    key("handshake_wait", Seconds, "How long an editor's handshake waits for a new server."),
 ];
+
+const REGISTRY: &[Key] = &[key("url", Text, "The registry, without `/v0.1/servers`.")];
 
 const LIMITS: &[Key] = &[
     key("message_bytes", Bytes, "The largest message, in either direction."),
@@ -136,6 +141,8 @@ pub(crate) const SERVER: &[Key] = &[
     key("command", Texts, "The program to run."),
     key("args", Texts, "The program's arguments."),
     key("env", TextMap, "The program's environment, on top of a small safe one."),
+    key("inherit_env", FlagOr(&Texts), "Variables of the client, or of mcpool, to pass on."),
+    key("project", Text, "The folder outside which no client gets the server."),
     key("cwd", Text, "The program's directory."),
     key("env_file", Text, "A file of variables for this entry's `${NAME}`s."),
     key("inherit_env_file", Flag, "Also put all of `env_file` in the program's environment."),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// The sources that the variables of an agent's servers may be read from. The default has none.
 #[derive(Clone, Default, PartialEq)]
@@ -16,6 +17,10 @@ pub(crate) struct VariableScope {
     pub program_secrets_file: Option<PathBuf>,
     /// The `.env` of mcpool's home.
     pub secrets_file: Option<PathBuf>,
+    /// The secrets that `mcpool secret set` has stored.
+    pub stored_secrets: Arc<BTreeMap<String, String>>,
+    /// The folder of the Claude Code plugin that the file belongs to.
+    pub plugin_root: Option<PathBuf>,
     /// The folder that relative paths start from. `None` is the client's directory.
     pub base: Option<PathBuf>,
     /// The project that the file belongs to. `None` is the client's directory.

@@ -13,6 +13,11 @@ pub(super) fn of_server(server: &ServerConfig) -> Vec<String> {
     let named = match &server.endpoint {
         ServerEndpoint::Stdio(launch) => {
             found.extend(in_arguments(&launch.args).flatten());
+            // Most of a whole environment is no secret, so only the name or a URL can mark one.
+            for (name, value) in &launch.inherited {
+                let is_secret = is_secret_name(name) && value.len() >= 8 && !value.starts_with('/');
+                found.extend(is_secret.then_some(&**value).into_iter().chain(in_url(value)));
+            }
             &launch.env
         }
         ServerEndpoint::Remote(remote) => {

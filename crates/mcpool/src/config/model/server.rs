@@ -19,6 +19,9 @@ use crate::config::syntax::variables::VariableStyle;
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// The timeout that stands for hermes's zero and negative ones, which mean no limit.
+pub(crate) const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
+
 pub(crate) const DEFAULT_MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// The characters that are percent-encoded in an identity header, besides all that are not ASCII.
@@ -31,6 +34,8 @@ pub struct ServerConfig {
     pub(crate) name: String,
     pub(crate) description: Option<String>,
     pub(crate) enabled: bool,
+    /// The folder outside which no client gets the server.
+    pub(crate) project: Option<String>,
     pub(crate) endpoint: ServerEndpoint,
     pub(crate) protocol: Protocol,
     pub(crate) share: Share,
@@ -55,6 +60,8 @@ pub struct ServerConfig {
     pub(crate) queue_timeout: Duration,
     pub(crate) keepalive_interval: Option<Duration>,
     pub(crate) idle_timeout: Option<Duration>,
+    /// The idle timeout of a process that has had no call yet.
+    pub(crate) unused_timeout: Option<Duration>,
     pub(crate) max_lifetime: Option<Duration>,
     pub(crate) max_concurrent_calls: u32,
     pub(crate) max_processes: u32,
@@ -75,6 +82,8 @@ pub struct ServerConfig {
     pub(in crate::config) scope: Arc<VariableScope>,
     /// The possibly secret values that were substituted for variables.
     pub(in crate::config) expanded_secrets: Vec<String>,
+    /// The folder that was substituted for `${workspaceFolder}` or the like, if any was.
+    pub(in crate::config) expanded_workspace: Option<String>,
     /// The entry as written, after translation to mcpool's own keys.
     pub(in crate::config) written: ConfigNode,
 }
@@ -90,6 +99,30 @@ impl ServerConfig {
     #[doc(hidden)]
     pub fn section(&self, key: &str) -> Option<&ConfigNode> {
         self.written.get(key)
+    }
+
+    /// Whether the entry says when the server is stopped for being idle, if only that it never is.
+    pub(crate) fn sets_idle_timeout(&self) -> bool {
+        let key = "idle_timeout_seconds";
+        self.written.get(key).or(self.written.find(&["lifecycle", key])).is_some()
+    }
+
+    /// The text of `enabled`, if it has variables. It is decided when the server is resolved.
+    pub(in crate::config) fn enabled_variable(&self) -> Option<&str> {
+        self.written.get("enabled")?.text().filter(|it| VariableStyle::Standard.has_references(it))
+    }
+
+    /// Whether `enabled` or the tool filter has variables, so that only the resolved server tells.
+    pub(crate) fn has_variable_switches(&self) -> bool {
+        let globs = self.tools.include.iter().chain([&self.tools.exclude]);
+        let mut patterns = globs.flat_map(Globs::patterns);
+        self.enabled_variable().is_some()
+            || patterns.any(|it| VariableStyle::Standard.has_references(it))
+    }
+
+    /// Whether two servers were written alike.
+    pub(crate) fn is_written_as(&self, other: &Self) -> bool {
+        self.written == other.written
     }
 
     /// Sets `timeout` to the agent's, unless the entry has a `timeout` of its own.

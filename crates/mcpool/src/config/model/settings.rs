@@ -12,6 +12,7 @@ pub(crate) struct PoolSettings {
     pub limits: Limits,
     pub osv: OsvSettings,
     pub daemon: DaemonSettings,
+    pub registry_url: Option<String>,
 }
 
 /// The `daemon` map: when the daemon and its servers stop.
@@ -21,6 +22,10 @@ pub struct DaemonSettings {
     pub idle_exit: Duration,
     /// How long a server outlives its last client, which may only be restarting.
     pub linger: Duration,
+    /// How long an editor's server may be idle before it is stopped. `None` is for ever.
+    pub idle_sleep: Option<Duration>,
+    /// How long an editor's handshake waits for servers that have never listed.
+    pub handshake_wait: Duration,
 }
 
 /// The bounds on what clients and servers may ask of mcpool.
@@ -56,15 +61,20 @@ pub struct Limits {
     pub drain: Duration,
 }
 
+pub(crate) const DEFAULT_STARTUP_WAIT: Duration = Duration::from_secs(10);
+
 impl Default for PoolSettings {
     fn default() -> PoolSettings {
         PoolSettings {
-            startup_wait: Duration::from_secs(10),
+            startup_wait: DEFAULT_STARTUP_WAIT,
             max_agents: 32,
             daemon: DaemonSettings {
                 idle_exit: Duration::from_secs(300),
                 linger: Duration::from_secs(2),
+                idle_sleep: Some(Duration::from_secs(1800)),
+                handshake_wait: Duration::from_millis(500),
             },
+            registry_url: None,
             limits: Limits::default(),
             osv: OsvSettings::default(),
         }

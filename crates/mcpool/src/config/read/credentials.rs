@@ -131,8 +131,7 @@ fn auth(
                 args: words,
                 env,
                 cwd: server.scope.base.clone(),
-                sandbox: None,
-                inherited: None,
+                ..CommandSpec::default()
             }),
             ttl: reader.duration("ttl")?.unwrap_or(Duration::from_secs(300)),
             timeout: reader.duration("timeout")?.unwrap_or(Duration::from_secs(30)),

@@ -11,6 +11,7 @@ use crate::config::model::agent::{AgentSpec, ServerEntry};
 use crate::config::model::config::{Config, DEFAULT_AGENT};
 use crate::config::model::keys::{self, UnknownKeyPolicy};
 use crate::config::model::scope::VariableScope;
+use crate::config::model::server::NO_TIMEOUT;
 use crate::config::syntax::diagnostic::{ConfigError, Diagnostic, quoted};
 use crate::config::syntax::document::{self, ConfigNode, SourceText};
 use crate::config::syntax::map_reader::{MapReader, Warnings};
@@ -20,7 +21,7 @@ use crate::config::syntax::spelling::nearest;
 const SAFE_MODE: &str = "MCPOOL_SAFE_MODE";
 
 /// The files to read for `path`: the file itself, or the files in an omnigent agent's folder.
-fn files_at(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+pub fn files_at(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -101,7 +102,7 @@ impl Config {
                 .help("start it with `mcp_servers:`, and list the servers under that by name"));
         }
         let warnings = Warnings::default();
-        let dialect = FileDialect::detect(&root, directory);
+        let dialect = FileDialect::detect(&root, directory)?;
         let (settings, servers) = dialect.split(&root, &warnings)?;
         let scope = dialect.scope(&root);
 
@@ -113,7 +114,10 @@ impl Config {
         )?;
         self.settings.update(MapReader::new(Some(&settings), &warnings))?;
         let hermes_timeouts = MapReader::new(settings.find(&["timeouts", "mcp"]), &warnings);
-        self.top.timeout = hermes_timeouts.duration("tool_call")?.or(self.top.timeout);
+        self.top.timeout = match hermes_timeouts.get("tool_call").and_then(ConfigNode::number) {
+            Some(..=0.0) => Some(NO_TIMEOUT),
+            _ => hermes_timeouts.duration("tool_call")?.or(self.top.timeout),
+        };
         for key in keys::sections(keys::TOP_LEVEL) {
             let Some(node) = settings.get(key) else { continue };
             if self.sections.insert(key, node.clone()).is_some() {

@@ -15,9 +15,11 @@ mod unknown_keys;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use self::files::files_at;
 use self::resolve::{ResolveError, resolve_server};
 use self::server::read_server;
 use crate::config::foreign::FileDialect;
+use crate::config::model::inherit_env::{Variables, process_variables};
 use crate::config::model::server::ServerConfig;
 use crate::config::syntax::diagnostic::ConfigError;
 use crate::config::syntax::document::ConfigNode;
@@ -42,15 +44,15 @@ impl ServerConfig {
     /// validated. This reads the small files that hold variables.
     pub(crate) fn resolve(&self) -> Result<ServerConfig, ResolveError> {
         let directory = std::env::current_dir().unwrap_or_default();
-        self.resolve_for(&directory, &|name| std::env::var(name).ok())
+        self.resolve_for(&directory, &process_variables())
     }
 
     /// As [`resolve`](Self::resolve), for a client with a directory and an environment of its own.
     pub(crate) fn resolve_for(
         &self,
         directory: &Path,
-        variable: &dyn Fn(&str) -> Option<String>,
+        variables: &Variables,
     ) -> Result<ServerConfig, ResolveError> {
-        resolve_server(self, directory, variable)
+        resolve_server(self, directory, variables)
     }
 }

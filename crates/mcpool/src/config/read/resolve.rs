@@ -12,23 +12,30 @@ use crate::config::model::credentials::Auth;
 use crate::config::model::endpoint::{
     CommandSpec, RemoteEndpoint, RemoteTransport, ServerEndpoint, TlsVerification,
 };
+use crate::config::model::inherit_env::Variables;
 use crate::config::model::scope::{VariableScope, expand_home};
 use crate::config::model::server::ServerConfig;
 use crate::config::model::{keys, secrets};
 use crate::config::syntax::diagnostic::quoted;
 use crate::config::syntax::document::{ConfigNode, SourceText};
 use crate::config::syntax::dotenv;
+use crate::config::syntax::globs::Globs;
 use crate::config::syntax::urls::{UrlError, has_sse_path, parse_url};
 use crate::config::syntax::variables::{Reference, Segment, VariableStyle, input_variable};
+
+/// The variable in which an editor's entry gives the editor's own `${workspaceFolder}`.
+pub const WORKSPACE_VARIABLE: &str = "MCPOOL_WORKSPACE";
 
 /// Why a server cannot start as configured. No variant holds a secret.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum ResolveError {
     #[error(
-        "the variable {0} is not set; set it in the environment or in the `.env` of mcpool's \
-         home, or give a default as ${{{0}:-value}}"
+        "the variable {0} is not set; run `mcpool secret set {0}`, set it in the environment or in \
+         the `.env` of mcpool's home, or give a default as ${{{0}:-value}}"
     )]
     Unset(String),
+    #[error("`enabled` is neither true nor false once its variables are expanded; set them so")]
+    Enabled,
     #[error("the input {} has no value; set the variable {}", quoted(.0), input_variable(.0))]
     Input(String),
     #[error("only an editor knows the value of {}; write the value itself", quoted(.0))]
@@ -56,26 +63,50 @@ pub(crate) enum ResolveError {
 
 /// The environment and folders of the process or client that a server is resolved for.
 struct HostEnv<'a> {
-    variable: &'a dyn Fn(&str) -> Option<String>,
+    variables: &'a Variables,
     home: PathBuf,
     directory: PathBuf,
 }
 
-/// Returns a copy of `config` with its variables expanded, for a client in `directory` whose
-/// environment is read by `variable`.
+impl HostEnv<'_> {
+    /// A variable of the environment. An editor that is told to pass on a variable which it lacks
+    /// passes the reference itself.
+    fn get(&self, name: &str) -> Option<String> {
+        let is_reference = |value: &str| {
+            let inner = value.strip_prefix("${").and_then(|it| it.strip_suffix('}'));
+            let named = inner.map(|it| it.trim_start_matches("env:")).or(value.strip_prefix('$'));
+            named == Some(name)
+        };
+        self.variables.get(name).filter(|value| !is_reference(value)).cloned()
+    }
+}
+
+/// Returns a copy of `config` with its variables expanded, for a client in `directory` with the
+/// environment `variables`. If `enabled` turns out false, nothing else is expanded.
 pub(super) fn resolve_server(
     config: &ServerConfig,
     directory: &Path,
-    variable: &dyn Fn(&str) -> Option<String>,
+    variables: &Variables,
 ) -> Result<ServerConfig, ResolveError> {
     if in_safe_mode() {
         return Err(ResolveError::SafeMode);
     }
-    let home = variable("HOME").map(PathBuf::from).or_else(std::env::home_dir);
-    let host = HostEnv { variable, home: home.unwrap_or("~".into()), directory: directory.into() };
+    let home = variables.get("HOME").map(PathBuf::from).or_else(std::env::home_dir);
+    let host = HostEnv { variables, home: home.unwrap_or("~".into()), directory: directory.into() };
     let mut expander = Expander::new(&config.scope, &host)?;
     let mut server = config.clone();
     let own_file = config.env_file.as_deref().map(|path| expander.push_file(path)).transpose()?;
+    if let Some(written) = config.enabled_variable() {
+        let value = config.written.with_text(&expander.text(written)?);
+        server.enabled = value.flag().ok_or(ResolveError::Enabled)?;
+        if !server.enabled {
+            return Ok(server);
+        }
+    }
+    for globs in server.tools.include.iter_mut().chain([&mut server.tools.exclude]) {
+        let patterns = globs.patterns().iter().map(|pattern| expander.glob(pattern));
+        *globs = Globs::new(patterns.collect::<Result<_, _>>()?);
+    }
     let mut command_env = BTreeMap::new();
     match &mut server.endpoint {
         ServerEndpoint::Stdio(launch) => {
@@ -83,6 +114,14 @@ pub(super) fn resolve_server(
             for (name, value) in own_file.filter(|_| config.inherit_env_file).unwrap_or_default() {
                 launch.env.entry(name).or_insert(value);
             }
+            launch.inherited = launch.inherit_env.select(variables);
+            launch
+                .inherited
+                .retain(|name, _| !launch.env.contains_key(name) && host.get(name).is_some());
+            launch.distinguishing = launch.inherit_env.distinguishing(variables, directory);
+            launch
+                .distinguishing
+                .retain(|name, _| !launch.env.contains_key(name) && host.get(name).is_some());
             shell_scan::check(launch).map_err(ResolveError::Suspicious)?;
         }
         ServerEndpoint::Remote(remote) => {
@@ -118,6 +157,7 @@ pub(super) fn resolve_server(
         expander.secrets.extend(hidden.map(|(_, value)| value.clone()));
     }
     server.expanded_secrets = expander.secrets;
+    server.expanded_workspace = expander.workspace;
     Ok(server)
 }
 
@@ -128,17 +168,22 @@ struct Expander<'a> {
     /// Sets of variables. Later sets override earlier sets, and all override the environment.
     layers: Vec<BTreeMap<String, String>>,
     secrets: Vec<String>,
+    /// The project's folder, once a variable has named it.
+    workspace: Option<String>,
     /// The total size of the substituted values so far.
     bytes: usize,
 }
 
 impl<'a> Expander<'a> {
     fn new(scope: &'a VariableScope, host: &'a HostEnv<'a>) -> Result<Expander<'a>, ResolveError> {
-        let mut expander =
-            Expander { scope, host, layers: Vec::new(), secrets: Vec::new(), bytes: 0 };
+        let (layers, secrets) = Default::default();
+        let mut expander = Expander { scope, host, layers, secrets, workspace: None, bytes: 0 };
         let optional = [&scope.secrets_file, &scope.program_secrets_file].into_iter().flatten();
         for path in optional.filter(|path| scope.reads_host && path.exists()) {
             expander.layers.push(read_variables(path)?);
+        }
+        if scope.reads_host {
+            expander.layers.insert(expander.layers.len().min(1), (*scope.stored_secrets).clone());
         }
         if let Some(path) = &scope.env_file {
             expander.push_file(path)?;
@@ -223,6 +268,24 @@ impl<'a> Expander<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Expands a pattern of the tool filter. What stayed as written would match no tool, and so
+    /// exclude none.
+    fn glob(&mut self, written: &str) -> Result<String, ResolveError> {
+        let secrets = self.secrets.len();
+        let glob = self.text(written)?;
+        // A tool's name is no secret, and must stay readable in errors.
+        self.secrets.truncate(secrets);
+        match VariableStyle::Standard.segments(&glob).into_iter().find_map(
+            |segment| match segment {
+                Segment::Reference(Reference::Variable { name, .. }, _) => Some(name.to_owned()),
+                _ => None,
+            },
+        ) {
+            Some(name) => Err(ResolveError::Unset(name.escape_debug().to_string())),
+            None => Ok(glob),
+        }
     }
 
     /// Expands one of `roots`, and turns a path into a `file:` URI.
@@ -314,12 +377,19 @@ impl<'a> Expander<'a> {
     }
 
     /// The value of an editor's predefined variable, such as `workspaceFolder`.
-    fn built_in(&self, name: &str) -> Option<String> {
-        let workspace = self.scope.workspace.as_ref().unwrap_or(&self.host.directory);
+    fn built_in(&mut self, name: &str) -> Option<String> {
+        // An editor may start a server elsewhere than in its project, and then names the project.
+        let named = || self.host.get(WORKSPACE_VARIABLE).filter(|it| Path::new(it).is_absolute());
+        let workspace = self.scope.workspace.clone().or_else(|| named().map(PathBuf::from));
+        let workspace = workspace.unwrap_or_else(|| self.host.directory.clone());
         let value = match name {
             _ if !self.scope.reads_host => return None,
             "userHome" => self.host.home.as_os_str(),
-            "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR" => workspace.as_os_str(),
+            "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR" => {
+                self.workspace = Some(workspace.to_string_lossy().into_owned());
+                workspace.as_os_str()
+            }
+            "CLAUDE_PLUGIN_ROOT" => self.scope.plugin_root.as_ref()?.as_os_str(),
             "workspaceFolderBasename" => workspace.file_name().unwrap_or_default(),
             "pathSeparator" | "/" => std::path::MAIN_SEPARATOR_STR.as_ref(),
             _ => return None,
@@ -331,9 +401,9 @@ impl<'a> Expander<'a> {
     /// in a `.env` template, counts only if no other source has a value.
     fn variable(&mut self, name: &str) -> Option<String> {
         let layers = self.layers.iter().rev().filter_map(|layer| layer.get(name).cloned());
-        let host = self.scope.reads_host.then(|| (self.host.variable)(name)).flatten();
+        let host = self.scope.reads_host.then(|| self.host.get(name)).flatten();
         let value = layers.chain(host).min_by_key(String::is_empty)?;
-        if secrets::may_be_secret(name, &value) {
+        if secrets::may_be_secret(name, &value) || self.scope.stored_secrets.contains_key(name) {
             self.secrets.push(value.clone());
         }
         Some(value)

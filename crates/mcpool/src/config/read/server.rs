@@ -13,6 +13,7 @@ use crate::config::model::endpoint::{
     CommandSpec, RemoteEndpoint, RemoteTransport, Sandbox, ServerEndpoint, TRANSPORTS,
     TlsVerification, is_reserved_header,
 };
+use crate::config::model::inherit_env::InheritEnv;
 use crate::config::model::keys;
 use crate::config::model::scope::VariableScope;
 use crate::config::model::server::{
@@ -48,6 +49,13 @@ pub(super) fn read_server(
     let (written, style) = dialect.translate(name, entry, warnings)?;
     check_keys(&written, &[keys::SERVER], dialect.unknown_keys(), warnings)?;
     refuse_env_file(&written, scope)?;
+    if let Some(node) = written.get("inherit_env").filter(|it| it.flag() != Some(false))
+        && !scope.reads_host
+    {
+        return Err(node
+            .error("`inherit_env` is only read from a config file")
+            .help("give the values in `env`"));
+    }
     read_settings(name, written, style, scope, warnings)
 }
 
@@ -92,6 +100,15 @@ fn read_settings(
     });
     let lifecycle = entry.nested("lifecycle")?;
     let lifecycle_duration = |key| {
+        // To hermes, a negative time is no limit.
+        if entry
+            .get(key)
+            .or(lifecycle.get(key))
+            .and_then(ConfigNode::number)
+            .is_some_and(|it| it < 0.0)
+        {
+            return Ok(None);
+        }
         Ok::<_, Diagnostic>(
             entry.duration_or_off(key)?.or(lifecycle.duration_or_off(key)?).flatten(),
         )
@@ -108,7 +125,8 @@ fn read_settings(
     let mut server = ServerConfig {
         name: name.to_owned(),
         description: entry.text("description")?.filter(|text| !text.is_empty()),
-        enabled: entry.flag("enabled", true),
+        enabled: has_variables(entry.get("enabled")) || entry.flag("enabled", true),
+        project: entry.text("project")?,
         endpoint,
         protocol: protocol.unwrap_or(Protocol::Auto),
         share: entry.choice("share", SHARES)?.unwrap_or(Share::Agent),
@@ -118,8 +136,8 @@ fn read_settings(
         prefix: entry.text("prefix")?,
         forward_unlisted: entry.flag("forward_unlisted", false),
         tools: tool_filter(entry)?,
-        interactive: tool_globs(entry, "interactive")?,
-        idempotent: tool_globs(entry, "idempotent")?,
+        interactive: name_globs(entry, "interactive")?,
+        idempotent: name_globs(entry, "idempotent")?,
         supports_parallel_tool_calls: entry.flag("supports_parallel_tool_calls", false),
         requests_progress: entry.flag("request_progress", true),
         timeout,
@@ -128,6 +146,7 @@ fn read_settings(
         queue_timeout: entry.duration_or_zero("queue_timeout")?.unwrap_or(seconds(60)),
         keepalive_interval: entry.duration_or_off("keepalive_interval")?.unwrap_or(keepalive),
         idle_timeout: lifecycle_duration("idle_timeout_seconds")?,
+        unused_timeout: None,
         max_lifetime: lifecycle_duration("max_lifetime_seconds")?,
         max_concurrent_calls: entry.count("max_concurrent_calls", 1..=MAX_COUNT)?.unwrap_or(1024),
         max_processes: entry.count("max_processes", 1..=1024)?.unwrap_or(1),
@@ -146,10 +165,15 @@ fn read_settings(
         style,
         scope: scope.clone(),
         expanded_secrets: Vec::new(),
+        expanded_workspace: None,
         written,
     };
     credentials::read(&mut server, Default::default(), warnings)?;
     Ok(server)
+}
+
+fn has_variables(node: Option<&ConfigNode>) -> bool {
+    node.and_then(ConfigNode::text).is_some_and(|it| VariableStyle::Standard.has_references(it))
 }
 
 fn seconds(count: u64) -> Duration {
@@ -168,7 +192,8 @@ fn endpoint(entry: MapReader<'_>, location: &ConfigNode) -> Result<ServerEndpoin
                 env: entry.text_map("env")?,
                 cwd: filled("cwd")?.map(PathBuf::from),
                 sandbox: Sandbox::read(entry)?,
-                inherited: None,
+                inherit_env: InheritEnv(name_globs(entry, "inherit_env")?.patterns().to_vec()),
+                ..CommandSpec::default()
             };
             (ServerEndpoint::Stdio(launch), &["url", "headers"])
         }
@@ -273,8 +298,8 @@ fn tool_filter(entry: MapReader<'_>) -> Result<ToolFilter, Diagnostic> {
     Ok(filter)
 }
 
-/// Reads a key that selects tools: `true` for all, or a list of globs.
-fn tool_globs(entry: MapReader<'_>, key: &str) -> Result<Globs, Diagnostic> {
+/// Reads a key that selects names: `true` for all, or a list of globs.
+fn name_globs(entry: MapReader<'_>, key: &str) -> Result<Globs, Diagnostic> {
     Ok(Globs::new(match entry.get(key).and_then(ConfigNode::flag) {
         Some(true) => vec!["*".into()],
         Some(false) => Vec::new(),
@@ -338,6 +363,12 @@ fn switch<'a>(
     key: &str,
     default: bool,
 ) -> Result<(bool, MapReader<'a>), Diagnostic> {
+    let enabled = entry.get(key).and_then(|map| map.get("enabled"));
+    if let Some(node) = enabled.filter(|_| has_variables(enabled)) {
+        return Err(node
+            .error(format!("`{key}.enabled` takes no variable"))
+            .help("write true or false"));
+    }
     match entry.get(key).and_then(ConfigNode::flag) {
         Some(flag) => Ok((flag, MapReader::new(None, entry.warnings))),
         None => entry.nested(key).map(|reader| (reader.flag("enabled", default), reader)),

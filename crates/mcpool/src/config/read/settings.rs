@@ -22,6 +22,13 @@ impl PoolSettings {
         let daemon = root.nested("daemon")?;
         set(&mut self.daemon.idle_exit, daemon.duration_or_zero("idle_exit")?);
         set(&mut self.daemon.linger, daemon.duration_or_zero("linger")?);
+        set(&mut self.daemon.idle_sleep, daemon.duration_or_off("idle_sleep")?);
+        set(&mut self.daemon.handshake_wait, daemon.duration_or_zero("handshake_wait")?);
+        let registry = root.nested("registry")?;
+        if let (Some(url), Some(node)) = (registry.text("url")?, registry.get("url")) {
+            let problem = |why| node.error(format!("`url` {why}")).help("write a whole URL");
+            self.registry_url = Some(parse_url(&url).map_err(problem)?.into());
+        }
 
         let (reader, limits) = (root.nested("limits")?, &mut self.limits);
         let count =

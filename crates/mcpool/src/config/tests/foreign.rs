@@ -74,8 +74,10 @@ fn exported_entries_resolve_to_the_same_servers() {
     for file in expectations().keys() {
         let original = sample(file);
         let source = SourceText::read(&samples().join(file)).unwrap();
-        for (name, exported) in export(&source, DEFAULT_AGENT).unwrap().servers {
-            let Ok(exported) = exported else { continue };
+        for (name, exported) in export(&source, DEFAULT_AGENT, None).unwrap().servers {
+            let Ok(mut exported) = exported else { continue };
+            // Only an import passes on the environment as the program did.
+            exported.entry.remove("inherit_env");
             let text = json!({"mcp_servers": {&name: exported.entry}}).to_string();
             let copy = Config::parse(&text).unwrap();
             assert!(copy.diagnostics().is_empty(), "{:?}", copy.diagnostics());

@@ -1,5 +1,6 @@
 //! Tests of the whole path from text to resolved servers. No test starts a command.
 
+mod dialects;
 mod documents;
 mod foreign;
 mod globs;
@@ -50,8 +51,8 @@ fn failure(text: &str) -> String {
 /// Resolves for a client in `/project`, whose home is `/home/user`.
 fn resolve(server: &ServerConfig, env: &[(&str, &str)]) -> Result<ServerConfig, ResolveError> {
     let env = [env, &[("HOME", "/home/user")]].concat();
-    let variable = |name: &str| env.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
-    server.resolve_for(Path::new("/project"), &variable)
+    let variables = env.iter().rev().map(|(name, value)| ((*name).into(), (*value).into()));
+    server.resolve_for(Path::new("/project"), &variables.collect())
 }
 
 fn launch(server: &ServerConfig) -> CommandSpec {

@@ -144,7 +144,8 @@ fn secrets_are_found_wherever_they_are_written() {
 fn digests_change_with_what_they_cover() {
     let digests = |keys: &str, token: &str| {
         let server = server_with(&format!("command: x, env: {{T: '${{T}}'}}, {keys}"));
-        let server = resolve(&server, &[("T", token)]).unwrap();
+        let home = std::env::home_dir().unwrap();
+        let server = resolve(&server, &[("T", token), ("HOME", home.to_str().unwrap())]).unwrap();
         (server.fingerprint(), server.identity())
     };
     let plain = digests("", "a");

@@ -1,19 +1,21 @@
 //! Exports a file's servers as entries that mean the same in any mcpool config, for `import`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use crate::config::foreign::Program;
 use crate::config::model::agent::ServerEntry;
 use crate::config::model::config::Config;
 use crate::config::model::endpoint::{RemoteTransport, ServerEndpoint};
 use crate::config::model::scope::VariableScope;
 use crate::config::model::server::{DEFAULT_TIMEOUT, ServerConfig};
-use crate::config::read::resolve::ResolveError;
+use crate::config::read::resolve::{ResolveError, WORKSPACE_VARIABLE};
 use crate::config::read::shell_scan;
 use crate::config::syntax::diagnostic::{ConfigError, Diagnostic};
-use crate::config::syntax::document::SourceText;
+use crate::config::syntax::document::{self, SourceText};
 use crate::config::syntax::urls::has_sse_path;
 use crate::config::syntax::variables::{
     Reference, Segment, VariableStyle, input_variable, is_name,
@@ -32,12 +34,16 @@ const BUILT_IN: &[&str] = &[
     "/",
 ];
 
+const ALWAYS_SET: &[&str] = &["HOME", "USER", "PATH"];
+
 /// The servers of one file.
 pub struct Export {
     /// Each server's name, with its entry or the reason that it is unusable.
     pub servers: Vec<(String, Result<ExportedServer, String>)>,
     /// The warnings that reading the file gave.
     pub warnings: Vec<Diagnostic>,
+    /// The program that the file belongs to.
+    pub program: Program,
 }
 
 /// One server, in mcpool's own keys and variables.
@@ -48,23 +54,37 @@ pub struct ExportedServer {
     pub summary: String,
     /// The variables that the server cannot start without.
     pub variables: BTreeSet<String>,
+    /// Every variable that the entry reads, with the id of the VS Code input that it stands for, if
+    /// any. The project's folder is [`WORKSPACE_VARIABLE`].
+    pub references: BTreeMap<String, Option<String>>,
+    /// The project that the file belongs to.
+    pub project: Option<PathBuf>,
 }
 
-/// Exports the servers of `agent` from any program's file. Servers that the file keeps for single
-/// projects are left out.
-pub fn export(source: &Arc<SourceText>, agent: &str) -> Result<Export, ConfigError> {
-    let mut config = Config::default();
-    config.add_file_for_directory(source, None)?;
+/// Exports the servers of `agent` from any program's file. Of the servers that the file keeps for
+/// single projects, only those of `project` are among them.
+pub fn export(
+    source: &Arc<SourceText>,
+    agent: &str,
+    project: Option<&Path>,
+) -> Result<Export, ConfigError> {
+    let (mut config, program) = (Config::default(), Program::detect(&document::parse(source)?));
+    config.add_file_for_directory(source, project)?;
     let spec = config.with_defaults(config.agent(agent).cloned().unwrap_or_default());
     let servers = spec.servers.iter().map(|entry| match entry {
-        ServerEntry::Valid(server) => (server.name.clone(), export_server(server)),
+        ServerEntry::Valid(server) => (server.name.clone(), export_server(server, program)),
         ServerEntry::Invalid { name, reason } => (name.clone(), Err(reason.clone())),
     });
     config.diagnostics.retain(|diagnostic| !diagnostic.is_error());
-    Ok(Export { servers: servers.collect(), warnings: config.diagnostics })
+    Ok(Export { servers: servers.collect(), warnings: config.diagnostics, program })
 }
 
-fn export_server(server: &ServerConfig) -> Result<ExportedServer, String> {
+/// As [`export`], for the file at `path`.
+pub fn export_file(path: &Path, agent: &str) -> Result<Export, ConfigError> {
+    export(&SourceText::read(path)?, agent, None)
+}
+
+fn export_server(server: &ServerConfig, program: Program) -> Result<ExportedServer, String> {
     let scope = &*server.scope;
     let has_timeout = server.timeout != DEFAULT_TIMEOUT;
     let mut entry = server.chosen_settings(if has_timeout { &["timeout"] } else { &[] });
@@ -74,12 +94,17 @@ fn export_server(server: &ServerConfig) -> Result<ExportedServer, String> {
         ("env" | "headers", Value::Object(map)) => !map.is_empty(),
         _ => true,
     });
-    let mut variables = BTreeSet::new();
+    if matches!(server.endpoint, ServerEndpoint::Stdio(_)) {
+        add_inherited_variables(&mut entry, program);
+    }
+    let (mut variables, mut references) = (BTreeSet::new(), BTreeMap::new());
     for (key, value) in &mut entry {
         let as_written = ["command", "args", "cwd", "url"].contains(&key.as_str());
         let style = if as_written { server.style } else { VariableStyle::Standard };
         each_string(value, &mut |text| {
-            *text = make_portable(&style.to_standard(text), scope, &mut variables);
+            let standard = style.to_standard(text);
+            references.extend(references_in(&standard));
+            *text = make_portable(&standard, scope, &mut variables);
         });
         if PATHS.contains(&key.as_str()) {
             // The third item of `client_cert` is a passphrase.
@@ -124,7 +149,54 @@ fn export_server(server: &ServerConfig) -> Result<ExportedServer, String> {
     if entry.contains_key("env_file") {
         variables.clear();
     }
-    Ok(ExportedServer { entry, summary: summary(server), variables })
+    Ok(ExportedServer {
+        entry,
+        summary: summary(server),
+        variables,
+        references,
+        project: scope.workspace.clone(),
+    })
+}
+
+/// Sets `inherit_env` to what the program passes on. Codex's `env_vars`, which are read as optional
+/// values of `env`, move there, so that the entry equals other programs' for the same server.
+fn add_inherited_variables(entry: &mut Map<String, Value>, program: Program) {
+    let mut globs = Vec::from_iter(program.inherited_variables().iter().map(|it| (*it).to_owned()));
+    if let (Program::Codex, Some(Value::Object(env))) = (program, entry.get_mut("env")) {
+        env.retain(|name, value| {
+            let is_passed_on = *value == format!("${{{name}:-}}");
+            globs.extend(is_passed_on.then(|| name.clone()));
+            !is_passed_on
+        });
+    }
+    entry.retain(|key, value| key != "env" || value.as_object().is_none_or(|it| !it.is_empty()));
+    if !globs.is_empty() {
+        entry.entry("inherit_env").or_insert(if globs == ["*"] {
+            true.into()
+        } else {
+            globs.into()
+        });
+    }
+}
+
+/// The variables that a text in the standard style reads, as [`ExportedServer::references`] has them.
+fn references_in(text: &str) -> Vec<(String, Option<String>)> {
+    let segments = VariableStyle::Standard.segments(text).into_iter();
+    let found = segments.filter_map(|segment| match segment {
+        Segment::Reference(Reference::Variable { name, .. }, _)
+            if name.starts_with("workspace") =>
+        {
+            Some((WORKSPACE_VARIABLE.to_owned(), None))
+        }
+        Segment::Reference(Reference::Variable { name, .. }, _) => (!BUILT_IN.contains(&name)
+            && !ALWAYS_SET.contains(&name))
+        .then(|| (name.to_owned(), None)),
+        Segment::Reference(Reference::Input(id), _) => {
+            Some((input_variable(id), Some(id.to_owned())))
+        }
+        _ => None,
+    });
+    found.collect()
 }
 
 fn summary(server: &ServerConfig) -> String {
@@ -134,7 +206,7 @@ fn summary(server: &ServerConfig) -> String {
     words.filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
 }
 
-fn each_string(value: &mut Value, change: &mut impl FnMut(&mut String)) {
+pub(super) fn each_string(value: &mut Value, change: &mut impl FnMut(&mut String)) {
     match value {
         Value::String(text) => change(text),
         Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, change)),
@@ -151,6 +223,9 @@ fn make_portable(text: &str, scope: &VariableScope, variables: &mut BTreeSet<Str
         (Segment::Text(text), _) => literal(text),
         (Segment::Reference(Reference::Variable { name, default }, written), project) => {
             match (name, project) {
+                ("CLAUDE_PLUGIN_ROOT", _) if let Some(root) = &scope.plugin_root => {
+                    literal(&root.to_string_lossy())
+                }
                 ("workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR", Some(project)) => {
                     literal(&project.to_string_lossy())
                 }
@@ -158,8 +233,7 @@ fn make_portable(text: &str, scope: &VariableScope, variables: &mut BTreeSet<Str
                     literal(&project.file_name().unwrap_or_default().to_string_lossy())
                 }
                 _ => {
-                    let is_given =
-                        BUILT_IN.contains(&name) || ["HOME", "USER", "PATH"].contains(&name);
+                    let is_given = BUILT_IN.contains(&name) || ALWAYS_SET.contains(&name);
                     variables.extend((default.is_none() && !is_given).then(|| name.to_owned()));
                     // One spelling, so that copies from different programs compare equal.
                     match written.strip_prefix("${env:") {

@@ -29,8 +29,17 @@ impl Config {
         shown["pool"] = json!({"max_agents": self.settings.max_agents});
         shown["osv"] = self.settings.osv.show();
         let daemon = self.daemon();
-        shown["daemon"] =
-            json!({"idle_exit": seconds(daemon.idle_exit), "linger": seconds(daemon.linger)});
+        shown["daemon"] = json!({
+            "idle_exit": seconds(daemon.idle_exit),
+            "linger": seconds(daemon.linger),
+            "idle_sleep": seconds(daemon.idle_sleep.unwrap_or_default()),
+            "handshake_wait": seconds(daemon.handshake_wait),
+        });
+        if let Some(url) = &self.settings.registry_url {
+            let mask = |url: String, secret: &str| url.replace(secret, MASK);
+            shown["registry"]["url"] =
+                secrets::in_url(url).into_iter().fold(url.clone(), mask).into();
+        }
         shown["limits"] = json!({
             "message_bytes": limits.message_bytes,
             "json_depth": limits.json_depth,
@@ -187,6 +196,7 @@ impl ServerConfig {
             name: _,
             description,
             enabled,
+            project,
             endpoint,
             protocol,
             share,
@@ -206,6 +216,7 @@ impl ServerConfig {
             queue_timeout,
             keepalive_interval,
             idle_timeout,
+            unused_timeout: _,
             max_lifetime,
             max_concurrent_calls,
             max_processes,
@@ -221,6 +232,7 @@ impl ServerConfig {
             style: _,
             scope: _,
             expanded_secrets: _,
+            expanded_workspace: _,
             written,
         } = self;
         let interval = |interval: &Option<Duration>| seconds(interval.unwrap_or_default());
@@ -230,7 +242,8 @@ impl ServerConfig {
         });
         let general = json!({
             "description": description,
-            "enabled": enabled,
+            "enabled": self.enabled_variable().map_or(json!(enabled), Value::from),
+            "project": project,
             "transport": endpoint.transport_name(),
             "protocol": name_of(PROTOCOLS, *protocol),
             "share": name_of(SHARES, *share),
@@ -310,6 +323,11 @@ fn endpoint_settings(endpoint: &ServerEndpoint, written: &ConfigNode) -> Value {
             "command": launch.command,
             "args": launch.args,
             "env": launch.env,
+            "inherit_env": match &launch.inherit_env.0[..] {
+                [] => json!(false),
+                [all] if all == "*" => json!(true),
+                globs => json!(globs),
+            },
             "cwd": launch.cwd.as_ref().map(|cwd| cwd.to_string_lossy()),
         }),
         ServerEndpoint::Remote(remote) => json!({

@@ -116,6 +116,18 @@ impl Agent {
         self.call_routed(route, arguments, &local).await
     }
 
+    /// Reads a resource or gets a prompt, with this handle's handlers. `params` is JSON text.
+    #[doc(hidden)]
+    pub async fn fetch_with_handlers(
+        &self,
+        route: &Route,
+        method: Method,
+        params: &[u8],
+    ) -> Result<ToolResult, Error> {
+        let local = LocalCaller::new(self, route, route.name(), params, None);
+        self.request_routed(route, method, params, &local).await
+    }
+
     /// Reads a resource or gets a prompt, on behalf of the utility tool `tool`.
     pub(crate) async fn request_with_handlers(
         &self,

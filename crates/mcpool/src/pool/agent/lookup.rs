@@ -59,6 +59,12 @@ impl Agent {
         self.settled_view(None).await.map(drop)
     }
 
+    /// The catalog to describe in a handshake, after a short wait for servers that are starting.
+    pub async fn catalog_for_handshake(&self) -> Result<Arc<Catalog>, Error> {
+        self.view()?.settle_for_handshake().await;
+        self.current_catalog().await
+    }
+
     async fn settled_view(&self, fresh: Option<ListKind>) -> Result<Arc<View>, Error> {
         loop {
             let view = self.view()?;
@@ -220,7 +226,7 @@ impl Agent {
             let deadlines = deadlines.filter_map(|(_, pending)| match (pending, &found) {
                 (PendingLists::Refresh { .. }, Some(_)) => None,
                 (PendingLists::FirstAttempt { .. }, None) => {
-                    Some(*started.get_or_insert_with(Instant::now) + view.plan.startup_wait)
+                    Some(*started.get_or_insert_with(Instant::now) + view.presentation.startup_wait)
                 }
                 _ => view.wait_deadline(pending),
             });
@@ -317,7 +323,7 @@ fn route_unlisted(agent: &Agent, view: &View, kind: ListKind, name: &str) -> Res
     {
         return outcome;
     }
-    let naming = &view.plan.naming;
+    let naming = &view.presentation.naming;
     for handle in view.servers.iter().filter(|_| kind == ListKind::Tools) {
         let Some(listing) = handle.upstream.listing() else { continue };
         let is_meant = |own: &&String| {
@@ -369,7 +375,7 @@ fn route_unlisted(agent: &Agent, view: &View, kind: ListKind, name: &str) -> Res
 }
 
 /// The failure of a call to a server that is disabled or misconfigured.
-fn not_running(view: &View, entry: &ServerEntry) -> Failure {
+pub(super) fn not_running(view: &View, entry: &ServerEntry) -> Failure {
     let reason = view.config_error_of(entry).unwrap_or("it is disabled");
     Failure::new(
         FailureKind::Unavailable,

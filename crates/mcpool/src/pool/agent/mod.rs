@@ -1,15 +1,14 @@
 //! [`Agent`], the handle through which a caller uses a named set of servers.
 //!
 //! This file says whom a handle acts for. `lookup` finds what a name means, `calls` makes requests,
-//! and `servers` changes, probes and logs in to the agent's servers.
+//! `servers` changes, probes and logs in to the agent's servers, and `local_client` serves an editor.
 
 mod calls;
+mod local_client;
 mod lookup;
 mod servers;
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::MutexGuard;
@@ -18,7 +17,6 @@ use tokio::time::Instant;
 
 pub use self::lookup::ResolvedCall;
 use super::PoolState;
-use super::client_env::ClientEnv;
 use super::events::Events;
 use super::interceptor::{CallerContext, Identity};
 use super::plan::ResolvedPlan;
@@ -28,7 +26,7 @@ use super::view::View;
 use crate::base::error::Error;
 use crate::caller::Handlers;
 use crate::catalog::Catalog;
-use crate::config::{Exposure, ServerEntry, Share, Trust};
+use crate::config::{Exposure, Share, Trust};
 use crate::upstream::ServerStatus;
 
 /// A handle on an agent, for one user and session. It is cheap to clone.
@@ -100,40 +98,6 @@ impl Agent {
         CallerContext { identity: self.identity.clone(), user, session }
     }
 
-    /// The same agent for a client that runs in `directory` with these environment variables. Its
-    /// servers are kept until [`release_client_env`](Self::release_client_env).
-    #[doc(hidden)]
-    #[must_use]
-    pub fn for_client_env(&self, directory: PathBuf, variables: BTreeMap<String, String>) -> Self {
-        let client_env = ClientEnv::new(directory, variables);
-        Self { scope: Scope { client_env: Some(client_env), ..self.scope.clone() }, ..self.clone() }
-    }
-
-    /// One message for each server whose variables cannot be expanded in this client's environment.
-    /// Asking starts no server.
-    #[doc(hidden)]
-    pub fn client_env_errors(&self) -> Vec<String> {
-        let plan = self.registered.state.lock().plan.clone();
-        let error = |entry: &ServerEntry| match entry {
-            ServerEntry::Valid(server) if server.enabled => {
-                let error = self.scope.client_env.as_ref()?.expand(server).err()?;
-                Some(format!("server `{}`: {error}", server.name))
-            }
-            _ => None,
-        };
-        plan.iter().flat_map(|plan| &plan.servers).filter_map(error).collect()
-    }
-
-    /// Stops the servers that no other client environment uses, once their calls have ended.
-    #[doc(hidden)]
-    pub fn release_client_env(&self) {
-        let is_here =
-            |scope: &Scope| scope.client_env.is_some() && scope.client_env == self.scope.client_env;
-        let left: Vec<_> =
-            self.registered.state.lock().views.extract_if(|scope, _| is_here(scope)).collect();
-        left.iter().for_each(|(_, view)| view.retire());
-    }
-
     pub(crate) fn handlers(&self) -> &Handlers {
         &self.handlers
     }
@@ -141,11 +105,18 @@ impl Agent {
     /// Whether `expose: search` or `schema_dialect` is set.
     #[doc(hidden)]
     pub fn rewrites_tools(&self) -> bool {
-        self.registered.state.lock().plan.as_ref().is_some_and(|plan| plan.exposure.alters())
+        self.scope.client_env.as_ref().is_none_or(|client| client.server().is_none())
+            && self
+                .registered
+                .state
+                .lock()
+                .plan
+                .as_ref()
+                .is_some_and(|it| it.presentation.exposure.alters())
     }
 
     pub(crate) fn exposure(&self) -> Result<Arc<Exposure>, Error> {
-        Ok(self.view()?.plan.exposure.clone())
+        Ok(self.view()?.presentation.exposure.clone())
     }
 
     /// Whether a server has `share: session`.

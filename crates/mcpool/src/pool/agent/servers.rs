@@ -86,6 +86,21 @@ impl Agent {
         Ok(())
     }
 
+    /// Stops every copy of a server once its calls have ended. The next call starts it again.
+    #[doc(hidden)]
+    pub fn stop_server(&self, server: &str) -> Result<(), Error> {
+        let state = self.registered.state.lock();
+        let plan = state.plan.as_ref().ok_or_else(|| self.removed_error())?;
+        if !plan.servers.iter().any(|entry| entry.name() == server) {
+            return Err(Error::UnknownServer(server.to_owned()));
+        }
+        let views: Vec<_> = state.views.values().cloned().collect();
+        drop(state);
+        let copies = views.iter().filter_map(|view| view.servers.get(view.position_of(server)?));
+        copies.for_each(|handle| handle.upstream.sleep());
+        Ok(())
+    }
+
     /// [Probes](Pool::probe) all enabled servers at once, and gives each name with its outcome.
     pub async fn probe(&self) -> Vec<(String, Result<Vec<Tool>, Error>)> {
         let plan = self.registered.state.lock().plan.clone();

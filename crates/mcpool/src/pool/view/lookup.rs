@@ -36,7 +36,8 @@ impl ServerIndex {
 
 impl View {
     fn index(&self) -> &ServerIndex {
-        self.index.get_or_init(|| Box::new(ServerIndex::new(&self.servers, &self.plan.naming)))
+        self.index
+            .get_or_init(|| Box::new(ServerIndex::new(&self.servers, &self.presentation.naming)))
     }
 
     /// The position of the server with this name.
@@ -51,7 +52,7 @@ impl View {
     /// could collide with it is among them.
     pub fn candidates_for(&self, name: &str) -> Vec<usize> {
         if let [only] = &self.servers[..] {
-            let fits = self.plan.naming.could_name(only.config.name_prefix(), name);
+            let fits = self.presentation.naming.could_name(only.config.name_prefix(), name);
             return Vec::from_iter(fits.then_some(0));
         }
         let index = self.index();
@@ -82,7 +83,8 @@ impl View {
             return within(&self.catalog());
         }
         let sources = positions.iter().map(|at| self.servers[*at].source()).collect();
-        let part = Catalog::new(sources, &self.plan.naming, self.plan.exposure.clone());
+        let part =
+            Catalog::new(sources, &self.presentation.naming, self.presentation.exposure.clone());
         let cost: usize = ListKind::ALL.iter().map(|kind| part.entries(*kind).len()).sum();
         self.partial_lookup_cost.fetch_add(cost + 1, Ordering::Relaxed);
         within(&part).map(|(source, item)| (positions[source], item))

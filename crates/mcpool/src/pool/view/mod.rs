@@ -17,13 +17,16 @@ use tokio::time::Instant;
 use self::lookup::ServerIndex;
 use self::resource_links::LinkOwners;
 use super::listeners::Listeners;
-use super::plan::{AgentPlan, ResolvedPlan};
+use super::plan::{AgentPlan, Presentation, ResolvedPlan};
 use super::registry::{Registry, Scope, UpstreamKey};
 use crate::base::deadline::timeout_at;
 use crate::caller::Caller;
 use crate::catalog::{Catalog, CatalogServer};
 use crate::config::{ServerConfig, ServerEntry};
-use crate::upstream::{PendingLists, Recipients, ServerStatus, Upstream, Watcher};
+use crate::upstream::{
+    ClientRoots, PendingLists, Recipients, RootsHolder, ServerState, ServerStatus, Upstream,
+    Watcher,
+};
 
 /// One server of a view: its config and its upstream. Holding it is a lease on the upstream.
 pub(super) struct ServerHandle {
@@ -47,6 +50,7 @@ pub(super) struct View {
     pub agent: String,
     pub scope: Scope,
     pub plan: Arc<AgentPlan>,
+    pub presentation: Presentation,
     /// The servers that can run, in the catalog's order.
     pub servers: Vec<Arc<ServerHandle>>,
     /// The servers whose variables could not be expanded, and why.
@@ -111,6 +115,7 @@ impl View {
             agent: agent.to_owned(),
             scope,
             plan: resolved.plan.clone(),
+            presentation: resolved.presentation.clone(),
             servers,
             unresolved,
             listeners,
@@ -130,6 +135,7 @@ impl View {
         });
         for (at, handle) in view.servers.iter().enumerate() {
             handle.upstream.watch(view.this.clone(), at);
+            handle.upstream.shared_roots().inspect(|roots| roots.add_holder(view.this.clone()));
         }
         fresh.iter().for_each(|upstream| upstream.start(&view.runtime));
         view.listing_changed();
@@ -192,7 +198,11 @@ impl View {
             .last_catalog()
             .filter(|known| known.sources().iter().map(address).eq(sources.iter().map(address)));
         let catalog = known.unwrap_or_else(|| {
-            Arc::new(Catalog::new(sources, &self.plan.naming, self.plan.exposure.clone()))
+            Arc::new(Catalog::new(
+                sources,
+                &self.presentation.naming,
+                self.presentation.exposure.clone(),
+            ))
         });
         self.built.store(Some(Arc::new((generation, catalog.clone()))));
         self.partial_lookup_cost.store(0, Ordering::Relaxed);
@@ -228,7 +238,7 @@ impl View {
     pub fn wait_deadline(&self, pending: PendingLists) -> Option<Instant> {
         match pending {
             PendingLists::None => None,
-            PendingLists::FirstAttempt { since } => Some(since + self.plan.startup_wait),
+            PendingLists::FirstAttempt { since } => Some(since + self.presentation.startup_wait),
             PendingLists::Refresh { until } => Some(until),
         }
     }
@@ -242,15 +252,44 @@ impl View {
             for at in self.pending_servers() {
                 loop {
                     let changed = self.changed.notified();
-                    let until = self.wait_deadline(self.servers[at].upstream.pending_lists());
+                    let upstream = &self.servers[at].upstream;
+                    let until = self.wait_deadline(upstream.pending_lists());
                     match until.filter(|until| Instant::now() < *until && !self.is_retired()) {
-                        Some(until) => drop(timeout_at(until, changed).await),
+                        Some(until) if timeout_at(until, changed).await.is_err() => {
+                            upstream.note_hang()
+                        }
+                        Some(_) => {}
                         None => break,
                     }
                     has_waited = true;
                 }
             }
         }
+    }
+
+    /// Waits briefly for the servers that have yet to say what they are. The wait counts from each
+    /// server's start.
+    pub async fn settle_for_handshake(&self) {
+        let Presentation { startup_wait, handshake_wait, .. } = self.presentation;
+        for at in self.pending_servers() {
+            let upstream = &self.servers[at].upstream;
+            loop {
+                let changed = self.changed.notified();
+                let until = match upstream.pending_lists() {
+                    PendingLists::FirstAttempt { since } => {
+                        since + handshake_wait.min(startup_wait)
+                    }
+                    _ => break,
+                };
+                if self.is_retired() || timeout_at(until, changed).await.is_err() {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn serves_one(&self) -> bool {
+        self.presentation.naming.is_verbatim
     }
 
     /// The status of each server of the plan, with its upstream's key if it has an upstream.
@@ -261,12 +300,19 @@ impl View {
                 Some(handle) => {
                     let user =
                         self.scope.narrowed(handle.config.share).user.as_deref().map(Into::into);
-                    (
-                        Some(handle.key),
-                        ServerStatus { user, ..handle.upstream.status(agent, &handle.config) },
-                    )
+                    let name = self.scope.client_env.as_ref().and_then(|it| it.name().get());
+                    let clients = Vec::from_iter(name.cloned());
+                    let status = handle.upstream.status(agent, &handle.config);
+                    (Some(handle.key), ServerStatus { user, clients, ..status })
                 }
-                None => (None, idle_status(agent, entry, self.config_error_of(entry))),
+                // A server that this view does without is as good as switched off here.
+                None => {
+                    let mut status = idle_status(agent, entry, self.config_error_of(entry));
+                    if status.state == ServerState::Asleep && !self.serves_one() {
+                        status.state = ServerState::Disabled;
+                    }
+                    (None, status)
+                }
             }
         })
     }
@@ -279,6 +325,12 @@ pub(super) fn idle_status(agent: &str, entry: &ServerEntry, error: Option<&str>)
         ServerEntry::Invalid { name, reason } => {
             ServerStatus::idle(agent, name, None, Some(reason))
         }
+    }
+}
+
+impl RootsHolder for View {
+    fn client_roots(&self) -> Option<Arc<ClientRoots>> {
+        Some(self.scope.client_env.as_ref().filter(|_| !self.is_retired())?.roots().clone())
     }
 }
 

@@ -10,7 +10,7 @@ fn launch(line: &str) -> CommandSpec {
         env: Default::default(),
         cwd: None,
         sandbox: None,
-        inherited: None,
+        ..Default::default()
     }
 }
 

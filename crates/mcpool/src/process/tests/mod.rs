@@ -13,12 +13,9 @@ use super::*;
 
 fn launch(command: &str, args: &[&str]) -> CommandSpec {
     CommandSpec {
-        inherited: None,
         command: command.to_owned(),
         args: args.iter().map(|arg| (*arg).to_owned()).collect(),
-        env: Default::default(),
-        cwd: None,
-        sandbox: None,
+        ..Default::default()
     }
 }
 

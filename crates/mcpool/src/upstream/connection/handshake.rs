@@ -214,7 +214,7 @@ impl<'a> Handshake<'a> {
             let offer = self.offers.lock().current();
             let params = Object::new()
                 .text("protocolVersion", offer.version.name())
-                .raw("capabilities", offer.capabilities(connection.pool_capabilities()))
+                .raw("capabilities", offer.capabilities(connection.pool_capabilities(Era::Legacy)))
                 .raw("clientInfo", IMPLEMENTATION);
             let reply = connection.request_in(None, Method::Initialize, params, drop).await;
             let has_next = self.offers.lock().advance(&reply);
@@ -288,8 +288,15 @@ fn parse_negotiated(reply: &Message, version: Version) -> Result<Negotiated, Cau
     }
     let instructions =
         json::get_text(reply.body(), "instructions").filter(|text| !text.trim().is_empty());
+    let server_info = json::get(reply.body(), "serverInfo")
+        .or_else(|| json::path(reply.body(), &["_meta", mcpool_wire::Key::ServerInfo.name()]));
+    let is_usable = |info: &&[u8]| {
+        info.len() <= MAX_CAPABILITY_BYTES
+            && ["name", "version"].iter().all(|key| json::get_text(info, key).is_some())
+    };
     Ok(Negotiated {
         version,
+        server_info: server_info.filter(is_usable).map(Bytes::copy_from_slice),
         capabilities: Bytes::copy_from_slice(capabilities.unwrap_or(b"{}")),
         instructions: instructions.map(Into::into),
     })

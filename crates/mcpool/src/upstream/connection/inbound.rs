@@ -249,6 +249,17 @@ impl Connection {
         let answer = match request.method() {
             Method::Ping => Ok(Bytes::from_static(b"{}")),
             Method::ListRoots if !config.roots.is_empty() => Ok(configured_roots(config)),
+            Method::ListRoots if let Some(shared) = &self.targets.server.roots => {
+                match shared.agreed_answer() {
+                    Some(roots) => Ok(roots),
+                    // In a call, the caller knows best.
+                    None if self.deliver_question(request, stream_id).is_ok() => return,
+                    None => match self.ask_editors_for_roots(request) {
+                        Ok(()) => return,
+                        Err(refusal) => Err(refusal),
+                    },
+                }
+            }
             Method::ListRoots if config.share != Share::Session => Err(RpcError::new(
                 code::METHOD_NOT_FOUND,
                 "This server is shared, so it gets no client's roots. Set `roots` or `share: session` in mcpool's config.",
@@ -269,6 +280,26 @@ impl Connection {
             _ if question.method() == Method::ListRoots => self.ask_session_for_roots(question),
             Err(reason) => Err(self.refuse_question(reason)),
         }
+    }
+
+    /// Answers a request for roots that no call can take from those of the local clients, in the
+    /// background.
+    fn ask_editors_for_roots(&self, request: &Message) -> Result<(), RpcError> {
+        let permit = self.targets.questions.try_roots_permit().ok_or_else(no_call)?;
+        let (this, id) = (self.this.clone(), request.id().to_vec());
+        let server = self.targets.server.clone();
+        tokio::spawn(async move {
+            let Some(shared) = &server.roots else { return };
+            let answer = shared.best_answer().await.ok_or_else(|| {
+                RpcError::new(
+                    code::METHOD_NOT_FOUND,
+                    "This server's clients have no roots in common.",
+                )
+            });
+            this.upgrade().inspect(|this| this.answer(&id, &answer));
+            drop(permit);
+        });
+        Ok(())
     }
 
     /// Asks the session's client for its roots, in the background, when no call can take the

@@ -59,6 +59,8 @@ pub(crate) struct Negotiated {
     pub version: Version,
     pub capabilities: Bytes,
     pub instructions: Option<String>,
+    /// The server's name and version, as JSON.
+    pub server_info: Option<Bytes>,
 }
 
 /// What era and transport a server turned out to speak. The next handshake tries them first.
@@ -189,7 +191,7 @@ impl Connection {
         mut on_notification: impl FnMut(Message),
     ) -> Result<Message, Fault> {
         if version.is_some_and(|version| version.era() == Era::Modern) {
-            let mut capabilities = self.pool_capabilities();
+            let mut capabilities = self.pool_capabilities(Era::Modern);
             if method == Method::GetTask {
                 let path = ["extensions", TASKS_EXTENSION];
                 capabilities = json::with_path(&capabilities, &path, Some(b"{}"));
@@ -270,7 +272,7 @@ impl Connection {
         self.retired.cancel();
     }
 
-    fn pool_capabilities(&self) -> Vec<u8> {
-        pool_capabilities(&self.targets.server.config, &self.targets.watchers)
+    fn pool_capabilities(&self, era: Era) -> Vec<u8> {
+        pool_capabilities(&self.targets.server, &self.targets.watchers, era)
     }
 }

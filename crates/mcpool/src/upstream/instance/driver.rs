@@ -5,15 +5,19 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcpool_wire::Era;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::Instance;
 use crate::base::deadline::Deadline;
+use crate::config::DEFAULT_STARTUP_WAIT;
 use crate::net::Cause;
+use crate::upstream::client_roots::{ROOTS_SETTLE, RootsUse};
 use crate::upstream::connection::{
-    Connection, Handshake, HealthCheck, InboundTargets, Lifecycle, SubscriptionSync,
+    Connection, Handshake, HealthCheck, InboundTargets, Lifecycle, PendingLists, SubscriptionSync,
 };
 use crate::upstream::listing::{ListKind, Listing};
+use crate::upstream::lists::Start;
 use crate::upstream::state::Phase;
 
 /// How long new calls are held back so that a child past its lifetime can finish its calls.
@@ -31,6 +35,7 @@ impl Instance {
             tokio::select! {
                 () = self.supervise() => {}
                 () = self.lists.screener().poll_pins() => {}
+                () = self.note_hang_when_late() => {}
             }
         };
         self.lifecycle.until_stopped(working).await;
@@ -40,13 +45,13 @@ impl Instance {
     /// Connects whenever the supervisor says so, and sleeps in between.
     async fn supervise(&self) {
         let lifecycle = &self.lifecycle;
-        let is_cached = self.lists.has_cache()
+        let is_cached = self.lists.start() != Start::AtOnce
             && tokio::select! {
                 is_cached = self.lists.load_cached() => is_cached,
                 () = lifecycle.driver_woken() => false,
             };
         // A new upstream has subscribers if it replaces one that had, and they need the server.
-        match is_cached && !self.has_subscribers() {
+        match (is_cached && !self.has_subscribers()) || self.lists.start() == Start::Never {
             true => lifecycle.clear_pending_lists(),
             false => lifecycle.request_attempt(),
         }
@@ -70,6 +75,8 @@ impl Instance {
         if let Err(cause) = self.start_check.run(&self.server, &self.deps.osv, &io.spawner).await {
             return self.attempt_failed(&cause).await;
         }
+        let roots = self.server.roots.as_ref().filter(|_| !self.is_replica);
+        roots.inspect(|roots| roots.forget_told());
         let mut deadline = pin!(Deadline::after(config.connect_timeout));
         let handshake = Handshake::new(io, self.inbound_targets(), remembered, is_retry);
         let connection = match self.before(deadline.as_mut(), &handshake, handshake.run()).await {
@@ -89,6 +96,15 @@ impl Instance {
             () = &mut subscribing => Err(Cause::Closed),
         };
         drop(handshake);
+        if let (Some(roots), Ok(listing)) = (roots, &listed) {
+            // A modern server gets each call's roots with that call.
+            if roots.is_offered() || listing.era == Era::Modern {
+                roots.learn(RootsUse::Ignores);
+            }
+            if roots.was_told() {
+                sleep(ROOTS_SETTLE).await;
+            }
+        }
         if let Err(cause) = async { self.activate(&connection, listed?).await }.await {
             connection.close(&cause);
             return self.attempt_failed(&cause).await;
@@ -98,7 +114,9 @@ impl Instance {
             () = connection.retired.cancelled() => {}
             () = HealthCheck::new(config, lifecycle, &connection).run() => {}
             () = self.lists.run(&connection) => {}
+            () = self.lists.cache_roots_use() => {}
             () = subscribing => {}
+            () = self.recycle_when_unused(&connection) => {}
             () = self.recycle_when_idle(&connection) => {}
             () = self.recycle_when_old(&connection) => {}
         }
@@ -129,6 +147,7 @@ impl Instance {
             () = deadline => {
                 let limit = self.server.config.connect_timeout.as_secs_f64();
                 let clause = handshake.timeout_clause().await;
+                self.lists.note_hang();
                 Err(Cause::Protocol(format!(
                     "it timed out: no answer within connect_timeout ({limit} s){clause}"
                 )))
@@ -146,6 +165,32 @@ impl Instance {
     async fn attempt_failed(&self, cause: &Cause) {
         self.lifecycle.attempt_failed(cause);
         self.lists.release_cache_claim().await;
+    }
+
+    /// Records a first attempt that outlasts the usual wait, since its client may leave before any
+    /// timeout. Never returns.
+    async fn note_hang_when_late(&self) {
+        if self.lists.start() == Start::Lazily {
+            sleep(DEFAULT_STARTUP_WAIT).await;
+            if matches!(self.lifecycle.pending_lists(), PendingLists::FirstAttempt { .. }) {
+                self.lists.note_hang();
+            }
+        }
+        pending().await
+    }
+
+    /// Stops a child that was started only to be listed, and so has no state to lose.
+    async fn recycle_when_unused(&self, connection: &Connection) {
+        if let Some(limit) = connection.transport.stdio().and(self.server.config.unused_timeout) {
+            sleep(limit).await;
+            if !self.lifecycle.was_called()
+                && !self.has_subscribers()
+                && self.lifecycle.recycle(connection, true)
+            {
+                return;
+            }
+        }
+        pending().await
     }
 
     /// Stops a child that has had no calls for the idle timeout, unless it has subscribers or

@@ -15,7 +15,7 @@ use self::start_check::StartCheck;
 use super::connection::{DetectedProtocol, Lifecycle};
 use super::dependencies::UpstreamDependencies;
 use super::listing::ListKind;
-use super::lists::{CachedListing, ListRefresher, Screener};
+use super::lists::{CachePlan, CachedListing, ListRefresher, Screener};
 use super::questions::{InteractiveTools, QuestionLimits};
 use super::server_info::ServerInfo;
 use super::status::{ServerState, ServerStatus};
@@ -43,14 +43,14 @@ pub(super) struct Instance {
 }
 
 impl Instance {
-    /// An upstream's first instance. Only a lazy server has a `cache_key`.
+    /// An upstream's first instance.
     pub fn primary(
         server: Arc<ServerInfo>,
-        cache_key: Option<String>,
+        cache: Option<CachePlan>,
         deps: Arc<UpstreamDependencies>,
     ) -> Arc<Self> {
         let interactive = Arc::new(InteractiveTools::new(server.config.clone()));
-        Arc::new(Self::new(server, cache_key, None, interactive, deps))
+        Arc::new(Self::new(server, cache, None, interactive, deps))
     }
 
     /// Another instance of the same server, which skips the era probe where it can.
@@ -65,7 +65,7 @@ impl Instance {
 
     fn new(
         server: Arc<ServerInfo>,
-        cache_key: Option<String>,
+        cache: Option<CachePlan>,
         protocol: Option<DetectedProtocol>,
         interactive: Arc<InteractiveTools>,
         deps: Arc<UpstreamDependencies>,
@@ -73,8 +73,7 @@ impl Instance {
         let watchers = Arc::new(Watchers::default());
         let lifecycle = Arc::new(Lifecycle::new(server.clone(), watchers.clone(), protocol));
         let screener = Screener::new(server.clone(), watchers.clone(), deps.pins.clone());
-        let cached =
-            cache_key.map(|key| CachedListing::new(server.clone(), deps.cache.clone(), key));
+        let cached = cache.map(|plan| CachedListing::new(server.clone(), deps.cache.clone(), plan));
         let io = deps.io.clone();
         Self {
             lists: ListRefresher::new(server.clone(), io, lifecycle.clone(), screener, cached),

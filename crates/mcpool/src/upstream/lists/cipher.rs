@@ -6,18 +6,18 @@
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use aws_lc_rs::hmac::{HMAC_SHA256, Key, sign};
 
-use crate::config::ServerConfig;
-
 /// The key for one server's cached listing.
 pub(super) struct CacheCipher(Key);
 
 impl CacheCipher {
-    pub fn of(config: &ServerConfig) -> Self {
-        Self(Key::new(HMAC_SHA256, &config.identity()))
+    /// `identity` is the digest of the server's settings.
+    pub fn new(identity: &[u8; 32]) -> Self {
+        Self(Key::new(HMAC_SHA256, identity))
     }
 
     /// Returns the ciphertext, followed by its tag and its nonce.
-    pub fn encrypt(&self, mut listing: Vec<u8>) -> Option<Vec<u8>> {
+    pub fn encrypt(&self, listing: &[u8]) -> Option<Vec<u8>> {
+        let mut listing = listing.to_vec();
         // The nonce is derived from the plaintext, so it repeats only if the plaintext does.
         let nonce: [u8; NONCE_LEN] = *sign(&self.0, &listing).as_ref().first_chunk()?;
         let unique = Nonce::assume_unique_for_key(nonce);

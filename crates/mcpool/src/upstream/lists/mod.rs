@@ -11,5 +11,6 @@ pub use self::cache::CatalogCache;
 pub(crate) use self::cache::MemoryCache;
 pub(super) use self::cache::SharedCache;
 pub(super) use self::cached_listing::CachedListing;
+pub(crate) use self::cached_listing::{CachePlan, CacheSlot, Start};
 pub(super) use self::refresh::ListRefresher;
 pub(super) use self::screener::Screener;

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::cached_listing::CachedListing;
+use super::cached_listing::{Cached, CachedListing, Start};
 use super::fetch::fetch_list;
 use super::screener::{ListingUpdate, Screener};
 use crate::base::deadline::{timeout, timeout_at};
@@ -30,7 +30,7 @@ pub(crate) struct ListRefresher {
     io: Arc<SharedIo>,
     lifecycle: Arc<Lifecycle>,
     screener: Screener,
-    /// Set for a lazy server.
+    /// Set for a lazy server, and for a local client's.
     cached: Option<Arc<CachedListing>>,
     /// When each list was last fetched.
     listed_at: Mutex<[Instant; 4]>,
@@ -53,21 +53,47 @@ impl ListRefresher {
         &self.screener
     }
 
-    /// Whether the server is lazy, and so may be listed from the cache.
-    pub fn has_cache(&self) -> bool {
-        self.cached.is_some()
+    /// When the server starts.
+    pub fn start(&self) -> Start {
+        self.cached.as_ref().map_or(Start::AtOnce, |cached| cached.start())
     }
 
     /// Fills a lazy server's listing from the cache. Returns whether the server can stay asleep.
     pub async fn load_cached(&self) -> bool {
         let Some(cached) = &self.cached else { return false };
-        let Some(listing) = cached.load(&self.io.limits).await else { return false };
+        let (listing, is_enough) = match cached.load(&self.io.limits).await {
+            Cached::Listing(listing) => (listing, true),
+            Cached::Provisional(listing) => (listing, false),
+            Cached::Hung => {
+                self.lifecycle.clear_pending_lists();
+                return false;
+            }
+            Cached::Nothing => return false,
+        };
         if let Some(credential) = &self.server.credential {
             Box::pin(credential.redact_stored_secret()).await;
         }
         self.screener.begin_update().await.install(listing, ListingSource::Cache).await;
         cached.release_claim().await;
-        true
+        is_enough
+    }
+
+    /// Records that the server was waited for in vain, unless it has listed.
+    pub fn note_hang(&self) {
+        if let (Some(cached), None) = (&self.cached, self.screener.listing()) {
+            cached.note_hang(&self.io.tasks);
+        }
+    }
+
+    /// Saves the listing again whenever more is known of the server's use of roots. Never returns.
+    pub async fn cache_roots_use(&self) {
+        let (Some(cached), Some(roots)) = (&self.cached, &self.server.roots) else {
+            return std::future::pending().await;
+        };
+        loop {
+            roots.usage_changed().await;
+            self.screener.unscreened().inspect(|listing| cached.save(listing, &self.io.tasks));
+        }
     }
 
     /// Lets another process list the server, if this one had claimed that.
@@ -98,6 +124,7 @@ impl ListRefresher {
             era: connection.era(),
             capabilities: negotiated.capabilities.clone(),
             instructions: negotiated.instructions.clone(),
+            server_info: negotiated.server_info.clone(),
             lists,
             screened: Default::default(),
         })
@@ -115,8 +142,14 @@ impl ListRefresher {
         fetched.unwrap_or(Err(Cause::Timeout(limit)))
     }
 
-    /// Makes a fetched listing the current one, and caches it if the server is lazy.
+    /// Makes a new connection's listing the current one, and caches it.
     pub async fn publish(&self, listing: Listing) {
+        // A listing that equals the known one may have come from another directory's entry.
+        if let Some(cached) =
+            self.cached.as_ref().filter(|_| self.screener.unscreened().as_ref() == Some(&listing))
+        {
+            cached.save(&listing, &self.io.tasks);
+        }
         self.publish_in(self.screener.begin_update().await, listing).await;
     }
 

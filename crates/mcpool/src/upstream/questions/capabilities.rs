@@ -8,13 +8,24 @@ use mcpool_wire::{Era, TASKS_EXTENSION};
 
 use crate::caller::Client;
 use crate::config::{ServerConfig, Share};
+use crate::upstream::server_info::ServerInfo;
 use crate::upstream::watchers::Watchers;
 
 /// The capabilities that mcpool declares on behalf of all callers: in `initialize`, and in its own
 /// requests to a modern server.
-pub(crate) fn pool_capabilities(config: &ServerConfig, watchers: &Watchers) -> Vec<u8> {
-    let has_client_roots = config.share == Share::Session
-        && watchers.session_client().is_none_or(|session| session.client().declares(&["roots"]));
+pub(in crate::upstream) fn pool_capabilities(
+    server: &ServerInfo,
+    watchers: &Watchers,
+    era: Era,
+) -> Vec<u8> {
+    let config = &server.config;
+    let has_client_roots = match &server.roots {
+        Some(shared) => era == Era::Legacy && shared.is_offered(),
+        None => {
+            config.share == Share::Session
+                && watchers.session_client().is_none_or(|it| it.client().declares(&["roots"]))
+        }
+    };
     Object::new()
         .maybe("elicitation", config.elicitation.enabled.then_some(r#"{"form":{},"url":{}}"#))
         .maybe("sampling", config.sampling.enabled.then_some(r#"{"tools":{}}"#))

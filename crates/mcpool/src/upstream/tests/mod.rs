@@ -50,7 +50,7 @@ impl Fixture {
         let (cache, pins) = (MemoryCache::default(), Pins(Arc::new(MemoryPinStore::default())));
         let deps = Arc::new(UpstreamDependencies::new(io, Arc::new(cache), pins));
         let server = FakeServer::listen();
-        let upstream = Upstream::new(config.clone(), None, "test/s".to_owned(), None, deps);
+        let upstream = Upstream::new(config.clone(), None, "test/s".to_owned(), None, None, deps);
         upstream.start(&Handle::current());
         Self { upstream, server, config }
     }

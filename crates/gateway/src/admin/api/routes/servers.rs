@@ -41,6 +41,7 @@ pub(super) fn operations() -> Vec<Operation> {
     const ALL: &str = "/v1/agents/{id}/mcp-servers";
     const ONE: &str = "/v1/agents/{id}/mcp-servers/{name}";
     const RECONNECT: &str = "/v1/agents/{id}/mcp-servers/{name}/reconnect";
+    const STOP: &str = "/v1/agents/{id}/mcp-servers/{name}/stop";
     vec![
         Operation::new("listServers", Method::GET, ALL, "List an agent's own servers")
             .query::<PageQuery>()
@@ -64,6 +65,9 @@ pub(super) fn operations() -> Vec<Operation> {
         Operation::new("reconnectServer", Method::POST, RECONNECT, "Wake a server, or rebuild it")
             .response::<Reconnecting>(200)
             .handler(reconnect),
+        Operation::new("stopServer", Method::POST, STOP, "Stop a server until its next call")
+            .plain_response(204)
+            .handler(stop),
     ]
 }
 
@@ -193,4 +197,12 @@ async fn reconnect(
         Err(error @ mcpool::Error::Failed(_)) => Err(ApiError::new(StatusCode::CONFLICT, error)),
         Err(error) => Err(ApiError::new(StatusCode::NOT_FOUND, error)),
     }
+}
+
+async fn stop(
+    State(state): State<Arc<ApiState>>,
+    Path((agent, name)): Path<(String, String)>,
+) -> ApiResult<StatusCode> {
+    let stopped = state.pool.agent(&agent).and_then(|agent| agent.stop_server(&name));
+    stopped.map(|()| StatusCode::NO_CONTENT).map_err(|it| ApiError::new(StatusCode::NOT_FOUND, it))
 }

@@ -43,6 +43,7 @@ impl Lifecycle {
             let changed = self.changed.notified();
             let deadline = {
                 let (mut state, now) = (self.state.lock(), Instant::now());
+                state.was_called = true;
                 let (since, failed_attempts) =
                     *waiting_since.get_or_insert((now, state.failed_attempts));
                 if let (Phase::Connected { suspect: false, .. }, Some(connection)) =

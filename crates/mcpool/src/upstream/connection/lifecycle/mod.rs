@@ -71,6 +71,8 @@ struct LifecycleState {
     /// The calls that hold or await a permit.
     calls_in_flight: usize,
     last_used: Instant,
+    /// Whether any call has ever asked for a connection.
+    was_called: bool,
     last_strike: Option<Instant>,
     /// Whether a call timed out, which is a strike only if the health check fails too.
     timed_out: bool,
@@ -116,6 +118,7 @@ impl Lifecycle {
             stray_lines: 0,
             calls_in_flight: 0,
             last_used: now,
+            was_called: false,
             last_strike: None,
             timed_out: false,
         };
@@ -148,6 +151,10 @@ impl Lifecycle {
     /// Whether an attempt has failed since a connection last served a request.
     pub fn is_retrying(&self) -> bool {
         self.state.lock().supervisor.failures() > 0
+    }
+
+    pub fn was_called(&self) -> bool {
+        self.state.lock().was_called
     }
 
     pub fn is_parked(&self) -> bool {

@@ -1,0 +1,63 @@
+//! `mcpool secret`: keeps the values of variables in the store.
+
+use serde_json::json;
+
+use super::login::read_secret;
+use crate::context::Context;
+use crate::error::{CliError, Outcome};
+use crate::output::{note, print, print_json};
+use crate::stored_secrets;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Store the value of ${NAME}; it is asked for, or read from stdin
+    Set {
+        /// The variable's name
+        name: String,
+    },
+    /// List the names of the stored secrets
+    List,
+    /// Forget a stored secret
+    Remove {
+        /// The variable's name
+        name: String,
+    },
+}
+
+pub async fn run(context: &Context, command: Command) -> Outcome {
+    let (home, store) = (&context.home, context.store()?);
+    match command {
+        Command::Set { name } => {
+            let is_letter = |it: char| it.is_ascii_alphanumeric() || it == '_';
+            if !name.starts_with(|it: char| !it.is_ascii_digit()) || !name.chars().all(is_letter) {
+                let mend =
+                    "give the name alone, in letters, digits and `_`; the value is then asked for";
+                return Err(CliError::Usage(format!("that is not a variable's name; {mend}")));
+            }
+            let value = read_secret(&name).await?.trim().to_owned();
+            if value.is_empty() || value.contains('\0') {
+                return Err(CliError::Usage("the value is empty, or holds a NUL character".into()));
+            }
+            stored_secrets::update(home, &store, |all| all.insert(name.clone(), value)).await?;
+            note(format_args!("Stored {name}. Write ${{{name}}} in the config to use it."));
+        }
+        Command::List => {
+            let names = Vec::from_iter(stored_secrets::load(&store).await?.into_keys());
+            match context.options.json {
+                true => print_json(&json!({"secrets": names}))?,
+                false => names.iter().try_for_each(print)?,
+            }
+        }
+        Command::Remove { name } => {
+            stored_secrets::update(home, &store, |all| all.remove(&name)).await?.ok_or_else(
+                || {
+                    CliError::Usage(format!(
+                        "there is no secret {name:?}; `mcpool secret list` names them"
+                    ))
+                },
+            )?;
+            note(format_args!("Removed {name}."));
+        }
+    }
+    Ok(())
+}
