@@ -61,8 +61,10 @@ def test_the_readme_config_lists_and_calls(env: dict[str, str], tmp_path: Path) 
 
 
 def test_servers_are_added_and_removed(env: dict[str, str]) -> None:
-    [script] = [block for block in blocks("docs/guides/import.md", "sh") if "mcpool add" in block]
-    shell(script, env)
+    scripts = blocks("docs/guides/managing-servers.md", "sh")
+    shell("mcpool add git --no-check -- git-mcp", env)
+    for command in ["mcpool add docs", "mcpool disable"]:
+        shell(next(script for script in scripts if command in script), env | {"EDITOR": "true"})
     assert set(json.loads(shell("mcpool config show --json", env))["mcp_servers"]) == {"docs", "db"}
 
 

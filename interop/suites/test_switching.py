@@ -284,3 +284,50 @@ def test_undo_keeps_a_server_that_no_program_has_any_more(desktop: Desktop) -> N
     )
     assert "notes" in desktop.mcpool("import", "--undo")
     assert "witness.py" in (desktop.home / CONFIG).read_text()
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_teams"),
+    [
+        ({"disabledMcpjsonServers": ["notes"]}, True),
+        ({"deniedMcpServers": [{"serverCommand": ["notes-mcp", "--all"]}]}, False),
+        ({"allowedMcpServers": [{"serverCommand": ["notes-mcp", "--all"]}]}, False),
+    ],
+)
+def test_an_entry_stays_if_claudes_rules_would_no_longer_match(
+    desktop: Desktop, settings: Json, is_teams: bool
+) -> None:
+    servers = {"mcpServers": {"notes": {"command": "notes-mcp", "args": ["--all"]}}}
+    state = {"numStartups": 1} if is_teams else servers
+    desktop.write(".claude.json", state)
+    desktop.write("shop/.mcp.json", servers)
+    desktop.write(".claude/settings.json", settings)
+    assert "not pointed" in desktop.mcpool(
+        "import", "--point", *([".mcp.json"] if is_teams else [])
+    )
+    assert desktop.read(".claude.json") == state
+
+
+def test_a_teams_change_replaces_the_imported_server(desktop: Desktop) -> None:
+    desktop.write(".claude.json", {"numStartups": 1})
+    for version in ["old", "new"]:
+        desktop.write(
+            "shop/.mcp.json", {"mcpServers": {"db": desktop.server | {"env": {"V": version}}}}
+        )
+        if version == "new":
+            assert editor_findings(desktop, 0) == ["editor_outdated"]
+        desktop.mcpool("import", "--point", ".mcp.json")
+    assert [it["name"] for it in desktop.report("list")["servers"]] == ["db"]
+    assert desktop.witness(desktop.connect("--server", "db"))["env"]["V"] == "new"
+    assert editor_findings(desktop, 0) == []
+    desktop.write("shop/.mcp.json", {"mcpServers": {}})
+    assert editor_findings(desktop, 0) == ["editor_outdated"]
+
+
+def test_a_pointed_server_starts_without_a_variable_as_it_did(desktop: Desktop) -> None:
+    notes = desktop.server | {"env": {"EXTRA": "${NOT_SET}"}}
+    desktop.write(".claude.json", {"mcpServers": {"notes": notes}})
+    assert "NOT_SET" in desktop.mcpool("import", "--point")
+    assert "EXTRA" not in desktop.witness(desktop.connect(*NOTES))["env"]
+    desktop.mcpool("secret", "set", "NOT_SET", stdin="stored")
+    assert desktop.witness(desktop.connect(*NOTES, env={"NOT_SET": "own"}))["env"]["EXTRA"] == "own"

@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use mcpool::{Config, ConfigError, Pool};
 use mcpool_policy::Policy;
-use mcpool_store::{CacheFile, Home, Store};
+use mcpool_store::internal::{Secrets, StoredSecrets};
+use mcpool_store::{Home, Store};
 use parking_lot::Mutex;
 
 use crate::error::{CliError, Outcome};
 use crate::output::note;
-use crate::stored_secrets::{self, Secrets};
 
 // The flags that every command takes. clap would show a doc comment here as the program's help.
 #[derive(clap::Args, Clone, Default)]
@@ -58,13 +58,11 @@ impl Context {
 
     /// Reads the stored secrets, for the configs that are read from now on.
     pub async fn load_secrets(&self) -> Outcome {
-        if stored_secrets::stamp_file(&self.home).exists() {
-            let secrets = stored_secrets::load(&self.store()?).await?;
+        // A store that cannot be located is reported by whatever needs it.
+        if let Ok(store) = Store::locate(&self.home) {
+            let store = self.store.get().unwrap_or(&store);
+            let secrets = StoredSecrets { home: &self.home, store }.load_if_any().await?;
             *self.secrets.lock() = Arc::new(secrets);
-        } else if std::env::var("MCPOOL_STORE").is_ok_and(|url| url.starts_with("postgres")) {
-            // Another node may have set some. A store that fails is reported by whatever needs it.
-            let loaded = async { stored_secrets::load(&self.store()?).await }.await;
-            loaded.into_iter().for_each(|secrets| *self.secrets.lock() = Arc::new(secrets));
         }
         Ok(())
     }
@@ -114,16 +112,8 @@ impl Context {
     /// Builds a pool that uses the home's cache, logs and store, and enforces the config's rules.
     pub fn pool(&self, config: Config) -> Outcome<Pool> {
         crate::system::raise_descriptor_limit();
-        let (store, [config_dir, state_dir]) = (self.store()?, self.home.folders());
-        let pool = Pool::builder(config)
-            .cache(CacheFile::new(self.home.cache_file()))
-            .tokens(store.clone())
-            .log_dir(self.home.log_dir())
-            .pins(store.clone())
-            .sandbox_dir(self.home.sandbox_dir())
-            .hide_from_sandboxes(config_dir)
-            .hide_from_sandboxes(state_dir)
-            .build();
+        let store = self.store()?;
+        let pool = store.pool_builder(&self.home, config).build();
         Policy::builder().store(store).attach(&pool)?;
         Ok(pool)
     }

@@ -69,3 +69,9 @@ impl From<mcpool_gateway::Error> for CliError {
         }
     }
 }
+
+impl From<mcpool_store::internal::SecretsError> for CliError {
+    fn from(error: mcpool_store::internal::SecretsError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

@@ -14,7 +14,6 @@ mod output;
 mod registry;
 mod reload;
 mod serving;
-mod stored_secrets;
 mod system;
 mod terminal;
 

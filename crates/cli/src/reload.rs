@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use mcpool::{Pool, ServerState, ServerStatus};
+use mcpool_store::internal::StoredSecrets;
 use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::context::Context;
-use crate::stored_secrets::stamp_file;
 use crate::system::Signals;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -192,7 +192,11 @@ pub fn config_fingerprint(context: &Context) -> String {
 }
 
 fn watched_paths(context: &Context) -> Vec<PathBuf> {
-    [context.config_paths(), vec![context.home.secrets_file(), stamp_file(&context.home)]].concat()
+    [
+        context.config_paths(),
+        vec![context.home.secrets_file(), StoredSecrets::stamp_file(&context.home)],
+    ]
+    .concat()
 }
 
 /// Waits until the files differ from `loaded` and have stopped changing.

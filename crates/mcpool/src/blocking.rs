@@ -170,6 +170,12 @@ impl Agent {
         self.runtime.block_on(self.agent.call_tool(server, tool, arguments))
     }
 
+    /// Waits for a [`Request`](crate::Request), or for any other future of this crate:
+    /// `agent.wait(agent.call(name, arguments).timeout(limit))`.
+    pub fn wait<T: Send>(&self, work: impl IntoFuture<Output = T> + Send) -> T {
+        self.runtime.block_on(work)
+    }
+
     /// See [`Agent::toolset`](crate::Agent::toolset).
     pub fn toolset(&self, provider: Provider) -> Result<Toolset, Error> {
         self.toolset_with(provider, |builder| builder)
@@ -215,6 +221,11 @@ impl Toolset {
     ) -> Vec<Value> {
         let host = |name, arguments| std::future::ready(host(name, arguments));
         self.runtime.block_on(self.toolset.run_with(reply, host))
+    }
+
+    /// See [`Toolset::call`](crate::Toolset::call).
+    pub fn call(&self, name: &str, arguments: &str, call_id: Option<&str>) -> Rendered {
+        self.runtime.block_on(self.toolset.call(name, arguments, call_id))
     }
 
     /// See [`Toolset::refresh`](crate::Toolset::refresh).

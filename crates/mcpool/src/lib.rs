@@ -40,13 +40,14 @@ pub use base::error::{BoxError, Error, Failure, FailureKind};
 pub use base::provider::{Provider, UnknownProvider};
 pub use base::tool_result::ToolResult;
 pub use caller::{
-    Approver, CallContext, Elicitation, Elicited, Elicitor, Handlers, Roots, Sampler,
+    Approver, CallContext, Elicitation, Elicited, Elicitor, Handlers, LogLevel, LogMessage,
+    Progress, Roots, Sampler,
 };
-pub use catalog::Tool;
+pub use catalog::{Listed, PromptResult, ResourceResult, Tool};
 pub use config::{AgentSpec, Config, ConfigError, Diagnostic, Limits, ServerConfig};
 pub use credentials::{Login, LoginError, LoginOptions, LoginStep, TokenStore};
 pub use llm::{Image, OpenAiSampler, Rendered, Renderer};
-pub use pool::{Agent, Event, Events, Pool, PoolBuilder};
+pub use pool::{Agent, Canceller, Event, Events, Pool, PoolBuilder, Request};
 pub use screening::{Finding, PinChange, PinKey, PinStore};
 pub use toolset::{Changes, SavedToolset, Toolset, ToolsetBuilder, Withheld};
 pub use upstream::{CatalogCache, ElicitationCounts, SamplingCounts, ServerState, ServerStatus};

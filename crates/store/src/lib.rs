@@ -22,6 +22,7 @@ pub use store::Store;
 /// lead to their tables, they are not part of the public API.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::store::variables::{Secrets, SecretsError, StoredSecrets};
     pub use crate::system::now_ms;
     pub use crate::tables::Page;
     pub use crate::tables::agents::StoredAgent;

@@ -1,9 +1,8 @@
 //! `mcpool resources`, `read`, `prompts` and `prompt`.
 
-use mcpool::internal::calls::{ListKind, Route};
+use mcpool::internal::calls::ListKind;
 use mcpool::{Agent, Handlers, Renderer, ToolResult};
-use mcpool_wire::json::{self, Object};
-use mcpool_wire::{Era, Method};
+use mcpool_wire::{Era, json};
 use serde_json::{Value, json};
 
 use super::agent::{wait_for_servers, with_calling_agent, with_listing_agent};
@@ -71,17 +70,13 @@ pub async fn list(context: &Context, kinds: &[ListKind]) -> Outcome {
 pub async fn read(context: &Context, uri: &str) -> Outcome {
     with_calling_agent(context, true, async |agent| {
         wait_for_servers(agent, async || false).await?;
-        let mut outcome = Err(CliError::Usage(format!(
-            "there is no resource {uri:?}; `mcpool resources` lists them"
-        )));
-        for route in agent.routes_to_resource(uri).await? {
-            let params = Object::new().text("uri", route.name()).finish();
-            outcome = fetch(agent, &route, Method::ReadResource, &params).await;
-            if outcome.is_ok() {
-                break;
-            }
-        }
-        show(context, &outcome?, |result| {
+        let result = attended(agent).read_resource(uri).await.map_err(|error| match error {
+            mcpool::Error::UnknownResource(_) => CliError::Usage(format!(
+                "there is no resource {uri:?}; `mcpool resources` lists them"
+            )),
+            error => error.into(),
+        })?;
+        show(context, result.as_tool_result(), |result| {
             let contents = result["contents"].as_array().into_iter().flatten();
             contents.map(|it| json!({"type": "resource", "resource": it})).collect()
         })
@@ -90,23 +85,21 @@ pub async fn read(context: &Context, uri: &str) -> Outcome {
 }
 
 pub async fn prompt(context: &Context, args: PromptArgs) -> Outcome {
-    let pairs =
-        args.arguments.iter().try_fold(Object::new(), |object, word| match word.split_once('=') {
-            Some((key, value)) => Ok(object.text(key, value)),
-            None => Err(CliError::Usage(format!("{word:?} is not key=value"))),
-        });
-    let arguments = pairs?.finish();
+    let pair = |word: &String| match word.split_once('=') {
+        Some((key, value)) => Ok((key.to_owned(), json!(value))),
+        None => Err(CliError::Usage(format!("{word:?} is not key=value"))),
+    };
+    let arguments: Value = args.arguments.iter().map(pair).collect::<Outcome<_>>()?;
     with_calling_agent(context, true, async |agent| {
         wait_for_servers(agent, async || false).await?;
-        let route =
-            agent.route(ListKind::Prompts, &args.prompt).await.map_err(|error| match error {
-                mcpool::Error::UnknownTool(name) => CliError::Usage(format!(
-                    "there is no prompt {name:?}; `mcpool prompts` lists them"
-                )),
-                error => error.into(),
-            })?;
-        let params = Object::new().text("name", route.name()).raw("arguments", &arguments).finish();
-        show(context, &fetch(agent, &route, Method::GetPrompt, &params).await?, |result| {
+        let result = attended(agent).get_prompt(&args.prompt, arguments).await;
+        let result = result.map_err(|error| match error {
+            mcpool::Error::UnknownPrompt(name) => {
+                CliError::Usage(format!("there is no prompt {name:?}; `mcpool prompts` lists them"))
+            }
+            error => error.into(),
+        })?;
+        show(context, result.as_tool_result(), |result| {
             let blocks = |message: &Value| {
                 let role = format!("[{}]", message["role"].as_str().unwrap_or_default());
                 [json!({"type": "text", "text": role}), message["content"].clone()]
@@ -117,10 +110,10 @@ pub async fn prompt(context: &Context, args: PromptArgs) -> Outcome {
     .await
 }
 
-async fn fetch(agent: &Agent, route: &Route, method: Method, params: &[u8]) -> Outcome<ToolResult> {
+/// The agent with its questions and approvals put to the terminal.
+fn attended(agent: &Agent) -> Agent {
     let terminal = Terminal::new(false, false);
-    let agent = agent.with_handlers(Handlers::new().elicitor(terminal.clone()).approver(terminal));
-    Ok(agent.fetch_with_handlers(route, method, params).await?)
+    agent.with_handlers(Handlers::new().elicitor(terminal.clone()).approver(terminal))
 }
 
 /// Prints a result as it came, or else the content blocks that `blocks` makes of it.

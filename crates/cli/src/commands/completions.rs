@@ -28,7 +28,11 @@ const ZSH: &str = r#"_mcpool() {
     local -a names=(${(f)"$(${words[1]} complete-names -- "${(@)words[2,CURRENT-1]}" 2>/dev/null)"})
     (( $#names )) && compadd -a names && return
 "#;
-const FISH: &str = r#"complete -c mcpool -a '(mcpool complete-names -- (commandline -opc)[2..] 2>/dev/null)'
+const FISH: &str = r#"function __mcpool_names
+    mcpool complete-names -- (commandline -opc)[2..] 2>/dev/null
+end
+complete -c mcpool -n 'count (__mcpool_names) >/dev/null' -f -a '(__mcpool_names)'
+complete -c mcpool -n '__fish_seen_subcommand_from stdio' -l server -x -a '(__mcpool_names)'
 "#;
 /// The commands whose first argument is a server's name.
 const TAKE_A_SERVER: [&str; 10] = [

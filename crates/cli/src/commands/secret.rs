@@ -1,12 +1,12 @@
 //! `mcpool secret`: keeps the values of variables in the store.
 
+use mcpool_store::internal::StoredSecrets;
 use serde_json::json;
 
 use super::login::read_secret;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
 use crate::output::{note, print, print_json};
-use crate::stored_secrets;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -25,7 +25,7 @@ pub enum Command {
 }
 
 pub async fn run(context: &Context, command: Command) -> Outcome {
-    let (home, store) = (&context.home, context.store()?);
+    let secrets = StoredSecrets { home: &context.home, store: &context.store()? };
     match command {
         Command::Set { name } => {
             let is_letter = |it: char| it.is_ascii_alphanumeric() || it == '_';
@@ -38,24 +38,22 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
             if value.is_empty() || value.contains('\0') {
                 return Err(CliError::Usage("the value is empty, or holds a NUL character".into()));
             }
-            stored_secrets::update(home, &store, |all| all.insert(name.clone(), value)).await?;
+            secrets.update(|all| all.insert(name.clone(), value)).await?;
             note(format_args!("Stored {name}. Write ${{{name}}} in the config to use it."));
         }
         Command::List => {
-            let names = Vec::from_iter(stored_secrets::load(&store).await?.into_keys());
+            let names = Vec::from_iter(secrets.load().await?.into_keys());
             match context.options.json {
                 true => print_json(&json!({"secrets": names}))?,
                 false => names.iter().try_for_each(print)?,
             }
         }
         Command::Remove { name } => {
-            stored_secrets::update(home, &store, |all| all.remove(&name)).await?.ok_or_else(
-                || {
-                    CliError::Usage(format!(
-                        "there is no secret {name:?}; `mcpool secret list` names them"
-                    ))
-                },
-            )?;
+            secrets.update(|all| all.remove(&name)).await?.ok_or_else(|| {
+                CliError::Usage(format!(
+                    "there is no secret {name:?}; `mcpool secret list` names them"
+                ))
+            })?;
             note(format_args!("Removed {name}."));
         }
     }

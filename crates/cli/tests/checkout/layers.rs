@@ -25,7 +25,7 @@ const LAYERS: [(&str, &str); 6] = [
     ("gateway", "auth error tls telemetry cluster mcp admin background http stdio"),
     (
         "cli",
-        "browser error logging output system stored_secrets context demo terminal config_edit registry reload \
+        "browser error logging output system context demo terminal config_edit registry reload \
          gateway_client serving daemon commands",
     ),
 ];

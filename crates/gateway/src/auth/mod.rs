@@ -16,7 +16,7 @@ mod permits;
 mod settings;
 pub(crate) mod tokens;
 
-pub(crate) use self::access::Access;
+pub(crate) use self::access::{Access, CredentialKind};
 pub(crate) use self::authenticator::{Authenticator, EndpointScope};
 pub(crate) use self::error::AuthError;
 pub use self::follow::LEASE;

@@ -55,10 +55,11 @@ impl EventStream {
     }
 
     /// Gives the events ids. With `is_primed`, the stream starts with an event that has an id and
-    /// no data, which clients before 2025-11-25 cannot parse.
+    /// no data, which clients before 2025-11-25 cannot parse. It also says when to reconnect.
     pub fn resumable(self, stream: &StreamId, is_primed: bool) -> Self {
-        let primer = is_primed
-            .then(|| format!("id: {stream}-{}\ndata: \n\n", self.reader.position()).into());
+        let primer = is_primed.then(|| {
+            format!("id: {stream}-{}\nretry: 1000\ndata: \n\n", self.reader.position()).into()
+        });
         Self { stream: Some(stream.to_string().into()), opening: primer.or(self.opening), ..self }
     }
 

@@ -64,7 +64,7 @@ fn done(response: Response) -> Option<Work> {
 pub(crate) fn accept_stateless(
     mcp: &Arc<McpService>,
     access: Access,
-    headers: HeaderMap,
+    headers: Option<HeaderMap>,
     request: Message,
     client: Client,
     queue: &Arc<OutboundQueue>,
@@ -79,7 +79,7 @@ pub(crate) fn accept_stateless(
             request: &request,
             client: &client,
             queue: &queue,
-            headers: Some(&headers),
+            headers: headers.as_ref(),
         };
         Some(respond(context).await)
     }))

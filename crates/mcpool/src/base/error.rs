@@ -113,6 +113,15 @@ pub enum Error {
     /// No such tool is listed.
     #[error("there is no tool {0:?}; list the tools to see their names")]
     UnknownTool(String),
+    /// No such prompt is listed.
+    #[error("there is no prompt {0:?}; list the prompts to see their names")]
+    UnknownPrompt(String),
+    /// No server has resources, or none could have this one.
+    #[error("there is no resource {0:?}; list the resources to see their URIs")]
+    UnknownResource(String),
+    /// A [`Canceller`](crate::Canceller) cancelled the request, which may have run.
+    #[error("the request was cancelled")]
+    Cancelled,
     /// A toolset has more tools than its provider takes in one request.
     #[error(
         "{provider} takes at most {most} tools, and there are {count}; \
@@ -138,6 +147,8 @@ pub enum Error {
         code: i64,
         /// The server's error message.
         message: String,
+        /// The error's `data`, as JSON text, without the server's secrets.
+        data: Option<String>,
     },
     /// mcpool failed the call.
     #[error(transparent)]

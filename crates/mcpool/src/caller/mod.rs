@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use mcpool_wire::{Era, LogLevel, Message, Method, RpcError, json};
+use mcpool_wire::{Era, Message, Method, RpcError, json};
 
 pub(crate) use self::approval::require_approval;
 pub use self::approval::{ApprovalPrompt, CallerDecision};
 pub use self::handlers::{
-    Approver, CallContext, Elicitation, Elicited, Elicitor, Handlers, Roots, Sampler,
+    Approver, CallContext, Elicitation, Elicited, Elicitor, Handlers, LogLevel, LogMessage,
+    Progress, Roots, Sampler,
 };
 pub(crate) use crate::base::user_key::UserKey;
 
@@ -25,6 +26,11 @@ impl ClientId {
     pub fn unique() -> Self {
         Self(fastrand::u64(..))
     }
+
+    /// The id that everything with these names has.
+    pub(crate) fn named(names: impl std::hash::Hash, hasher: &std::hash::RandomState) -> Self {
+        Self(std::hash::BuildHasher::hash_one(hasher, names))
+    }
 }
 
 /// What mcpool knows of a client.
@@ -36,8 +42,8 @@ pub struct Client {
     pub user: Option<Arc<str>>,
     /// The id of the client's principal, unless that is the operator.
     pub principal: Option<Arc<str>>,
-    /// Whether the client lasts for many calls, as a legacy session or a stdio connection does. A
-    /// modern HTTP request and a call through the library are each a client of their own.
+    /// Whether the client lasts for many calls, as a legacy session, a stdio connection or a
+    /// session of the library does. Any other request is a client of its own.
     pub is_session: bool,
     /// The client's era. A modern client is handed a server's `input_required` result; a legacy
     /// client is sent the questions.
@@ -47,7 +53,9 @@ pub struct Client {
     /// The client's name and version, as JSON.
     pub info: Option<Bytes>,
     /// The least severe level of log messages that the client asked for.
-    pub log_level: Option<LogLevel>,
+    pub log_level: Option<mcpool_wire::LogLevel>,
+    /// What takes the place of the server's `timeout`, for a call made in this process.
+    pub timeout: Option<std::time::Duration>,
     /// Whether this process does the client's sampling, and pays for it.
     pub samples_in_process: bool,
 }
@@ -65,6 +73,7 @@ impl Client {
             capabilities,
             info: None,
             log_level: None,
+            timeout: None,
             samples_in_process: false,
         }
     }

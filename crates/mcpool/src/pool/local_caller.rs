@@ -1,7 +1,11 @@
 //! A call that is made in this process: its approval, and the answers to its questions.
 
+use std::sync::OnceLock;
+use std::time::Duration;
+
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use mcpool_wire::json::Object;
 use mcpool_wire::{Message, Method, RpcError, code, json};
 use serde_json::{Value, json};
 
@@ -12,48 +16,52 @@ use crate::base::redact::Redactor;
 use crate::base::tool_result::to_value;
 use crate::base::workers::Job;
 use crate::caller::{
-    Answer, ApprovalPrompt, CallContext, Caller, CallerDecision, Client, Elicitation, Elicited,
-    Elicitor, Handlers, Question, Roots, Sampler,
+    Answer, ApprovalPrompt, CallContext, Caller, CallerDecision, Client, ClientId, Elicitation,
+    Elicited, Elicitor, Handlers, LogMessage, Progress, Question, Roots, Sampler,
 };
 use crate::llm::SchemaValidator;
 
 /// The caller of one call made through the library, which answers with the agent's [`Handlers`].
-/// Each call is a client of its own, so that a question never comes with another call's context.
+/// A session is one client. Without a session, each call is a client of its own.
 pub(super) struct LocalCaller<'a> {
     client: Client,
-    context: CallContext,
-    handlers: &'a Handlers,
+    agent: &'a Agent,
     route: &'a Route,
+    tool: &'a str,
+    arguments: &'a [u8],
+    call_id: Option<&'a str>,
+    /// Made when a handler first needs it.
+    context: OnceLock<CallContext>,
 }
 
 impl<'a> LocalCaller<'a> {
     pub fn new(
         agent: &'a Agent,
         route: &'a Route,
-        tool: &str,
-        arguments: &[u8],
-        call_id: Option<&str>,
+        tool: &'a str,
+        arguments: &'a [u8],
+        call_id: Option<&'a str>,
     ) -> Self {
-        let handlers = agent.handlers();
-        let mut declared = json!({});
-        if let Some(sampler) = &handlers.sampler {
-            declared["sampling"] =
-                if sampler.takes_tools() { json!({ "tools": {} }) } else { json!({}) };
+        let (handlers, mut client) = (agent.handlers(), agent.plain_client());
+        if let Some(session) = agent.session() {
+            let names = (agent.name(), agent.user(), &client.principal, session);
+            client.id = ClientId::named(names, &agent.pool.session_hasher);
+            client.is_session = true;
         }
-        if let Some(elicitor) = &handlers.elicitor {
-            declared["elicitation"] = json!({ "form": {} });
-            if elicitor.takes_urls() {
-                declared["elicitation"]["url"] = json!({});
-            }
-        }
-        if handlers.roots.is_some() {
-            declared["roots"] = json!({});
-        }
-        let (capabilities, samples_in_process) =
-            (declared.to_string().into(), handlers.sampler.is_some());
-        let client = Client { capabilities, samples_in_process, ..agent.plain_client() };
-        let context = CallContext::new(agent.name(), route, tool, arguments, call_id);
-        Self { client, context, handlers, route }
+        client.capabilities = capabilities(handlers);
+        client.samples_in_process = handlers.sampler.is_some();
+        client.log_level = handlers.logs.as_ref().and_then(|(level, _)| level.on_wire());
+        Self { client, agent, route, tool, arguments, call_id, context: OnceLock::new() }
+    }
+
+    pub fn with_timeout(mut self, timeout: Option<Duration>) -> Self {
+        self.client.timeout = timeout.map(|it| it.min(super::agent::MAX_TIMEOUT));
+        self
+    }
+
+    fn context(&self) -> &CallContext {
+        let Self { agent, route, tool, arguments, call_id, .. } = *self;
+        self.context.get_or_init(|| CallContext::new(agent.name(), route, tool, arguments, call_id))
     }
 
     /// Asks the elicitor, and returns MCP's result. An answer that fails the form's schema is
@@ -68,7 +76,7 @@ impl<'a> LocalCaller<'a> {
             true => Elicitation::Url { message, url: text("url") },
             false => Elicitation::Form { message, schema: schema.clone(), order },
         };
-        let answer = elicitor.elicit(&self.context, asked);
+        let answer = elicitor.elicit(self.context(), asked);
         let error = match timeout(self.route.question_timeout(), answer).await {
             Err(_) | Ok(Ok(Elicited::Cancel)) => return json!({ "action": "cancel" }),
             Ok(Ok(Elicited::Decline)) => return json!({ "action": "decline" }),
@@ -84,7 +92,7 @@ impl<'a> LocalCaller<'a> {
                 let accepted = json!({ "action": "accept", "content": content });
                 let content = accepted["content"].clone();
                 let check = move || SchemaValidator::new(&schema).errors(&content).pop();
-                match Job::Call.run_for(&self.context.server, check).await {
+                match Job::Call.run_for(self.route.server(), check).await {
                     Some(error) => error,
                     None => return accepted,
                 }
@@ -92,7 +100,7 @@ impl<'a> LocalCaller<'a> {
             Ok(Err(error)) => error.to_string(),
         };
         tracing::warn!(
-            server = self.context.server,
+            server = self.route.server(),
             "declined a question: {}",
             crate::base::redact::printable(&error)
         );
@@ -105,9 +113,25 @@ impl<'a> LocalCaller<'a> {
             Err(()) => Err(format!("the root {} is not an absolute path", path.display())),
         };
         let roots: Result<Value, String> =
-            roots.roots(&self.context).await?.into_iter().map(root).collect();
+            roots.roots(self.context()).await?.into_iter().map(root).collect();
         Ok(json!({ "roots": roots? }))
     }
+}
+
+/// The capabilities of a client with these handlers, as JSON.
+fn capabilities(Handlers { sampler, elicitor, roots, .. }: &Handlers) -> Bytes {
+    if sampler.is_none() && elicitor.is_none() && roots.is_none() {
+        return Bytes::from_static(b"{}");
+    }
+    let sampling =
+        sampler.as_ref().map(|it| if it.takes_tools() { r#"{"tools":{}}"# } else { "{}" });
+    let modes = elicitor.as_ref().map(|it| match it.takes_urls() {
+        true => r#"{"form":{},"url":{}}"#,
+        false => r#"{"form":{}}"#,
+    });
+    let declared =
+        Object::new().maybe("elicitation", modes).maybe("roots", roots.as_ref().map(|_| "{}"));
+    declared.maybe("sampling", sampling).finish().into()
 }
 
 impl Caller for LocalCaller<'_> {
@@ -115,16 +139,29 @@ impl Caller for LocalCaller<'_> {
         &self.client
     }
 
-    fn notify(&self, _: &Message) {}
+    fn notify(&self, notification: &Message) {
+        match (notification.method(), self.agent.handlers()) {
+            (Method::Progress, Handlers { progress: Some(handler), .. }) => {
+                Progress::of(notification).into_iter().for_each(|it| handler(self.context(), it));
+            }
+            (Method::Log, Handlers { logs: Some((least, handler)), .. }) => {
+                let message = Some(LogMessage::of(notification)).filter(|it| it.level >= *least);
+                message.into_iter().for_each(|it| handler(self.context(), it));
+            }
+            _ => {}
+        }
+    }
 
     fn approve<'a>(&'a self, prompt: ApprovalPrompt<'a>) -> BoxFuture<'a, CallerDecision> {
         Box::pin(async move {
-            let Some(approver) = &self.handlers.approver else { return CallerDecision::NoApprover };
+            let Some(approver) = &self.agent.handlers().approver else {
+                return CallerDecision::NoApprover;
+            };
             let call = CallContext {
                 arguments: String::from_utf8_lossy(prompt.arguments).into_owned(),
                 reason: Some(prompt.reason.to_owned()),
                 has_run: prompt.has_run,
-                ..self.context.clone()
+                ..self.context().clone()
             };
             match approver.approve(&call).await {
                 Ok(true) => CallerDecision::Given,
@@ -139,10 +176,10 @@ impl Caller for LocalCaller<'_> {
 
     fn ask(&self, question: Question) -> BoxFuture<'_, Answer> {
         Box::pin(async move {
-            let Handlers { sampler, elicitor, roots, .. } = self.handlers;
+            let Handlers { sampler, elicitor, roots, .. } = self.agent.handlers();
             let answer = match (question.method, sampler, elicitor, roots) {
                 (Method::Sample, Some(sampler), ..) => {
-                    sample(&**sampler, &self.context, &question).await
+                    sample(&**sampler, self.context(), &question).await
                 }
                 (Method::Elicit, _, Some(elicitor), _) => {
                     Ok(self.elicit(&**elicitor, &question).await)

@@ -34,7 +34,7 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
 
-pub use self::agent::{Agent, ResolvedCall};
+pub use self::agent::{Agent, Canceller, Request, ResolvedCall};
 pub use self::client_env::{LocalClient, LocalClientKind};
 pub use self::events::{Event, Events};
 use self::eviction::WarmAgents;
@@ -69,6 +69,8 @@ struct PoolState {
     /// Held while the set of agents or a spec changes, so that changes come one at a time. Lookups
     /// do not take it.
     changing: Mutex<()>,
+    /// Makes the ids of sessions' clients, so that nobody can choose two names that collide.
+    session_hasher: std::hash::RandomState,
 }
 
 /// Connects to many MCP servers, keeps them healthy and shares them among agents.
@@ -137,6 +139,7 @@ impl PoolBuilder {
             agents: RwLock::default(),
             warm: Arc::default(),
             changing: Mutex::default(),
+            session_hasher: Default::default(),
         }));
         pool.reload(self.config);
         pool
@@ -244,6 +247,14 @@ impl Pool {
     /// The limits in force.
     pub fn limits(&self) -> &Limits {
         &self.0.registry.deps.io.limits
+    }
+
+    /// Call this in a forked child, which must then neither use nor drop the pool. It closes the
+    /// child's copy of the pipe whose end tells the watchdog that the parent has died.
+    #[doc(hidden)]
+    #[cfg(unix)]
+    pub fn release_in_forked_child(&self) {
+        self.0.registry.deps.io.spawner.release_in_forked_child();
     }
 
     /// Where the servers' stderr is logged.

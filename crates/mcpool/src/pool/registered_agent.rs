@@ -92,6 +92,7 @@ impl RegisteredAgent {
             let (listeners, runtime) = (self.listeners.clone(), view.runtime.clone());
             let new =
                 View::open(registry, &self.name, scope.clone(), &resolved, listeners, runtime);
+            new.start_like(view);
             std::mem::replace(view, new)
         });
         let old: Vec<_> = reopened.collect();
@@ -145,7 +146,19 @@ impl RegisteredAgent {
                 let Some(resolved) = resolved.get(&scope.client_env) else { continue };
                 state.views.entry(scope).or_insert_with_key(|scope| {
                     let (listeners, runtime) = (self.listeners.clone(), runtime.clone());
-                    View::open(registry, &self.name, scope.clone(), resolved, listeners, runtime)
+                    let view = View::open(
+                        registry,
+                        &self.name,
+                        scope.clone(),
+                        resolved,
+                        listeners,
+                        runtime,
+                    );
+                    match old.get(scope) {
+                        Some(old) => view.start_like(old),
+                        None => view.start_all(),
+                    }
+                    view
                 });
             }
         }

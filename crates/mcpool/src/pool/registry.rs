@@ -75,8 +75,6 @@ pub(super) struct Registry {
 pub(super) struct Lease {
     pub key: UpstreamKey,
     pub upstream: Arc<Upstream>,
-    /// Whether the upstream was just made, so that the holder must start it.
-    pub is_new: bool,
 }
 
 impl Registry {
@@ -133,7 +131,7 @@ impl Registry {
             }
         };
         if let Some((key, upstream)) = found {
-            return Lease { key, upstream, is_new: false };
+            return Lease { key, upstream };
         }
         if roots.is_some() {
             let serial = self.copies_made.fetch_add(1, Ordering::Relaxed);
@@ -157,7 +155,7 @@ impl Registry {
             known.retain(|_, upstream| upstream.strong_count() > 0);
         }
         known.insert(key, Arc::downgrade(&upstream));
-        Lease { key, upstream, is_new: true }
+        Lease { key, upstream }
     }
 
     pub fn all(&self) -> Vec<Arc<Upstream>> {

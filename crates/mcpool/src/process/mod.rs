@@ -106,6 +106,11 @@ impl Spawner {
         }
     }
 
+    #[cfg(unix)]
+    pub(crate) fn release_in_forked_child(&self) {
+        self.groups.release_in_forked_child();
+    }
+
     /// Starts a server. If this future is dropped, whatever it started is stopped.
     pub(crate) async fn spawn(
         &self,

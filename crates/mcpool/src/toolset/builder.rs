@@ -116,7 +116,7 @@ impl IntoFuture for ToolsetBuilder {
             let (provider, is_restored) = (options.provider, saved != SavedToolset::default());
             let tools =
                 Job::Catalog.run_if(is_restored, move || ToolList::restore(saved, provider)).await;
-            let mut toolset = Toolset { agent, options, tools };
+            let mut toolset = Toolset { agent, options: options.into(), tools: tools.into() };
             toolset.update(OnChange::Keep).await?;
             Ok(toolset)
         })

@@ -6,6 +6,7 @@ mod tool_list;
 mod utility;
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -32,13 +33,27 @@ use crate::upstream::ListKind;
 /// let messages = tools.run(&reply["content"]).await; // ready to append to the conversation
 /// # Ok(()) }
 /// ```
+#[derive(Clone)]
 pub struct Toolset {
     agent: Agent,
-    options: ToolsetOptions,
-    tools: ToolList,
+    options: Arc<ToolsetOptions>,
+    tools: Arc<ToolList>,
 }
 
 impl Toolset {
+    /// The same toolset, with other handlers for the calls that it runs.
+    #[must_use]
+    pub fn with_handlers(&self, handlers: crate::caller::Handlers) -> Self {
+        Self { agent: self.agent.with_handlers(handlers), ..self.clone() }
+    }
+
+    /// The same tools, to be run through another handle on the same agent, such as one for a
+    /// session.
+    #[must_use]
+    pub fn for_agent(&self, agent: &Agent) -> Self {
+        Self { agent: agent.clone(), ..self.clone() }
+    }
+
     /// The `tools` of a request, the host's own first.
     pub fn definitions(&self) -> Value {
         let own = self.options.provider.request_tools(self.declarations());
@@ -81,7 +96,7 @@ impl Toolset {
 
     async fn update(&mut self, on_change: OnChange) -> Result<Changes, Error> {
         let catalog = self.agent.catalog(Some(ListKind::Tools)).await?;
-        let (tools, options) = (self.tools.clone(), self.options.clone());
+        let (tools, options) = (ToolList::clone(&self.tools), self.options.clone());
         let (tools, changes) = Job::Catalog
             .run_for(self.agent.name(), move || tools.updated_from(&catalog, &options, on_change))
             .await;
@@ -90,7 +105,7 @@ impl Toolset {
         if let Some(most) = provider.max_tools().filter(|most| count > *most) {
             return Err(Error::TooManyTools { provider, count, most });
         }
-        self.tools = tools;
+        self.tools = Arc::new(tools);
         Ok(changes)
     }
 }

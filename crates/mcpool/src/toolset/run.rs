@@ -52,6 +52,44 @@ impl Toolset {
     where
         F: Future<Output = Rendered>,
     {
+        self.run_calls(reply, |name, arguments: &[u8]| host(name, to_value(arguments))).await
+    }
+
+    /// Like [`run_with`](Self::run_with) on JSON text, so that no number loses digits.
+    #[doc(hidden)]
+    pub async fn run_text<F>(
+        &self,
+        reply: &str,
+        host: impl Fn(String, &[u8]) -> F,
+    ) -> Result<Vec<Value>, Error>
+    where
+        F: Future<Output = Rendered>,
+    {
+        let reply = reply.trim().as_bytes();
+        json::validate(reply, self.agent.json_depth())
+            .map_err(|error| Error::InvalidRequest(format!("the reply cannot be read: {error}")))?;
+        Ok(self.run_calls(&with_arguments_as_text(reply), host).await)
+    }
+
+    /// Runs one call as a model made it: by the name that the model sees, and with its arguments as
+    /// JSON text. This is for frameworks that keep the conversation themselves.
+    pub async fn call(&self, name: &str, arguments: &str, call_id: Option<&str>) -> Rendered {
+        let call = ModelCall { id: &Value::Null, name, arguments: RawArguments::Text(arguments) };
+        let prepared = self.prepare(&call, &self.agent.current_catalog().await);
+        match &prepared {
+            Ok(prepared @ PreparedCall { target: Some(target), .. }) => {
+                let result = self.execute(prepared, target, call_id).await;
+                result.unwrap_or_else(|error| Rendered::error(error.to_string()))
+            }
+            Ok(_) => Rendered::error(format!("The tool {name:?} is not available at the moment.")),
+            Err(refusal) => Rendered::error(refusal),
+        }
+    }
+
+    async fn run_calls<F>(&self, reply: &Value, host: impl Fn(String, &[u8]) -> F) -> Vec<Value>
+    where
+        F: Future<Output = Rendered>,
+    {
         let provider = self.options.provider;
         let calls = provider.calls(reply);
         let catalog = self.agent.current_catalog().await;
@@ -75,7 +113,7 @@ impl Toolset {
                 running.push(async {
                     match prepared {
                         Ok(PreparedCall { target: None, name, arguments, .. }) => {
-                            host(name.clone(), to_value(arguments)).await
+                            host(name.clone(), arguments).await
                         }
                         Ok(prepared @ PreparedCall { target: Some(target), .. }) => {
                             let result = self.execute(prepared, target, call.id.as_str()).await;
@@ -195,6 +233,22 @@ impl Toolset {
             image_limits: Some(self.options.provider.image_limits()),
             ..RenderContext::default()
         }
+    }
+}
+
+/// Parses a model's reply, but leaves the arguments of its calls as their text.
+fn with_arguments_as_text(raw: &[u8]) -> Value {
+    let member = |(key, value): (&[u8], &[u8])| {
+        let key = json::text(key).unwrap_or_default().into_owned();
+        match matches!(&*key, "input" | "args" | "arguments") && json::is_object(value) {
+            true => (key, String::from_utf8_lossy(value).into()),
+            false => (key, with_arguments_as_text(value)),
+        }
+    };
+    match raw.first() {
+        Some(b'{') => json::members(raw).map(member).collect(),
+        Some(b'[') => json::elements(raw).map(with_arguments_as_text).collect(),
+        _ => to_value(raw),
     }
 }
 

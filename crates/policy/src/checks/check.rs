@@ -16,6 +16,15 @@ pub enum Decision {
     Allow,
     /// An operator must approve, for this reason.
     Ask(String),
+    /// The caller's own user must approve, for this reason. If the caller cannot be asked, an
+    /// operator is.
+    AskCaller(String),
+    /// The arguments, or from [`Check::after`] the result, become this JSON object.
+    ///
+    /// All rules and the other checks then judge the new value. Each check can rewrite once: if it
+    /// is asked again because a later one has rewritten, this answer means `Allow`. So it does for
+    /// a resource, which has no arguments.
+    Rewrite(String),
     /// The call is denied for this reason, which the caller is told.
     Deny(String),
 }

@@ -60,8 +60,8 @@ impl ApprovalReason {
     }
 
     /// A rule that is written in Rust asks.
-    pub fn of_check(name: &str, text: String) -> Self {
-        Self::without_level(format!("check:{name}"), text, Approver::Operator)
+    pub fn of_check(name: &str, text: String, approver: Approver) -> Self {
+        Self::without_level(format!("check:{name}"), text, approver)
     }
 
     /// The server is untrusted, so the caller must consent.

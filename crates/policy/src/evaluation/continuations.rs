@@ -30,6 +30,8 @@ pub(super) struct CallProgress {
     pub consulted: Vec<RuleId>,
     /// The reasons for which approvals have been given.
     pub approved: Vec<ApprovalReason>,
+    /// The arguments that `approved` is about, if a check rewrote them.
+    pub approved_arguments: Option<Vec<u8>>,
     /// The rules whose rate limits have counted the call.
     pub charged: Vec<RuleId>,
     /// The rule state as it was before the call changed it, if the call did. Later evaluations of

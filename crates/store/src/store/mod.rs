@@ -5,6 +5,7 @@ mod library_traits;
 mod rotate;
 #[cfg(test)]
 mod tests;
+pub(crate) mod variables;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -93,6 +94,20 @@ impl Store {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Sets up a pool that uses this store, and the home's cache, logs and sandbox folders, as the
+    /// `mcpool` command does. Sandboxes cannot read the home.
+    pub fn pool_builder(&self, home: &Home, config: mcpool::Config) -> mcpool::PoolBuilder {
+        let [config_dir, state_dir] = home.folders();
+        mcpool::Pool::builder(config)
+            .cache(crate::cache::CacheFile::new(home.cache_file()))
+            .tokens(self.clone())
+            .log_dir(home.log_dir())
+            .pins(self.clone())
+            .sandbox_dir(home.sandbox_dir())
+            .hide_from_sandboxes(config_dir)
+            .hide_from_sandboxes(state_dir)
     }
 
     /// Whether gateways on other machines may be using it too, as on Postgres.

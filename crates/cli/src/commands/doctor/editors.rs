@@ -77,14 +77,14 @@ async fn check_entry(context: &Context, it: EditorEntry, servers: &[Report]) -> 
             "Run `mcpool import --point` to convert it to one entry for each server.",
         ));
     }
-    if has_team_changed(context, &it) {
+    if it.is_override(&context.home) && (it.is_refused() || has_team_changed(context, &it)) {
         let problem =
-            "The project's .mcp.json has changed since this entry took its place.".to_owned();
+            "The entry of the project's .mcp.json that it stands in for has been changed, removed or refused.".to_owned();
         findings.push(finding(
             Level::Warning,
             "editor_outdated",
             problem,
-            "If you trust the change, run `mcpool import --point .mcp.json`.",
+            "If you trust the change, run `mcpool import --point .mcp.json`. To drop the server, run `claude mcp remove --scope local NAME`.",
         ));
     }
     EditorReport { program: it.program, path: it.path, name: it.name, tools, findings }
@@ -108,21 +108,28 @@ async fn list_tools(it: &EditorEntry) -> Result<usize, String> {
             *value = format!("${{{name}:-}}").into();
         }
     }
+    // Gemini CLI and its fork load the `.env` beside their settings.
+    let variables = it.path.with_file_name(".env");
+    if matches!(&*it.program, "Gemini CLI" | "Qwen Code") && variables.is_file() {
+        entry.entry("env_file").or_insert(json!(variables));
+    }
     entry.extend([("protocol".into(), json!("legacy")), ("connect_timeout".into(), json!("90s"))]);
-    let config = json!({"osv": false, "mcp_servers": {"entry": entry}});
+    let config = json!({"osv": false, "mcp_servers": {&it.name: entry}});
     let pool = Pool::new(Config::parse(&config.to_string()).map_err(|error| error.to_string())?);
     let probed = pool.agent("default").map_err(|error| error.to_string())?.probe().await.pop();
     pool.shutdown().await;
     probed.map_or(Ok(0), |(_, tools)| tools.map(|it| it.len()).map_err(|error| error.to_string()))
 }
 
-/// Whether the entry overrides a server of its project's `.mcp.json` that now runs something else.
+/// Whether the server of the project's `.mcp.json` that the entry overrides is gone, or now runs
+/// something else.
 fn has_team_changed(context: &Context, it: &EditorEntry) -> bool {
     let endpoint = |file: PathBuf, agent: &str, name: &str| {
         let (_, server) =
             export_file(&file, agent).ok()?.servers.into_iter().find(|it| it.0 == name)?;
         server.ok().map(|it| {
-            ["command", "args", "env", "url", "headers"].map(|key| it.entry.get(key).cloned())
+            ["command", "args", "env", "url", "headers"]
+                .map(|key| it.entry.get(key).map(|it| it.to_string().replace(":-}", "}")))
         })
     };
     let teams = it
@@ -130,5 +137,5 @@ fn has_team_changed(context: &Context, it: &EditorEntry) -> bool {
         .as_ref()
         .and_then(|project| endpoint(project.join(".mcp.json"), "default", &it.name));
     let own = || endpoint(context.config_paths().pop()?, context.agent_name(), it.server.as_ref()?);
-    teams.is_some_and(|teams| own().is_some_and(|own| own != teams))
+    teams.is_none_or(|teams| own().is_some_and(|own| own != teams))
 }

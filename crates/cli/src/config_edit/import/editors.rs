@@ -25,6 +25,18 @@ pub struct EditorEntry {
 }
 
 impl EditorEntry {
+    /// Whether the entry stands in for one of its project's `.mcp.json`.
+    pub fn is_override(&self, home: &mcpool_store::Home) -> bool {
+        let is_for =
+            |project: &PathBuf| super::undo::is_override(home, &self.path, project, &self.name);
+        self.project.as_ref().is_some_and(is_for)
+    }
+
+    /// Whether the user has since refused the entry of `.mcp.json` that this one stands in for.
+    pub fn is_refused(&self) -> bool {
+        super::claude_rules::ClaudeRules::read(self.project.as_deref()).refuses_teams(&self.name)
+    }
+
     /// Whether the entry names a path at which mcpool no longer is.
     pub fn has_lost_program(&self) -> bool {
         merge::words(&self.entry).next().is_some_and(is_missing)

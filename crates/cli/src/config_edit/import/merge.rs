@@ -24,7 +24,12 @@ const IDENTITY: &[&str] = &[
 ];
 
 pub fn is_same_server(one: &ServerEntry, other: &ServerEntry) -> bool {
-    IDENTITY.iter().all(|key| one.get(*key) == other.get(*key))
+    IDENTITY.iter().all(|key| spelling(one.get(*key)) == spelling(other.get(*key)))
+}
+
+/// A setting as text, in which a variable that an import made optional is as it was before.
+fn spelling(setting: Option<&Value>) -> Option<String> {
+    setting.map(|value| value.to_string().replace(":-}", "}"))
 }
 
 /// Whether a program's `copy` has all that an imported `entry` took from it. The import may have added
@@ -32,10 +37,10 @@ pub fn is_same_server(one: &ServerEntry, other: &ServerEntry) -> bool {
 pub fn has_all_of(copy: &ServerEntry, entry: &ServerEntry) -> bool {
     let env = |entry: &ServerEntry| {
         let mut env = entry.get("env").and_then(Value::as_object).cloned().unwrap_or_default();
-        env.retain(|name, value| *value != format!("${{{name}:-}}"));
-        env
+        env.retain(|name, value| spelling(Some(value)) != Some(format!("\"${{{name}}}\"")));
+        spelling(Some(&env.into()))
     };
-    let is_same = |key: &&str| copy.get(*key) == entry.get(*key);
+    let is_same = |key: &&str| spelling(copy.get(*key)) == spelling(entry.get(*key));
     ["command", "args", "url", "headers", "oauth"].iter().all(is_same) && env(copy) == env(entry)
 }
 

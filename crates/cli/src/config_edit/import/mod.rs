@@ -1,5 +1,6 @@
 //! `mcpool import`: builds one config from the files of the programs that the user already has.
 
+mod claude_rules;
 mod editors;
 mod launcher;
 mod locations;
@@ -176,10 +177,14 @@ impl Import {
             let is_pointed = |it: &report::ServerReport| {
                 it.pointed_in.is_some() && it.outcome.server() == Some(&name)
             };
-            if !entry.contains_key("enabled")
-                && !report.files.iter().flat_map(|it| &it.servers).any(is_pointed)
-            {
-                report.variables.extend(variables.into_iter().filter(|name| !is_set(name)));
+            let is_pointed = report.files.iter().flat_map(|it| &it.servers).any(is_pointed);
+            let is_passed_on = |name: &String| {
+                is_pointed && (name.starts_with("MCPOOL_") || std::env::var_os(name).is_some())
+            };
+            if !entry.contains_key("enabled") {
+                let unset =
+                    variables.into_iter().filter(|name| !is_set(name) && !is_passed_on(name));
+                report.variables.extend(unset);
             }
             change.edit(&root, &name, |file| target.insert(file, &name, entry))?;
             report.added.push(name);

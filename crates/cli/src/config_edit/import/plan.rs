@@ -46,6 +46,17 @@ impl ImportPlan {
         Ok(ImportPlan { present: usable.collect(), new: Vec::new(), taken })
     }
 
+    /// Makes the server `name` run `entry` instead, if it is still as an import wrote it.
+    pub fn update(&mut self, name: &str, entry: &ServerEntry) {
+        let is_outdated = |it: &&mut PresentServer| {
+            it.name == name && it.is_adjustable && !merge::is_same_server(&it.entry, entry)
+        };
+        if let Some(present) = self.present.iter_mut().find(is_outdated) {
+            present.wanted.retain(|key, _| key == "prefix");
+            present.wanted.extend(entry.clone());
+        }
+    }
+
     /// Matches a server with one that is already known, or else adds it under a free name.
     /// `pointed_copy` is the program's entry with its own restrictions, if the program will run
     /// `mcpool stdio --server` for it.
@@ -57,7 +68,7 @@ impl ImportPlan {
         pointed_copy: Option<&ServerEntry>,
     ) -> ServerOutcome {
         let is_same = |entry: &ServerEntry| merge::is_same_server(entry, &server.entry);
-        if let Some(present) = self.present.iter_mut().find(|it| is_same(&it.entry)) {
+        if let Some(present) = self.present.iter_mut().find(|it| is_same(&it.wanted)) {
             let conflict = match pointed_copy {
                 Some(copy) => present.adjust_for(&server.entry, copy),
                 None => present.looser_setting(&server.entry),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mcpool::internal::config::{Program, WORKSPACE_VARIABLE};
+use mcpool::internal::config::{ExportedServer, Program, WORKSPACE_VARIABLE};
 use serde_json::{Value, json};
 
 use super::launcher::Launcher;
@@ -35,8 +35,12 @@ const DEFAULT_TIMEOUTS: [(&str, f64); 2] = [("timeout", 300.0), ("connect_timeou
 
 /// Why an entry must stay as it is, if it must. `exported` is the entry in mcpool's keys.
 pub fn obstacle(written: &Value, exported: &ServerEntry) -> Option<String> {
-    if exported.get("enabled").is_some_and(|enabled| enabled != true) {
-        return Some("it is switched off; import again once it is on".to_owned());
+    match exported.get("enabled") {
+        Some(Value::Bool(false)) => {
+            return Some("it is switched off; import again once it is on".into());
+        }
+        Some(Value::String(_)) => return Some("a variable decides whether it is on".into()),
+        _ => {}
     }
     let key = UNMOVABLE_KEYS.iter().find(|key| written.get(key).is_some())?;
     Some(format!("mcpool cannot do what its `{key}` does"))
@@ -58,6 +62,22 @@ pub fn loosen(entry: &mut ServerEntry, program: Program) -> bool {
         }
     }
     had_restriction
+}
+
+/// Makes optional the variables in `env` and `headers` that are not set now. The program starts the
+/// server without them, so mcpool must too.
+pub fn tolerate_unset_variables(server: &mut ExportedServer) {
+    let is_unset =
+        |name: &&String| std::env::var_os(name).is_none() && !name.starts_with("MCPOOL_");
+    let maps = server.entry.iter_mut().filter(|(key, _)| *key == "env" || *key == "headers");
+    for value in maps.filter_map(|(_, map)| map.as_object_mut()).flat_map(|map| map.values_mut()) {
+        let Value::String(text) = value else { continue };
+        for name in server.variables.iter().filter(is_unset) {
+            let optional =
+                |part: &str| part.replace(&format!("${{{name}}}"), &format!("${{{name}:-}}"));
+            *text = Vec::from_iter(text.split("$${").map(optional)).join("$${");
+        }
+    }
 }
 
 /// The program's entry `written`, changed to run `launcher`. `references` are the variables that the

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use mcpool::internal::config::{ExportedServer, Program, export};
 use serde_json::{Value, json};
 
+use super::claude_rules::ClaudeRules;
 use super::editors::entries_in;
-use super::launcher::Launcher;
+use super::launcher::{Launcher, flag_value};
 use super::locations::{self, Location};
 use super::plan::ImportPlan;
 use super::report::{FileReport, ServerOutcome, ServerReport};
@@ -149,7 +150,20 @@ impl ProgramImporter<'_> {
             }
         }
         let located = change.file.locate(&name, listed_for);
+        let project = listed_for.or(files_project.as_deref());
+        let rules = (program == Program::ClaudeCode).then(|| ClaudeRules::read(project));
+        if let Some((rules, (_, written))) = rules.as_ref().zip(located.as_ref())
+            && (rules.denies(&name, written)
+                || (files_project.is_some() && rules.refuses_teams(&name)))
+        {
+            server.entry.insert("enabled".to_owned(), json!(false));
+        }
         let place = match (self.pointing, located) {
+            (Pointing::EachServer, _) if rules.is_some_and(|it| it.allows_by_endpoint()) => {
+                row.left =
+                    Some("`allowedMcpServers` goes by commands or URLs, which would change".into());
+                None
+            }
             (Pointing::EachServer, located) => self
                 .place_for(&name, located, &server, program, files_project.as_deref())
                 .inspect_err(|reason| row.left = Some(reason.clone()))
@@ -158,9 +172,16 @@ impl ProgramImporter<'_> {
         };
         let (copy, references) = (server.entry.clone(), server.references.clone());
         let keeps_restriction = place.is_some() && point::loosen(&mut server.entry, program);
+        if place.is_some() && program != Program::Codex {
+            point::tolerate_unset_variables(&mut server);
+        }
+        if let Some(outdated) = place.as_ref().and_then(|it| it.replaces.as_ref()) {
+            self.plan.update(outdated, &server.entry);
+        }
         row.outcome =
             self.plan.add_server(&name, server, &location.label, place.as_ref().map(|_| &copy));
-        let (Some(Place { path, root, written }), Some(own)) = (place, row.outcome.server()) else {
+        let (Some(Place { path, root, written, .. }), Some(own)) = (place, row.outcome.server())
+        else {
             return;
         };
         let entry = point::pointed(&written, program, &self.launcher.for_server(own), &references);
@@ -196,16 +217,25 @@ impl ProgramImporter<'_> {
         if let Some(reason) = point::obstacle(&written, &server.entry) {
             return Err(reason);
         }
-        let Some(project) = project else { return Ok(Place { path: None, root, written }) };
+        let Some(project) = project else {
+            return Ok(Place { path: None, root, written, replaces: None });
+        };
         // Claude Code lets one person override a project's server, so the team's file can stay.
         let state = locations::claude_state().filter(|_| program == Program::ClaudeCode);
         let state = state.ok_or("the file is the team's, and others may not have mcpool")?;
         let known = ConfigFile::open(&state).ok().and_then(|it| it.locate(name, Some(project)));
-        if known.is_some_and(|(_, entry)| !entry["args"].to_string().contains("--server")) {
-            return Err("you have a server of your own with that name in this project".to_owned());
+        let replaces = known.map(|(_, entry)| {
+            let args: Vec<String> =
+                serde_json::from_value(entry["args"].clone()).unwrap_or_default();
+            let server = flag_value(&args, "--server").map(str::to_owned);
+            server.ok_or("you have a server of your own with that name in this project")
+        });
+        let repository = project.ancestors().find(|folder| folder.join(".git").exists());
+        if repository.is_some_and(|top| top != project) {
+            return Err("Claude Code keeps personal entries only for a whole git repository".into());
         }
         let root = ["projects", &project.to_string_lossy(), "mcpServers"].map(str::to_owned);
-        Ok(Place { path: Some(state), root: root.into(), written })
+        Ok(Place { path: Some(state), root: root.into(), written, replaces: replaces.transpose()? })
     }
 
     /// Mends entries whose mcpool has moved, and turns the one entry of `--single` back into the
@@ -273,4 +303,6 @@ struct Place {
     root: Vec<String>,
     /// The program's entry as it is.
     written: Value,
+    /// The server that an earlier import made of this entry of a team's file.
+    replaces: Option<String>,
 }

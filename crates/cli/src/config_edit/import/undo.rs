@@ -151,6 +151,15 @@ pub fn entries_replaced_in(home: &Home, path: &Path) -> Vec<(Vec<String>, String
     gone.map(|it| (it.root, it.name, it.entry)).collect()
 }
 
+/// Whether an import added the entry `name` for `project` where there was none, which it does to
+/// override a team's entry.
+pub fn is_override(home: &Home, path: &Path, project: &Path, name: &str) -> bool {
+    let is_it = |it: &EntryRecord| {
+        it.name == name && it.root.get(1).is_some_and(|own| Path::new(own) == project)
+    };
+    history(home, path).iter().any(|it| it.added.iter().any(is_it) && !it.removed.iter().any(is_it))
+}
+
 /// The names of the servers in mcpool's config that are still as an import wrote them.
 pub fn untouched_servers(home: &Home, config: &ConfigFile) -> Vec<String> {
     let mut untouched = Vec::<EntryRecord>::new();

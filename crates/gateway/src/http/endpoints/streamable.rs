@@ -10,13 +10,13 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
-use mcpool::internal::calls::Budget;
+use mcpool::internal::calls::{Budget, Client};
 use mcpool_wire::framing::Packet;
 use mcpool_wire::{Era, Kind, Message, Method, Version, code, headers};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::auth::Access;
+use crate::auth::{Access, CredentialKind};
 use crate::http::body::{EventStream, HEARTBEAT};
 use crate::http::cluster::ClusterRouter;
 use crate::http::event_id::StreamId;
@@ -82,6 +82,19 @@ pub(crate) async fn post(
             }
             drop(router);
             return post_modern(mcp, access, head.headers, request).await;
+        }
+        // The token names the conversation, so omnigent's proxy client sends no handshake.
+        Packet::Single(Ok(request))
+            if !has_session && access.principal.credential == CredentialKind::Session =>
+        {
+            if let Some(router) = &router
+                && request.kind() == Kind::Request
+                && let Some(response) = Box::pin(router.route_modern(&request)).await
+            {
+                return Ok(response);
+            }
+            drop(router);
+            return Ok(Box::pin(post_without_handshake(mcp, access, request)).await);
         }
         Packet::Single(Err(invalid))
             if invalid.is_request || invalid.id.is_none() || !has_session =>
@@ -155,7 +168,7 @@ async fn post_modern(
     let client = checked
         .map_err(|error| Rejection::of(StatusCode::BAD_REQUEST, error).with_id(request.id()))?;
     let (queue, accepts_sse) = (OutboundQueue::new(), accepts_sse(&headers));
-    let mut work = mcp::accept_stateless(mcp, access, headers, request, client, &queue);
+    let mut work = mcp::accept_stateless(mcp, access, Some(headers), request, client, &queue);
     if let Some(Some(response)) = response_or_stream(Some(&mut work), &queue, accepts_sse).await {
         let status = match response.error_code {
             Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION) => {
@@ -172,6 +185,27 @@ async fn post_modern(
         reader,
         AbortOnDropHandle::new(tokio::spawn(finish(work, queue))),
     )))
+}
+
+/// Handles a message that has neither a handshake nor the modern era's `_meta`. Its client counts as
+/// a modern one that takes forms, and reads only plain JSON.
+async fn post_without_handshake(
+    mcp: &Arc<McpService>,
+    access: Access,
+    request: Message,
+) -> HttpResponse {
+    if request.kind() != Kind::Request {
+        return response::empty(StatusCode::ACCEPTED);
+    }
+    if request.method() == Method::Ping {
+        return response::json(StatusCode::OK, mcpool_wire::result(request.id(), b"{}"));
+    }
+    let capabilities = Bytes::from_static(br#"{"elicitation":{}}"#);
+    let client = Client { era: Era::Modern, capabilities, ..access.agent.plain_client() };
+    match mcp::accept_stateless(mcp, access, None, request, client, &OutboundQueue::new()).await {
+        Some(response) => response::json(StatusCode::OK, response.frame),
+        None => response::empty(StatusCode::ACCEPTED),
+    }
 }
 
 /// Waits for the response. Returns `None` if a stream must begin instead, because another message

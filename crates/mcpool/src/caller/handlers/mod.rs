@@ -1,13 +1,17 @@
 //! Answering servers' questions in this process, and approving calls to untrusted servers.
 
+mod reports;
 mod traits;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use self::reports::{LogLevel, LogMessage, Progress};
 pub use self::traits::{Approver, CallContext, Elicitation, Elicited, Elicitor, Roots, Sampler};
 
-/// The handlers that answer questions and approvals for an agent's calls; see
+type Receiver<T> = Arc<dyn Fn(&CallContext, T) + Send + Sync>;
+
+/// The handlers that answer questions and approvals, and receive progress and logs, for an agent's calls; see
 /// [`Agent::with_handlers`](crate::Agent::with_handlers).
 ///
 /// A question without a handler is refused, and so is a call that needs an approver.
@@ -18,6 +22,8 @@ pub struct Handlers {
     pub(crate) elicitor: Option<Arc<dyn Elicitor>>,
     pub(crate) roots: Option<Arc<dyn Roots>>,
     pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) progress: Option<Receiver<Progress>>,
+    pub(crate) logs: Option<(LogLevel, Receiver<LogMessage>)>,
 }
 
 impl Handlers {
@@ -44,6 +50,24 @@ impl Handlers {
     /// Decides on calls to untrusted servers, other than to their read-only tools.
     pub fn approver(self, approver: impl Approver) -> Self {
         Self { approver: Some(Arc::new(approver)), ..self }
+    }
+
+    /// Receives each call's progress. The handler must not block.
+    pub fn on_progress(
+        self,
+        handler: impl Fn(&CallContext, Progress) + Send + Sync + 'static,
+    ) -> Self {
+        Self { progress: Some(Arc::new(handler)), ..self }
+    }
+
+    /// Asks servers for log messages of this level and above, and receives those that belong to a
+    /// call. The handler must not block.
+    pub fn on_log(
+        self,
+        level: LogLevel,
+        handler: impl Fn(&CallContext, LogMessage) + Send + Sync + 'static,
+    ) -> Self {
+        Self { logs: Some((level, Arc::new(handler))), ..self }
     }
 }
 

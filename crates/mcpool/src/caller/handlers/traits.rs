@@ -5,8 +5,11 @@ use serde_json::{Map, Value};
 
 use crate::base::error::BoxError;
 
-/// The call that a question belongs to.
-#[derive(Clone, Debug)]
+/// The call that a question or a report belongs to.
+///
+/// A legacy stdio server does not say which call it asks or logs for. If several calls of one session
+/// are running there, this is the newest.
+#[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct CallContext {
     /// The agent that made the call.

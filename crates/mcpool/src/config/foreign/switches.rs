@@ -30,14 +30,13 @@ impl ServerSwitches {
             let path = path.filter(|path| path.is_file());
             path.map(|path| document::parse(&SourceText::read(&path)?)).transpose()
         };
+        let is_off = |it: &ConfigNode| it.get("enabled").and_then(ConfigNode::flag) == Some(false);
         let mut off = names(root.find(&["mcp", "excluded"]));
         off.extend(names(root.get("excludeMCPServers")));
         off.extend(names(project.and_then(|project| project.get("disabledMcpServers"))));
         if program == Program::Gemini
             && let Some(states) = beside("mcp-server-enablement.json")?
         {
-            let is_off =
-                |it: &ConfigNode| it.get("enabled").and_then(ConfigNode::flag) == Some(false);
             off.extend(states.entries().filter(|it| is_off(it.2)).map(|it| it.0.to_owned()));
         }
         if root.source().path().is_some_and(|path| path.ends_with(".mcp.json")) {
@@ -46,6 +45,18 @@ impl ServerSwitches {
                     beside(file)?.as_ref().and_then(|it| it.get("disabledMcpjsonServers")),
                 ));
             }
+        }
+        // OpenCode merges its two files, so one may only switch the other's server.
+        for file in
+            ["opencode.json", "opencode.jsonc"].iter().filter(|_| program == Program::OpenCode)
+        {
+            let other = beside(file)?;
+            let entries = other.iter().filter_map(|it| it.get("mcp")).flat_map(ConfigNode::entries);
+            off.extend(
+                entries
+                    .filter(|it| is_off(it.2) && it.2.get("type").is_none())
+                    .map(|it| it.0.to_owned()),
+            );
         }
         switches.off = off.iter().map(|name| switches.normal(name)).collect();
         let allowed = root.find(&["mcp", "allowed"]).or(root.get("allowMCPServers"));

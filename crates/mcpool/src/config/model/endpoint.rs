@@ -8,7 +8,10 @@ use super::inherit_env::{InheritEnv, Variables};
 
 /// The program or URL of a server.
 #[derive(Clone, PartialEq, Eq, Hash)]
-#[expect(clippy::large_enum_variant, reason = "there is one for each server, and it is seldom moved")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "there is one for each server, and it is seldom moved"
+)]
 pub(crate) enum ServerEndpoint {
     Stdio(CommandSpec),
     Remote(RemoteEndpoint),

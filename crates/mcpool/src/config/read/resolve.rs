@@ -182,9 +182,6 @@ impl<'a> Expander<'a> {
         for path in optional.filter(|path| scope.reads_host && path.exists()) {
             expander.layers.push(read_variables(path)?);
         }
-        if scope.reads_host {
-            expander.layers.insert(expander.layers.len().min(1), (*scope.stored_secrets).clone());
-        }
         if let Some(path) = &scope.env_file {
             expander.push_file(path)?;
         }
@@ -402,7 +399,9 @@ impl<'a> Expander<'a> {
     fn variable(&mut self, name: &str) -> Option<String> {
         let layers = self.layers.iter().rev().filter_map(|layer| layer.get(name).cloned());
         let host = self.scope.reads_host.then(|| self.host.get(name)).flatten();
-        let value = layers.chain(host).min_by_key(String::is_empty)?;
+        // Stored secrets come last, so that none replaces the account that a client names.
+        let stored = self.scope.stored_secrets.get(name).filter(|_| self.scope.reads_host).cloned();
+        let value = layers.chain(host).chain(stored).min_by_key(String::is_empty)?;
         if secrets::may_be_secret(name, &value) || self.scope.stored_secrets.contains_key(name) {
             self.secrets.push(value.clone());
         }

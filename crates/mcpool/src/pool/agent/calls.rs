@@ -12,7 +12,7 @@ use crate::base::error::{Error, Failure, FailureKind};
 use crate::base::tool_result::ToolResult;
 use crate::base::workers::Job;
 use crate::caller::{Caller, Client};
-use crate::catalog::Tool;
+use crate::catalog::{Listed, Tool};
 use crate::pool::local_caller::LocalCaller;
 use crate::pool::route::Route;
 use crate::upstream::ListKind;
@@ -39,10 +39,49 @@ impl Agent {
         tool: &str,
         arguments: impl Serialize,
     ) -> Result<ToolResult, Error> {
-        let arguments = serde_json::to_vec(&arguments)
-            .map_err(|error| Error::InvalidRequest(error.to_string()))?;
-        let route = self.route_within(server, ListKind::Tools, tool).await?;
-        self.call_with_handlers(&route, &arguments, None).await
+        self.call(tool, arguments).server(server).await
+    }
+
+    /// The resources of all servers, in a stable order.
+    pub async fn list_resources(&self) -> Vec<Listed> {
+        self.list(ListKind::Resources).await
+    }
+
+    /// The resource templates of all servers, in a stable order.
+    pub async fn list_resource_templates(&self) -> Vec<Listed> {
+        self.list(ListKind::Templates).await
+    }
+
+    /// The prompts of all servers, in a stable order.
+    pub async fn list_prompts(&self) -> Vec<Listed> {
+        self.list(ListKind::Prompts).await
+    }
+
+    async fn list(&self, kind: ListKind) -> Vec<Listed> {
+        let Ok(catalog) = self.catalog(Some(kind)).await else { return Vec::new() };
+        let is_large = catalog.is_large();
+        let list = move || {
+            catalog.entries(kind).iter().map(|it| Listed::new(&catalog, kind, it)).collect()
+        };
+        Job::Catalog.run_if(is_large, list).await
+    }
+
+    /// `text`, if it is one JSON object within the limits. `null` counts as an empty one.
+    pub(super) fn checked_object<'a>(&self, text: &'a [u8], what: &str) -> Result<&'a [u8], Error> {
+        let bounds = self.pool.registry.deps.io.bounds();
+        let text = if text == b"null" { b"{}" } else { text.trim_ascii() };
+        if text.len() > bounds.bytes {
+            let message = mcpool_wire::WireError::TooLarge(bounds.bytes).to_string();
+            return Err(Failure::new(FailureKind::TooLarge, message).into());
+        }
+        let invalid = |reason: &dyn fmt::Display| {
+            Error::InvalidRequest(format!("{what} cannot be sent: {reason}"))
+        };
+        mcpool_wire::json::validate(text, bounds.depth).map_err(|error| invalid(&error))?;
+        match mcpool_wire::json::is_object(text) {
+            true => Ok(text),
+            false => Err(invalid(&"they must be a JSON object")),
+        }
     }
 
     /// A client of this handle's user that takes no questions.
@@ -59,22 +98,7 @@ impl Agent {
         arguments: &[u8],
         caller: &dyn Caller,
     ) -> Result<ToolResult, Error> {
-        let bounds = self.pool.registry.deps.io.bounds();
-        let arguments = if arguments == b"null" { b"{}" } else { arguments.trim_ascii() };
-        if arguments.len() > bounds.bytes {
-            return Err(Failure::new(
-                FailureKind::TooLarge,
-                mcpool_wire::WireError::TooLarge(bounds.bytes).to_string(),
-            )
-            .into());
-        }
-        let invalid = |reason: &dyn fmt::Display| {
-            Error::InvalidRequest(format!("the arguments cannot be sent: {reason}"))
-        };
-        mcpool_wire::json::validate(arguments, bounds.depth).map_err(|error| invalid(&error))?;
-        if !mcpool_wire::json::is_object(arguments) {
-            return Err(invalid(&"they must be a JSON object"));
-        }
+        let arguments = self.checked_object(arguments, "the arguments")?;
         let params = Object::new().text("name", route.name()).raw("arguments", arguments).finish();
         self.request_routed(route, Method::CallTool, &params, caller).await
     }
@@ -99,6 +123,7 @@ impl Agent {
                 Err(Error::Server {
                     code: error.code,
                     message: route.handle.upstream.sanitize(&error.message),
+                    data: error.data.map(|data| redacted_json(route, &data)),
                 })
             }
         }
@@ -116,18 +141,6 @@ impl Agent {
         self.call_routed(route, arguments, &local).await
     }
 
-    /// Reads a resource or gets a prompt, with this handle's handlers. `params` is JSON text.
-    #[doc(hidden)]
-    pub async fn fetch_with_handlers(
-        &self,
-        route: &Route,
-        method: Method,
-        params: &[u8],
-    ) -> Result<ToolResult, Error> {
-        let local = LocalCaller::new(self, route, route.name(), params, None);
-        self.request_routed(route, method, params, &local).await
-    }
-
     /// Reads a resource or gets a prompt, on behalf of the utility tool `tool`.
     pub(crate) async fn request_with_handlers(
         &self,
@@ -140,5 +153,15 @@ impl Agent {
         let params = params.to_string().into_bytes();
         let local = LocalCaller::new(self, route, tool, &params, call_id);
         self.request_routed(&route.clone().for_utility(), method, &params, &local).await
+    }
+}
+
+/// JSON text without the server's secrets. Text that has none stays as it is.
+fn redacted_json(route: &Route, text: &[u8]) -> String {
+    let redacted = route.redact(&String::from_utf8_lossy(text));
+    match serde_json::from_str::<serde::de::IgnoredAny>(&redacted) {
+        // A secret that is a number, or that ends at a quote, leaves no JSON behind.
+        Err(_) if redacted.as_bytes() != text => Value::from(redacted).to_string(),
+        _ => redacted,
     }
 }

@@ -148,7 +148,7 @@ impl Agent {
     /// The route to a URI or task id of `server`. It is not for tools, since it skips the filters
     /// that withhold them.
     pub fn route_to(&self, server: &str, name: &str) -> Result<Route, Error> {
-        let view = self.view()?;
+        let view = self.unstarted_view()?;
         let at = view.position_of(server).ok_or_else(|| {
             let entry = view.plan.servers.iter().find(|entry| entry.name() == server);
             entry.map_or_else(
@@ -156,6 +156,7 @@ impl Agent {
                 |entry| not_running(&view, entry).into(),
             )
         })?;
+        view.start(at);
         Ok(Route::new(self, &view, at, RouteTarget::Unlisted(name.to_owned())))
     }
 
@@ -207,7 +208,7 @@ impl Agent {
     ) -> Result<(Arc<View>, Option<Route>), Error> {
         let mut started = None;
         loop {
-            let view = self.view()?;
+            let view = self.unstarted_view()?;
             let changed = view.changed.notified();
             match name {
                 Some(name) => view.prepare_lookup(name).await,
@@ -218,6 +219,7 @@ impl Agent {
                 Some(name) => view.candidates_for(name),
                 None => (0..view.servers.len()).collect(),
             };
+            positions.iter().for_each(|at| view.start(*at));
             let pending =
                 positions.into_iter().map(|at| (at, view.servers[at].upstream.pending_lists()));
             let (pending, found) = (pending.collect::<Vec<_>>(), find(&view));

@@ -1,11 +1,12 @@
 //! [`Agent`], the handle through which a caller uses a named set of servers.
 //!
-//! This file says whom a handle acts for. `lookup` finds what a name means, `calls` makes requests,
+//! This file says whom a handle acts for. `lookup` finds what a name means, `calls` and `request` make requests,
 //! `servers` changes, probes and logs in to the agent's servers, and `local_client` serves an editor.
 
 mod calls;
 mod local_client;
 mod lookup;
+mod request;
 mod servers;
 
 use std::fmt;
@@ -16,6 +17,8 @@ use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 pub use self::lookup::ResolvedCall;
+pub(super) use self::request::MAX_TIMEOUT;
+pub use self::request::{Canceller, Request};
 use super::PoolState;
 use super::events::Events;
 use super::interceptor::{CallerContext, Identity};
@@ -31,7 +34,8 @@ use crate::upstream::ServerStatus;
 
 /// A handle on an agent, for one user and session. It is cheap to clone.
 ///
-/// The agent's servers start when it is first used.
+/// The agent's servers start when it is first listed or warmed. A call before that starts only its
+/// own server.
 #[derive(Clone)]
 pub struct Agent {
     pub(super) pool: Arc<PoolState>,
@@ -56,7 +60,8 @@ impl Agent {
     }
 
     /// The same agent for one session, which gets its own copy of each server with `share: session`
-    /// until [`end_session`](Self::end_session).
+    /// until [`end_session`](Self::end_session). A session is one client, so a server's question
+    /// gets through while the session's other calls run.
     #[must_use]
     pub fn for_session(&self, session: impl Into<Arc<str>>) -> Self {
         Self {
@@ -210,6 +215,11 @@ impl Agent {
 
     /// This handle's view. It is opened, and its servers are started, on first use.
     pub(super) fn view(&self) -> Result<Arc<View>, Error> {
+        self.unstarted_view().inspect(|view| view.start_all())
+    }
+
+    /// This handle's view, whose servers may not have been started.
+    pub(super) fn unstarted_view(&self) -> Result<Arc<View>, Error> {
         let (mut state, mut prepared) = (self.registered.state.lock(), None);
         let (scope, resolved) = loop {
             state.last_used = Instant::now();

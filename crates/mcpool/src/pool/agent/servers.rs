@@ -69,8 +69,9 @@ impl Agent {
         }
         let upstreams = || {
             let views: Vec<_> = self.registered.state.lock().views.values().cloned().collect();
-            let servers =
-                views.iter().filter_map(|view| view.servers.get(view.position_of(server)?));
+            let servers = views.iter().filter_map(|view| {
+                view.servers.get(view.position_of(server).inspect(|at| view.start(*at))?)
+            });
             servers.map(|handle| (handle.key, handle.upstream.clone())).collect::<HashMap<_, _>>()
         };
         let before = upstreams();

@@ -77,6 +77,7 @@ pub(super) struct View {
     /// Whether a task is about to tell listeners which lists changed.
     pub is_announcing: AtomicBool,
     is_retired: AtomicBool,
+    has_started_all: AtomicBool,
 }
 
 impl View {
@@ -89,12 +90,11 @@ impl View {
         listeners: Arc<Listeners>,
         runtime: Handle,
     ) -> Arc<Self> {
-        let (mut servers, mut unresolved, mut fresh) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut servers, mut unresolved) = (Vec::new(), Vec::new());
         for (config, server) in &resolved.servers {
             match server {
                 Ok(server) => {
                     let lease = registry.lease(agent, &scope, server);
-                    fresh.extend(lease.is_new.then(|| lease.upstream.clone()));
                     servers.push(Arc::new(ServerHandle {
                         config: config.clone(),
                         upstream: lease.upstream,
@@ -132,14 +132,34 @@ impl View {
             changed: Notify::new(),
             is_announcing: AtomicBool::new(false),
             is_retired: AtomicBool::new(false),
+            has_started_all: AtomicBool::new(false),
         });
         for (at, handle) in view.servers.iter().enumerate() {
             handle.upstream.watch(view.this.clone(), at);
             handle.upstream.shared_roots().inspect(|roots| roots.add_holder(view.this.clone()));
         }
-        fresh.iter().for_each(|upstream| upstream.start(&view.runtime));
         view.listing_changed();
         view
+    }
+
+    /// Starts the server at `at`, unless that has been done.
+    pub fn start(&self, at: usize) {
+        self.servers[at].upstream.start(&self.runtime);
+    }
+
+    /// Starts every server, unless that has been done.
+    pub fn start_all(&self) {
+        if !self.has_started_all.load(Ordering::Acquire) {
+            (0..self.servers.len()).for_each(|at| self.start(at));
+            self.has_started_all.store(true, Ordering::Release);
+        }
+    }
+
+    /// Starts every server if `old`, which this view replaces, had.
+    pub fn start_like(&self, old: &Self) {
+        if old.has_started_all.load(Ordering::Acquire) {
+            self.start_all();
+        }
     }
 
     /// Marks the view as replaced or closed, and wakes whatever waits on it.
@@ -245,6 +265,7 @@ impl View {
 
     /// Waits until every server has listed or passed its deadline, or the view is retired.
     pub async fn settle(&self) {
+        self.start_all();
         let mut has_waited = true;
         while std::mem::take(&mut has_waited) {
             // Wait for one server at a time, so that each change costs a look at one server and not

@@ -65,9 +65,10 @@ impl<'a> Attempt<'a> {
         let mut sending =
             pin!(connection.transport.request(pending.id, self.frame(pending.id), fields));
         let mut is_sending = true;
-        let hard_limit = started + config.max_timeout;
-        let mut deadline =
-            pin!(Deadline::between(started, hard_limit.min(started + config.timeout)));
+        let timeout = client.timeout.unwrap_or(config.timeout);
+        let max_timeout = config.max_timeout.max(timeout);
+        let hard_limit = started + max_timeout;
+        let mut deadline = pin!(Deadline::between(started, hard_limit.min(started + timeout)));
         let outcome = loop {
             tokio::select! {
                 biased;
@@ -92,24 +93,21 @@ impl<'a> Attempt<'a> {
                 () = questions.answer_next() => {}
                 () = &mut deadline => {
                     let is_hard = deadline.end() == hard_limit;
-                    let limit = if is_hard { config.max_timeout } else { config.timeout };
+                    let limit = if is_hard { max_timeout } else { timeout };
                     break Err(pending.fault(Cause::Timeout(limit)));
                 }
             }
             // Renew the timeout. The time that a person takes to answer is not the server's
             // silence.
             let now = Instant::now();
-            let renewed = if questions.open.is_empty() {
-                hard_limit.min(now + config.timeout)
-            } else {
-                hard_limit
-            };
+            let renewed =
+                if questions.open.is_empty() { hard_limit.min(now + timeout) } else { hard_limit };
             if renewed != deadline.end() {
                 deadline.as_mut().reset(renewed);
             }
             // A steady stream of messages would keep the deadline from being polled.
             if renewed == hard_limit && deadline.as_mut().has_passed() {
-                break Err(pending.fault(Cause::Timeout(config.max_timeout)));
+                break Err(pending.fault(Cause::Timeout(max_timeout)));
             }
         };
         let unread = pending.settle(&outcome);

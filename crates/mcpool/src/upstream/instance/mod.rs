@@ -40,6 +40,7 @@ pub(super) struct Instance {
     start_check: StartCheck,
     idle_timeout: Option<Duration>,
     deps: Arc<UpstreamDependencies>,
+    started: std::sync::Once,
 }
 
 impl Instance {
@@ -87,12 +88,16 @@ impl Instance {
             lifecycle,
             interactive,
             deps,
+            started: std::sync::Once::new(),
         }
     }
 
-    /// Spawns the driver task.
+    /// Spawns the driver task, unless that has been done.
     pub fn start(self: &Arc<Self>, runtime: &Handle) {
-        self.deps.io.tasks.spawn_on(self.clone().drive(), runtime);
+        self.started.call_once(|| {
+            self.lifecycle.begin_first_attempt();
+            self.deps.io.tasks.spawn_on(self.clone().drive(), runtime);
+        });
     }
 
     /// The instance's status. `config` is the server as `agent` configured it.
@@ -110,7 +115,9 @@ impl Instance {
         ServerStatus {
             state: match status.state {
                 // The driver has not yet decided whether the server can stay asleep.
-                ServerState::Asleep if listing.is_none() => ServerState::Connecting,
+                ServerState::Asleep if listing.is_none() && self.started.is_completed() => {
+                    ServerState::Connecting
+                }
                 state => state,
             },
             era: listing.as_ref().map(|listing| listing.era.name().to_owned()),

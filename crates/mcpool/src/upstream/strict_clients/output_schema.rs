@@ -172,7 +172,13 @@ impl<'a> Check<'a> {
             | "formatMaximum"
             | "formatExclusiveMinimum"
             | "formatExclusiveMaximum" => false,
-            _ => true,
+            "const" | "default" => true,
+            // Ajv collects ids and anchors under keywords that it does not know, too.
+            _ => {
+                let has = |name: &&str| memchr::memmem::find(value, name.as_bytes()).is_some();
+                !json::is_object(value)
+                    || !["\"$id\"", "\"$anchor\"", "\"$dynamicAnchor\""].iter().any(has)
+            }
         };
         is_sound.then_some(value.into())
     }

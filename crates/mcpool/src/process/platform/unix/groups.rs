@@ -34,6 +34,10 @@ impl ProcessGroups {
         Self { watchdog: Watchdog::new(tasks), scanner: Scanner::default() }
     }
 
+    pub(crate) fn release_in_forked_child(&self) {
+        self.watchdog.release_in_forked_child();
+    }
+
     /// Starts a child in a new process group. Blocks until the program is loaded.
     pub(crate) fn spawn(
         &self,

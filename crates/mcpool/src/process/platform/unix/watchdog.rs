@@ -5,7 +5,9 @@
 //! there are children. Its command line does not name mcpool, so a kill by name spares it.
 
 use std::io::{self, PipeReader, PipeWriter, Write};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::process::Stdio;
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
@@ -39,6 +41,9 @@ struct WatchdogState {
     tasks: TaskTracker,
     /// Makes sure that a failure to start the watchdog is logged only once.
     warn_once: Once,
+    /// The descriptor that writes to the current watchdog, or -1. A forked child reads it without
+    /// the table's lock, which a thread that it lacks may hold.
+    writer: Arc<AtomicI32>,
 }
 
 /// What the watchdog must kill. Targets are addressed by slot, because a child that fails to `exec`
@@ -70,6 +75,14 @@ pub(super) struct WatchdogPipe {
     _reader: PipeReader,
     /// Cancelled when this watchdog is to be killed, or has died.
     retired: CancellationToken,
+    published_writer: Arc<AtomicI32>,
+}
+
+impl Drop for WatchdogPipe {
+    fn drop(&mut self) {
+        let own = self.writer.as_raw_fd();
+        let _ = self.published_writer.compare_exchange(own, -1, Ordering::SeqCst, Ordering::SeqCst);
+    }
 }
 
 impl WatchdogPipe {
@@ -104,7 +117,18 @@ impl TargetTable {
 
 impl Watchdog {
     pub(super) fn new(tasks: TaskTracker) -> Self {
-        Self(Arc::new(WatchdogState { table: Mutex::default(), tasks, warn_once: Once::new() }))
+        let (table, writer) = (Mutex::default(), Arc::new(AtomicI32::new(-1)));
+        Self(Arc::new(WatchdogState { table, tasks, warn_once: Once::new(), writer }))
+    }
+
+    /// Closes a forked child's copy of the pipe. The child must never use or drop the watchdog.
+    #[expect(unsafe_code)]
+    pub(super) fn release_in_forked_child(&self) {
+        let writer = self.0.writer.swap(-1, Ordering::SeqCst);
+        if writer >= 0 {
+            // SAFETY: the descriptor was open at the fork, and its owner never runs in this process.
+            drop(unsafe { OwnedFd::from_raw_fd(writer) });
+        }
     }
 
     /// Takes a slot, for a target that is not known yet.
@@ -160,8 +184,9 @@ impl Watchdog {
             .spawn()?;
         // If this process is another pool's server, that pool must not kill the watchdog with it.
         shell.id().and_then(as_pid).into_iter().for_each(unmark);
-        let pipe =
-            Arc::new(WatchdogPipe { writer, _reader: reader, retired: CancellationToken::new() });
+        let (retired, published_writer) = (CancellationToken::new(), self.0.writer.clone());
+        published_writer.store(writer.as_raw_fd(), Ordering::SeqCst);
+        let pipe = Arc::new(WatchdogPipe { writer, _reader: reader, retired, published_writer });
         for (index, slot) in slots.iter().enumerate() {
             if let Slot::Set(target) = slot {
                 let _ = pipe.send(index, Some(*target));

@@ -352,6 +352,13 @@ impl Lifecycle {
         self.state.lock().pending_lists
     }
 
+    /// Makes the wait of lists for the first attempt count from now.
+    pub fn begin_first_attempt(&self) {
+        if let PendingLists::FirstAttempt { since } = &mut self.state.lock().pending_lists {
+            *since = Instant::now();
+        }
+    }
+
     /// Releases the clients whose lists wait for this server.
     pub fn clear_pending_lists(&self) {
         let before = std::mem::replace(&mut self.state.lock().pending_lists, PendingLists::None);

@@ -1,5 +1,7 @@
 //! The steps of one request: rewrite its arguments, evaluate it, send it, and evaluate its result.
 
+mod decision;
+
 use std::pin::pin;
 
 use mcpool::internal::calls::{Caller, Reply, Route};
@@ -8,20 +10,18 @@ use mcpool::{Failure, FailureKind};
 use mcpool_wire::{Key, Kind, Message};
 
 use super::Evaluator;
-use super::approval::{ApprovalReason, ApprovalWait};
 use super::continuations::CallProgress;
-use super::external;
+use super::external::CheckRewrites;
 use super::handover::{Handover, MAX_HANDOVERS};
-use super::offload::{self, Offloaded};
+use super::offload;
 use super::redacting_caller::{RedactingCaller, with_field};
 use super::reporter::Reporter;
 use super::request::{ParsedRequest, RequestKind};
 use crate::audit::CallRecord;
 use crate::budget;
-use crate::input::arguments::check_unambiguous;
-use crate::input::{CallResult, RuleInput};
+use crate::input::{CallResult, RuleInput, SubjectKind};
 use crate::rule_state::{CallerState, RuleState};
-use crate::rules::{Action, Candidates, MatchedRule, MatchedRules, Phase, SessionPolicy};
+use crate::rules::{Candidates, Phase, SessionPolicy};
 use crate::settings::AgentSettings;
 
 /// The evaluation of one request.
@@ -36,28 +36,11 @@ pub(super) struct CallEvaluation<'a> {
     state: Option<CallerState>,
     /// The arguments that `progress` is about, if rules rewrote them.
     rewritten: Option<Vec<u8>>,
+    check_rewrites: CheckRewrites,
     /// The reply, if the call has run and its result has yet to pass.
     held_reply: Option<Reply>,
     /// How many configs have been replaced while the request waited.
     handovers: u32,
-}
-
-/// What a call must wait for before it may go on. No wait can happen under the state's lock.
-#[derive(Default)]
-struct Pending<'r> {
-    webhooks: Vec<MatchedRule<'r>>,
-    approvals: Vec<ApprovalReason>,
-    /// Whether the rules that are written in Rust have yet to run.
-    checks: bool,
-}
-
-/// The rules that apply and what the call must wait for, or `None` if the rules need a worker.
-type Verdict<'r> = Option<(MatchedRules<'r>, Pending<'r>)>;
-
-impl Pending<'_> {
-    fn is_empty(&self) -> bool {
-        !self.checks && self.webhooks.is_empty() && self.approvals.is_empty()
-    }
 }
 
 impl<'a> CallEvaluation<'a> {
@@ -87,6 +70,7 @@ impl<'a> CallEvaluation<'a> {
             progress,
             state: None,
             rewritten: None,
+            check_rewrites: CheckRewrites::default(),
             held_reply: None,
             handovers: 0,
         }
@@ -188,9 +172,7 @@ impl<'a> CallEvaluation<'a> {
             None => None,
         };
         let input = match &message {
-            Some(it) => {
-                RuleInput { arguments: it.get(Key::Arguments), message: Some(it.bytes()), ..input }
-            }
+            Some(message) => with_arguments_of(message, &input),
             None => RuleInput { arguments: rewritten.as_deref().or(input.arguments), ..input },
         };
         let message = message.as_deref().unwrap_or(request.request);
@@ -199,12 +181,14 @@ impl<'a> CallEvaluation<'a> {
         } else if rewritten != self.rewritten {
             self.progress.approved.clear();
         }
+        self.rewritten = None;
         let outcome = self.decide_and_send(&candidates, &input, message).await;
-        self.rewritten = rewritten;
+        self.rewritten = self.rewritten.take().or(rewritten);
         outcome
     }
 
-    /// Evaluates `message`, which has the final arguments, sends it, and evaluates its result.
+    /// Evaluates `message`, whose arguments the rules have rewritten, sends it, and evaluates its
+    /// result.
     async fn decide_and_send(
         &mut self,
         candidates: &Candidates<'a>,
@@ -212,9 +196,21 @@ impl<'a> CallEvaluation<'a> {
         message: &Message,
     ) -> Result<Reply, Failure> {
         let (request, evaluator) = (self.request, self.evaluator);
+        let (continued, mut rewritten) = (input, None::<Box<Message>>);
+        let has_arguments = input.subject.kind != SubjectKind::Resource;
+        self.check_rewrites =
+            CheckRewrites::new(self.parsed.kind == RequestKind::Call && has_arguments);
         if self.parsed.kind != RequestKind::Task {
             self.decide(candidates, input).await?;
         }
+        while let Some(arguments) = self.take_check_rewrite() {
+            self.reporter.record.set_arguments(&arguments);
+            let message = rewritten.insert(with_field(message, Key::Arguments, &arguments)?.into());
+            self.rewritten = Some(arguments);
+            Box::pin(self.decide(candidates, &with_arguments_of(message, input))).await?;
+        }
+        let input = &rewritten.as_ref().map_or(*input, |it| with_arguments_of(it, input));
+        let message = rewritten.as_deref().unwrap_or(message);
         let evaluates_result = candidates.has_phase(Phase::Result) || evaluator.has_checks();
         let workers = &evaluator.workers;
         let redacting = evaluates_result
@@ -229,7 +225,10 @@ impl<'a> CallEvaluation<'a> {
         };
         let (progress, lifetime) =
             (std::mem::take(&mut self.progress), request.route.question_timeout());
-        evaluator.continuations.remember(workers, input, &reply.message, progress, lifetime).await;
+        evaluator
+            .continuations
+            .remember(workers, continued, &reply.message, progress, lifetime)
+            .await;
         match &redacting {
             Some(caller) => Box::pin(self.release_reply(reply, candidates, input, caller)).await,
             None => Ok(reply),
@@ -284,15 +283,22 @@ impl<'a> CallEvaluation<'a> {
     ) -> Result<(), Failure> {
         self.reporter.phase = Phase::Result;
         let method = self.request.request.method();
-        let redactions: Vec<_> = match CallResult::in_reply(method, &reply.message) {
-            Some(result) => {
-                let input = RuleInput { result: Some(&result), ..*input };
-                let applied = self.decide(candidates, &input).await?;
-                applied.iter().filter_map(|it| it.rule.redaction.as_ref()).collect()
-            }
-            None => caller.redactions().to_vec(),
-        };
         let key = if reply.message.kind() == Kind::Error { Key::Error } else { Key::Result };
+        self.check_rewrites = CheckRewrites::new(true);
+        let redactions: Vec<_> = loop {
+            let Some(result) = CallResult::in_reply(method, &reply.message) else {
+                break caller.redactions().to_vec();
+            };
+            let applied =
+                self.decide(candidates, &RuleInput { result: Some(&result), ..*input }).await?;
+            let Some(rewritten) = self.take_check_rewrite() else {
+                break applied.iter().filter_map(|it| it.rule.redaction.as_ref()).collect();
+            };
+            // A task's result is a member of the reply's.
+            let body = reply.message.get(key).unwrap_or_default();
+            let body = replace_part(body, result.json, &rewritten);
+            reply.message = with_field(&reply.message, key, &body)?;
+        };
         let (Some(body), Some(first)) = (reply.message.get(key), redactions.first()) else {
             return Ok(());
         };
@@ -305,204 +311,23 @@ impl<'a> CallEvaluation<'a> {
         }
         Ok(())
     }
-
-    /// Reaches the decision of the current phase, and returns the rules that apply.
-    ///
-    /// Labels and counters may change while a webhook or a person is asked, so the rules are
-    /// evaluated again after each wait. If the rules themselves have changed, it fails as outdated.
-    async fn decide(
-        &mut self,
-        candidates: &Candidates<'a>,
-        input: &RuleInput<'_>,
-    ) -> Result<MatchedRules<'a>, Failure> {
-        let mut checks_pending = self.evaluator.has_checks();
-        let mut offloaded = Offloaded::default();
-        loop {
-            let attempt = RuleInput { known: offloaded.known(), ..*input };
-            let evaluated = match self.state.as_ref().filter(|cell| cell.is_copy()) {
-                Some(cell) => {
-                    let cell = cell.clone();
-                    Box::pin(self.evaluate_in_store(cell, candidates, &attempt, checks_pending))
-                        .await?
-                }
-                None => self.evaluate(candidates, &attempt, checks_pending)?,
-            };
-            let Some((applied, pending)) = evaluated else {
-                let before = self.progress.state_before.as_deref();
-                let state = || before.cloned().or_else(|| copy_of(&self.state));
-                let (workers, reporter) = (&self.evaluator.workers, &self.reporter);
-                Box::pin(offloaded.evaluate(workers, candidates, input, state, reporter)).await?;
-                if self.reporter.phase == Phase::Call {
-                    self.request.route.require_current()?;
-                }
-                continue;
-            };
-            if pending.is_empty() {
-                if let Some(cell) = &self.state
-                    && applied.iter().any(|it| it.rule.writes_state())
-                {
-                    let saved = Box::pin(cell.save(self.evaluator.rule_states.store())).await;
-                    saved.map_err(|error| self.reporter.store_failure(&error))?;
-                }
-                if let Some(matched) = applied.iter().find(|it| it.rule.is_per_session()) {
-                    let context = self.request.caller_context;
-                    self.settings.short_sessions.note_write(context, &matched.rule.name);
-                }
-                return Ok(applied);
-            }
-            Box::pin(self.wait_for(pending, input)).await?;
-            self.request.route.require_current()?;
-            (checks_pending, offloaded) = (false, Offloaded::default());
-        }
-    }
-
-    /// Asks the pending webhooks and checks, and then waits for the approvals that are needed.
-    async fn wait_for(
-        &mut self,
-        pending: Pending<'_>,
-        input: &RuleInput<'_>,
-    ) -> Result<(), Failure> {
-        self.require_unambiguous_arguments(&pending, input).await?;
-        let state = copy_of(&self.state);
-        let input = RuleInput { state: state.as_ref(), ..*input };
-        let checks = if pending.checks { &self.evaluator.checks[..] } else { &[] };
-        let more = external::consult(&pending.webhooks, checks, &input, &mut self.reporter).await?;
-        self.progress.consulted.extend(pending.webhooks.iter().map(|it| it.id()));
-
-        let mut reasons = pending.approvals;
-        reasons.extend(more.into_iter().filter(|it| !it.is_among(&self.progress.approved)));
-        let Some(first) = reasons.first() else { return Ok(()) };
-        if self.parsed.kind == RequestKind::Auxiliary {
-            let why = "it needs an approval, which only a call can ask for";
-            return Err(self.reporter.deny_because(&first.rule.name, why));
-        }
-        let wait = ApprovalWait {
-            approvals: &self.evaluator.approvals,
-            workers: &self.evaluator.workers,
-            max_pending: self.settings.gateway.max_pending_approvals,
-            request: self.request,
-            input: &input,
-            reporter: &mut self.reporter,
-        };
-        wait.run(&reasons).await?;
-        self.progress.approved.extend(reasons);
-        Ok(())
-    }
-
-    /// Denies the call if its arguments have duplicate keys. A webhook, a check or a person reads
-    /// the arguments whole, and must read them as the server will.
-    async fn require_unambiguous_arguments(
-        &mut self,
-        pending: &Pending<'_>,
-        input: &RuleInput<'_>,
-    ) -> Result<(), Failure> {
-        let evaluator = self.evaluator;
-        let check = |input: RuleInput| check_unambiguous(input.require_arguments()?);
-        evaluator.workers.read(input, check).await.map_err(|error| {
-            let webhook = pending.webhooks.first().map(|it| &it.rule.name);
-            let check = evaluator.checks.first().filter(|_| pending.checks).map(|it| &it.name);
-            let rule = webhook.or(check).or(pending.approvals.first().map(|it| &it.rule.name));
-            let rule = rule.map_or("", String::as_str);
-            let why = format!("the rule {rule:?} cannot read its arguments ({error})");
-            self.reporter.deny_because(rule, &why)
-        })
-    }
-
-    /// [`evaluate`](Self::evaluate), with the state as a shared store has it now. If a rule may
-    /// change the state, the store's lock keeps other nodes out meanwhile.
-    async fn evaluate_in_store(
-        &mut self,
-        cell: CallerState,
-        candidates: &Candidates<'a>,
-        input: &RuleInput<'_>,
-        checks_pending: bool,
-    ) -> Result<Verdict<'a>, Failure> {
-        let (evaluator, phase) = (self.evaluator, self.reporter.phase);
-        let rules = || candidates.all().iter().map(|it| it.rule).filter(|it| it.phase == phase);
-        if !evaluator.has_checks() && !rules().any(|rule| rule.uses_state()) {
-            return self.evaluate(candidates, input, checks_pending);
-        }
-        let for_update =
-            self.parsed.kind != RequestKind::Auxiliary && rules().any(|rule| rule.writes_state());
-        let store_lock = cell.refresh(evaluator.rule_states.store(), for_update).await;
-        let store_lock = store_lock.map_err(|error| self.reporter.store_failure(&error))?;
-        let evaluated = self.evaluate(candidates, input, checks_pending);
-        if let Some(store_lock) = store_lock {
-            let written = cell.write_back(store_lock).await;
-            written.map_err(|error| self.reporter.store_failure(&error))?;
-        }
-        evaluated
-    }
-
-    /// Evaluates the rules once and, if nothing is pending, applies their labels and counters, all
-    /// under the state's lock.
-    fn evaluate(
-        &mut self,
-        candidates: &Candidates<'a>,
-        input: &RuleInput<'_>,
-        checks_pending: bool,
-    ) -> Result<Verdict<'a>, Failure> {
-        let Self { reporter, progress, request, .. } = self;
-        let (kind, phase) = (self.parsed.kind, reporter.phase);
-        let mut state = self.state.as_ref().map(|cell| cell.lock());
-        let state_before = progress.state_before.as_deref();
-        let input = RuleInput { state: state_before.or(state.as_deref()), ..*input };
-        let may_update =
-            kind != RequestKind::Auxiliary && (state_before.is_none() || progress.has_new_rules);
-        let evaluated = budget::inline(|| {
-            let applied = candidates.evaluate(phase, &input)?;
-            let writers = applied.iter().filter(|it| may_update && it.rule.writes_state());
-            let updates = writers.map(|it| Ok((*it, it.amounts(&input)?)));
-            updates.collect::<Result<Vec<_>, _>>().map(|updates| (applied, updates))
-        });
-        let Some(evaluated) = evaluated else { return Ok(None) };
-        let (applied, updates) = evaluated.map_err(|denial| reporter.denial(denial))?;
-        if kind == RequestKind::Call {
-            let charged =
-                self.evaluator.rate_limiter.charge(&applied, &input, &mut progress.charged);
-            if let Err(exceeded) = charged {
-                reporter.record.set_decision(Action::Deny, &exceeded.rule.name);
-                let failure = Failure::new(FailureKind::RateLimited, exceeded.message);
-                return Err(failure.with_retry_after(exceeded.retry_after));
-            }
-        }
-
-        let mut pending = Pending { checks: checks_pending, ..Pending::default() };
-        for &matched in &applied {
-            if matched.rule.webhook.is_some() && !progress.consulted.contains(&matched.id()) {
-                pending.webhooks.push(matched);
-            }
-            match matched.rule.action {
-                Some(Action::Ask) => pending.approvals.push(ApprovalReason::of_rule(matched, None)),
-                Some(Action::Allow) => reporter.record.allowed_by(&matched.rule.name),
-                _ => {}
-            }
-        }
-        if phase == Phase::Call && request.route.needs_approval(request.request.method()) {
-            pending.approvals.push(ApprovalReason::of_trust_check());
-        }
-        pending.approvals.retain(|reason| !reason.is_among(&progress.approved));
-        if let Some(state) = state.as_mut().filter(|_| pending.is_empty()) {
-            if !updates.is_empty() {
-                progress.state_before.get_or_insert_with(|| Box::new(RuleState::clone(state)));
-            }
-            let counted_before = progress.counted.len();
-            for (matched, mut amounts) in updates {
-                let (level, counted) = (matched.level, &progress.counted[..counted_before]);
-                amounts
-                    .retain(|(name, _)| !counted.iter().any(|it| it.0 == level && it.1 == *name));
-                matched.update_state(state.of_scope(matched.rule.scope), &amounts);
-                progress
-                    .counted
-                    .extend(amounts.iter().map(|(name, _)| (level, (*name).to_owned())));
-            }
-            progress.has_new_rules = false;
-        }
-        Ok(Some((applied, pending)))
-    }
 }
 
 /// The rule state as it is now, for work that cannot hold its lock.
 fn copy_of(state: &Option<CallerState>) -> Option<RuleState> {
     state.as_ref().map(|state| RuleState::clone(&state.lock()))
+}
+
+/// `input` with the arguments of `message`.
+fn with_arguments_of<'i>(message: &'i Message, input: &RuleInput<'i>) -> RuleInput<'i> {
+    RuleInput { arguments: message.get(Key::Arguments), message: Some(message.bytes()), ..*input }
+}
+
+/// `whole` with `new` in the place of `part`, which is a slice of it.
+fn replace_part(whole: &[u8], part: &[u8], new: &[u8]) -> Vec<u8> {
+    let start = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
+    match whole.get(..start).zip(whole.get(start.saturating_add(part.len())..)) {
+        Some((before, after)) => [before, new, after].concat(),
+        None => new.to_vec(),
+    }
 }
