@@ -16,11 +16,14 @@ LEVELS = {"ERROR": logging.ERROR, "WARN": logging.WARNING, "INFO": logging.INFO}
 
 _pools: "weakref.WeakSet[_native.Pool]" = weakref.WeakSet()
 _log: _native.Channel | None = None
+_is_forked = False
 
 
 def start_logging() -> None:
     """Has a thread pass mcpool's log to `logging`, at the level that its logger has now."""
     global _log
+    if _is_forked:
+        return
     if _log is None:
         _log = _native.Channel()
         threading.Thread(target=_pass_on_log, args=[_log], name="mcpool-log", daemon=True).start()
@@ -64,11 +67,11 @@ def _close_pools() -> None:
 
 
 def _after_fork() -> None:
-    global _log
+    global _log, _is_forked
     for pool in _pools:
         pool.release_in_forked_child()
     _pools.clear()
-    _log = None
+    _log, _is_forked = None, _is_forked or _log is not None
 
 
 if hasattr(os, "register_at_fork"):

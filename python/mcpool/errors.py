@@ -114,7 +114,7 @@ class PoolClosedError(McpoolError, RuntimeError, kind="closed"):
 
 
 class ForkedError(McpoolError, RuntimeError, kind="forked"):
-    """The pool belongs to the process from which this one was forked."""
+    """This process was forked from one that had made a pool, so it can use none."""
 
 
 def _from_native(kind: str, message: str, attributes: str) -> McpoolError:

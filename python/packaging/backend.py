@@ -33,7 +33,7 @@ SCRIPTS = Path(__file__).parent / "wheel/scripts"
 
 
 def _build_command(profile: str) -> Path:
-    # With the module's crate in the selection, both builds give the libraries the same features.
+    # The module's crate is selected too, so that maturin can reuse the libraries as they are built.
     build = ["cargo", "build", "--locked", "--profile", profile, "--bin", "mcpool"]
     build += ["-p", "mcpool-cli", "-p", "mcpool-python", "--message-format=json-render-diagnostics"]
     try:

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-PATIENCE = 12
+PATIENCE = 60
 
 
 @dataclass

@@ -13,22 +13,19 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::channel::{Channel, Event, Queue};
 
-/// Where records go, and the least severe level that is wanted. It takes no lock, which a fork
-/// could leave held.
+/// Where records go, and the least severe level that is wanted.
 static DESTINATION: ArcSwapOption<(Arc<Queue>, Level)> = ArcSwapOption::const_empty();
 
 /// Sends the log to `channel` from now on, with or without the records of level debug.
 #[pyfunction]
 pub fn forward_logs(channel: &Channel, debug: bool) {
     let level = if debug { Level::DEBUG } else { Level::INFO };
-    // The last channel is left alone, as a forked child must not drop its parent's.
     let last = DESTINATION.swap(Some(Arc::new((channel.0.clone(), level))));
     if last.is_none() {
         let is_own = filter_fn(|it| it.is_event() && it.target().starts_with("mcpool"));
         let layer = Forwarder.with_filter(is_own.with_max_level_hint(Level::DEBUG));
         let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer));
     }
-    std::mem::forget(last);
 }
 
 struct Forwarder;

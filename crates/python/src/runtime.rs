@@ -20,11 +20,13 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// This process's runtime, which is started on first use. A forked child gets one of its own.
-    pub fn current(_gil: pyo3::Python<'_>) -> std::io::Result<Self> {
+    /// The runtime, which is started on first use. A child that was forked after that cannot have
+    /// one: locks that the parent's threads held stay held in it, and SQLite forbids it.
+    pub fn current(_gil: pyo3::Python<'_>) -> pyo3::PyResult<Self> {
         let mut known = RUNTIME.lock();
-        if let Some(runtime) = known.filter(|it| !it.is_parents()) {
-            return Ok(runtime);
+        if let Some(runtime) = *known {
+            drop(known);
+            return if runtime.is_parents() { Err(forked().into()) } else { Ok(runtime) };
         }
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let handle = Box::leak(Box::new(runtime.handle().clone()));
@@ -36,6 +38,12 @@ impl Runtime {
     pub fn is_parents(self) -> bool {
         self.pid != std::process::id()
     }
+}
+
+fn forked() -> Raised {
+    let why = "this process was forked from one that had made a pool, so it can use none; \
+               make pools only after the fork, or start the process with `spawn`";
+    Raised::new("forked", why)
 }
 
 /// A value that belongs to a pool. In a forked child it can be neither used nor dropped, since
@@ -78,10 +86,7 @@ impl<T> Guarded<T> {
     }
 
     pub fn get_even_if_closed(&self) -> Result<&T, Raised> {
-        self.value.as_ref().filter(|_| !self.owner.runtime.is_parents()).ok_or_else(|| {
-            let why = "this pool belongs to the process from which this one was forked; make a pool after the fork";
-            Raised::new("forked", why)
-        })
+        self.value.as_ref().filter(|_| !self.owner.runtime.is_parents()).ok_or_else(forked)
     }
 
     /// The value, if this process is a forked child of its own.

@@ -100,7 +100,7 @@ async def test_an_operator_decides(shop):
 
 
 def test_a_rate_limit_says_when_to_try_again(shop):
-    rule = {"name": "slow", "tools": "*", "rate": {"limit": 1, "per": 3600}}
+    rule = {"name": "slow", "tools": "*", "rate": {"calls": 1, "per": 3600}}
     with mcpool.Pool(shop.config(policies=[rule])) as pool:
         pool.agent().call("shop__echo")
         with pytest.raises(mcpool.RateLimitedError) as raised:

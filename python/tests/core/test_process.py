@@ -36,7 +36,7 @@ def start(shop):
     yield start
     for process in started:
         process.kill()
-        process.communicate()
+        process.communicate(timeout=PATIENCE)
 
 
 def wait_for_servers_end(shop):
@@ -84,19 +84,27 @@ def test_a_forked_child_gets_an_error_and_harms_nothing(start, shop):
                 assert os.waitpid(child, 0)[1] == 0
                 agent.call("shop__echo")
             else:
-                try:
-                    agent.call("shop__echo")
-                except mcpool.ForkedError as error:
-                    print(error)
-                with mcpool.Pool(config) as own:
-                    own.agent().call("shop__echo")
+                for attempt in [lambda: agent.call("shop__echo"), lambda: mcpool.Pool(config)]:
+                    try:
+                        attempt()
+                    except mcpool.ForkedError as error:
+                        print(error)
         del pool, agent
         gc.collect()
     """)
     output, errors = process.communicate(timeout=PATIENCE)
-    assert "make a pool after the fork" in output and process.returncode == 0, errors
-    before, childs, after = (event["pid"] for event in shop.events("call"))
-    assert before == after != childs
+    assert output.count("only after the fork") == 2 and process.returncode == 0, errors
+    before, after = (event["pid"] for event in shop.events("call"))
+    assert before == after
+
+
+def test_a_child_that_was_forked_before_any_pool_makes_its_own(start, shop):
+    process = start("""
+        if child := os.fork():
+            sys.exit(os.waitpid(child, 0)[1])
+        print(mcpool.Pool(config).agent().call("shop__refund").text)
+    """)
+    assert process.communicate(timeout=PATIENCE) == ("refunded\n", "")
 
 
 def test_servers_end_with_a_killed_parent_whose_forked_child_lives(start, shop):
