@@ -10,6 +10,7 @@ import pytest
 from harness import servers
 from harness.desktop import CONFIG, Desktop, eventually, wait_for_end
 from harness.mocks import Request, Response, mock
+from harness.processes import listening
 from harness.raw import Json
 
 OFFICIAL = "io.modelcontextprotocol.registry/official"
@@ -195,3 +196,25 @@ def test_a_listed_endpoint_is_added_and_unusable_listings_are_refused(desktop: D
         ("none", "no server", 2),
     ]:
         assert cause in desktop.mcpool("add", "--from-registry", f"com.example/{name}", code=code)
+
+
+def test_the_service_is_a_sound_unit_that_serves(desktop: Desktop) -> None:
+    systemctl = desktop.folder("bin") / "systemctl"
+    systemctl.write_text('#!/bin/sh\necho "$@" >>"$HOME/asked"\n')
+    systemctl.chmod(0o755)
+    desktop.write("100% mine.yaml", {"mcp_servers": {"notes": desktop.server}})
+    service, env = [os.environ["MCPOOL_BIN"], "service"], {"PATH": str(systemctl.parent)}
+    desktop.run([*service, "install", "--listen=127.0.0.1:0", "-c", "../100% mine.yaml"], env)
+
+    unit = desktop.home / ".config/systemd/user/mcpool.service"
+    runtime = {"XDG_RUNTIME_DIR": str(desktop.folder("run"))}
+    assert "mcpool.service" not in desktop.run(["systemd-analyze", "--user", "verify", str(unit)], runtime).stderr
+    line = unit.read_text().partition("ExecStart=:")[2].splitlines()[0].replace("%%", "%")
+    with listening(shlex.split(line), desktop.home / "log", desktop.env):
+        assert desktop.report("status")["servers"][0]["name"] == "notes"
+
+    desktop.run([*service, "uninstall"], env)
+    asked = (desktop.home / "asked").read_text().splitlines()
+    assert asked[1:] == ["--user enable --now mcpool", "--user disable --now mcpool"]
+    assert "systemctl" in desktop.run([*service, "install"], {"PATH": "/nowhere"}, code=1).stderr
+    assert not unit.exists()

@@ -44,7 +44,9 @@ class CallbackSet:
         result_checks: Sequence[Check] = (),
         named: Mapping[str, Any] | None = None,
     ) -> None:
-        self.checks, self.result_checks, self.named = checks, result_checks, named or {}
+        self.checks: Sequence[Check] = checks
+        self.result_checks: Sequence[Check] = result_checks
+        self.named: Mapping[str, Any] = named or {}
         level = self.named.get("log_level") or "info"
         if level not in _LEVELS:
             raise ValueError(f"log_level must be one of {', '.join(_LEVELS)}")

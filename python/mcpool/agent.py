@@ -143,7 +143,7 @@ class _AgentBase:
     def _toolset(self, provider: Provider, options: ToolsetOptions) -> _native.Operation:
         for name in options.keys() - ToolsetOptions.__annotations__.keys():
             raise TypeError(f"toolset() has no keyword {name!r}")
-        defaults = {"provider": provider, "utilities": True, "host_tools": []}
+        defaults: dict[str, object] = {"provider": provider, "utilities": True, "host_tools": []}
         return self._native.toolset(encode({**defaults, **options}))
 
     def __repr__(self) -> str:

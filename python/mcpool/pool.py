@@ -54,7 +54,8 @@ class _PoolBase(Generic[AgentType]):
         folder for logins, the cache and the audit trail: by default that of the `mcpool` command.
         With False, they are kept in memory.
         """
-        checks, result_checks = list(policies), list(result_policies)
+        checks: list[Check] = list(policies)
+        result_checks: list[Check] = list(result_policies)
         names = _names([*checks, *result_checks])
         self._callbacks, self._source = CallbackSet(checks, result_checks), _source(config)
         folder = home if isinstance(home, bool) else os.path.abspath(os.path.expanduser(home))

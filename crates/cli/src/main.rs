@@ -4,7 +4,6 @@ mod browser;
 mod commands;
 mod config_edit;
 mod context;
-#[cfg(unix)]
 mod daemon;
 mod demo;
 mod error;
@@ -44,12 +43,12 @@ fn run(Cli { options, command }: Cli) -> Outcome {
         return demo::serve();
     }
     let context = Context::new(options)?;
-    #[cfg(unix)]
     if let Command::Stdio { no_daemon: false, server } = &command
         && let Some(outcome) = daemon::attach(&context, server.clone())
     {
         return outcome;
     }
+    system::update_copy(&context.home);
     let _logging = logging::start(command.is_gateway(), log_output(&context, &command));
     let runtime = system::runtime(matches!(command, Command::Serve(_)))?;
     let outcome = runtime.block_on(commands::run(&context, command));
@@ -60,9 +59,7 @@ fn run(Cli { options, command }: Cli) -> Outcome {
 }
 
 /// Where the log goes: stderr, which a daemon also keeps from growing without end.
-#[cfg_attr(not(unix), expect(unused_variables))]
 fn log_output(context: &Context, command: &Command) -> Box<dyn Write + Send> {
-    #[cfg(unix)]
     if let Command::Daemon { .. } = command
         && let Some(log) = daemon::DaemonLog::of_stderr(&context.home)
     {

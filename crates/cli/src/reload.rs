@@ -90,7 +90,6 @@ impl<'a> Reloader<'a> {
     }
 
     /// Applies any change that is not in force yet, and returns whether there was one.
-    #[cfg(unix)]
     pub async fn reload_if_changed(&mut self, pool: &Pool) -> bool {
         let was_reloading = self.reloading.is_some();
         self.finish().await;
@@ -103,7 +102,6 @@ impl<'a> Reloader<'a> {
     }
 
     /// Why the latest reload was refused, if it was.
-    #[cfg(unix)]
     pub fn last_error(&self) -> Option<String> {
         self.last_error.clone()
     }

@@ -1,5 +1,9 @@
 //! The runtime, signals and process limits.
 
+#[cfg_attr(unix, path = "system/unix.rs")]
+#[cfg_attr(windows, path = "system/windows.rs")]
+mod platform;
+mod program;
 #[cfg(all(test, unix))]
 mod tests;
 
@@ -21,7 +25,8 @@ pub fn runtime(is_gateway: bool) -> io::Result<Runtime> {
     builder.enable_all().build()
 }
 
-pub use platform::raise_descriptor_limit;
+pub use platform::{ask_to_stop, raise_descriptor_limit, spawn_detached};
+pub use program::{keep_copy, lasting_program, program_for_entries, programs_on_path, update_copy};
 
 /// A stop signal that follows another this closely is a copy of it. `timeout` signals both its child
 /// and its process group, and `npx` passes on a Ctrl-C that the terminal has sent too; a person who
@@ -54,82 +59,4 @@ impl Signals {
         }
         self.last = Some(Instant::now());
     }
-}
-
-#[cfg(unix)]
-mod platform {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    use tokio::signal::unix::{Signal, SignalKind, signal};
-
-    /// The descriptor limit to ask for. It is no higher because children inherit the limit, and
-    /// some close every descriptor up to it when they start.
-    const DESCRIPTORS: u64 = 65_536;
-
-    /// Raises the limit on open descriptors. The usual 1,024 is used up by 250 servers or 1,000
-    /// clients.
-    pub fn raise_descriptor_limit() {
-        let limit = getrlimit(Resource::Nofile);
-        let wanted = limit.maximum.map_or(DESCRIPTORS, |maximum| maximum.min(DESCRIPTORS));
-        if limit.current.is_some_and(|current| current < wanted) {
-            let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
-        }
-    }
-
-    pub struct Signals(Vec<Signal>);
-
-    impl Signals {
-        pub fn to_stop() -> std::io::Result<Self> {
-            Ok(Self(vec![signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
-        }
-
-        pub fn to_reload() -> std::io::Result<Self> {
-            Ok(Self(vec![signal(SignalKind::hangup())?]))
-        }
-
-        pub async fn next(&mut self) {
-            std::future::poll_fn(|context| {
-                match self.0.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
-                    true => std::task::Poll::Ready(()),
-                    false => std::task::Poll::Pending,
-                }
-            })
-            .await;
-        }
-    }
-}
-
-#[cfg(not(unix))]
-mod platform {
-    pub fn raise_descriptor_limit() {}
-
-    pub struct Signals {
-        is_interrupt: bool,
-    }
-
-    impl Signals {
-        pub fn to_stop() -> std::io::Result<Self> {
-            Ok(Self { is_interrupt: true })
-        }
-
-        pub fn to_reload() -> std::io::Result<Self> {
-            Ok(Self { is_interrupt: false })
-        }
-
-        pub async fn next(&mut self) {
-            if !self.is_interrupt || tokio::signal::ctrl_c().await.is_err() {
-                std::future::pending().await
-            }
-        }
-    }
-}
-
-/// The path by which to run mcpool later. A link on the `PATH`, or the one that this process was
-/// started through, survives an upgrade, while the file that it leads to may not.
-pub fn lasting_program() -> std::path::PathBuf {
-    let own = std::env::current_exe().unwrap_or_else(|_| "mcpool".into());
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&path).map(|folder| folder.join("mcpool"));
-    let started_as = std::env::args_os().next().and_then(|it| std::path::absolute(it).ok());
-    let mut links = on_path.filter(|link| link.is_absolute()).chain(started_as);
-    links.find(|link| link.canonicalize().is_ok_and(|real| real == own)).unwrap_or(own)
 }

@@ -1,8 +1,8 @@
 //! `import`, `add` and `remove`, run in a temporary home. No test starts a configured command.
-#![cfg(target_os = "linux")]
 
 use std::collections::BTreeMap;
 use std::fs;
+#[cfg(unix)]
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -42,6 +42,11 @@ impl User {
     fn new() -> User {
         let user = User(tempfile::tempdir().unwrap());
         fs::create_dir(user.path("project")).unwrap();
+        #[cfg(target_os = "macos")]
+        {
+            fs::create_dir(user.path("Library")).unwrap();
+            symlink(user.path(".config"), user.path("Library/Application Support")).unwrap();
+        }
         user
     }
 
@@ -79,7 +84,20 @@ impl User {
         let mut command = Command::new(env!("CARGO_BIN_EXE_mcpool"));
         let (name, rest) = args.split_first().unwrap();
         command.arg(name).args((*name == "add").then_some("--no-check"));
-        command.args(rest).env_clear().env("HOME", self.0.path()).current_dir(self.path("project"));
+        command
+            .args(rest)
+            .env_clear()
+            .envs(["HOME", "USERPROFILE"].map(|it| (it, self.0.path())))
+            .current_dir(self.path("project"));
+        // With these, every system has the same folders.
+        command.envs(
+            ["APPDATA", "XDG_CONFIG_HOME"]
+                .iter()
+                .filter(|_| !cfg!(target_os = "linux"))
+                .map(|it| (it, self.path(".config"))),
+        );
+        command.env("LOCALAPPDATA", self.path(".local/state"));
+        command.envs(std::env::var_os("SYSTEMROOT").map(|it| ("SYSTEMROOT", it)));
         command
     }
 
@@ -112,7 +130,7 @@ fn import_finds_every_program_and_changes_only_the_config() {
     let before = user.programs_files();
     let printed = user.run(&["import"], 0);
     for (_, location) in SAMPLES {
-        assert_has(&printed, location);
+        assert_has(&printed.replace('\\', "/"), location);
     }
     assert_has(&printed, "MCPOOL_INPUT_FORGE_TOKEN");
     assert!(!printed.contains("placeholder") && !printed.contains("user@example.com"), "{printed}");
@@ -125,6 +143,7 @@ fn import_finds_every_program_and_changes_only_the_config() {
     assert_eq!(servers["grep"]["args"][3], "${HOME}/src");
     assert_eq!(servers["tickets"]["args"][3], "Authorization:$${AUTH_HEADER}");
     assert_eq!(servers["files-hermes"]["tools"]["include"], json!(["read_text", "list_dir"]));
+    #[cfg(unix)]
     assert_eq!(fs::metadata(user.path(CONFIG)).unwrap().permissions().mode() & 0o777, 0o600);
 
     let written = user.read(CONFIG);
@@ -284,7 +303,9 @@ fn a_broken_or_read_only_file_stops_no_other() {
     let user = User::new();
     user.write(CURSOR, "{\n\"mcpServers\": {");
     user.write(CODEX, "[mcp_servers.a]\ncommand = 'a'\n");
-    fs::set_permissions(user.path(CODEX), fs::Permissions::from_mode(0o444)).unwrap();
+    let mut permissions = fs::metadata(user.path(CODEX)).unwrap().permissions();
+    permissions.set_readonly(true);
+    fs::set_permissions(user.path(CODEX), permissions).unwrap();
     let printed = user.run(&["import", "--point"], 1);
     assert_has(&printed, "mcp.json:2: invalid JSON");
     assert_has(&printed, "read-only");
@@ -293,6 +314,7 @@ fn a_broken_or_read_only_file_stops_no_other() {
 }
 
 #[test]
+#[cfg(unix)]
 fn add_and_remove_keep_comments_links_and_permissions() {
     let user = User::new();
     let original =

@@ -1,11 +1,8 @@
 //! The daemon behind `mcpool stdio`, with real editors' processes and real servers.
-#![cfg(target_os = "linux")]
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{Read, Write};
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::os::unix::net::UnixStream;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use futures_util::future::join_all;
@@ -67,8 +64,12 @@ async fn ten_editors_with_their_own_environments_share_one_daemon_and_one_copy()
     let editors = join_all((0..10).map(async |number| {
         // Each editor finds the program by a different path.
         let link = home.path().join(format!("bin{number}"));
-        symlink(program.parent().unwrap(), &link).unwrap();
-        let path = format!("/nowhere{number}:{}", link.display());
+        #[cfg(unix)]
+        std::os::unix::fs::symlink(program.parent().unwrap(), &link).unwrap();
+        let folder = if cfg!(unix) { &link } else { program.parent().unwrap() };
+        let path =
+            std::env::join_paths([&home.path().join(format!("none{number}")), folder]).unwrap();
+        let path = path.into_string().unwrap();
         editor(&home, "shop", &[("PATH", &path), ("TERM", &number.to_string())]).await
     }))
     .await;
@@ -194,6 +195,7 @@ async fn a_dead_daemon_comes_back_unnoticed_and_no_call_runs_twice() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "nothing may leave a server's job")]
 async fn the_daemon_outlives_a_gateway_whose_server_started_it() {
     let server = Server::stdio(Script::legacy());
     let inner = home(json!({"s": server.entry()}));
@@ -260,14 +262,23 @@ async fn only_the_owner_with_the_token_can_attach() {
     let home = home(json!({}));
     let _editor = editor(&home, "shop", &[]).await;
     let socket = files(&home.path().join("daemons"), "sock").remove(0);
-    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
-    assert_eq!([mode(socket.parent().unwrap()), mode(&socket)], [0o700, 0o600]);
-
-    let mut stranger = UnixStream::connect(socket).unwrap();
+    #[cfg(unix)]
+    let mut stranger = {
+        use std::os::unix::fs::PermissionsExt;
+        let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+        assert_eq!([mode(socket.parent().unwrap()), mode(&socket)], [0o700, 0o600]);
+        std::os::unix::net::UnixStream::connect(socket).unwrap()
+    };
+    #[cfg(windows)]
+    let mut stranger = fs::File::options()
+        .read(true)
+        .write(true)
+        .open(fs::read_to_string(socket).unwrap())
+        .unwrap();
     let hello = json!({"token": "", "agent": "default", "directory": "/", "variables": {}});
     writeln!(stranger, "{hello}").unwrap();
     let mut answer = String::new();
-    stranger.read_to_string(&mut answer).unwrap();
+    std::io::BufRead::read_line(&mut std::io::BufReader::new(stranger), &mut answer).unwrap();
     assert!(answer.starts_with(r#"{"refused""#), "{answer}");
 
     let address_file = files(&home.path().join("gateways"), "address").remove(0);

@@ -54,9 +54,12 @@ pub mod system {
     pub use crate::base::random::random_id;
     pub use crate::config::process_variables;
     #[cfg(unix)]
-    pub use crate::process::detach_process;
+    pub use crate::process::TAG_VARIABLE;
+    #[cfg(windows)]
+    pub use crate::process::{OwnerOnly, is_owned_by_user};
     pub use crate::process::{
-        create_private_dir, private_file, process_exists, run_as_init, server_log_path,
+        create_private_dir, create_private_file, detach_process, open_private, process_exists,
+        run_as_init, server_log_path,
     };
 }
 

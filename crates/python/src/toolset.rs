@@ -39,7 +39,7 @@ pub fn renderer(options: &str) -> Result<Renderer, Raised> {
 
 pub fn describe(rendered: &Rendered) -> Value {
     let images = rendered.images().iter().map(|it| json!([it.mime_type(), it.base64()]));
-    json!({"text": rendered.text(), "is_error": rendered.is_error(), "images": Value::from_iter(images)})
+    json!({"text": rendered.for_model(), "is_error": rendered.is_error(), "images": Value::from_iter(images)})
 }
 
 /// Calls run on a copy of the toolset, so that a refresh need not wait for them.

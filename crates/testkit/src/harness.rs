@@ -20,6 +20,9 @@ use crate::{Client, ClientOptions, Era, Message, Via, eventually, retry, until, 
 /// The admin token of every gateway that the harness starts.
 pub const ADMIN_TOKEN: &str = "admin-token-of-the-test-harness-0123456789";
 
+/// The test's variables that mcpool gets. Windows cannot open a socket without `SYSTEMROOT`.
+const INHERITED: [&str; 5] = ["PATH", "LLVM_PROFILE_FILE", "SYSTEMROOT", "COMSPEC", "TEMP"];
+
 /// A temporary `MCPOOL_HOME` with a config file. If the test fails, mcpool's logs are printed.
 #[derive(Clone)]
 pub struct Home {
@@ -87,14 +90,13 @@ impl Home {
         fs::rename(draft, self.config_file()).expect("a config");
     }
 
-    /// A command that runs `mcpool` in this home with only these arguments. It inherits only
-    /// `PATH`.
+    /// A command that runs `mcpool` in this home with only these arguments. It inherits few
+    /// variables.
     pub fn bare_command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
         command.args(args).env_clear().stdin(Stdio::null());
-        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        command.envs(std::env::var_os("LLVM_PROFILE_FILE").map(|file| ("LLVM_PROFILE_FILE", file)));
-        command.env("HOME", self.path()).env("MCPOOL_HOME", self.path());
+        command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command.envs(["HOME", "USERPROFILE", "MCPOOL_HOME"].map(|name| (name, self.path())));
         command.env("OSV_ENDPOINT", "off");
         command.env("MCPOOL_ADMIN_TOKEN", ADMIN_TOKEN).envs(self.env.iter().cloned());
         command

@@ -21,8 +21,6 @@
 //! A stdio server is the running executable, started again: any test that links this crate can
 //! put [`Server::entry`] in a config, with nothing else to build.
 
-#![cfg(unix)]
-
 pub mod chaos;
 mod client;
 mod harness;

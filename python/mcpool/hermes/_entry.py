@@ -53,6 +53,7 @@ def _local(name: str, config: Json) -> Json:
         "command": command,
         "args": list(config.get("args") or []),
         "env": get_default_environment() | env,
+        "inherit_env": ["!*"],
         **{key: mcp_tool._get_lifecycle_seconds(config, key) for key in recycling},
     }
 

@@ -41,6 +41,7 @@ def _local(config: Any, cwd: Path | None) -> Json:
         "args": list(config.args),
         "cwd": cwd and os.path.abspath(cwd),
         "env": {**get_default_environment(), **inherited, **config.env},
+        "inherit_env": ["!*"],
     }
 
 

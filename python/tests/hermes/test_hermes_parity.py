@@ -95,7 +95,6 @@ def test_the_environment_arguments_and_folder(hermes, shop, monkeypatch, tmp_pat
     assert not {"API_KEY", "SHOP_TOKEN"} & set(env)
 
 
-@pytest.mark.xfail(strict=True, reason="no setting keeps mcpool's own safe variables from a server")
 def test_the_desktops_variables_are_withheld(hermes, shop, monkeypatch):
     keep_only(monkeypatch, LANG="C.UTF-8", DISPLAY=":7")
     hermes.configure(shop=shop.entry)

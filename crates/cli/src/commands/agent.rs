@@ -42,7 +42,6 @@ pub async fn with_listing_agent(
     context: &Context,
     work: impl AsyncFnOnce(&Agent) -> Outcome,
 ) -> Outcome {
-    #[cfg(unix)]
     if crate::daemon::is_running(context) {
         return with_agent_as(LocalClientKind::Editor, context, work).await;
     }
@@ -62,7 +61,6 @@ pub async fn with_calling_agent(
         remote.announce();
         return with_proxy_agent(remote.proxy_config(context)?, work).await;
     }
-    #[cfg(unix)]
     if crate::daemon::is_running(context) {
         return with_proxy_agent(crate::daemon::proxy_config(context)?, work).await;
     }

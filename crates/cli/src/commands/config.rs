@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use mcpool::Config;
-use mcpool::internal::system::{create_private_dir, private_file};
+use mcpool::internal::system::{create_private_dir, open_private};
 use serde_json::json;
 
 use crate::context::Context;
@@ -43,7 +43,8 @@ fn edit(context: &Context) -> Outcome {
     let paths = context.config_paths();
     if !context.has_config() {
         create_private_dir(paths[0].parent().unwrap_or(&paths[0]))?;
-        private_file().write(true).open(&paths[0])?.write_all(b"mcp_servers:\n")?;
+        open_private(&paths[0], std::fs::File::options().write(true))?
+            .write_all(b"mcp_servers:\n")?;
     }
     let named = ["VISUAL", "EDITOR"]
         .iter()

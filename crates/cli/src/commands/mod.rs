@@ -23,6 +23,7 @@ mod pins;
 mod policy;
 mod secret;
 mod serve;
+mod service;
 mod status;
 mod stop;
 mod store;
@@ -62,8 +63,13 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         server: Option<String>,
     },
+    /// Keep your gateway running, through systemd, launchd or the task scheduler
+    #[command(subcommand)]
+    Service(service::Command),
+    /// Print the manual page, for packages
+    #[command(hide = true)]
+    ManualPage,
     /// Run the daemon behind `stdio`, which starts it when it is needed
-    #[cfg(unix)]
     #[command(hide = true)]
     Daemon {
         #[arg(long)]
@@ -184,12 +190,7 @@ impl Command {
 
     /// Whether the command runs a long-lived gateway.
     pub fn is_gateway(&self) -> bool {
-        match self {
-            Self::Serve(_) | Self::Stdio { .. } => true,
-            #[cfg(unix)]
-            Self::Daemon { .. } => true,
-            _ => false,
-        }
+        matches!(self, Self::Serve(_) | Self::Stdio { .. } | Self::Daemon { .. })
     }
 }
 
@@ -200,10 +201,12 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
     match command {
         Command::Serve(args) => serve::over_http(context, args).await,
         Command::Stdio { server, .. } => serve::over_stdio(context, server).await,
-        #[cfg(unix)]
         Command::Daemon { address } => crate::daemon::serve(context, &address).await,
         Command::Tools(args) => tools::run(context, args).await,
         Command::Call(args) => call::run(context, args).await,
+        Command::Service(command) => service::run(context, command),
+        Command::ManualPage => Ok(clap_mangen::Man::new(<Cli as clap::CommandFactory>::command())
+            .render(&mut std::io::stdout())?),
         Command::List => list::run(context),
         Command::Resources => {
             browse::list(context, &[ListKind::Resources, ListKind::Templates]).await

@@ -1,11 +1,13 @@
 //! `mcpool stop` and `mcpool restart`.
 
+use std::time::Duration;
+
 use http::Method;
 use mcpool::internal::text::printable;
 
 use crate::context::Context;
-use crate::error::Outcome;
-use crate::gateway_client::{AdminClient, path_segment};
+use crate::error::{CliError, Outcome};
+use crate::gateway_client::{AdminClient, daemon_pids, path_segment};
 use crate::output::note;
 
 #[derive(clap::Args)]
@@ -39,34 +41,20 @@ pub async fn restart(context: &Context, args: Args) -> Outcome {
 }
 
 /// Stops each daemon of the home, after its calls in flight, and waits for it to end.
-#[cfg_attr(not(unix), expect(unused_variables, clippy::unused_async))]
 async fn stop_daemons(context: &Context, done: &str) -> Outcome {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Pid, Signal, kill_process};
-
-        let daemons = crate::gateway_client::daemon_pids(&context.home);
-        for pid in daemons.iter().filter_map(|pid| Pid::from_raw(i32::try_from(*pid).ok()?)) {
-            let _ = kill_process(pid, Signal::TERM);
+    let daemons = daemon_pids(&context.home);
+    daemons.iter().copied().for_each(crate::system::ask_to_stop);
+    let ended = async {
+        while daemon_pids(&context.home).iter().any(|pid| daemons.contains(pid)) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        let ended = async {
-            while daemons
-                .iter()
-                .any(|pid| crate::gateway_client::daemon_pids(&context.home).contains(pid))
-            {
-                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
-            }
-        };
-        tokio::time::timeout(std::time::Duration::from_secs(60), ended).await.map_err(|_| {
-            crate::error::CliError::Failed(format!(
-                "the daemon has not stopped; its process is {daemons:?}"
-            ))
-        })?;
-        if !daemons.is_empty() {
-            note(done);
-            return Ok(());
-        }
-    }
-    note("No daemon is running. To stop `mcpool serve`, send it SIGTERM or press Ctrl-C.");
+    };
+    tokio::time::timeout(Duration::from_secs(60), ended).await.map_err(|_| {
+        CliError::Failed(format!("the daemon has not stopped; its process is {daemons:?}"))
+    })?;
+    note(match daemons.is_empty() {
+        true => "No daemon is running. To stop `mcpool serve`, send it SIGTERM or press Ctrl-C.",
+        false => done,
+    });
     Ok(())
 }

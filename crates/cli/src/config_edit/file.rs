@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mcpool::internal::config::{ConfigNode, SourceText, parse_document};
-use mcpool::internal::system::create_private_dir;
+use mcpool::internal::system::{create_private_dir, create_private_file};
 use mcpool::internal::text::TextEncoding;
 use mcpool_store::Home;
 use serde_json::Value;
@@ -207,13 +207,14 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>, EditError> {
 /// Replaces the file atomically. The file keeps its permissions, and a link to it stays a link.
 /// Only the owner can read a new file.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), EditError> {
-    let real = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let real = dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let replace = || {
         let folder = real.parent().ok_or(ErrorKind::InvalidInput)?;
         if !folder.exists() {
             create_private_dir(folder)?;
         }
-        let mut temporary = tempfile::Builder::new().prefix(".mcpool").tempfile_in(folder)?;
+        let mut temporary =
+            tempfile::Builder::new().prefix(".mcpool").make_in(folder, create_private_file)?;
         if let Ok(old) = fs::metadata(&real) {
             if old.permissions().readonly() || !old.is_file() {
                 return Err(std::io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
@@ -234,7 +235,7 @@ pub fn lock(home: &Home) -> Result<File, EditError> {
     let path = home.state_dir().join("edit.lock");
     let lock = || {
         create_private_dir(&home.state_dir())?;
-        let file = File::create(&path)?;
+        let file = File::options().create(true).truncate(false).write(true).open(&path)?;
         file.lock().map(|()| file)
     };
     lock().map_err(EditError::io("lock", &path))

@@ -9,6 +9,7 @@ mod splice;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+pub use self::file::write as write_atomically;
 pub use add::{Add, Remove};
 pub use import::{EditorEntry, Import, editor_entries, quote};
 use mcpool::internal::config::{Export, export};

@@ -1,11 +1,8 @@
 //! The daemon's socket and lock files, and how a client connects to a daemon or starts one.
 
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -13,14 +10,13 @@ use std::time::{Duration, Instant};
 use mcpool::internal::system::create_private_dir;
 use mcpool_store::Home;
 
+use super::socket::{self, ClientSocket, Listener};
 use super::{DaemonLog, Hello, Welcome};
 use crate::context::Context;
 
 /// How long a daemon may take to start, or to answer a [`Hello`], on a busy machine.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(3);
-/// The shortest `sun_path` among the platforms.
-const MAX_SOCKET_PATH: usize = 100;
 
 /// The paths of one daemon's socket and lock files.
 pub struct DaemonFiles {
@@ -39,22 +35,11 @@ impl DaemonFiles {
 
     fn lock_file(&self, kind: &str) -> io::Result<File> {
         create_private_dir(&self.folder)?;
-        File::create(self.file(kind))
+        File::options().create(true).truncate(false).write(true).open(self.file(kind))
     }
 
-    /// Calls `open` with the socket's path. On Linux, a path too long for a socket is shortened by
-    /// going through a descriptor of its folder.
-    fn with_socket<T>(&self, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
-        let path = self.file("sock");
-        if path.as_os_str().len() <= MAX_SOCKET_PATH || !cfg!(target_os = "linux") {
-            return open(path);
-        }
-        let folder = File::open(&self.folder)?;
-        open(format!("/proc/self/fd/{}/{}.sock", folder.as_raw_fd(), self.name).into())
-    }
-
-    fn connect(&self) -> io::Result<UnixStream> {
-        self.with_socket(UnixStream::connect)
+    fn connect(&self) -> io::Result<ClientSocket> {
+        socket::connect(&self.file("sock"))
     }
 
     /// Takes the lock that makes this process the daemon, for as long as the returned file is open.
@@ -70,13 +55,9 @@ impl DaemonFiles {
 
     /// Binds the socket. The caller must hold the lock from [`Self::claim`], so any existing socket
     /// is a dead daemon's.
-    pub fn listen(&self) -> io::Result<UnixListener> {
-        fs::set_permissions(&self.folder, Permissions::from_mode(0o700))?;
+    pub fn listen(&self) -> io::Result<Listener> {
         let _ = fs::remove_file(self.file("sock"));
-        let listener = self.with_socket(UnixListener::bind)?;
-        fs::set_permissions(self.file("sock"), Permissions::from_mode(0o600))?;
-        listener.set_nonblocking(true)?;
-        Ok(listener)
+        Listener::bind(&self.file("sock"))
     }
 }
 
@@ -138,7 +119,7 @@ impl Connector {
     }
 
     /// Connects and shakes hands, starting the daemon if need be.
-    pub(super) fn connect(&self) -> io::Result<(BufReader<UnixStream>, Welcome)> {
+    pub(super) fn connect(&self) -> io::Result<(BufReader<ClientSocket>, Welcome)> {
         let deadline = Instant::now() + CONNECT_TIMEOUT;
         loop {
             let socket = self.files.connect().or_else(|_| self.start(deadline))?;
@@ -152,7 +133,10 @@ impl Connector {
         }
     }
 
-    fn handshake(&self, mut socket: UnixStream) -> io::Result<(BufReader<UnixStream>, Welcome)> {
+    fn handshake(
+        &self,
+        mut socket: ClientSocket,
+    ) -> io::Result<(BufReader<ClientSocket>, Welcome)> {
         let hello = Hello {
             token: self.home.daemon_token().map_err(io::Error::other)?,
             agent: self.agent.clone(),
@@ -173,7 +157,7 @@ impl Connector {
     ///
     /// After an upgrade, an old client spawns the new program. The client passes the socket's name,
     /// so the two still find each other.
-    fn start(&self, deadline: Instant) -> io::Result<UnixStream> {
+    fn start(&self, deadline: Instant) -> io::Result<ClientSocket> {
         let start_lock = self.files.lock_file("start")?;
         let mut child: Option<Child> = None;
         loop {
@@ -222,18 +206,17 @@ impl Connector {
         // The daemon must not keep a project's folder in use, nor an editor's pipes open.
         let directory = self.project.clone().or(std::env::home_dir().filter(|home| home.is_dir()));
         command.current_dir(directory.unwrap_or("/".into()));
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()
+        crate::system::spawn_detached(
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log),
+        )
     }
 }
 
 /// The ways to run mcpool: as this process was started, as the `PATH` has it, and on Linux this
 /// process's own file even once it is deleted.
 fn programs() -> Vec<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let on_path =
-        std::env::split_paths(&path).filter(|it| it.is_absolute()).map(|it| it.join("mcpool"));
     let own = [crate::system::lasting_program()].into_iter().chain(std::env::current_exe());
-    own.chain(on_path).chain([PathBuf::from("/proc/self/exe")]).collect()
+    own.chain(crate::system::programs_on_path()).chain([PathBuf::from("/proc/self/exe")]).collect()
 }
 
 fn is_hang_up(error: &io::Error) -> bool {

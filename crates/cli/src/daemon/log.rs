@@ -2,11 +2,9 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use mcpool::internal::system::private_file;
+use mcpool::internal::system::open_private;
 use mcpool_store::Home;
 
 /// The size at which the log's lines move to `daemon.log.1`, replacing those that were there.
@@ -26,34 +24,38 @@ impl DaemonLog {
     /// Opens the log, to be the stderr of a new daemon.
     pub(super) fn open_file(home: &Home) -> io::Result<File> {
         let path = Self::path(home);
-        let log = Self { file: private_file().append(true).open(&path)?, path };
+        let log = Self { file: open_private(&path, File::options().append(true))?, path };
         let _ = log.rotate_if_full();
         Ok(log.file)
     }
 
     /// This process's stderr, if that is the home's log.
     pub fn of_stderr(home: &Home) -> Option<Self> {
-        let file = File::from(io::stderr().as_fd().try_clone_to_owned().ok()?);
         let path = Self::path(home);
-        let (own, named) = (file.metadata().ok()?, fs::metadata(&path).ok()?);
-        (own.dev() == named.dev() && own.ino() == named.ino()).then_some(Self { file, path })
+        let is_stderr =
+            same_file::Handle::stderr().ok()? == same_file::Handle::from_path(&path).ok()?;
+        Some(Self {
+            file: File::options().append(true).open(&path).ok().filter(|_| is_stderr)?,
+            path,
+        })
     }
 
     /// Copies a full log and empties it. It is not renamed, since other daemons have it open too,
     /// and a panic's message goes straight to stderr.
     fn rotate_if_full(&self) -> io::Result<()> {
         let is_full = || self.file.metadata().is_ok_and(|file| file.len() >= ROTATE_BYTES);
-        // If several daemons find the log full, the first to lock it rotates it.
-        if !is_full() || matches!(self.file.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+        if !is_full() {
             return Ok(());
         }
-        let mut emptied = Ok(());
-        if is_full() {
-            // The log is emptied even if the copy fails, as it does on a full disk.
-            let _ = copy_end(&self.path, &self.path.with_extension("log.1"));
-            emptied = self.file.set_len(0);
+        // If several daemons find the log full, the first to take the lock rotates it.
+        let lock =
+            open_private(&self.path.with_extension("log-lock"), File::options().write(true))?;
+        if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) || !is_full() {
+            return Ok(());
         }
-        self.file.unlock().and(emptied)
+        // The log is emptied even if the copy fails, as it does on a full disk.
+        let _ = copy_end(&self.path, &self.path.with_extension("log.1"));
+        File::options().write(true).open(&self.path)?.set_len(0)
     }
 }
 
@@ -61,7 +63,10 @@ impl DaemonLog {
 fn copy_end(from: &Path, to: &Path) -> io::Result<u64> {
     let (mut from, most) = (File::open(from)?, ROTATE_BYTES + ROTATE_BYTES / 4);
     from.seek(SeekFrom::Start(from.metadata()?.len().saturating_sub(most)))?;
-    io::copy(&mut from.take(most), &mut private_file().write(true).truncate(true).open(to)?)
+    io::copy(
+        &mut from.take(most),
+        &mut open_private(to, File::options().write(true).truncate(true))?,
+    )
 }
 
 impl Write for DaemonLog {

@@ -9,6 +9,7 @@ mod proxy_config;
 mod relay;
 mod replay;
 mod server;
+mod socket;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -6,7 +6,6 @@
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -19,6 +18,7 @@ use parking_lot::Mutex;
 use super::Welcome;
 use super::connector::Connector;
 use super::replay::{Outgoing, ReplayState, into_bytes};
+use super::socket::ClientSocket;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
 use crate::output::note;
@@ -40,7 +40,7 @@ struct Relay {
 
 /// The writing side of the connection to the daemon.
 struct DaemonLink {
-    socket: UnixStream,
+    socket: ClientSocket,
     /// The messages that no daemon has received yet, or that are safe to send again.
     queue: VecDeque<Outgoing>,
     /// Whether the editor will send nothing more.
@@ -65,7 +65,7 @@ pub fn attach(context: &Context, server: Option<String>) -> Option<Outcome> {
 
 fn run(
     connector: Connector,
-    reader: BufReader<UnixStream>,
+    reader: BufReader<ClientSocket>,
     message_bytes: usize,
     json_depth: usize,
 ) -> Outcome {
@@ -198,7 +198,7 @@ impl Relay {
     fn forward_output(
         self: &Arc<Self>,
         connector: &Connector,
-        mut reader: BufReader<UnixStream>,
+        mut reader: BufReader<ClientSocket>,
     ) -> Outcome {
         loop {
             let attached = Instant::now();
@@ -233,7 +233,7 @@ fn placeholder_request(invalid: &Invalid) -> Bytes {
 }
 
 /// Connects to a new daemon, retrying for up to [`RECONNECT_TIMEOUT`].
-fn reconnect(connector: &Connector) -> Outcome<BufReader<UnixStream>> {
+fn reconnect(connector: &Connector) -> Outcome<BufReader<ClientSocket>> {
     let deadline = Instant::now() + RECONNECT_TIMEOUT;
     loop {
         let reason = match connector.connect() {
@@ -250,13 +250,13 @@ fn reconnect(connector: &Connector) -> Outcome<BufReader<UnixStream>> {
 
 /// Writes one message, and returns whether the daemon may have received it. The daemon cannot run a
 /// message whose text was cut short.
-fn write_to_daemon(socket: &mut UnixStream, text: &[u8]) -> bool {
+fn write_to_daemon(socket: &mut ClientSocket, text: &[u8]) -> bool {
     socket.write_all(text).inspect(|()| drop(socket.write_all(b"\n"))).is_ok()
 }
 
 /// Reads the daemon's next message. Returns `None` at the end of the stream, and drops an
 /// unfinished line.
-fn next_line(reader: &mut BufReader<UnixStream>) -> Option<Vec<u8>> {
+fn next_line(reader: &mut BufReader<ClientSocket>) -> Option<Vec<u8>> {
     let mut line = Vec::new();
     reader.read_until(b'\n', &mut line).ok()?;
     (line.pop()? == b'\n').then_some(line)

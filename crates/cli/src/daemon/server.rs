@@ -9,11 +9,12 @@ use mcpool::internal::time::timeout;
 use mcpool::{Agent, Pool};
 use mcpool_gateway::Gateway;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, UnixListener, UnixStream};
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep};
 
 use super::connector::DaemonFiles;
+use super::socket::{self, DaemonSocket};
 use super::{Hello, Welcome};
 use crate::context::{Context, close_audit};
 use crate::error::Outcome;
@@ -53,7 +54,7 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
     let registration = Registration::create_for_daemon(&context.home, admin.local_addr()?)?;
     let gateway = daemon.gateway.clone();
     let admin = tokio::spawn(async move { gateway.serve(admin).await });
-    let listener = UnixListener::from_std(files.listen()?)?;
+    let mut listener = files.listen()?;
     tracing::info!(pid = std::process::id(), "the daemon has started");
 
     let (mut clients, mut ticks) = (JoinSet::new(), interval(TICK));
@@ -71,7 +72,7 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
                 is_outdated |= reloader.reload_if_changed(&daemon.pool).await;
                 match accepted {
                     Ok(_) if is_outdated && clients.is_empty() && idle_since.is_some() => break,
-                    Ok((socket, _)) => drop(clients.spawn(daemon.clone().serve(socket, reloader.last_error()))),
+                    Ok(socket) => drop(clients.spawn(daemon.clone().serve(socket, reloader.last_error()))),
                     Err(error) => {
                         tracing::warn!("cannot accept a client: {error}");
                         sleep(TICK).await;
@@ -110,8 +111,8 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
 
 impl Daemon {
     /// Serves one client's connection. `fault` says why the config on disk was refused, if it was.
-    async fn serve(self: Arc<Self>, socket: UnixStream, fault: Option<String>) {
-        let (input, mut output) = socket.into_split();
+    async fn serve(self: Arc<Self>, socket: DaemonSocket, fault: Option<String>) {
+        let (input, mut output) = socket::split(socket);
         let (mut input, mut line) = (BufReader::new(input), Vec::new());
         let _ =
             timeout(HELLO_WAIT, (&mut input).take(MAX_HELLO_BYTES).read_until(b'\n', &mut line))

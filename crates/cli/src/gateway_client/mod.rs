@@ -7,6 +7,5 @@ mod remote_agent;
 
 pub use self::admin::{AdminClient, path_segment};
 pub use self::registry::Registration;
-#[cfg(unix)]
 pub use self::registry::daemon_pids;
 pub use self::remote_agent::RemoteAgent;

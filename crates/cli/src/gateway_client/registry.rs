@@ -31,7 +31,6 @@ impl Registration {
         Self::create_with_prefix("", home, address)
     }
 
-    #[cfg(unix)]
     pub fn create_for_daemon(home: &Home, address: SocketAddr) -> io::Result<Self> {
         Self::create_with_prefix(DAEMON_PREFIX, home, address)
     }
@@ -81,7 +80,6 @@ fn live_address(file: &Path) -> Option<SocketAddr> {
 }
 
 /// The process ids of the running daemons.
-#[cfg(unix)]
 pub fn daemon_pids(home: &Home) -> Vec<u32> {
     let files = fs::read_dir(registry_dir(home)).into_iter().flatten().flatten();
     let pid = |file: PathBuf| {

@@ -1,9 +1,7 @@
 //! Black-box tests of the `mcpool` binary, against real child processes and sockets.
 //!
 //! They wait for conditions and never assert that something was fast, so they hold on a loaded
-//! machine. They read `/proc`.
-
-#![cfg(target_os = "linux")]
+//! machine.
 
 mod support;
 
@@ -11,6 +9,7 @@ mod admin;
 mod attribution;
 mod breaker;
 mod catalog;
+#[cfg(target_os = "linux")]
 mod chaos;
 mod commands;
 mod costly_input;
@@ -19,6 +18,7 @@ mod delivery;
 mod endpoint;
 mod eras;
 mod features;
+#[cfg(target_os = "linux")]
 mod floods;
 mod framing;
 mod ids;
@@ -28,6 +28,7 @@ mod lazy;
 mod leaks;
 mod limits;
 mod logins;
+#[cfg(unix)]
 mod malware;
 mod pairings;
 mod payloads;
@@ -35,9 +36,11 @@ mod pins;
 mod policy;
 mod processes;
 mod questions;
+#[cfg(unix)]
 mod reload;
 mod request_state;
 mod resources;
+#[cfg(target_os = "linux")]
 mod sandbox;
 mod secrets;
 mod sessions;

@@ -1,7 +1,5 @@
 //! Starting children, and leaving none behind.
 
-use std::os::unix::fs::symlink;
-
 use crate::support::*;
 
 /// A launcher whose real server ignores both the end of its input and `SIGTERM`.
@@ -254,7 +252,11 @@ async fn a_command_is_found_on_the_childs_path_and_gets_its_arguments_as_they_ar
     let home = home(json!({}));
     let tools = home.path().join("tools");
     std::fs::create_dir(&tools).unwrap();
-    symlink(std::env::current_exe().unwrap(), tools.join("scripted")).unwrap();
+    let program = tools.join("scripted").with_extension(std::env::consts::EXE_EXTENSION);
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(std::env::current_exe().unwrap(), program).unwrap();
+    #[cfg(windows)]
+    std::fs::copy(std::env::current_exe().unwrap(), program).unwrap();
     let args = ["two words", "; echo *", "", "'\""];
     let entries = [
         json!({"command": "scripted", "env": {"PATH": tools}, "args": args, "cwd": tools}),

@@ -1,7 +1,5 @@
 //! Search mode, schema dialects, the sampler, rendering and questions, through the binary.
 
-#![cfg(unix)]
-
 mod commands;
 mod gateway;
 

@@ -42,7 +42,9 @@ pub(super) fn prepare(
     let parent: Environment =
         parent.map(|(name, value)| (platform::variable_name(name), value)).collect();
     let mut variables = parent.clone();
-    variables.retain(|name, _| name.to_str().is_some_and(is_inherited));
+    variables.retain(|name, _| {
+        name.to_str().is_some_and(|it| is_inherited(it) && !launch.inherit_env.excludes(it))
+    });
     for (name, value) in launch.inherited.iter().chain(&launch.env) {
         variables.insert(platform::variable_name(name.into()), value.into());
     }
@@ -81,7 +83,7 @@ pub(super) fn prepare(
 /// search paths which lead to one program give one answer.
 pub(crate) fn program_of(launch: &CommandSpec) -> Option<String> {
     let program = PathBuf::from(prepare(launch, env::vars_os()).ok()?.get_program());
-    let program = program.parent()?.canonicalize().ok()?.join(program.file_name()?);
+    let program = dunce::canonicalize(program.parent()?).ok()?.join(program.file_name()?);
     program.into_os_string().into_string().ok()
 }
 
@@ -125,7 +127,9 @@ fn find_program(
     let files: Vec<PathBuf> = candidates
         .into_iter()
         .filter_map(|candidate| path::absolute(cwd.unwrap_or(Path::new("")).join(candidate)).ok())
-        .flat_map(platform::program_files)
+        .flat_map(|it| {
+            platform::program_files(it, parent.get(OsStr::new("PATHEXT")).map(|it| &**it))
+        })
         .filter(|file| file.is_file())
         .collect();
     match (files.iter().find(|file| platform::is_executable(file)), files.first()) {

@@ -6,8 +6,8 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const SYSTEM_FOLDERS: [&str; 3] =
-    ["/usr/local/bin", "/opt/homebrew/bin", "/home/linuxbrew/.linuxbrew/bin"];
+const SYSTEM_FOLDERS: [&str; 4] =
+    ["/usr/local/bin", "/opt/homebrew/bin", "/opt/local/bin", "/home/linuxbrew/.linuxbrew/bin"];
 /// How many of nvm's aliases are followed: `default` may name `lts/*`, which names `lts/jod`.
 const MAX_ALIASES: usize = 8;
 
@@ -35,6 +35,13 @@ pub(super) fn launcher_folders(variables: &BTreeMap<OsString, OsString>) -> Vec<
             home.join(".deno/bin"),
         ]);
     }
+    let on_windows = [
+        ("NVM_SYMLINK", ""),
+        ("APPDATA", "npm"),
+        ("PROGRAMFILES", "nodejs"),
+        ("USERPROFILE", "scoop/shims"),
+    ];
+    folders.extend(on_windows.iter().filter_map(|(name, rest)| Some(named(name)?.join(rest))));
     folders.extend(SYSTEM_FOLDERS.map(PathBuf::from));
     folders
 }
@@ -66,4 +73,18 @@ fn newest(parent: &Path, start: &[u64]) -> Option<PathBuf> {
 
 fn version_numbers(version: &str) -> Vec<u64> {
     version.trim_start_matches('v').split('.').map_while(|part| part.parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_editor_from_the_dock_or_the_start_menu_gets_the_installers_folders() {
+        let root = std::env::temp_dir();
+        let folders = launcher_folders(&[("APPDATA".into(), root.clone().into())].into());
+        assert!(
+            folders.contains(&root.join("npm")) && folders.contains(&"/opt/homebrew/bin".into())
+        );
+    }
 }

@@ -128,7 +128,8 @@ impl ServerLog {
     /// another process may have rotated it.
     fn write(&self, entries: &str) -> io::Result<()> {
         platform::create_private_dir(&self.folder.dir)?;
-        let mut file = platform::private_file().read(true).append(true).open(&self.path)?;
+        let mut file =
+            platform::open_private(&self.path, std::fs::File::options().read(true).append(true))?;
         file.write_all(entries.as_bytes())?;
         // If several processes find the file full, the first to lock it rotates it.
         if file.metadata()?.len() >= ROTATE_BYTES

@@ -27,9 +27,14 @@ use self::log::{LogFolder, ServerLog};
 use self::pipe::PipeBudget;
 pub(crate) use self::pipe::{Stdin, Stdout};
 #[cfg(unix)]
-pub use self::platform::detach_process;
+pub use self::platform::TAG_VARIABLE;
 use self::platform::{Descendants, ProcessGroups};
-pub use self::platform::{create_private_dir, private_file, process_exists, run_as_init};
+#[cfg(windows)]
+pub use self::platform::{OwnerOnly, is_owned_by_user};
+pub use self::platform::{
+    create_private_dir, create_private_file, detach_process, open_private, process_exists,
+    run_as_init,
+};
 use self::sandbox::SandboxError;
 pub(crate) use self::sandbox::SandboxPaths;
 use self::stderr::StderrCapture;

@@ -1,12 +1,11 @@
 //! The library as an agent's author uses it, against scripted servers.
 
-#![cfg(unix)]
-
 mod conversation;
 mod host;
 mod pins;
 mod pool;
 mod questions;
+mod requests;
 mod running;
 mod search;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use mcpool::internal::system::{create_private_dir, private_file};
+use mcpool::internal::system::{create_private_dir, open_private};
 
 use super::Home;
 
@@ -51,7 +51,7 @@ impl KeyMarker {
     fn write(&self) -> io::Result<()> {
         let folder = self.0.parent().ok_or(io::ErrorKind::NotFound)?;
         create_private_dir(folder)?;
-        let mut file = private_file().write(true).open(&self.0)?;
+        let mut file = open_private(&self.0, std::fs::File::options().write(true))?;
         file.write_all(TEXT.as_bytes())?;
         file.sync_all()?;
         // Syncing the folder makes the file's name durable. Not every system can open a folder.

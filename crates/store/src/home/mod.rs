@@ -9,7 +9,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use mcpool::internal::system::create_private_dir;
+use mcpool::internal::system::{create_private_dir, create_private_file};
 use mcpool::internal::text::decode_text;
 
 pub(crate) use self::key_marker::KeyMarker;
@@ -233,8 +233,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 fn generate(dir: &Path, path: &Path) -> io::Result<()> {
     let secret = random::<32>()?;
     create_private_dir(dir)?;
-    // A temporary file has mode 0600.
-    let mut temporary = tempfile::NamedTempFile::new_in(dir)?;
+    let mut temporary = tempfile::Builder::new().make_in(dir, create_private_file)?;
     writeln!(temporary, "{}", hex::encode(secret))?;
     temporary.as_file().sync_all()?;
     match temporary.persist_noclobber(path) {

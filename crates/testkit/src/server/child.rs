@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, thread};
 
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use super::protocol::{Frame, MockProtocol};
@@ -25,7 +24,8 @@ const FORKED_VARIABLE: &str = "SCRIPTED_SERVER_FORKED";
 #[allow(unsafe_code)]
 #[used]
 #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
-#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
+#[cfg_attr(windows, unsafe(link_section = ".CRT$XCU"))]
 static BEFORE_MAIN: extern "C" fn() = become_server_if_asked;
 
 extern "C" fn become_server_if_asked() {
@@ -60,9 +60,7 @@ async fn serve(dir: &Path) {
         server.env(FORKED_VARIABLE, "1").status().expect("the real server");
         return;
     }
-    let mut terminate = signal(SignalKind::terminate()).expect("a signal handler");
-    // Before `main`, Rust does not yet ignore SIGPIPE.
-    let _pipe = signal(SignalKind::pipe()).expect("a signal handler");
+    let mut terminate = process::Terminations::catch();
     protocol.ledger.record(Event::Started(Launch {
         pid: std::process::id(),
         args: env::args().skip(1).collect(),
@@ -99,7 +97,7 @@ async fn serve(dir: &Path) {
         }
     };
     let terminated = async {
-        while terminate.recv().await.is_some() {
+        while terminate.next().await.is_some() {
             protocol.ledger.record(Event::Terminated);
             if !stubborn {
                 return;
@@ -137,7 +135,7 @@ fn write_frames(mut frames: mpsc::UnboundedReceiver<Frame>, ending: &str) -> io:
                     stdout.write_all(&[b'x'; 64 * 1024])?;
                 }
             }
-            Frame::HangUp => rustix::stdio::dup2_stdout(std::fs::File::create("/dev/null")?)?,
+            Frame::HangUp => process::close_stdout(),
             Frame::Die => exit(9),
             Frame::Suspend | Frame::Status(_) => panic!("that step needs HTTP"),
         }

@@ -83,7 +83,10 @@ impl Drop for Listener {
 
 fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
     let socket = TcpSocket::new_v4()?;
+    #[cfg(unix)]
     socket.set_reuseport(true)?;
+    #[cfg(windows)]
+    socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     Ok(socket)
 }

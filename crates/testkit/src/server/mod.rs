@@ -138,8 +138,12 @@ impl Server {
         until("the server's processes to end", || self.ledger().alive(), Vec::is_empty).await;
     }
 
-    /// Whether `pid` is one of this server's running processes. Linux only.
+    /// Whether `pid` is one of this server's running processes. Only on Linux is a process that
+    /// has since been given the id told from it.
     pub fn owns(&self, pid: u32) -> bool {
+        if !cfg!(target_os = "linux") {
+            return self.ledger().alive().contains(&pid);
+        }
         let environment = fs::read_to_string(format!("/proc/{pid}/environ")).unwrap_or_default();
         environment.contains(&*self.dir.path().to_string_lossy())
     }

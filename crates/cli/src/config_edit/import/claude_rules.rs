@@ -26,7 +26,7 @@ impl ClaudeRules {
             .chain(MANAGED_FOLDERS.map(|it| Path::new(it).join("managed-settings.json")));
         let for_project = project.zip(locations::claude_state().and_then(read));
         let for_project = for_project
-            .map(|(project, state)| state["projects"][&*project.to_string_lossy()].clone());
+            .map(|(project, state)| state["projects"][locations::claude_key(project)].clone());
         Self(files.filter_map(read).chain(for_project).collect())
     }
 

@@ -40,7 +40,8 @@ impl Launcher {
         };
         let passed_on = SECRET_VARIABLES.into_iter().filter(|name| value(name).is_some());
         // The path is absolute, as desktop programs rarely have the shell's PATH.
-        let program = crate::system::lasting_program().to_string_lossy().into_owned();
+        let program =
+            crate::system::program_for_entries(&target.home).to_string_lossy().into_owned();
         Launcher { program, args, env, passed_on: passed_on.map(Into::into).collect() }
     }
 

@@ -48,14 +48,35 @@ pub fn claude_state() -> Option<PathBuf> {
     user_files().into_iter().find(|it| it.label == "Claude Code").map(|it| it.path)
 }
 
+/// The key under which Claude Code keeps a project. It has forward slashes on Windows too.
+pub fn claude_key(project: &Path) -> String {
+    project.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}
+
 /// The known programs' per-user config files that exist.
 pub fn user_files() -> Vec<Location> {
     let Some(home) = env::home_dir().filter(|home| home.is_absolute()) else { return Vec::new() };
     let named = |name: &str| env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
+    let located = |(label, path): (&str, _)| Location {
+        label: label.to_owned(),
+        path,
+        project: None,
+        is_in_agent_folder: false,
+    };
+    let files = usual_files(env::consts::OS, &home, named).into_iter();
+    files.filter(|(_, path)| path.is_file()).map(located).collect()
+}
+
+/// Where each program keeps its per-user file on the system `os`. `named` gives a variable's path.
+fn usual_files(
+    os: &str,
+    home: &Path,
+    named: impl Fn(&str) -> Option<PathBuf>,
+) -> Vec<(&'static str, PathBuf)> {
     let folder = |name: &str, usual: &str| named(name).unwrap_or_else(|| home.join(usual));
     let xdg = folder("XDG_CONFIG_HOME", ".config");
     let local = folder("LOCALAPPDATA", "AppData/Local");
-    let apps = match env::consts::OS {
+    let apps = match os {
         "windows" => folder("APPDATA", "AppData/Roaming"),
         "macos" => home.join("Library/Application Support"),
         _ => xdg.clone(),
@@ -79,6 +100,7 @@ pub fn user_files() -> Vec<Location> {
         ("Copilot CLI", folder("COPILOT_HOME", ".copilot").join("mcp-config.json")),
         ("Amp", named("AMP_SETTINGS_FILE").unwrap_or(xdg.join("amp/settings.json"))),
         ("Crush", named("CRUSH_GLOBAL_CONFIG").unwrap_or(xdg.join("crush")).join("crush.json")),
+        ("Crush", local.join("crush/crush.json")),
         ("pi", folder("PI_CODING_AGENT_DIR", ".pi/agent").join("mcp.json")),
         ("Continue", home.join(".continue/config.yaml")),
         ("Zed", xdg.join("zed/settings.json")),
@@ -107,14 +129,7 @@ pub fn user_files() -> Vec<Location> {
             ("Roo Code", storage.join("rooveterinaryinc.roo-cline/settings/mcp_settings.json")),
         ]);
     }
-    files.retain(|(_, path)| path.is_file());
-    let located = |(label, path): (&str, _)| Location {
-        label: label.to_owned(),
-        path,
-        project: None,
-        is_in_agent_folder: false,
-    };
-    files.into_iter().map(located).collect()
+    files
 }
 
 /// The project files in the working directory.
@@ -128,4 +143,29 @@ fn paths_in(parent: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let mut paths: Vec<_> = listed.map(|entry| entry.path()).collect();
     paths.sort();
     paths.into_iter()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_system_has_the_editors_own_folders() {
+        let moved = |name: &str| (name == "APPDATA").then(|| PathBuf::from("/roaming"));
+        for (os, apps) in [
+            ("windows", "/roaming"),
+            ("macos", "/h/Library/Application Support"),
+            ("linux", "/h/.config"),
+        ] {
+            let files = usual_files(os, Path::new("/h"), moved);
+            let has = |path: PathBuf| files.iter().any(|it| it.1 == path);
+            for file in ["Claude/claude_desktop_config.json", "Code/User/mcp.json"] {
+                assert!(has(Path::new(apps).join(file)), "{os} {file}");
+            }
+            assert!(
+                has("/h/.cursor/mcp.json".into())
+                    && has("/h/.config/opencode/opencode.json".into())
+            );
+        }
+    }
 }

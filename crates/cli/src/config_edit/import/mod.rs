@@ -111,7 +111,7 @@ impl Import {
     /// The files to import. Each comes once, however many links lead to it, and mcpool's own config
     /// is left out.
     fn locations(&self, target: &EditTarget) -> Result<Vec<Location>, EditError> {
-        let real = |path: &Path| path.canonicalize().map_err(EditError::io("read", path));
+        let real = |path: &Path| dunce::canonicalize(path).map_err(EditError::io("read", path));
         let mut locations =
             if self.files.is_empty() { locations::user_files() } else { Vec::new() };
         for named in &self.files {
@@ -203,6 +203,10 @@ impl Import {
     ) -> Result<(), EditError> {
         let changes: Vec<_> =
             std::iter::once(own).chain(pointed).filter(|it| !it.is_empty()).collect();
+        if !self.dry_run && self.point {
+            let kept = crate::system::keep_copy(&target.home);
+            kept.map_err(EditError::io("copy mcpool to", &target.home.state_dir()))?;
+        }
         if !self.dry_run && !changes.is_empty() {
             report.backup = Some(undo::back_up(&target.home, &changes)?);
         }

@@ -234,7 +234,7 @@ impl ProgramImporter<'_> {
         if repository.is_some_and(|top| top != project) {
             return Err("Claude Code keeps personal entries only for a whole git repository".into());
         }
-        let root = ["projects", &project.to_string_lossy(), "mcpServers"].map(str::to_owned);
+        let root = ["projects", &locations::claude_key(project), "mcpServers"].map(str::to_owned);
         Ok(Place { path: Some(state), root: root.into(), written, replaces: replaces.transpose()? })
     }
 

@@ -122,6 +122,12 @@ impl FileDialect {
             let ignored = auth.warning("`auth` is read as hermes's, and does not guard mcpool");
             warnings.add(ignored.help("put mcpool's settings in a file of their own"));
         }
+        let own = ["tool_prefix", "expose", "startup_wait", "limits", "audit"].iter();
+        for node in own.filter_map(|key| root.get(key)).filter(|_| self.program == Program::Hermes)
+        {
+            let ignored = node.warning("mcpool's own settings are not read from a file of hermes");
+            warnings.add(ignored.help("put them in a second file, and pass both with --config"));
+        }
         let keeps = |name: &str, node: &ConfigNode| match self.program {
             Program::Hermes => ["timeouts", "mcp_discovery_timeout"].contains(&name),
             _ if !self.program.is_own() || ROOTS.contains(&name) || name == "inputs" => false,

@@ -13,7 +13,7 @@ const WITHHELD: &str = "MCPOOL_* CLAUDE_CODE_MESSAGING_* CLAUDE_CODE_*SESSION_ID
 
 /// The variables that select no account, and that differ between two terminals or two editors of one
 /// person. Clients that differ only in these share a server.
-const INCIDENTAL: &str = "_ PATH MANPATH INFOPATH PWD OLDPWD SHLVL SHELL USER LOGNAME TMPDIR LANG \
+const INCIDENTAL: &str = "_ =* SESSIONNAME PATH MANPATH INFOPATH PWD OLDPWD SHLVL SHELL USER LOGNAME TMPDIR LANG \
     LANGUAGE LC_* TZ COLUMNS LINES PS1 PROMPT* LS_COLORS LSCOLORS *COLOR* EDITOR VISUAL *PAGER LESS* \
     TERM TERM_* TERMINFO* TERMINAL_* TMUX* STY WINDOW* ZELLIJ* ITERM* KITTY_* WEZTERM_* ALACRITTY_* \
     GHOSTTY_* KONSOLE_* WARP_* WT_* VTE_* GNOME_TERMINAL_* *_TTY SSH_CLIENT SSH_CONNECTION \
@@ -33,7 +33,10 @@ const ACCOUNT_FOLDERS: [(&str, &str); 2] =
     [("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share")];
 
 fn is_among(globs: &str, name: &str) -> bool {
-    globs.split_whitespace().any(|glob| glob_matches(glob, name))
+    globs.split_whitespace().any(|glob| match cfg!(windows) {
+        true => glob_matches(&glob.to_uppercase(), &name.to_uppercase()),
+        false => glob_matches(glob, name),
+    })
 }
 
 /// The value of `inherit_env`, as globs over names. One that starts with `!` excludes.
@@ -49,12 +52,14 @@ impl InheritEnv {
 
     fn admits(&self, name: &str) -> bool {
         let matches = |glob: &str| glob_matches(glob, name);
-        let is_excluded = || {
-            let mut globs = self.0.iter().filter_map(|it| it.strip_prefix('!'));
-            globs.any(|glob| glob_matches(&glob.to_uppercase(), &name.to_uppercase()))
-        };
-        self.names(name)
-            || (self.0.iter().any(|it| matches(it)) && !is_excluded() && !is_among(WITHHELD, name))
+        let is_matched = self.0.iter().any(|it| matches(it));
+        self.names(name) || (is_matched && !self.excludes(name) && !is_among(WITHHELD, name))
+    }
+
+    /// Whether the child must not get this variable, even if it is a safe one.
+    pub(crate) fn excludes(&self, name: &str) -> bool {
+        let mut globs = self.0.iter().filter_map(|it| it.strip_prefix('!'));
+        globs.any(|glob| glob_matches(&glob.to_uppercase(), &name.to_uppercase()))
     }
 
     fn names(&self, name: &str) -> bool {

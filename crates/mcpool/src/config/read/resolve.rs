@@ -77,7 +77,11 @@ impl HostEnv<'_> {
             let named = inner.map(|it| it.trim_start_matches("env:")).or(value.strip_prefix('$'));
             named == Some(name)
         };
-        self.variables.get(name).filter(|value| !is_reference(value)).cloned()
+        let in_any_case = || {
+            let mut all = self.variables.iter().filter(|_| cfg!(windows));
+            all.find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+        };
+        self.variables.get(name).or_else(in_any_case).filter(|value| !is_reference(value)).cloned()
     }
 }
 

@@ -49,7 +49,11 @@ pub(super) fn read_server(
     let (written, style) = dialect.translate(name, entry, warnings)?;
     check_keys(&written, &[keys::SERVER], dialect.unknown_keys(), warnings)?;
     refuse_env_file(&written, scope)?;
-    if let Some(node) = written.get("inherit_env").filter(|it| it.flag() != Some(false))
+    let is_exclusion = |it: &ConfigNode| it.text().is_some_and(|glob| glob.starts_with('!'));
+    let only_excludes =
+        |it: &ConfigNode| it.items().is_some_and(|all| all.iter().all(is_exclusion));
+    if let Some(node) =
+        written.get("inherit_env").filter(|it| it.flag() != Some(false) && !only_excludes(it))
         && !scope.reads_host
     {
         return Err(node

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::process::{create_private_dir, private_file};
+use crate::process::{create_private_dir, create_private_file};
 
 /// The prefix of the files that may be evicted. The folder may hold the user's own files too.
 const PREFIX: &str = "mcp-";
@@ -40,7 +40,7 @@ impl<'a> MediaFolder<'a> {
         let random = fastrand::u64(..1 << (4 * RANDOM_DIGITS));
         let path = self.dir.join(format!("{PREFIX}{random:0RANDOM_DIGITS$x}-{safe}"));
         let path = std::path::absolute(path)?;
-        let mut file = private_file().write(true).create_new(true).open(&path)?;
+        let mut file = create_private_file(&path)?;
         file.write_all(bytes).inspect_err(|_| drop(fs::remove_file(&path)))?;
         Ok(path)
     }

@@ -267,7 +267,7 @@ impl Rendered {
     }
 
     /// The text for a model, followed by `_meta`. It is never empty, since some APIs refuse that.
-    pub(super) fn for_model(&self) -> String {
+    pub fn for_model(&self) -> String {
         let text = if self.text.trim().is_empty() { "(empty result)" } else { &self.text };
         if self.meta.is_empty() {
             return text.to_owned();

@@ -3,6 +3,8 @@
 //! `ProcessGroups` starts children so that they cannot outlive this process. A `ProcessTree` is one
 //! child with all that it started, and dropping the tree kills them.
 
+#[cfg(any(windows, test))]
+mod extensions;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -17,6 +19,16 @@ pub use self::windows::*;
 mod linux;
 #[cfg(all(target_os = "linux", feature = "sandbox"))]
 pub(super) use self::linux::*;
+
+/// Opens a file with `options`. If it is missing, it is first created for this user alone.
+pub fn open_private(
+    path: &std::path::Path,
+    options: &std::fs::OpenOptions,
+) -> std::io::Result<std::fs::File> {
+    // Closing a second descriptor of a file that exists would release this process's locks on it.
+    let created = if path.exists() { Ok(()) } else { create_private_file(path).map(drop) };
+    options.open(path).map_err(|error| created.err().unwrap_or(error))
+}
 
 /// Which of a child's descendants end with it.
 #[derive(Clone, Copy, PartialEq)]

@@ -16,7 +16,7 @@ use crate::base::deadline::timeout;
 use crate::base::redact::Redactor;
 use crate::config::{CommandSpec, Sandbox};
 use crate::process::packages::fetch_arguments;
-use crate::process::{SpawnError, Spawner, private_file};
+use crate::process::{SpawnError, Spawner, open_private};
 
 const LOCK_POLL: Duration = Duration::from_millis(100);
 
@@ -77,7 +77,7 @@ fn is_for_launcher(name: &str) -> bool {
 
 /// Waits for an exclusive lock on the file at `path`, which is held until the file is dropped.
 async fn lock(path: &Path) -> io::Result<File> {
-    let file = private_file().write(true).open(path)?;
+    let file = open_private(path, File::options().write(true))?;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),

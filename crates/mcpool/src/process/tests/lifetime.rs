@@ -146,6 +146,33 @@ mod linux {
         }
     }
 
+    /// As on macOS, which has no markers.
+    #[tokio::test]
+    async fn a_tagged_daemon_ends_with_its_server_and_with_a_killed_host() {
+        let mut spawner = Spawner::new(None);
+        spawner.groups.uses_markers = false;
+        let script = STARTS_DAEMON.replace("env -i", "");
+        let (child, _stdin, daemon) = with_daemon(shell(&spawner, &script).await).await;
+        if std::env::var_os(HOST).is_some() {
+            println!("\nstarted {daemon}");
+            return tokio::time::sleep(Duration::from_secs(120)).await;
+        }
+        let program = std::env::current_exe().unwrap();
+        let mut host = launch(program.to_str().unwrap(), &["--nocapture", "a_tagged_daemon_ends"]);
+        host.env.insert(HOST.into(), "1".into());
+        let (host, _stdin, mut stdout) = spawner.spawn("", &host, Arc::default()).await.unwrap();
+        let hosts_daemon = loop {
+            if let Some(pid) = line(&mut stdout).await.strip_prefix("started ") {
+                break pid.parse().unwrap();
+            }
+        };
+        send(host.pid(), Signal::KILL);
+        wait_for_exit(&[hosts_daemon]).await;
+        assert!(is_running(daemon));
+        child.stop().await;
+        wait_for_exit(&[daemon]).await;
+    }
+
     #[tokio::test]
     async fn a_detached_process_gets_term_first() {
         let spawner = Spawner::new(None);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use mcpool::internal::system::{create_private_dir, private_file};
+use mcpool::internal::system::{create_private_dir, open_private};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, SqliteConnection};
 
@@ -29,7 +29,7 @@ impl<'a> DbFileLock<'a> {
         if let Some(dir) = path.parent() {
             create_private_dir(dir)?;
         }
-        let lock = private_file().write(true).open(with_suffix(path, "-lock"))?;
+        let lock = open_private(&with_suffix(path, "-lock"), File::options().write(true))?;
         let deadline = Instant::now() + LOCK_WAIT;
         loop {
             match lock.try_lock() {
@@ -50,7 +50,7 @@ impl<'a> DbFileLock<'a> {
     ) -> Result<SqliteConnection, StoreError> {
         // Only a missing file is touched: closing a descriptor drops this process's SQLite locks.
         if !self.path.exists() {
-            private_file().write(true).open(self.path)?;
+            open_private(self.path, File::options().write(true))?;
         }
         let mut connection = SqliteConnectOptions::new()
             .filename(self.path)

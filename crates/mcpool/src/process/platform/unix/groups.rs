@@ -11,6 +11,7 @@ use tokio_util::task::TaskTracker;
 use super::as_pid;
 use super::marker::Marker;
 use super::scanner::Scanner;
+use super::tag::{TAG_VARIABLE, Tag};
 use super::tree::{Detached, ProcessTree};
 use super::watchdog::{Registration, Target, Watchdog};
 use crate::process::platform::Descendants;
@@ -27,11 +28,13 @@ const FORKLESS_FROM_SLOT: usize = 64;
 pub(crate) struct ProcessGroups {
     watchdog: Watchdog,
     scanner: Scanner,
+    /// Whether markers are used where the system has them. A test of tags turns that off.
+    pub(in crate::process) uses_markers: bool,
 }
 
 impl ProcessGroups {
     pub(crate) fn new(tasks: TaskTracker) -> Self {
-        Self { watchdog: Watchdog::new(tasks), scanner: Scanner::default() }
+        Self { watchdog: Watchdog::new(tasks), scanner: Scanner::default(), uses_markers: true }
     }
 
     pub(crate) fn release_in_forked_child(&self) {
@@ -44,9 +47,21 @@ impl ProcessGroups {
         mut command: Command,
         descendants: Descendants,
     ) -> io::Result<(Child, ProcessTree)> {
+        let follows_all = descendants == Descendants::All;
+        let marker = Marker::new().filter(|_| follows_all && self.uses_markers);
+        let tag = (follows_all && marker.is_none()).then(Tag::new);
+        command.envs(tag.map(|tag| (TAG_VARIABLE, tag.to_string())));
+        let tag = tag.map(|tag| (tag, self.watchdog.register(Target::Tag(tag))));
+        self.spawn_marked(command, marker).map(|(child, tree)| (child, tree.with_tag(tag)))
+    }
+
+    fn spawn_marked(
+        &self,
+        mut command: Command,
+        marker: Option<Marker>,
+    ) -> io::Result<(Child, ProcessTree)> {
         let registration = self.watchdog.reserve();
         let pipe = self.watchdog.pipe();
-        let marker = Marker::new().filter(|_| descendants == Descendants::All);
         let detached = marker.map(|marker| {
             let registration = self.watchdog.register(Target::Marker(marker));
             Detached::new(marker, self.scanner.clone(), registration)

@@ -1,10 +1,11 @@
-//! Unix: a process group per child, on Linux a marker too, and a watchdog over both.
+//! Unix: a process group per child, a marker or a tag too, and a watchdog over both.
 
 mod groups;
 mod init;
 mod marker;
 mod procfs;
 mod scanner;
+mod tag;
 mod tree;
 mod watchdog;
 
@@ -21,6 +22,7 @@ use rustix::process::Signal;
 
 pub(crate) use self::groups::ProcessGroups;
 pub use self::init::run_as_init;
+pub use self::tag::TAG_VARIABLE;
 pub(crate) use self::tree::ProcessTree;
 
 pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -31,7 +33,7 @@ pub(crate) fn variable_name(name: OsString) -> OsString {
 }
 
 /// The files that a command with this path may refer to.
-pub(crate) fn program_files(path: PathBuf) -> Vec<PathBuf> {
+pub(crate) fn program_files(path: PathBuf, _pathext: Option<&std::ffi::OsStr>) -> Vec<PathBuf> {
     vec![path]
 }
 
@@ -74,11 +76,9 @@ pub fn create_private_dir(dir: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }
 
-/// Options that create a missing file so that only this user can access it.
-pub fn private_file() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.create(true).mode(0o600);
-    options
+/// Creates a new file that only this user can access.
+pub fn create_private_file(path: &Path) -> io::Result<std::fs::File> {
+    OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)
 }
 
 /// Makes this process independent of whatever started it, so that neither a signal to the starter's

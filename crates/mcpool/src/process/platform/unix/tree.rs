@@ -5,6 +5,7 @@ use rustix::process::{self, Pid, Signal};
 use super::marker::Marker;
 use super::procfs::ProcessStat;
 use super::scanner::{Scan, Scanner};
+use super::tag::Tag;
 use super::watchdog::Registration;
 
 /// How often a dropped tree looks for marked processes, since they may fork while they are killed.
@@ -15,6 +16,16 @@ pub(crate) struct ProcessTree {
     groups: Vec<(Pid, Registration)>,
     /// `None` if the child is not marked, and once no marked process is left.
     detached: Option<Detached>,
+    tagged: Option<Tagged>,
+}
+
+/// The other process groups of a child that has a tag in place of a marker.
+struct Tagged {
+    tag: Tag,
+    groups: Vec<Pid>,
+    /// The signals that wait for a search for the groups.
+    due: &'static [Signal],
+    _registration: Registration,
 }
 
 /// The descendants that have left the child's groups, as browser drivers and daemons do.
@@ -52,7 +63,13 @@ impl Detached {
 
 impl ProcessTree {
     pub(super) fn new(groups: Vec<(Pid, Registration)>, detached: Option<Detached>) -> Self {
-        Self { groups, detached }
+        Self { groups, detached, tagged: None }
+    }
+
+    pub(super) fn with_tag(mut self, tag: Option<(Tag, Registration)>) -> Self {
+        self.tagged =
+            tag.map(|(tag, it)| Tagged { tag, groups: Vec::new(), due: &[], _registration: it });
+        self
     }
 
     /// Asks the processes to exit. A stopped process acts on TERM only once it runs.
@@ -75,14 +92,24 @@ impl ProcessTree {
             }
         }
         self.detached.take_if(|detached| detached.found.is_empty() && self.groups.is_empty());
-        self.groups.is_empty() && self.detached.is_none()
+        if let Some(Tagged { tag, groups, due, .. }) = &mut self.tagged {
+            if !due.is_empty() {
+                let tag = *tag;
+                *groups =
+                    tokio::task::spawn_blocking(move || tag.groups()).await.unwrap_or_default();
+                groups.retain(|found| self.groups.iter().all(|(own, _)| own != found));
+                signal_groups(groups, std::mem::take(due));
+            }
+            groups.retain(|group| process::test_kill_process_group(*group).is_ok());
+        }
+        self.tagged.take_if(|tagged| tagged.groups.is_empty() && self.groups.is_empty());
+        self.groups.is_empty() && self.detached.is_none() && self.tagged.is_none()
     }
 
     fn signal(&mut self, signals: &'static [Signal]) {
-        for signal in signals {
-            for (group, _) in &self.groups {
-                let _ = process::kill_process_group(*group, *signal);
-            }
+        signal_groups(&Vec::from_iter(self.groups.iter().map(|it| it.0)), signals);
+        if let Some(tagged) = &mut self.tagged {
+            tagged.due = signals;
         }
         if let Some(detached) = &mut self.detached {
             (detached.signals, detached.is_scan_due) = (signals, true);
@@ -91,9 +118,16 @@ impl ProcessTree {
     }
 }
 
+fn signal_groups(groups: &[Pid], signals: &[Signal]) {
+    for signal in signals {
+        groups.iter().for_each(|group| _ = process::kill_process_group(*group, *signal));
+    }
+}
+
 impl Drop for ProcessTree {
     fn drop(&mut self) {
         self.kill();
+        self.tagged.iter().for_each(|it| signal_groups(&it.tag.groups(), &[Signal::KILL]));
         let Some(Detached { marker, .. }) = self.detached else { return };
         for _ in 0..KILL_ROUNDS {
             let mut left = Scan::run().carriers(marker);

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::marker::{Marker, unmark};
+use super::tag::Tag;
 use super::{DEFAULT_PATH, as_pid, resize_pipe};
 
 const SCRIPT: &str = include_str!("watchdog.sh");
@@ -66,6 +67,7 @@ enum Slot {
 pub(super) enum Target {
     Group(Pid),
     Marker(Marker),
+    Tag(Tag),
 }
 
 /// The pipe to one watchdog.
@@ -93,6 +95,7 @@ impl WatchdogPipe {
         match target {
             Some(Target::Group(group)) => writeln!(line, "{slot} g{}", group.as_raw_nonzero())?,
             Some(Target::Marker(marker)) => writeln!(line, "{slot} m{marker}")?,
+            Some(Target::Tag(tag)) => writeln!(line, "{slot} t{tag}")?,
             None => writeln!(line, "{slot}")?,
         }
         (&self.writer).write_all(&line.get_ref()[..line.position() as usize])

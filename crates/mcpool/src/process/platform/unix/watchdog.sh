@@ -1,21 +1,31 @@
-# Reads lines of "SLOT gGROUP" or "SLOT mMARKER" (set) and "SLOT" (clear). When its input ends, its
-# owner is dead, and it ends the process groups and the marked processes that are still set.
+# Reads lines of "SLOT gGROUP", "SLOT mMARKER" or "SLOT tTAG" (set) and "SLOT" (clear). When its input
+# ends, its owner is dead, and it ends the groups and the marked or tagged processes that are still set.
 trap '' HUP INT QUIT TERM TSTP
 last=0
 while read -r slot target; do
   eval "slot$slot=\$target"
   [ "$slot" -gt "$last" ] && last=$slot
 done
-groups= markers=
+groups= markers= tags=
 while [ "$last" -ge 0 ]; do
   eval "target=\$slot$last"
   case $target in
     g*) groups="$groups ${target#g}" ;;
     # All 19 digits, since a shorter text would match the limits of other processes.
     m???????????????????) markers="$markers -e ${target#m}" ;;
+    t????????????????????) tags="$tags ${target#t}" ;;
   esac
   last=$((last - 1))
 done
+
+# The groups of the tagged processes. The name is in two parts, so that no line of `ps` shows it here.
+if [ -n "$tags" ]; then
+  name=MCPOOL_PROCESS listed=$(ps axeww -o pgid= -o command=)
+  for tag in $tags; do
+    found=$(printf '%s\n' "$listed" | grep -F " ${name}_TAG=$tag" | while read -r group rest; do echo "$group"; done)
+    for group in $found; do [ "$group" -gt 1 ] && groups="$groups $group"; done
+  done
+fi
 
 # Sets $detached to the marked processes outside $groups.
 find_detached() {

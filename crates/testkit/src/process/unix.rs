@@ -1,11 +1,11 @@
-//! Observing and signalling the processes of a test.
+//! Processes on Unix.
 
 use std::fs;
 
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process, test_kill_process};
 
-use crate::until;
+use tokio::signal::unix::{self, SignalKind};
 
 fn to_pid(pid: u32) -> Pid {
     i32::try_from(pid).ok().and_then(Pid::from_raw).expect("a process id")
@@ -26,21 +26,17 @@ pub fn is_alive(pid: u32) -> bool {
     status_field(pid, "State:").is_none_or(|state| !state.starts_with(['Z', 'X'])) && exists(pid)
 }
 
-/// Waits until none of these processes runs. A timeout reports the state of each survivor.
-pub async fn wait_for_exit(pids: &[u32]) {
-    let survivors = || {
-        let alive = pids.iter().filter(|&&pid| is_alive(pid));
-        alive.map(|&pid| (pid, status_field(pid, "Name:"), status_field(pid, "State:"))).collect()
-    };
-    until("processes to exit", survivors, Vec::is_empty).await;
-}
-
-/// The children of a process, zombies included. Linux only.
+/// The children of a process, zombies included.
 pub fn children(pid: u32) -> Vec<u32> {
-    let parent = pid.to_string();
-    let entries = fs::read_dir("/proc").expect("the process table").flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    pids.filter(|&pid| status_field(pid, "PPid:").as_ref() == Some(&parent)).collect()
+    let Ok(entries) = fs::read_dir("/proc") else {
+        let listed = std::process::Command::new("pgrep").args(["-P", &pid.to_string()]).output();
+        return String::from_utf8_lossy(&listed.expect("pgrep").stdout)
+            .lines()
+            .flat_map(str::parse)
+            .collect();
+    };
+    let pids = entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter(|&child| status_field(child, "PPid:") == Some(pid.to_string())).collect()
 }
 
 /// How many pipes, sockets and other kernel objects a process holds. Files are left out, since a
@@ -76,21 +72,26 @@ fn status_field(pid: u32, name: &str) -> Option<String> {
     status.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
 }
 
-/// A guard that keeps a process stopped with `SIGSTOP`, until the guard is dropped.
-pub struct Frozen(u32);
-
-impl Frozen {
-    /// Stops `pid`.
-    pub fn new(pid: u32) -> Self {
-        signal(pid, Signal::STOP);
-        Self(pid)
-    }
+/// Closes this process's stdout.
+pub(crate) fn close_stdout() {
+    rustix::stdio::dup2_stdout(fs::File::create("/dev/null").expect("a sink"))
+        .expect("a descriptor");
 }
 
-impl Drop for Frozen {
-    fn drop(&mut self) {
-        if status_field(self.0, "State:").is_none_or(|state| !state.starts_with('Z')) {
-            signal(self.0, Signal::CONT);
-        }
+/// The `SIGTERM`s that a process gets.
+pub(crate) struct Terminations {
+    caught: unix::Signal,
+    /// Before `main`, Rust does not yet ignore `SIGPIPE`.
+    _pipe: unix::Signal,
+}
+
+impl Terminations {
+    pub fn catch() -> Self {
+        let catch = |kind| unix::signal(kind).expect("a signal handler");
+        Self { caught: catch(SignalKind::terminate()), _pipe: catch(SignalKind::pipe()) }
+    }
+
+    pub async fn next(&mut self) -> Option<()> {
+        self.caught.recv().await
     }
 }
