@@ -14,7 +14,12 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).parent.parent
 LICENCES = ["LICENSE-APACHE", "LICENSE-MIT"]
-COMPLETIONS = {"bash": "mcpool.bash", "zsh": "_mcpool", "fish": "mcpool.fish", "powershell": "mcpool.ps1"}
+COMPLETIONS = {
+    "bash": "mcpool.bash",
+    "zsh": "_mcpool",
+    "fish": "mcpool.fish",
+    "powershell": "mcpool.ps1",
+}
 # npm's names for the system, the processor and, on Linux, the C library.
 PLATFORMS = [
     ("linux", "x64", "glibc"), ("linux", "arm64", "glibc"), ("linux", "x64", "musl"),
@@ -39,7 +44,11 @@ def dependency_notices() -> str:
     users: dict[str, list[str]] = {}
     for crate in (it for it in crates if it["source"]):
         folder = Path(crate["manifest_path"]).parent
-        files = [it for it in sorted(folder.iterdir()) if it.name.upper().startswith(("LICEN", "COPYING", "NOTICE"))]
+        files = [
+            it
+            for it in sorted(folder.iterdir())
+            if it.name.upper().startswith(("LICEN", "COPYING", "NOTICE"))
+        ]
         texts = [it.read_text("utf-8", "replace") for it in files if it.is_file()]
         for text in texts or [f"Licensed under {crate['license']}."]:
             users.setdefault(text.strip(), []).append(f"{crate['name']} {crate['version']}")
@@ -69,13 +78,21 @@ def write_npm(output: Path, documents: Path, manifest: dict[str, object], progra
         member.mode = 0o755
         return member
 
-    manifest = {"description": "Many MCP servers, kept healthy, behind one endpoint", "license": "MIT OR Apache-2.0", **manifest}
+    manifest = {
+        "description": "Many MCP servers, kept healthy, behind one endpoint",
+        "license": "MIT OR Apache-2.0",
+        **manifest,
+    }
     with (
         tempfile.TemporaryDirectory() as scratch,
         tarfile.open(output / f"{manifest['name']}-{manifest['version']}.tgz", "w:gz") as package,
     ):
         Path(scratch, "package.json").write_text(json.dumps(manifest, indent=2))
-        for file in [Path(scratch, "package.json"), documents / "README.md", *documents.glob("LICENSE-*")]:
+        for file in [
+            Path(scratch, "package.json"),
+            documents / "README.md",
+            *documents.glob("LICENSE-*"),
+        ]:
             package.add(file, f"package/{file.name}")
         package.add(program, f"package/{program.name}", filter=as_program)
 
@@ -95,7 +112,10 @@ def main() -> None:
         for target, _, binary in (it.partition("=") for it in sys.argv[3:]):
             write_archive(output, f"mcpool-{version}-{target}", documents, Path(binary))
             system, processor, library = npm_platform(target)
-            own: dict[str, object] = {"name": npm_name(system, processor, library), "version": version}
+            own: dict[str, object] = {
+                "name": npm_name(system, processor, library),
+                "version": version,
+            }
             own |= {"os": [system], "cpu": [processor]} | ({"libc": [library]} if library else {})
             write_npm(output, documents, own, Path(binary))
         launcher: dict[str, object] = {

@@ -20,7 +20,9 @@ from harness.raw import RawClient, text
 PACKAGES = Path(os.environ.get("MCPOOL_PACKAGES", ""))
 TARGET = "x86_64-unknown-linux"
 
-pytestmark = pytest.mark.skipif("MCPOOL_PACKAGES" not in os.environ, reason="no packages were built")
+pytestmark = pytest.mark.skipif(
+    "MCPOOL_PACKAGES" not in os.environ, reason="no packages were built"
+)
 
 
 @pytest.fixture
@@ -31,7 +33,12 @@ def env(desktop: Desktop) -> dict[str, str]:
         (tools / name).symlink_to(shutil.which(name) or name)
     path = f"{tools}:/usr/bin:/bin"
     assert shutil.which("cargo", path=path) is None
-    return {"PATH": path, "npm_config_offline": "true", "UV_OFFLINE": "1", "UV_PYTHON": sys.executable}
+    return {
+        "PATH": path,
+        "npm_config_offline": "true",
+        "UV_OFFLINE": "1",
+        "UV_PYTHON": sys.executable,
+    }
 
 
 def one(pattern: str) -> Path:
@@ -57,10 +64,19 @@ def install(desktop: Desktop, env: dict[str, str], way: str) -> list[str]:
 
 
 @pytest.mark.parametrize("way", ["pip", "uvx", "npx", "archive"])
-def test_it_serves_the_demo_and_takes_over_an_editor(desktop: Desktop, env: dict[str, str], way: str) -> None:
+def test_it_serves_the_demo_and_takes_over_an_editor(
+    desktop: Desktop, env: dict[str, str], way: str
+) -> None:
     command = install(desktop, env, way)
     bare = ["env", "-i", *(f"{name}={it}" for name, it in (desktop.env | env).items())]
-    serve = [*bare, "MCPOOL_ADMIN_TOKEN=" + "t" * 40, *command, "serve", "--demo", "--listen=127.0.0.1:0"]
+    serve = [
+        *bare,
+        "MCPOOL_ADMIN_TOKEN=" + "t" * 40,
+        *command,
+        "serve",
+        "--demo",
+        "--listen=127.0.0.1:0",
+    ]
     with listening(serve, desktop.home / "log") as url:
         assert text(RawClient("t" * 40).call(url, "demo__echo", {"text": "hello"})) == "hello"
 

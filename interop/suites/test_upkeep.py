@@ -208,7 +208,10 @@ def test_the_service_is_a_sound_unit_that_serves(desktop: Desktop) -> None:
 
     unit = desktop.home / ".config/systemd/user/mcpool.service"
     runtime = {"XDG_RUNTIME_DIR": str(desktop.folder("run"))}
-    assert "mcpool.service" not in desktop.run(["systemd-analyze", "--user", "verify", str(unit)], runtime).stderr
+    assert (
+        "mcpool.service"
+        not in desktop.run(["systemd-analyze", "--user", "verify", str(unit)], runtime).stderr
+    )
     line = unit.read_text().partition("ExecStart=:")[2].splitlines()[0].replace("%%", "%")
     with listening(shlex.split(line), desktop.home / "log", desktop.env):
         assert desktop.report("status")["servers"][0]["name"] == "notes"

@@ -83,7 +83,9 @@ async def one_round(client: str, server: list[str]) -> dict[str, float]:
 
 
 def measure(client: str, server: list[str]) -> dict[str, float]:
-    timed = f"import time; t = time.perf_counter(); {IMPORTS[client]}; print(time.perf_counter() - t)"
+    timed = (
+        f"import time; t = time.perf_counter(); {IMPORTS[client]}; print(time.perf_counter() - t)"
+    )
     seconds = float(subprocess.check_output([sys.executable, "-c", timed]))
     output = subprocess.check_output([sys.executable, __file__, "--round", client, *server])
     return {"import": seconds * 1000, **json.loads(output)}

@@ -17,7 +17,19 @@ if TYPE_CHECKING:
 
     from mcpool.agent import Agent, AsyncAgent
 
-Provider = Literal["openai", "openai-strict", "openai-responses", "openai-responses-strict", "anthropic", "gemini", "gemini-openapi", "moonshot", "llama-cpp", "xai", "fireworks"]
+Provider = Literal[
+    "openai",
+    "openai-strict",
+    "openai-responses",
+    "openai-responses-strict",
+    "anthropic",
+    "gemini",
+    "gemini-openapi",
+    "moonshot",
+    "llama-cpp",
+    "xai",
+    "fireworks",
+]
 HostTools = Callable[[str, Json], Any]
 """Runs one of the host's own tools, by name. It returns a text or a JSON value, and may be async."""
 Arguments = Mapping[str, Any] | str | None

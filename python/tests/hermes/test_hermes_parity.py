@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
-import pytest
 from harness.mocks import mock, usual
 from hermes_host import odd_entry
 from tools import approval, mcp_tool
