@@ -1,6 +1,5 @@
 #!/usr/bin/env node
 // Runs the mcpool binary from the package for this platform, which npm has installed beside this one.
-"use strict";
 
 const { spawn } = require("node:child_process");
 

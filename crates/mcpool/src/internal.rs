@@ -28,23 +28,24 @@ pub mod intercept {
 /// Reading other crates' sections of a config, and editing, masking and diagnosing config files.
 pub mod config {
     pub use crate::config::{
-        ConfigNode, Export, ExportedServer, FileFormat, Globs, MASK, Program, SourceText,
-        StrictMapReader, WORKSPACE_VARIABLE, config_files_at, export, export_file,
+        ConfigNode, DeferredText, Export, ExportedServer, FileFormat, Globs, MASK, Program,
+        SourceText, StrictMapReader, WORKSPACE_VARIABLE, config_files_at, export, export_file,
         is_secret_setting, parse_document, secrets_in_arguments, secrets_in_url,
     };
     pub use crate::pool::EndpointHint;
 }
 
-/// One-time login links, whose pages the gateway serves.
+/// One-time login links, whose pages the gateway serves, and token exchange, which it performs.
 pub mod logins {
-    pub use crate::credentials::LINK_TTL;
+    pub use crate::config::ExchangeTarget;
+    pub use crate::credentials::{ExchangeError, LINK_TTL, TokenExchanger};
     pub use crate::pool::LoginLinkTarget;
 }
 
 /// HTTP clients with the library's TLS and proxy settings.
 pub mod net {
     pub use crate::net::{
-        CoalescingWriter, HttpClient, PeerClient, PeerError, PeerResponse, Webhook,
+        CoalescingWriter, HttpClient, HttpError, PeerClient, PeerError, PeerResponse, Webhook,
         yield_before_write,
     };
 }

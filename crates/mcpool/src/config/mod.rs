@@ -42,6 +42,7 @@ pub use model::agent::AgentSpec;
 pub(crate) use model::agent::ServerEntry;
 pub use model::config::Config;
 pub(crate) use model::config::DEFAULT_AGENT;
+pub use model::credentials::ExchangeTarget;
 pub(crate) use model::credentials::{
     Auth, ClientAuth, ClientCertificate, OAuth, OAuthFlow, TokenPlacement,
 };
@@ -64,6 +65,7 @@ pub(crate) use model::settings::{DEFAULT_STARTUP_WAIT, DaemonSettings};
 pub use read::files_at as config_files_at;
 pub(crate) use read::resolve::ResolveError;
 pub use read::resolve::WORKSPACE_VARIABLE;
+pub use read::section::DeferredText;
 pub(crate) use read::shell_scan::{is_shell, program_name};
 pub use syntax::diagnostic::{ConfigError, Diagnostic};
 pub use syntax::document::{ConfigNode, FileFormat, SourceText, parse as parse_document};

@@ -118,11 +118,7 @@ impl Account {
 
     /// Whether logging in takes a person.
     pub(super) fn is_interactive(&self) -> bool {
-        match self.auth() {
-            Auth::OAuth(oauth) => oauth.flow != OAuthFlow::ClientCredentials,
-            Auth::Secret(_) => true,
-            Auth::None | Auth::Command { .. } => false,
-        }
+        self.auth().is_interactive()
     }
 
     /// Whether the account is one user's, and that user has to log in personally.

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::grant::Grant;
 use super::oauth::{self, Challenge};
 use super::snapshot::{AuthMaterial, CredentialSnapshot};
-use super::{Account, LoginError, command, now_ms};
+use super::{Account, LoginError, command, exchange, now_ms};
 use crate::base::redact::Redactor;
 use crate::config::{Auth, CommandSpec, OAuthFlow, TokenPlacement};
 use crate::net::{AuthHeaders, AuthRejection, AuthSource, CachedAuth, Cause, RejectionOutcome};
@@ -95,7 +95,7 @@ impl Credential {
     pub fn new(account: Arc<Account>) -> Option<Arc<Self>> {
         let is_stored = match account.auth() {
             Auth::None => return None,
-            Auth::Command { .. } => false,
+            Auth::Command { .. } | Auth::Exchange(_) => false,
             Auth::OAuth(_) | Auth::Secret(_) => true,
         };
         let credential = Arc::new(Self {
@@ -226,7 +226,7 @@ impl Credential {
                 return Ok(current);
             }
             if renewal.cooldown_until.is_some_and(|until| started < until) {
-                if matches!(self.account.auth(), Auth::Command { .. }) {
+                if matches!(self.account.auth(), Auth::Command { .. } | Auth::Exchange(_)) {
                     return Ok(current);
                 }
                 need = Requirement::Stored;
@@ -251,6 +251,7 @@ impl Credential {
             Auth::Command { launch, ttl, timeout, placement } => {
                 return command::run(&self.account, launch, *ttl, *timeout, placement).await;
             }
+            Auth::Exchange(target) => return exchange::run(&self.account, target).await,
             Auth::Secret(placement) => (placement.clone(), true),
             Auth::OAuth(oauth) => (TokenPlacement::bearer(), oauth.is_required),
         };

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Credential, LoginError, TokenStore, random_id};
+use super::{Credential, LoginError, TokenExchanger, TokenStore, random_id};
 use crate::base::error::BoxError;
 use crate::base::redact::printable;
 
@@ -28,6 +28,8 @@ pub(crate) struct LoginStore {
     subscribers: Arc<Subscribers>,
     /// The background task that follows changes by other processes.
     watch_task: OnceLock<AbortOnDropHandle<()>>,
+    /// Weak, since the gateway that exchanges tokens holds the pool.
+    exchanger: Mutex<Option<Weak<dyn TokenExchanger>>>,
 }
 
 fn store_error(error: BoxError) -> LoginError {
@@ -36,7 +38,20 @@ fn store_error(error: BoxError) -> LoginError {
 
 impl LoginStore {
     pub fn new(store: Arc<dyn TokenStore>) -> Self {
-        Self { store, subscribers: Arc::default(), watch_task: OnceLock::new() }
+        Self {
+            store,
+            subscribers: Arc::default(),
+            watch_task: OnceLock::new(),
+            exchanger: Mutex::default(),
+        }
+    }
+
+    pub fn set_exchanger(&self, exchanger: Weak<dyn TokenExchanger>) {
+        *self.exchanger.lock() = Some(exchanger);
+    }
+
+    pub(super) fn exchanger(&self) -> Option<Arc<dyn TokenExchanger>> {
+        self.exchanger.lock().as_ref()?.upgrade()
     }
 
     pub fn store(&self) -> Arc<dyn TokenStore> {

@@ -71,6 +71,12 @@ impl HttpClient {
         Self::with_network(Arc::default(), TlsSettings::default(), None, timeout, max_bytes)
     }
 
+    /// As [`new`](Self::new), for URLs that anybody may supply. It connects to public addresses only.
+    pub fn for_public_addresses(timeout: Duration, max_bytes: usize) -> Self {
+        let referrer = Some((AddressClass::Public, Origin::new_opaque()));
+        Self::with_network(Arc::default(), TlsSettings::default(), referrer, timeout, max_bytes)
+    }
+
     /// A client that shares a pool's trust roots and proxy settings.
     pub(crate) fn with_network(
         network: Arc<Network>,

@@ -1,10 +1,10 @@
 //! The pool's part in logins that finish elsewhere: browser redirects and one-time links.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::{Agent, Pool};
 use crate::base::error::Error;
-use crate::credentials::{Account, AccountOwner, LoginError, LoginStore};
+use crate::credentials::{Account, AccountOwner, LoginError, LoginStore, TokenExchanger};
 
 /// What a one-time login link is for.
 #[derive(Debug)]
@@ -41,6 +41,12 @@ impl Pool {
     #[doc(hidden)]
     pub async fn consume_link(&self, ticket: &str) -> Result<(), LoginError> {
         self.login_store().consume_link(ticket).await
+    }
+
+    /// Names who gets the tokens of the servers with `auth: token_exchange`.
+    #[doc(hidden)]
+    pub fn exchange_tokens_with(&self, exchanger: Weak<dyn TokenExchanger>) {
+        self.login_store().set_exchanger(exchanger);
     }
 
     fn agent_of(&self, owner: &AccountOwner) -> Result<Agent, Error> {

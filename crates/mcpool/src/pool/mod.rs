@@ -263,6 +263,22 @@ impl Pool {
         self.0.log_dir.as_deref()
     }
 
+    /// The names of the agents, in order.
+    #[doc(hidden)]
+    pub fn agent_names(&self) -> Vec<String> {
+        self.0.agents.read().keys().cloned().collect()
+    }
+
+    /// Stops a user's own copies of servers, once their calls have ended.
+    #[doc(hidden)]
+    pub fn end_user(&self, user: &str) {
+        for agent in self.all_agents() {
+            let is_own = |scope: &Scope, _: &mut _| scope.user.as_deref() == Some(user);
+            let views: Vec<_> = agent.state.lock().views.extract_if(is_own).collect();
+            views.iter().for_each(|(_, view)| view.retire());
+        }
+    }
+
     /// The status of every agent's servers. Asking starts no server.
     pub fn status(&self) -> Vec<ServerStatus> {
         self.all_agents().iter().flat_map(|agent| agent.status()).collect()

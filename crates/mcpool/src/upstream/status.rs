@@ -64,6 +64,10 @@ pub struct ServerStatus {
     /// Whether the server is down for want of credentials.
     #[serde(default)]
     pub needs_login: bool,
+    /// Whether all that it needs is for a person to connect their own account. That is no fault of
+    /// the server.
+    #[serde(default)]
+    pub awaits_user: bool,
     /// `stdio`, `http` or `sse`.
     pub transport: Option<String>,
     /// `legacy` or `modern`, once known.
@@ -124,6 +128,7 @@ impl ServerStatus {
             last_error: error.map(str::to_owned),
             transport: transport.map(str::to_owned),
             needs_login: false,
+            awaits_user: false,
             stray_lines: 0,
             era: None,
             tools: 0,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::agent::AgentSpec;
+use super::scope::VariableScope;
 use super::server::ServerConfig;
 use super::settings::{DaemonSettings, Limits, PoolSettings};
 use crate::config::syntax::diagnostic::Diagnostic;
@@ -32,6 +33,8 @@ pub struct Config {
     pub(in crate::config) settings: PoolSettings,
     /// The top-level values that other crates read for themselves.
     pub(in crate::config) sections: BTreeMap<&'static str, ConfigNode>,
+    /// Where the variables in `sections` come from.
+    pub(in crate::config) section_scope: VariableScope,
     pub(in crate::config) diagnostics: Vec<Diagnostic>,
     pub(in crate::config) files: Vec<PathBuf>,
 }
@@ -68,6 +71,7 @@ impl Config {
     /// is read each time that a server starts.
     pub fn with_secrets_file(mut self, path: impl Into<PathBuf>) -> Config {
         let path = path.into();
+        self.section_scope.secrets_file = Some(path.clone());
         self.change_servers(|server| {
             Arc::make_mut(&mut server.scope).secrets_file = Some(path.clone());
         });
@@ -77,6 +81,7 @@ impl Config {
     /// Looks variables up among these before the file of [`with_secrets_file`](Self::with_secrets_file).
     #[doc(hidden)]
     pub fn with_stored_secrets(mut self, secrets: Arc<BTreeMap<String, String>>) -> Config {
+        self.section_scope.stored_secrets = secrets.clone();
         self.change_servers(|it| Arc::make_mut(&mut it.scope).stored_secrets = secrets.clone());
         self
     }

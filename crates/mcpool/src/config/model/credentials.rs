@@ -34,6 +34,30 @@ pub(crate) enum Auth {
     },
     /// A person enters a secret, which is stored.
     Secret(TokenPlacement),
+    /// The identity provider exchanges the signed-in person's token for one that the server takes.
+    Exchange(Box<ExchangeTarget>),
+}
+
+impl Auth {
+    /// Whether logging in takes a person.
+    pub fn is_interactive(&self) -> bool {
+        match self {
+            Self::OAuth(oauth) => oauth.flow != OAuthFlow::ClientCredentials,
+            Self::Secret(_) => true,
+            Self::None | Self::Command { .. } | Self::Exchange(_) => false,
+        }
+    }
+}
+
+/// The token to ask for in a token exchange (RFC 8693).
+#[derive(Clone, PartialEq)]
+pub struct ExchangeTarget {
+    /// The provider's name for the server.
+    pub audience: Option<String>,
+    /// The server's URL.
+    pub resource: Option<String>,
+    /// The scopes, with spaces between them.
+    pub scope: Option<String>,
 }
 
 /// How a token is passed to the server: in a header, or in an environment variable.

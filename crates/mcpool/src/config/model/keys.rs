@@ -65,6 +65,7 @@ pub(crate) const TOP_LEVEL: &[Key] = &[
     key("osv", FlagOr(&Map(OSV)), "The malware check before `npx`, `uvx` and the like."),
     key("auth", Section, "Who may call the gateway."),
     key("audit", Section, "The audit trail."),
+    key("approval_webhook", Section, "Where approvers are told that a call waits."),
     key("daemon", Map(DAEMON), "The daemon behind `mcpool stdio`."),
     key("registry", Map(REGISTRY), "The MCP registry that `search` and `add` use."),
 ];
@@ -210,7 +211,18 @@ pub(crate) const SANDBOX: &[Key] = &[
 ];
 
 pub(crate) const SERVER_AUTH: &[Key] = &[
-    key("type", Choice(&["oauth", "secret", "command", "databricks", "none"]), "The kind."),
+    key(
+        "type",
+        Choice(&["oauth", "secret", "command", "databricks", "token_exchange", "none"]),
+        "The kind.",
+    ),
+    key("audience", Text, "The audience to ask for in a token exchange."),
+    key(
+        "resource",
+        Text,
+        "The resource to ask for in a token exchange; by default `url`, unless there is an `audience`.",
+    ),
+    key("scope", Texts, "The scopes to ask for in a token exchange."),
     key("command", Texts, "A program that prints a token or headers."),
     key("args", Texts, "Its arguments."),
     key("ttl", Seconds, "The longest time that its output is used."),

@@ -270,3 +270,14 @@ pub(crate) struct ElicitationSettings {
     pub enabled: bool,
     pub timeout: Option<Duration>,
 }
+
+impl ServerConfig {
+    /// Whether it is up to a user to give this server a login, in a copy with or without a user.
+    pub(crate) fn logs_in_each_user(&self, has_user: bool) -> bool {
+        let is_personal = self.share == Share::User || (self.share == Share::Session && has_user);
+        match &self.credentials.auth {
+            super::credentials::Auth::Exchange(_) => !has_user,
+            auth => is_personal && auth.is_interactive(),
+        }
+    }
+}

@@ -186,7 +186,7 @@ impl SamplerConfig {
 
 /// Reads the endpoint of a sampler or a webhook as a remote server, which gives it the same
 /// variables, masking and TLS settings.
-fn read_http_endpoint(
+pub(super) fn read_http_endpoint(
     name: &str,
     map: &ConfigNode,
     scope: &VariableScope,

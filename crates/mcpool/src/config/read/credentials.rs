@@ -7,8 +7,8 @@ use http::HeaderName;
 
 use super::unknown_keys::check_keys;
 use crate::config::model::credentials::{
-    Auth, ClientAuth, ClientCertificate, CredentialSettings, IdentitySource, OAuth, OAuthFlow,
-    TokenPlacement,
+    Auth, ClientAuth, ClientCertificate, CredentialSettings, ExchangeTarget, IdentitySource, OAuth,
+    OAuthFlow, TokenPlacement,
 };
 use crate::config::model::endpoint::{CommandSpec, ServerEndpoint};
 use crate::config::model::keys::{self, UnknownKeyPolicy};
@@ -26,6 +26,7 @@ enum AuthKind {
     Command,
     Databricks,
     Secret,
+    Exchange,
 }
 
 const KINDS: &[(&str, AuthKind)] = &[
@@ -33,6 +34,7 @@ const KINDS: &[(&str, AuthKind)] = &[
     ("secret", AuthKind::Secret),
     ("command", AuthKind::Command),
     ("databricks", AuthKind::Databricks),
+    ("token_exchange", AuthKind::Exchange),
     ("none", AuthKind::None),
     ("false", AuthKind::None),
     // hermes writes this beside a bearer token in `headers`.
@@ -83,8 +85,18 @@ pub(super) fn read(
         }
         (_, share, _) => share,
     };
+    let auth = auth(server, entry, env)?;
+    let share = match (&auth, share, entry.get("share")) {
+        (Auth::Exchange(_), _, None) => Share::User,
+        (Auth::Exchange(_), Share::All | Share::Agent, Some(share)) => {
+            return Err(share
+                .error("people who share one connection cannot each have their token exchanged")
+                .help("remove `share`"));
+        }
+        _ => share,
+    };
     let credentials = CredentialSettings {
-        auth: auth(server, entry, env)?,
+        auth,
         identity,
         certificate: certificate(server, entry)?,
         allow_private_addresses: entry.strict_flag("allow_private_addresses")?.unwrap_or(false),
@@ -153,12 +165,24 @@ fn auth(
                 .flatten()
                 .collect(),
         ),
+        Some(AuthKind::Exchange) => exchange(server, reader),
         Some(AuthKind::Databricks) if has_header => Ok(Auth::None),
         Some(AuthKind::Databricks) => {
             let profile = reader.text("profile")?.unwrap_or("DEFAULT".to_owned());
             command(["databricks", "auth", "token", "--profile", &profile].map(Into::into).into())
         }
     }
+}
+
+fn exchange(server: &ServerConfig, reader: MapReader<'_>) -> Result<Auth, Diagnostic> {
+    let audience = reader.text("audience")?;
+    let own_url = match &server.endpoint {
+        ServerEndpoint::Remote(remote) if audience.is_none() => remote.url.split(['?', '#']).next(),
+        _ => None,
+    };
+    let resource = reader.text("resource")?.or(own_url.map(str::to_owned));
+    let scope = reader.texts("scope")?.map(|scopes| scopes.join(" "));
+    Ok(Auth::Exchange(Box::new(ExchangeTarget { audience, resource, scope })))
 }
 
 /// Reads how the token is passed: in a header to a remote server, or in a variable to a stdio

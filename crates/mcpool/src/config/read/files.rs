@@ -126,6 +126,9 @@ impl Config {
             }
         }
         let top_scope = self.top.add_settings(&settings, scope.clone(), &warnings)?;
+        if keys::sections(keys::TOP_LEVEL).any(|key| settings.get(key).is_some()) {
+            self.section_scope = top_scope.clone();
+        }
         MapReader::new(Some(&settings), &warnings).nested("agents")?;
         self.diagnostics.extend(warnings.into_vec());
         self.top.add_servers(servers, &dialect, top_scope);

@@ -7,6 +7,7 @@ mod credentials;
 mod files;
 pub(super) mod resolve;
 mod sandbox;
+pub(super) mod section;
 mod server;
 mod settings;
 pub(super) mod shell_scan;

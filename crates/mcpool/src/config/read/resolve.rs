@@ -165,6 +165,17 @@ pub(super) fn resolve_server(
     Ok(server)
 }
 
+/// Expands the variables in a text that belongs to no server.
+pub(super) fn resolve_text(
+    text: &str,
+    scope: &VariableScope,
+    variables: &Variables,
+) -> Result<String, ResolveError> {
+    let home = std::env::home_dir().unwrap_or("~".into());
+    let host = HostEnv { variables, home, directory: std::env::current_dir().unwrap_or_default() };
+    Expander::new(scope, &host)?.text(text)
+}
+
 /// Expands the variables in one server's strings, and records the secrets that it substitutes.
 struct Expander<'a> {
     scope: &'a VariableScope,

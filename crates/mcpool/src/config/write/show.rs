@@ -351,7 +351,14 @@ fn mask_section(value: &mut Value, is_secret: bool) {
     match value {
         Value::Object(map) => {
             for (key, value) in map {
-                mask_section(value, is_secret || secrets::is_secret_setting(key));
+                if let ("url", Value::String(url)) = (&**key, &mut *value) {
+                    let literal = secrets::in_url(url).into_iter().filter(|it| !it.contains("${"));
+                    *url = literal.fold(url.clone(), |url, secret| url.replace(secret, MASK));
+                }
+                mask_section(
+                    value,
+                    is_secret || key == "headers" || secrets::is_secret_setting(key),
+                );
             }
         }
         Value::Array(items) => items.iter_mut().for_each(|item| mask_section(item, is_secret)),

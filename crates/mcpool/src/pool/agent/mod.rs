@@ -1,8 +1,9 @@
 //! [`Agent`], the handle through which a caller uses a named set of servers.
 //!
 //! This file says whom a handle acts for. `lookup` finds what a name means, `calls` and `request` make requests,
-//! `servers` changes, probes and logs in to the agent's servers, and `local_client` serves an editor.
+//! `servers` changes, probes and logs in to the agent's servers, `accounts` has users' own logins, and `local_client` serves an editor.
 
+mod accounts;
 mod calls;
 mod local_client;
 mod lookup;

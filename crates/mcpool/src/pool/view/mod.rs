@@ -324,7 +324,9 @@ impl View {
                     let name = self.scope.client_env.as_ref().and_then(|it| it.name().get());
                     let clients = Vec::from_iter(name.cloned());
                     let status = handle.upstream.status(agent, &handle.config);
-                    (Some(handle.key), ServerStatus { user, clients, ..status })
+                    let awaits_user = status.needs_login
+                        && handle.config.logs_in_each_user(self.scope.user.is_some());
+                    (Some(handle.key), ServerStatus { user, clients, awaits_user, ..status })
                 }
                 // A server that this view does without is as good as switched off here.
                 None => {
