@@ -23,7 +23,8 @@ COMPLETIONS = {
 # npm's names for the system, the processor and, on Linux, the C library.
 PLATFORMS = [
     ("linux", "x64", "glibc"), ("linux", "arm64", "glibc"), ("linux", "x64", "musl"),
-    ("linux", "arm64", "musl"), ("darwin", "x64", ""), ("darwin", "arm64", ""), ("win32", "x64", ""),
+    ("linux", "arm64", "musl"), ("darwin", "x64", ""), ("darwin", "arm64", ""),
+    ("win32", "x64", ""),
 ]  # fmt: skip
 
 

@@ -1,7 +1,8 @@
-"""Runs several nodes on one Postgres, behind nginx in plain round-robin."""
+"""Runs several nodes on one Postgres, behind nginx as the manual sets it up."""
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -14,30 +15,9 @@ from typing import TypeVar
 
 from harness.gateway import Gateway
 from harness.postgres import Postgres
-from harness.processes import PATIENCE, running
+from harness.processes import PATIENCE, ROOT, running
 
 T = TypeVar("T")
-
-NGINX = """
-daemon off;
-master_process off;
-pid nginx.pid;
-events {{ worker_connections 4096; }}
-http {{
-    access_log off;
-    {temporary}
-    upstream nodes {{ {servers} keepalive 32; }}
-    server {{
-        listen 127.0.0.1:{port};
-        location / {{
-            proxy_pass http://nodes;
-            proxy_http_version 1.1;
-            proxy_set_header Connection "";
-            proxy_set_header Host $http_host;
-        }}
-    }}
-}}
-"""
 
 
 @dataclass(frozen=True)
@@ -54,6 +34,15 @@ class Node:
 class Cluster:
     balancer: Gateway
     nodes: list[Node]
+    env: dict[str, str]
+    """What a command needs to work on the cluster's store."""
+    start: Callable[[str, str], Node]
+    """Starts the node of a name at an address."""
+
+    def run(self, *arguments: str) -> str:
+        """Runs an mcpool command beside the first node, and gives its stdout."""
+        command = self.balancer.command(*arguments)
+        return subprocess.check_output(command, env=os.environ | self.env, text=True)
 
 
 def eventually(find: Callable[[], T | None], accept: Callable[[T], object] = bool) -> T:
@@ -65,38 +54,55 @@ def eventually(find: Callable[[], T | None], accept: Callable[[T], object] = boo
     return found
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 @contextmanager
 def cluster(
-    folder: Path, database: Postgres, config: Mapping[str, object], *flags: str
+    folder: Path, database: Postgres, config: Mapping[str, object], *flags: str, names: str = "abc"
 ) -> Iterator[Cluster]:
-    """Three nodes on a new database, each with a home of its own."""
-    path, env = folder / "mcpool.json", database.env(database.new_database())
-    path.write_text(json.dumps({"startup_wait": PATIENCE, "auth": True, **config}))
+    """Nodes on a new database, each with a home of its own."""
+    path, env, port = folder / "mcpool.json", database.env(database.new_database()), free_port()
+    url, auth = f"http://127.0.0.1:{port}", config.get("auth")
+    auth = {"public_url": url, **auth} if isinstance(auth, dict) else True
+    path.write_text(json.dumps({"startup_wait": PATIENCE, **config, "auth": auth}))
     with ExitStack() as stack:
-        nodes = []
-        for name in "abc":
+
+        def start(name: str, address: str) -> Node:
             own = Gateway("", path, folder / name)
-            command = own.command("serve", "--listen", "127.0.0.1:0", *flags)
-            log = folder / f"{name}.log"
+            command, log = own.command("serve", "--listen", address, *flags), folder / f"{name}.log"
             process, url = stack.enter_context(running(command, log, own.env | env))
-            nodes.append(Node(url, process))
-        url = stack.enter_context(_nginx(folder, [node.url for node in nodes]))
-        yield Cluster(Gateway(url, path, folder / "a"), nodes)
+            return Node(url, process)
+
+        nodes = [start(name, "127.0.0.1:0") for name in names]
+        stack.enter_context(_nginx(folder, port, [node.url for node in nodes]))
+        balancer = Gateway(url, path, folder / names[0])
+        yield Cluster(balancer, nodes, balancer.env | env, start)
+
+
+def _manuals_block(port: int, urls: list[str]) -> str:
+    """The manual's nginx block, with these addresses and without TLS."""
+    pages = "".join(page.read_text() for page in (ROOT.parent / "docs").rglob("*.md"))
+    (block,) = re.findall(r"```nginx\n(.*?)```", pages, re.DOTALL)
+    first, *others = re.findall(r"server (10\.\S+?:7411)([^;]*);", block)
+    servers = "".join(f"server {url.removeprefix('http://')}{first[1]};" for url in urls)
+    block = block.replace(f"server {first[0]}{first[1]};", servers)
+    block = re.sub(r"server 10\.\S+?:7411[^;]*;|ssl_\w+ [^;]*;", "", block)
+    assert others
+    return re.sub(r"listen 443[^;]*;", f"listen 127.0.0.1:{port};", str(block))
 
 
 @contextmanager
-def _nginx(folder: Path, urls: list[str]) -> Iterator[str]:
+def _nginx(folder: Path, port: int, urls: list[str]) -> Iterator[None]:
     program = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
     assert program, "Install nginx."
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+    temporary = " ".join(f"{kind}_temp_path {kind};" for kind in kinds)
     (folder / "nginx.conf").write_text(
-        NGINX.format(
-            temporary=" ".join(f"{kind}_temp_path {kind};" for kind in kinds),
-            servers=" ".join(f"server {url.removeprefix('http://')};" for url in urls),
-            port=port,
-        )
+        "daemon off; master_process off; pid nginx.pid; events { worker_connections 4096; }\n"
+        f"http {{ access_log off; {temporary}\n{_manuals_block(port, urls)}}}\n"
     )
 
     def is_up() -> bool:
@@ -107,7 +113,7 @@ def _nginx(folder: Path, urls: list[str]) -> Iterator[str]:
     process = subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"])
     try:
         eventually(is_up)
-        yield f"http://127.0.0.1:{port}"
+        yield
     finally:
         process.kill()
         process.wait()

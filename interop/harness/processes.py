@@ -45,7 +45,7 @@ def running(
         )
     try:
         deadline = time.monotonic() + PATIENCE
-        while not (found := re.search(r"listening on (http://\S+)\s", log.read_text())):
+        while not (found := re.search(r"listening on (https?://\S+)\s", log.read_text())):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{command} did not start:\n{log.read_text()}")
             time.sleep(0.02)

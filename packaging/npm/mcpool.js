@@ -5,12 +5,16 @@ const { spawn } = require("node:child_process");
 
 /** @returns {string} */
 function findBinary() {
-  const isMusl = process.platform === "linux" && !JSON.stringify(process.report.getReport()).includes("glibcVersionRuntime");
+  const isMusl =
+    process.platform === "linux" &&
+    !JSON.stringify(process.report.getReport()).includes("glibcVersionRuntime");
   const name = `mcpool-${process.platform}-${process.arch}${isMusl ? "-musl" : ""}`;
   try {
     return require.resolve(`${name}/mcpool${process.platform === "win32" ? ".exe" : ""}`);
   } catch {
-    console.error(`error: the package ${name} is not installed; install mcpool again with its optional dependencies`);
+    console.error(
+      `error: the package ${name} is not installed; install mcpool again with its optional dependencies`,
+    );
     process.exit(2);
   }
 }

@@ -33,7 +33,7 @@ Folders = Sequence[str | os.PathLike[str]]
 
 
 class Callbacks(TypedDict, total=False):
-    """Each may be sync or async. It runs on the caller's loop or thread, in the caller's context."""
+    """Each may be sync or async. It runs on the caller's loop or thread, in its context."""
 
     on_elicit: Callable[[Question], Any] | None
     elicit_urls: bool
@@ -61,7 +61,7 @@ class ToolsetOptions(TypedDict, total=False):
     servers: Sequence[str] | None
     """Only the tools of these servers."""
     search: bool | None
-    """Whether the model gets `search_tools` and `call_tool` instead. By default `expose` decides."""
+    """Whether the model gets `search_tools` and `call_tool`. By default `expose` decides."""
     utilities: bool
     """Whether servers get tools that list and read their resources and prompts. They do."""
     host_tools: Sequence[Any]

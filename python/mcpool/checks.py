@@ -53,4 +53,4 @@ class Rewrite(NamedTuple):
 
 Decision = Allow | Deny | Ask | Rewrite
 Check = Callable[[Call], Decision | Awaitable[Decision]]
-"""A function, sync or async. If it raises or returns anything but a decision, the call is denied."""
+"""A function, sync or async. If it raises or returns no decision, the call is denied."""

@@ -49,7 +49,7 @@ class _PoolBase(Generic[AgentType]):
     ) -> None:
         """Reads the config. No server starts yet.
 
-        `config` is a file, several files, or a dict with the same keys; by default it is the home's.
+        `config` is a file, several files, or a dict with the same keys; by default the user's own.
         `policies` are checks on each call, and `result_policies` on each result. `home` is the
         folder for logins, the cache and the audit trail: by default that of the `mcpool` command.
         With False, they are kept in memory.

@@ -31,7 +31,7 @@ Provider = Literal[
     "fireworks",
 ]
 HostTools = Callable[[str, Json], Any]
-"""Runs one of the host's own tools, by name. It returns a text or a JSON value, and may be async."""
+"""Runs one of the host's own tools, by name. It returns text or JSON, and may be async."""
 Arguments = Mapping[str, Any] | str | None
 
 

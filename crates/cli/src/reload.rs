@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use mcpool::{Pool, ServerState, ServerStatus};
+use mcpool_gateway::Gateway;
 use mcpool_store::internal::StoredSecrets;
 use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -36,6 +37,8 @@ pub struct Reloader<'a> {
     /// The fingerprint of the running config.
     fingerprint: String,
     fingerprint_file: Option<PathBuf>,
+    /// The gateway that counts and records the reloads.
+    gateway: Option<Gateway>,
 }
 
 impl<'a> Reloader<'a> {
@@ -52,6 +55,7 @@ impl<'a> Reloader<'a> {
             last_error: None,
             fingerprint: config_fingerprint(context),
             fingerprint_file: None,
+            gateway: None,
         })
     }
 
@@ -61,6 +65,10 @@ impl<'a> Reloader<'a> {
         let reloader = Self { fingerprint_file, ..self };
         reloader.publish();
         reloader
+    }
+
+    pub fn reporting_to(self, gateway: &Gateway) -> Self {
+        Self { gateway: Some(gateway.clone()), ..self }
     }
 
     /// Writes the fingerprint. A failure is ignored: the other commands then start their own
@@ -121,6 +129,7 @@ impl<'a> Reloader<'a> {
         let Some(reloading) = &mut self.reloading else { return };
         let outcome = reloading.await.unwrap_or_else(|error| Err(error.to_string()));
         (self.reloading, self.last_error) = (None, outcome.as_ref().err().cloned());
+        self.gateway.as_ref().inspect(|gateway| gateway.note_reload(self.last_error.as_deref()));
         match outcome {
             Ok(fingerprint) => {
                 self.fingerprint = fingerprint;

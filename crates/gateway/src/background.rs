@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcpool_policy::Audit;
+use mcpool_store::Store;
 use tokio::time::{Instant, sleep};
 
 use crate::auth::Authenticator;
@@ -12,10 +14,12 @@ use crate::mcp::McpService;
 
 /// The longest wait before a failed renewal of conversations is tried again.
 const RETRY_DELAY: Duration = Duration::from_secs(5);
+const SUMMARY_INTERVAL: Duration = Duration::from_secs(5);
+const PRUNE_INTERVAL: Duration = Duration::from_secs(900);
 
 /// Starts the background tasks. They run until shutdown, or until nothing else holds `mcp`, which
 /// means that the gateway, its listeners and its embedded routers are all gone.
-pub(crate) fn spawn(auth: Arc<Authenticator>, mcp: Arc<McpService>) {
+pub(crate) fn spawn(auth: Arc<Authenticator>, mcp: Arc<McpService>, audit: Audit, store: Store) {
     tokio::spawn(async move {
         tokio::select! {
             () = mcp.draining.cancelled() => {}
@@ -23,8 +27,30 @@ pub(crate) fn spawn(auth: Arc<Authenticator>, mcp: Arc<McpService>) {
             () = mcp.sessions.sweep(mcp.limits.session_idle) => {}
             () = mcp.telemetry.record_history() => {}
             () = renew_conversations(&mcp) => {}
+            () = audit.push_to_sinks() => {}
+            () = summarize_refusals(&auth) => {}
+            () = prune(&store) => {}
         }
+        auth.refusals.summarize();
     });
+}
+
+/// Records how many refusals were too many for records of their own. Never returns.
+async fn summarize_refusals(auth: &Authenticator) {
+    loop {
+        sleep(SUMMARY_INTERVAL).await;
+        auth.refusals.summarize();
+    }
+}
+
+/// Deletes the sign-ins and the quota periods that have ended. Never returns.
+async fn prune(store: &Store) {
+    loop {
+        sleep(PRUNE_INTERVAL).await;
+        if store.exists() {
+            let _ = (store.sign_ins().prune().await, store.quotas().prune().await);
+        }
+    }
 }
 
 /// In a cluster, renews in the store the conversations that this node serves, so that they expire

@@ -19,6 +19,9 @@ pub enum Error {
     /// The address to advertise to other nodes is not an HTTP origin.
     #[error("the address to advertise must look like http://10.0.0.5:7411, with no path")]
     Advertise,
+    /// A variable in `auth.login` has no value.
+    #[error("cannot use `auth.login`: {0}")]
+    Login(String),
     /// The settings for traces cannot be used.
     #[error("cannot export traces: {0}")]
     Otlp(&'static str),

@@ -15,6 +15,7 @@ mod cluster;
 mod error;
 mod http;
 mod mcp;
+mod sign_in;
 mod stdio;
 mod telemetry;
 #[cfg(test)]
@@ -24,9 +25,9 @@ mod tls;
 /// What the `mcpool` command needs. Not part of the public API.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::admin::api::Key;
-    pub use crate::auth::tokens::{IssueError, NewKey};
-    pub use crate::auth::{LEASE, check_auth};
+    pub use crate::admin::api::{Key, Quota, User};
+    pub use crate::auth::tokens::{IssueError, NewKey, check_name, describe as describe_key};
+    pub use crate::auth::{LEASE, Role, check_auth};
 }
 
 use std::sync::{Arc, Once};
@@ -43,14 +44,17 @@ use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
 
 use crate::admin::{Admin, ApiState};
-use crate::auth::{Authenticator, LiveSettings, StoreFollower};
+use crate::auth::{Authenticator, LiveSettings, Refusals, StoreFollower};
 use crate::cluster::Cluster;
 pub use crate::error::Error;
 use crate::http::HttpService;
 use crate::mcp::{LoginLinks, McpService, SessionRegistry};
+use crate::sign_in::{Exchanger, SignInService};
 pub use crate::telemetry::Otlp;
 use crate::telemetry::Telemetry;
 pub use crate::tls::Tls;
+use mcpool::internal::logins::TokenExchanger;
+use mcpool_policy::internal::AuditEvent;
 
 /// Serves a pool to MCP clients. Clones share one gateway.
 #[derive(Clone)]
@@ -64,6 +68,8 @@ struct Components {
     telemetry: Arc<Telemetry>,
     mcp: Arc<McpService>,
     admin: Admin,
+    /// The pool holds it weakly.
+    _exchanger: Arc<dyn TokenExchanger>,
     /// The memory budget for request bodies. It is separate from the budget for replies, so that a
     /// flood of requests cannot make a call that has run lose its reply.
     request_budget: Arc<Budget>,
@@ -124,7 +130,13 @@ impl GatewayBuilder {
         let agent = self.pool.agent(&self.agent)?;
         let settings = auth::AuthSettings::read(&self.pool.config()).map_err(ConfigError::from)?;
         let advertised = self.advertised.as_deref().map(cluster::parse_address).transpose()?;
+        if let Some(Err(why)) = settings.login.as_ref().map(|login| login.client()) {
+            return Err(Error::Login(why));
+        }
         let Self { pool, store, .. } = self;
+        let policy = Policy::of(&pool)
+            .map_or_else(|| Policy::builder().store(store.clone()).attach(&pool), Ok)?;
+        let audit = policy.audit().clone();
 
         let sessions = Arc::new(SessionRegistry::new(pool.limits()));
         let on_revoked = {
@@ -135,7 +147,13 @@ impl GatewayBuilder {
         let follower =
             StoreFollower::new(pool.clone(), store.clone(), settings.clone(), on_revoked);
         let admin_token = self.admin_token.as_deref();
-        let auth = Arc::new(Authenticator::new(follower, admin_token, agent, self.is_private));
+        let auth = Arc::new(Authenticator::new(
+            follower,
+            Refusals::new(audit.clone()),
+            admin_token,
+            agent,
+            self.is_private,
+        ));
 
         let telemetry = Arc::new(Telemetry::new(self.otlp));
         let login_links = LoginLinks::new(settings);
@@ -145,14 +163,18 @@ impl GatewayBuilder {
             sessions,
             telemetry.clone(),
             login_links,
+            audit.clone(),
         )?;
-        let policy = Policy::of(&pool)
-            .map_or_else(|| Policy::builder().store(store.clone()).attach(&pool), Ok)?;
+        let sign_in = Arc::new(SignInService::new(auth.clone(), store.clone(), audit.clone()));
+        let exchanger: Arc<dyn TokenExchanger> = Arc::new(Exchanger(sign_in.clone()));
+        pool.exchange_tokens_with(Arc::downgrade(&exchanger));
         let request_budget = Budget::new(pool.limits().buffered_bytes);
         let admin = Admin::new(ApiState {
             pool,
             store: store.clone(),
             auth: auth.clone(),
+            sign_in,
+            cluster: mcp.cluster.clone(),
             policy: policy.clone(),
             telemetry: telemetry.clone(),
             draining: mcp.draining.clone(),
@@ -164,6 +186,7 @@ impl GatewayBuilder {
             telemetry,
             mcp: Arc::new(mcp),
             admin,
+            _exchanger: exchanger,
             request_budget,
             advertised,
             first_read: OnceCell::new(),
@@ -269,8 +292,12 @@ impl Gateway {
 
     /// Builds the request handler for one listener. The first call starts the background tasks.
     fn http_service(&self, is_loopback: bool, scheme: &'static str) -> HttpService {
-        let Components { auth, mcp, admin, request_budget, background_tasks, .. } = &*self.0;
-        background_tasks.call_once(|| background::spawn(auth.clone(), mcp.clone()));
+        let Components {
+            auth, mcp, admin, request_budget, background_tasks, policy, store, ..
+        } = &*self.0;
+        background_tasks.call_once(|| {
+            background::spawn(auth.clone(), mcp.clone(), policy.audit().clone(), store.clone())
+        });
         HttpService {
             auth: auth.clone(),
             mcp: mcp.clone(),
@@ -320,7 +347,23 @@ impl Gateway {
         self.0.telemetry.flush().await;
     }
 
-    /// Stops taking requests. It leaves the pool running.
+    /// Counts and records a reload of the config, or why it was refused.
+    #[doc(hidden)]
+    pub fn note_reload(&self, refusal: Option<&str>) {
+        self.0.telemetry.count_reload(refusal.is_some());
+        self.0.policy.audit().record_event(AuditEvent {
+            event: "admin",
+            principal: Some("local"),
+            action: "reloadConfig",
+            target: self.0.mcp.cluster.get().map(|cluster| &**cluster.id()),
+            outcome: if refusal.is_some() { "refused" } else { "ok" },
+            reason: refusal,
+            ..AuditEvent::default()
+        });
+    }
+
+    /// Begins to stop: `/readyz` answers 503, and each listener closes once the requests that were
+    /// in flight have ended. It leaves the pool running.
     pub fn shutdown(&self) {
         self.0.mcp.draining.cancel();
     }

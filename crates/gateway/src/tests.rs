@@ -31,9 +31,9 @@ const GIVE_UP: Duration = Duration::from_secs(1000);
 impl Accept for mpsc::UnboundedReceiver<DuplexStream> {
     type Stream = DuplexStream;
 
-    async fn accept(&mut self) -> std::io::Result<DuplexStream> {
+    async fn accept(&mut self) -> std::io::Result<(DuplexStream, Option<std::net::IpAddr>)> {
         match self.recv().await {
-            Some(stream) => Ok(stream),
+            Some(stream) => Ok((stream, None)),
             None => std::future::pending().await,
         }
     }

@@ -41,8 +41,10 @@ impl AgentInterceptorFactory {
         let mut compiled = self.compiled.lock();
         compiled.take_if(|(known, _)| !Arc::ptr_eq(known, config));
         let compile = || {
-            let settings = GatewaySettings::read(config)
-                .inspect(|settings| self.evaluator.audit().configure(settings.audit));
+            let settings = GatewaySettings::read(config).and_then(|settings| {
+                self.evaluator.audit().configure(config)?;
+                Ok(settings)
+            });
             (config.clone(), settings.map(Arc::new))
         };
         compiled.get_or_insert_with(compile).1.clone()

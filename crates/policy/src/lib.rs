@@ -86,9 +86,10 @@ pub use crate::rule_state::StateOwner as Holder;
 /// What the gateway and the `mcpool` command need. Not part of the public API.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::approvals::Delivery;
+    pub use crate::approvals::{Decider, Delivery};
+    pub use crate::audit::{AuditEvent, AuditHealth};
     pub use crate::digest::CallDigest;
     pub use crate::explain::{Explainer, Explanation, Sample};
     pub use crate::policy::set_base_url;
-    pub use crate::rules::{Rules, SessionPolicy};
+    pub use crate::rules::{PrincipalCondition, Rules, SessionPolicy};
 }

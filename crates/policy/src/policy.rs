@@ -7,8 +7,8 @@ use std::time::Duration;
 use mcpool::{Config, ConfigError, Diagnostic, Pool};
 use mcpool_store::{Store, StoreError};
 
-use crate::approvals::Approvals;
-use crate::audit::{Audit, AuditSettings};
+use crate::approvals::{Approvals, read_approval_webhook};
+use crate::audit::{Audit, AuditSettings, Sink};
 use crate::checks::{Check, NamedCheck};
 use crate::evaluation::Evaluator;
 use crate::interceptor::AgentInterceptorFactory;
@@ -70,6 +70,8 @@ impl Policy {
     /// Compiles a config's `policies` and `audit`, and returns the warnings.
     pub fn validate(config: &Config) -> Result<Vec<Diagnostic>, ConfigError> {
         AuditSettings::read(config)?;
+        Sink::read_all(config)?;
+        read_approval_webhook(config)?;
         let mut warnings = Vec::new();
         for (agent, spec) in
             config.agent_names().filter_map(|name| Some((name, config.agent(name)?)))

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use mcpool::internal::intercept::CallerContext;
+use mcpool::internal::net::Webhook;
 use mcpool::{AgentSpec, Config, ConfigError};
 
+use crate::approvals::read_approval_webhook;
 use crate::audit::AuditSettings;
 use crate::log_target;
 use crate::rule_state::ShortSessions;
@@ -17,6 +19,7 @@ pub(crate) struct GatewaySettings {
     pub audit: AuditSettings,
     /// The most calls of one principal that may wait for an operator: `limits.parked_calls`.
     pub max_pending_approvals: usize,
+    pub approval_webhook: Option<Webhook>,
 }
 
 impl GatewaySettings {
@@ -26,6 +29,7 @@ impl GatewaySettings {
             rules: rules.unwrap_or_default(),
             audit: AuditSettings::read(config)?,
             max_pending_approvals: config.limits().parked_calls,
+            approval_webhook: read_approval_webhook(config)?,
         })
     }
 }

@@ -28,10 +28,13 @@ pub mod internal {
     pub use crate::tables::agents::StoredAgent;
     pub use crate::tables::api_keys::StoredKey;
     pub use crate::tables::approvals::{ApprovalDecision, ApprovalState, StoredApproval};
-    pub use crate::tables::audit::{AuditBatch, AuditCursor, Retention};
+    pub use crate::tables::audit::{AuditBatch, AuditCursor, AuditIndex, Retention};
     pub use crate::tables::changes::{Change, Changes};
     pub use crate::tables::conversations::Conversation;
     pub use crate::tables::nodes::StoredNode;
+    pub use crate::tables::quotas::{QuotaCharge, QuotaFilter, QuotaKey, QuotaUsage};
     pub use crate::tables::rule_state::LockedRuleState;
     pub use crate::tables::sessions::StoredSession;
+    pub use crate::tables::sign_ins::StoredSignIn;
+    pub use crate::tables::users::{StoredUser, Suspension};
 }

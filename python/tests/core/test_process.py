@@ -67,7 +67,8 @@ def test_the_exit_waits_for_no_call_and_no_callback(start, shop):
         def elicit(_):
             asked.set()
             time.sleep(3600)
-        threading.Thread(target=agent.call, args=["shop__ask_name"], kwargs={"on_elicit": elicit}, daemon=True).start()
+        asking = lambda: agent.call("shop__ask_name", on_elicit=elicit)
+        threading.Thread(target=asking, daemon=True).start()
         asked.wait()
     """)
     assert process.communicate(timeout=PATIENCE) == ("", "") and process.returncode == 0

@@ -31,7 +31,7 @@ async def test_arguments_results_and_images_pass(driver, agent, shop, stream):
     arguments = {"n": 2**200 + 1, "config": 1, "run_manager": 2, "self": 3, "runtime": 4, "ctx": 5}
     script = await driver(agent).run(("shop__echo", arguments), ("shop__photo", {}), stream=stream)
     echo, photo = script.results
-    assert shop.events("call")[0]["arguments"] == json.loads(echo.text) == arguments
+    assert shop.events("call")[0]["arguments"] == json.loads(echo.text.splitlines()[0]) == arguments
     assert photo.images == (f"data:image/png;base64,{PIXEL}",) and photo.text
     assert script.schemas["shop__echo"]["properties"] == {"text": {"type": "string"}}
 

@@ -2,7 +2,7 @@
 //! and `call` alike.
 
 use mcpool::internal::text::printable;
-use mcpool_policy::internal::Delivery;
+use mcpool_policy::internal::{Decider, Delivery};
 use mcpool_policy::{Approval, Approvals};
 use mcpool_store::internal::now_ms;
 use mcpool_wire::json;
@@ -28,6 +28,9 @@ enum Command {
     Approve {
         /// The approval's id
         id: String,
+        /// The reason, for the audit trail
+        #[arg(long)]
+        reason: Option<String>,
     },
     /// Deny one call
     Deny {
@@ -41,15 +44,19 @@ enum Command {
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
     let approvals = Approvals::new(context.store()?);
-    let account = std::env::var("USER").or_else(|_| std::env::var("USERNAME")).ok();
-    let account = account.as_deref();
+    let decider = Decider::operator("local", super::record::account().as_deref());
     let (id, is_approved, reason) = match args.command.unwrap_or(Command::List) {
         Command::List => return list(context, &approvals).await,
-        Command::Approve { id } => (id, true, None),
+        Command::Approve { id, reason } => (id, true, reason),
         Command::Deny { id, reason } => (id, false, reason),
     };
-    let delivery = approvals.decide(&id, is_approved, account, reason.as_deref()).await?;
+    let delivery = approvals.decide(&id, is_approved, &decider, reason.as_deref()).await?;
     if let Some(why) = delivery.refusal() {
+        if delivery.is_forbidden() {
+            return Err(CliError::Failed(format!(
+                "you may not approve this call here: {why}; an approver can in the dashboard, or through the admin API with their own key"
+            )));
+        }
         return Err(CliError::Failed(format!(
             "no call waits under {id:?}: {why}; `mcpool approvals` lists those that wait"
         )));

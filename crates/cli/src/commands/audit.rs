@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use http::Method;
-use mcpool::internal::config::{ConfigNode, StrictMapReader};
 use mcpool::internal::text::printable;
 use mcpool_policy::{Audit, AuditQuery};
-use mcpool_store::internal::now_ms;
 use mcpool_wire::json;
 use serde_json::value::RawValue;
 
+use super::time::{Span, span, timestamp};
 use crate::context::Context;
 use crate::error::Outcome;
 use crate::gateway_client::AdminClient;
 use crate::output::{note, print, print_json};
 
+const DEFAULT_LIMIT: u32 = 50;
 const FOLLOW_POLL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
@@ -23,6 +23,12 @@ pub struct Args {
     /// Only calls to this tool, prompt or resource, as <server>__<name>
     #[arg(long, value_name = "GLOB")]
     tool: Option<String>,
+    /// Only calls to this server
+    #[arg(long, value_name = "GLOB")]
+    server: Option<String>,
+    /// Only records in which some value contains this text
+    #[arg(long)]
+    text: Option<String>,
     /// Only this principal's records
     #[arg(long, value_name = "GLOB")]
     principal: Option<String>,
@@ -42,30 +48,30 @@ pub struct Args {
     #[arg(long, value_name = "GLOB")]
     outcome: Option<String>,
     /// Only this kind of record
-    #[arg(long, value_parser = ["call", "approval", "gap"])]
+    #[arg(long, value_parser = ["call", "intent", "approval", "admin", "auth", "gap"])]
     event: Option<String>,
-    /// Only records younger than this, such as 30m or 2d
-    #[arg(long, value_name = "AGE", value_parser = age)]
-    since: Option<Duration>,
-    /// How many of the newest records to show
-    #[arg(long, short = 'n', default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
-    limit: u32,
+    /// Only records from then on: an age (30m, 2d), a day (2026-12-29, tuesday) or a time (2026-12-29T14:30)
+    #[arg(long, value_name = "WHEN", value_parser = span)]
+    since: Option<Span>,
+    /// Only records up to then; a day counts whole
+    #[arg(long, value_name = "WHEN", value_parser = span, conflicts_with = "follow")]
+    until: Option<Span>,
+    /// Only the records of this day, in this machine's time zone
+    #[arg(long, value_name = "DAY", value_parser = day, conflicts_with_all = ["since", "until", "follow"])]
+    on: Option<Span>,
+    /// How many of the newest records to show [default: all in a span of time, or else 50]
+    #[arg(long, short = 'n', value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
     /// Keep printing new records; with --json, one on each line
     #[arg(long, short)]
     follow: bool,
 }
 
-/// Parses a duration in the config's syntax.
-fn age(text: &str) -> Result<Duration, String> {
-    let read = || {
-        StrictMapReader::new(
-            &ConfigNode::from_json(&serde_json::json!({"since": text}))?,
-            "",
-            &["since"],
-        )?
-        .duration("since")
-    };
-    read().map(Option::unwrap_or_default).map_err(|fault| fault.summary())
+fn day(text: &str) -> Result<Span, &'static str> {
+    span(text)
+        .ok()
+        .filter(|it| it.start < it.end)
+        .ok_or("write a day: 2026-12-29, tuesday, yesterday or today")
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
@@ -78,11 +84,15 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     (query.agent, query.tool, query.rule) = (context.options.agent.clone(), args.tool, args.rule);
     (query.principal, query.user, query.session) = (args.principal, args.user, args.session);
     (query.decision, query.outcome, query.event) = (args.decision, args.outcome, args.event);
-    query.since = args.since.map(|age| now_ms() - age.as_millis() as i64);
+    (query.server, query.text) = (args.server, args.text);
+    query.since = args.on.or(args.since).map(|span| span.start);
+    query.until = args.on.or(args.until).map(|span| span.end);
+    let has_span = query.since.or(query.until).is_some();
+    let limit = args.limit.unwrap_or(if has_span { u32::MAX } else { DEFAULT_LIMIT }) as usize;
 
     let (mut records, mut newest) = (Vec::new(), 0);
-    while records.len() < args.limit as usize {
-        query.limit = Some(args.limit as usize - records.len());
+    while records.len() < limit {
+        query.limit = Some(limit - records.len());
         let page = audit.read(&query).await?;
         records.extend(page.records.into_iter().rev());
         (newest, query.before) = (newest.max(page.next), page.earlier);
@@ -91,6 +101,11 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         }
     }
     records.reverse();
+    if query.before.is_some() && !args.follow {
+        note(format_args!(
+            "These are the newest {limit} records, and there are more; see --limit, --since and --on."
+        ));
+    }
     if context.options.json && !args.follow {
         #[derive(serde::Serialize)]
         struct Listed {
@@ -129,11 +144,23 @@ fn line(record: &[u8]) -> String {
     if let Some(lost) = raw("lost") {
         return format!("{time}  {lost} records were lost, as audit.buffer was full");
     }
-    let decision = if text("event") == "approval" { text("event") } else { text("decision") };
-    let mut line = format!("{time}  {decision:<8} {:<9} {}", text("outcome"), text("tool"));
-    for key in
-        ["duration_ms", "agent", "principal", "user", "session", "rule", "approver", "arguments"]
-    {
+    let decision = if text("event") == "call" { text("decision") } else { text("event") };
+    let subject = json::get_text(record, "tool").unwrap_or_else(|| text("action"));
+    let mut line = format!("{time}  {decision:<8} {:<9} {subject}", text("outcome"));
+    for key in [
+        "target",
+        "duration_ms",
+        "agent",
+        "principal",
+        "user",
+        "session",
+        "rule",
+        "approver",
+        "address",
+        "count",
+        "reason",
+        "arguments",
+    ] {
         // A value keeps its quotes if it could otherwise be read as several fields.
         let is_plain = |value: &str| !value.contains([' ', '\\', '=']);
         line.extend(raw(key).map(|value| {
@@ -141,31 +168,4 @@ fn line(record: &[u8]) -> String {
         }));
     }
     printable(&line).into_owned()
-}
-
-/// Formats milliseconds since the Unix epoch as an RFC 3339 time in UTC.
-fn timestamp(milliseconds: u64) -> String {
-    let (mut day, second) = (milliseconds / 86_400_000, milliseconds / 1000 % 86_400);
-    let (mut year, mut month) = (1970u64, 0);
-    loop {
-        let is_leap =
-            year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-        let length = [31, 28 + u64::from(is_leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][month];
-        if day < length {
-            let (hour, minute, second) = (second / 3600, second / 60 % 60, second % 60);
-            return format!(
-                "{year}-{:02}-{:02}T{hour:02}:{minute:02}:{second:02}Z",
-                month + 1,
-                day + 1
-            );
-        }
-        (day, year, month) = (day - length, year + u64::from(month == 11), (month + 1) % 12);
-    }
-}
-
-#[test]
-fn timestamps_know_leap_years() {
-    assert_eq!(timestamp(0), "1970-01-01T00:00:00Z");
-    assert_eq!(timestamp(951_868_799_999), "2000-02-29T23:59:59Z");
-    assert_eq!(timestamp(4_107_542_400_000), "2100-03-01T00:00:00Z");
 }

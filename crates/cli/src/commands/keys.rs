@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use mcpool::internal::config::{ConfigNode, StrictMapReader};
 use mcpool::internal::text::printable;
-use mcpool_gateway::internal::{IssueError, Key, LEASE, NewKey};
+use mcpool_gateway::internal::{IssueError, Key, LEASE, NewKey, Role, describe_key};
 use mcpool_store::Store;
 use mcpool_store::internal::{Page, StoredKey, now_ms};
 use serde_json::json;
 
+use super::record::record;
+use super::time::duration;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
 use crate::gateway_client::AdminClient;
@@ -22,6 +23,12 @@ pub enum Command {
         /// The user that the key belongs to
         #[arg(long)]
         user: Option<String>,
+        /// Its role in the admin API: admin, approver, auditor or viewer. It then opens an agent only if --agent names one
+        #[arg(long, value_parser = role)]
+        role: Option<Role>,
+        /// A group that it is in, for rules and `auth.roles`; repeat the flag for several
+        #[arg(long = "group", value_name = "GROUP")]
+        groups: Vec<String>,
         /// A name that says what the key is for
         #[arg(long)]
         name: Option<String>,
@@ -38,25 +45,20 @@ pub enum Command {
     },
 }
 
-/// Parses a duration in the config's syntax.
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let read = || {
-        let node = ConfigNode::from_json(&json!({"life": text})).ok()?;
-        StrictMapReader::new(&node, "", &["life"]).ok()?.duration("life").ok()?
-    };
-    read().ok_or("write seconds above 0, or a unit: 30m, 12h, 90d")
+fn role(name: &str) -> Result<Role, &'static str> {
+    Role::named(name).ok_or("the roles are admin, approver, auditor and viewer")
 }
 
 pub async fn run(context: &Context, command: Option<Command>) -> Outcome {
     let store = context.store()?;
     match command.unwrap_or(Command::List) {
-        Command::Create { user, name, expires_in: lifetime } => {
-            create(
-                context,
-                &store,
-                NewKey { agent: context.agent_name().to_owned(), user, name, lifetime },
-            )
-            .await
+        Command::Create { user, role, groups, name, expires_in: lifetime } => {
+            let agent = context
+                .options
+                .agent
+                .clone()
+                .or(role.is_none().then(|| context.agent_name().to_owned()));
+            create(context, &store, NewKey { agent, role, groups, user, name, lifetime }).await
         }
         Command::List => list(context, &store).await,
         Command::Revoke { id } => revoke(context, &store, &id).await,
@@ -70,6 +72,18 @@ async fn create(context: &Context, store: &Store, new: NewKey) -> Outcome {
             IssueError::Store(error) => error.into(),
             other => CliError::Usage(other.to_string()),
         })?;
+    let agent = Some(&*key.agent).filter(|agent| !agent.is_empty());
+    // The key works already, so it is printed even if its record fails.
+    if let Err(error) = record(context, "createKey", &describe_key(&key), agent, None).await {
+        note(format_args!("warning: the key is not in the audit trail: {error}"));
+    }
+    let opens = match (agent, &key.role) {
+        (Some(agent), None) => format!("for the agent {}", printable(agent)),
+        (Some(agent), Some(role)) => {
+            format!("for the agent {}, with the role {role}", printable(agent))
+        }
+        (None, role) => format!("with the role {}", role.as_deref().unwrap_or_default()),
+    };
     if is_first {
         wait_for_gateways(context).await;
     }
@@ -80,9 +94,8 @@ async fn create(context: &Context, store: &Store, new: NewKey) -> Outcome {
     }
     print(token)?;
     note(format_args!(
-        "That is {}, for the agent {}. It is not shown again; send it as `Authorization: Bearer <key>`.",
-        key.id,
-        printable(&key.agent)
+        "That is {}, {opens}. It is not shown again; send it as `Authorization: Bearer <key>`.",
+        key.id
     ));
     Ok(())
 }
@@ -103,10 +116,12 @@ async fn list(context: &Context, store: &Store) -> Outcome {
             (None, Some(..=0)) => "expired".to_owned(),
             (None, Some(left)) => format!("active for {:.1} days", left as f64 / 86_400_000.0),
         };
-        let [user, name] = [key.user, key.name].map(|text| text.unwrap_or("-".to_owned()));
-        [key.id, key.agent, user, state, name]
+        let agent = Some(key.agent).filter(|agent| !agent.is_empty());
+        let [agent, user, role, name] =
+            [agent, key.user, key.role, key.name].map(|text| text.unwrap_or("-".to_owned()));
+        [key.id, agent, user, role, state, name]
     };
-    Ok(print_table(["ID", "AGENT", "USER", "STATE", "NAME"], keys.into_iter().map(row))?)
+    Ok(print_table(["ID", "AGENT", "USER", "ROLE", "STATE", "NAME"], keys.into_iter().map(row))?)
 }
 
 async fn revoke(context: &Context, store: &Store, id: &str) -> Outcome {
@@ -116,6 +131,7 @@ async fn revoke(context: &Context, store: &Store, id: &str) -> Outcome {
             "no key has that id; `mcpool keys list` shows the ids".to_owned(),
         ));
     }
+    record(context, "revokeKey", id, None, None).await?;
     tokio::time::sleep(LEASE).await;
     match context.options.json {
         true => print_json(&store.api_keys().get(id).await?.map(Key::from))?,

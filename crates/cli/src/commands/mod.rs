@@ -21,14 +21,18 @@ mod logs;
 mod memory;
 mod pins;
 mod policy;
+mod quotas;
+mod record;
 mod secret;
 mod serve;
 mod service;
 mod status;
 mod stop;
 mod store;
+mod time;
 mod tool_help;
 mod tools;
+mod users;
 
 #[cfg(all(test, unix))]
 mod tests;
@@ -133,6 +137,13 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<keys::Command>,
     },
+    /// List people, or suspend one
+    Users {
+        #[command(subcommand)]
+        command: Option<users::Command>,
+    },
+    /// Show or reset what has been used of quotas
+    Quotas(quotas::Args),
     /// Copy the store into Postgres, or rotate its secret key
     #[command(subcommand)]
     Store(store::Command),
@@ -229,6 +240,8 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
         Command::Policy(command) => policy::run(context, command).await,
         Command::Pins { command } => pins::run(context, command).await,
         Command::Keys { command } => keys::run(context, command).await,
+        Command::Users { command } => users::run(context, command).await,
+        Command::Quotas(args) => quotas::run(context, args).await,
         Command::Store(command) => store::run(context, command).await,
         Command::Config(command) => config::run(context, command),
         Command::Import(args) => {

@@ -47,6 +47,10 @@ pub async fn run(context: &Context, command: Option<Command>) -> Outcome {
     }
     let ids: Vec<_> = ids.iter().map(String::as_str).collect();
     let accepted = pool.accept_pins(&ids).await.map_err(failed)?;
+    for change in &accepted {
+        let target = format!("{}__{}", change.server, change.tool.as_deref().unwrap_or_default());
+        super::record::record(context, "acceptPin", &target, Some(&change.agent), None).await?;
+    }
     // Every gateway notices the acceptance within a second. A redundant request to accept makes the
     // running gateway read the pins at once.
     if let (Ok(Some(gateway)), Some(id)) = (AdminClient::find(&context.home), ids.first()) {

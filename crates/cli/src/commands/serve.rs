@@ -60,7 +60,8 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
     let registration = registration
         .inspect_err(|error| tracing::warn!("`mcpool status` will not find this gateway: {error}"));
     let fingerprint_file = registration.as_ref().ok().map(Registration::fingerprint_file);
-    let reloader = (!args.demo).then(|| reloader.with_fingerprint_file(fingerprint_file));
+    let reloader = (!args.demo)
+        .then(|| reloader.with_fingerprint_file(fingerprint_file).reporting_to(&gateway));
     pool.agent(context.agent_name())?.warm()?;
     note(format_args!("listening on {url}"));
     if args.demo {

@@ -4,11 +4,14 @@ use http::Method;
 use mcpool::ServerStatus;
 use mcpool::internal::text::printable;
 
+use serde::Deserialize;
+use serde_json::Value;
+
 use super::memory::Processes;
 use crate::context::Context;
 use crate::error::Outcome;
 use crate::gateway_client::{AdminClient, path_segment};
-use crate::output::{note, print_json, print_table};
+use crate::output::{note, print, print_json, print_table};
 
 pub async fn show(context: &Context) -> Outcome {
     let mut answer =
@@ -17,22 +20,54 @@ pub async fn show(context: &Context) -> Outcome {
     {
         servers.retain(|server| server["agent"] == **agent);
     }
+    let own_node = answer["nodes"][0]["id"].clone();
     let (processes, mut memory) = (Processes::now(), Vec::new());
     for server in answer["servers"].as_array_mut().into_iter().flatten() {
-        memory.push(server["pid"].as_u64().and_then(|pid| processes.bytes_of(pid)));
+        // Another node's process ids mean nothing here.
+        memory.push(
+            server["pid"]
+                .as_u64()
+                .filter(|_| server["node"] == own_node)
+                .and_then(|pid| processes.bytes_of(pid)),
+        );
         server["memory_bytes"] = serde_json::json!(memory.last());
     }
     if context.options.json {
         return Ok(print_json(&answer)?);
     }
-    let servers: Vec<ServerStatus> =
-        serde_json::from_value(answer["servers"].take()).map_err(std::io::Error::from)?;
+    let rows = answer["servers"].as_array().into_iter().flatten().zip(memory);
+    let nodes = answer["nodes"].as_array().filter(|nodes| !nodes.is_empty());
+    for node in nodes.map_or(&[Value::Null][..], Vec::as_slice) {
+        if !node.is_null() {
+            let [id, address, version, config] =
+                ["id", "address", "version", "config"].map(|key| node[key].as_str().unwrap_or("?"));
+            print(printable(&format!(
+                "Node {id} at {address} (mcpool {version}, config {config})"
+            )))?;
+        }
+        let own = rows.clone().filter(|(row, _)| row["node"] == node["id"]);
+        let own = own.map(|(row, bytes)| Ok((ServerStatus::deserialize(row)?, bytes)));
+        let (servers, memory) = own
+            .collect::<Result<(Vec<_>, Vec<_>), serde_json::Error>>()
+            .map_err(std::io::Error::from)?;
+        show_servers(&servers, memory)?;
+    }
+    report_warnings(&answer);
+    Ok(())
+}
+
+fn report_warnings(answer: &Value) {
+    let warnings = answer["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    warnings.for_each(|warning| note(format_args!("warning: {}", printable(warning))));
+}
+
+fn show_servers(servers: &[ServerStatus], memory: Vec<Option<u64>>) -> Outcome {
     let or_dash = |value: Option<String>| value.unwrap_or("-".to_owned());
     let row = |(server, bytes): (&ServerStatus, Option<u64>)| {
         [
             server.agent.clone(),
             server.name.clone(),
-            server.state.to_string(),
+            if server.awaits_user { "awaits user".to_owned() } else { server.state.to_string() },
             or_dash(server.era.clone()),
             server.tools.to_string(),
             or_dash(server.pid.map(|pid| pid.to_string())),
@@ -63,7 +98,7 @@ pub async fn show(context: &Context) -> Outcome {
         ],
         servers.iter().zip(memory).map(row),
     )?;
-    report_problems(&servers);
+    report_problems(servers);
     Ok(())
 }
 
@@ -74,6 +109,7 @@ pub fn report_problems(servers: &[ServerStatus]) {
         server
             .error
             .iter()
+            .filter(|_| !server.awaits_user)
             .for_each(|error| note(format_args!("{name} is down: {}", printable(error))));
         server
             .warnings
@@ -92,6 +128,7 @@ pub async fn reconnect(context: &Context, server: &str) -> Outcome {
         path_segment(server)
     );
     let answer = AdminClient::require(&context.home)?.request(Method::POST, &path, None).await?;
+    report_warnings(&answer);
     match context.options.json {
         true => print_json(&answer)?,
         false => note(format_args!(

@@ -43,10 +43,11 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
     mcpool::internal::system::detach_process();
     let files = DaemonFiles::new(&context.home, name);
     let Some(claim) = files.claim()? else { return Ok(()) };
-    let (mut signals, mut reloader) = (Signals::to_stop()?, Reloader::new(context)?);
+    let (mut signals, reloader) = (Signals::to_stop()?, Reloader::new(context)?);
     // No server starts yet: each waits for a client to say in which environment it runs.
     let pool = context.pool(context.load_config()?)?;
     let gateway = gateway_with_admin_api(context, &pool)?.private().build()?;
+    let mut reloader = reloader.reporting_to(&gateway);
     let daemon = Arc::new(Daemon { pool, gateway, token: context.home.daemon_token()? });
 
     // The admin API, for `mcpool status`, the dashboard and the like.

@@ -22,7 +22,7 @@ const LAYERS: [(&str, &str); 6] = [
         "budget caller digest level log_target rule_state pattern input expression redaction \
          rules audit approvals checks settings evaluation explain interceptor policy",
     ),
-    ("gateway", "auth error tls telemetry cluster mcp admin background http stdio"),
+    ("gateway", "auth sign_in error tls telemetry cluster mcp admin background http stdio"),
     (
         "cli",
         "browser error logging output system context demo terminal config_edit registry reload \

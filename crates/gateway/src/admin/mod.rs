@@ -31,7 +31,7 @@ impl Admin {
         let dashboard_data = dashboard::admin_routes(&self.dashboard);
         api::routes(self.api.clone())
             .merge(dashboard::public_routes(&self.dashboard))
-            .merge(api::admin_only(dashboard_data, self.api.auth.clone()))
+            .merge(api::admin_only(dashboard_data, &self.api))
             .method_not_allowed_fallback(async || {
                 ApiError::new(
                     StatusCode::METHOD_NOT_ALLOWED,

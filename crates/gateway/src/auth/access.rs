@@ -22,6 +22,7 @@ pub(crate) enum CredentialKind {
     Admin,
     Key,
     Session,
+    /// A JWT, or a token from a sign-in.
     Jwt,
 }
 
@@ -46,7 +47,8 @@ impl Principal {
     }
 }
 
-/// Cancels all work done for a stored agent, key or API session when that is revoked or deleted.
+/// Cancels all work done for a stored agent, key, API session or person when that is revoked,
+/// deleted or suspended.
 #[derive(Default)]
 pub(crate) struct RevocationScope {
     revoked: CancellationToken,
@@ -60,6 +62,10 @@ impl RevocationScope {
         let revoked =
             parent.map_or_else(CancellationToken::new, |parent| parent.revoked.child_token());
         Arc::new(Self { revoked, session_agent: Some(session_agent) })
+    }
+
+    pub(super) fn is_revoked(&self) -> bool {
+        self.revoked.is_cancelled()
     }
 
     pub(super) fn revoke(&self) {
@@ -158,7 +164,8 @@ impl Access {
     pub async fn until_revoked<F: Future + Unpin>(&self, work: F) -> Result<F::Output, Failure> {
         let Some(revocation) = &self.revocation else { return Ok(work.await) };
         revocation.revoked.run_until_cancelled(work).await.ok_or_else(|| {
-            let message = "The request was cancelled, as its agent, session or key has ended.";
+            let message =
+                "The request was cancelled, as its agent, session, key or sign-in has ended.";
             Failure::new(FailureKind::OutcomeUnknown, message)
         })
     }

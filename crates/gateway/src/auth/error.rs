@@ -1,9 +1,13 @@
 //! Why a caller is rejected.
 
+use std::sync::Arc;
+
 use http::StatusCode;
 
+use super::roles::Role;
+
 /// A failure to authenticate or authorize a request. Its text is sent to the caller.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum AuthError {
     #[error("This route needs a credential: send `Authorization: Bearer <token>`.")]
     Missing,
@@ -17,6 +21,16 @@ pub(crate) enum AuthError {
     WrongCredential(&'static str),
     #[error("The token lacks a scope that this gateway requires.")]
     Scope,
+    #[error("The credential does not open this route, which takes the admin token or the role {}.", .0.name())]
+    LacksRole(Role),
+    #[error(
+        "This token is for MCP, and does not open this route. Sign in to the dashboard, use a key with a role, or ask for a token for the gateway's URL followed by /v1."
+    )]
+    NotForApi,
+    #[error("This account is suspended. Ask the gateway's operator.")]
+    Suspended(Arc<str>),
+    #[error("Too many wrong credentials have come from this address. Try again in a minute.")]
+    TooManyFailures,
     #[error("There is no such {0}.")]
     NotFound(&'static str),
     /// The store or the JWT issuer failed. The cause is logged, but not sent to the caller.
@@ -27,10 +41,24 @@ pub(crate) enum AuthError {
 impl AuthError {
     pub(super) const UNKNOWN: Self = Self::Invalid("it is unknown, expired or revoked");
 
+    pub(super) const EXPIRED: Self = Self::Invalid("it has expired");
+    pub(super) const SIGNED_OUT: Self = Self::Invalid("its sign-in has ended");
+    pub(super) const OTHER_AUDIENCE: &str = "it is for another audience";
+
+    /// Whether the caller may have guessed the credential, as opposed to keeping one for too long.
+    pub(super) fn may_be_guess(&self) -> bool {
+        matches!(self, Self::Invalid(_)) && ![Self::EXPIRED, Self::SIGNED_OUT].contains(self)
+    }
+
     pub fn status(&self) -> StatusCode {
         match self {
             Self::Missing | Self::Forwarded | Self::Invalid(_) => StatusCode::UNAUTHORIZED,
-            Self::WrongCredential(_) | Self::Scope => StatusCode::FORBIDDEN,
+            Self::WrongCredential(_)
+            | Self::Scope
+            | Self::LacksRole(_)
+            | Self::NotForApi
+            | Self::Suspended(_) => StatusCode::FORBIDDEN,
+            Self::TooManyFailures => StatusCode::TOO_MANY_REQUESTS,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         }

@@ -8,7 +8,9 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use mcpool::internal::text::printable;
 use mcpool::{AgentSpec, Config, Pool};
-use mcpool_store::internal::{Change, Page, StoredAgent, StoredKey, StoredSession};
+use mcpool_store::internal::{
+    Change, Page, StoredAgent, StoredKey, StoredSession, StoredSignIn, StoredUser,
+};
 use mcpool_store::{Store, StoreError};
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -16,6 +18,7 @@ use tokio::time::Instant;
 use super::AuthError;
 use super::cache::{CredentialCache, LoadedAgent};
 use super::live_settings::LiveSettings;
+use super::log_out::log_out_everywhere;
 
 /// How often the change log is read. Several polls fit in one lease, so no call has to wait for
 /// one.
@@ -244,9 +247,16 @@ impl StoreFollower {
             StoredKey::TOPIC => {
                 self.has_keys.store(true, Ordering::Release);
                 self.store.api_keys().mark_home().await;
+                self.revalidate_sign_in(id).await?;
                 self.revalidate(id).await?;
             }
             StoredSession::TOPIC => self.revalidate(id).await?,
+            StoredSignIn::TOPIC => self.revalidate_sign_in(id).await?,
+            StoredUser::TOPIC => {
+                if let Some(user) = self.store.users().get(id).await? {
+                    self.sync_user(user);
+                }
+            }
             _ => {}
         }
         Ok(())
@@ -275,7 +285,45 @@ impl StoreFollower {
         for id in in_use {
             self.revalidate(&id).await?;
         }
+        for id in cache.sign_ins_in_use() {
+            self.revalidate_sign_in(&id).await?;
+        }
+        let suspended = store.users().suspended().await?;
+        cache.suspended.retain(|name| suspended.iter().any(|user| user.name == *name));
+        suspended.into_iter().for_each(|user| self.sync_user(user));
         Ok(latest)
+    }
+
+    /// Whether this user is suspended, as far as the change log has been applied.
+    pub fn is_suspended(&self, user: &str) -> bool {
+        self.cache.suspended.contains(user)
+    }
+
+    /// Shuts a user out or lets them in again, to match the store.
+    fn sync_user(&self, user: StoredUser) {
+        // A suspension that has ended before this node saw it must still end what was under way.
+        if user.suspension.is_some() || user.must_log_out {
+            self.cache.suspend(&user.name);
+            (self.on_revoked)();
+            self.pool.end_user(&user.name);
+        }
+        if user.suspension.is_none() {
+            self.cache.suspended.remove(&user.name);
+        }
+        if user.must_log_out {
+            tokio::spawn(log_out_everywhere(self.pool.clone(), self.store.clone(), user.name));
+        }
+    }
+
+    /// Cancels the work that depends on a sign-in or a key, if the store no longer has that as valid.
+    async fn revalidate_sign_in(&self, id: &str) -> Result<(), StoreError> {
+        let is_alive = self.store.sign_ins().get(id).await?.is_some()
+            || self.store.api_keys().get(id).await?.is_some_and(|key| key.revoked_at.is_none());
+        if !is_alive {
+            self.cache.end_sign_in(id);
+            (self.on_revoked)();
+        }
+        Ok(())
     }
 
     /// Revokes a cached key or session if the store no longer has it as valid.

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::AuthError;
 use super::jwk::Jwk;
-use super::settings::{JwtSettings, is_safe_source};
+use super::settings::is_safe_source;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_FETCH_BYTES: usize = 1 << 20;
@@ -29,9 +29,11 @@ struct KeySet {
     fetched: Instant,
 }
 
-/// The configured issuer of JWTs, with a cache of its keys.
+/// An issuer of JWTs, with a cache of its keys.
 pub(crate) struct Issuer {
-    pub settings: JwtSettings,
+    name: String,
+    /// Where the keys are. With `None`, the URL comes from the issuer's metadata.
+    jwks_url: Option<String>,
     client: HttpClient,
     keys: ArcSwapOption<KeySet>,
     /// When the last fetch ended. The lock is held during each fetch.
@@ -39,10 +41,11 @@ pub(crate) struct Issuer {
 }
 
 impl Issuer {
-    pub(super) fn new(settings: JwtSettings) -> Arc<Self> {
+    pub fn new(name: String, jwks_url: Option<String>) -> Arc<Self> {
         let client = HttpClient::new(FETCH_TIMEOUT, MAX_FETCH_BYTES);
         Arc::new(Self {
-            settings,
+            name,
+            jwks_url,
             client,
             keys: ArcSwapOption::empty(),
             last_fetch: Arc::default(),
@@ -85,8 +88,8 @@ impl Issuer {
         match self.fetch().await {
             Ok(keys) => self.keys.store(Some(Arc::new(KeySet { keys, fetched: Instant::now() }))),
             Err(cause) => tracing::error!(
-                "cannot fetch the keys of {}: {}; check `auth.jwt`",
-                printable(&self.settings.issuer),
+                "cannot fetch the keys of {}: {}; check `auth`",
+                printable(&self.name),
                 printable(&cause)
             ),
         }
@@ -94,7 +97,7 @@ impl Issuer {
     }
 
     async fn fetch(&self) -> Result<Vec<Jwk>, String> {
-        let url = match &self.settings.jwks_url {
+        let url = match &self.jwks_url {
             Some(url) => url.clone(),
             None => self.discover().await?,
         };
@@ -104,9 +107,16 @@ impl Issuer {
         Ok(keys.iter().filter_map(|key| Jwk::deserialize(key).ok()).collect())
     }
 
-    /// Finds the URL of the keys in the issuer's metadata: OpenID Connect's, or else RFC 8414's.
+    /// Finds the URL of the keys in the issuer's metadata.
     async fn discover(&self) -> Result<String, String> {
-        let issuer = &self.settings.issuer;
+        let metadata = self.metadata().await?;
+        let keys = metadata["jwks_uri"].as_str().filter(|url| is_safe_source(url));
+        Ok(keys.ok_or("its metadata has no https `jwks_uri`")?.to_owned())
+    }
+
+    /// Fetches the issuer's metadata: OpenID Connect's, or else RFC 8414's.
+    pub async fn metadata(&self) -> Result<Value, String> {
+        let issuer = &self.name;
         let url = url::Url::parse(issuer).map_err(|error| error.to_string())?;
         let (origin, path) = (url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
         let metadata =
@@ -120,8 +130,7 @@ impl Issuer {
         if metadata["issuer"] != **issuer {
             return Err(format!("its metadata names the issuer {}", metadata["issuer"]));
         }
-        let keys = metadata["jwks_uri"].as_str().filter(|url| is_safe_source(url));
-        Ok(keys.ok_or("its metadata has no https `jwks_uri`")?.to_owned())
+        Ok(metadata)
     }
 
     async fn get(&self, url: &str) -> Result<Value, String> {

@@ -1,6 +1,4 @@
 //! Verification of a JWT's form and claims. `jwk.rs` verifies its signature.
-//!
-//! The claims are checked here because the right audience depends on the token's own agent claim.
 
 use std::sync::Arc;
 
@@ -12,6 +10,8 @@ use serde_json::Value;
 use super::AuthError;
 use super::jwk::decode_base64url;
 use super::jwks::Issuer;
+use super::live_settings::Issuers;
+use super::person::{Person, Resource, claimed_agents};
 use super::settings::{Audience, JwtSettings};
 
 /// How far the issuer's clock may differ from this one.
@@ -27,83 +27,114 @@ struct JwtHeader {
     crit: Option<Value>,
 }
 
-/// What a valid token says about its caller.
-pub(super) struct VerifiedJwt {
-    pub subject: String,
-    pub user: String,
-    pub agent: String,
-    /// In milliseconds since 1970, with the leeway added.
-    pub expires_at: i64,
-    /// All the claims, as JSON.
-    pub claims: Bytes,
+/// A JWT taken apart. Nothing in it is verified yet.
+pub(crate) struct Jwt<'a> {
+    header: JwtHeader,
+    text: Bytes,
+    claims: Value,
+    message: &'a str,
+    signature: Vec<u8>,
 }
 
-/// Checks a token's signature and claims. A token that names no agent is for `default_agent`.
-pub(super) async fn verify(
-    issuer: &Arc<Issuer>,
-    token: &str,
-    default_agent: &str,
-) -> Result<VerifiedJwt, AuthError> {
-    let parts = || {
+impl<'a> Jwt<'a> {
+    pub fn parse(token: &'a str) -> Option<Self> {
         let (message, signature) =
             token.rsplit_once('.').filter(|_| token.len() <= MAX_TOKEN_BYTES)?;
         let (header, claims) = message.split_once('.')?;
         let header: JwtHeader = serde_json::from_slice(&decode_base64url(header)?).ok()?;
-        header.crit.is_none().then_some((
-            header,
-            decode_base64url(claims)?,
-            message,
-            decode_base64url(signature)?,
-        ))
-    };
-    let (header, claims, message, signature) = parts().ok_or(AuthError::UNKNOWN)?;
-    issuer
-        .verify_signature(&header.alg, header.kid.as_deref(), message.as_bytes(), &signature)
-        .await?;
-    validate_claims(&issuer.settings, claims.into(), default_agent)
+        let text = Bytes::from(decode_base64url(claims)?);
+        let (claims, signature) =
+            (serde_json::from_slice(&text).ok()?, decode_base64url(signature)?);
+        header.crit.is_none().then_some(Self { header, text, claims, message, signature })
+    }
+
+    /// Checks the signature, the issuer and the times. Gives the claims, and the expiry with the
+    /// leeway added.
+    pub async fn verify(
+        &self,
+        keys: &Arc<Issuer>,
+        issuer: &str,
+    ) -> Result<(&Value, i64), AuthError> {
+        let Self { header, claims, message, signature, .. } = self;
+        require(claims["iss"] == issuer, "it is from another issuer")?;
+        keys.verify_signature(&header.alg, header.kid.as_deref(), message.as_bytes(), signature)
+            .await?;
+        let time = |claim: &str| claims[claim].as_f64().map(|seconds| (seconds * 1000.0) as i64);
+        let expires_at =
+            time("exp").ok_or(AuthError::Invalid("it has no expiry"))?.saturating_add(LEEWAY_MS);
+        if now_ms() >= expires_at {
+            return Err(AuthError::EXPIRED);
+        }
+        let has_begun = time("nbf").is_some_and(|start| start <= now_ms() + LEEWAY_MS);
+        require(has_begun || claims["nbf"].is_null(), "its time has not begun")?;
+        Ok((claims, expires_at))
+    }
+
+    /// The person, if one entry of `auth.jwt` takes the token. One that names no agent is for
+    /// `default_agent`.
+    pub(super) async fn person(
+        &self,
+        issuers: &Issuers,
+        default_agent: &str,
+    ) -> Result<Person, AuthError> {
+        let mut outcome = Err(AuthError::Invalid("it is from another issuer"));
+        for (settings, keys) in issuers.iter().filter(|(it, _)| self.claims["iss"] == it.issuer) {
+            let (_, expires_at) = self.verify(keys, &settings.issuer).await?;
+            outcome = self.person_under(settings, expires_at, default_agent);
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
+
+    pub(super) fn is_from(&self, issuer: &str) -> bool {
+        self.claims["iss"] == issuer
+    }
+
+    fn person_under(
+        &self,
+        settings: &JwtSettings,
+        expires_at: i64,
+        default_agent: &str,
+    ) -> Result<Person, AuthError> {
+        let claims = &self.claims;
+        let name = |claim: &str, reason| {
+            claims[claim].as_str().filter(|it| !it.is_empty()).ok_or(AuthError::Invalid(reason))
+        };
+        let claimed_agents = claimed_agents(&claims[&settings.agent_claim], default_agent)?;
+        let resource = |audience: &str| match &settings.audience {
+            Audience::OneOf(names) => names
+                .iter()
+                .any(|it| without_slash(it) == without_slash(audience))
+                .then_some(Resource::Api),
+            Audience::Gateway(url) => Resource::at(url, audience).map(|resource| match resource {
+                Resource::AllAgents => Resource::Api,
+                Resource::OwnAgent => Resource::AllAgents,
+                other => other,
+            }),
+        };
+        let resources: Vec<_> = strings(&claims["aud"]).filter_map(resource).collect();
+        require(!resources.is_empty(), AuthError::OTHER_AUDIENCE)?;
+        if !has_scopes(settings, claims) {
+            return Err(AuthError::Scope);
+        }
+        let subject = name("sub", "it has no subject")?;
+        let user = name(&settings.user_claim, "it lacks the claim that names the user")?;
+        Ok(Person {
+            principal: format!("jwt:{}{subject}", settings.subject_prefix),
+            user: format!("{}{user}", settings.user_prefix),
+            claims: self.text.clone(),
+            claimed_agents,
+            resources,
+            expires_at,
+            sign_in: None,
+        })
+    }
 }
 
-fn validate_claims(
-    settings: &JwtSettings,
-    text: Bytes,
-    default_agent: &str,
-) -> Result<VerifiedJwt, AuthError> {
-    let claims: Value = serde_json::from_slice(&text).map_err(|_| AuthError::UNKNOWN)?;
-    let require =
-        |holds: bool, reason| if holds { Ok(()) } else { Err(AuthError::Invalid(reason)) };
-    let name = |claim: &str, reason| match claims[claim].as_str() {
-        Some(name) if !name.is_empty() => Ok(name.to_owned()),
-        _ => Err(AuthError::Invalid(reason)),
-    };
-    let time = |claim: &str| claims[claim].as_f64().map(|seconds| (seconds * 1000.0) as i64);
-
-    require(claims["iss"] == *settings.issuer, "it is from another issuer")?;
-    let expires_at = time("exp").ok_or(AuthError::Invalid("it has no expiry"))?;
-    let expires_at = expires_at.saturating_add(LEEWAY_MS);
-    require(now_ms() < expires_at, "it has expired")?;
-    let has_begun = time("nbf").is_some_and(|start| start <= now_ms() + LEEWAY_MS);
-    require(has_begun || claims["nbf"].is_null(), "its time has not begun")?;
-
-    let agent = match &claims[&settings.agent_claim] {
-        Value::Null => default_agent.to_owned(),
-        _ => name(&settings.agent_claim, "its agent claim is not a name")?,
-    };
-    // A client asks for the URL that its user typed, with or without a final slash.
-    let is_ours = |audience: &str| match (&settings.audience, without_slash(audience)) {
-        (Audience::OneOf(names), audience) => names.iter().any(|it| without_slash(it) == audience),
-        (Audience::Gateway(url), audience) => audience.strip_prefix(url).is_some_and(|path| {
-            let own = path.strip_prefix("/v1/agents/").and_then(|path| path.strip_prefix(&agent));
-            matches!(own.unwrap_or(path), "" | "/mcp" | "/sse")
-        }),
-    };
-    require(strings(&claims["aud"]).any(is_ours), "it is for another audience")?;
-
-    if !has_scopes(settings, &claims) {
-        return Err(AuthError::Scope);
-    }
-    let subject = name("sub", "it has no subject")?;
-    let user = name(&settings.user_claim, "it lacks the claim that names the user")?;
-    Ok(VerifiedJwt { subject, user, agent, expires_at, claims: text })
+fn require(holds: bool, reason: &'static str) -> Result<(), AuthError> {
+    if holds { Ok(()) } else { Err(AuthError::Invalid(reason)) }
 }
 
 fn without_slash(url: &str) -> &str {
@@ -130,7 +161,7 @@ fn has_scopes(settings: &JwtSettings, claims: &Value) -> bool {
 }
 
 /// The strings of a claim that is one string or a list.
-fn strings(claim: &Value) -> impl Iterator<Item = &str> {
+pub(crate) fn strings(claim: &Value) -> impl Iterator<Item = &str> {
     let items = claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice);
     items.iter().filter_map(Value::as_str)
 }

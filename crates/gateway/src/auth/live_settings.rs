@@ -2,22 +2,25 @@
 
 use std::sync::Arc;
 
-use arc_swap::{ArcSwap, ArcSwapOption, Guard};
+use arc_swap::{ArcSwap, Guard};
 use mcpool::Config;
 
 use super::jwks::Issuer;
-use super::settings::AuthSettings;
+use super::settings::{AuthSettings, JwtSettings};
 
-/// The current `auth` settings, and the JWT issuer that they name.
+/// The entries of `auth.jwt`, each with its issuer's keys.
+pub(super) type Issuers = Vec<(JwtSettings, Arc<Issuer>)>;
+
+/// The current `auth` settings, and the JWT issuers that they name.
 pub(crate) struct LiveSettings {
     settings: ArcSwap<AuthSettings>,
-    issuer: ArcSwapOption<Issuer>,
+    issuers: ArcSwap<Issuers>,
 }
 
 impl LiveSettings {
     pub fn new(settings: AuthSettings) -> Self {
         Self {
-            issuer: ArcSwapOption::new(settings.jwt.clone().map(Issuer::new)),
+            issuers: ArcSwap::from_pointee(issuers(&settings)),
             settings: ArcSwap::from_pointee(settings),
         }
     }
@@ -26,12 +29,12 @@ impl LiveSettings {
         self.settings.load()
     }
 
-    pub(super) fn issuer(&self) -> Option<Arc<Issuer>> {
-        self.issuer.load_full()
+    pub(super) fn issuers(&self) -> Arc<Issuers> {
+        self.issuers.load_full()
     }
 
-    /// Reads the settings from `config`, and returns whether the JWT settings changed. If the new
-    /// settings are invalid, the old ones stay and every caller needs a credential.
+    /// Reads the settings from `config`, and returns whether they changed. If the new settings are
+    /// invalid, the old ones stay and every caller needs a credential.
     pub(super) fn reload(&self, config: &Config) -> bool {
         let old = self.settings.load();
         let settings = AuthSettings::read(config).unwrap_or_else(|fault| {
@@ -42,11 +45,17 @@ impl LiveSettings {
             );
             AuthSettings { is_enabled: true, ..AuthSettings::clone(&old) }
         });
-        let jwt_changed = settings.jwt != old.jwt;
-        if jwt_changed {
-            self.issuer.store(settings.jwt.clone().map(Issuer::new));
+        if settings.jwt != old.jwt {
+            self.issuers.store(Arc::new(issuers(&settings)));
         }
+        let has_changed = settings != **old;
         self.settings.store(Arc::new(settings));
-        jwt_changed
+        has_changed
     }
+}
+
+fn issuers(settings: &AuthSettings) -> Issuers {
+    let with_keys =
+        |jwt: &JwtSettings| (jwt.clone(), Issuer::new(jwt.issuer.clone(), jwt.jwks_url.clone()));
+    settings.jwt.iter().map(with_keys).collect()
 }

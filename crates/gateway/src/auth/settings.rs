@@ -1,13 +1,19 @@
 //! The `auth` section of the config.
 
+use std::sync::Arc;
+
 use mcpool::internal::config::{ConfigNode, StrictMapReader};
+use mcpool::internal::intercept::CallerContext;
 use mcpool::{Config, ConfigError, Diagnostic};
+use mcpool_policy::internal::PrincipalCondition;
 use url::{Host, Url};
 
+use super::login_settings::LoginSettings;
+use super::roles::Role;
 use super::tokens::{Digest, digest_of};
 
 /// The parsed `auth` section.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct AuthSettings {
     /// Whether there is an `auth` section, which closes `/mcp` to callers without a credential.
     pub is_enabled: bool,
@@ -17,12 +23,18 @@ pub(crate) struct AuthSettings {
     pub hosts: Vec<String>,
     /// The allowed values of `Origin`, spelled as browsers send them.
     pub origins: Vec<String>,
-    pub jwt: Option<JwtSettings>,
+    /// The issuers whose JWTs are taken.
+    pub jwt: Vec<JwtSettings>,
+    pub login: Option<Arc<LoginSettings>>,
+    /// Who has each role.
+    pub roles: Vec<(Role, PrincipalCondition)>,
+    /// Which people may use each of these agents.
+    pub agents: Vec<(String, PrincipalCondition)>,
     /// The digest of the token that only reads metrics.
     pub metrics_token: Option<Digest>,
 }
 
-/// The parsed `auth.jwt` section.
+/// One issuer under `auth.jwt`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct JwtSettings {
     pub issuer: String,
@@ -36,6 +48,10 @@ pub(crate) struct JwtSettings {
     /// The roles that a token without scopes must have.
     pub app_roles: Vec<String>,
     pub user_claim: String,
+    /// What is put before a user's name, and before a subject in a principal's id, so that one
+    /// issuer cannot name another's people.
+    pub user_prefix: String,
+    pub subject_prefix: String,
     pub agent_claim: String,
 }
 
@@ -58,7 +74,16 @@ impl AuthSettings {
         if let Some(is_enabled) = node.flag() {
             return Ok(Self { is_enabled, ..Self::default() });
         }
-        let known = ["public_url", "allowed_hosts", "allowed_origins", "jwt", "metrics_token"];
+        let known = [
+            "public_url",
+            "allowed_hosts",
+            "allowed_origins",
+            "jwt",
+            "login",
+            "roles",
+            "agents",
+            "metrics_token",
+        ];
         let fields = StrictMapReader::new(node, "`auth`", &known)?;
         let public = fields.get("public_url").map(|node| url(node, "public_url")).transpose()?;
         let public_url = public.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
@@ -67,14 +92,62 @@ impl AuthSettings {
         let mut origins =
             items(&fields, "allowed_origins").map(origin).collect::<Result<Vec<_>, _>>()?;
         origins.extend(public.map(|url| url.origin().ascii_serialization()));
-        let jwt = fields.get("jwt").map(|node| JwtSettings::read(node, &public_url)).transpose()?;
+        let first_issuer =
+            items(&fields, "jwt").next().and_then(|first| first.get("issuer")?.text());
+        let jwt = items(&fields, "jwt")
+            .map(|node| JwtSettings::read(node, &public_url, first_issuer))
+            .collect::<Result<_, _>>()?;
+        let login = fields
+            .get("login")
+            .map(|node| LoginSettings::read(config, node))
+            .transpose()?
+            .map(Arc::new);
+        if let Some(roles) = fields.get("roles") {
+            StrictMapReader::new(roles, "`auth.roles`", &Role::ALL.map(Role::name))?;
+        }
+        let roles = conditions(&fields, "roles")?.into_iter();
+        let roles =
+            roles.filter_map(|(name, condition)| Some((Role::named(&name)?, condition))).collect();
+        let agents = conditions(&fields, "agents")?;
         let metrics_token = fields.get("metrics_token").map(token).transpose()?;
-        Ok(Self { is_enabled: true, public_url, hosts, origins, jwt, metrics_token })
+        Ok(Self {
+            is_enabled: true,
+            public_url,
+            hosts,
+            origins,
+            jwt,
+            login,
+            roles,
+            agents,
+            metrics_token,
+        })
+    }
+
+    /// The scopes that a client is told to ask for, or `None` if it has nowhere to sign in.
+    pub fn advertised_scopes(&self) -> Option<&[String]> {
+        if self.login.is_some() { Some(&[]) } else { Some(&self.jwt.first()?.advertised_scopes) }
+    }
+
+    /// The agents that a person may use: those that `auth.agents` allows them, and those in `claimed`
+    /// that it does not name. The first is the one that `/mcp` serves.
+    pub fn agents_of(&self, mut claimed: Vec<String>, person: &CallerContext) -> Vec<String> {
+        for (agent, condition) in &self.agents {
+            if !condition.holds(person) {
+                claimed.retain(|name| name != agent);
+            } else if !claimed.contains(agent) {
+                claimed.push(agent.clone());
+            }
+        }
+        claimed
     }
 }
 
 impl JwtSettings {
-    fn read(node: &ConfigNode, public_url: &Option<String>) -> Result<Self, Diagnostic> {
+    fn read(
+        node: &ConfigNode,
+        public_url: &Option<String>,
+        first_issuer: Option<&str>,
+    ) -> Result<Self, Diagnostic> {
         let known = [
             "issuer",
             "audience",
@@ -83,6 +156,7 @@ impl JwtSettings {
             "advertised_scopes",
             "app_roles",
             "user_claim",
+            "user_prefix",
             "agent_claim",
         ];
         let fields = StrictMapReader::new(node, "`auth.jwt`", &known)?;
@@ -110,27 +184,52 @@ impl JwtSettings {
             let key = if fields.get(key).is_some() { key } else { "scopes" };
             items(&fields, key).map(scope).collect::<Result<Vec<_>, _>>()
         };
+        let user_claim = fields.text("user_claim")?.unwrap_or("sub".to_owned());
+        let subject_prefix =
+            if first_issuer == Some(&issuer) { String::new() } else { format!("{issuer}#") };
+        // A subject is unique only at its issuer, whereas an address is the same person's at any.
+        let by_default = if user_claim == "sub" { subject_prefix.clone() } else { String::new() };
         Ok(Self {
             issuer,
+            user_prefix: fields.text("user_prefix")?.unwrap_or(by_default),
+            subject_prefix,
             jwks_url: fields.text("jwks_url")?,
             audience,
             scopes: or_scopes("scopes")?,
             advertised_scopes: or_scopes("advertised_scopes")?,
             app_roles: or_scopes("app_roles")?,
-            user_claim: fields.text("user_claim")?.unwrap_or("sub".to_owned()),
+            user_claim,
             agent_claim: fields.text("agent_claim")?.unwrap_or("agent".to_owned()),
         })
     }
 }
 
 /// Whether nobody on the network could change what is fetched from this URL.
-pub(super) fn is_safe_source(text: &str) -> bool {
+pub(crate) fn is_safe_source(text: &str) -> bool {
     Url::parse(text).is_ok_and(|url| match (url.scheme(), url.host()) {
         ("https", Some(_)) | ("http", Some(Host::Domain("localhost"))) => true,
         ("http", Some(Host::Ipv4(address))) => address.is_loopback(),
         ("http", Some(Host::Ipv6(address))) => address.is_loopback(),
         _ => false,
     })
+}
+
+/// Reads a map from names to conditions on `principal`.
+fn conditions(
+    fields: &StrictMapReader,
+    key: &str,
+) -> Result<Vec<(String, PrincipalCondition)>, Diagnostic> {
+    let Some(node) = fields.get(key) else { return Ok(Vec::new()) };
+    if !node.is_map() {
+        return Err(node
+            .error(format!("`{key}` must be a map"))
+            .help("give each name a condition, such as `\"'staff' in principal.groups\"`"));
+    }
+    node.entries()
+        .map(|(name, _, condition)| {
+            Ok((name.to_owned(), PrincipalCondition::read(condition, name)?))
+        })
+        .collect()
 }
 
 /// The items of a list. A single value counts as a list of one.

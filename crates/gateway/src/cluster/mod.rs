@@ -2,6 +2,7 @@
 
 mod address;
 mod owners;
+mod peers;
 mod roster;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub(crate) use self::address::{parse_address, reachable};
 pub(crate) use self::owners::{
     OwnerCache, RENEWALS_PER_IDLE_LIMIT, conversation_of, conversation_ttl, conversation_ttl_ms,
 };
+pub(crate) use self::peers::PEER_PATH;
 pub(crate) use self::roster::{FAILURE_DETECTION_TIME, Node, Roster};
 
 /// How long the proof on a forwarded request is valid, and so how far the nodes' clocks may differ.

@@ -38,7 +38,7 @@ pub(crate) struct Node {
 /// This node's copy of the list of live nodes.
 pub(crate) struct Roster {
     pub own_id: Arc<str>,
-    own_address: String,
+    pub own_address: String,
     store: Store,
     nodes: ArcSwap<Vec<Arc<Node>>>,
     /// When the last successful read began. The lock serializes reads, so that an older list never

@@ -21,15 +21,15 @@ pub(crate) fn router(service: HttpService) -> axum::Router {
     let embedded = Arc::new((service, drain_task));
     axum::Router::new().fallback(move |mut request: axum::extract::Request| {
         // The host may listen anywhere, so a caller that could be remote counts as forwarded.
-        let peer = request.extensions().get::<ConnectInfo<SocketAddr>>();
-        if !peer.is_some_and(|peer| peer.ip().to_canonical().is_loopback()) {
+        let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());
+        if !peer.is_some_and(|peer| peer.to_canonical().is_loopback()) {
             request
                 .headers_mut()
                 .append(header::FORWARDED, HeaderValue::from_static("for=unknown"));
         }
         let embedded = embedded.clone();
         async move {
-            let response = embedded.0.handle(request).await;
+            let response = embedded.0.handle(request, peer).await;
             response.map(|body| {
                 body.map_frame(|frame| frame.map_data(|mut it| it.copy_to_bytes(it.remaining())))
             })

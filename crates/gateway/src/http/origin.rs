@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use http::{HeaderValue, Method, Request, StatusCode, header};
 
-use super::response::{self, HttpResponse, Rejection};
+use super::response::{self, HttpResponse};
 use crate::auth::Authenticator;
 
 /// How to go on with a request that passed the check.
@@ -18,13 +18,12 @@ pub(super) enum OriginCheck {
     Preflight(Box<HttpResponse>),
 }
 
-/// Rejects a request whose `Host` or `Origin` is not allowed.
+/// Rejects a request whose `Host` or `Origin` is not allowed, with the reason.
 pub(super) fn check<B>(
     auth: &Authenticator,
     request: &Request<B>,
     is_loopback: bool,
-) -> Result<OriginCheck, Rejection> {
-    let refuse = |message| Err(Rejection::new(StatusCode::FORBIDDEN, message));
+) -> Result<OriginCheck, &'static str> {
     let authority = authority(request).unwrap_or_default();
     let (host, settings) = (without_port(authority), || auth.settings());
     // DNS rebinding needs a name, so any IP address is allowed where callers need credentials.
@@ -32,7 +31,7 @@ pub(super) fn check<B>(
         || (is_address(host) && (!is_loopback || auth.requires_credential()))
         || settings().hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(host));
     if !is_allowed {
-        return refuse(
+        return Err(
             "The Host header is not allowed; use localhost or 127.0.0.1, or list the name in auth.allowed_hosts.",
         );
     }
@@ -49,7 +48,7 @@ pub(super) fn check<B>(
         Some((_, page)) if is_local(without_port(page)) || page.eq_ignore_ascii_case(authority) => {
             Ok(OriginCheck::Allowed)
         }
-        _ => refuse(
+        _ => Err(
             "The Origin header is not allowed; only pages on localhost or in auth.allowed_origins may call.",
         ),
     }

@@ -1,5 +1,6 @@
 //! Handles one HTTP request: checks its origin, authorizes its caller and routes it.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use http::{Method, Request, StatusCode};
@@ -14,7 +15,7 @@ use super::origin::{self, OriginCheck};
 use super::request::{RequestBody, whole_path};
 use super::response::{HttpResponse, Rejection};
 use crate::admin::api::{self, BaseUrl};
-use crate::auth::{AuthError, Authenticator, EndpointScope};
+use crate::auth::{AuthError, Authenticator, ClientAddress, EndpointScope, Refusal};
 use crate::mcp::McpService;
 
 /// The request handler of one listener.
@@ -31,15 +32,28 @@ pub(crate) struct HttpService {
 }
 
 impl HttpService {
-    /// Answers one request.
-    pub(super) async fn handle(&self, request: Request<impl RequestBody>) -> HttpResponse {
+    /// Answers one request from `peer`.
+    pub(super) async fn handle(
+        &self,
+        request: Request<impl RequestBody>,
+        peer: Option<IpAddr>,
+    ) -> HttpResponse {
         let page = match origin::check(&self.auth, &request, self.is_loopback) {
             Ok(OriginCheck::Allowed) => None,
             Ok(OriginCheck::CrossOrigin(origin)) => Some(origin),
             Ok(OriginCheck::Preflight(response)) => return *response,
-            Err(rejection) => return rejection.into_response(),
+            Err(reason) => {
+                let address = ClientAddress::of(peer, request.headers());
+                self.auth.refusals.note(Refusal::new(
+                    address,
+                    StatusCode::FORBIDDEN,
+                    "request",
+                    reason,
+                ));
+                return Rejection::new(StatusCode::FORBIDDEN, reason).into_response();
+            }
         };
-        let mut response = self.route(request).await.unwrap_or_else(Rejection::into_response);
+        let mut response = self.route(request, peer).await.unwrap_or_else(Rejection::into_response);
         if let Some(origin) = page {
             origin::add_cors_headers(origin, &mut response);
         }
@@ -50,17 +64,20 @@ impl HttpService {
     async fn route(
         &self,
         mut request: Request<impl RequestBody>,
+        peer: Option<IpAddr>,
     ) -> Result<HttpResponse, Rejection> {
         let (mcp, budget) = (&self.mcp, &self.request_budget);
         let Some((scope, endpoint)) = mcp_route(request.uri().path()) else {
             let base = BaseUrl(self.base_url(&request));
+            let address = ClientAddress::of(peer, request.headers());
             request.extensions_mut().insert(base);
+            request.extensions_mut().insert(address);
             let Ok(response) = Box::pin(self.admin.clone().call(request)).await;
             return Ok(response.map(ResponseBody::Other));
         };
         let headers = request.headers();
-        let access = self.auth.authorize(scope, headers, self.is_loopback).await;
-        let access = access.map_err(|error| self.auth_rejection(&request, &error))?;
+        let access = self.auth.authorize(scope, headers, peer, self.is_loopback).await;
+        let access = access.map_err(|error| self.auth_rejection(&request, peer, error))?;
         match (endpoint, request.method()) {
             (Endpoint::Streamable, &Method::POST) => {
                 streamable::post(mcp, budget, access, request).await
@@ -97,13 +114,19 @@ impl HttpService {
 
     /// The response to a failed authentication. If JWTs are accepted, its challenge tells the
     /// client where to get one.
-    fn auth_rejection<B>(&self, request: &Request<B>, error: &AuthError) -> Rejection {
+    fn auth_rejection<B>(
+        &self,
+        request: &Request<B>,
+        peer: Option<IpAddr>,
+        error: AuthError,
+    ) -> Rejection {
+        let error = self.auth.refuse(request, ClientAddress::of(peer, request.headers()), error);
         let settings = self.auth.settings();
-        let sign_in = settings.jwt.as_ref().map(|jwt| {
+        let sign_in = settings.advertised_scopes().map(|scopes| {
             let (base, path) = (self.base_url(request), api::resource_path(request.uri().path()));
-            (format!("{base}{}{path}", api::RESOURCE_METADATA_PATH), &jwt.advertised_scopes[..])
+            (format!("{base}{}{path}", api::RESOURCE_METADATA_PATH), scopes)
         });
-        Rejection::new(error.status(), error).with_challenge(error.challenge(sign_in))
+        Rejection::new(error.status(), &error).with_challenge(error.challenge(sign_in))
     }
 }
 

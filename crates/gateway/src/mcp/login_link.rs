@@ -26,16 +26,19 @@ impl LoginLinks {
     /// Adds a login link to a failure that this user can fix by logging in. Only the caller sees
     /// the link.
     pub(super) async fn with_link(&self, agent: &Agent, failure: Failure) -> Failure {
-        let (Some(server), Some(base)) = (failure.server(), self.own_url()) else { return failure };
-        if agent.has_per_user_login(server) != Ok(true) {
-            return failure;
-        }
-        let Ok(ticket) = agent.link_ticket(server).await else { return failure };
+        let Some(server) = failure.server() else { return failure };
+        let Some(link) = self.link(agent, server).await else { return failure };
         let message = format!(
             "The server {server:?} needs the user to connect their account, so the call did not run. \
-         Ask them to open {base}/login/{ticket} and call again when they have."
+         Ask them to open {link} and call again when they have."
         );
         Failure::new(FailureKind::NeedsLogin, message)
+    }
+
+    /// The link with which this user connects their own account at `server`, if there can be one.
+    pub(super) async fn link(&self, agent: &Agent, server: &str) -> Option<String> {
+        let base = self.own_url().filter(|_| agent.has_per_user_login(server) == Ok(true))?;
+        Some(format!("{base}/login/{}", agent.link_ticket(server).await.ok()?))
     }
 
     /// The URL at which users reach the gateway, if it can be known without a request. A gateway

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use mcpool::Limits;
 use mcpool::internal::calls::Budget;
+use mcpool_policy::Audit;
 use mcpool_store::Store;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -28,7 +29,8 @@ pub(crate) struct McpService {
     /// The memory budget for replies that clients have yet to read.
     pub reply_budget: Arc<Budget>,
     /// Set once the gateway listens, if its store is shared.
-    pub cluster: OnceCell<Cluster>,
+    pub cluster: Arc<OnceCell<Cluster>>,
+    pub(super) audit: Audit,
     /// Cancelled when shutdown begins.
     pub draining: CancellationToken,
 }
@@ -41,6 +43,7 @@ impl McpService {
         sessions: Arc<SessionRegistry>,
         telemetry: Arc<Telemetry>,
         login_links: LoginLinks,
+        audit: Audit,
     ) -> std::io::Result<Self> {
         Ok(Self {
             limits: limits.clone(),
@@ -51,7 +54,8 @@ impl McpService {
             login_links,
             telemetry,
             reply_budget: Budget::new(limits.buffered_bytes),
-            cluster: OnceCell::new(),
+            cluster: Arc::default(),
+            audit,
             draining: CancellationToken::new(),
         })
     }

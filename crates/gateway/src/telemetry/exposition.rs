@@ -2,13 +2,77 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
+use std::sync::atomic::Ordering::Relaxed;
 
 use mcpool::{ServerState, ServerStatus};
+use mcpool_policy::internal::AuditHealth;
 
 use super::metrics::{BUCKET_BOUNDS, MAX_PAIRS, OTHER};
 use super::{CallOutcome, Telemetry};
 
+/// What a scrape reports of the gateway besides its calls and servers.
+pub(crate) struct GatewayHealth {
+    pub refused_credentials: u64,
+    /// `None` if the store did not answer.
+    pub waiting_approvals: Option<i64>,
+    pub audit: AuditHealth,
+}
+
 impl Telemetry {
+    pub fn render_health(&self, health: &GatewayHealth) -> String {
+        let GatewayHealth { refused_credentials, waiting_approvals, audit } = health;
+        let metrics = [
+            (
+                "reloads_refused_total",
+                "Changes of the config that had an error.",
+                Some(self.refused_reloads.load(Relaxed)),
+            ),
+            (
+                "config_refused",
+                "1 while an earlier config runs in place of one with an error.",
+                Some(self.is_config_refused.load(Relaxed).into()),
+            ),
+            (
+                "credentials_refused_total",
+                "Requests and sign-ins that were refused.",
+                Some(*refused_credentials),
+            ),
+            (
+                "approvals_waiting",
+                "Calls that wait for an approver, on all nodes.",
+                waiting_approvals.map(i64::unsigned_abs),
+            ),
+            (
+                "audit_backlog_bytes",
+                "Audit records that wait for the store.",
+                Some(audit.backlog_bytes as u64),
+            ),
+            ("audit_lost_total", "Audit records that found the buffer full.", Some(audit.lost)),
+            (
+                "audit_sink_failures_total",
+                "Deliveries to an audit sink that failed.",
+                Some(audit.sink_failures),
+            ),
+            (
+                "store_up",
+                "1 if the store answered during this scrape.",
+                Some(waiting_approvals.is_some().into()),
+            ),
+        ];
+        let text = fmt::from_fn(|out| {
+            metrics.iter().try_for_each(|(name, help, value)| {
+                family(
+                    out,
+                    name,
+                    if name.ends_with("_total") { "counter" } else { "gauge" },
+                    help,
+                )?;
+                value.map_or(Ok(()), |value| writeln!(out, "mcpool_{name} {value}"))
+            })
+        });
+        text.to_string()
+    }
+
     pub fn render(&self, servers: &[ServerStatus]) -> String {
         let text = fmt::from_fn(|out| {
             family(out, "build_info", "gauge", "The version of mcpool.")?;
@@ -51,15 +115,23 @@ impl Telemetry {
 /// A gauge's name, its help text, and the function that gives one upstream's part of its value.
 type Gauge = (&'static str, &'static str, fn(&ServerStatus) -> u64);
 
-const GAUGES: [Gauge; 5] = [
+const GAUGES: [Gauge; 7] = [
     ("upstreams_connected", "Upstreams that are serving.", |server| {
         matches!(server.state, ServerState::Connected | ServerState::Suspect).into()
     }),
     ("upstreams_down", "Upstreams that are reconnecting, parked or invalid.", |server| {
-        server.error.is_some().into()
+        (server.error.is_some() && !server.awaits_user).into()
+    }),
+    (
+        "upstreams_awaiting_user",
+        "Upstreams that wait for a person to connect their account.",
+        |server| server.awaits_user.into(),
+    ),
+    ("tools_withheld", "Changed tools that a pin withholds until they are accepted.", |server| {
+        server.withheld.len() as u64
     }),
     ("breakers_open", "Upstreams whose breaker is not closed.", |server| {
-        (server.breaker != "closed").into()
+        (server.breaker != "closed" && !server.awaits_user).into()
     }),
     ("upstream_restarts", "Connections that the present upstreams made after their first.", |it| {
         it.restarts

@@ -9,10 +9,12 @@ mod span;
 mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use mcpool::FailureKind;
 use tokio::time::Instant;
 
+pub(crate) use self::exposition::GatewayHealth;
 use self::history::History;
 use self::metrics::{Metrics, Series};
 use self::otlp::Exporter;
@@ -75,6 +77,9 @@ pub(crate) struct Telemetry {
     metrics: Metrics,
     history: History,
     exporter: Option<Arc<Exporter>>,
+    refused_reloads: AtomicU64,
+    /// Whether the config on disk is one that was refused.
+    is_config_refused: AtomicBool,
 }
 
 impl Telemetry {
@@ -83,7 +88,14 @@ impl Telemetry {
             metrics: Metrics::default(),
             history: History::default(),
             exporter: otlp.map(Exporter::new),
+            refused_reloads: 0.into(),
+            is_config_refused: false.into(),
         }
+    }
+
+    pub fn count_reload(&self, is_refused: bool) {
+        self.refused_reloads.fetch_add(is_refused.into(), Relaxed);
+        self.is_config_refused.store(is_refused, Relaxed);
     }
 
     /// Starts measuring a call.

@@ -1,6 +1,8 @@
 //! Approvals that an operator decides. They live in the store, so any process that shares it can
 //! list and decide them.
 
+mod announce;
+mod eligibility;
 mod pending;
 mod permits;
 
@@ -15,6 +17,10 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::announce::{announce, read_approval_webhook};
+use self::eligibility::ApproverConditions;
+pub use self::eligibility::Decider;
+pub(crate) use self::eligibility::Eligibility;
 use self::pending::OwnApprovals;
 pub(crate) use self::pending::PendingApproval;
 use self::permits::{ApprovalPermit, ApprovalPermits};
@@ -35,13 +41,24 @@ pub enum Delivery {
     NotPending,
     /// The call's process did not respond, so the approved call was given up.
     Abandoned,
+    /// The call still waits: it is the decider's own.
+    OwnCall,
+    /// The call still waits: a rule's `approvers` leaves the decider out.
+    NotAnApprover,
 }
 
 impl Delivery {
+    /// Whether the call still waits, for somebody else.
+    pub fn is_forbidden(self) -> bool {
+        matches!(self, Self::OwnCall | Self::NotAnApprover)
+    }
+
     /// Why the decision had no effect, if it had none.
     pub fn refusal(self) -> Option<&'static str> {
         match self {
             Self::Delivered | Self::WaitsForClient => None,
+            Self::OwnCall => Some("it is your own call, which another person must approve"),
+            Self::NotAnApprover => Some("its rule's `approvers` does not include you"),
             Self::NotPending => Some("it was decided, has expired or was cancelled"),
             Self::Abandoned => Some(
                 "the process that held it has stopped or does not respond, so it will not go on",
@@ -77,6 +94,7 @@ pub struct Approvals {
     audit: Audit,
     own: OwnApprovals,
     permits: ApprovalPermits,
+    conditions: ApproverConditions,
     /// The URL at which the gateway is reached, if one serves HTTP.
     base_url: OnceLock<String>,
     shutdown: CancellationToken,
@@ -95,6 +113,7 @@ impl Approvals {
             own: OwnApprovals::new(store.clone()),
             store,
             permits: ApprovalPermits::default(),
+            conditions: ApproverConditions::default(),
             base_url: OnceLock::new(),
             shutdown: CancellationToken::new(),
         }
@@ -127,9 +146,14 @@ impl Approvals {
     /// Lets one call run, and says whether it was pending. The audit trail names `operator`.
     ///
     /// It returns once the call's process has the decision. A call whose process does not respond
-    /// within five seconds is not pending, and never runs.
+    /// within five seconds is not pending, and never runs. A rule's `approvers` sees the principal
+    /// `local`; if it does not hold, the call keeps waiting and the answer is `false`.
     pub async fn approve(&self, id: &str, operator: Option<&str>) -> Result<bool, StoreError> {
-        Ok(self.decide(id, true, operator, None).await?.refusal().is_none())
+        Ok(self
+            .decide(id, true, &Decider::operator("local", operator), None)
+            .await?
+            .refusal()
+            .is_none())
     }
 
     /// Refuses one call, and says whether it was pending. Its caller is told `reason`.
@@ -139,7 +163,17 @@ impl Approvals {
         operator: Option<&str>,
         reason: Option<&str>,
     ) -> Result<bool, StoreError> {
-        Ok(self.decide(id, false, operator, reason).await?.refusal().is_none())
+        Ok(self
+            .decide(id, false, &Decider::operator("local", operator), reason)
+            .await?
+            .refusal()
+            .is_none())
+    }
+
+    /// Why `decider` may not approve this call, if they may not.
+    #[doc(hidden)]
+    pub fn objection(&self, approval: &Approval, decider: &Decider) -> Option<&'static str> {
+        self.conditions.objection(approval.json().as_bytes(), decider)?.refusal()
     }
 
     /// Decides one call, and waits until its process has acted on the decision.
@@ -148,12 +182,18 @@ impl Approvals {
         &self,
         id: &str,
         is_approved: bool,
-        operator: Option<&str>,
+        decider: &Decider,
         reason: Option<&str>,
     ) -> Result<Delivery, StoreError> {
-        let approver = operator.map_or("operator".to_owned(), |name| format!("operator:{name}"));
+        let approver = decider.name.clone();
         let decision = ApprovalDecision { is_approved, approver, note: reason.map(str::to_owned) };
         let table = self.store.approvals();
+        if is_approved
+            && let Some(approval) = table.get(id).await?
+            && let Some(objection) = self.conditions.objection(approval.request.as_bytes(), decider)
+        {
+            return Ok(objection);
+        }
         if !table.decide(id, &decision).await? {
             return Ok(Delivery::NotPending);
         }
@@ -169,7 +209,7 @@ impl Approvals {
         let Some(approval) = table.abandon(id, self.own.process_id()).await? else {
             return Ok(Delivery::Delivered);
         };
-        self.audit.record_abandoned(&approval, &decision.approver).await?;
+        self.audit.record_abandoned(&approval, &decision).await?;
         Ok(if is_approved { Delivery::Abandoned } else { Delivery::Delivered })
     }
 

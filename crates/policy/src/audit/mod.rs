@@ -1,24 +1,31 @@
 //! The audit trail. Calls queue their records, and a background task writes them in batches.
 
+mod event;
+mod push;
 mod query;
 mod record;
 mod settings;
+mod sink;
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 
 use mcpool::internal::system::random_id;
-use mcpool_store::internal::now_ms;
+use mcpool::{Config, ConfigError};
+use mcpool_store::internal::{AuditIndex, now_ms};
 use mcpool_store::{Store, StoreError};
+use mcpool_wire::json;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::task::TaskTracker;
 
+pub use self::event::AuditEvent;
 pub use self::query::{AuditPage, AuditQuery};
 pub(crate) use self::record::{CallRecord, RecordSoFar};
 pub(crate) use self::settings::{AuditScope, AuditSettings};
+pub(crate) use self::sink::Sink;
 use crate::log_target;
 
 /// How long a record waits for others to join its batch. `kill -9` can lose that much of the trail.
@@ -32,6 +39,18 @@ const BATCH_BYTES: usize = 1 << 20;
 #[derive(Clone)]
 pub struct Audit(Arc<AuditWriter>);
 
+/// The state of this process's part of the trail.
+pub struct AuditHealth {
+    /// Which calls are recorded: `all`, `default` or `off`.
+    pub scope: &'static str,
+    /// The size of the records that wait for the store.
+    pub backlog_bytes: usize,
+    /// How many records found the buffer full.
+    pub lost: u64,
+    /// How many deliveries to a sink have failed.
+    pub sink_failures: u64,
+}
+
 /// Queues records, and writes them to the store.
 struct AuditWriter {
     store: Store,
@@ -39,6 +58,10 @@ struct AuditWriter {
     /// Records as lines of JSON. `queued_bytes` bounds the queue.
     queue: UnboundedSender<String>,
     queued_bytes: AtomicUsize,
+    sinks: tokio::sync::watch::Sender<Arc<Vec<Sink>>>,
+    sink_failures: AtomicU64,
+    /// How many records were lost before the last batch.
+    lost_earlier: AtomicU64,
     /// How many records have found the buffer full since the last batch.
     lost: AtomicU64,
     /// Whether a background task is due to write.
@@ -68,6 +91,9 @@ impl Audit {
             settings: Mutex::default(),
             queue,
             queued_bytes: AtomicUsize::new(0),
+            sinks: Default::default(),
+            sink_failures: AtomicU64::new(0),
+            lost_earlier: AtomicU64::new(0),
             lost: AtomicU64::new(0),
             is_scheduled: AtomicBool::new(false),
             open_records: TaskTracker::new(),
@@ -83,8 +109,28 @@ impl Audit {
         tokio::spawn(async move { writer.write().await }).await.map_err(std::io::Error::other)?
     }
 
-    pub(crate) fn configure(&self, settings: AuditSettings) {
-        *self.0.settings.lock() = settings;
+    /// Applies a config's `audit` section.
+    #[doc(hidden)]
+    pub fn configure(&self, config: &Config) -> Result<(), ConfigError> {
+        *self.0.settings.lock() = AuditSettings::read(config)?;
+        self.0.sinks.send_replace(Arc::new(Sink::read_all(config)?));
+        Ok(())
+    }
+
+    /// What is recorded, and how the writing goes.
+    #[doc(hidden)]
+    pub fn health(&self) -> AuditHealth {
+        let writer = &self.0;
+        AuditHealth {
+            scope: match writer.settings.lock().scope {
+                AuditScope::All => "all",
+                AuditScope::Intercepted => "default",
+                AuditScope::Nothing => "off",
+            },
+            backlog_bytes: writer.queued_bytes.load(Relaxed),
+            lost: writer.lost_earlier.load(Relaxed) + writer.lost.load(Relaxed),
+            sink_failures: writer.sink_failures.load(Relaxed),
+        }
     }
 
     /// Returns once every call has ended and queued its record.
@@ -146,6 +192,7 @@ impl AuditWriter {
     async fn write(&self) -> Result<(), StoreError> {
         let backlog = &mut *self.backlog.lock().await;
         let gap = Some(self.lost.swap(0, SeqCst)).filter(|lost| *lost > 0);
+        self.lost_earlier.fetch_add(gap.unwrap_or(0), Relaxed);
         let gap =
             gap.map(|lost| format!("{{\"at\":{},\"event\":\"gap\",\"lost\":{lost}}}\n", now_ms()));
         gap.iter().for_each(|gap| _ = self.queued_bytes.fetch_add(gap.len(), Relaxed));
@@ -164,12 +211,32 @@ impl AuditWriter {
             let id = backlog.first_batch_id.take().map_or_else(random_id, Ok)?;
             self.store
                 .audit_batches()
-                .add(backlog.first_batch_id.insert(id), batch.clone(), retention)
+                .add(backlog.first_batch_id.insert(id), batch.clone(), &index_of(batch), retention)
                 .await?;
             backlog.first_batch_id = None;
             self.queued_bytes.fetch_sub(batch.len(), Relaxed);
             backlog.batches.pop_front();
         }
         Ok(())
+    }
+}
+
+/// What the store needs to find a batch by its users and its time.
+fn index_of(batch: &str) -> AuditIndex {
+    let (mut users, mut concerns_all) = (HashSet::new(), false);
+    for record in batch.lines().map(str::as_bytes) {
+        // Only a `gap` record has no `user`, not even a null one.
+        match json::get(record, "user") {
+            Some(user) => _ = users.insert(user),
+            None => concerns_all = true,
+        }
+    }
+    AuditIndex {
+        users: users.into_iter().filter_map(json::text).map(|user| user.to_lowercase()).collect(),
+        concerns_all,
+        oldest_at: batch
+            .lines()
+            .next()
+            .and_then(|first| json::number(json::get(first.as_bytes(), "at")?)),
     }
 }

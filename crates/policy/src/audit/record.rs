@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use mcpool::internal::intercept::PolicyRequest;
+use mcpool::internal::intercept::{CallerContext, PolicyRequest};
 use mcpool::{Failure, FailureKind};
 use mcpool_store::StoreError;
-use mcpool_store::internal::{StoredApproval, now_ms};
+use mcpool_store::internal::{ApprovalDecision, StoredApproval, now_ms};
 use mcpool_wire::json::{self, Object};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -51,6 +51,9 @@ struct RecordLine<'a> {
     decision: Action,
     rule: Option<&'a str>,
     approver: Option<&'a str>,
+    /// The approver's reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
     outcome: &'a str,
     duration_ms: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,7 +77,7 @@ impl Audit {
     pub(crate) async fn record_abandoned(
         &self,
         approval: &StoredApproval,
-        approver: &str,
+        decision: &ApprovalDecision,
     ) -> Result<(), StoreError> {
         let call = approval.request.as_bytes();
         let [principal, user, session, method, server, tool, kind, rule] =
@@ -97,7 +100,8 @@ impl Audit {
             tool: &tool[..tool.floor_char_boundary(MAX_NAME_BYTES)],
             decision: Action::Ask,
             rule: rule.as_deref(),
-            approver: Some(approver),
+            approver: Some(&decision.approver),
+            reason: decision.note.as_deref(),
             outcome: "abandoned",
             duration_ms: created_at.map_or(0, |since| now.saturating_sub(since)) as f64,
             approval: Some(&approval.id),
@@ -105,6 +109,47 @@ impl Audit {
         };
         self.queue(record.to_line());
         self.flush().await
+    }
+}
+
+impl Audit {
+    /// Records a request that failed before its name could be looked up, since `server` has never
+    /// listed what it has.
+    #[doc(hidden)]
+    pub fn record_unrouted(
+        &self,
+        agent: &str,
+        context: &CallerContext,
+        method: &str,
+        (server, name): (&str, &str),
+        failure: FailureKind,
+    ) {
+        let settings = *self.0.settings.lock();
+        if settings.scope == AuditScope::Nothing
+            || (settings.scope == AuditScope::Intercepted && context.identity.is_none())
+        {
+            return;
+        }
+        let record = RecordLine {
+            at: now_ms(),
+            event: "call",
+            principal: principal_id(context),
+            user: context.user.as_deref(),
+            agent,
+            session: displayed_session_id(context),
+            method,
+            server,
+            tool: &name[..name.floor_char_boundary(MAX_NAME_BYTES)],
+            decision: Action::Allow,
+            rule: None,
+            approver: None,
+            reason: None,
+            outcome: failure.as_str(),
+            duration_ms: 0.0,
+            approval: None,
+            arguments: None,
+        };
+        self.queue(self.has_room(&settings).then(|| record.to_line()).flatten());
     }
 }
 
@@ -218,11 +263,21 @@ impl<'a> CallRecord<'a> {
     pub async fn record_approval(
         &mut self,
         id: Option<&str>,
-        approver: Option<&str>,
+        decision: Option<&ApprovalDecision>,
         outcome: &str,
     ) -> Result<(), StoreError> {
-        self.approver = approver.map(str::to_owned);
-        self.audit.queue(self.to_line("approval", outcome, id));
+        self.approver = decision.map(|it| it.approver.clone());
+        let reason = decision.and_then(|it| it.note.as_deref());
+        self.audit.queue(self.to_line("approval", outcome, id, reason));
+        self.audit.flush().await
+    }
+
+    /// Writes an `intent` record for a call that is about to be sent, and returns once it is in the store.
+    pub async fn record_intent(&self) -> Result<(), StoreError> {
+        if !self.audit.has_room(self.settings) {
+            return Err(StoreError::Silent);
+        }
+        self.audit.queue(self.to_line("intent", "sending", None, None));
         self.audit.flush().await
     }
 
@@ -231,6 +286,7 @@ impl<'a> CallRecord<'a> {
         event: &'static str,
         outcome: &str,
         approval: Option<&str>,
+        reason: Option<&str>,
     ) -> Option<String> {
         let (subject, context) = (self.subject, self.request.caller_context);
         // A URI, or a name that was never listed, is the caller's own text and may hold a secret.
@@ -256,6 +312,7 @@ impl<'a> CallRecord<'a> {
             decision: self.decision,
             rule: self.rule.as_deref(),
             approver: self.approver.as_deref(),
+            reason,
             outcome,
             duration_ms: self.started.elapsed().as_micros() as f64 / 1000.0,
             approval,
@@ -315,7 +372,7 @@ impl Drop for CallRecord<'_> {
         let (settings, audit) = (self.settings, self.audit);
         if settings.scope != AuditScope::Nothing && !self.is_handed_over {
             let fits = self.has_reserved_room || audit.has_room(settings);
-            audit.queue(fits.then(|| self.to_line("call", self.outcome, None)).flatten());
+            audit.queue(fits.then(|| self.to_line("call", self.outcome, None, None)).flatten());
         }
     }
 }

@@ -6,7 +6,16 @@ use mcpool::internal::config::StrictMapReader;
 use mcpool::{Config, Diagnostic};
 use mcpool_store::internal::Retention;
 
-const KEYS: &[&str] = &["enabled", "arguments", "retention", "max_bytes", "buffer", "on_overload"];
+const KEYS: &[&str] = &[
+    "enabled",
+    "arguments",
+    "retention",
+    "max_bytes",
+    "buffer",
+    "on_overload",
+    "write_ahead",
+    "sinks",
+];
 
 /// Which calls are recorded.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,6 +37,8 @@ pub(crate) struct AuditSettings {
     pub buffer: usize,
     /// Whether a full buffer refuses calls, rather than losing their records.
     pub refuses_on_overload: bool,
+    /// Whether a call that may write is on record before it is sent.
+    pub writes_ahead: bool,
 }
 
 impl Default for AuditSettings {
@@ -39,6 +50,7 @@ impl Default for AuditSettings {
             // Some seconds of calls at full speed.
             buffer: 32 << 20,
             refuses_on_overload: false,
+            writes_ahead: false,
         }
     }
 }
@@ -52,8 +64,16 @@ impl AuditSettings {
             return Ok(Self { scope: scope(is_on), ..default });
         }
         let fields = StrictMapReader::new(node, "`audit`", KEYS)?;
+        let (is_on, writes_ahead) =
+            (fields.flag("enabled")? != Some(false), fields.flag("write_ahead")? == Some(true));
+        if writes_ahead && !is_on {
+            return Err(node
+                .error("`audit` is off, and has `write_ahead`")
+                .help("remove `enabled` or `write_ahead`"));
+        }
         Ok(Self {
-            scope: scope(fields.flag("enabled")?.unwrap_or(true)),
+            scope: scope(is_on),
+            writes_ahead,
             arguments: fields.flag("arguments")?.unwrap_or(false),
             retention: Retention {
                 age: fields.duration("retention")?.unwrap_or(default.retention.age),

@@ -23,7 +23,9 @@ pub(crate) async fn ask_webhook(
     input: &RuleInput<'_>,
 ) -> Result<Decision, BoxError> {
     let counters = input.state.map(|state| state.counters(matched.level)).unwrap_or_default();
+    let claims = input.context.identity.as_ref().and_then(|it| it.claims.as_deref());
     let body = describe_call(input)
+        .raw("claims", claims.unwrap_or(b"{}"))
         .text("rule", &matched.rule.name)
         .raw("labels", json::array(input.labels(matched.level).into_iter().map(json::quote)))
         .raw("counters", serde_json::to_vec(&counters)?)

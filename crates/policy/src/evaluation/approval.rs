@@ -11,6 +11,7 @@ use futures_util::FutureExt;
 use futures_util::future::FusedFuture;
 use mcpool::internal::calls::{Caller, Question};
 use mcpool::internal::intercept::{ApprovalPrompt, CallerDecision, PolicyRequest};
+use mcpool::internal::net::Webhook;
 use mcpool::internal::text::printable;
 use mcpool::internal::time::{timeout, timeout_at};
 use mcpool::{Failure, FailureKind};
@@ -22,7 +23,7 @@ use tokio::time::Instant;
 
 use super::reporter::{Reporter, append_sentence};
 use super::workers::Workers;
-use crate::approvals::{Approvals, PendingApproval};
+use crate::approvals::{Approvals, Eligibility, PendingApproval, announce};
 use crate::caller::principal_id;
 use crate::checks::describe_call;
 use crate::input::RuleInput;
@@ -47,6 +48,7 @@ pub(super) struct ApprovalReason {
     /// What the approver is told.
     text: String,
     approver: Approver,
+    eligibility: Eligibility,
     timeout: Duration,
 }
 
@@ -56,7 +58,17 @@ impl ApprovalReason {
         let rule = matched.rule;
         let text = text.filter(|it| !it.is_empty()).or_else(|| rule.reason.clone());
         let text = text.unwrap_or_else(|| format!("The rule {:?} asks for it.", rule.name));
-        Self { rule: matched.id(), text, approver: rule.approver, timeout: rule.approval_timeout }
+        let eligibility = Eligibility {
+            approvers: rule.approvers.iter().map(|it| it.source().to_owned()).collect(),
+            self_approval: rule.allows_self_approval || rule.approver == Approver::Caller,
+        };
+        Self {
+            rule: matched.id(),
+            text,
+            approver: rule.approver,
+            eligibility,
+            timeout: rule.approval_timeout,
+        }
     }
 
     /// A rule that is written in Rust asks.
@@ -72,13 +84,19 @@ impl ApprovalReason {
 
     fn without_level(name: String, text: String, approver: Approver) -> Self {
         let rule = RuleId { level: None, name };
-        Self { rule, text, approver, timeout: Rule::DEFAULT_APPROVAL_TIMEOUT }
+        let eligibility =
+            Eligibility { approvers: Vec::new(), self_approval: approver == Approver::Caller };
+        Self { rule, text, approver, eligibility, timeout: Rule::DEFAULT_APPROVAL_TIMEOUT }
     }
 
     /// Whether one of `approved` stands for this reason. A rule that a reload has given another
     /// approver asks again.
     pub fn is_among(&self, approved: &[Self]) -> bool {
-        approved.iter().any(|it| it.rule == self.rule && it.approver == self.approver)
+        approved.iter().any(|it| {
+            it.rule == self.rule
+                && it.approver == self.approver
+                && it.eligibility == self.eligibility
+        })
     }
 
     /// Several reasons as one, with the shortest timeout. `None` if there are none.
@@ -89,6 +107,10 @@ impl ApprovalReason {
             rule: RuleId { level: None, name },
             text: all().map(|it| &*it.text).collect::<Vec<_>>().join(" "),
             approver: first.approver,
+            eligibility: Eligibility {
+                approvers: all().flat_map(|it| it.eligibility.approvers.clone()).collect(),
+                self_approval: all().all(|it| it.eligibility.self_approval),
+            },
             timeout: all().map(|it| it.timeout).min()?,
         })
     }
@@ -110,6 +132,8 @@ pub(super) struct ApprovalWait<'w, 'a> {
     pub workers: &'w Workers,
     /// The most calls of one principal that may wait for an operator.
     pub max_pending: usize,
+    /// Where approvers are told that the call waits.
+    pub webhook: Option<&'w Webhook>,
     pub request: PolicyRequest<'w>,
     pub input: &'w RuleInput<'w>,
     pub reporter: &'w mut Reporter<'a>,
@@ -201,6 +225,11 @@ impl ApprovalWait<'_, '_> {
             .maybe("result", result)
             .text("rule", &reason.rule.name)
             .text("reason", &reason.text)
+            .raw(
+                "approvers",
+                json::array(reason.eligibility.approvers.iter().map(|it| json::quote(it))),
+            )
+            .raw("self_approval", reason.eligibility.self_approval.to_string())
             .integer("created_at", now_ms())
             .finish();
         if description.len() > MAX_REVIEWED_BYTES {
@@ -225,6 +254,7 @@ impl ApprovalWait<'_, '_> {
         let message =
             format!("Waiting for an operator to approve {tool} (approval {id}). {}", reason.text);
 
+        let announcing = announce(self.webhook, &id, approvals.page_url(&id), &description);
         let link = self.approvals.page_url(&id).map(|url| {
             let params = Object::new()
                 .text("mode", "url")
@@ -245,6 +275,7 @@ impl ApprovalWait<'_, '_> {
                 outcome.unwrap_or(Ok(ApprovalOutcome::Expired))
             }
             never = report_progress(caller, &message, Duration::ZERO) => never,
+            never = announcing => never,
         };
         let outcome = outcome.map_err(|error| reporter.store_failure(&error))?;
         self.record_outcome(reason, outcome, Some(&id)).await?;
@@ -278,8 +309,7 @@ impl ApprovalWait<'_, '_> {
             ApprovalOutcome::Unanswered(why) => ("unanswered", why, None),
             ApprovalOutcome::Abandoned(why) => ("abandoned", why, None),
         };
-        let approver = decision.as_ref().map(|it| &*it.approver);
-        let recorded = self.reporter.record.record_approval(id, approver, outcome).await;
+        let recorded = self.reporter.record.record_approval(id, decision.as_ref(), outcome).await;
         if decision.as_ref().is_some_and(|it| it.is_approved) {
             return recorded.map_err(|error| self.reporter.store_failure(&error));
         }

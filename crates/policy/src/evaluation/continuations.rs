@@ -2,11 +2,12 @@
 //!
 //! A modern server asks a question by replying `input_required`, and the client continues the call
 //! with a new request. The later requests are evaluated again, but are not approved, counted or
-//! charged to a rate limit again.
+//! charged to a rate limit or a quota again.
 
 use std::time::Duration;
 
 use dashmap::DashMap;
+use mcpool_store::internal::QuotaCharge;
 use mcpool_wire::{Key, Message, json};
 use tokio::time::Instant;
 
@@ -34,6 +35,9 @@ pub(super) struct CallProgress {
     pub approved_arguments: Option<Vec<u8>>,
     /// The rules whose rate limits have counted the call.
     pub charged: Vec<RuleId>,
+    /// The rules whose quotas have counted the call, and what they were charged.
+    pub quota_rules: Vec<RuleId>,
+    pub quota_charges: Vec<QuotaCharge>,
     /// The rule state as it was before the call changed it, if the call did. Later evaluations of
     /// the call use this state, so that the call does not count against itself.
     pub state_before: Option<Box<RuleState>>,
@@ -59,6 +63,7 @@ impl Continuations {
     ) {
         let is_blank = progress.approved.is_empty()
             && progress.charged.is_empty()
+            && progress.quota_rules.is_empty()
             && progress.state_before.is_none();
         if is_blank || !reply.has_result_type("input_required") {
             return;
@@ -69,6 +74,8 @@ impl Continuations {
             self.0.retain(|_, (expiry, _)| now < *expiry);
         }
         progress.consulted.clear();
+        // The call has reached its server, so it is past a refund.
+        progress.quota_charges.clear();
         if self.0.len() < MAX_REMEMBERED {
             self.0.insert(key, (now + lifetime, progress));
         }

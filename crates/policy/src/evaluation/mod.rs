@@ -1,4 +1,4 @@
-//! Takes one request through policy: rules, rate limits, webhooks, approvals and the audit record.
+//! Takes one request through policy: rules, rate limits, quotas, webhooks, approvals and the audit record.
 //!
 //! [`Evaluator`] is the way in, and [`call`] has the order of the steps.
 
@@ -8,6 +8,7 @@ mod continuations;
 mod external;
 mod handover;
 mod offload;
+mod quotas;
 mod rates;
 mod redacting_caller;
 mod reporter;
@@ -99,6 +100,9 @@ impl Evaluator {
             },
             outcome => outcome,
         };
+        if let Err(failure) = &outcome {
+            Box::pin(evaluation.refund_quotas(failure)).await;
+        }
         evaluation.set_outcome(match &outcome {
             Ok(Reply { message, .. })
                 if message.kind() == Kind::Error || message.get(Key::IsError) == Some(b"true") =>

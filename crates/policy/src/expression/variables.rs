@@ -72,7 +72,7 @@ impl Variable {
     /// The fields that an expression may select, or `None` if it may select any.
     pub(super) fn fields(self) -> Option<&'static [&'static str]> {
         match self {
-            Self::Principal => Some(&["id", "user", "claims"]),
+            Self::Principal => Some(&["id", "user", "groups", "claims"]),
             Self::Result => Some(&["text", "is_error", "structured", "size"]),
             Self::Args | Self::Annotations | Self::Counters => None,
             _ => Some(&[]),
@@ -104,6 +104,7 @@ impl Variable {
                 let fields = [
                     ("id", usage.reads("id").then(|| text(principal_id(context)))),
                     ("user", usage.reads("user").then(|| text(user))),
+                    ("groups", usage.reads("groups").then(|| groups(claims))),
                     ("claims", usage.reads("claims").then(|| lenient(claims)).transpose()?),
                 ];
                 let fields = fields.into_iter().filter_map(|(name, it)| Some((name.into(), it?)));
@@ -138,6 +139,12 @@ impl Variable {
             Self::Now => integer(mcpool_store::internal::now_ms() / 1000),
         })
     }
+}
+
+/// The claim `groups` as a list, which is empty if the claim is missing.
+fn groups(claims: Option<&[u8]>) -> CelValue<'_> {
+    let claim = claims.and_then(|claims| json::get(claims, "groups")).unwrap_or_default();
+    list(json::elements(claim).chain([claim]).filter_map(json::text).map(text))
 }
 
 /// A tool's annotations. A hint that is missing, or is no boolean, gets the most cautious value.

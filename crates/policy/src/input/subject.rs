@@ -83,6 +83,14 @@ impl<'a> Subject<'a> {
         schemas.ok_or("the tool's schema cannot be read")?.get(kind, definition)
     }
 
+    /// Whether it is a tool that no trusted server declares read-only.
+    pub fn may_write(&self) -> bool {
+        let is_read_only =
+            |tool| mcpool_wire::json::is_true(tool, &["annotations", "readOnlyHint"]);
+        self.kind == SubjectKind::Tool
+            && !(self.is_trusted && self.definition.is_some_and(is_read_only))
+    }
+
     /// `<server>__<name>`.
     pub fn full_name(&self) -> &str {
         &self.spellings[0]

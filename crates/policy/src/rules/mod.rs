@@ -3,6 +3,8 @@
 mod levels;
 mod lint;
 mod matching;
+mod principal_condition;
+mod quota;
 mod read;
 mod rule;
 mod selector;
@@ -11,6 +13,7 @@ mod session;
 pub(crate) use self::levels::RuleLevels;
 pub(crate) use self::lint::{unknown_server_warnings, warn_of_unmatched_patterns};
 pub(crate) use self::matching::{Candidates, Denial, MatchedRule, MatchedRules, RuleId};
+pub use self::principal_condition::PrincipalCondition;
 pub use self::rule::Rules;
 pub(crate) use self::rule::{Action, Approver, Phase, Rate, RateScope, Rule};
 pub use self::session::SessionPolicy;

@@ -10,6 +10,8 @@ use mcpool::internal::net::Webhook;
 use mcpool::internal::text::printable;
 use mcpool::{AgentSpec, ConfigError, Diagnostic};
 
+use super::principal_condition::PrincipalCondition;
+use super::quota::Quota;
 use super::rule::{Action, Approver, Phase, Rate, RateScope, Rewrite, Rule, Rules};
 use super::selector::Selector;
 use crate::expression::{Expression, Variable, VariableSet};
@@ -22,9 +24,11 @@ const KEYS: &[&str] = &[
     "name", "reason", "phase", "servers", "tools", "prompts", "resources", "when",
     "action", "default", "approver", "approval_timeout",
     "rewrite", "redact", "replacement", "label", "unlabel", "count", "scope", "rate", "webhook",
+    "quota", "approvers", "self_approval",
 ];
 /// The keys by which a rule does something besides its action.
-const EFFECTS: &[&str] = &["rewrite", "redact", "label", "unlabel", "count", "rate", "webhook"];
+const EFFECTS: &[&str] =
+    &["rewrite", "redact", "label", "unlabel", "count", "rate", "quota", "webhook"];
 const ACTIONS: &[(&str, Action)] =
     &[("allow", Action::Allow), ("ask", Action::Ask), ("deny", Action::Deny)];
 const PHASES: &[(&str, Phase)] = &[("call", Phase::Call), ("result", Phase::Result)];
@@ -36,7 +40,7 @@ const STATE_SCOPES: &[(&str, StateScope)] = &[
     ("user", StateScope::User),
     ("agent", StateScope::Agent),
 ];
-const RATE_SCOPES: &[(&str, RateScope)] = &[
+pub(super) const RATE_SCOPES: &[(&str, RateScope)] = &[
     ("session", RateScope::Session),
     ("principal", RateScope::Principal),
     ("user", RateScope::User),
@@ -99,6 +103,11 @@ fn read_rule(node: &ConfigNode, at: usize, webhook: Option<Webhook>) -> Result<R
         action: fields.choice("action", ACTIONS)?.or(default),
         is_default: default.is_some(),
         approver: fields.choice("approver", APPROVERS)?.unwrap_or(Approver::Operator),
+        approvers: fields
+            .get("approvers")
+            .map(|it| PrincipalCondition::read(it, "approvers"))
+            .transpose()?,
+        allows_self_approval: fields.flag("self_approval")?.unwrap_or(false),
         approval_timeout: fields
             .duration("approval_timeout")?
             .unwrap_or(Rule::DEFAULT_APPROVAL_TIMEOUT),
@@ -109,6 +118,7 @@ fn read_rule(node: &ConfigNode, at: usize, webhook: Option<Webhook>) -> Result<R
         counts: read_counts(&fields)?,
         scope: fields.choice("scope", STATE_SCOPES)?.unwrap_or(StateScope::Session),
         rate: fields.get("rate").map(read_rate).transpose()?,
+        quota: fields.get("quota").map(Quota::read).transpose()?,
         webhook: webhook.zip(fields.get("webhook").map(read_webhook_timeout).transpose()?),
         reads: VariableSet::default(),
     };
@@ -117,6 +127,7 @@ fn read_rule(node: &ConfigNode, at: usize, webhook: Option<Webhook>) -> Result<R
         _ => None,
     });
     let expressions = rule.when.iter().chain(computed).chain(rule.counts.iter().map(|(_, it)| it));
+    let expressions = expressions.chain(rule.quota.iter().flat_map(|quota| &quota.amount));
     rule.reads =
         expressions.map(Expression::variables).fold(VariableSet::default(), VariableSet::union);
     match find_conflict(&rule, &fields) {
@@ -150,9 +161,17 @@ fn find_conflict(rule: &Rule, fields: &StrictMapReader) -> Option<(&'static str,
             "remove `action`, or make two rules of it",
         ),
         (
-            !may_ask && (has("approver") || has("approval_timeout")),
+            !may_ask
+                && ["approver", "approvers", "self_approval", "approval_timeout"]
+                    .into_iter()
+                    .any(has),
             "has settings for an approval, and asks for none",
             "write `action: ask`",
+        ),
+        (
+            rule.approver == Approver::Caller && has("approvers"),
+            "asks the caller, and names other approvers",
+            "remove `approver` or `approvers`",
         ),
         (
             is_before && (has("redact") || rule.reads(Variable::Result)),
@@ -160,14 +179,14 @@ fn find_conflict(rule: &Rule, fields: &StrictMapReader) -> Option<(&'static str,
             "add `phase: result`",
         ),
         (
-            !is_before && (has("rewrite") || has("rate")),
-            "has `rewrite` or `rate`, and runs after the call",
+            !is_before && (has("rewrite") || has("rate") || has("quota")),
+            "has `rewrite`, `rate` or `quota`, and runs after the call",
             "make two rules of it",
         ),
         (
             has("scope") && !rule.uses_state(),
             "has `scope`, and uses no label or counter",
-            "remove `scope`; a `rate` takes `by` instead",
+            "remove `scope`; a `rate` or a `quota` takes `by` instead",
         ),
         (
             has("replacement") && !has("redact"),
@@ -181,7 +200,7 @@ fn find_conflict(rule: &Rule, fields: &StrictMapReader) -> Option<(&'static str,
         .map(|(_, problem, help)| (problem, help))
 }
 
-fn read_expression(node: &ConfigNode, key: &str) -> Result<Expression, Diagnostic> {
+pub(super) fn read_expression(node: &ConfigNode, key: &str) -> Result<Expression, Diagnostic> {
     let source = node.text().ok_or_else(|| {
         node.error(format!("`{key}` must be a CEL expression")).help("put it in quotes")
     })?;

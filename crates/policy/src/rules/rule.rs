@@ -6,6 +6,8 @@ use std::time::Duration;
 use mcpool::internal::net::Webhook;
 use serde::Serialize;
 
+use super::principal_condition::PrincipalCondition;
+use super::quota::Quota;
 use super::selector::Selector;
 use crate::expression::{Expression, Variable, VariableSet};
 use crate::redaction::Redaction;
@@ -46,7 +48,7 @@ impl Approver {
     }
 }
 
-/// Whose calls are counted together by a rate limit.
+/// Whose calls are counted together by a rate limit or a quota.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RateScope {
     Session,
@@ -83,6 +85,10 @@ pub(crate) struct Rule {
     /// Whether the action applies only where no other rule of the same level allows or asks.
     pub(super) is_default: bool,
     pub approver: Approver,
+    /// Which operators may approve. `None` is any.
+    pub approvers: Option<PrincipalCondition>,
+    /// Whether a person may approve their own call.
+    pub allows_self_approval: bool,
     pub approval_timeout: Duration,
     pub(super) rewrites: Vec<(String, Rewrite)>,
     pub redaction: Option<Arc<Redaction>>,
@@ -93,6 +99,7 @@ pub(crate) struct Rule {
     /// Whose labels and counters the rule changes.
     pub scope: StateScope,
     pub rate: Option<Rate>,
+    pub quota: Option<Quota>,
     /// The webhook to ask, and its timeout.
     pub webhook: Option<(Webhook, Duration)>,
     /// The variables that the rule's expressions read.
@@ -120,6 +127,7 @@ impl Rule {
     pub fn is_per_session(&self) -> bool {
         (self.writes_state() && self.scope == StateScope::Session)
             || self.rate.is_some_and(|rate| rate.by == RateScope::Session)
+            || self.quota.as_ref().is_some_and(|quota| quota.by == RateScope::Session)
     }
 
     /// Whether the rule reads or changes labels or counters. A webhook is sent both.
@@ -160,6 +168,7 @@ impl Rule {
             self.redaction.as_ref().map(|_| "redacts".to_owned()),
             self.rate
                 .map(|rate| format!("allows {} calls in {} s", rate.calls, rate.per.as_secs_f64())),
+            self.quota.as_ref().map(|quota| format!("has a quota of {}", quota.describe())),
             self.webhook.as_ref().map(|_| "would ask its webhook, which may deny".to_owned()),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")

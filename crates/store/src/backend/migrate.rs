@@ -20,7 +20,11 @@ pub(crate) const STORE_MIGRATIONS: Migrations = &[
         include_str!("../../migrations/store/1/tokens.sql"),
         include_str!("../../migrations/store/1/nodes.sql"),
     ),
-    include_str!("../../migrations/store/2/tasks.sql"),
+    concat!(
+        include_str!("../../migrations/store/2/tasks.sql"),
+        include_str!("../../migrations/store/2/people.sql"),
+        include_str!("../../migrations/store/2/audit.sql"),
+    ),
 ];
 
 /// A connection on which migrations can run.

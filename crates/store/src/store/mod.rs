@@ -22,12 +22,16 @@ use crate::tables::agents::Agents;
 use crate::tables::api_keys::ApiKeys;
 use crate::tables::approvals::Approvals;
 use crate::tables::audit::AuditBatches;
+use crate::tables::audit_sinks::AuditSinks;
 use crate::tables::changes::ChangeLog;
 use crate::tables::conversations::Conversations;
 use crate::tables::nodes::Nodes;
+use crate::tables::quotas::Quotas;
 use crate::tables::rule_state::RuleStates;
 use crate::tables::sessions::Sessions;
+use crate::tables::sign_ins::SignIns;
 use crate::tables::tasks::Tasks;
+use crate::tables::users::Users;
 
 /// The durable database, which any number of processes may share. Clones share one store.
 ///
@@ -178,6 +182,22 @@ impl Store {
 
     pub fn audit_batches(&self) -> AuditBatches<'_> {
         AuditBatches(&self.0)
+    }
+
+    pub fn audit_sinks(&self) -> AuditSinks<'_> {
+        AuditSinks(&self.0)
+    }
+
+    pub fn quotas(&self) -> Quotas<'_> {
+        Quotas(&self.0)
+    }
+
+    pub fn sign_ins(&self) -> SignIns<'_> {
+        SignIns(&self.0)
+    }
+
+    pub fn users(&self) -> Users<'_> {
+        Users(&self.0)
     }
 
     pub fn change_log(&self) -> ChangeLog<'_> {

@@ -9,8 +9,8 @@ use crate::database::Database;
 use crate::error::Result;
 use crate::system::now_ms;
 
-const SELECT: &str =
-    "SELECT id, name, agent, user_name, created_at, expires_at, revoked_at FROM api_keys";
+const SELECT: &str = "SELECT id, name, agent, user_name, created_at, expires_at, revoked_at,
+    role_name, group_names FROM api_keys";
 
 /// An API key as it is stored, which is without its token.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct StoredKey {
     pub id: String,
     /// A note on what the key is for.
     pub name: Option<String>,
-    /// The agent that the key gives access to.
+    /// The agent that the key gives access to. It is empty for a key that only has a role.
     pub agent: String,
     /// The user that the key belongs to.
     pub user: Option<String>,
@@ -29,6 +29,10 @@ pub struct StoredKey {
     pub expires_at: Option<i64>,
     /// When it was revoked.
     pub revoked_at: Option<i64>,
+    /// The name of its role in the admin API.
+    pub role: Option<String>,
+    /// Its groups, as a JSON array.
+    pub groups: Option<String>,
 }
 
 impl StoredKey {
@@ -43,7 +47,7 @@ pub struct ApiKeys<'a>(pub(crate) &'a Database);
 impl<'a> ApiKeys<'a> {
     /// Adds a key, and says whether it did. With `needs_agent`, the agent must be in the store.
     pub async fn add(self, key: &StoredKey, token_hash: &str, needs_agent: bool) -> Result<bool> {
-        let insert = sql("INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, $6, $7, $8)")
+        let insert = sql("INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
             .bind(&*key.id)
             .bind(token_hash)
             .bind(key.name.as_deref())
@@ -51,7 +55,9 @@ impl<'a> ApiKeys<'a> {
             .bind(key.user.as_deref())
             .bind(key.created_at)
             .bind(key.expires_at)
-            .bind(key.revoked_at);
+            .bind(key.revoked_at)
+            .bind(key.role.as_deref())
+            .bind(key.groups.as_deref());
         let lock_agent = needs_agent.then(|| super::agents::lock_row(&key.agent));
         let statements =
             lock_agent.into_iter().chain([insert]).chain(log_change(StoredKey::TOPIC, &key.id));
@@ -124,5 +130,7 @@ fn decode(mut row: Row) -> Result<StoredKey> {
         created_at: row.number()?,
         expires_at: row.optional_number()?,
         revoked_at: row.optional_number()?,
+        role: row.optional_text()?,
+        groups: row.optional_text()?,
     })
 }

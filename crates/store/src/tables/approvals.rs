@@ -30,7 +30,7 @@ pub struct ApprovalDecision {
     pub is_approved: bool,
     /// Who decided.
     pub approver: String,
-    /// What the caller is told.
+    /// The reason for the decision.
     pub note: Option<String>,
 }
 
@@ -94,6 +94,25 @@ impl Approvals<'_> {
         self.0.read(query).await?.into_iter().map(|row| self.read(row)).collect()
     }
 
+    /// The approval of this id, decided or not.
+    pub async fn get(self, id: &str) -> Result<Option<StoredApproval>> {
+        let query =
+            sql("SELECT id, agent, expires_at, sealed_request FROM approvals WHERE id = $1");
+        self.0.read_one(query.bind(id)).await?.map(|row| self.read(row)).transpose()
+    }
+
+    /// How many approvals are [pending](Self::pending).
+    pub async fn count_pending(self, agent: Option<&str>) -> Result<i64> {
+        let filter = if agent.is_some() { "agent = $2" } else { "$2 IS NULL" };
+        let query = sql(format!(
+            "SELECT COUNT(*) FROM approvals WHERE {IS_UNDECIDED} AND alive_until > $1 AND {filter}"
+        ));
+        self.0
+            .read_one(query.bind(now_ms()).bind(agent))
+            .await?
+            .map_or(Ok(0), |mut row| row.number())
+    }
+
     fn read(self, mut row: Row) -> Result<StoredApproval> {
         let (id, agent, expires_at) = (row.text()?, row.text()?, row.number()?);
         let request = self.0.decrypt(&aad(&id), &row.text()?)?;
@@ -143,13 +162,11 @@ impl Approvals<'_> {
     /// Removes and returns a decided approval that its process has not acted on, unless that process
     /// is `own_process`. The process can then no longer act on it.
     pub async fn abandon(self, id: &str, own_process: &str) -> Result<Option<StoredApproval>> {
-        let query =
-            sql("SELECT id, agent, expires_at, sealed_request FROM approvals WHERE id = $1");
-        let Some(row) = self.0.read_one(query.bind(id)).await? else { return Ok(None) };
+        let Some(approval) = self.get(id).await? else { return Ok(None) };
         let delete =
             sql("DELETE FROM approvals WHERE id = $1 AND owner <> $2 AND is_approved IN (0, 1)");
         let deleted = self.0.write([delete.bind(id).bind(own_process).required()]).await?;
-        deleted.map(|_| self.read(row)).transpose()
+        Ok(deleted.map(|_| approval))
     }
 
     /// Removes an approval, and says whether it was there: true at most once.

@@ -8,14 +8,18 @@ pub(crate) mod agents;
 pub(crate) mod api_keys;
 pub(crate) mod approvals;
 pub(crate) mod audit;
+pub(crate) mod audit_sinks;
 pub(crate) mod changes;
 pub(crate) mod conversations;
 pub(crate) mod nodes;
 pub(crate) mod pins;
+pub(crate) mod quotas;
 pub(crate) mod rule_state;
 pub(crate) mod sessions;
+pub(crate) mod sign_ins;
 pub(crate) mod tasks;
 pub(crate) mod tokens;
+pub(crate) mod users;
 
 use crate::database::EncryptedColumn;
 
@@ -27,12 +31,26 @@ pub(crate) const ENCRYPTED_COLUMNS: &[EncryptedColumn] = &[
     pins::ENCRYPTED,
     approvals::ENCRYPTED,
     tasks::ENCRYPTED,
+    sign_ins::ENCRYPTED,
 ];
 
 /// The tables that a copy into Postgres takes, besides `audit_counter`. The others describe running
 /// processes, which do not move.
-pub(crate) const COPIED_TABLES: &[&str] =
-    &["agents", "api_keys", "sessions", "marks", "pins", "tokens", "audit_batches", "tasks"];
+pub(crate) const COPIED_TABLES: &[&str] = &[
+    "agents",
+    "api_keys",
+    "sessions",
+    "marks",
+    "pins",
+    "tokens",
+    "audit_batches",
+    "audit_users",
+    "audit_sinks",
+    "tasks",
+    "users",
+    "sign_ins",
+    "quotas",
+];
 
 /// Which part of a list to give. Lists are in the order of their ids.
 #[derive(Clone, Copy, Debug)]

@@ -47,6 +47,8 @@ impl Finding {
 pub struct Report {
     pub name: String,
     pub state: ServerState,
+    /// Whether each person connects their own account, so that there is nothing to try.
+    pub awaits_user: bool,
     pub transport: Option<String>,
     pub era: Option<String>,
     /// How long the server took to start, if it answered.
@@ -61,7 +63,7 @@ pub struct Report {
 pub async fn server(agent: &Agent, status: ServerStatus, took: Duration, slow: f64) -> Report {
     let has_answered = status.error.is_none() && status.state != ServerState::Disabled;
     let (mut findings, mut estimated_tokens) = (Vec::new(), 0);
-    if let Some(error) = &status.error {
+    if let Some(error) = status.error.as_ref().filter(|_| !status.awaits_user) {
         findings.push(failure(agent, &status, error).await);
     }
     if status.stray_lines > 0 && status.transport.as_deref() == Some("stdio") {
@@ -93,6 +95,7 @@ pub async fn server(agent: &Agent, status: ServerStatus, took: Duration, slow: f
     Report {
         name: status.name,
         state: status.state,
+        awaits_user: status.awaits_user,
         transport: status.transport,
         era: status.era,
         start_ms: has_answered.then_some(took.as_millis()),

@@ -147,6 +147,7 @@ pub(super) fn counted(tools: usize) -> String {
 fn summary(server: &Report) -> String {
     let Some(start_ms) = server.start_ms else {
         return match server.state {
+            _ if server.awaits_user => "each person connects their own account",
             ServerState::Disabled => "disabled",
             ServerState::Invalid => "not started",
             _ => "no answer",

@@ -10,17 +10,40 @@ const PUBLIC: &[&str] = &[
     "/approve/{id}",
     "/healthz",
     "/login/{ticket}",
+    "/oauth/authorize",
     "/oauth/callback",
+    "/oauth/register",
+    "/oauth/revoke",
+    "/oauth/signed-in",
+    "/oauth/token",
+    "/.well-known/oauth-authorization-server",
     "/readyz",
     "/openapi.json",
     "/.well-known/oauth-protected-resource",
 ];
+
+const ROLES: [&str; 4] = ["admin", "approver", "auditor", "viewer"];
+
+/// The role, besides `admin`, that opens a route. `caller` is any key or person's token.
+fn role_for(method: &str, template: &str) -> &'static str {
+    const FOR_ADMINS: [&str; 3] =
+        ["/v1/agents/{id}/mcp-servers/{name}/log", "/v1/config", "/v1/registry"];
+    match (method, template) {
+        _ if template.starts_with("/v1/me") => "caller",
+        _ if template.starts_with("/v1/approvals") => "approver",
+        (_, "/v1/audit") => "auditor",
+        ("GET", _) if !FOR_ADMINS.iter().any(|path| template.starts_with(path)) => "viewer",
+        _ => "admin",
+    }
+}
 
 /// A gateway, and a credential of every kind.
 struct Fixture {
     gateway: Gateway,
     /// Each kind of credential's name and token.
     tokens: Vec<(&'static str, Option<String>)>,
+    /// For each role, a key with it, a key in its group and a JWT in its group.
+    with_roles: Vec<(&'static str, Option<String>)>,
     session: String,
     _issuer: Issuer,
 }
@@ -29,7 +52,14 @@ struct Fixture {
 async fn fixture() -> Fixture {
     let signer = Signer::new("ES256", "k");
     let issuer = Issuer::new(&[&signer]).await;
-    let more = json!({"agents": {"other": {}}, "auth": {"metrics_token": METRICS_TOKEN}});
+    let roles = json!(
+        ROLES
+            .map(|role| (role, format!("'{role}s' in principal.groups")))
+            .into_iter()
+            .collect::<std::collections::BTreeMap<_, _>>()
+    );
+    let more =
+        json!({"agents": {"other": {}}, "auth": {"metrics_token": METRICS_TOKEN, "roles": roles}});
     let gateway = serve(merged(issuer.auth(json!({})), more)).await;
     put_agent(&gateway, "shop", json!({})).await;
     let of = |agent: &str| json!({"agent": agent, "user": "ann"});
@@ -63,7 +93,15 @@ async fn fixture() -> Fixture {
     ];
     let tokens =
         [("none", None)].into_iter().chain(tokens.map(|(name, token)| (name, Some(token))));
-    Fixture { gateway, tokens: tokens.collect(), session: session.id, _issuer: issuer }
+    let mut with_roles = Vec::new();
+    for role in ROLES {
+        let groups = [format!("{role}s")];
+        for key in [json!({"role": role}), json!({"agent": "shop", "groups": groups})] {
+            with_roles.push((role, Some(Credential::key(&gateway, key).await.token)));
+        }
+        with_roles.push((role, Some(jwt(json!({"sub": role, "groups": groups})))));
+    }
+    Fixture { gateway, tokens: tokens.collect(), with_roles, session: session.id, _issuer: issuer }
 }
 
 /// Whether the credential of this name authenticates no caller of an MCP endpoint.
@@ -120,8 +158,8 @@ async fn an_mcp_endpoint_admits_only_its_own_credentials() {
 }
 
 #[tokio::test]
-async fn every_other_route_admits_only_the_admin() {
-    let Fixture { gateway, tokens, .. } = &fixture().await;
+async fn every_other_route_admits_only_its_role() {
+    let Fixture { gateway, tokens, with_roles, .. } = &fixture().await;
     let document = gateway.http().request("GET", "/openapi.json").send().await.reply().await;
     let paths = document["paths"].as_object().unwrap();
     assert!(
@@ -132,10 +170,15 @@ async fn every_other_route_admits_only_the_admin() {
             let (method, path) = (method.to_uppercase(), template.replace(['{', '}'], ""));
             let is_public = PUBLIC.contains(&&**template);
             assert_eq!(operation["security"] == json!([]), is_public, "{template}");
-            for (name, token) in tokens {
+            for (name, token) in tokens.iter().chain(with_roles) {
+                let is_admitted = match (role_for(&method, template), *name) {
+                    (_, "admin") | ("viewer", "auditor") => true,
+                    ("caller", _) => !is_invalid(name) && !name.ends_with("session"),
+                    (role, name) => role == name || (name == "metrics" && path == "/metrics"),
+                };
                 let response = send(gateway.http().request(&method, &path), token).await;
                 let (status, label) = (response.status, format!("{name} at {method} {path}"));
-                if is_public || *name == "admin" || (*name == "metrics" && path == "/metrics") {
+                if is_public || is_admitted {
                     assert!(![401, 403, 405].contains(&status), "{label}: {status}");
                     assert!(
                         response.is_stream() || !response.text().await.contains("no such route"),
@@ -151,6 +194,17 @@ async fn every_other_route_admits_only_the_admin() {
         let pointer = reference.split('"').next().unwrap();
         assert!(document.pointer(pointer).is_some(), "{pointer}");
     }
+}
+
+#[tokio::test]
+async fn only_the_role_admin_opens_agents_that_a_credential_does_not_name() {
+    let Fixture { gateway, with_roles, .. } = &fixture().await;
+    for (role, token) in with_roles {
+        let status = send(initialize_request(gateway, "/v1/agents/other/mcp"), token).await.status;
+        assert_eq!(status, if *role == "admin" { 200 } else { 403 }, "{role}");
+    }
+    let (_, key_without_agent) = &with_roles[3];
+    assert_eq!(send(initialize_request(gateway, "/mcp"), key_without_agent).await.status, 403);
 }
 
 #[tokio::test]

@@ -8,6 +8,8 @@ use http::StatusCode;
 use mcpool_store::StoreError;
 use serde_json::json;
 
+use super::guard::Recorded;
+use crate::auth::AuthError;
 use crate::auth::tokens::IssueError;
 
 pub(crate) type ApiResult<T = Response> = Result<T, ApiError>;
@@ -34,7 +36,14 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(json!({"error": self.message}))).into_response()
+        let body = Json(json!({"error": self.message}));
+        Recorded { reason: Some(self.message), ..Recorded::default() }.with((self.status, body))
+    }
+}
+
+impl From<AuthError> for ApiError {
+    fn from(error: AuthError) -> Self {
+        Self::new(error.status(), error)
     }
 }
 
@@ -73,7 +82,7 @@ impl From<IssueError> for ApiError {
         match error {
             IssueError::Store(error) => error.into(),
             IssueError::UnknownAgent(_) => Self::new(StatusCode::NOT_FOUND, error),
-            IssueError::Name(_) => Self::invalid(error),
+            IssueError::Name(_) | IssueError::Useless | IssueError::Groups => Self::invalid(error),
         }
     }
 }

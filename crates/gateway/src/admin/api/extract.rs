@@ -79,9 +79,9 @@ pub(super) struct PageQuery {
     /// Only what belongs to this agent.
     pub agent: Option<String>,
     /// The `next_cursor` of the page before.
-    cursor: Option<String>,
+    pub cursor: Option<String>,
     /// The most items, from 1 to 1000. The default is 100.
-    limit: Option<u32>,
+    pub limit: Option<u32>,
 }
 
 impl PageQuery {

@@ -32,6 +32,10 @@ pub(super) struct ServerStatusSchema {
     last_error: Option<String>,
     /// Whether it is down for want of credentials.
     needs_login: bool,
+    /// Whether all that it needs is for a person to connect their own account.
+    awaits_user: bool,
+    /// In a cluster, the node on which this copy runs.
+    node: Option<String>,
     /// `stdio`, `http` or `sse`.
     transport: Option<String>,
     /// `legacy` or `modern`, once known.
@@ -95,6 +99,12 @@ pub(super) struct ApprovalSchema {
     rule: String,
     /// Why they ask.
     reason: String,
+    /// Conditions on an approver, all of which must hold.
+    approvers: Option<Vec<String>>,
+    /// Whether the caller may approve the call.
+    self_approval: Option<bool>,
+    /// Why whoever asks may not approve it, if they may not.
+    objection: Option<String>,
     /// When the wait began, in milliseconds since 1970.
     created_at: i64,
     /// When the call gives up.
@@ -124,6 +134,12 @@ pub(super) struct AuditQuerySchema {
     event: Option<String>,
     /// Only from this time on, in milliseconds since 1970.
     since: Option<i64>,
+    /// Only before this time.
+    until: Option<i64>,
+    /// A glob on the field of this name.
+    server: Option<String>,
+    /// Only records in which some value contains this text.
+    text: Option<String>,
     /// The oldest records after this id. Without it, the newest.
     after: Option<i64>,
     /// Only records before this id.

@@ -25,7 +25,7 @@ pub(super) fn document(operations: &[Operation]) -> Value {
             "securitySchemes": {
                 "admin": bearer("The admin token."),
                 "metrics": bearer("The value of `auth.metrics_token`."),
-                "caller": bearer("An API key, a session token or a JWT."),
+                "caller": bearer("An API key, a session token, a JWT or a token from a sign-in. A route that lists a role takes only a credential with that role."),
             },
         },
     });
@@ -39,17 +39,18 @@ pub(super) fn document(operations: &[Operation]) -> Value {
 fn describe(operation: &Operation) -> Value {
     let content = |schema: Value| json!({"application/json": {"schema": schema}});
     let mut described = json!({
-        "operationId": operation.id,
-        "summary": operation.summary,
-        "parameters": parameters(operation),
-        "responses": {},
-        "security": match operation.required_auth {
-            RequiredAuth::None => json!([]),
-            RequiredAuth::Admin => json!([{"admin": []}]),
-            RequiredAuth::Metrics => json!([{"metrics": []}, {"admin": []}]),
-            RequiredAuth::Mcp => json!([{"caller": []}, {"admin": []}]),
-        },
-    });
+            "operationId": operation.id,
+            "summary": operation.summary,
+            "parameters": parameters(operation),
+            "responses": {},
+            "security": match operation.required_auth {
+                RequiredAuth::None => json!([]),
+                RequiredAuth::Role(role) => json!([{"admin": []}, {"caller": [role.name()]}]),
+    RequiredAuth::Caller => json!([{"caller": []}, {"admin": []}]),
+                RequiredAuth::Metrics => json!([{"metrics": []}, {"admin": []}, {"caller": ["viewer"]}]),
+                RequiredAuth::Mcp => json!([{"caller": []}, {"admin": []}]),
+            },
+        });
     if let Some(body) = operation.body {
         described["requestBody"] = json!({"required": true, "content": content(generate(body))});
     }
@@ -61,7 +62,7 @@ fn describe(operation: &Operation) -> Value {
             response["content"] = content(generate(schema));
         }
     }
-    if operation.required_auth == RequiredAuth::Admin {
+    if matches!(operation.required_auth, RequiredAuth::Role(_) | RequiredAuth::Caller) {
         let problem = content(json!({"$ref": "#/components/schemas/Problem"}));
         described["responses"]["default"] = json!({"description": "Refused", "content": problem});
     }

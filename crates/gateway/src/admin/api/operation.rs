@@ -9,6 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::Value;
 
 use super::ApiState;
+use crate::auth::Role;
 
 /// Makes a type's schema. It only runs when the OpenAPI document is asked for.
 pub(super) type SchemaFn = fn(&mut SchemaGenerator) -> Schema;
@@ -17,8 +18,11 @@ pub(super) type SchemaFn = fn(&mut SchemaGenerator) -> Schema;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum RequiredAuth {
     None,
-    Admin,
-    /// The admin token, or the token that only reads metrics.
+    /// The admin token, or a credential with this role.
+    Role(Role),
+    /// Any key or person's token. The route is about its caller.
+    Caller,
+    /// As for a viewer, or the token that only reads metrics.
     Metrics,
     /// An MCP caller's credential, which the MCP endpoint checks for itself.
     Mcp,
@@ -32,6 +36,8 @@ pub(super) struct Operation {
     pub path: &'static str,
     pub summary: &'static str,
     pub required_auth: RequiredAuth,
+    /// Whether each use is an `admin` event in the audit trail.
+    pub is_recorded: bool,
     pub query: Option<SchemaFn>,
     pub body: Option<SchemaFn>,
     pub responses: Vec<(u16, Option<SchemaFn>)>,
@@ -40,7 +46,7 @@ pub(super) struct Operation {
 }
 
 impl Operation {
-    /// A route that requires the admin token.
+    /// A route for admins. Unless it is a `GET`, it is recorded in the audit trail.
     pub fn new(
         id: &'static str,
         method: Method,
@@ -49,20 +55,36 @@ impl Operation {
     ) -> Self {
         Self {
             id,
-            method,
             path,
             summary,
-            required_auth: RequiredAuth::Admin,
+            required_auth: RequiredAuth::Role(Role::Admin),
+            is_recorded: method != Method::GET,
             query: None,
             body: None,
             responses: Vec::new(),
             handler: None,
+            method,
         }
     }
 
     /// Lets anyone call the route, without a credential.
     pub fn public(self) -> Self {
         Self { required_auth: RequiredAuth::None, ..self }
+    }
+
+    /// Lets those with this role call the route too.
+    pub fn role(self, role: Role) -> Self {
+        Self { required_auth: RequiredAuth::Role(role), ..self }
+    }
+
+    /// Lets anyone with a key or a person's token call the route.
+    pub fn any_caller(self) -> Self {
+        Self { required_auth: RequiredAuth::Caller, ..self }
+    }
+
+    /// Leaves the route out of the audit trail, since it changes nothing or has a record of its own.
+    pub fn unrecorded(self) -> Self {
+        Self { is_recorded: false, ..self }
     }
 
     pub fn allow_metrics_token(self) -> Self {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use http::{HeaderMap, StatusCode, header};
 use mcpool::internal::system::server_log_path;
 use mcpool::{Pool, Tool};
@@ -20,7 +20,7 @@ use mcpool_wire::json::{self, Object};
 use serde_json::{Value, json};
 
 use self::sign_in::SignInCodes;
-use crate::auth::Authenticator;
+use crate::auth::{Authenticator, ClientAddress};
 use crate::telemetry::Telemetry;
 
 const LOG_BYTES: u64 = 64 * 1024;
@@ -100,10 +100,14 @@ fn problem(status: StatusCode, message: impl ToString) -> Response {
 
 /// Serves the page, with status 401 if the admin token is missing. A browser sends no token when it
 /// navigates, so the 401 response must be the page that signs it in.
-async fn page(State(state): State<Arc<DashboardState>>, headers: HeaderMap) -> Response {
+async fn page(
+    State(state): State<Arc<DashboardState>>,
+    Extension(address): Extension<ClientAddress>,
+    headers: HeaderMap,
+) -> Response {
     let page = file("text/html; charset=utf-8", include_str!("assets/index.html"));
-    match state.auth.require_admin(&headers, false).await {
-        Ok(()) => page,
+    match state.auth.api_caller(&headers, address).await {
+        Ok(_) => page,
         Err(_) => {
             (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response()
         }

@@ -1,12 +1,13 @@
 //! Serves one connection, over HTTP/1 or HTTP/2, until it closes or a timeout ends it.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use http::{Request, StatusCode};
+use http::{HeaderValue, Request, StatusCode, header};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
@@ -32,6 +33,9 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_STREAMS: u32 = 4096;
 /// The largest request head. A JWT with hundreds of groups fits.
 const HEADER_BYTES: u32 = 64 * 1024;
+/// How long a connection stays open for one more request once shutdown has begun. A request may be
+/// on its way, and a proxy does not send a POST again if the connection closes under it.
+const LAST_REQUEST_WAIT: Duration = Duration::from_millis(250);
 /// How long a client may go on sending after its head was refused.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -45,17 +49,22 @@ pub(super) async fn serve_tls(
     service: Arc<HttpService>,
     acceptor: TlsAcceptor,
     socket: impl Io,
+    peer: Option<IpAddr>,
     permit: ConnectionPermit,
 ) {
     let draining = service.mcp.draining.child_token();
+    let out_of_time = async {
+        draining.cancelled().await;
+        sleep(LAST_REQUEST_WAIT).await
+    };
     let handshake = tokio::select! {
         handshake = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)) => handshake,
-        () = draining.cancelled() => return,
+        () = out_of_time => return,
         () = permit.evicted() => return,
     };
     match handshake {
-        Ok(Ok(stream)) if chose_http2(&stream) => serve_http2(service, stream, permit).await,
-        Ok(Ok(stream)) => serve_http1(service, stream, permit).await,
+        Ok(Ok(stream)) if chose_http2(&stream) => serve_http2(service, stream, peer, permit).await,
+        Ok(Ok(stream)) => serve_http1(service, stream, peer, permit).await,
         Ok(Err(error)) => tracing::debug!(target: LOG_TARGET, "a TLS handshake failed: {error}"),
         Err(_) => {}
     }
@@ -64,14 +73,23 @@ pub(super) async fn serve_tls(
 pub(super) async fn serve_http1(
     service: Arc<HttpService>,
     stream: impl Io,
+    peer: Option<IpAddr>,
     permit: ConnectionPermit,
 ) {
     // A child token keeps each poll off a lock that all connections share.
     let draining = service.mcp.draining.child_token();
-    let service = &*service;
+    let (service, is_closing) = (&*service, &AtomicBool::new(draining.is_cancelled()));
     let handler = service_fn(|request: Request<Incoming>| {
         let (guard, request) = (permit.begin(), request.map(|body| permit.receive(body)));
-        async move { Ok::<_, Infallible>(service.handle(request).await.map(|it| guard.on(it))) }
+        async move {
+            let mut response = service.handle(request, peer).await;
+            if is_closing.load(Ordering::Relaxed) {
+                response
+                    .headers_mut()
+                    .insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response.map(|it| guard.on(it)))
+        }
     });
     let stream = StallTimeout::new(
         CoalescingWriter(stream),
@@ -85,13 +103,15 @@ pub(super) async fn serve_http1(
     let mut connection =
         builder.serve_connection(TokioIo::new(stream.with_header_timeout()), handler);
     let ended = tokio::select! {
-        biased;
-        ended = &mut connection => Some(ended),
-        () = draining.cancelled() => None,
+        biased; ended = &mut connection => Some(ended), () = draining.cancelled() => None,
         () = permit.evicted() => return,
         () = permit.activity.idle_for(IDLE_TIMEOUT) => return,
     };
     let Some(ended) = ended else {
+        is_closing.store(true, Ordering::Relaxed);
+        if timeout(LAST_REQUEST_WAIT, &mut connection).await.is_ok() {
+            return;
+        }
         Pin::new(&mut connection).graceful_shutdown();
         return drop(connection.await);
     };
@@ -110,12 +130,17 @@ async fn linger(mut stream: impl Io, permit: &ConnectionPermit) {
     tokio::select! { _ = timeout(LINGER, discarding) => {}, () = permit.evicted() => {} }
 }
 
-async fn serve_http2(service: Arc<HttpService>, stream: impl Io, permit: ConnectionPermit) {
+async fn serve_http2(
+    service: Arc<HttpService>,
+    stream: impl Io,
+    peer: Option<IpAddr>,
+    permit: ConnectionPermit,
+) {
     let (draining, stall) = (service.mcp.draining.child_token(), service.mcp.limits.stall);
     let handler = service_fn(|request| {
         let (guard, service, activity) = (permit.begin(), service.clone(), permit.activity.clone());
         async move {
-            let response = service.handle(request).await;
+            let response = service.handle(request, peer).await;
             Ok::<_, Infallible>(response.map(|it| TrackedBody::new(guard.on(it), activity)))
         }
     });

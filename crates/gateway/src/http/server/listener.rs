@@ -1,6 +1,7 @@
 //! The accept loop, and the graceful shutdown of its connections.
 
 use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,24 +29,28 @@ const MAX_REJECTIONS: usize = 32;
 pub(crate) trait Accept {
     type Stream: Io;
 
-    fn accept(&mut self) -> impl Future<Output = io::Result<Self::Stream>> + Send;
+    fn accept(&mut self)
+    -> impl Future<Output = io::Result<(Self::Stream, Option<IpAddr>)>> + Send;
 }
 
 impl Accept for TcpListener {
     type Stream = TcpStream;
 
-    async fn accept(&mut self) -> io::Result<TcpStream> {
-        let (socket, _) = TcpListener::accept(self).await?;
+    async fn accept(&mut self) -> io::Result<(TcpStream, Option<IpAddr>)> {
+        let (socket, peer) = TcpListener::accept(self).await?;
         let _ = socket.set_nodelay(true);
-        Ok(socket)
+        Ok((socket, Some(peer.ip())))
     }
 }
 
 /// Serves connections until shutdown begins, and then waits up to `limits.drain` for them to end.
+///
+/// Meanwhile it still accepts, so that `/readyz` can answer 503, and so that a request which a load
+/// balancer sends before it has noticed is served. Those late connections get `limits.drain` too.
 pub(crate) async fn serve(service: HttpService, mut listener: impl Accept, tls: Option<Tls>) {
     let service = Arc::new(service);
     let mcp = &service.mcp;
-    let connections = TaskTracker::new();
+    let (connections, late_connections) = (TaskTracker::new(), TaskTracker::new());
     let limiter = ConnectionLimiter::new(mcp.limits.connections);
     let rejections = Arc::new(Semaphore::new(MAX_REJECTIONS));
     let accepting = async {
@@ -54,8 +59,8 @@ pub(crate) async fn serve(service: HttpService, mut listener: impl Accept, tls: 
             limiter.wait_for_evictions().await;
             let accepted = listener.accept().await;
             let was_failing = std::mem::replace(&mut is_failing, accepted.is_err());
-            let socket = match accepted {
-                Ok(socket) => socket,
+            let (socket, peer) = match accepted {
+                Ok(accepted) => accepted,
                 Err(error) => {
                     if !was_failing {
                         tracing::warn!(target: LOG_TARGET, "cannot accept a connection: {error}");
@@ -67,12 +72,14 @@ pub(crate) async fn serve(service: HttpService, mut listener: impl Accept, tls: 
                     continue;
                 }
             };
+            let connections =
+                if mcp.draining.is_cancelled() { &late_connections } else { &connections };
             match (limiter.try_acquire(), tls.as_ref().map(Tls::acceptor)) {
                 (Some(permit), Some(tls)) => {
-                    connections.spawn(serve_tls(service.clone(), tls, socket, permit));
+                    connections.spawn(serve_tls(service.clone(), tls, socket, peer, permit));
                 }
                 (Some(permit), None) => {
-                    connections.spawn(serve_http1(service.clone(), socket, permit));
+                    connections.spawn(serve_http1(service.clone(), socket, peer, permit));
                 }
                 (None, tls) => {
                     let Ok(permit) = rejections.clone().try_acquire_owned() else { continue };
@@ -84,11 +91,19 @@ pub(crate) async fn serve(service: HttpService, mut listener: impl Accept, tls: 
             }
         }
     };
-    mcp.draining.run_until_cancelled(join(limiter.follow_descriptors(), accepting)).await;
+    let drain = async |connections: &TaskTracker| {
+        connections.close();
+        let ending = async {
+            tokio::select! { () = connections.wait() => {}, () = mcp.sessions.drain() => {} }
+        };
+        let _ = timeout(mcp.limits.drain, ending).await;
+    };
+    let stopping = async {
+        mcp.draining.cancelled().await;
+        drain(&connections).await;
+    };
+    // Accepting comes first, so that the listener closes with no connection in its backlog.
+    tokio::select! { biased; _ = join(limiter.follow_descriptors(), accepting) => {}, () = stopping => {} }
     drop(listener);
-    connections.close();
-    let _ = timeout(mcp.limits.drain, async {
-        tokio::select! { () = connections.wait() => {}, () = mcp.sessions.drain() => {} }
-    })
-    .await;
+    drain(&late_connections).await;
 }

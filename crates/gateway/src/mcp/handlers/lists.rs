@@ -5,6 +5,7 @@ use mcpool::internal::calls::{Catalog, ListKind};
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, FrameBuilder, Key, RpcError};
 
+use super::unlisted;
 use crate::mcp::context::RequestContext;
 use crate::mcp::modern;
 use crate::mcp::response::Outcome;
@@ -46,6 +47,10 @@ pub(super) async fn list(context: RequestContext<'_>, kind: ListKind) -> Outcome
         return Err(failure.into());
     }
     let array = catalog.listed(kind, context.client.era).await;
+    let extended = (kind == ListKind::Tools)
+        .then(|| unlisted::with_connect_tools(context, &catalog, array))
+        .flatten();
+    let array = extended.as_ref().unwrap_or(array);
     let mut out = FrameBuilder::for_copy_of(array.len(), 160);
     out.push(br#"{"jsonrpc":"2.0","id":"#).push(context.request.id()).push(br#","result":{""#);
     out.push(kind.field().as_bytes()).push(b"\":").share(array, 0..array.len());

@@ -8,6 +8,7 @@ mod roots;
 mod subscriptions;
 mod tasks;
 mod translate;
+mod unlisted;
 
 use futures_util::FutureExt;
 use mcpool::internal::calls::ListKind;

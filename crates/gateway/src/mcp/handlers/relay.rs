@@ -7,7 +7,7 @@ use mcpool_wire::{Era, Key, Message, RpcError, code};
 
 use super::tasks::final_response;
 use super::translate::translate;
-use super::{modern_call, observe};
+use super::{modern_call, observe, unlisted};
 use crate::mcp::context::RequestContext;
 use crate::mcp::modern;
 use crate::mcp::response::{Outcome, RequestError};
@@ -25,8 +25,10 @@ pub(super) async fn relay_named(context: RequestContext<'_>, kind: ListKind) -> 
     if kind == ListKind::Tools && context.access.agent.rewrites_tools() {
         return Box::pin(relay_rewritten_tool(context, &name)).await;
     }
-    let route =
-        context.access.agent.route(kind, &name).await.map_err(|error| unknown(kind, error))?;
+    let route = match context.access.agent.route(kind, &name).await {
+        Ok(route) => route,
+        Err(error) => return Box::pin(unrouted(context, kind, &name, error)).await,
+    };
     context.offload_if_large(mirroring_cost(context.request, &route)).await;
     if let (Some(headers), Some(item)) = (context.headers, route.item()) {
         modern::check_params(context.request, item.mirrored(), headers)?;
@@ -54,10 +56,10 @@ async fn relay_rewritten_tool(context: RequestContext<'_>, name: &str) -> Outcom
             ));
         }
     };
-    let route = agent
-        .route(ListKind::Tools, &name)
-        .await
-        .map_err(|error| unknown(ListKind::Tools, error))?;
+    let route = match agent.route(ListKind::Tools, &name).await {
+        Ok(route) => route,
+        Err(error) => return unrouted(context, ListKind::Tools, &name, error).await,
+    };
     let name = json::quote(&name);
     let meant =
         context.request.edit().set(Key::Name, &name).set(Key::Arguments, &arguments).finish();
@@ -138,6 +140,17 @@ async fn send(context: RequestContext<'_>, route: &Route) -> Outcome {
     }
     let reply = route.send(context.request, &context).await?;
     Ok(final_response(context, route, &reply).await)
+}
+
+async fn unrouted(
+    context: RequestContext<'_>,
+    kind: ListKind,
+    name: &str,
+    error: mcpool::Error,
+) -> Outcome {
+    unlisted::answer_unrouted(context, name, &error)
+        .await
+        .unwrap_or_else(|| Err(unknown(kind, error)))
 }
 
 /// Words a routing error for the client.

@@ -7,6 +7,7 @@ use crate::budget;
 use crate::evaluation::approval::{ApprovalReason, ApprovalWait};
 use crate::evaluation::external;
 use crate::evaluation::offload::Offloaded;
+use crate::evaluation::quotas::QuotaCheck;
 use crate::evaluation::request::RequestKind;
 use crate::input::RuleInput;
 use crate::input::arguments::check_unambiguous;
@@ -20,6 +21,8 @@ struct Pending<'r> {
     approvals: Vec<ApprovalReason>,
     /// Whether the rules that are written in Rust have yet to run.
     checks: bool,
+    /// The rules whose quotas have yet to be charged. That comes last.
+    quotas: Vec<MatchedRule<'r>>,
 }
 
 /// The rules that apply and what the call must wait for, or `None` if the rules need a worker.
@@ -27,7 +30,12 @@ type Verdict<'r> = Option<(MatchedRules<'r>, Pending<'r>)>;
 
 impl Pending<'_> {
     fn is_empty(&self) -> bool {
-        !self.checks && self.webhooks.is_empty() && self.approvals.is_empty()
+        !self.needs_answers() && self.quotas.is_empty()
+    }
+
+    /// Whether a webhook, a check or a person must be asked.
+    fn needs_answers(&self) -> bool {
+        self.checks || !self.webhooks.is_empty() || !self.approvals.is_empty()
     }
 }
 
@@ -83,7 +91,10 @@ impl<'a> CallEvaluation<'a> {
                 }
                 return Ok(applied);
             }
-            Box::pin(self.wait_for(pending, input)).await?;
+            match pending.needs_answers() {
+                true => Box::pin(self.wait_for(pending, input)).await?,
+                false => Box::pin(self.charge_quotas(&pending.quotas, input)).await?,
+            }
             if self.check_rewrites.is_new {
                 return Ok(MatchedRules::default());
             }
@@ -92,10 +103,41 @@ impl<'a> CallEvaluation<'a> {
         }
     }
 
+    fn quota_check<'w>(
+        &'w mut self,
+        rules: &'w [MatchedRule<'a>],
+        input: &'w RuleInput<'w>,
+    ) -> QuotaCheck<'w, 'a> {
+        let (store, workers) = (self.evaluator.rule_states.store(), &self.evaluator.workers);
+        QuotaCheck { store, workers, rules, input, reporter: &mut self.reporter }
+    }
+
+    async fn charge_quotas(
+        &mut self,
+        rules: &[MatchedRule<'a>],
+        input: &RuleInput<'_>,
+    ) -> Result<(), Failure> {
+        let charges = self.quota_check(rules, input).charge().await?;
+        self.progress.quota_charges.extend(charges);
+        self.progress.quota_rules.extend(rules.iter().map(|it| it.id()));
+        Ok(())
+    }
+
+    /// Gives back what the call was charged, if `failure` says that its server could not take it.
+    pub async fn refund_quotas(&mut self, failure: &Failure) {
+        let charges = &self.progress.quota_charges;
+        if !charges.is_empty()
+            && matches!(failure.kind(), FailureKind::Unavailable | FailureKind::NeedsLogin)
+        {
+            // A refund that fails errs on the side of the limit.
+            let _ = self.evaluator.rule_states.store().quotas().refund(charges).await;
+        }
+    }
+
     /// Asks the pending webhooks and checks, and then waits for the approvals that are needed.
     async fn wait_for(
         &mut self,
-        pending: Pending<'_>,
+        pending: Pending<'a>,
         input: &RuleInput<'_>,
     ) -> Result<(), Failure> {
         self.require_unambiguous_arguments(&pending, input).await?;
@@ -129,10 +171,12 @@ impl<'a> CallEvaluation<'a> {
             let why = "it needs an approval, which only a call can ask for";
             return Err(self.reporter.deny_because(&first.rule.name, why));
         }
+        self.quota_check(&pending.quotas, &input).require_room().await?;
         let wait = ApprovalWait {
             approvals: &self.evaluator.approvals,
             workers: &self.evaluator.workers,
             max_pending: self.settings.gateway.max_pending_approvals,
+            webhook: self.settings.gateway.approval_webhook.as_ref(),
             request: self.request,
             input: &input,
             reporter: &mut self.reporter,
@@ -224,6 +268,12 @@ impl<'a> CallEvaluation<'a> {
         for &matched in &applied {
             if matched.rule.webhook.is_some() && !progress.consulted.contains(&matched.id()) {
                 pending.webhooks.push(matched);
+            }
+            if kind == RequestKind::Call
+                && matched.rule.quota.is_some()
+                && !progress.quota_rules.contains(&matched.id())
+            {
+                pending.quotas.push(matched);
             }
             match matched.rule.action {
                 Some(Action::Ask) => pending.approvals.push(ApprovalReason::of_rule(matched, None)),

@@ -180,6 +180,7 @@ impl<'a> CallEvaluation<'a> {
             self.progress = evaluator.continuations.take(workers, &input, message).await;
         } else if rewritten != self.rewritten {
             self.progress.approved.clear();
+            self.progress.quota_rules.clear();
         }
         self.rewritten = None;
         let outcome = self.decide_and_send(&candidates, &input, message).await;
@@ -211,6 +212,13 @@ impl<'a> CallEvaluation<'a> {
         }
         let input = &rewritten.as_ref().map_or(*input, |it| with_arguments_of(it, input));
         let message = rewritten.as_deref().unwrap_or(message);
+        if self.settings.gateway.audit.writes_ahead
+            && self.parsed.kind == RequestKind::Call
+            && input.subject.may_write()
+        {
+            let recorded = Box::pin(self.reporter.record.record_intent()).await;
+            recorded.map_err(|error| self.reporter.store_failure(&error))?;
+        }
         let evaluates_result = candidates.has_phase(Phase::Result) || evaluator.has_checks();
         let workers = &evaluator.workers;
         let redacting = evaluates_result

@@ -66,7 +66,17 @@ fn session(id: &str, agent: &str) -> StoredSession {
 
 fn key(id: &str, agent: &str) -> StoredKey {
     let (id, agent, user) = (id.to_owned(), agent.to_owned(), Some("42".to_owned()));
-    StoredKey { id, name: None, agent, user, created_at: 1, expires_at: None, revoked_at: None }
+    StoredKey {
+        id,
+        name: None,
+        agent,
+        user,
+        created_at: 1,
+        expires_at: None,
+        revoked_at: None,
+        role: None,
+        groups: None,
+    }
 }
 
 async fn read_error(store: &Store) -> String {

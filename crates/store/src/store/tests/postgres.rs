@@ -145,9 +145,18 @@ async fn a_commit_whose_answer_is_lost_says_so_and_is_not_repeated() {
     assert!(error.contains("may or may not have been kept"), "{error}");
     assert_eq!(store.change_log().latest().await.unwrap(), 1);
 
-    assert!(store.audit_batches().add("id", "record".into(), FOR_EVER).await.is_err());
-    store.audit_batches().add("id", "record".into(), FOR_EVER).await.unwrap();
-    assert_eq!(store.audit_batches().list(AuditCursor::Forward(0), 9).await.unwrap().len(), 1);
+    assert!(
+        store
+            .audit_batches()
+            .add("id", "record".into(), &Default::default(), FOR_EVER)
+            .await
+            .is_err()
+    );
+    store.audit_batches().add("id", "record".into(), &Default::default(), FOR_EVER).await.unwrap();
+    assert_eq!(
+        store.audit_batches().list(AuditCursor::Forward(0), None, 9).await.unwrap().len(),
+        1
+    );
 }
 
 /// Relays connections, and cuts one where the server says that it has committed.

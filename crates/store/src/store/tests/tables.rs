@@ -161,15 +161,21 @@ async fn audit_batches_are_numbered_without_gaps_and_kept_once_within_their_limi
     let store = db.open();
     let numbers = async |cursor| {
         Vec::from_iter(
-            store.audit_batches().list(cursor, 100).await.unwrap().iter().map(|it| it.number),
+            store.audit_batches().list(cursor, None, 100).await.unwrap().iter().map(|it| it.number),
         )
     };
     let keep = Retention { bytes: 8, ..FOR_EVER };
-    race(&db, |store| async move { store.audit_batches().add("same", "1234".into(), keep).await })
-        .await;
-    store.audit_batches().add("second", "1234".into(), FOR_EVER).await.unwrap();
+    race(&db, |store| async move {
+        store.audit_batches().add("same", "1234".into(), &Default::default(), keep).await
+    })
+    .await;
+    store
+        .audit_batches()
+        .add("second", "1234".into(), &Default::default(), FOR_EVER)
+        .await
+        .unwrap();
     assert_eq!(numbers(AuditCursor::Forward(0)).await, [1, 2]);
-    store.audit_batches().add("third", "1234".into(), FOR_EVER).await.unwrap();
+    store.audit_batches().add("third", "1234".into(), &Default::default(), FOR_EVER).await.unwrap();
     assert_eq!(numbers(AuditCursor::Backward(i64::MAX)).await, [3, 2]);
 }
 

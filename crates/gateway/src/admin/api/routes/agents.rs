@@ -18,6 +18,7 @@ use crate::admin::api::foreign_schemas::AgentSpecSchema;
 use crate::admin::api::operation::Operation;
 use crate::admin::api::specs::{self, MaskedAgent, SERVERS};
 use crate::admin::api::{ApiState, BaseUrl};
+use crate::auth::Role;
 
 /// The characters that are percent-encoded in an agent's URL.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
@@ -75,10 +76,12 @@ pub(super) fn operations() -> Vec<Operation> {
     const ONE: &str = "/v1/agents/{id}";
     vec![
         Operation::new("listAgents", Method::GET, "/v1/agents", "List the agents")
+            .role(Role::Viewer)
             .query::<PageQuery>()
             .response::<AgentPage>(200)
             .handler(list),
         Operation::new("getAgent", Method::GET, ONE, "Read an agent, with its secrets masked")
+            .role(Role::Viewer)
             .response::<AgentSchema>(200)
             .handler(get),
         Operation::new("putAgent", Method::PUT, ONE, "Make an agent, or replace its spec")

@@ -13,15 +13,21 @@ use super::Issued;
 use crate::admin::api::ApiState;
 use crate::admin::api::error::{ApiError, ApiResult};
 use crate::admin::api::extract::{JsonBody, PageQuery, QueryParams, parse_expires_in};
+use crate::admin::api::guard::Recorded;
 use crate::admin::api::operation::Operation;
-use crate::auth::tokens;
+use crate::auth::{Role, tokens};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "NewKey")]
 struct NewKey {
-    /// The agent that it opens.
-    agent: String,
+    /// The agent that it opens. A key with a role needs none.
+    agent: Option<String>,
+    /// Its role in the admin API.
+    role: Option<Role>,
+    /// Its groups, which rules and `auth.roles` read as `principal.groups`.
+    #[serde(default)]
+    groups: Vec<String>,
     /// Whose it is.
     user: Option<String>,
     /// What it is for.
@@ -38,8 +44,12 @@ pub struct Key {
     id: String,
     /// What it is for.
     name: Option<String>,
-    /// The agent that it opens.
+    /// The agent that it opens. It is empty for a key that only has a role.
     agent: String,
+    /// Its role in the admin API.
+    role: Option<String>,
+    /// Its groups.
+    groups: Vec<String>,
     /// Whose it is.
     user: Option<String>,
     /// When it was made, in milliseconds since 1970.
@@ -61,14 +71,18 @@ struct KeyPage {
 
 impl From<StoredKey> for Key {
     fn from(stored: StoredKey) -> Self {
-        let StoredKey { id, name, agent, user, created_at, expires_at, revoked_at } = stored;
-        Self { id, name, agent, user, created_at, expires_at, revoked_at }
+        let StoredKey { id, name, agent, user, created_at, expires_at, revoked_at, role, groups } =
+            stored;
+        let groups =
+            groups.and_then(|groups| serde_json::from_str(&groups).ok()).unwrap_or_default();
+        Self { id, name, agent, role, groups, user, created_at, expires_at, revoked_at }
     }
 }
 
 pub(super) fn operations() -> Vec<Operation> {
     vec![
         Operation::new("listKeys", Method::GET, "/v1/keys", "List the API keys")
+            .role(Role::Viewer)
             .query::<PageQuery>()
             .response::<KeyPage>(200)
             .handler(list),
@@ -92,11 +106,17 @@ async fn list(
 }
 
 async fn create(State(state): State<Arc<ApiState>>, body: JsonBody) -> ApiResult<Issued<Key>> {
-    let NewKey { agent, user, name, expires_in } = body.read()?;
-    let new = tokens::NewKey { agent, user, name, lifetime: parse_expires_in(expires_in)? };
+    let NewKey { agent, role, groups, user, name, expires_in } = body.read()?;
+    let new =
+        tokens::NewKey { agent, role, groups, user, name, lifetime: parse_expires_in(expires_in)? };
     let (key, token) = new.issue(&state.store, &state.pool.config()).await?;
     state.auth.follower.catch_up().await?;
-    Ok(Issued { record: key.into(), token })
+    let recorded = Recorded {
+        target: Some(tokens::describe(&key)),
+        agent: Some(key.agent.clone()).filter(|it| !it.is_empty()),
+        reason: None,
+    };
+    Ok(Issued { record: key.into(), token, recorded })
 }
 
 async fn revoke(

@@ -2,25 +2,24 @@
 //! callback.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::{Path, RawQuery, Request, State};
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, Method, StatusCode, header};
 use mcpool::internal::logins::LoginLinkTarget;
-use mcpool::internal::time::timeout;
 use mcpool::{LoginError, LoginOptions, LoginStep};
 
 use super::logins::status_of;
+use super::sign_in_pages::{send_to_provider, signed_in_user};
 use crate::admin::api::operation::Operation;
+use crate::admin::api::page::{PRIVACY_HEADERS, Page, escape, read_form};
 use crate::admin::api::{ApiState, BaseUrl};
+use crate::sign_in::{Purpose, SignInError};
 
 const CALLBACK: &str = "/oauth/callback";
 /// The cookie that ties the callback to the browser that followed the link.
 const COOKIE: &str = "mcpool_login";
-const MAX_FORM_BYTES: usize = 64 * 1024;
-const FORM_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) fn operations() -> Vec<Operation> {
     const LINK: &str = "/login/{ticket}";
@@ -46,14 +45,36 @@ pub(super) fn operations() -> Vec<Operation> {
     ]
 }
 
+/// Whether the browser need not sign in before it uses a link. Where people can sign in, a user's link
+/// works only for that user, so that nobody can be led to connect their account for somebody else.
+async fn is_identified(
+    state: &ApiState,
+    base: &str,
+    link: &LoginLinkTarget,
+    headers: &HeaderMap,
+) -> Result<bool, SignInError> {
+    let Some(owner) = &link.user else { return Ok(true) };
+    state.auth.follower.renew().await.map_err(|_| SignInError::Unavailable)?;
+    if state.auth.follower.is_suspended(owner) {
+        return Err(SignInError::denied("the account that this link is for is suspended"));
+    }
+    Ok(state.auth.settings().login.is_none()
+        || signed_in_user(state, base, headers).as_ref() == Some(owner))
+}
+
 /// Shows a link's page. This does not use the link up, since chat programs fetch links to
 /// preview them.
 async fn show_link(
     State(state): State<Arc<ApiState>>,
+    Extension(BaseUrl(base)): Extension<BaseUrl>,
     Path(ticket): Path<String>,
-) -> Result<LoginPage, LoginPage> {
-    let LoginLinkTarget { agent, server, user, takes_secret, .. } =
-        state.pool.link(&ticket).await?;
+    headers: HeaderMap,
+) -> Result<Response, Page> {
+    let link = state.pool.link(&ticket).await?;
+    if !is_identified(&state, &base, &link, &headers).await? {
+        return Ok(send_to_provider(&state, &base, Purpose::FollowLink(ticket)).await?);
+    }
+    let LoginLinkTarget { agent, server, user, takes_secret, .. } = link;
     let whom = match user {
         Some(user) => format!("on behalf of <b>{}</b>. Go on only if that is you", escape(&user)),
         None => "on behalf of all who use it".to_owned(),
@@ -70,7 +91,7 @@ async fn show_link(
         escape(agent.name()),
         escape(&server),
     );
-    Ok(LoginPage { status: StatusCode::OK, title: "Connect your account", body })
+    Ok(Page { status: StatusCode::OK, title: "Connect your account", body }.into_response())
 }
 
 /// Uses a link up: stores the secret from its form, or redirects to the server's OAuth login.
@@ -79,23 +100,24 @@ async fn follow_link(
     Extension(BaseUrl(base)): Extension<BaseUrl>,
     Path(ticket): Path<String>,
     request: Request,
-) -> Result<Response, LoginPage> {
+) -> Result<Response, Page> {
     let link = state.pool.link(&ticket).await?;
+    if !is_identified(&state, &base, &link, request.headers()).await? {
+        return Ok(send_to_provider(&state, &base, Purpose::FollowLink(ticket)).await?);
+    }
     if link.takes_secret {
-        let form = timeout(FORM_TIMEOUT, axum::body::to_bytes(request.into_body(), MAX_FORM_BYTES));
-        let secret =
-            form.await.ok().and_then(Result::ok).and_then(|form| form_field(&form, "secret"));
+        let secret = form_field(&read_form(request).await, "secret");
         let secret =
             secret.ok_or_else(|| LoginError::Input("the form has no secret".to_owned()))?;
         state.pool.consume_link(&ticket).await?;
         link.agent.store_secret(&link.server, &secret).await?;
-        return Ok(LoginPage::connected().into_response());
+        return Ok(connected().into_response());
     }
     let options = LoginOptions::default().redirect_uri(format!("{base}{CALLBACK}"));
     let login = link.agent.login_with(&link.server, options).await?;
     state.pool.consume_link(&ticket).await?;
     let LoginStep::Visit { url, .. } = login.step() else {
-        return Ok(LoginPage::connected().into_response());
+        return Ok(connected().into_response());
     };
     let state = url.split_once('?').and_then(|(_, query)| form_field(query.as_bytes(), "state"));
     let secure = if base.starts_with("https:") { "; Secure" } else { "" };
@@ -110,7 +132,7 @@ async fn callback(
     State(state): State<Arc<ApiState>>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
-) -> Result<LoginPage, LoginPage> {
+) -> Result<Page, Page> {
     let query = query.unwrap_or_default();
     let expected =
         format!("{COOKIE}={}", form_field(query.as_bytes(), "state").unwrap_or_default());
@@ -120,42 +142,22 @@ async fn callback(
         return Err(LoginError::Input(reason.to_owned()).into());
     }
     state.pool.finish_login(&format!("?{query}")).await?;
-    Ok(LoginPage::connected())
+    Ok(connected())
 }
 
 fn form_field(form: &[u8], name: &str) -> Option<String> {
     url::form_urlencoded::parse(form).find(|pair| pair.0 == name).map(|pair| pair.1.into_owned())
 }
 
-/// The headers that keep these pages out of caches, frames and referrers: their URLs are secrets.
-const PRIVACY_HEADERS: [(&str, &str); 3] = [
-    ("cache-control", "no-store"),
-    ("referrer-policy", "same-origin"),
-    (
-        "content-security-policy",
-        "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
-    ),
-];
-
-/// A small HTML page that tells a user how a login stands.
-struct LoginPage {
-    status: StatusCode,
-    title: &'static str,
-    /// The content, as HTML.
-    body: String,
-}
-
-impl LoginPage {
-    fn connected() -> Self {
-        Self {
-            status: StatusCode::OK,
-            title: "Connected",
-            body: "<p>You can close this page.</p>".to_owned(),
-        }
+fn connected() -> Page {
+    Page {
+        status: StatusCode::OK,
+        title: "Connected",
+        body: "<p>You can close this page.</p>".to_owned(),
     }
 }
 
-impl From<LoginError> for LoginPage {
+impl From<LoginError> for Page {
     fn from(error: LoginError) -> Self {
         let reason = match &error {
             // Anyone can ask for these pages, and the store's errors name its path.
@@ -171,25 +173,4 @@ impl From<LoginError> for LoginPage {
             body: format!("<p>The login failed: {reason}.</p>"),
         }
     }
-}
-
-impl IntoResponse for LoginPage {
-    fn into_response(self) -> Response {
-        let Self { status, title, body } = self;
-        let page = format!(
-            r#"<!doctype html><html lang="en"><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1"><title>{title} · mcpool</title>
-<style>:root {{ color-scheme: light dark }} body {{ font: 1rem/1.5 system-ui; max-width: 34rem; margin: 4rem auto; padding: 0 1rem }}
-button, input {{ font: inherit; padding: .3rem .8rem }}</style>
-<h1>{title}</h1>{body}</html>"#
-        );
-        (status, PRIVACY_HEADERS, Html(page)).into_response()
-    }
-}
-
-fn escape(text: &str) -> String {
-    mcpool::internal::text::printable(text)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
 }

@@ -32,11 +32,11 @@ struct SecretRequest {
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(title = "LoginLink")]
-struct LoginLink {
+pub(super) struct LoginLink {
     /// A page on which its holder logs in. It works once.
-    url: String,
+    pub url: String,
     /// The seconds for which it works, at least.
-    expires_in: f64,
+    pub expires_in: f64,
 }
 
 pub(super) fn operations() -> Vec<Operation> {

@@ -2,20 +2,24 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{Path, State};
 use axum::response::IntoResponse;
-use http::{Method, StatusCode, header};
-use mcpool_policy::internal::Delivery;
+use axum::{Extension, Json};
+use http::{Method, StatusCode};
+use mcpool_policy::internal::{Decider, Delivery};
 use mcpool_policy::{Approval, AuditPage, AuditQuery, StateOwner};
+use mcpool_wire::json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-use crate::admin::api::ApiState;
 use crate::admin::api::error::{ApiError, ApiResult};
 use crate::admin::api::extract::{JsonBody, PageQuery, QueryParams};
 use crate::admin::api::foreign_schemas::{ApprovalSchema, AuditPageSchema, AuditQuerySchema};
 use crate::admin::api::operation::Operation;
+use crate::admin::api::page::{Page, escape};
+use crate::admin::api::{ApiState, BaseUrl};
+use crate::auth::{ApiCaller, CredentialKind, Role};
 
 /// The greatest length of `reason` and of `approver`.
 const TEXT_BYTES: usize = 1024;
@@ -25,7 +29,9 @@ const TEXT_BYTES: usize = 1024;
 struct ApprovalPage {
     /// The calls that wait, oldest first.
     #[schemars(with = "Vec<ApprovalSchema>")]
-    approvals: Vec<Approval>,
+    approvals: Vec<Box<RawValue>>,
+    /// How many wait in all.
+    total: i64,
     /// Where the next page begins, if there is one.
     next_cursor: Option<String>,
 }
@@ -36,9 +42,9 @@ struct ApprovalPage {
 struct DecisionRequest {
     /// `approve` or `deny`.
     decision: String,
-    /// What the caller is told of a denial.
+    /// Why, for the audit trail. The caller is told the reason for a denial.
     reason: Option<String>,
-    /// Who decided, for the audit trail.
+    /// Who is using the admin token, for the audit trail. Any other credential names its holder itself.
     approver: Option<String>,
 }
 
@@ -74,6 +80,7 @@ pub(super) fn operations() -> Vec<Operation> {
             "/v1/approvals",
             "List the calls that wait for an operator",
         )
+        .role(Role::Approver)
         .query::<PageQuery>()
         .response::<ApprovalPage>(200)
         .handler(list),
@@ -83,6 +90,8 @@ pub(super) fn operations() -> Vec<Operation> {
             "/v1/approvals/{id}",
             "Approve or deny a call",
         )
+        .role(Role::Approver)
+        .unrecorded()
         .body::<DecisionRequest>()
         .response::<DecisionResponse>(200)
         .handler(decide),
@@ -96,6 +105,7 @@ pub(super) fn operations() -> Vec<Operation> {
         .plain_response(200)
         .handler(explain),
         Operation::new("readAudit", Method::GET, "/v1/audit", "Read the audit trail")
+            .role(Role::Auditor)
             .query::<AuditQuerySchema>()
             .response::<AuditPageSchema>(200)
             .handler(audit),
@@ -111,19 +121,43 @@ pub(super) fn operations() -> Vec<Operation> {
     ]
 }
 
+/// Who a caller is as an approver. Only the admin token, which is nobody's own, takes a `name`.
+fn decider(caller: &ApiCaller, name: Option<&str>) -> Decider {
+    match caller.access.principal.credential {
+        CredentialKind::Admin => Decider::operator(&caller.access.principal.id, name),
+        _ => Decider::verified(caller.access.agent.caller_context()),
+    }
+}
+
 async fn list(
     State(state): State<Arc<ApiState>>,
+    Extension(caller): Extension<ApiCaller>,
     QueryParams(query): QueryParams<PageQuery>,
 ) -> ApiResult<Json<ApprovalPage>> {
     let page = query.page()?;
     let mut approvals =
         state.policy.approvals().pending(query.agent.as_deref(), page.after, page.limit).await?;
     let next_cursor = query.truncate(&mut approvals, Approval::id);
-    Ok(Json(ApprovalPage { approvals, next_cursor }))
+    let (decider, total) = (
+        decider(&caller, None),
+        state.store.approvals().count_pending(query.agent.as_deref()).await?,
+    );
+    let describe = |approval: &Approval| {
+        let objection = state.policy.approvals().objection(approval, &decider).map(json::quote);
+        serde_json::from_slice(&json::with(
+            approval.json().as_bytes(),
+            "objection",
+            objection.as_deref(),
+        ))
+    };
+    let approvals =
+        approvals.iter().map(describe).collect::<Result<_, _>>().map_err(std::io::Error::from)?;
+    Ok(Json(ApprovalPage { approvals, total, next_cursor }))
 }
 
 async fn decide(
     State(state): State<Arc<ApiState>>,
+    Extension(caller): Extension<ApiCaller>,
     Path(id): Path<String>,
     body: JsonBody,
 ) -> ApiResult<Json<DecisionResponse>> {
@@ -136,11 +170,17 @@ async fn decide(
             "`reason` and `approver` may have at most {TEXT_BYTES} bytes"
         )));
     }
-    let (approvals, approver) = (state.policy.approvals(), approver.as_deref());
+    let (approvals, approver) = (state.policy.approvals(), decider(&caller, approver.as_deref()));
     let is_approved = decision == "approve";
-    let reason = reason.as_deref().filter(|_| !is_approved);
-    let delivery = approvals.decide(&id, is_approved, approver, reason).await?;
+    let reason = reason.as_deref().filter(|reason| !reason.is_empty());
+    let delivery = approvals.decide(&id, is_approved, &approver, reason).await?;
     if let Some(why) = delivery.refusal() {
+        if delivery.is_forbidden() {
+            return Err(ApiError::new(
+                StatusCode::FORBIDDEN,
+                format_args!("you may not approve this call: {why}"),
+            ));
+        }
         let message = format!("no call waits under this id: {why}");
         return Err(ApiError::new(StatusCode::NOT_FOUND, message));
     }
@@ -150,14 +190,20 @@ async fn decide(
 
 /// The page that a user is sent to while a call waits for an operator. It needs no credential, so
 /// it says nothing about the call.
-async fn explain(Path(id): Path<String>) -> impl IntoResponse {
+async fn explain(
+    Extension(BaseUrl(base)): Extension<BaseUrl>,
+    Path(id): Path<String>,
+) -> impl IntoResponse {
     let id = if id.len() <= 32 && id.bytes().all(|it| it.is_ascii_hexdigit()) { &id } else { "ID" };
-    let text = format!(
-        "This call waits for an operator of the gateway, and goes on by itself once approved.\n\n\
-         An operator can review and decide it with:\n\n  mcpool approvals\n  \
-         mcpool approvals approve {id}\n  mcpool approvals deny {id}\n"
+    let body = format!(
+        r#"<p>This call waits for an operator of the gateway, and goes on by itself once approved.</p>
+<p>An approver can <a href="{}/#/approvals?id={id}">review it in the dashboard</a>, or decide it with:</p>
+<pre>mcpool approvals
+mcpool approvals approve {id}
+mcpool approvals deny {id}</pre>"#,
+        escape(&base).replace('"', "&quot;")
     );
-    ([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], text)
+    Page { status: StatusCode::OK, title: "Waiting for approval", body }
 }
 
 async fn audit(

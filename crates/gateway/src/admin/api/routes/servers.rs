@@ -10,12 +10,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::status::{NodeRequest, on_every_node};
 use crate::admin::api::ApiState;
 use crate::admin::api::error::{ApiError, ApiResult};
 use crate::admin::api::extract::{JsonBody, PageQuery, QueryParams};
 use crate::admin::api::foreign_schemas::ServerSchema;
 use crate::admin::api::operation::Operation;
 use crate::admin::api::specs::{self, MaskedAgent, SERVERS};
+use crate::auth::Role;
 
 // Only describes the response, which is written as text to keep each server's keys in order.
 #[derive(JsonSchema)]
@@ -35,6 +37,9 @@ struct Reconnecting {
     agent: String,
     /// The server.
     name: String,
+    /// The other nodes that could not be told.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 pub(super) fn operations() -> Vec<Operation> {
@@ -44,6 +49,7 @@ pub(super) fn operations() -> Vec<Operation> {
     const STOP: &str = "/v1/agents/{id}/mcp-servers/{name}/stop";
     vec![
         Operation::new("listServers", Method::GET, ALL, "List an agent's own servers")
+            .role(Role::Viewer)
             .query::<PageQuery>()
             .response::<ServerPageSchema>(200)
             .handler(list),
@@ -52,6 +58,7 @@ pub(super) fn operations() -> Vec<Operation> {
             .response::<ServerSchema>(201)
             .handler(add),
         Operation::new("getServer", Method::GET, ONE, "Read a server, with its secrets masked")
+            .role(Role::Viewer)
             .response::<ServerSchema>(200)
             .handler(get),
         Operation::new("putServer", Method::PUT, ONE, "Add a server, or replace it")
@@ -62,9 +69,14 @@ pub(super) fn operations() -> Vec<Operation> {
         Operation::new("deleteServer", Method::DELETE, ONE, "Remove a server")
             .plain_response(204)
             .handler(delete),
-        Operation::new("reconnectServer", Method::POST, RECONNECT, "Wake a server, or rebuild it")
-            .response::<Reconnecting>(200)
-            .handler(reconnect),
+        Operation::new(
+            "reconnectServer",
+            Method::POST,
+            RECONNECT,
+            "Wake a server, or rebuild it, on every node",
+        )
+        .response::<Reconnecting>(200)
+        .handler(reconnect),
         Operation::new("stopServer", Method::POST, STOP, "Stop a server until its next call")
             .plain_response(204)
             .handler(stop),
@@ -189,20 +201,14 @@ async fn reconnect(
     State(state): State<Arc<ApiState>>,
     Path((agent, name)): Path<(String, String)>,
 ) -> ApiResult<Json<Reconnecting>> {
-    // Reconnecting reads the files that the servers' variables name.
-    let (found, server) = (state.pool.agent(&agent), name.clone());
-    let reconnected = tokio::task::spawn_blocking(move || found?.reconnect(&server)).await;
-    match reconnected.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))? {
-        Ok(()) => Ok(Json(Reconnecting { agent, name })),
-        Err(error @ mcpool::Error::Failed(_)) => Err(ApiError::new(StatusCode::CONFLICT, error)),
-        Err(error) => Err(ApiError::new(StatusCode::NOT_FOUND, error)),
-    }
+    let request = NodeRequest::Reconnect { agent: agent.clone(), server: name.clone() };
+    Ok(Json(Reconnecting { warnings: on_every_node(&state, request).await?, agent, name }))
 }
 
 async fn stop(
     State(state): State<Arc<ApiState>>,
     Path((agent, name)): Path<(String, String)>,
 ) -> ApiResult<StatusCode> {
-    let stopped = state.pool.agent(&agent).and_then(|agent| agent.stop_server(&name));
-    stopped.map(|()| StatusCode::NO_CONTENT).map_err(|it| ApiError::new(StatusCode::NOT_FOUND, it))
+    on_every_node(&state, NodeRequest::Stop { agent, server: name }).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -1,40 +1,27 @@
-//! The routes about the gateway itself: health, status, metrics, the OpenAPI document, and where to
+//! The routes about the gateway itself: health, metrics, the OpenAPI document, and where to
 //! get a JWT.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use http::{Method, StatusCode, header};
-use mcpool::ServerStatus;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use mcpool::internal::time::timeout;
 use serde_json::{Value, json};
 
 use crate::admin::api::error::{ApiError, ApiResult};
-use crate::admin::api::extract::QueryParams;
-use crate::admin::api::foreign_schemas::ServerStatusSchema;
 use crate::admin::api::openapi;
 use crate::admin::api::operation::Operation;
 use crate::admin::api::{ApiState, BaseUrl};
+use crate::telemetry::GatewayHealth;
 
 /// A resource's metadata is at this path followed by the resource's own (RFC 9728).
 pub(crate) const RESOURCE_METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
-#[derive(Deserialize, JsonSchema)]
-struct StatusQuery {
-    /// Only this agent's servers.
-    agent: Option<String>,
-}
-
-#[derive(Serialize, JsonSchema)]
-#[schemars(title = "Status")]
-struct Status {
-    /// One row for each running copy of a server, or for a server that has none.
-    #[schemars(with = "Vec<ServerStatusSchema>")]
-    servers: Vec<ServerStatus>,
-}
+/// How long a scrape of the metrics waits for the store.
+const STORE_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) fn operations() -> Vec<Operation> {
     let public = |name, path, summary| Operation::new(name, Method::GET, path, summary).public();
@@ -43,10 +30,6 @@ pub(super) fn operations() -> Vec<Operation> {
         mcp("mcp", "/mcp", "MCP for the caller's own agent or session"),
         mcp("agentMcp", "/v1/agents/{id}/mcp", "MCP for one agent"),
         mcp("sessionMcp", "/v1/sessions/{id}/mcp", "MCP for one conversation"),
-        Operation::new("getStatus", Method::GET, "/v1/status", "What each server is doing")
-            .query::<StatusQuery>()
-            .response::<Status>(200)
-            .handler(status),
         Operation::new("getMetrics", Method::GET, "/metrics", "Metrics, for Prometheus")
             .allow_metrics_token()
             .plain_response(200)
@@ -75,7 +58,17 @@ pub(super) fn operations() -> Vec<Operation> {
 /// Serves the metrics in Prometheus's text format.
 async fn metrics(State(state): State<Arc<ApiState>>) -> impl IntoResponse {
     let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-    (content_type, state.telemetry.render(&state.pool.status()))
+    // A store that hangs must not make the scrape fail, which reports it.
+    let waiting = timeout(STORE_WAIT, state.store.approvals().count_pending(None)).await;
+    let health = GatewayHealth {
+        refused_credentials: state.auth.refusals.total(),
+        waiting_approvals: waiting.ok().and_then(Result::ok),
+        audit: state.policy.audit().health(),
+    };
+    (
+        content_type,
+        state.telemetry.render(&state.pool.status()) + &state.telemetry.render_health(&health),
+    )
 }
 
 /// Whether the gateway takes calls. Servers that are down do not count, since it serves the others.
@@ -87,19 +80,6 @@ async fn ready(State(state): State<Arc<ApiState>>) -> (StatusCode, &'static str)
         Ok(()) => (StatusCode::OK, "ok\n"),
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store is failing\n"),
     }
-}
-
-async fn status(
-    State(state): State<Arc<ApiState>>,
-    QueryParams(query): QueryParams<StatusQuery>,
-) -> ApiResult<Json<Status>> {
-    let servers = match query.agent {
-        Some(name) => {
-            state.pool.agent(&name).map_err(|_| ApiError::no_such("agent", &name))?.status()
-        }
-        None => state.pool.status(),
-    };
-    Ok(Json(Status { servers }))
 }
 
 /// The path of the resource that a route belongs to. A client of legacy SSE posts to `/messages`,
@@ -117,7 +97,9 @@ pub(crate) async fn resource_metadata(
     uri: http::Uri,
 ) -> ApiResult<Json<Value>> {
     let settings = state.auth.settings();
-    let jwt = settings.jwt.as_ref().ok_or_else(|| {
+    let mut issuers: Vec<_> = settings.jwt.iter().map(|jwt| &jwt.issuer).collect();
+    issuers.dedup();
+    let scopes = settings.advertised_scopes().ok_or_else(|| {
         ApiError::new(
             StatusCode::NOT_FOUND,
             "this gateway takes no JWTs; ask its operator for a key",
@@ -126,11 +108,11 @@ pub(crate) async fn resource_metadata(
     let path = resource_path(uri.path().strip_prefix(RESOURCE_METADATA_PATH).unwrap_or_default());
     let mut metadata = json!({
         "resource": format!("{}{}", base.0, path),
-        "authorization_servers": [jwt.issuer],
+        "authorization_servers": if settings.login.is_some() { vec![&base.0] } else { issuers },
         "bearer_methods_supported": ["header"],
     });
-    if !jwt.advertised_scopes.is_empty() {
-        metadata["scopes_supported"] = json!(jwt.advertised_scopes);
+    if !scopes.is_empty() {
+        metadata["scopes_supported"] = json!(scopes);
     }
     Ok(Json(metadata))
 }

@@ -16,8 +16,10 @@ use serde_json::{Value, json};
 use super::Issued;
 use crate::admin::api::error::{ApiError, ApiResult};
 use crate::admin::api::extract::{JsonBody, PageQuery, QueryParams, parse_expires_in};
+use crate::admin::api::guard::Recorded;
 use crate::admin::api::operation::Operation;
 use crate::admin::api::{ApiState, BaseUrl};
+use crate::auth::Role;
 use crate::auth::tokens::{self, IssueError, SESSION_PREFIX};
 
 #[derive(Deserialize, JsonSchema)]
@@ -67,6 +69,7 @@ pub(super) fn operations() -> Vec<Operation> {
     const ONE: &str = "/v1/sessions/{id}";
     vec![
         Operation::new("listSessions", Method::GET, ALL, "List the sessions")
+            .role(Role::Viewer)
             .query::<PageQuery>()
             .response::<SessionPage>(200)
             .handler(list),
@@ -75,6 +78,7 @@ pub(super) fn operations() -> Vec<Operation> {
             .response::<Issued<Session>>(201)
             .handler(create),
         Operation::new("getSession", Method::GET, ONE, "Read a session")
+            .role(Role::Viewer)
             .response::<Session>(200)
             .handler(get),
         Operation::new("deleteSession", Method::DELETE, ONE, "End a session")
@@ -125,7 +129,13 @@ async fn create(
     if !state.store.sessions().add(&session, &hash, needs_agent).await? {
         return Err(IssueError::UnknownAgent(session.agent).into());
     }
-    Ok(Issued { record: Session::new(&base, session), token })
+    let target = session
+        .user
+        .as_ref()
+        .map_or(session.id.clone(), |user| format!("{} user={user}", session.id));
+    let recorded =
+        Recorded { target: Some(target), agent: Some(session.agent.clone()), reason: None };
+    Ok(Issued { record: Session::new(&base, session), token, recorded })
 }
 
 async fn get(
