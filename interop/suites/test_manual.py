@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+import references
 from harness.gateway import ADMIN_TOKEN, serve
 from harness.processes import PATIENCE, ROOT, listening, python_bin
+from harness.reader import Reader
 
 CHECKOUT = ROOT.parent
 
@@ -47,24 +49,51 @@ def test_the_demo_does_what_it_says(env: dict[str, str], tmp_path: Path) -> None
         assert shell(call[1], env) == "5\n"
 
 
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/getting-started.md",
+        "docs/guides/approvals.md",
+        "docs/guides/many-tools.md",
+        "docs/guides/team-gateway.md",
+        "docs/operations/troubleshooting.md",
+    ],
+)
+def test_the_commands_print_what_the_page_shows(page: str, env: dict[str, str]) -> None:
+    with Reader(env) as reader:
+        reader.follow((CHECKOUT / page).read_text())
+    assert reader.commands > 0
+
+
+def test_a_wrong_output_is_noticed(env: dict[str, str]) -> None:
+    with Reader(env) as reader, pytest.raises(AssertionError, match="prints"):
+        reader.follow("```console\n$ echo one two\none … three\n```")
+
+
+def test_the_references_are_up_to_date() -> None:
+    for page, text in references.generate().items():
+        assert page.read_text() == text, "run `scripts/interop --references`"
+
+
 def test_the_readme_config_lists_and_calls(env: dict[str, str], tmp_path: Path) -> None:
     # The config's remote server lacks a token, so nothing leaves this machine.
     config = f"{blocks('README.md', 'yaml')[0]}startup_wait: {PATIENCE}\n"
     (tmp_path / "mcpool.yaml").write_text(config)
     git = "git -c user.name=test -c user.email=test@example.com"
     shell(f"git init -q; {git} commit -q --allow-empty -m 'Plant the first tree'", env)
-    lines = "".join(blocks("README.md", "sh")).splitlines()
-    [tools] = [line for line in lines if line.startswith("mcpool tools")]
-    [call] = [line for line in lines if line.startswith("mcpool call")]
-    assert "git__git_log" in shell(tools, env)
+    assert "git__git_log" in shell("mcpool tools --config mcpool.yaml", env)
+    call = "mcpool call git__git_log repo_path=. --config mcpool.yaml"
     assert "Plant the first tree" in shell(call, env)
 
 
 def test_servers_are_added_and_removed(env: dict[str, str]) -> None:
     scripts = blocks("docs/guides/managing-servers.md", "sh")
     shell("mcpool add git --no-check -- git-mcp", env)
-    for command in ["mcpool add docs", "mcpool disable"]:
-        shell(next(script for script in scripts if command in script), env | {"EDITOR": "true"})
+    # The remote server lacks its token while `add` tries it, so nothing leaves this machine.
+    shell(next(script for script in scripts if "mcpool add docs" in script), env)
+    variables = {"EDITOR": "true", "DOCS_TOKEN": "token", "DSN": "dsn"}
+    shell(next(script for script in scripts if "mcpool disable" in script), env | variables)
     assert set(json.loads(shell("mcpool config show --json", env))["mcp_servers"]) == {"docs", "db"}
 
 

@@ -1,6 +1,6 @@
 """The tools of published servers suit every model API, and search mode finds them.
 
-`scripts/interop toolset -- -s` prints the figures of docs/guides/many-tools.md.
+`scripts/interop toolset -- -s` prints the search figures of docs/internals/benchmarks.md.
 """
 
 import json

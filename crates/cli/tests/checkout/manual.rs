@@ -102,9 +102,11 @@ fn every_link_leads_somewhere() {
 }
 
 #[test]
-fn the_readme_lists_every_page() {
-    let readme = Page::named("README.md").text;
-    for page in Page::all().iter().filter(|page| page.name != "README.md") {
-        assert!(readme.contains(&format!("]({})", page.name)), "{}", page.name);
+fn the_index_lists_every_page() {
+    let index = Page::named("docs/README.md").text;
+    let pages = Page::all();
+    let names = pages.iter().filter_map(|page| page.name.strip_prefix("docs/"));
+    for name in names.filter(|name| *name != "README.md") {
+        assert!(index.contains(&format!("]({name})")), "docs/README.md lacks {name}");
     }
 }
