@@ -125,9 +125,21 @@ def test_a_refresh_token_that_is_used_twice_ends_the_sign_in(url: str) -> None:
     first = client.sign_in(Person("ann"))
     second = client.refresh(first["refresh_token"]).json()
     assert works(url, second) and second["refresh_token"] != first["refresh_token"]
+    # Two calls that find the token expired both refresh it.
+    repeated = client.refresh(first["refresh_token"]).json()
+    assert works(url, repeated) and repeated["refresh_token"] == second["refresh_token"]
+    third = client.refresh(second["refresh_token"]).json()
     assert error_of(client.refresh(first["refresh_token"])) == "invalid_grant"
-    assert error_of(client.refresh(second["refresh_token"])) == "invalid_grant"
-    assert not works(url, second)
+    assert error_of(client.refresh(third["refresh_token"])) == "invalid_grant"
+    assert not works(url, third)
+
+
+def test_requests_for_pages_shut_no_address_out(url: str) -> None:
+    office = {"X-Forwarded-For": "192.0.2.7"}
+    for number in range(40):
+        assert http.get(f"{url}/oauth/authorize?x={number}", headers=office).status_code == 400
+    headers = office | {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+    assert http.get(f"{url}/v1/status", headers=headers).status_code == 200
 
 
 def test_a_refresh_asks_the_provider_again(url: str, directory: Organisation) -> None:

@@ -50,7 +50,7 @@ fn run(Cli { options, command }: Cli) -> Outcome {
     }
     system::update_copy(&context.home);
     let _logging = logging::start(command.is_gateway(), log_output(&context, &command));
-    let runtime = system::runtime(matches!(command, Command::Serve(_)))?;
+    let runtime = system::runtime()?;
     let outcome = runtime.block_on(commands::run(&context, command));
     runtime.block_on(context.checkpoint_store());
     // A read of stdin cannot be interrupted, so the exit does not wait for the runtime's threads.

@@ -13,16 +13,9 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::Instant;
 
-/// Builds the Tokio runtime. Only a gateway has work for several threads, and on one core a single
-/// thread is faster.
-pub fn runtime(is_gateway: bool) -> io::Result<Runtime> {
-    let has_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
-    let mut builder = if is_gateway && has_cores {
-        Builder::new_multi_thread()
-    } else {
-        Builder::new_current_thread()
-    };
-    builder.enable_all().build()
+/// Builds the Tokio runtime. It has one thread; `mcpool serve` starts more, with a runtime each.
+pub fn runtime() -> io::Result<Runtime> {
+    Builder::new_current_thread().enable_all().build()
 }
 
 pub use platform::{ask_to_stop, raise_descriptor_limit, spawn_detached};

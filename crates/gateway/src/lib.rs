@@ -30,6 +30,7 @@ pub mod internal {
     pub use crate::auth::{LEASE, Role, check_auth};
 }
 
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Once};
 
 use futures_util::future::BoxFuture;
@@ -47,7 +48,7 @@ use crate::admin::{Admin, ApiState};
 use crate::auth::{Authenticator, LiveSettings, Refusals, StoreFollower};
 use crate::cluster::Cluster;
 pub use crate::error::Error;
-use crate::http::HttpService;
+use crate::http::{HttpService, Workers};
 use crate::mcp::{LoginLinks, McpService, SessionRegistry};
 use crate::sign_in::{Exchanger, SignInService};
 pub use crate::telemetry::Otlp;
@@ -78,6 +79,7 @@ struct Components {
     /// Set once the store has been read successfully.
     first_read: OnceCell<()>,
     background_tasks: Once,
+    workers: Workers,
 }
 
 /// Sets up a [`Gateway`].
@@ -90,6 +92,7 @@ pub struct GatewayBuilder {
     otlp: Option<Otlp>,
     is_private: bool,
     store: Store,
+    threads: NonZeroUsize,
 }
 
 impl GatewayBuilder {
@@ -114,6 +117,14 @@ impl GatewayBuilder {
         Self { is_private: true, ..self }
     }
 
+    /// Serves connections on this many threads: the caller's runtime, which should have one, and
+    /// others with a runtime each. Tasks of the pool may start on those, so close it before the gateway is
+    /// dropped.
+    #[doc(hidden)]
+    pub fn threads(self, threads: NonZeroUsize) -> Self {
+        Self { threads, ..self }
+    }
+
     /// Where agents, sessions and keys are kept. By default they end with the process.
     pub fn store(self, store: Store) -> Self {
         Self { store, ..self }
@@ -133,6 +144,7 @@ impl GatewayBuilder {
         if let Some(Err(why)) = settings.login.as_ref().map(|login| login.client()) {
             return Err(Error::Login(why));
         }
+        let workers = Workers::start(self.threads)?;
         let Self { pool, store, .. } = self;
         let policy = Policy::of(&pool)
             .map_or_else(|| Policy::builder().store(store.clone()).attach(&pool), Ok)?;
@@ -191,6 +203,7 @@ impl GatewayBuilder {
             advertised,
             first_read: OnceCell::new(),
             background_tasks: Once::new(),
+            workers,
         })))
     }
 }
@@ -206,6 +219,7 @@ impl Gateway {
             otlp: None,
             is_private: false,
             store: Store::in_memory(),
+            threads: NonZeroUsize::MIN,
         }
     }
 
@@ -257,7 +271,7 @@ impl Gateway {
         let joined = self.join_cluster(&listener, scheme).await?;
         self.0.mcp.login_links.add_listener(own_url);
         let service = self.http_service(is_loopback(&listener)?, scheme);
-        http::serve(service, listener, tls).await;
+        http::serve(service, &self.0.workers, listener, tls).await;
         if let Some(cluster) = joined {
             cluster.leave().await;
         }

@@ -54,7 +54,10 @@ impl TestGateway {
         let pool = Pool::new(Config::parse(&config.to_string()).unwrap());
         let gateway = Gateway::builder(pool).build().unwrap();
         let (connections, listener) = mpsc::unbounded_channel();
-        let serving = tokio::spawn(serve(gateway.http_service(true, "http"), listener, tls));
+        let serving = {
+            let service = gateway.http_service(true, "http");
+            tokio::spawn(async move { serve(service, &Default::default(), listener, tls).await })
+        };
         Self { gateway, connections, serving }
     }
 

@@ -2,6 +2,11 @@
 //!
 //! A test fails if a name here has no user in another crate.
 
+/// Keeping builds fast.
+pub mod build {
+    pub use crate::base::thread_safe::thread_safe;
+}
+
 /// Routing a client's request to a server, and passing on what comes back.
 pub mod calls {
     pub use crate::base::budget::Budget;

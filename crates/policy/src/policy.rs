@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcpool::internal::build::thread_safe;
 use mcpool::{Config, ConfigError, Diagnostic, Pool};
 use mcpool_store::{Store, StoreError};
 
@@ -22,6 +23,8 @@ const CLOSE_WAIT: Duration = Duration::from_secs(2);
 /// Applies a pool's `policies` and `audit`. Clones share one policy.
 #[derive(Clone)]
 pub struct Policy(Arc<Evaluator>);
+
+thread_safe!(Policy: 0);
 
 /// Sets up a [`Policy`].
 #[must_use]

@@ -5,6 +5,7 @@ mod client;
 mod comparison;
 mod echo;
 mod flood;
+mod front;
 mod library;
 mod lifecycle;
 mod policy;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::{Args, Parser, Subcommand};
 
+use self::front::FrontKind;
 use self::process::Cores;
 use self::proxy::ProxyKind;
 use self::report::Report;
@@ -59,6 +61,9 @@ struct Options {
     /// The mcpool binary
     #[arg(long, env = "MCPOOL_BIN", default_value = "mcpool")]
     mcpool: PathBuf,
+    /// The URL of an empty Postgres database, without which the `postgres` workload is left out
+    #[arg(long, value_name = "URL")]
+    postgres: Option<String>,
     /// The nginx binary
     #[arg(long, env = "NGINX_BIN", default_value = "nginx")]
     nginx: PathBuf,
@@ -115,6 +120,11 @@ async fn measure(options: &Options) -> Result<()> {
 
     let mut report = Report::new(&options.proxies);
     for workload in WORKLOADS.iter().filter(|workload| options.selects(workload.name)) {
+        if workload.front == FrontKind::Postgres && options.postgres.is_none() {
+            eprintln!("{}: left out, since --postgres is not given", workload.name);
+            continue;
+        }
+        let cores = Cores { is_shared: !workload.is_pinned, ..cores };
         report.relay.push(relay::measure(workload, options, cores).await?);
     }
     if options.proxies.contains(&ProxyKind::Mcpool) {
@@ -131,7 +141,9 @@ async fn measure(options: &Options) -> Result<()> {
             report.gateway.extend(attach::measure(options, cores)?);
         }
         for (name, era) in policy::WORKLOADS.into_iter().filter(|(name, _)| options.selects(name)) {
-            report.gateway.extend(policy::measure(name, era, options, cores).await?);
+            report.gateway.extend(
+                policy::measure(name, era, options, Cores { is_shared: true, ..cores }).await?,
+            );
         }
         if options.selects("tenants") {
             report.gateway.extend(tenants::measure(options, cores).await?);

@@ -25,12 +25,12 @@ const TARGET: f64 = 0.75;
 const SETTLE: Duration = Duration::from_millis(300);
 
 /// The 20 rules. The five that read arguments apply to the called tool, and none of their
-/// conditions holds.
+/// conditions holds. They use a macro, a regular expression and the caller.
 fn rules() -> Vec<Value> {
     let conditions = [
         "has(args.force) && args.force",
-        "size(args.text) > 4096",
-        "args.text.contains('DROP TABLE')",
+        "size(args.text) > 4096 || size(args) > 16",
+        "['DROP TABLE', 'TRUNCATE'].exists(word, args.text.contains(word))",
         r"args.text.matches(r'\bsk-[A-Za-z0-9]{20,}')",
         "args.text.startsWith('/etc/') && principal.user != 'root'",
     ];

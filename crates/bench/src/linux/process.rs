@@ -23,6 +23,8 @@ pub struct Cores {
     pub load: usize,
     /// For the proxy alone.
     pub proxy: usize,
+    /// Whether the proxy may use the load's core too, as it does where nobody pins it.
+    pub is_shared: bool,
 }
 
 impl Cores {
@@ -31,8 +33,17 @@ impl Cores {
         let allowed = sched_getaffinity(Pid::from_raw(0))?;
         let mut cores = (0..CpuSet::count()).filter(|core| allowed.is_set(*core) == Ok(true));
         match (cores.next(), cores.next_back()) {
-            (Some(load), Some(proxy)) => Ok(Self { load, proxy }),
+            (Some(load), Some(proxy)) => Ok(Self { load, proxy, is_shared: false }),
             _ => bail!("the benchmark needs two cores"),
+        }
+    }
+
+    /// The proxy's cores, as `taskset` takes them.
+    pub fn of_proxy(self) -> String {
+        if self.is_shared {
+            format!("{},{}", self.load, self.proxy)
+        } else {
+            self.proxy.to_string()
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Starts each proxy in front of an echo server of its own.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
@@ -10,6 +11,7 @@ use tempfile::TempDir;
 
 use super::Options;
 use super::echo::{Era, Tool, Transport};
+use super::front::{Front, FrontKind};
 use super::process::{Cores, Service, free_port};
 use super::workload::Workload;
 
@@ -47,6 +49,7 @@ impl ProxyKind {
 /// A running proxy, and the echo server behind it.
 pub struct Proxy {
     pub service: Service,
+    pub front: Front,
     _server: Option<Service>,
     _folder: TempDir,
 }
@@ -60,6 +63,9 @@ impl Proxy {
     ) -> Result<Self> {
         let folder = TempDir::new()?;
         let dir = folder.path();
+        // mcp-proxy is set up with none of the fronts, so it is measured bare.
+        let front = if kind == ProxyKind::McpProxy { FrontKind::Plain } else { workload.front };
+        let front = Front::prepare(front, dir, options).await?;
         // nginx cannot run a child, so its figure for HTTP stands in.
         let transport = match (kind, workload.transport) {
             (ProxyKind::Nginx, Transport::Stdio) => Transport::Json,
@@ -75,15 +81,21 @@ impl Proxy {
             (Some(server), json!({"url": url}))
         };
         let service = match (kind, &server) {
-            (ProxyKind::Nginx, Some(server)) => nginx(server.port, dir, options, cores).await?,
+            (ProxyKind::Nginx, Some(server)) => {
+                nginx(server.port, &front, dir, options, cores).await?
+            }
             (ProxyKind::McpProxy, _) => mcp_proxy(&entry, dir, options, cores).await?,
             _ => {
                 let legacy = workload.server_era == Era::Legacy;
                 entry["protocol"] = json!(if legacy { "legacy" } else { "modern" });
-                mcpool(&json!({"bench": entry}), dir, options, cores).await?
+                let (mut settings, mut command) =
+                    (front.settings(), pinned(&options.mcpool, cores));
+                settings["mcpServers"] = json!({"bench": entry});
+                command.envs(front.environment());
+                start_serve(command, &front.flags(), &settings, dir).await?
             }
         };
-        Ok(Self { service, _server: server, _folder: folder })
+        Ok(Self { service, front, _server: server, _folder: folder })
     }
 }
 
@@ -134,10 +146,10 @@ pub async fn echo_server(
     Service::start(command, port, &dir.join("echo.log")).await
 }
 
-/// A command that runs `program` on the proxy's core.
+/// A command that runs `program` on the proxy's cores.
 pub fn pinned(program: &Path, cores: Cores) -> Command {
     let mut command = Command::new("taskset");
-    command.arg("-c").arg(cores.proxy.to_string()).arg(program);
+    command.arg("-c").arg(cores.of_proxy()).arg(program);
     command
 }
 
@@ -166,10 +178,20 @@ pub async fn mcpool_from_command(
     settings: &Value,
     home: &Path,
 ) -> Result<Service> {
+    command.env_remove("MCPOOL_STORE");
+    start_serve(command, &[], settings, home).await
+}
+
+async fn start_serve(
+    mut command: Command,
+    flags: &[OsString],
+    settings: &Value,
+    home: &Path,
+) -> Result<Service> {
     let (port, config) = (free_port()?, home.join("bench.json"));
     std::fs::write(&config, settings.to_string())?;
     command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--config"]).arg(config);
-    command.env("MCPOOL_HOME", home).env_remove("MCPOOL_ADMIN_TOKEN").env_remove("MCPOOL_STORE");
+    command.env("MCPOOL_HOME", home).env_remove("MCPOOL_ADMIN_TOKEN").args(flags);
     Service::start(command, port, &home.join("proxy.log")).await
 }
 
@@ -205,8 +227,15 @@ name = "bench"
 
 /// Starts nginx as one process that keeps its connections alive on both sides, logs nothing and
 /// buffers nothing on disk.
-async fn nginx(upstream: u16, dir: &Path, options: &Options, cores: Cores) -> Result<Service> {
+async fn nginx(
+    upstream: u16,
+    front: &Front,
+    dir: &Path,
+    options: &Options,
+    cores: Cores,
+) -> Result<Service> {
     let (port, config) = (free_port()?, dir.join("nginx.conf"));
+    let tls = front.nginx_tls();
     let text = format!(
         r#"daemon off;
 master_process off;
@@ -227,7 +256,7 @@ http {{
         keepalive_requests 1000000000;
     }}
     server {{
-        listen 127.0.0.1:{port};
+        listen 127.0.0.1:{port}{tls};
         location / {{
             proxy_pass http://echo;
             proxy_http_version 1.1;

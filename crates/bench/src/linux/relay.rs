@@ -4,14 +4,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tokio::task::JoinSet;
+use tokio::time::interval_at;
 
 use super::Options;
 use super::client::Client;
 use super::echo::Tool;
 use super::process::{Cores, PATIENCE, until_ok};
 use super::proxy::{Proxy, ProxyKind};
-use super::report::{ProxySamples, RelayResult, median};
-use super::workload::{Load, Workload};
+use super::report::{ProxySamples, RelayResult, median, percentile_99};
+use super::workload::{Load, PACED_CALLS_PER_SECOND, Workload};
 
 const WARM_UP: Duration = Duration::from_millis(250);
 
@@ -60,16 +61,22 @@ impl LoadedProxy {
     ) -> Result<Self> {
         let proxy = Proxy::start(kind, workload, options, cores).await?;
         let (port, era, load) = (proxy.service.port, workload.client_era, workload.load);
-        until_ok(async || {
-            Client::connect(port, kind.path(), era, 0).await?.list(load.tools()).await
-        })
-        .await
-        .with_context(|| proxy.service.log())?;
+        let connect = async |number| {
+            Client::connect_through(&proxy.front, port, kind.path(), era, number).await
+        };
+        until_ok(async || connect(0).await?.list(load.tools()).await)
+            .await
+            .with_context(|| proxy.service.log())?;
         let mut clients = Vec::new();
         for number in 0..load.clients() {
-            clients.push(Client::connect(port, kind.path(), era, number).await?);
+            clients.push(connect(number).await?);
         }
-        let samples = ProxySamples { kind, micros: Vec::new(), memory: Vec::new() };
+        let samples = ProxySamples {
+            kind,
+            micros: Vec::new(),
+            calls_per_second: Vec::new(),
+            memory: Vec::new(),
+        };
         let mut loaded = Self { proxy, clients, samples };
         loaded.drive(load, WARM_UP).await?;
         Ok(loaded)
@@ -82,7 +89,9 @@ impl LoadedProxy {
         self.samples.micros.push(match load {
             Load::Calls | Load::Large(_) => micros(cpu) / latencies.len() as f64,
             Load::Latency | Load::List => median(&latencies),
+            Load::Paced => percentile_99(&latencies),
         });
+        self.samples.calls_per_second.push(latencies.len() as f64 / duration.as_secs_f64());
         self.samples.memory.push(self.proxy.service.memory()?);
         Ok(())
     }
@@ -92,13 +101,25 @@ impl LoadedProxy {
         let tool = if let Load::Large(tool) = load { tool } else { Tool::Echo };
         let end = Instant::now() + duration;
         let mut tasks = JoinSet::new();
-        for mut client in self.clients.drain(..) {
+        let gap = Duration::from_secs(1) / PACED_CALLS_PER_SECOND;
+        for (mut client, number) in self.clients.drain(..).zip(0..) {
             let name = self.samples.kind.exposed_name(tool);
             tasks.spawn(async move {
                 let mut latencies = Vec::new();
+                let mut turns = interval_at(
+                    (Instant::now() + gap * number).into(),
+                    gap * load.clients() as u32,
+                );
                 while latencies.is_empty() || Instant::now() < end {
                     latencies.push(micros(match load {
                         Load::List => client.list(load.tools()).await?,
+                        Load::Paced => {
+                            // A call that could not be sent in its turn has waited too.
+                            let ready = Instant::now();
+                            let late =
+                                ready.saturating_duration_since(turns.tick().await.into_std());
+                            late + client.call(&name, tool).await?
+                        }
                         _ => client.call(&name, tool).await?,
                     }));
                 }

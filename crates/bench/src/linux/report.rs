@@ -23,6 +23,7 @@ pub struct RelayResult {
 pub struct ProxySamples {
     pub kind: ProxyKind,
     pub micros: Vec<f64>,
+    pub calls_per_second: Vec<f64>,
     pub memory: Vec<Memory>,
 }
 
@@ -50,6 +51,12 @@ pub fn median(samples: &[f64]) -> f64 {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);
     f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
+}
+
+pub fn percentile_99(samples: &[f64]) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() - 1) * 99 / 100]
 }
 
 pub fn median_memory(samples: &[Memory]) -> Memory {
@@ -117,22 +124,27 @@ impl RelayResult {
                 micros => write!(f, " {:.2} ms |", micros / 1000.0)?,
             }
         }
-        let target = self.workload.target;
+        let target = self.workload.target.map_or(String::new(), |it| it.to_string());
         let both = self.micros_of(ProxyKind::Mcpool).zip(self.micros_of(ProxyKind::Nginx));
-        let Some((ours, nginx)) = both else { return writeln!(f, " | {target:.1} | |") };
+        let Some((ours, nginx)) = both else { return writeln!(f, " | {target} | |") };
         // Both proxies meet the same noise within a round, so the ratio is taken for each round.
         let ratios: Vec<_> = ours.iter().zip(nginx).map(|(ours, nginx)| ours / nginx).collect();
         let low = ratios.iter().copied().fold(f64::INFINITY, f64::min);
         let high = ratios.iter().copied().fold(0.0, f64::max);
         let ratio = median(&ratios);
-        let met = yes_or_no(ratio <= target);
-        writeln!(f, " {ratio:.2} ({low:.2}–{high:.2}) | {target:.1} | {met} |")
+        let met = self.workload.target.map_or("", |target| yes_or_no(ratio <= target));
+        writeln!(f, " {ratio:.2} ({low:.2}–{high:.2}) | {target} | {met} |")
     }
 
     fn memory_row(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "| {} | Resident memory |", self.workload.name)?;
+        write!(f, "| {} | Calls a second; resident memory |", self.workload.name)?;
         for proxy in &self.proxies {
-            write!(f, " {} |", median_memory(&proxy.memory))?;
+            write!(
+                f,
+                " {:.0}; {} |",
+                median(&proxy.calls_per_second),
+                median_memory(&proxy.memory)
+            )?;
         }
         writeln!(f)
     }

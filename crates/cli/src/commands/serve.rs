@@ -1,6 +1,8 @@
 //! `mcpool serve` and `mcpool stdio`.
 
+use std::num::{NonZeroU8, NonZeroUsize};
 use std::path::PathBuf;
+use std::thread::available_parallelism;
 
 use mcpool::internal::calls::LocalClientKind;
 use mcpool_gateway::{Gateway, GatewayBuilder, Tls};
@@ -28,6 +30,9 @@ pub struct Args {
     /// address]
     #[arg(long, env = "MCPOOL_ADVERTISE", value_name = "URL")]
     advertise: Option<String>,
+    /// How many threads serve connections [default: one for each core]
+    #[arg(long, env = "MCPOOL_THREADS", value_name = "N")]
+    threads: Option<NonZeroU8>,
     /// Serve a small built-in server instead of a config
     #[arg(long, conflicts_with = "config")]
     demo: bool,
@@ -42,7 +47,10 @@ pub struct Args {
 pub async fn over_http(context: &Context, args: Args) -> Outcome {
     let (signals, reloader) = (Signals::to_stop()?, Reloader::new(context)?);
     let pool = context.pool(if args.demo { demo::config()? } else { context.load_config()? })?;
-    let gateway = gateway_with_admin_api(context, &pool)?.agent(context.agent_name());
+    let threads = args.threads.map(NonZeroUsize::from).or(available_parallelism().ok());
+    let gateway = gateway_with_admin_api(context, &pool)?
+        .agent(context.agent_name())
+        .threads(threads.unwrap_or(NonZeroUsize::MIN));
     let gateway = args.advertise.into_iter().fold(gateway, GatewayBuilder::advertise).build()?;
     let tls = args.tls_cert.zip(args.tls_key).map(|(cert, key)| Tls::from_pem_files(cert, key));
     let (tls, listener) = (tls.transpose()?, listen(&args.listen).await?);

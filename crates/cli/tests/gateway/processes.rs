@@ -95,8 +95,10 @@ async fn sigterm_lets_calls_in_flight_finish() {
     server.wait_for("the calls to run", |ledger| ledger.runs("slow") == 3).await;
 
     gateway.signal(Signal::TERM);
-    let call = async || gateway.modern().call("s__echo", json!({})).await;
-    eventually("new calls to be refused", call, Message::is_failure).await;
+    let readiness = async || gateway.http().request("GET", "/readyz").send().await.status;
+    eventually("the gateway to say that it stops", readiness, |&status| status == 503).await;
+    // A balancer that has not noticed yet still gets its answers.
+    assert!(!gateway.modern().call("s__echo", json!({})).await.is_failure());
     server.open("go");
     let mut clients = Vec::new();
     for (call, client, listen) in calls {

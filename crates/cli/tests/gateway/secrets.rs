@@ -39,9 +39,9 @@ async fn a_child_gets_only_the_safe_variables_and_its_own() {
     };
     assert_eq!(
         Vec::from_iter(variables(&other).keys()),
-        ["HOME", "LANG", "PATH", "XDG_CACHE_HOME"]
+        ["HOME", "LANG", "PATH", "USERPROFILE", "XDG_CACHE_HOME"]
     );
-    assert_eq!(variables(&named).len(), 5);
+    assert_eq!(variables(&named).len(), 6);
     assert_eq!(variables(&named)["KEY"], SECRET);
 }
 

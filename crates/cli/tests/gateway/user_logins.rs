@@ -65,7 +65,9 @@ async fn each_user_connects_their_own_account_and_sees_only_its_tools() {
     let (gateway, other_process) = (home.serve().await, home.serve().await);
     let (ada, bob) = (User::new(&gateway, "ada").await, User::new(&gateway, "<bob>").await);
     for (user, account, shown) in [(&ada, "ada", "ada"), (&bob, "bob", "&lt;bob&gt;")] {
-        assert_eq!(user.ask("tools/list", json!({})).await.result()["tools"], json!([]));
+        let listed = user.ask("tools/list", json!({})).await;
+        let tools = listed.result()["tools"].as_array().unwrap().clone();
+        assert_eq!(Vec::from_iter(tools.iter().map(|tool| &tool["name"])), ["s__connect"]);
         let link = user.link().await;
         assert_mentions(&OAuthServer::browse("GET", &link).send().await.text().await, shown);
         let sent_on = OAuthServer::browse("POST", &link).send().await;

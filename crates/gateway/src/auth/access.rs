@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use mcpool::internal::build::thread_safe;
 use mcpool::internal::intercept::Identity;
 use mcpool::{Agent, Failure, FailureKind};
 use mcpool_policy::internal::SessionPolicy;
@@ -99,6 +100,8 @@ pub(crate) struct Access {
     /// revoked instead.
     pub jwt_expires_at: Option<i64>,
 }
+
+thread_safe!(Access: principal agent stored_session revocation jwt_expires_at);
 
 impl Access {
     /// Uses the principal's id as the session id. For a session token that is the real id; keys and

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arc_swap::Guard;
 use http::{HeaderMap, Request, StatusCode, header};
 use mcpool::Agent;
+use mcpool::internal::build::thread_safe;
 use mcpool_store::internal::now_ms;
 use tokio::sync::Mutex;
 
@@ -79,6 +80,8 @@ pub(crate) struct Authenticator {
     /// Serializes store lookups of unknown tokens, so that a flood of them delays no known caller.
     lookups: Mutex<()>,
 }
+
+thread_safe!(Authenticator: admin_digest admin anonymous is_private follower refusals lookups);
 
 impl Authenticator {
     /// `agent` serves the callers whose credential names none.
@@ -308,7 +311,9 @@ impl Authenticator {
         if let Some(grant) = cache.by_token.get(&digest).filter(|grant| grant.use_if_valid()) {
             return Ok(grant.clone());
         }
-        if self.refusals.is_blocked(address) {
+        // A token that this gateway encrypted is no guess.
+        let is_own = || sign_in_token::read(&self.follower.store, token).is_ok();
+        if self.refusals.is_blocked(address) && !is_own() {
             return Err(AuthError::TooManyFailures);
         }
         if self.admin_digest == Some(digest) {

@@ -119,6 +119,10 @@ impl<'a> Jwt<'a> {
         if !has_scopes(settings, claims) {
             return Err(AuthError::Scope);
         }
+        require(
+            !is_unverified(&settings.user_claim, claims.get("email_verified")),
+            "its email address is not verified",
+        )?;
         let subject = name("sub", "it has no subject")?;
         let user = name(&settings.user_claim, "it lacks the claim that names the user")?;
         Ok(Person {
@@ -135,6 +139,11 @@ impl<'a> Jwt<'a> {
 
 fn require(holds: bool, reason: &'static str) -> Result<(), AuthError> {
     if holds { Ok(()) } else { Err(AuthError::Invalid(reason)) }
+}
+
+/// Whether users are named by their email address, and the issuer doubts this one.
+pub(crate) fn is_unverified(user_claim: &str, email_verified: Option<&Value>) -> bool {
+    user_claim == "email" && email_verified.is_some_and(|it| it == false || it == "false")
 }
 
 fn without_slash(url: &str) -> &str {

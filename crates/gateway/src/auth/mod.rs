@@ -28,7 +28,7 @@ pub(crate) use self::error::AuthError;
 pub use self::follow::LEASE;
 pub(crate) use self::follow::StoreFollower;
 pub(crate) use self::jwks::Issuer;
-pub(crate) use self::jwt::{Jwt, strings};
+pub(crate) use self::jwt::{Jwt, is_unverified, strings};
 pub(crate) use self::live_settings::LiveSettings;
 pub(crate) use self::login_settings::LoginSettings;
 pub(crate) use self::permits::{Permit, PermitCounter};

@@ -92,10 +92,13 @@ impl AuthSettings {
         let mut origins =
             items(&fields, "allowed_origins").map(origin).collect::<Result<Vec<_>, _>>()?;
         origins.extend(public.map(|url| url.origin().ascii_serialization()));
-        let first_issuer =
-            items(&fields, "jwt").next().and_then(|first| first.get("issuer")?.text());
+        // Only one issuer's subjects are users' names as they stand.
+        let main_issuer = fields
+            .get("login")
+            .or(items(&fields, "jwt").next())
+            .and_then(|it| it.get("issuer")?.text());
         let jwt = items(&fields, "jwt")
-            .map(|node| JwtSettings::read(node, &public_url, first_issuer))
+            .map(|node| JwtSettings::read(node, &public_url, main_issuer))
             .collect::<Result<_, _>>()?;
         let login = fields
             .get("login")
@@ -146,7 +149,7 @@ impl JwtSettings {
     fn read(
         node: &ConfigNode,
         public_url: &Option<String>,
-        first_issuer: Option<&str>,
+        main_issuer: Option<&str>,
     ) -> Result<Self, Diagnostic> {
         let known = [
             "issuer",
@@ -186,7 +189,7 @@ impl JwtSettings {
         };
         let user_claim = fields.text("user_claim")?.unwrap_or("sub".to_owned());
         let subject_prefix =
-            if first_issuer == Some(&issuer) { String::new() } else { format!("{issuer}#") };
+            if main_issuer == Some(&issuer) { String::new() } else { format!("{issuer}#") };
         // A subject is unique only at its issuer, whereas an address is the same person's at any.
         let by_default = if user_claim == "sub" { subject_prefix.clone() } else { String::new() };
         Ok(Self {

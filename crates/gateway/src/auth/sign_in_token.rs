@@ -25,6 +25,16 @@ pub(crate) struct SignInRecord {
     pub redirect_uri: String,
     pub code_challenge: String,
     pub identity: ProviderIdentity,
+    pub last_refresh: Option<Refresh>,
+}
+
+/// A sign-in's latest refresh, which its client may repeat for a moment.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Refresh {
+    pub at: i64,
+    pub used_hash: String,
+    /// The refresh token that was given in return.
+    pub successor: String,
 }
 
 /// What the identity provider says of a person, and the tokens with which to ask again.
@@ -35,8 +45,8 @@ pub(crate) struct ProviderIdentity {
     pub access_token: String,
     pub access_expires_at: Option<i64>,
     pub refresh_token: Option<String>,
-    /// Whether the provider tells the person's groups only in an ID token.
-    pub needs_id_token: bool,
+    /// The names of the claims that the provider's UserInfo endpoint gave.
+    pub profile_claims: Vec<String>,
 }
 
 impl SignInRecord {

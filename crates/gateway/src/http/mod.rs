@@ -17,5 +17,5 @@ mod service;
 pub(crate) use self::embed::router;
 #[cfg(test)]
 pub(crate) use self::server::Accept;
-pub(crate) use self::server::serve;
+pub(crate) use self::server::{Workers, serve};
 pub(crate) use self::service::HttpService;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use mcpool::Limits;
+use mcpool::internal::build::thread_safe;
 use mcpool::internal::calls::Budget;
 use mcpool_policy::Audit;
 use mcpool_store::Store;
@@ -34,6 +35,11 @@ pub(crate) struct McpService {
     /// Cancelled when shutdown begins.
     pub draining: CancellationToken,
 }
+
+thread_safe!(
+    McpService: limits sessions request_states tasks store login_links telemetry reply_budget
+    cluster audit draining
+);
 
 impl McpService {
     /// Fails only if the system gives no random bytes.

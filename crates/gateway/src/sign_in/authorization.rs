@@ -15,7 +15,7 @@ use super::provider::Handshake;
 use super::{CALLBACK_PATH, ClientKind, SignInError, SignInService, redirect};
 use crate::auth::sign_in_token::{ProviderIdentity, SignInRecord};
 use crate::auth::tokens::{check_name, digest_of};
-use crate::auth::{ClientAddress, LoginSettings, Resource};
+use crate::auth::{ClientAddress, LoginSettings, Resource, is_unverified};
 
 const MAX_STATE_BYTES: usize = 1024;
 /// How long a client has to redeem a code.
@@ -230,6 +230,7 @@ impl Flow {
             redirect_uri: request.redirect_uri.clone(),
             code_challenge: request.code_challenge.clone(),
             identity,
+            last_refresh: None,
         };
         let now = now_ms();
         let stored = StoredSignIn {
@@ -258,12 +259,10 @@ impl Flow {
     }
 }
 
-/// The claim that names the user. An address counts only if the provider does not doubt it.
+/// The claim that names the user.
 fn user_name(identity: &ProviderIdentity, settings: &LoginSettings) -> Result<String, SignInError> {
     let (claims, claim) = (&identity.claims, &settings.user_claim);
-    if claim == "email"
-        && claims.get("email_verified").is_some_and(|it| it == false || it == "false")
-    {
+    if is_unverified(claim, claims.get("email_verified")) {
         return Err(SignInError::denied("the provider has not verified your email address"));
     }
     let name = claims

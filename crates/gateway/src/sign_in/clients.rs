@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::{SignInError, redirect};
@@ -167,14 +167,16 @@ impl Clients {
         url: &str,
         allows_private: bool,
     ) -> Result<ClientMetadata, SignInError> {
-        if let Some((_, known)) =
-            self.documents.lock().get(url).filter(|(at, _)| at.elapsed() < DOCUMENT_TTL)
-        {
-            return Ok(known.clone());
+        let known = self.documents.lock().get(url).cloned();
+        if let Some((_, fresh)) = known.as_ref().filter(|(at, _)| at.elapsed() < DOCUMENT_TTL) {
+            return Ok(fresh.clone());
         }
         let unusable =
             |why: &str| SignInError::InvalidClient(format!("the client's metadata document {why}"));
-        let _permit = self.fetches.try_acquire().map_err(|_| SignInError::Unavailable)?;
+        // Somebody else's slow documents must not shut a known client out.
+        let Ok(Ok(_permit)) = timeout(FETCH_TIMEOUT, self.fetches.acquire()).await else {
+            return known.map(|(_, stale)| stale).ok_or(SignInError::Unavailable);
+        };
         let response = if allows_private { &self.anywhere } else { &self.public }.get(url).await;
         let response = response.map_err(|error| match error {
             HttpError::Refused(_) => unusable("is not at a public address; the gateway's operator can allow that with `auth.login.allow_private_addresses`"),

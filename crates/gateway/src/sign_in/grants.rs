@@ -1,7 +1,8 @@
 //! The token endpoint's grants, and revocation.
 //!
 //! A sign-in has one secret that works at a time: first its code, and then each refresh token in
-//! turn. Whoever shows an earlier one has a copy, so that ends the sign-in.
+//! turn. Whoever shows an earlier one has a copy, so that ends the sign-in. The one exception is
+//! a refresh that is repeated at once.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,12 +16,15 @@ use serde_json::{Value, json};
 
 use super::{Params, SignInError, SignInService};
 use crate::auth::Resource;
-use crate::auth::sign_in_token::{self, SignInRecord};
+use crate::auth::sign_in_token::{self, Refresh, SignInRecord};
 use crate::auth::tokens::{digest_of, expiry_after};
 
 const PREFIX: &str = "mcpool_ref_";
 /// How long a sign-in stays locked if its holder dies. It outlasts the requests of a recheck.
 const LEASE: Duration = Duration::from_secs(60);
+/// How long a refresh may be repeated. The official SDKs refresh once for each call that finds the
+/// token expired, and a reply may be lost.
+const REPEAT_MS: i64 = 30_000;
 const LOCK_POLL: Duration = Duration::from_millis(50);
 const UNKNOWN: SignInError = SignInError::InvalidGrant(
     "the code or refresh token is unknown, expired or revoked; sign in again",
@@ -128,6 +132,10 @@ impl SignInService {
         if stored.secret_hash == hash {
             self.recheck(&mut stored).await?;
         }
+        let is_repeated = |last: &Refresh| last.used_hash == hash && now_ms() - last.at < REPEAT_MS;
+        if let Some(last) = SignInRecord::of(&stored)?.last_refresh.filter(is_repeated) {
+            return self.token_response(&stored, &last.successor);
+        }
         self.rotate(stored, secret, &hash).await
     }
 
@@ -169,22 +177,39 @@ impl SignInService {
             (self.provider()?.settings.clone(), Secret::new(used.family.clone())?);
         let lifetime = i64::try_from(settings.session_lifetime.as_millis()).unwrap_or(i64::MAX);
         let expires_at = stored.created_at.saturating_add(lifetime);
-        let rotated =
-            StoredSignIn { secret_hash: next.hash_as_refresh_token(), expires_at, ..stored };
+        let refresh = Refresh { at: now_ms(), used_hash: hash.to_owned(), successor: next.text() };
+        let last_refresh = Some(refresh).filter(|_| hash == used.hash_as_refresh_token());
+        let record = SignInRecord { last_refresh, ..SignInRecord::of(&stored)? }.to_json();
+        let rotated = StoredSignIn {
+            secret_hash: next.hash_as_refresh_token(),
+            record,
+            expires_at,
+            ..stored
+        };
         if !self.store.sign_ins().update(&rotated, hash).await? {
             self.end(&rotated, "replayed", Some("a code or refresh token was used twice")).await?;
             return Err(SignInError::InvalidGrant(
                 "the code or refresh token was used before, which ends its sign-in; sign in again",
             ));
         }
-        let token_expires_at = expiry_after(settings.token_lifetime).min(expires_at);
+        self.token_response(&rotated, &next.text())
+    }
+
+    /// A new access token for a sign-in, together with its refresh token.
+    fn token_response(
+        &self,
+        stored: &StoredSignIn,
+        refresh_token: &str,
+    ) -> Result<Value, SignInError> {
+        let token_expires_at =
+            expiry_after(self.provider()?.settings.token_lifetime).min(stored.expires_at);
         let seconds =
             u64::try_from(token_expires_at - now_ms()).map_err(|_| UNKNOWN)?.div_ceil(1000);
         Ok(json!({
-            "access_token": sign_in_token::issue(&self.store, &rotated.id, token_expires_at)?,
+            "access_token": sign_in_token::issue(&self.store, &stored.id, token_expires_at)?,
             "token_type": "Bearer",
             "expires_in": seconds,
-            "refresh_token": next.text(),
+            "refresh_token": refresh_token,
         }))
     }
 

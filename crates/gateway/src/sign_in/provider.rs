@@ -10,8 +10,8 @@ use http::{Request, StatusCode, header};
 use mcpool::internal::net::{HttpClient, HttpError};
 use mcpool_store::internal::now_ms;
 use oauth2::basic::{
-    BasicErrorResponse, BasicErrorResponseType, BasicRevocationErrorResponse,
-    BasicTokenIntrospectionResponse, BasicTokenType,
+    BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse,
+    BasicTokenType,
 };
 use oauth2::{
     AsyncHttpClient, AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken,
@@ -36,6 +36,16 @@ const METADATA_TTL: Duration = Duration::from_secs(3600);
 const METADATA_RETRY: Duration = Duration::from_secs(2);
 /// The scopes that are asked for by default, besides `openid`, if the provider lists them.
 const USUAL_SCOPES: [&str; 4] = ["profile", "email", "groups", "offline_access"];
+/// The claims in which providers list a person's groups.
+const GROUP_CLAIMS: [&str; 2] = ["groups", "roles"];
+/// The token endpoint's errors that are about the person.
+const PERSON_ERRORS: [&str; 5] = [
+    "invalid_grant",
+    "access_denied",
+    "interaction_required",
+    "login_required",
+    "consent_required",
+];
 /// The claims that are about an ID token, and not about its person.
 const TOKEN_CLAIMS: [&str; 11] =
     ["aud", "azp", "exp", "iat", "nbf", "nonce", "jti", "at_hash", "c_hash", "s_hash", "sid"];
@@ -204,16 +214,19 @@ impl Provider {
             access_token: String::new(),
             access_expires_at: None,
             refresh_token: None,
-            needs_id_token: false,
+            profile_claims: Vec::new(),
         };
         keep_tokens(&mut identity, &tokens);
-        let profile = self
-            .user_info(&metadata, &identity.access_token, &claims["sub"])
-            .await?
-            .unwrap_or_default();
-        identity.needs_id_token = ["groups", "roles"]
-            .iter()
-            .any(|it| claims.contains_key(*it) && !profile.contains_key(*it));
+        let profile = self.user_info(&metadata, &identity.access_token, &claims["sub"]).await?;
+        // A condition such as "not a leaver" would hold for somebody whose groups went missing.
+        let has_groups = GROUP_CLAIMS.iter().any(|it| claims.contains_key(*it));
+        if profile.is_none() && metadata["userinfo_endpoint"].is_string() && !has_groups {
+            return Err(SignInError::denied(
+                "the provider's UserInfo endpoint gave no profile, and its ID token has no groups; check `scopes` under `auth.login`",
+            ));
+        }
+        let profile = profile.unwrap_or_default();
+        identity.profile_claims = profile.keys().cloned().collect();
         identity.claims = merged(profile, claims);
         Ok(identity)
     }
@@ -240,10 +253,28 @@ impl Provider {
             return Err(SignInError::denied("the provider answered for another person"));
         }
         let profile = self.user_info(&metadata, &identity.access_token, &subject).await?;
-        if claims.is_none() && (profile.is_none() || identity.needs_id_token) {
+        // What only an ID token told stays as it was without a new one, unless access depends on it.
+        let mut earlier = identity.claims.clone();
+        earlier.retain(|name, _| !identity.profile_claims.contains(name));
+        let needs_id_token = GROUP_CLAIMS
+            .into_iter()
+            .chain([&*self.settings.agent_claim])
+            .any(|it| earlier.contains_key(it));
+        let is_vouched_for = match (&claims, &profile) {
+            (Some(_), Some(_)) => true,
+            (Some(_), None) => identity.profile_claims.is_empty(),
+            (None, Some(_)) => !needs_id_token,
+            (None, None) => false,
+        };
+        if !is_vouched_for {
             return Err(SignInError::denied("the provider no longer vouches for this sign-in"));
         }
-        identity.claims = merged(profile.unwrap_or_default(), claims.unwrap_or_default());
+        let profile = profile.unwrap_or_default();
+        identity.profile_claims = profile.keys().cloned().collect();
+        identity.claims = match claims {
+            Some(claims) => merged(profile, claims),
+            None => merged(earlier, profile),
+        };
         identity.claims.insert("iss".to_owned(), identity.issuer.clone().into());
         Ok(())
     }
@@ -378,19 +409,19 @@ fn keep_tokens(identity: &mut ProviderIdentity, tokens: &Tokens) {
         tokens.refresh_token().map(|it| it.secret().clone()).or(identity.refresh_token.take());
 }
 
-/// A person's claims. Those of the ID token, which is signed, count first.
-fn merged(mut profile: Map<String, Value>, id_token: Map<String, Value>) -> Map<String, Value> {
-    profile.extend(id_token);
-    profile.retain(|name, _| !TOKEN_CLAIMS.contains(&name.as_str()));
-    profile
+/// A person's claims from two sources. Where they differ, `preferred` counts.
+fn merged(mut claims: Map<String, Value>, preferred: Map<String, Value>) -> Map<String, Value> {
+    claims.extend(preferred);
+    claims.retain(|name, _| !TOKEN_CLAIMS.contains(&name.as_str()));
+    claims
 }
 
-/// Only `invalid_grant` is about the person. Any other error is an outage or the operator's to fix,
+/// An error that is not about the person is an outage or the operator's to fix,
 /// and must not end anybody's sign-in.
 fn token_error(error: RequestTokenError<HttpError, BasicErrorResponse>) -> SignInError {
     match error {
         RequestTokenError::ServerResponse(answer)
-            if *answer.error() == BasicErrorResponseType::InvalidGrant =>
+            if PERSON_ERRORS.contains(&answer.error().as_ref()) =>
         {
             SignInError::denied("the provider no longer vouches for this sign-in")
         }

@@ -9,6 +9,7 @@ pub(crate) mod provider;
 pub(crate) mod random;
 pub(crate) mod redact;
 pub(crate) mod text;
+pub(crate) mod thread_safe;
 pub(crate) mod tool_result;
 pub(crate) mod user_key;
 pub(crate) mod values;

@@ -54,6 +54,8 @@ pub(super) struct Dialer {
     /// The class of the target's address, once that is known.
     address_class: OnceLock<AddressClass>,
     connect_timeout: Duration,
+    /// How long the other machine may acknowledge nothing before the connection counts as lost.
+    silence_limit: Option<Duration>,
 }
 
 enum DialError {
@@ -75,7 +77,18 @@ impl Dialer {
         referrer_class: Option<AddressClass>,
         connect_timeout: Duration,
     ) -> Self {
-        Self { target, proxy, referrer_class, address_class: OnceLock::new(), connect_timeout }
+        Self {
+            target,
+            proxy,
+            referrer_class,
+            address_class: OnceLock::new(),
+            connect_timeout,
+            silence_limit: None,
+        }
+    }
+
+    pub fn with_silence_limit(self, silence_limit: Option<Duration>) -> Self {
+        Self { silence_limit, ..self }
     }
 
     /// The proxy's protocol, if requests are sent to it as plain HTTP. A target with TLS, and any
@@ -125,6 +138,7 @@ impl Dialer {
             let addresses = self.target.addresses().await?;
             self.check_allowed(addresses.iter().map(|address| AddressClass::of(address.ip())))?;
             let tcp = connect(addresses).await?;
+            self.silence_limit.map_or(Ok(()), |limit| limit_silence(&tcp, limit))?;
             let _ = self.address_class.set(AddressClass::of(tcp.peer_addr()?.ip()));
             return Ok(self.target.start_tls(Either::Left(tcp)).await?);
         };
@@ -208,6 +222,17 @@ fn advise(error: io::Error) -> io::Error {
         }
         _ => error,
     }
+}
+
+/// Has the kernel end the connection once the other machine has acknowledged nothing for `limit`.
+/// A cut network resets nothing, so a request would otherwise wait for many minutes.
+fn limit_silence(tcp: &TcpStream, limit: Duration) -> io::Result<()> {
+    let socket = socket2::SockRef::from(tcp);
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_user_timeout(Some(limit))?;
+    socket.set_tcp_keepalive(
+        &socket2::TcpKeepalive::new().with_time(limit / 2).with_interval(Duration::from_secs(1)),
+    )
 }
 
 /// Races connections to the first eight addresses, with staggered starts.

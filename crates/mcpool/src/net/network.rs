@@ -20,11 +20,13 @@ const SOCKS_PORT: u16 = 1080;
 pub(crate) struct Network {
     pub(super) tls: TlsCache,
     pub(super) proxies: Matcher,
+    /// How long the other machine may acknowledge nothing. `None` leaves that to the system.
+    pub(super) silence_limit: Option<Duration>,
 }
 
 impl Default for Network {
     fn default() -> Self {
-        Self { tls: TlsCache::default(), proxies: proxies_from_env() }
+        Self { tls: TlsCache::default(), proxies: proxies_from_env(), silence_limit: None }
     }
 }
 
@@ -47,7 +49,8 @@ impl Network {
             }),
             None => None,
         };
-        Ok(OriginClient::new(Dialer::new(target, proxy, referrer_class, connect_timeout), origin))
+        let dialer = Dialer::new(target, proxy, referrer_class, connect_timeout);
+        Ok(OriginClient::new(dialer.with_silence_limit(self.silence_limit), origin))
     }
 
     async fn proxy_target(&self, proxy: &Uri) -> Result<DialTarget, Cause> {

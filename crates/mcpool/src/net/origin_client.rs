@@ -16,6 +16,7 @@ use hyper::client::conn::{TrySendError, http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use mcpool_wire::Frame;
 use parking_lot::Mutex;
+use tokio::runtime::{self, Handle};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::compression::Decompressor;
@@ -24,6 +25,7 @@ use super::inline_driver::InlineDriver;
 use super::proxy::ProxyProtocol;
 use super::writes::{CoalescingWriter, yield_before_write};
 use super::{Cause, Fault};
+use crate::base::thread_safe::thread_safe;
 
 /// How long an HTTP/1 connection may be idle and still be reused. Node and uvicorn close after 5 s,
 /// and a request that crosses such a close has an unknown outcome.
@@ -43,6 +45,8 @@ pub(super) type Payload = Full<Frame>;
 struct Http1Connection {
     sender: http1::SendRequest<Payload>,
     driver: InlineDriver<http1::Connection<TokioIo<CoalescingWriter<Socket>>, Payload>>,
+    /// The runtime that watches its socket.
+    runtime: runtime::Id,
 }
 
 enum Connection {
@@ -68,6 +72,8 @@ pub(super) struct OriginClient {
     host: HeaderValue,
     pool: Mutex<ConnectionPool>,
 }
+
+thread_safe!(OriginClient: dialer origin host pool);
 
 impl OriginClient {
     pub fn new(dialer: Dialer, origin: Uri) -> Arc<Self> {
@@ -146,14 +152,18 @@ impl OriginClient {
         *request.uri_mut() = Uri::from_parts(parts).unwrap_or_default();
     }
 
-    /// The HTTP/2 connection, or else the newest idle HTTP/1 connection unless it has expired.
+    /// The HTTP/2 connection, or else the newest idle HTTP/1 connection unless it has expired. One that
+    /// this runtime watches comes first, since another's would need a second thread for each reply.
     fn take_pooled(&self) -> Option<Connection> {
+        let (runtime, now) = (Handle::current().id(), Instant::now());
         let mut pool = self.pool.lock();
         if let Some(sender) = pool.http2.as_ref().filter(|sender| !sender.is_closed()) {
             return Some(Connection::Http2(sender.clone()));
         }
-        let (http1, expiry) = pool.idle.pop()?;
-        (Instant::now() < expiry).then_some(Connection::Http1(http1))
+        let own = pool.idle.iter().rposition(|(it, expiry)| it.runtime == runtime && now < *expiry);
+        let index = own.or(pool.idle.len().checked_sub(1))?;
+        let (http1, expiry) = pool.idle.remove(index);
+        (now < expiry).then_some(Connection::Http1(http1))
     }
 
     async fn open(&self) -> Result<Connection, Cause> {
@@ -168,6 +178,7 @@ impl OriginClient {
             return Ok(Connection::Http1(Http1Connection {
                 sender,
                 driver: InlineDriver::new(driver),
+                runtime: Handle::current().id(),
             }));
         }
         let mut builder = http2::Builder::new(TokioExecutor::new());

@@ -14,6 +14,9 @@ use super::origin_client::{OriginClient, Payload, Response};
 use super::tls::{TlsCache, TlsSettings};
 use super::{Cause, Delivery};
 
+/// How long a peer may acknowledge nothing before the requests to it fail.
+const SILENCE_LIMIT: Duration = Duration::from_secs(10);
+
 /// Why a request got no whole response.
 #[derive(Debug, thiserror::Error)]
 pub enum PeerError {
@@ -51,7 +54,11 @@ impl PeerClient {
 
     async fn open(&self) -> Result<Arc<OriginClient>, Cause> {
         let url = Url::parse(&self.address).map_err(|_| super::network::bad_url())?;
-        let network = Network { tls: TlsCache::default(), proxies: Matcher::builder().build() };
+        let network = Network {
+            tls: TlsCache::default(),
+            proxies: Matcher::builder().build(),
+            silence_limit: Some(SILENCE_LIMIT),
+        };
         network.client(&url, &TlsSettings::default(), None, self.connect_timeout).await
     }
 }

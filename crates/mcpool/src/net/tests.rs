@@ -43,7 +43,7 @@ fn a_server_refers_only_to_its_own_class_or_a_more_public_one() {
 }
 
 fn network(proxies: Matcher) -> Arc<Network> {
-    Arc::new(Network { tls: Default::default(), proxies })
+    Arc::new(Network { tls: Default::default(), proxies, silence_limit: None })
 }
 
 /// Answers one request, and returns the request's head.

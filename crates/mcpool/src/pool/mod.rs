@@ -48,6 +48,7 @@ use self::registered_agent::RegisteredAgent;
 use self::registry::{Registry, Scope};
 pub use self::route::Route;
 use crate::base::error::Error;
+use crate::base::thread_safe::thread_safe;
 use crate::config::{AgentSpec, Config, Limits};
 use crate::credentials::{LoginStore, MemoryTokenStore, TokenStore};
 use crate::process::{SandboxPaths, Spawner};
@@ -72,6 +73,10 @@ struct PoolState {
     /// Makes the ids of sessions' clients, so that nobody can choose two names that collide.
     session_hasher: std::hash::RandomState,
 }
+
+thread_safe!(
+    PoolState: config registry log_dir interceptor_factory agents warm changing session_hasher
+);
 
 /// Connects to many MCP servers, keeps them healthy and shares them among agents.
 ///

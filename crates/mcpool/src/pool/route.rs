@@ -12,6 +12,7 @@ use super::fallback_sampler::WithFallbackSampler;
 use super::interceptor::{CallerContext, TaskOrigin};
 use super::view::{ServerHandle, View};
 use crate::base::error::Failure;
+use crate::base::thread_safe::thread_safe;
 use crate::caller::Caller;
 use crate::config::ServerConfig;
 use crate::upstream::{Call, ListedItem, Reply, TaskHandle};
@@ -46,6 +47,8 @@ pub struct Route {
     /// a tool of the server.
     pub(super) is_utility: bool,
 }
+
+thread_safe!(Route: handle target view server_index check task caller_context is_utility);
 
 impl Route {
     pub(super) fn new(

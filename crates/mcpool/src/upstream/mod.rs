@@ -63,6 +63,7 @@ pub(crate) use self::watchers::{Recipients, Watcher};
 use crate::base::deadline::timeout;
 use crate::base::error::Failure;
 use crate::base::redact::Redactor;
+use crate::base::thread_safe::thread_safe;
 use crate::config::{ServerConfig, ServerEndpoint};
 use crate::credentials::Credential;
 
@@ -72,6 +73,8 @@ pub(crate) struct Upstream {
     primary: Arc<Instance>,
     replicas: Replicas,
 }
+
+thread_safe!(Upstream: primary replicas);
 
 impl Upstream {
     /// Makes an upstream that does nothing until it is started, so that a view can watch it first.

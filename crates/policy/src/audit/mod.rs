@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 
+use mcpool::internal::build::thread_safe;
 use mcpool::internal::system::random_id;
 use mcpool::{Config, ConfigError};
 use mcpool_store::internal::{AuditIndex, now_ms};
@@ -38,6 +39,8 @@ const BATCH_BYTES: usize = 1 << 20;
 /// The audit trail. Clones share one trail.
 #[derive(Clone)]
 pub struct Audit(Arc<AuditWriter>);
+
+thread_safe!(Audit: 0);
 
 /// The state of this process's part of the trail.
 pub struct AuditHealth {

@@ -16,6 +16,7 @@ mod request;
 mod workers;
 
 use mcpool::Failure;
+use mcpool::internal::build::thread_safe;
 use mcpool::internal::calls::Reply;
 use mcpool::internal::intercept::PolicyRequest;
 use mcpool_store::Store;
@@ -45,6 +46,8 @@ pub(crate) struct Evaluator {
     approvals: Approvals,
     audit: Audit,
 }
+
+thread_safe!(Evaluator: checks rule_states rate_limiter continuations workers approvals audit);
 
 impl Evaluator {
     pub fn new(store: Store, checks: Vec<NamedCheck>) -> Self {

@@ -10,6 +10,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use mcpool::internal::build::thread_safe;
 use tokio::sync::MutexGuard;
 
 use self::encryption::LazyKeyring;
@@ -35,6 +36,10 @@ pub(crate) struct Database {
     /// Set if the database is used from a home.
     pub(crate) key_marker: Option<KeyMarker>,
 }
+
+thread_safe!(
+    Database: backend notifier keyring encrypted_columns is_key_verified row_queues key_marker
+);
 
 impl Database {
     /// `encrypted_columns` must name every column that holds encrypted values.

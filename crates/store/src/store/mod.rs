@@ -32,6 +32,7 @@ use crate::tables::sessions::Sessions;
 use crate::tables::sign_ins::SignIns;
 use crate::tables::tasks::Tasks;
 use crate::tables::users::Users;
+use mcpool::internal::build::thread_safe;
 
 /// The durable database, which any number of processes may share. Clones share one store.
 ///
@@ -39,6 +40,8 @@ use crate::tables::users::Users;
 /// disk. A damaged database, or one from a newer release, is reported and left as it is.
 #[derive(Clone)]
 pub struct Store(Arc<Database>);
+
+thread_safe!(Store: 0);
 
 impl Store {
     /// The database that `MCPOOL_STORE` names, or else the one in the home.

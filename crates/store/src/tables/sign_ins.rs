@@ -9,7 +9,7 @@ use crate::system::now_ms;
 const SELECT: &str = "SELECT id, user_name, secret_hash, sealed_record, created_at, expires_at
                       FROM sign_ins WHERE expires_at > $1";
 /// Beyond this many sign-ins of one user, the oldest end.
-const SIGN_INS_PER_USER: i64 = 100;
+const SIGN_INS_PER_USER: usize = 100;
 
 /// One person's sign-in with one client.
 #[derive(Clone, PartialEq, Eq)]
@@ -60,10 +60,6 @@ impl SignIns<'_> {
             .bind(&**user)
             .bind(*created_at)
             .required(),
-            sql("DELETE FROM sign_ins WHERE user_name = $1 AND id NOT IN
-                 (SELECT id FROM sign_ins WHERE user_name = $1 ORDER BY created_at DESC LIMIT $2)")
-            .bind(&**user)
-            .bind(SIGN_INS_PER_USER - 1),
             sql("INSERT INTO sign_ins VALUES ($1, $2, $3, $4, $5, $6)")
                 .bind(&**id)
                 .bind(&**user)
@@ -72,7 +68,13 @@ impl SignIns<'_> {
                 .bind(*created_at)
                 .bind(*expires_at),
         ];
-        Ok(self.0.write(statements).await?.is_some())
+        if self.0.write(statements).await?.is_none() {
+            return Ok(false);
+        }
+        for oldest in self.of_user(user).await?.iter().skip(SIGN_INS_PER_USER) {
+            self.delete(&oldest.id).await?;
+        }
+        Ok(true)
     }
 
     /// The live sign-in of this id.

@@ -1,31 +1,31 @@
 //! One MCP client on one connection. It checks every reply, after its clock has stopped.
 
 mod check;
+mod sender;
 mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Uri};
 use http_body_util::{BodyExt, Full};
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_util::rt::TokioIo;
+
 use serde_json::Value;
-use tokio::net::TcpStream;
 
+use self::sender::Sender;
 use super::echo::{Era, Tool};
+use super::front::Front;
 
-/// The members of the parameters of `initialize`.
-pub const INITIALIZE: &str = r#""protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}"#;
+/// The members of the parameters of `initialize`, with an editor's capabilities.
+pub const INITIALIZE: &str = r#""protocolVersion":"2025-11-25","capabilities":{"elicitation":{},"roots":{"listChanged":true}},"clientInfo":{"name":"bench","version":"1"}"#;
 /// The `_meta` member of a modern request's parameters.
-pub const MODERN_META: &str = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{}}"#;
+pub const MODERN_META: &str = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{"elicitation":{},"roots":{}}}"#;
 
 pub struct Client {
-    sender: SendRequest<Full<Bytes>>,
+    sender: Sender,
     path: Uri,
     headers: HeaderMap,
     era: Era,
@@ -55,12 +55,36 @@ impl Client {
         number: usize,
         token: Option<&str>,
     ) -> Result<Self> {
-        let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
-        socket.set_nodelay(true)?;
-        let (sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
-        tokio::spawn(connection);
+        Self::begin(Sender::http1(port).await?, port, path, era, number, token).await
+    }
+
+    /// Connects in the way that `front` asks for.
+    pub async fn connect_through(
+        front: &Front,
+        port: u16,
+        path: &str,
+        era: Era,
+        number: usize,
+    ) -> Result<Self> {
+        let Front::TlsHttp2 { connector, .. } = front else {
+            return Self::connect_with(port, path, era, number, front.token()).await;
+        };
+        let url = format!("https://127.0.0.1:{port}{path}");
+        Self::begin(Sender::http2(port, connector).await?, port, &url, era, number, None).await
+    }
+
+    async fn begin(
+        sender: Sender,
+        port: u16,
+        path: &str,
+        era: Era,
+        number: usize,
+        token: Option<&str>,
+    ) -> Result<Self> {
         let mut headers = HeaderMap::new();
-        headers.insert("host", format!("127.0.0.1:{port}").try_into()?);
+        if let Sender::Http1(_) = sender {
+            headers.insert("host", format!("127.0.0.1:{port}").try_into()?);
+        }
         for (name, value) in [
             ("accept", "application/json, text/event-stream"),
             ("content-type", "application/json"),

@@ -59,7 +59,7 @@ async fn only_a_valid_token_of_the_issuer_is_accepted() {
         (signed(json!({"exp": "never"})), "no expiry"),
         (signed(json!({"nbf": now() + NEVER})), "not begun"),
         (signed(json!({"sub": ""})), "no subject"),
-        (signed(json!({"agent": ["default"]})), "agent claim"),
+        (signed(json!({"agent": [7]})), "agent claim"),
         (signed(json!({"agent": "absent"})), "does not exist"),
         (Signer::new("ES256", "ES256").token(&good), "no key of the issuer"),
         (format!("{}.", unsigned("none")), "no key of the issuer"),
@@ -87,8 +87,10 @@ async fn keys_are_followed_through_an_outage_and_a_rotation() {
     gateway.wait_for_log("cannot fetch the keys").await;
     for signer in [&old, &new] {
         issuer.publish(&[signer]);
-        eventually("the key to be accepted", async || status(signer).await, |&code| code == 200)
-            .await;
+        // One token for all tries, since many different wrong ones would count as guessing.
+        let token = signer.token(&issuer.claims(json!({})));
+        let status = async || initialize_status(&gateway, "/mcp", &token).await;
+        eventually("the key to be accepted", status, |&code| code == 200).await;
     }
     issuer.publish(&[]);
     assert_eq!([status(&old).await, status(&new).await], [401, 200]);

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::future::join;
 use mcpool::internal::time::timeout;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
@@ -16,6 +17,7 @@ use super::LOG_TARGET;
 use super::connection::{Io, reject, serve_http1, serve_tls};
 use super::descriptors::is_exhaustion;
 use super::limiter::ConnectionLimiter;
+use super::workers::Workers;
 use crate::http::service::HttpService;
 use crate::tls::Tls;
 
@@ -31,6 +33,11 @@ pub(crate) trait Accept {
 
     fn accept(&mut self)
     -> impl Future<Output = io::Result<(Self::Stream, Option<IpAddr>)>> + Send;
+
+    /// Has the current runtime watch a stream that another accepted.
+    fn adopt(stream: Self::Stream) -> io::Result<Self::Stream> {
+        Ok(stream)
+    }
 }
 
 impl Accept for TcpListener {
@@ -41,13 +48,22 @@ impl Accept for TcpListener {
         let _ = socket.set_nodelay(true);
         Ok((socket, Some(peer.ip())))
     }
+
+    fn adopt(socket: TcpStream) -> io::Result<TcpStream> {
+        TcpStream::from_std(socket.into_std()?)
+    }
 }
 
 /// Serves connections until shutdown begins, and then waits up to `limits.drain` for them to end.
 ///
 /// Meanwhile it still accepts, so that `/readyz` can answer 503, and so that a request which a load
 /// balancer sends before it has noticed is served. Those late connections get `limits.drain` too.
-pub(crate) async fn serve(service: HttpService, mut listener: impl Accept, tls: Option<Tls>) {
+pub(crate) async fn serve<A: Accept + 'static>(
+    service: HttpService,
+    workers: &Workers,
+    mut listener: A,
+    tls: Option<Tls>,
+) {
     let service = Arc::new(service);
     let mcp = &service.mcp;
     let (connections, late_connections) = (TaskTracker::new(), TaskTracker::new());
@@ -75,11 +91,24 @@ pub(crate) async fn serve(service: HttpService, mut listener: impl Accept, tls: 
             let connections =
                 if mcp.draining.is_cancelled() { &late_connections } else { &connections };
             match (limiter.try_acquire(), tls.as_ref().map(Tls::acceptor)) {
-                (Some(permit), Some(tls)) => {
-                    connections.spawn(serve_tls(service.clone(), tls, socket, peer, permit));
-                }
-                (Some(permit), None) => {
-                    connections.spawn(serve_http1(service.clone(), socket, peer, permit));
+                (Some(permit), tls) => {
+                    let (service, worker) = (service.clone(), workers.assign());
+                    let runtime = worker.runtime.clone().unwrap_or_else(Handle::current);
+                    let serving = async move {
+                        let socket =
+                            if worker.runtime.is_some() { A::adopt(socket) } else { Ok(socket) };
+                        match (socket, tls) {
+                            (Ok(socket), Some(tls)) => {
+                                Box::pin(serve_tls(service, tls, socket, peer, permit)).await
+                            }
+                            (Ok(socket), None) => serve_http1(service, socket, peer, permit).await,
+                            (Err(error), _) => {
+                                tracing::warn!(target: LOG_TARGET, "cannot serve a connection: {error}")
+                            }
+                        }
+                        drop(worker);
+                    };
+                    connections.spawn_on(serving, &runtime);
                 }
                 (None, tls) => {
                     let Ok(permit) = rejections.clone().try_acquire_owned() else { continue };

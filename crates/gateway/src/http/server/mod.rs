@@ -6,9 +6,11 @@ mod descriptors;
 mod limiter;
 mod listener;
 mod stall;
+mod workers;
 
 #[cfg(test)]
 pub(crate) use self::listener::Accept;
 pub(crate) use self::listener::serve;
+pub(crate) use self::workers::Workers;
 
 const LOG_TARGET: &str = "mcpool_gateway::http::listener";

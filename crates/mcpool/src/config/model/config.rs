@@ -9,6 +9,7 @@ use super::agent::AgentSpec;
 use super::scope::VariableScope;
 use super::server::ServerConfig;
 use super::settings::{DaemonSettings, Limits, PoolSettings};
+use crate::base::thread_safe::thread_safe;
 use crate::config::syntax::diagnostic::Diagnostic;
 use crate::config::syntax::document::ConfigNode;
 
@@ -38,6 +39,8 @@ pub struct Config {
     pub(in crate::config) diagnostics: Vec<Diagnostic>,
     pub(in crate::config) files: Vec<PathBuf>,
 }
+
+thread_safe!(Config: top agents settings sections section_scope diagnostics files);
 
 impl Config {
     /// The warnings, and the errors that failed single servers.

@@ -28,6 +28,7 @@ use super::registered_agent::RegisteredAgent;
 use super::registry::Scope;
 use super::view::View;
 use crate::base::error::Error;
+use crate::base::thread_safe::thread_safe;
 use crate::caller::Handlers;
 use crate::catalog::Catalog;
 use crate::config::{Exposure, Share, Trust};
@@ -47,6 +48,8 @@ pub struct Agent {
     /// The principal of `identity` unless that is the operator, in a form that clients can share.
     pub(super) principal: Option<Arc<str>>,
 }
+
+thread_safe!(Agent: pool registered scope handlers identity principal);
 
 impl Agent {
     /// The agent's name.

@@ -20,6 +20,7 @@ use super::listeners::Listeners;
 use super::plan::{AgentPlan, Presentation, ResolvedPlan};
 use super::registry::{Registry, Scope, UpstreamKey};
 use crate::base::deadline::timeout_at;
+use crate::base::thread_safe::thread_safe;
 use crate::caller::Caller;
 use crate::catalog::{Catalog, CatalogServer};
 use crate::config::{ServerConfig, ServerEntry};
@@ -36,6 +37,8 @@ pub(super) struct ServerHandle {
     /// The plan that `config` is from.
     pub plan: Arc<AgentPlan>,
 }
+
+thread_safe!(ServerHandle: config upstream key plan);
 
 impl ServerHandle {
     /// The server's contribution to a catalog.

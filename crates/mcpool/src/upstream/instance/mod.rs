@@ -20,6 +20,7 @@ use super::questions::{InteractiveTools, QuestionLimits};
 use super::server_info::ServerInfo;
 use super::status::{ServerState, ServerStatus};
 use super::watchers::Watchers;
+use crate::base::thread_safe::thread_safe;
 use crate::config::ServerConfig;
 
 /// The idle timeout of a replica whose server has none. A replica is only for a busy moment.
@@ -42,6 +43,11 @@ pub(super) struct Instance {
     deps: Arc<UpstreamDependencies>,
     started: std::sync::Once,
 }
+
+thread_safe!(
+    Instance: server watchers lifecycle lists questions interactive queue is_replica start_check
+    idle_timeout deps started
+);
 
 impl Instance {
     /// An upstream's first instance.

@@ -13,13 +13,13 @@ use mcpool::{LoginError, LoginOptions, LoginStep};
 use super::logins::status_of;
 use super::sign_in_pages::{send_to_provider, signed_in_user};
 use crate::admin::api::operation::Operation;
-use crate::admin::api::page::{PRIVACY_HEADERS, Page, escape, read_form};
+use crate::admin::api::page::{Cookie, PRIVACY_HEADERS, Page, escape, read_form, seal, unseal};
 use crate::admin::api::{ApiState, BaseUrl};
 use crate::sign_in::{Purpose, SignInError};
 
 const CALLBACK: &str = "/oauth/callback";
 /// The cookie that ties the callback to the browser that followed the link.
-const COOKIE: &str = "mcpool_login";
+const COOKIE: &str = "login";
 
 pub(super) fn operations() -> Vec<Operation> {
     const LINK: &str = "/login/{ticket}";
@@ -54,12 +54,17 @@ async fn is_identified(
     headers: &HeaderMap,
 ) -> Result<bool, SignInError> {
     let Some(owner) = &link.user else { return Ok(true) };
-    state.auth.follower.renew().await.map_err(|_| SignInError::Unavailable)?;
-    if state.auth.follower.is_suspended(owner) {
-        return Err(SignInError::denied("the account that this link is for is suspended"));
-    }
+    refuse_suspended(state, owner).await?;
     Ok(state.auth.settings().login.is_none()
         || signed_in_user(state, base, headers).as_ref() == Some(owner))
+}
+
+async fn refuse_suspended(state: &ApiState, owner: &str) -> Result<(), SignInError> {
+    state.auth.follower.renew().await.map_err(|_| SignInError::Unavailable)?;
+    match state.auth.follower.is_suspended(owner) {
+        true => Err(SignInError::denied("the account that this link is for is suspended")),
+        false => Ok(()),
+    }
 }
 
 /// Shows a link's page. This does not use the link up, since chat programs fetch links to
@@ -119,27 +124,34 @@ async fn follow_link(
     let LoginStep::Visit { url, .. } = login.step() else {
         return Ok(connected().into_response());
     };
-    let state = url.split_once('?').and_then(|(_, query)| form_field(query.as_bytes(), "state"));
-    let secure = if base.starts_with("https:") { "; Secure" } else { "" };
-    let cookie =
-        format!("{COOKIE}={}; Path=/; HttpOnly; SameSite=Lax{secure}", state.unwrap_or_default());
-    let headers = [(header::LOCATION, url.clone()), (header::SET_COOKIE, cookie)];
+    let login_state =
+        url.split_once('?').and_then(|(_, query)| form_field(query.as_bytes(), "state"));
+    let sealed =
+        seal(&state.store, COOKIE, &(login_state, link.user)).map_err(SignInError::from)?;
+    let headers = [(header::LOCATION, url.clone()), Cookie::new(&base, COOKIE).set(&sealed)];
     Ok((StatusCode::SEE_OTHER, PRIVACY_HEADERS, headers).into_response())
 }
 
 /// Finishes an OAuth login, if this browser started it.
 async fn callback(
     State(state): State<Arc<ApiState>>,
+    Extension(BaseUrl(base)): Extension<BaseUrl>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
 ) -> Result<Page, Page> {
     let query = query.unwrap_or_default();
-    let expected =
-        format!("{COOKIE}={}", form_field(query.as_bytes(), "state").unwrap_or_default());
-    let cookies = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
-    if !cookies.flat_map(|line| line.split(';')).any(|cookie| cookie.trim() == expected) {
+    let started = Cookie::new(&base, COOKIE)
+        .get(&headers)
+        .and_then(|sealed| unseal::<(String, Option<String>)>(&state.store, COOKIE, sealed));
+    let answered = form_field(query.as_bytes(), "state");
+    let Some((_, owner)) =
+        started.filter(|(login_state, _)| Some(login_state) == answered.as_ref())
+    else {
         let reason = "it was not started in this browser; open a new link here";
         return Err(LoginError::Input(reason.to_owned()).into());
+    };
+    if let Some(owner) = owner {
+        refuse_suspended(&state, &owner).await?;
     }
     state.pool.finish_login(&format!("?{query}")).await?;
     Ok(connected())

@@ -66,30 +66,27 @@ impl IntoResponse for SignInError {
     }
 }
 
-/// Runs a step of a sign-in, unless too many have failed from this address, and notes its failure.
-pub(super) async fn limited<T>(
+/// Runs a step of a sign-in, and notes its failure. `secret` is the input, if it may be a guess; too
+/// many of those from one address are answered with 429. A page's address is never one, since any
+/// website can make a browser ask for it.
+pub(super) async fn noted<T>(
     state: &ApiState,
     address: ClientAddress,
     action: &str,
-    input: &[u8],
+    secret: Option<&[u8]>,
     step: impl Future<Output = Result<T, SignInError>>,
 ) -> Result<T, SignInError> {
-    let refusals = &state.auth.refusals;
-    let outcome = if refusals.is_blocked(address) {
-        Err(SignInError::TooManyFailures)
-    } else {
-        Box::pin(step).await
-    };
-    let error = match outcome {
+    let error = match Box::pin(step).await {
         Err(error) if !matches!(error, SignInError::Off | SignInError::Unavailable) => error,
         outcome => return outcome,
     };
     let user =
         if let SignInError::AccessDenied { user, .. } = &error { user.as_deref() } else { None };
-    let (reason, guess) = (error.to_string(), String::from_utf8_lossy(input));
+    let (refusals, reason, guess) =
+        (&state.auth.refusals, error.to_string(), secret.map(String::from_utf8_lossy));
     let is_over = refusals.note(Refusal {
         user,
-        guess: Some(&guess),
+        guess: guess.as_deref(),
         ..Refusal::new(address, error.status(), action, &reason)
     });
     // A client that is told `invalid_grant` signs in again, whereas with 429 it would keep trying.
@@ -142,7 +139,8 @@ async fn token(
     let granting = async {
         state.sign_in.grant(&base, Params::parse(&form)?.with_default("client_id", basic_id)).await
     };
-    Ok((NO_STORE, Json(limited(&state, address, "token", &form, granting).await?)).into_response())
+    Ok((NO_STORE, Json(noted(&state, address, "token", Some(&form), granting).await?))
+        .into_response())
 }
 
 /// The client's id in an `Authorization: Basic` header, where some clients put it even with no secret.

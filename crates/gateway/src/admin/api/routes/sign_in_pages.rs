@@ -8,7 +8,7 @@ use axum::response::{AppendHeaders, IntoResponse, Response};
 use http::{HeaderMap, Method, StatusCode};
 use mcpool::internal::system::random_id;
 
-use super::oauth::limited;
+use super::oauth::noted;
 use crate::admin::api::operation::Operation;
 use crate::admin::api::page::{Cookie, Page, escape, read_form, redirect, seal, unseal};
 use crate::admin::api::{ApiState, BaseUrl};
@@ -70,7 +70,7 @@ async fn show_consent(
     let reading = async {
         AuthorizationRequest::read(&state.sign_in, &base, &Params::parse(query.as_bytes())?).await
     };
-    let request = limited(&state, address, "authorize", query.as_bytes(), reading).await?;
+    let request = noted(&state, address, "authorize", None, reading).await?;
     if request.client_kind == ClientKind::Dashboard {
         return Ok(send_to_provider(&state, &base, Purpose::Authorize(request)).await?);
     }
@@ -184,7 +184,7 @@ async fn finish(
         let person = Cookie::new(&base, "person").set(&seal(&state.store, "person", &user)?);
         Ok((Some(person), format!("{base}/login/{ticket}")))
     };
-    Ok(match limited(&state, address, "signIn", query.as_bytes(), finishing).await {
+    Ok(match noted(&state, address, "signIn", None, finishing).await {
         Ok((person, url)) => {
             (AppendHeaders(person.into_iter().chain([cookie.set("")])), redirect(url))
                 .into_response()
