@@ -139,7 +139,7 @@ def test_the_example_alerts_are_sound_and_name_real_metrics(tmp_path: Path) -> N
         RawClient(ADMIN_TOKEN).call(gateway.url, "s__echo")
         api("wrong", "GET", f"{gateway.url}/metrics")
         gateway.config.write_text("{")
-        text = eventually(metrics, lambda found: "mcpool_config_refused 1" in found)
+        text = eventually(metrics, lambda found: "\nmcpool_config_refused 1" in found)
         subprocess.run(["promtool", "check", "metrics"], input=text.encode(), check=True)
         for line in ["reloads_refused_total 1", "credentials_refused_total 1", "store_up 1"]:
             assert f"mcpool_{line}\n" in text
