@@ -117,7 +117,7 @@ impl GatewayBuilder {
         Self { is_private: true, ..self }
     }
 
-    /// Serves connections on this many threads: the caller's runtime, which should have one, and
+    /// Serves connections on up to this many threads: the caller's runtime, which should have one, and
     /// others with a runtime each. Tasks of the pool may start on those, so close it before the gateway is
     /// dropped.
     #[doc(hidden)]

@@ -61,7 +61,7 @@ pub async fn add(context: &Context, args: Add) -> Outcome {
         let (name, error) = (printable(&quote(name)).into_owned(), error.to_string());
         note(format_args!("warning: it does not work yet: {}", printable(&error)));
         note(format_args!(
-            "Mend it with `mcpool set {name} KEY=VALUE`, and check with `mcpool doctor`."
+            "Fix it with `mcpool set {name} KEY=VALUE`, and check with `mcpool doctor`."
         ));
     }
     Ok(())

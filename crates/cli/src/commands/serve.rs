@@ -30,7 +30,7 @@ pub struct Args {
     /// address]
     #[arg(long, env = "MCPOOL_ADVERTISE", value_name = "URL")]
     advertise: Option<String>,
-    /// How many threads serve connections [default: one for each core]
+    /// The most threads that serve connections [default: one for each core]
     #[arg(long, env = "MCPOOL_THREADS", value_name = "N")]
     threads: Option<NonZeroU8>,
     /// Serve a small built-in server instead of a config

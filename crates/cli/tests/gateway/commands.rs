@@ -235,6 +235,7 @@ async fn stdio_answers_what_it_has_read_before_its_input_ended() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "it runs programs of Unix")]
 async fn tools_waits_for_a_silent_server_only_as_long_as_startup_wait() {
     let silent = json!({"command": "sleep", "args": ["600"], "connect_timeout": 600});
     let home = home(json!({"mcp_servers": {"silent": silent}, "startup_wait": 0.2}));

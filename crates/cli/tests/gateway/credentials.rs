@@ -80,6 +80,7 @@ async fn plain_http_is_forwarded_by_the_proxy_and_loopback_is_not() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "it runs programs of Unix")]
 async fn another_origin_gets_no_configured_header_and_no_token() {
     let target = Server::http(Script::legacy());
     let moved = Server::http(Script { redirect: Some(target.url()), ..Script::legacy() });
@@ -118,6 +119,7 @@ async fn the_identity_header_names_the_agent_and_yields_to_a_configured_one() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "it runs programs of Unix")]
 async fn a_commands_token_is_cached_until_the_server_refuses_it() {
     let oauth_server = OAuthServer::start().await;
     let script = "echo ran >> runs; cat \"$TOKEN_FILE\"";
@@ -145,6 +147,7 @@ async fn a_commands_token_is_cached_until_the_server_refuses_it() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "it runs programs of Unix")]
 async fn a_token_command_that_fails_or_hangs_is_reported_with_the_cause() {
     let server = Server::http(Script::modern());
     let cases = [
@@ -163,6 +166,7 @@ async fn a_token_command_that_fails_or_hangs_is_reported_with_the_cause() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "it runs programs of Unix")]
 async fn a_databricks_profile_is_asked_for_its_token_unless_a_header_has_one() {
     let server = Server::http(Script::modern());
     let profile = json!({"auth": {"type": "databricks", "profile": "dev"}});

@@ -21,7 +21,8 @@ fn credential(name: &str) -> String {
 fn old_home() -> Home {
     // Its servers are `mcpool demo-server`.
     let programs = Path::new(BINARY).parent().unwrap().display();
-    let path = format!("{programs}:{}", std::env::var("PATH").unwrap());
+    let separator = if cfg!(windows) { ';' } else { ':' };
+    let path = format!("{programs}{separator}{}", std::env::var("PATH").unwrap());
     let home = home(json!({})).with_env("PATH", &path);
     std::fs::write(home.path().join("store.db"), STORE).unwrap();
     std::fs::write(home.path().join("secret-key"), credential("secret_key")).unwrap();

@@ -61,6 +61,7 @@ async fn admin(gateway: &Gateway, method: &str, path: &str, body: Value) -> Stri
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "it runs programs of Unix")]
 async fn a_planted_secret_is_in_no_log_error_status_audit_row_metric_or_file() {
     let all = CHILD.map(secret).join(" ");
     let leaky_tool = |text: &str| {

@@ -129,6 +129,7 @@ async fn a_running_gateway_follows_a_login_another_account_and_a_logout() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "it runs programs of Unix")]
 async fn the_browser_is_opened_on_the_page() {
     let oauth_server = OAuthServer::start().await;
     let home = oauth_home(&oauth_server, json!({}));

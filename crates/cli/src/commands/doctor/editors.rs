@@ -50,7 +50,7 @@ async fn check_entry(context: &Context, it: EditorEntry, servers: &[Report]) -> 
             Level::Error,
             "editor_program",
             problem,
-            "Run `mcpool import --point` to mend the path.",
+            "Run `mcpool import --point` to correct the path.",
         ));
     } else {
         match list_tools(&it).await {

@@ -5,10 +5,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join;
+use futures_util::future::join3;
 use mcpool::internal::time::timeout;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::runtime::Handle;
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
@@ -17,6 +16,7 @@ use super::LOG_TARGET;
 use super::connection::{Io, reject, serve_http1, serve_tls};
 use super::descriptors::is_exhaustion;
 use super::limiter::ConnectionLimiter;
+use super::socket::MovableSocket;
 use super::workers::Workers;
 use crate::http::service::HttpService;
 use crate::tls::Tls;
@@ -33,24 +33,15 @@ pub(crate) trait Accept {
 
     fn accept(&mut self)
     -> impl Future<Output = io::Result<(Self::Stream, Option<IpAddr>)>> + Send;
-
-    /// Has the current runtime watch a stream that another accepted.
-    fn adopt(stream: Self::Stream) -> io::Result<Self::Stream> {
-        Ok(stream)
-    }
 }
 
 impl Accept for TcpListener {
-    type Stream = TcpStream;
+    type Stream = MovableSocket;
 
-    async fn accept(&mut self) -> io::Result<(TcpStream, Option<IpAddr>)> {
+    async fn accept(&mut self) -> io::Result<(MovableSocket, Option<IpAddr>)> {
         let (socket, peer) = TcpListener::accept(self).await?;
         let _ = socket.set_nodelay(true);
-        Ok((socket, Some(peer.ip())))
-    }
-
-    fn adopt(socket: TcpStream) -> io::Result<TcpStream> {
-        TcpStream::from_std(socket.into_std()?)
+        Ok((MovableSocket::new(socket), Some(peer.ip())))
     }
 }
 
@@ -58,15 +49,16 @@ impl Accept for TcpListener {
 ///
 /// Meanwhile it still accepts, so that `/readyz` can answer 503, and so that a request which a load
 /// balancer sends before it has noticed is served. Those late connections get `limits.drain` too.
-pub(crate) async fn serve<A: Accept + 'static>(
+pub(crate) async fn serve(
     service: HttpService,
     workers: &Workers,
-    mut listener: A,
+    mut listener: impl Accept,
     tls: Option<Tls>,
 ) {
     let service = Arc::new(service);
     let mcp = &service.mcp;
     let (connections, late_connections) = (TaskTracker::new(), TaskTracker::new());
+    let placement = workers.placement();
     let limiter = ConnectionLimiter::new(mcp.limits.connections);
     let rejections = Arc::new(Semaphore::new(MAX_REJECTIONS));
     let accepting = async {
@@ -91,24 +83,13 @@ pub(crate) async fn serve<A: Accept + 'static>(
             let connections =
                 if mcp.draining.is_cancelled() { &late_connections } else { &connections };
             match (limiter.try_acquire(), tls.as_ref().map(Tls::acceptor)) {
-                (Some(permit), tls) => {
-                    let (service, worker) = (service.clone(), workers.assign());
-                    let runtime = worker.runtime.clone().unwrap_or_else(Handle::current);
-                    let serving = async move {
-                        let socket =
-                            if worker.runtime.is_some() { A::adopt(socket) } else { Ok(socket) };
-                        match (socket, tls) {
-                            (Ok(socket), Some(tls)) => {
-                                Box::pin(serve_tls(service, tls, socket, peer, permit)).await
-                            }
-                            (Ok(socket), None) => serve_http1(service, socket, peer, permit).await,
-                            (Err(error), _) => {
-                                tracing::warn!(target: LOG_TARGET, "cannot serve a connection: {error}")
-                            }
-                        }
-                        drop(worker);
-                    };
-                    connections.spawn_on(serving, &runtime);
+                (Some(permit), Some(tls)) => {
+                    let serving = serve_tls(service.clone(), tls, socket, peer, permit);
+                    placement.spawn(Box::pin(connections.track_future(serving)));
+                }
+                (Some(permit), None) => {
+                    let serving = serve_http1(service.clone(), socket, peer, permit);
+                    placement.spawn(Box::pin(connections.track_future(serving)));
                 }
                 (None, tls) => {
                     let Ok(permit) = rejections.clone().try_acquire_owned() else { continue };
@@ -132,7 +113,7 @@ pub(crate) async fn serve<A: Accept + 'static>(
         drain(&connections).await;
     };
     // Accepting comes first, so that the listener closes with no connection in its backlog.
-    tokio::select! { biased; _ = join(limiter.follow_descriptors(), accepting) => {}, () = stopping => {} }
+    tokio::select! { biased; _ = join3(limiter.follow_descriptors(), placement.follow_load(), accepting) => {}, () = stopping => {} }
     drop(listener);
     drain(&late_connections).await;
 }

@@ -5,6 +5,7 @@ mod connection;
 mod descriptors;
 mod limiter;
 mod listener;
+mod socket;
 mod stall;
 mod workers;
 
