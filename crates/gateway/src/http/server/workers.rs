@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
 use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -82,17 +82,34 @@ impl Placement {
 
     /// Keeps fitting the number of threads in use to the load. Returns at once if there is no choice.
     pub async fn follow_load(&self) {
-        let busy = || -> Duration {
-            self.runtimes.iter().map(|it| it.metrics().worker_total_busy_duration(0)).sum()
-        };
         while self.runtimes.len() > 1 {
-            let (start, busy_before) = (Instant::now(), busy());
+            let (start, before) = (Instant::now(), self.time_worked().await);
             sleep(PERIOD).await;
-            let load = busy().saturating_sub(busy_before).div_duration_f64(start.elapsed());
+            let load =
+                self.time_worked().await.saturating_sub(before).div_duration_f64(start.elapsed());
             let needed = threads_needed(self.in_use.load(Relaxed), load);
             self.in_use.store(needed.min(self.runtimes.len()), Relaxed);
         }
     }
+
+    /// How long all the threads together have worked.
+    async fn time_worked(&self) -> Duration {
+        let times = self.runtimes.iter().map(|runtime| runtime.spawn(async { own_time_worked() }));
+        join_all(times).await.into_iter().flatten().sum()
+    }
+}
+
+/// This thread's CPU time. A thread that is only waiting for a core does not count as full, since
+/// another thread would wait too.
+#[cfg(unix)]
+fn own_time_worked() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+/// How long this thread has not slept.
+#[cfg(not(unix))]
+fn own_time_worked() -> Duration {
+    Handle::current().metrics().worker_total_busy_duration(0)
 }
 
 /// How many threads to use next, if `in_use` of them together had the work of `load` full threads.
