@@ -1,103 +1,155 @@
-// The entry point: signing in, navigation, and the timer that refreshes the open page.
+// The entry point: it signs in, opens the page that the address names, and keeps it fresh.
 
-import { get, redeem, SignedOut, token } from "./api.js";
-import { approvals } from "./approvals.js";
-import { audit } from "./audit.js";
-import { fill, h, setText } from "./dom.js";
-import { pins } from "./pins.js";
-import { servers } from "./servers.js";
-import { tools } from "./tools.js";
+import { get, NoAnswer } from "./api.js";
+import { empty, heading } from "./controls.js";
+import { forget, SignedOut, signOut, token } from "./credential.js";
+import { closeDialogs } from "./dialog.js";
+import { fill, setText } from "./dom.js";
+import { navigation } from "./navigation.js";
+import { PAGES } from "./pages.js";
+import { poll } from "./poll.js";
+import { href, route } from "./router.js";
+import { forgetRuns } from "./runs.js";
+import { signInFromAddress, signInPage } from "./sign-in.js";
+import { clock } from "./text.js";
 
-const REFRESH_MS = 1000;
-const PAGES = { Servers: servers, Tools: tools, Approvals: approvals, Pins: pins, Audit: audit };
+const HEARTBEAT_MS = 1500;
+/** A gateway that takes longer to say who the caller is counts as hung. */
+const HEARTBEAT_TIMEOUT_MS = 5000;
+const REFRESH_MS = 2000;
 
-const [nav, main, banner, signOut] = ["nav", "main", "#trouble", "#sign-out"].map((selector) =>
-  document.querySelector(selector),
-);
-const waiting = h("span", { class: "tally" });
-const links = Object.keys(PAGES).map((name) => ({
-  name,
-  link: h("a", { href: `#${name.toLowerCase()}` }, name, name === "Approvals" && waiting),
-}));
-fill(
-  nav,
-  links.map(({ link }) => link),
+const [header, main, banner] = ["header", "main", "#trouble"].map((it) =>
+  document.querySelector(it),
 );
 
-/** The open page, as `{element, refresh}`, while signed in. */
+/** While signed in: the answer of `/v1/me`, the side bar, and the poll that renews both. */
+let me;
+let sideBar;
+let heartbeat;
+let answeredAt;
+/** The open page, and the poll that refreshes it. */
 let page;
-let timer;
-/** The number of the newest refresh. Only that one schedules the next. */
-let latest = 0;
+let refresher;
+/** The last error of each poll. */
+let errors = {};
+
+function report(source, error) {
+  if (error instanceof SignedOut) return showSignIn(error.message);
+  errors[source] = error;
+  const worst = errors.heartbeat ?? errors.page;
+  const since = answeredAt ? ` since ${clock(answeredAt)}` : "";
+  const silence = `The gateway has not answered${since}. What you see may be out of date. Trying again…`;
+  const isSilent = errors.heartbeat instanceof NoAnswer;
+  setText(banner, isSilent ? silence : (worst?.message ?? ""));
+  main.classList.toggle("stale", Boolean(worst));
+  if (worst) page?.lost?.();
+}
+
+function stop() {
+  heartbeat?.stop();
+  refresher?.stop();
+  [me, page, errors] = [undefined, undefined, {}];
+  closeDialogs();
+  forgetRuns();
+  report("page");
+}
 
 function showSignIn(reason) {
-  token.forget();
-  page = undefined;
-  nav.hidden = signOut.hidden = true;
-  setText(banner, "");
-  const input = h("input", { type: "password", required: true, autocomplete: "off" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    token.set(input.value.trim());
-    open();
-  };
-  const form = h(
-    "form",
-    { class: "card sign-in", onsubmit },
-    h("h1", {}, "Sign in"),
-    h("p", {}, "Run ", h("code", {}, "mcpool dashboard"), ", or paste the admin token."),
-    h("label", {}, "Admin token", input),
-    reason && h("p", { class: "problem", role: "alert" }, reason),
-    h("button", { class: "primary" }, "Sign in"),
-  );
-  fill(main, form);
-  input.focus();
+  stop();
+  forget();
+  header.hidden = true;
+  document.title = "Sign in · mcpool";
+  fill(main, signInPage(reason, start)).querySelector("input").focus();
 }
 
-async function countApprovals() {
-  const pending = (await get("v1/approvals")).approvals.length;
-  setText(waiting, pending ? String(pending) : "");
-  document.title = pending ? `(${pending}) mcpool` : "mcpool";
+function refusal(title, text) {
+  const notice = empty("rules", text, "Choose a page from the menu.");
+  notice.hidden = false;
+  return { element: [heading(title), notice] };
 }
 
-async function refresh() {
-  clearTimeout(timer);
-  if (!page) return;
-  const serial = ++latest;
+function openPage() {
+  refresher?.stop();
+  closeDialogs();
+  const home = PAGES.find((each) => each.isHome && each.isFor(me));
+  if (!route().name) history.replaceState(null, "", href(home.name));
+  const { name, parameters } = route();
+  const entry = PAGES.find((each) => each.name === name);
+  if (!entry) page = refusal("Not found", "There is no such page");
+  else if (!entry.isFor(me)) page = refusal(entry.title, "Your role does not open this page");
+  else page = entry.open(parameters, me);
+  sideBar.setCurrent(entry?.parent ?? name);
+  fill(main, page.element).querySelector("h1").focus();
+  scrollTo(0, 0);
+  report("page");
+  const { refresh, intervalMs = REFRESH_MS } = page;
+  const refreshIfSeen = async () => document.hidden || refresh?.();
+  refresher = poll(refreshIfSeen, intervalMs, (error) => report("page", error));
+}
+
+async function leave() {
+  const ended = signOut();
+  history.replaceState(null, "", location.pathname);
+  showSignIn();
+  await ended;
+}
+
+/** Counts what waits for a person. A tab in the background still shows that in its title. */
+async function countWaiting({ roles }) {
+  const [approvals, pins] = await Promise.all([
+    roles.includes("approver") ? get("v1/approvals?limit=1").then((it) => it.total) : 0,
+    roles.includes("viewer") ? get("v1/pins").then((it) => it.changes.length) : 0,
+  ]);
+  if (!me) return;
+  sideBar.setCounts({ approvals, pins });
+  document.title = approvals ? `(${approvals}) mcpool` : "mcpool";
+}
+
+/** Learns that the gateway answers, and follows a change of the caller or of their roles. */
+async function beat() {
+  const caller = await get("v1/me", { timeout: HEARTBEAT_TIMEOUT_MS });
+  if (!token()) return;
+  answeredAt = Date.now();
+  const identity = (it) => JSON.stringify([it?.principal, it?.roles]);
+  if (identity(caller) === identity(me)) Object.assign(me, caller);
+  else {
+    me = caller;
+    const pages = PAGES.filter((each) => each.isFor(me));
+    sideBar = navigation(header, pages, me, leave);
+    header.hidden = false;
+    document.title = "mcpool";
+    openPage();
+  }
+  // The pages that list these report their own failures.
+  counter.now();
+}
+
+const counter = poll(
+  async () => me && countWaiting(me),
+  10 * HEARTBEAT_MS,
+  () => {},
+);
+
+async function start() {
+  stop();
   try {
-    // A tab in the background still shows in its title that a call is waiting.
-    await Promise.all([countApprovals(), document.hidden || page.refresh()]);
-    setText(banner, "");
+    await signInFromAddress();
   } catch (error) {
-    if (error instanceof SignedOut) return showSignIn(error.message);
-    const isOffline = error instanceof TypeError;
-    setText(banner, isOffline ? "The gateway does not answer. Trying again…" : error.message);
+    return showSignIn(error.message);
   }
-  if (serial === latest) timer = setTimeout(refresh, REFRESH_MS);
+  if (!token()) return showSignIn();
+  heartbeat = poll(beat, HEARTBEAT_MS, (error) => report("heartbeat", error));
 }
 
-/** Opens the page that the URL names, after redeeming its sign-in code if it has one. */
-async function open() {
-  const code = new URLSearchParams(location.hash.slice(1)).get("code");
-  if (code) {
-    history.replaceState(null, "", location.pathname);
-    try {
-      await redeem(code);
-    } catch (error) {
-      if (!token.get()) return showSignIn(error.message);
-    }
-  }
-  if (!token.get()) return showSignIn();
-  nav.hidden = signOut.hidden = false;
-  const current = links.find(({ link }) => link.hash === location.hash) ?? links[0];
-  for (const each of links) each.link.ariaCurrent = each === current ? "page" : null;
-  page = PAGES[current.name]();
-  fill(main, page.element);
-  refresh();
+function refreshAll() {
+  heartbeat?.now();
+  refresher?.now();
 }
 
-signOut.addEventListener("click", () => showSignIn());
-addEventListener("hashchange", open);
-addEventListener("stale", refresh);
-document.addEventListener("visibilitychange", refresh);
-open();
+addEventListener("hashchange", () => {
+  if (location.hash.startsWith("#code=")) start();
+  else if (me) openPage();
+});
+addEventListener("stale", refreshAll);
+document.addEventListener("visibilitychange", refreshAll);
+start();

@@ -1,68 +1,80 @@
-// The calls that wait for a person, with exactly what they would send.
+// The calls that wait for a person, with all that they would send.
 
-import { getText, path, post } from "./api.js";
-import {
-  action,
-  badge,
-  code,
-  duration,
-  empty,
-  h,
-  heading,
-  keyed,
-  revealed,
-  setText,
-} from "./dom.js";
+import { getText, MAX_PAGE, path, post } from "./api.js";
+import { badge, code, empty, heading, input, mono, note } from "./controls.js";
+import { h, setText } from "./dom.js";
 import { member, parts, pretty } from "./json.js";
+import { queue } from "./queue.js";
+import { href } from "./router.js";
+import { count, number, revealed, timeUntil } from "./text.js";
 
 function card(text) {
   const approval = JSON.parse(text);
-  const { id, tool, phase } = approval;
-  const left = h("span");
-  const note = h("input", { placeholder: "Reason (optional)", "aria-label": `Reason for ${tool}` });
-  const decide = (label, attributes, decision, done) =>
-    action(label, { ...attributes, "aria-label": `${label} ${tool}` }, async () => {
-      const body = { decision, reason: note.value || undefined };
+  const { id, phase, rule, objection } = approval;
+  const tool = revealed(approval.tool);
+  const reason = input({
+    placeholder: "Reason (optional)",
+    "aria-label": `Reason for ${tool}`,
+    maxlength: 250,
+  });
+  const choice = (label, decision, verdict, tone) => ({
+    label,
+    name: `${label} ${tool}`,
+    tone,
+    isPrimary: decision === "approve",
+    async run() {
+      const body = { decision, reason: reason.value.trim() || undefined };
       const decided = await post(path`v1/approvals/${id}`, body);
-      const when = decided.waits_for_client ? " It runs if its client comes back for it." : "";
-      return `${done} ${tool}.${when}`;
-    });
+      return decided.waits_for_client ? `${verdict} It runs when its client comes back.` : verdict;
+    },
+  });
+  const left = h("small", { class: "expiry" });
   const asker = `${approval.user ?? approval.principal}, through the agent ${approval.agent}`;
-  const top = h(
-    "div",
-    { class: "top" },
-    h("h3", {}, h("code", {}, revealed(tool))),
-    badge(phase === "result" ? "its result waits" : "waiting", "warn"),
-    h("span", { class: "facts" }, revealed(asker), " · ", left),
-  );
-  const element = h(
-    "li",
-    { class: "card stack" },
-    top,
-    h("p", {}, approval.rule && h("b", {}, `${approval.rule}: `), approval.reason),
-    code(pretty(member(text, "arguments") ?? "{}"), "Arguments"),
-    approval.result && code(approval.result, "Result"),
-    h(
-      "div",
-      { class: "buttons" },
-      note,
-      decide("Deny", {}, "deny", "Denied"),
-      decide("Approve", { class: "primary" }, "approve", "Approved"),
-    ),
-  );
-  const seconds = () => Math.max(1, Math.round((approval.expires_at - Date.now()) / 1000));
-  return { element, update: () => setText(left, `expires in ${duration(seconds() * 1000)}`) };
+  const title = [h("h2", {}, mono(tool)), phase === "result" && badge("its result waits", "warn")];
+  return {
+    content: [
+      h("div", { class: "top" }, title, left),
+      h(
+        "div",
+        {},
+        h("p", {}, rule && h("b", {}, `${revealed(rule)}: `), revealed(approval.reason)),
+        h("small", {}, `From ${revealed(asker)}`),
+      ),
+      code(pretty(member(text, "arguments") ?? "{}"), "Arguments"),
+      approval.result && code(approval.result, "Result"),
+      objection && note("warn", `You may not approve this call: ${revealed(objection)}`),
+    ],
+    extra: reason,
+    choices: [
+      choice("Deny", "deny", "Denied.", "bad"),
+      !objection && choice("Approve", "approve", "Approved.", "good"),
+    ].filter(Boolean),
+    update: () => setText(left, `expires in ${timeUntil(approval.expires_at)}`),
+  };
 }
 
-export function approvals() {
-  const [list, none] = [h("ul", { class: "stack" }), empty("No call is waiting.")];
-  const show = keyed(list, (text) => member(text, "id"), card);
+/** With `id`, only that call is shown, so that a link cannot lead to a click on another. */
+export function approvals({ id }) {
+  const key = (text) => JSON.parse(member(text, "id"));
+  const none = id
+    ? empty("approvals", "This call is not waiting", "It was decided or cancelled, or it expired.")
+    : empty("approvals", "No call is waiting", "A rule with the action ask holds calls here.");
+  const goneText = "No longer waiting: it was decided elsewhere, cancelled, or it expired.";
+  const list = queue({ key, make: card, none, goneText });
+  const summary = h("span", {}, "Loading…");
+  const all = id && h("a", { class: "button", href: href("approvals") }, "Show all");
   return {
-    element: [heading("Approvals", "Calls that a rule holds until a person decides"), list, none],
+    element: [heading("Approvals", summary, all || list.clear), list.element],
+    intervalMs: 1000,
     async refresh() {
-      const pending = parts(member(await getText("v1/approvals"), "approvals"));
-      show(pending);
-      none.hidden = pending.length > 0;
+      const answer = await getText(`v1/approvals?limit=${MAX_PAGE}`);
+      const [pending, total] = [
+        parts(member(answer, "approvals")),
+        Number(member(answer, "total")),
+      ];
+      list.show(id ? pending.filter((text) => key(text) === id) : pending);
+      const cut = pending.length === MAX_PAGE ? `, the oldest ${number(MAX_PAGE)} shown` : "";
+      setText(summary, `${count(total, "call")} waiting${cut}`);
     },
   };
 }

@@ -4,9 +4,9 @@ const SVG = "http://www.w3.org/2000/svg";
 
 function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
+    if (value === false || value == null) continue;
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value === true) element.setAttribute(name, "");
-    else if (value !== false && value != null) element.setAttribute(name, value);
+    else element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, children);
 }
@@ -20,7 +20,14 @@ export const svg = (tag, attributes = {}, ...children) =>
 
 /** Replaces an element's children, leaving out those that are absent. */
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(3).filter((child) => child || child === 0));
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+  return element;
+}
+
+/** Replaces an element's children only if they would look different, so that focus survives. */
+export function patch(element, ...children) {
+  const next = fill(element.cloneNode(), children);
+  if (!next.isEqualNode(element)) element.replaceChildren(...next.childNodes);
   return element;
 }
 
@@ -51,55 +58,14 @@ export function keyed(parent, key, make) {
   };
 }
 
-/** Escapes, as `\uXXXX`, the characters that would hide or reorder text. */
-export const revealed = (text) =>
-  String(text).replace(/(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu, (hidden) =>
-    hidden
-      .split("")
-      .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
-      .join(""),
-  );
+let lastId = 0;
 
-export const code = (text, label) =>
-  h("pre", { tabindex: 0, role: "region", "aria-label": label }, revealed(text));
+/** A value for `id` that no other element has. */
+export const uniqueId = () => `e${++lastId}`;
 
-export const badge = (text, tone) => h("span", { class: `badge ${tone ?? ""}` }, text);
-
-export const heading = (title, text, ...tools) =>
-  h("div", { class: "heading" }, h("div", {}, h("h1", {}, title), h("p", {}, text)), tools);
-
-export const empty = (text) => h("p", { class: "empty", hidden: true }, text);
-
-export const count = (number, noun) =>
-  `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-
-export function duration(ms) {
-  if (ms < 1000) return `${Number(ms.toPrecision(ms < 100 ? 2 : 3))} ms`;
-  return ms < 90_000 ? `${Number((ms / 1000).toPrecision(2))} s` : `${Math.round(ms / 60_000)} min`;
-}
-
-let toastTimer;
-
-export function toast(text) {
-  const element = document.getElementById("toast");
-  element.textContent = text;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => element.replaceChildren(), 6000);
-}
-
-/** A button that runs `run`, once at a time, and toasts the outcome. It keeps its focus. */
-export function action(label, attributes, run) {
-  const button = h("button", { type: "button", ...attributes }, label);
-  button.addEventListener("click", async () => {
-    if (button.ariaBusy) return;
-    button.ariaBusy = "true";
-    try {
-      toast(await run());
-    } catch (error) {
-      toast(error.message);
-    }
-    button.ariaBusy = null;
-    dispatchEvent(new Event("stale"));
-  });
-  return button;
+/** Saves bytes or text as a file. The type keeps a browser from ever showing it as a page. */
+export function download(name, parts) {
+  const href = URL.createObjectURL(new Blob(parts, { type: "application/octet-stream" }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -1,7 +1,10 @@
 // Tools that are withheld because their definitions changed.
 
-import { get, path, post } from "./api.js";
-import { action, badge, empty, h, heading, keyed, revealed } from "./dom.js";
+import { get, path, post, withQuery } from "./api.js";
+import { badge, empty, heading, mono } from "./controls.js";
+import { h, setText } from "./dom.js";
+import { queue } from "./queue.js";
+import { count, revealed } from "./text.js";
 
 /** One line of a unified diff. */
 function line(text) {
@@ -10,42 +13,56 @@ function line(text) {
   return text.startsWith("-") ? h("del", { class: "bad" }, shown) : shown;
 }
 
-function card({ id, agent, server, tool, pinned, diff }) {
+function card({ id, agent, server, tool, pinned, diff }, mayAccept) {
   const name = revealed(tool ?? "the instructions");
-  const accept = action(
-    "Accept",
-    { class: "primary", "aria-label": `Accept ${name}` },
-    async () => {
+  const accept = {
+    label: "Accept",
+    name: `Accept ${name}`,
+    tone: "good",
+    isPrimary: true,
+    async run() {
       // The id names this exact change, so a later change is never accepted unseen.
-      await post(path`v1/pins/${id}/accept`);
-      return `Accepted ${name} of ${server}.`;
+      await post(withQuery(path`v1/pins/${id}/accept`, { agent, server, tool }));
+      return "Accepted.";
     },
-  );
+  };
   const top = h(
     "div",
     { class: "top" },
-    h("h3", {}, h("code", {}, name)),
+    h("h2", {}, mono(name)),
     badge(pinned ? "changed" : "new", "warn"),
-    h("span", { class: "facts" }, server, agent !== "*" && `, of the agent ${agent}`),
-    h("span", { class: "buttons" }, accept),
+    h("small", {}, server, agent !== "*" && `, of the agent ${agent}`),
   );
+  // Only the first two lines can be the diff's header. A later one is the server's text.
   const lines = diff
     .trimEnd()
     .split("\n")
-    .filter((text) => !/^(---|\+\+\+) \w/.test(text));
-  const region = { tabindex: 0, role: "region", "aria-label": "What changed" };
-  return { element: h("li", { class: "card stack" }, top, h("pre", region, lines.map(line))) };
+    .filter((text, at) => at > 1 || !/^(---|\+\+\+) /.test(text));
+  return {
+    content: [top, h("pre", { role: "group", "aria-label": "What changed" }, lines.map(line))],
+    extra: !mayAccept && h("small", {}, "An admin can accept this change."),
+    choices: mayAccept ? [accept] : [],
+  };
 }
 
-export function pins() {
-  const [list, none] = [h("ul", { class: "stack" }), empty("No pinned tool has changed.")];
-  const show = keyed(list, (change) => change.id, card);
+export function pins(_parameters, me) {
+  const list = queue({
+    key: (change) => change.id,
+    make: (change) => card(change, me.roles.includes("admin")),
+    none: empty(
+      "pins",
+      "No pinned tool has changed",
+      "When a pinned server changes a tool, the tool is withheld until you accept the change here.",
+    ),
+    goneText: "No longer pending: it was accepted elsewhere, or it changed again.",
+  });
+  const summary = h("span", {}, "Loading…");
   return {
-    element: [heading("Pins", "Tools withheld because their definitions changed"), list, none],
+    element: [heading("Pins", summary, list.clear), list.element],
     async refresh() {
       const { changes } = await get("v1/pins");
-      show(changes);
-      none.hidden = changes.length > 0;
+      list.show(changes);
+      setText(summary, `${count(changes.length, "change")} to review`);
     },
   };
 }

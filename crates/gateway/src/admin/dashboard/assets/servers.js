@@ -1,126 +1,93 @@
-// Each server's state, and the traffic through all of them.
+// The Servers page: the state of each server, and the traffic through all of them.
 
-import { get, path, post } from "./api.js";
+import { get } from "./api.js";
 import { chart } from "./charts.js";
-import {
-  action,
-  code,
-  count,
-  duration,
-  empty,
-  fill,
-  h,
-  heading,
-  keyed,
-  revealed,
-  setText,
-} from "./dom.js";
+import { empty, heading, note, searchBox } from "./controls.js";
+import { h, patch, setText } from "./dom.js";
+import { href } from "./router.js";
+import { asUnknown, identified, isDown, stateBadge } from "./server-status.js";
+import { table } from "./table.js";
+import { count, duration, matcher, number, phrases, revealed } from "./text.js";
 
-const TONES = {
-  connected: "good",
-  connecting: "warn",
-  suspect: "warn",
-  reconnecting: "warn",
-  parked: "bad",
-  invalid: "bad",
-};
+const keyOf = (agent, name) => JSON.stringify([agent, name]);
 
-/** The one-line summary of a server's status. */
-function facts(server) {
-  const all = [
-    server.transport,
-    server.era,
-    server.era && count(server.tools, "tool"),
-    server.pid && `pid ${server.pid}`,
-    server.restarts && count(server.restarts, "restart"),
-    server.calls_in_flight && `${server.calls_in_flight} in flight`,
-    server.breaker !== "closed" && `breaker ${server.breaker.replace("_", " ")}`,
-    server.next_retry_ms && `next try in ${duration(Math.ceil(server.next_retry_ms / 1e3) * 1e3)}`,
-  ];
-  return all.filter(Boolean).join(" · ");
-}
-
-const describeFinding = ({ tool, place, excerpt }) =>
-  `Suspicious text in ${tool ? `${place} of ${tool}` : place}: ${excerpt}`;
-
-function logInButton(route, name, container) {
-  return action("Log in", { class: "primary", "aria-label": `Log in to ${name}` }, async () => {
-    // The URL comes from the server, so show its host instead of opening it at once.
-    const url = new URL((await post(`${route}/login`)).url);
-    if (!/^https?:$/.test(url.protocol)) throw new Error("The login page is not a web address.");
-    const link = h("a", { href: url, target: "_blank", rel: "noreferrer" }, url.host);
-    fill(container, "Continue at ", link);
-    link.focus();
-    return `Follow the link to log in to ${name}.`;
-  });
-}
-
-function row({ agent, name }) {
-  const route = path`v1/agents/${agent}/mcp-servers/${name}`;
-  const [state, summary] = [h("span"), h("span", { class: "facts" })];
-  const [problem, warnings, loginLink] = [h("p"), h("p", { class: "aside" }), h("p")];
-  const log = code("", `What ${name} wrote to stderr`);
-  log.hidden = true;
-
-  async function readLog() {
-    if (log.hidden) return;
-    const { text } = await get(path`dashboard/agents/${agent}/logs/${name}`);
-    const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 8;
-    setText(log, text.trimEnd() || "It has written nothing.");
-    if (isAtEnd) log.scrollTop = log.scrollHeight;
-  }
-  const showLog = action(
-    "Log",
-    { "aria-label": `Log of ${name}`, "aria-expanded": "false" },
-    () => {
-      log.hidden = !log.hidden;
-      showLog.ariaExpanded = String(!log.hidden);
-      return "";
-    },
+function nameCell(row) {
+  const { agent, name, owner, warnings, findings, withheld } = row;
+  const remarks = phrases(
+    owner,
+    row.needs_login && !row.awaits_user && "needs a login",
+    withheld?.length && `${count(withheld.length, "tool")} withheld`,
+    warnings.length + findings.length && count(warnings.length + findings.length, "warning"),
   );
-  const logIn = logInButton(route, name, loginLink);
-  const reconnect = action("Reconnect", { "aria-label": `Reconnect ${name}` }, async () => {
-    await post(`${route}/reconnect`);
-    return `${name} is reconnecting.`;
-  });
-  const title = h("h3", {}, agent !== "default" && h("span", {}, `${agent} / `), name);
-  const buttons = h("span", { class: "buttons" }, logIn, showLog, reconnect);
-  const top = h("div", { class: "top" }, state, title, summary, buttons);
-  return {
-    element: h("li", { "aria-label": name }, top, problem, warnings, loginLink, log),
-    update(server) {
-      state.className = `badge ${TONES[server.state] ?? ""}`;
-      setText(state, server.state);
-      setText(summary, facts(server));
-      problem.className = server.error ? "problem" : "aside";
-      setText(problem, server.error ?? (server.last_error ? `Earlier: ${server.last_error}` : ""));
-      setText(
-        warnings,
-        revealed([...server.warnings, ...server.findings.map(describeFinding)].join("\n")),
-      );
-      logIn.hidden = !server.needs_login;
-      if (logIn.hidden) fill(loginLink);
-      showLog.hidden = server.transport !== "stdio";
-      reconnect.hidden = server.state === "disabled";
-      readLog().catch(() => {});
-    },
-  };
+  return [
+    h("a", { href: href("server", { agent, name }) }, name),
+    remarks && h("small", {}, remarks),
+    isDown(row) && h("p", { class: "problem clamped" }, revealed(row.error)),
+  ];
 }
 
-/** Gives each row a unique `id`, since a server has one row for each of its upstreams. */
-function numbered(rows) {
-  const seen = new Map();
-  return rows.map((server) => {
-    const pair = JSON.stringify([server.agent, server.name]);
-    seen.set(pair, (seen.get(pair) ?? 0) + 1);
-    return { ...server, id: pair + seen.get(pair) };
-  });
+const COLUMNS = [
+  { title: "Server", kind: "main", cell: nameCell },
+  { title: "State", cell: stateBadge },
+  { title: "Agent", cell: (row) => row.agent },
+  { title: "Transport", kind: "time", cell: (row) => phrases(row.transport, row.era) },
+  {
+    title: "Tools",
+    kind: "number",
+    cell: (row) => (row.era || row.tools > 0) && number(row.tools),
+  },
+  { title: "Calls", kind: "number", cell: ({ traffic }) => traffic && number(traffic.calls) },
+  { title: "Failed", kind: "number", cell: ({ traffic }) => traffic && number(traffic.failures) },
+  {
+    title: "Median",
+    kind: "number",
+    cell: ({ traffic }) => traffic?.median_ms != null && duration(traffic.median_ms),
+  },
+];
+
+const sum = (rows, field) => rows.reduce((total, row) => total + row[field], 0);
+
+/** One row for each server, whatever the number of its copies. */
+const distinct = (rows) => [
+  ...new Map(rows.map((row) => [keyOf(row.agent, row.name), row])).values(),
+];
+
+function tiles(rows, isKnown) {
+  const down = distinct(rows.filter(isDown)).length;
+  const tile = (label, value, tone = "") =>
+    h(
+      "li",
+      { class: `card ${isKnown ? tone : ""}` },
+      h("b", {}, isKnown ? number(value) : "–"),
+      " ",
+      h("span", {}, label),
+    );
+  return [
+    tile("connected", distinct(rows.filter((row) => row.state === "connected")).length),
+    tile("down", down, down ? "bad" : ""),
+    tile("tools", sum(distinct(rows.toSorted((a, b) => a.tools - b.tools)), "tools")),
+    tile("calls in flight", sum(rows, "calls_in_flight")),
+  ];
 }
 
-/** The most rows shown. If there are more, the servers that are down come first. */
-const MAX_ROWS = 300;
+function firstRun(isAdmin) {
+  const link = (label, tab, style) =>
+    h("a", { class: `button ${style}`, href: href("add-server", { tab }) }, label);
+  return empty(
+    "servers",
+    "No servers yet",
+    isAdmin
+      ? "Bring in the servers that your editors already use, or add one."
+      : "An admin can add them.",
+    isAdmin && [
+      link("Import from your editors", "Import", "primary"),
+      link("Search the registry", "Registry", ""),
+    ],
+  );
+}
 
-export function servers() {
+export function servers(parameters, me) {
+  const isAdmin = me.roles.includes("admin");
   const rate = chart(
     "Calls per second",
     [
@@ -137,28 +104,60 @@ export function servers() {
     ],
     duration,
   );
-  const [summary, list] = [h("span"), h("ul", { class: "card rows servers" })];
-  const none = empty("No servers yet. Run mcpool import, or mcpool add.");
-  const show = keyed(list, (server) => server.id, row);
+  let rows = [];
+  const [summary, figures, warnings] = [
+    h("span", {}, "Loading…"),
+    h("ul", { class: "tiles" }),
+    note("warn"),
+  ];
+  const search = searchBox("Search servers", parameters.q, showRows);
+  const list = table({
+    label: "Servers",
+    columns: COLUMNS,
+    key: (row) => row.id,
+    none: empty("servers", "No server matches"),
+  });
   const charts = h("div", { class: "charts" }, rate.element, latency.element);
+  const overview = h("div", { class: "stack" }, figures, charts);
+  const content = h("div", { class: "stack", hidden: true }, overview, list.element);
+  const welcome = firstRun(isAdmin);
+  const add =
+    isAdmin && h("a", { class: "button primary", href: href("add-server") }, "Add a server");
+
+  function showRows() {
+    const matches = matcher(search.value);
+    const found = rows.filter((row) => matches(row.name, row.agent, row.state, row.owner));
+    list.show(found.sort((a, b) => isDown(b) - isDown(a)));
+    overview.hidden = search.value !== "";
+  }
+
   return {
-    element: [heading("Servers", summary), charts, list, none],
+    element: [heading("Servers", summary, search, add), warnings, content, welcome],
+    intervalMs: 1000,
     async refresh() {
-      const [status, { points }] = await Promise.all([get("v1/status"), get("dashboard/activity")]);
-      const all = numbered(status.servers);
-      const down = all.filter((server) => server.error);
-      const isCut = all.length > MAX_ROWS;
-      const phrases = [
-        count(all.length, "server"),
-        `${all.filter((server) => server.state === "connected").length} connected`,
-        down.length && `${down.length} down`,
-        isCut && `the first ${MAX_ROWS} are shown`,
-      ];
-      setText(summary, phrases.filter(Boolean).join(", "));
-      show(isCut ? [...new Set([...down, ...all])].slice(0, MAX_ROWS) : all);
-      none.hidden = all.length > 0;
-      rate.update(points);
-      latency.update(points);
+      const [status, activity] = await Promise.all([get("v1/status"), get("v1/activity")]);
+      // Traffic is counted by server and by node, so it is true of a row only if that is the only one.
+      const traffic = new Map(activity.servers.map((it) => [keyOf(it.agent, it.server), it]));
+      const copies = Map.groupBy(status.servers, (row) => keyOf(row.agent, row.name));
+      rows = identified(status).map((row) => {
+        const key = keyOf(row.agent, row.name);
+        return copies.get(key).length === 1 ? { ...row, traffic: traffic.get(key) } : row;
+      });
+      const nodes = status.nodes.length;
+      const where = nodes > 1 ? ` on ${nodes} nodes. The charts are of the node that answers` : "";
+      setText(summary, count(copies.size, "server") + where);
+      setText(warnings, status.warnings.join("\n"));
+      patch(figures, tiles(rows, true));
+      showRows();
+      [content.hidden, search.hidden] = [rows.length === 0, rows.length === 0];
+      welcome.hidden = rows.length > 0;
+      rate.update(activity.points);
+      latency.update(activity.points);
+    },
+    lost() {
+      rows = rows.map(asUnknown);
+      patch(figures, tiles(rows, false));
+      showRows();
     },
   };
 }
