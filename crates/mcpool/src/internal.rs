@@ -42,6 +42,11 @@ pub mod logins {
     pub use crate::pool::LoginLinkTarget;
 }
 
+/// Every tool that an agent's servers list, for an operator.
+pub mod inventory {
+    pub use crate::pool::{OfferedTool, ToolState};
+}
+
 /// HTTP clients with the library's TLS and proxy settings.
 pub mod net {
     pub use crate::net::{

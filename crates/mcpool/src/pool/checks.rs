@@ -28,6 +28,13 @@ pub(super) enum RequestCheck {
     Trust,
 }
 
+impl Route {
+    /// Whether the agent's interceptor sees the requests on this route.
+    pub fn is_intercepted(&self) -> bool {
+        matches!(self.check, Some(RequestCheck::Interceptor(_)))
+    }
+}
+
 impl RequestCheck {
     /// What this caller's requests must pass on their way to `server`, if anything.
     pub fn of(server: &ServerHandle, caller: &CallerContext) -> Option<Self> {

@@ -35,6 +35,7 @@ use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
 
 pub use self::agent::{Agent, Canceller, Request, ResolvedCall};
+pub use self::agent::{OfferedTool, ToolState};
 pub use self::client_env::{LocalClient, LocalClientKind};
 pub use self::events::{Event, Events};
 use self::eviction::WarmAgents;

@@ -157,6 +157,16 @@ impl Upstream {
         !self.primary.watchers.is_empty()
     }
 
+    /// The server's config, with its variables expanded.
+    pub fn config(&self) -> &ServerConfig {
+        &self.primary.server.config
+    }
+
+    /// `<agent>/<server>`, by which logs know the server.
+    pub fn label(&self) -> &str {
+        &self.primary.server.label
+    }
+
     /// The redactor for all of this server's secrets.
     pub fn redactor(&self) -> Arc<Redactor> {
         self.primary.server.redactor()

@@ -64,6 +64,15 @@ impl Config {
         Ok(config.finish())
     }
 
+    /// Reads what a file would hold, as [`load`](Self::load) would read that file.
+    #[doc(hidden)]
+    pub fn load_draft(path: &Path, source: &Arc<SourceText>) -> Result<Config, ConfigError> {
+        let mut config = Config::default();
+        config.add_file(source)?;
+        config.files.push(path.to_owned());
+        Ok(config.finish())
+    }
+
     /// For each server whose variables cannot be resolved at present, the reason. Starts no server.
     #[doc(hidden)]
     pub fn unresolved(&self) -> Vec<String> {

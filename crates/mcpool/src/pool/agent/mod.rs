@@ -5,6 +5,7 @@
 
 mod accounts;
 mod calls;
+mod inventory;
 mod local_client;
 mod lookup;
 mod request;
@@ -17,6 +18,7 @@ use parking_lot::MutexGuard;
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
+pub use self::inventory::{OfferedTool, ToolState};
 pub use self::lookup::ResolvedCall;
 pub(super) use self::request::MAX_TIMEOUT;
 pub use self::request::{Canceller, Request};
