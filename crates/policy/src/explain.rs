@@ -1,6 +1,6 @@
 //! Explains what the rules would decide about a call, without making the call.
 
-#![allow(missing_docs, reason = "it serves `mcpool policy test` alone")]
+#![allow(missing_docs, reason = "it serves `mcpool policy test` and the admin API alone")]
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::input::{CallResult, RuleInput, Subject, SubjectKind};
 use crate::level::Level;
 use crate::redaction::redact;
 use crate::rule_state::RuleState;
-use crate::rules::{Action, Approver, Candidates, Denial, Phase, RuleLevels};
+use crate::rules::{Action, Approver, Candidates, DEFAULT_AGENT, Denial, Phase, RuleLevels};
 use crate::settings::{AgentSettings, GatewaySettings};
 
 /// A call to explain. JSON is given as text.
@@ -66,6 +66,32 @@ pub struct RuleExplanation {
     pub detail: String,
 }
 
+/// A rule, as an operator is shown it.
+#[derive(Serialize)]
+pub struct RuleSummary {
+    pub level: &'static str,
+    pub name: String,
+    pub phase: &'static str,
+    pub action: Option<&'static str>,
+    pub reason: Option<String>,
+    /// What the rule does when it applies.
+    pub effect: String,
+}
+
+/// Splits `<server>__<name>`, as rules spell it, into one of an agent's servers, whether that server
+/// is trusted, and the rest. The server with the longest name wins.
+pub fn split_rule_name<'a>(
+    config: &'a Config,
+    spec: &'a AgentSpec,
+    whole: &'a str,
+) -> Option<(&'a str, bool, &'a str)> {
+    let specs = [Some(spec), config.agent(DEFAULT_AGENT)].into_iter().flatten();
+    let named = specs.flat_map(AgentSpec::server_trust).filter_map(|(server, is_trusted)| {
+        Some((server, is_trusted, whole.strip_prefix(server)?.strip_prefix("__")?))
+    });
+    named.min_by_key(|(.., name)| name.len())
+}
+
 /// Explains the rules that bind one agent of a config.
 pub struct Explainer(AgentSettings);
 
@@ -76,6 +102,19 @@ impl Explainer {
 
     fn levels(&self) -> RuleLevels<'_> {
         self.0.levels_without_session()
+    }
+
+    /// The gateway's rules and then the agent's, each in the order written.
+    pub fn rules(&self) -> Vec<RuleSummary> {
+        let summaries = self.levels().rules().map(|(level, rule)| RuleSummary {
+            level: level.name(),
+            name: rule.name.clone(),
+            phase: rule.phase.name(),
+            action: rule.action.map(Action::name),
+            reason: rule.reason.clone(),
+            effect: rule.summary(),
+        });
+        summaries.collect()
     }
 
     /// Whether a rule needs to know what the server lists.
@@ -165,7 +204,7 @@ impl Explainer {
             let (applies, detail) = match matching.get(&(level, &rule.name)) {
                 None => (false, format!("is not about this {}", input.subject.kind.name())),
                 Some(_) if rule.phase == Phase::Result && input.result.is_none() => {
-                    (false, "judges the result; give one with --result".to_owned())
+                    (false, "judges the result, and none was given".to_owned())
                 }
                 Some(matched) => match budget::in_full(|| {
                     matched.applies(&mut Bindings::new(input))

@@ -87,9 +87,9 @@ pub use crate::rule_state::StateOwner as Holder;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::approvals::{Decider, Delivery};
-    pub use crate::audit::{AuditEvent, AuditHealth};
+    pub use crate::audit::{AuditEvent, AuditHealth, LiveCall};
     pub use crate::digest::CallDigest;
-    pub use crate::explain::{Explainer, Explanation, Sample};
+    pub use crate::explain::{Explainer, Explanation, RuleSummary, Sample, split_rule_name};
     pub use crate::policy::set_base_url;
     pub use crate::rules::{PrincipalCondition, Rules, SessionPolicy};
 }

@@ -1,6 +1,7 @@
 //! The audit trail. Calls queue their records, and a background task writes them in batches.
 
 mod event;
+mod live;
 mod push;
 mod query;
 mod record;
@@ -22,6 +23,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::task::TaskTracker;
 
 pub use self::event::AuditEvent;
+pub use self::live::{LiveCall, LiveCalls};
 pub use self::query::{AuditPage, AuditQuery};
 pub(crate) use self::record::{CallRecord, RecordSoFar};
 pub(crate) use self::settings::{AuditScope, AuditSettings};
@@ -69,6 +71,7 @@ struct AuditWriter {
     /// Counts the calls whose records are yet to be queued.
     open_records: TaskTracker,
     backlog: tokio::sync::Mutex<Backlog>,
+    live: LiveCalls,
 }
 
 /// The records that are not yet in the store.
@@ -97,6 +100,7 @@ impl Audit {
             lost: AtomicU64::new(0),
             is_scheduled: AtomicBool::new(false),
             open_records: TaskTracker::new(),
+            live: LiveCalls::default(),
             backlog: Backlog { queue: receiver, batches: VecDeque::new(), first_batch_id: None }
                 .into(),
         }))
@@ -131,6 +135,12 @@ impl Audit {
             lost: writer.lost_earlier.load(Relaxed) + writer.lost.load(Relaxed),
             sink_failures: writer.sink_failures.load(Relaxed),
         }
+    }
+
+    /// The latest calls of this process, audited or not.
+    #[doc(hidden)]
+    pub fn live(&self) -> &LiveCalls {
+        &self.0.live
     }
 
     /// Returns once every call has ended and queued its record.

@@ -1,9 +1,11 @@
 //! The audit record of one call, filled in as the call goes.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use mcpool::internal::intercept::{CallerContext, PolicyRequest};
+use mcpool::internal::system::random_id;
 use mcpool::{Failure, FailureKind};
 use mcpool_store::StoreError;
 use mcpool_store::internal::{ApprovalDecision, StoredApproval, now_ms};
@@ -12,8 +14,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::Audit;
 use super::settings::{AuditScope, AuditSettings};
+use super::{Audit, LiveCall};
 use crate::budget::{self, Limits};
 use crate::caller::{displayed_session_id, principal_id};
 use crate::input::{Subject, SubjectKind};
@@ -58,6 +60,9 @@ struct RecordLine<'a> {
     duration_ms: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     approval: Option<&'a str>,
+    /// The id that the records of one call share, if it has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     arguments: Option<Box<RawValue>>,
 }
@@ -105,6 +110,7 @@ impl Audit {
             outcome: "abandoned",
             duration_ms: created_at.map_or(0, |since| now.saturating_sub(since)) as f64,
             approval: Some(&approval.id),
+            call: None,
             arguments: None,
         };
         self.queue(record.to_line());
@@ -124,6 +130,10 @@ impl Audit {
         (server, name): (&str, &str),
         failure: FailureKind,
     ) {
+        if self.live().is_watched() {
+            let call = LiveCall::new(agent, context, method, (server, name));
+            self.live().add(call, failure.as_str(), Duration::ZERO);
+        }
         let settings = *self.0.settings.lock();
         if settings.scope == AuditScope::Nothing
             || (settings.scope == AuditScope::Intercepted && context.identity.is_none())
@@ -147,6 +157,7 @@ impl Audit {
             outcome: failure.as_str(),
             duration_ms: 0.0,
             approval: None,
+            call: None,
             arguments: None,
         };
         self.queue(self.has_room(&settings).then(|| record.to_line()).flatten());
@@ -158,6 +169,7 @@ pub(crate) struct RecordSoFar {
     started: Instant,
     /// The rule that asked for an approval, and who gave it.
     approval: Option<(String, String)>,
+    id: OnceLock<Option<String>>,
 }
 
 /// The record of a call in flight. It is queued on drop, so that a cancelled call is recorded too.
@@ -175,6 +187,9 @@ pub(crate) struct CallRecord<'a> {
     rule: Option<Cow<'a, str>>,
     approver: Option<String>,
     outcome: &'static str,
+    /// The id that ties the call's records together. It is made with the first record that another
+    /// will follow.
+    id: OnceLock<Option<String>>,
     /// Whether the record has reserved room, and so is kept however full the buffer is by then.
     has_reserved_room: bool,
     /// Whether another record has taken the place of this one.
@@ -205,6 +220,7 @@ impl<'a> CallRecord<'a> {
             rule: None,
             approver: None,
             outcome: "cancelled",
+            id: OnceLock::new(),
             has_reserved_room: false,
             is_handed_over: false,
             _open: audit.0.open_records.token(),
@@ -215,11 +231,11 @@ impl<'a> CallRecord<'a> {
     pub fn hand_over(&mut self) -> RecordSoFar {
         self.is_handed_over = true;
         let approval = self.rule.take().map(Cow::into_owned).zip(self.approver.take());
-        RecordSoFar { started: self.started, approval }
+        RecordSoFar { started: self.started, approval, id: std::mem::take(&mut self.id) }
     }
 
     pub fn take_over(&mut self, earlier: RecordSoFar) {
-        self.started = earlier.started;
+        (self.started, self.id) = (earlier.started, earlier.id);
         if let Some((rule, approver)) = earlier.approval {
             self.set_decision(Action::Ask, &rule);
             self.approver = Some(approver);
@@ -281,6 +297,30 @@ impl<'a> CallRecord<'a> {
         self.audit.flush().await
     }
 
+    /// `<server>__<name>`, as it may be shown.
+    fn tool(&self) -> Cow<'a, str> {
+        let subject = self.subject;
+        // A URI, or a name that was never listed, is the caller's own text and may hold a secret.
+        match subject.definition.is_none() || subject.kind == SubjectKind::Resource {
+            true => {
+                let name = subject.full_name();
+                Cow::Owned(
+                    self.request.route.redact(&name[..name.floor_char_boundary(MAX_NAME_BYTES)]),
+                )
+            }
+            false => Cow::Borrowed(subject.full_name()),
+        }
+    }
+
+    fn to_live_call(&self) -> LiveCall {
+        let (context, method) = (self.request.caller_context, self.request.request.method());
+        LiveCall {
+            decision: self.decision.name().to_owned(),
+            rule: self.rule.as_deref().map(str::to_owned),
+            ..LiveCall::new(self.agent, context, method.name(), (self.subject.server, &self.tool()))
+        }
+    }
+
     fn to_line(
         &self,
         event: &'static str,
@@ -289,15 +329,10 @@ impl<'a> CallRecord<'a> {
         reason: Option<&str>,
     ) -> Option<String> {
         let (subject, context) = (self.subject, self.request.caller_context);
-        // A URI, or a name that was never listed, is the caller's own text and may hold a secret.
-        let tool = match subject.definition.is_none() || subject.kind == SubjectKind::Resource {
-            true => {
-                let name = subject.full_name();
-                Cow::Owned(
-                    self.request.route.redact(&name[..name.floor_char_boundary(MAX_NAME_BYTES)]),
-                )
-            }
-            false => Cow::Borrowed(subject.full_name()),
+        let tool = self.tool();
+        let id = match event {
+            "call" => self.id.get(),
+            _ => Some(self.id.get_or_init(|| random_id().ok())),
         };
         let record = RecordLine {
             at: now_ms(),
@@ -316,6 +351,7 @@ impl<'a> CallRecord<'a> {
             outcome,
             duration_ms: self.started.elapsed().as_micros() as f64 / 1000.0,
             approval,
+            call: id.and_then(Option::as_deref),
             arguments: self
                 .arguments
                 .as_deref()
@@ -370,6 +406,9 @@ fn is_secret_key(key: &str) -> bool {
 impl Drop for CallRecord<'_> {
     fn drop(&mut self) {
         let (settings, audit) = (self.settings, self.audit);
+        if audit.live().is_watched() && !self.is_handed_over {
+            audit.live().add(self.to_live_call(), self.outcome, self.started.elapsed());
+        }
         if settings.scope != AuditScope::Nothing && !self.is_handed_over {
             let fits = self.has_reserved_room || audit.has_room(settings);
             audit.queue(fits.then(|| self.to_line("call", self.outcome, None, None)).flatten());

@@ -36,6 +36,12 @@ pub(crate) enum Approver {
     Caller,
 }
 
+impl Action {
+    pub fn name(self) -> &'static str {
+        ["allow", "ask", "deny"][self as usize]
+    }
+}
+
 impl Phase {
     pub fn name(self) -> &'static str {
         ["call", "result"][self as usize]
