@@ -74,6 +74,11 @@ impl Context {
         } else {
             Config::default()
         };
+        self.complete_config(config)
+    }
+
+    /// Validates the sections that other crates read, and adds the secrets.
+    pub fn complete_config(&self, config: Config) -> Result<Config, ConfigError> {
         mcpool_gateway::internal::check_auth(&config)?;
         let warnings = Policy::validate(&config)?;
         let config = config.with_stored_secrets(self.secrets.lock().clone());

@@ -8,6 +8,7 @@ mod daemon;
 mod demo;
 mod error;
 mod gateway_client;
+mod live_config;
 mod logging;
 mod output;
 mod registry;

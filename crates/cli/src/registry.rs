@@ -106,6 +106,11 @@ fn encoded(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, RESERVED)
 }
 
+/// The name that a server of the registry gets in the config, unless the user chooses one.
+pub fn default_name(listed: &str) -> &str {
+    listed.rsplit('/').next().unwrap_or(listed)
+}
+
 /// A member that is a string, or else an empty string.
 pub fn text<'a>(object: &'a Value, key: &str) -> &'a str {
     object[key].as_str().unwrap_or_default()

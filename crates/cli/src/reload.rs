@@ -7,10 +7,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use mcpool::{Pool, ServerState, ServerStatus};
+use mcpool::{Config, Pool, ServerState, ServerStatus};
 use mcpool_gateway::Gateway;
 use mcpool_store::internal::StoredSecrets;
 use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::context::Context;
@@ -23,6 +24,31 @@ const DEBOUNCE: Duration = Duration::from_millis(100);
 
 /// The size and modification time of each watched file, or `None` for a missing file.
 type FileStamps = Vec<Option<(u64, Option<SystemTime>)>>;
+
+/// Where the outcome of a requested reload goes.
+type Requester = oneshot::Sender<Result<(), String>>;
+
+/// Asks a [`Reloader`] to reload at once.
+#[derive(Clone)]
+pub struct ReloadHandle(mpsc::Sender<Requester>);
+
+impl ReloadHandle {
+    /// Returns once the files as they are now are in force, or says why they are not.
+    pub async fn reload(&self) -> Result<(), String> {
+        let (requester, outcome) = oneshot::channel();
+        let _ = self.0.send(requester).await;
+        outcome.await.unwrap_or_else(|_| Err("the gateway is stopping".to_owned()))
+    }
+}
+
+/// What started a reload.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReloadCause {
+    /// A file changed, or a signal came.
+    Outside,
+    /// A [`ReloadHandle`] asked for it.
+    Request,
+}
 
 /// Watches the config files, and applies their changes to a pool.
 pub struct Reloader<'a> {
@@ -39,13 +65,17 @@ pub struct Reloader<'a> {
     fingerprint_file: Option<PathBuf>,
     /// The gateway that counts and records the reloads.
     gateway: Option<Gateway>,
+    handle: ReloadHandle,
+    requests: mpsc::Receiver<Requester>,
+    /// Who asked for the reload under way.
+    requester: Option<Requester>,
 }
 
 impl<'a> Reloader<'a> {
     /// Creates the reloader. Call this before the config is first read, so that no change is
     /// missed.
     pub fn new(context: &'a Context) -> std::io::Result<Self> {
-        let paths = watched_paths(context);
+        let (paths, (handle, requests)) = (watched_paths(context), mpsc::channel(1));
         Ok(Self {
             context,
             signals: Signals::to_reload()?,
@@ -56,7 +86,14 @@ impl<'a> Reloader<'a> {
             fingerprint: config_fingerprint(context),
             fingerprint_file: None,
             gateway: None,
+            handle: ReloadHandle(handle),
+            requests,
+            requester: None,
         })
+    }
+
+    pub fn handle(&self) -> ReloadHandle {
+        self.handle.clone()
     }
 
     /// Keeps the running config's [`config_fingerprint`] in this file, for the other commands to
@@ -85,28 +122,35 @@ impl<'a> Reloader<'a> {
     }
 
     /// Waits for the next change, and applies it. Dropping the future loses no change.
-    pub async fn next(&mut self, pool: &Pool) {
+    pub async fn next(&mut self, pool: &Pool) -> ReloadCause {
         if self.reloading.is_none() {
             self.watch_also(pool.config().files());
             tokio::select! {
                 () = self.signals.next() => {}
+                requester = self.requests.recv() => self.requester = requester,
                 () = changed(&self.paths, &self.loaded) => {}
             }
             self.start(pool);
         }
+        let cause = self.requester.as_ref().map_or(ReloadCause::Outside, |_| ReloadCause::Request);
         self.finish().await;
+        cause
     }
 
-    /// Applies any change that is not in force yet, and returns whether there was one.
+    /// Applies any change that is not in force yet, and returns whether there was one that nobody
+    /// had requested.
     pub async fn reload_if_changed(&mut self, pool: &Pool) -> bool {
-        let was_reloading = self.reloading.is_some();
+        let was_reloading = self.reloading.is_some() && self.requester.is_none();
         self.finish().await;
         let has_changed = file_stamps(&self.paths) != self.loaded;
-        if has_changed {
-            self.start(pool);
-            self.finish().await;
+        if !has_changed {
+            return was_reloading;
         }
-        was_reloading || has_changed
+        self.requester = self.requests.try_recv().ok();
+        let is_requested = self.requester.is_some();
+        self.start(pool);
+        self.finish().await;
+        was_reloading || !is_requested
     }
 
     /// Why the latest reload was refused, if it was.
@@ -130,6 +174,9 @@ impl<'a> Reloader<'a> {
         let outcome = reloading.await.unwrap_or_else(|error| Err(error.to_string()));
         (self.reloading, self.last_error) = (None, outcome.as_ref().err().cloned());
         self.gateway.as_ref().inspect(|gateway| gateway.note_reload(self.last_error.as_deref()));
+        if let Some(requester) = self.requester.take() {
+            let _ = requester.send(self.last_error.clone().map_or(Ok(()), Err));
+        }
         match outcome {
             Ok(fingerprint) => {
                 self.fingerprint = fingerprint;
@@ -154,8 +201,19 @@ impl<'a> Reloader<'a> {
 
 /// Reads the config and hands it to the pool, or says why the running config must stay.
 fn reload(context: &Context, pool: &Pool) -> Result<(), String> {
-    let (config, running) =
-        (context.read_config().map_err(|error| error.diagnostic().summary())?, pool.config());
+    let config = context.read_config().map_err(|error| error.diagnostic().summary())?;
+    check_replacement(context, pool, &config)?;
+    config.diagnostics().iter().for_each(|diagnostic| tracing::warn!("{}", diagnostic.summary()));
+    if config.limits() != pool.limits() {
+        tracing::warn!("changes to `limits` take effect when mcpool is started again");
+    }
+    pool.reload(config);
+    Ok(())
+}
+
+/// Says why `config` must not replace the pool's, if it must not.
+pub fn check_replacement(context: &Context, pool: &Pool, config: &Config) -> Result<(), String> {
+    let running = pool.config();
     if config.files().is_empty() && !running.files().is_empty() {
         return Err("the file is gone".to_owned());
     }
@@ -179,11 +237,6 @@ fn reload(context: &Context, pool: &Pool) -> Result<(), String> {
     {
         return Err(format!("server {:?}: {}", broken.name, broken.error.unwrap_or_default()));
     }
-    config.diagnostics().iter().for_each(|diagnostic| tracing::warn!("{}", diagnostic.summary()));
-    if config.limits() != pool.limits() {
-        tracing::warn!("changes to `limits` take effect when mcpool is started again");
-    }
-    pool.reload(config);
     Ok(())
 }
 

@@ -390,3 +390,17 @@ async fn the_log_takes_only_so_many_of_a_servers_lines_and_is_rotated_while_the_
     assert!(wait_for("the last word").await.len() < 10_000);
     assert!(fs::read_to_string(path.with_extension("log.1")).unwrap().contains("a remark"));
 }
+
+#[tokio::test]
+async fn a_server_added_through_the_admin_api_reaches_an_attached_editor() {
+    let (home, server) = (home(json!({})), Server::stdio(Script::legacy()));
+    let client = editor(&home, "project", &[]).await;
+    let link = home.run(&["dashboard", "--json"]).await.json();
+    let address = link["url"].as_str().unwrap().split('/').nth(2).unwrap().parse().unwrap();
+    let request = mcpool_testkit::http::Http::new(address)
+        .request("PUT", "/v1/config/agents/default/mcp-servers/s");
+    let request =
+        request.bearer(mcpool_testkit::ADMIN_TOKEN).json(json!({"entry": server.entry()}));
+    assert_eq!(request.send().await.status, 201);
+    client.echo("s__echo", "new").await;
+}

@@ -26,6 +26,10 @@ mod tls;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::admin::api::{Key, Quota, User};
+    pub use crate::admin::editor::{
+        ConfigEditor, EditorError, ParsedServer, ParsedServers, RegistryEntry, RegistryServer,
+        ServerChange, ServerEntry,
+    };
     pub use crate::auth::tokens::{IssueError, NewKey, check_name, describe as describe_key};
     pub use crate::auth::{LEASE, Role, check_auth};
 }
@@ -41,8 +45,9 @@ use mcpool_policy::Policy;
 use mcpool_store::Store;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 
+use crate::admin::editor::ConfigEditor;
 use crate::admin::{Admin, ApiState};
 use crate::auth::{Authenticator, LiveSettings, Refusals, StoreFollower};
 use crate::cluster::Cluster;
@@ -89,6 +94,7 @@ pub struct GatewayBuilder {
     advertised: Option<String>,
     otlp: Option<Otlp>,
     is_private: bool,
+    editor: Option<Box<dyn ConfigEditor>>,
     store: Store,
 }
 
@@ -112,6 +118,12 @@ impl GatewayBuilder {
     #[doc(hidden)]
     pub fn private(self) -> Self {
         Self { is_private: true, ..self }
+    }
+
+    /// Lets the admin API change the config file.
+    #[doc(hidden)]
+    pub fn config_editor(self, editor: impl ConfigEditor) -> Self {
+        Self { editor: Some(Box::new(editor)), ..self }
     }
 
     /// Where agents, sessions and keys are kept. By default they end with the process.
@@ -178,6 +190,8 @@ impl GatewayBuilder {
             policy: policy.clone(),
             telemetry: telemetry.clone(),
             draining: mcp.draining.clone(),
+            editor: self.editor,
+            probes: Semaphore::new(ApiState::MAX_PROBES),
         });
         Ok(Gateway(Arc::new(Components {
             store,
@@ -205,6 +219,7 @@ impl Gateway {
             advertised: None,
             otlp: None,
             is_private: false,
+            editor: None,
             store: Store::in_memory(),
         }
     }

@@ -1,5 +1,5 @@
-//! A mock JSON API, which stands in for a Chat Completions endpoint, a webhook, OSV or a trace
-//! collector.
+//! A mock JSON API, which stands in for a Chat Completions endpoint, a webhook, OSV, the MCP
+//! registry or a trace collector.
 
 use std::sync::Arc;
 
@@ -36,7 +36,8 @@ impl MockApi {
             async move {
                 let (head, body) = request.into_parts();
                 let raw = String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned();
-                let (status, reply) = shared.0(&serde_json::from_str(&raw).expect("JSON"));
+                let sent = if raw.is_empty() { "null" } else { &raw };
+                let (status, reply) = shared.0(&serde_json::from_str(sent).expect("JSON"));
                 let headers = head.headers.iter().map(|(name, value)| {
                     (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
                 });

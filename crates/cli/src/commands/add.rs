@@ -14,7 +14,7 @@ use crate::config_edit::{Add, EditTarget, quote};
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
 use crate::output::{note, print_json, print_table};
-use crate::registry::{EntryBuilder, Registry, text};
+use crate::registry::{EntryBuilder, Registry, default_name, text};
 
 /// How long a new server gets to answer. A first `npx` has a package to fetch.
 const TRY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -46,7 +46,7 @@ pub async fn search(context: &Context, args: SearchArgs) -> Outcome {
 }
 
 pub async fn add(context: &Context, args: Add) -> Outcome {
-    let listed_name = args.from_registry.as_deref().and_then(|name| name.rsplit('/').next());
+    let listed_name = args.from_registry.as_deref().map(default_name);
     let name = args.name.as_deref().or(listed_name).unwrap_or_default();
     let (base, may_start) = match &args.from_registry {
         Some(listed) => from_registry(context, listed, name, args.yes).await?,

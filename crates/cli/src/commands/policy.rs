@@ -3,8 +3,8 @@
 use http::Method;
 use mcpool::internal::calls::ListKind;
 use mcpool::internal::text::printable;
-use mcpool::{Agent, AgentSpec, Config, Error, Pool};
-use mcpool_policy::internal::{Explainer, Explanation, Sample};
+use mcpool::{Agent, Config, Error, Pool};
+use mcpool_policy::internal::{Explainer, Explanation, Sample, split_rule_name};
 use mcpool_policy::{Policy, StateOwner};
 use mcpool_wire::json;
 
@@ -104,14 +104,7 @@ async fn test(context: &Context, args: &Test) -> Outcome {
     let (config, agent) = (context.read_config()?, context.agent_name());
     let spec = config.agent(agent).ok_or_else(|| Error::UnknownAgent(agent.to_owned()))?;
     let explainer = Explainer::new(&config, agent, spec)?;
-    let servers = [Some(spec), config.agent("default")]
-        .into_iter()
-        .flatten()
-        .flat_map(AgentSpec::server_trust);
-    let named = servers.filter_map(|(server, is_trusted)| {
-        Some((server, is_trusted, args.name.strip_prefix(server)?.strip_prefix("__")?))
-    });
-    let named = named.min_by_key(|(.., name)| name.len());
+    let named = split_rule_name(&config, spec, &args.name);
     let list = match (&*args.kind, named) {
         ("tool", _) => ListKind::Tools,
         ("prompt", Some(_)) => ListKind::Prompts,

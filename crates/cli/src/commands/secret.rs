@@ -4,6 +4,7 @@ use mcpool_store::internal::StoredSecrets;
 use serde_json::json;
 
 use super::login::read_secret;
+use crate::config_edit::{check_secret_name, secret_value};
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
 use crate::output::{note, print, print_json};
@@ -28,16 +29,9 @@ pub async fn run(context: &Context, command: Command) -> Outcome {
     let secrets = StoredSecrets { home: &context.home, store: &context.store()? };
     match command {
         Command::Set { name } => {
-            let is_letter = |it: char| it.is_ascii_alphanumeric() || it == '_';
-            if !name.starts_with(|it: char| !it.is_ascii_digit()) || !name.chars().all(is_letter) {
-                let mend =
-                    "give the name alone, in letters, digits and `_`; the value is then asked for";
-                return Err(CliError::Usage(format!("that is not a variable's name; {mend}")));
-            }
-            let value = read_secret(&name).await?.trim().to_owned();
-            if value.is_empty() || value.contains('\0') {
-                return Err(CliError::Usage("the value is empty, or holds a NUL character".into()));
-            }
+            check_secret_name(&name)
+                .map_err(|why| CliError::Usage(format!("{why}; the value is then asked for")))?;
+            let value = secret_value(&read_secret(&name).await?)?;
             secrets.update(|all| all.insert(name.clone(), value)).await?;
             note(format_args!("Stored {name}. Write ${{{name}}} in the config to use it."));
         }

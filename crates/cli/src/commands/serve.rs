@@ -11,6 +11,7 @@ use crate::context::Context;
 use crate::demo;
 use crate::error::{CliError, Outcome};
 use crate::gateway_client::Registration;
+use crate::live_config::LiveConfig;
 use crate::output::note;
 use crate::reload::Reloader;
 use crate::serving::{gateway_with_admin_api, run_until_stopped};
@@ -43,6 +44,10 @@ pub async fn over_http(context: &Context, args: Args) -> Outcome {
     let (signals, reloader) = (Signals::to_stop()?, Reloader::new(context)?);
     let pool = context.pool(if args.demo { demo::config()? } else { context.load_config()? })?;
     let gateway = gateway_with_admin_api(context, &pool)?.agent(context.agent_name());
+    let gateway = match args.demo {
+        true => gateway,
+        false => gateway.config_editor(LiveConfig::new(context, &pool, reloader.handle())),
+    };
     let gateway = args.advertise.into_iter().fold(gateway, GatewayBuilder::advertise).build()?;
     let tls = args.tls_cert.zip(args.tls_key).map(|(cert, key)| Tls::from_pem_files(cert, key));
     let (tls, listener) = (tls.transpose()?, listen(&args.listen).await?);

@@ -117,18 +117,7 @@ impl Remove {
         let name = &self.server;
         let _lock = file::lock(&target.home)?;
         let mut file = ConfigFile::open(&target.path)?;
-        target.require_server(&file, name)?;
-        let agents = file.root().get("agents").filter(|_| target.is_default_agent());
-        for (agent, _, spec) in agents.into_iter().flat_map(|agents| agents.entries()) {
-            let Some(list) = spec.get("servers") else { continue };
-            let borrowed = list.items().unwrap_or(std::slice::from_ref(list));
-            if borrowed.iter().any(|item| item.text() == Some(name)) {
-                return Err(EditError::Refused(format!(
-                    "the agent `{agent}` uses `{name}`; take it out of that agent's `servers` first"
-                )));
-            }
-        }
-        file.remove(&target.servers_path(&file), name)?;
+        target.remove(&mut file, name)?;
         file.save()?;
         print_line(&format!("Removed {name} from {}", target.path.display()));
         for it in editor_entries(target).iter().filter(|it| it.server.as_ref() == Some(name)) {

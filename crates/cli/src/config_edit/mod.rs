@@ -1,8 +1,11 @@
 //! The commands that change config files: `add`, `remove`, `set`, `enable`, `disable` and `import`.
 
 mod add;
+mod draft;
 mod file;
 mod import;
+mod pasted;
+mod secret;
 mod set;
 mod splice;
 
@@ -11,11 +14,14 @@ use std::path::{Path, PathBuf};
 
 pub use self::file::write as write_atomically;
 pub use add::{Add, Remove};
+pub use draft::Draft;
 pub use import::{EditorEntry, Import, editor_entries, quote};
 use mcpool::internal::config::{Export, export};
 use mcpool::internal::text::printable;
 use mcpool::{ConfigError, Diagnostic};
 use mcpool_store::Home;
+pub use pasted::parse_pasted;
+pub use secret::{check_secret_name, secret_value};
 use serde_json::{Map, Value};
 pub use set::{Set, Switch};
 pub use splice::yaml_block;
@@ -55,7 +61,7 @@ impl From<EditError> for CliError {
 }
 
 impl EditError {
-    fn one_line(&self) -> String {
+    pub fn one_line(&self) -> String {
         match self {
             EditError::Config(error) => error.diagnostic().summary(),
             other => other.to_string(),
@@ -83,6 +89,15 @@ impl EditTarget {
         };
         let path = std::path::absolute(path).map_err(EditError::io("find", path))?;
         Ok(EditTarget { home: context.home.clone(), path, agent: context.agent_name().to_owned() })
+    }
+
+    /// The same file, for another of its agents.
+    pub fn for_agent(self, agent: &str) -> EditTarget {
+        EditTarget { agent: agent.to_owned(), ..self }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     fn is_default_agent(&self) -> bool {
@@ -122,6 +137,22 @@ impl EditTarget {
         spell_out_unit(&mut entry, &path);
         file.insert(&path, name, entry.into())?;
         self.check_server(file, name, None)
+    }
+
+    /// Removes a server, unless another agent borrows it.
+    fn remove(&self, file: &mut ConfigFile, name: &str) -> Result<(), EditError> {
+        self.require_server(file, name)?;
+        let agents = file.root().get("agents").filter(|_| self.is_default_agent());
+        for (agent, _, spec) in agents.into_iter().flat_map(|agents| agents.entries()) {
+            let Some(list) = spec.get("servers") else { continue };
+            let borrowed = list.items().unwrap_or(std::slice::from_ref(list));
+            if borrowed.iter().any(|item| item.text() == Some(name)) {
+                return Err(EditError::Refused(format!(
+                    "the agent `{agent}` uses `{name}`; take it out of that agent's `servers` first"
+                )));
+            }
+        }
+        file.remove(&self.servers_path(file), name)
     }
 
     /// The agent's servers in `file`, if one of them is called `name`.

@@ -53,22 +53,32 @@ fn change(
     let _lock = file::lock(&target.home)?;
     let mut file = ConfigFile::open(&target.path)?;
     for name in names {
-        let known = target.require_server(&file, name)?.warnings.len();
-        let path = target.servers_path(&file);
-        let written = file.root().find(&path).and_then(|servers| servers.get(name));
-        let written = written.ok_or_else(|| EditError::Layout(target.path.clone()))?;
-        let mut entry = written.to_json().as_object().cloned().unwrap_or_default();
-        let timeout = entry.get("timeout").cloned();
-        edit(&mut entry)?;
-        if entry.get("timeout") != timeout.as_ref() {
-            super::spell_out_unit(&mut entry, &path);
-        }
-        file.set(&path, name, Some(entry.into()))?;
-        target.check_server(&file, name, Some(known))?;
+        change_entry(target, &mut file, name, &edit)?;
     }
     file.save()?;
     print_line(&format!("{verb} {} in {}", names.join(", "), target.path.display()));
     Ok(())
+}
+
+/// Applies `edit` to one server's entry, touching only the keys that it changes.
+pub(super) fn change_entry(
+    target: &EditTarget,
+    file: &mut ConfigFile,
+    name: &str,
+    edit: impl FnOnce(&mut Map<String, Value>) -> Result<(), EditError>,
+) -> Result<(), EditError> {
+    let known = target.require_server(file, name)?.warnings.len();
+    let path = target.servers_path(file);
+    let written = file.root().find(&path).and_then(|servers| servers.get(name));
+    let written = written.ok_or_else(|| EditError::Layout(target.path.clone()))?;
+    let mut entry = written.to_json().as_object().cloned().unwrap_or_default();
+    let timeout = entry.get("timeout").cloned();
+    edit(&mut entry)?;
+    if entry.get("timeout") != timeout.as_ref() {
+        super::spell_out_unit(&mut entry, &path);
+    }
+    file.set(&path, name, Some(entry.into()))?;
+    target.check_server(file, name, Some(known))
 }
 
 /// Applies `KEY=VALUE`. The value is JSON, or else a text; without one, the key is removed.

@@ -19,7 +19,8 @@ use super::{Hello, Welcome};
 use crate::context::{Context, close_audit};
 use crate::error::Outcome;
 use crate::gateway_client::Registration;
-use crate::reload::Reloader;
+use crate::live_config::LiveConfig;
+use crate::reload::{ReloadCause, Reloader};
 use crate::serving::gateway_with_admin_api;
 use crate::system::Signals;
 
@@ -46,7 +47,9 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
     let (mut signals, reloader) = (Signals::to_stop()?, Reloader::new(context)?);
     // No server starts yet: each waits for a client to say in which environment it runs.
     let pool = context.pool(context.load_config()?)?;
-    let gateway = gateway_with_admin_api(context, &pool)?.private().build()?;
+    let editor = LiveConfig::new(context, &pool, reloader.handle());
+    let gateway =
+        gateway_with_admin_api(context, &pool)?.config_editor(editor).private().build()?;
     let mut reloader = reloader.reporting_to(&gateway);
     let daemon = Arc::new(Daemon { pool, gateway, token: context.home.daemon_token()? });
 
@@ -67,7 +70,8 @@ pub async fn serve(context: &Context, name: &str) -> Outcome {
     loop {
         tokio::select! {
             () = signals.next() => break,
-            () = reloader.next(&daemon.pool) => is_outdated = true,
+            // The admin API changes only servers and secrets, which need no restart.
+            cause = reloader.next(&daemon.pool) => is_outdated |= cause == ReloadCause::Outside,
             accepted = listener.accept() => {
                 // A client must get the config that the user has just saved.
                 is_outdated |= reloader.reload_if_changed(&daemon.pool).await;

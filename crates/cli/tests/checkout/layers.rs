@@ -26,7 +26,7 @@ const LAYERS: [(&str, &str); 6] = [
     (
         "cli",
         "browser error logging output system context demo terminal config_edit registry reload \
-         gateway_client serving daemon commands",
+         live_config gateway_client serving daemon commands",
     ),
 ];
 

@@ -264,3 +264,28 @@ async fn a_single_gateways_store_is_copied_under_a_running_node() {
     client.echo("s__echo", "second").await;
     assert_eq!(client.call("s__echo", text("third")).await.failure(), Some("denied"));
 }
+
+#[tokio::test]
+#[ignore = "needs MCPOOL_TEST_POSTGRES"]
+async fn secrets_and_the_latest_calls_span_the_nodes_and_the_config_file_does_not() {
+    let server = Server::http(Script::modern());
+    let settings = with_server(&server, json!({"headers": {"X-Key": "${KEY}"}}));
+    let [one, other] = Database::new().await.nodes(settings).await;
+    let get = async |path| ok(&one, "GET", path, Value::Null).await;
+    eventually("both nodes", async || get("/v1/status").await, |it| it["nodes"][1].is_object())
+        .await;
+    assert_mentions(get("/v1/config").await["notice"].as_str().unwrap(), "only this node");
+
+    let stored = ok(&one, "PUT", "/v1/config/secrets/KEY", json!({"value": "hunter2"})).await;
+    assert_eq!(stored["warnings"], json!([]));
+    get("/v1/calls").await;
+    other
+        .client(ClientOptions::http(Era::Modern).at("/mcp", ADMIN_TOKEN))
+        .await
+        .echo("s__echo", "far")
+        .await;
+    assert_eq!(
+        get("/v1/calls").await["calls"][0]["node"],
+        get("/v1/status").await["nodes"][1]["id"]
+    );
+}

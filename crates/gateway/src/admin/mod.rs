@@ -3,6 +3,8 @@
 
 pub(crate) mod api;
 mod dashboard;
+pub(crate) mod editor;
+mod server_log;
 
 use std::sync::Arc;
 

@@ -9,6 +9,7 @@ use arc_swap::ArcSwap;
 use foldhash::HashMap;
 
 use super::CallOutcome;
+use super::latency::{Latencies, LatencyCounters};
 
 /// How many pairs of agent and server get series of their own. At about 30 series each, a scrape
 /// stays under 10,000 lines however many agents exist.
@@ -43,6 +44,7 @@ pub(super) struct Series {
     outcomes: [AtomicU64; CallOutcome::NAMES.len()],
     buckets: [AtomicU64; BUCKET_BOUNDS.len() + 1],
     micros: AtomicU64,
+    latencies: LatencyCounters,
 }
 
 /// The values of one series, or the sum of several, at one time.
@@ -52,6 +54,7 @@ pub(super) struct Snapshot {
     /// Calls in each duration bucket, not cumulative. The last bucket has no upper bound.
     pub buckets: [u64; BUCKET_BOUNDS.len() + 1],
     pub micros: u64,
+    pub latencies: Latencies,
 }
 
 impl Series {
@@ -60,12 +63,14 @@ impl Series {
         self.outcomes[outcome as usize].fetch_add(1, Relaxed);
         self.buckets[BUCKET_BOUNDS.partition_point(|bound| *bound < micros)].fetch_add(1, Relaxed);
         self.micros.fetch_add(micros, Relaxed);
+        self.latencies.record(micros);
     }
 
     fn add_to(&self, mut sum: Snapshot) -> Snapshot {
         let totals = sum.outcomes.iter_mut().chain(&mut sum.buckets).chain([&mut sum.micros]);
         let own = self.outcomes.iter().chain(&self.buckets).chain([&self.micros]);
         totals.zip(own).for_each(|(total, count)| *total += count.load(Relaxed));
+        self.latencies.add_to(&mut sum.latencies);
         sum
     }
 }
@@ -135,20 +140,11 @@ impl Snapshot {
             outcomes: std::array::from_fn(|at| self.outcomes[at] - earlier.outcomes[at]),
             buckets: std::array::from_fn(|at| self.buckets[at] - earlier.buckets[at]),
             micros: self.micros.wrapping_sub(earlier.micros),
+            latencies: self.latencies.since(&earlier.latencies),
         }
     }
 
-    /// Estimates a quantile of the call duration in milliseconds, by interpolation within a bucket.
-    /// `None` if there were no calls.
-    pub fn quantile(&self, share: f64) -> Option<f64> {
-        let (mut rank, mut lower) = (share * self.calls() as f64, 0);
-        for (at, count) in self.buckets.into_iter().enumerate() {
-            let upper = BUCKET_BOUNDS.get(at).copied().unwrap_or(lower);
-            if count > 0 && rank <= count as f64 {
-                return Some((lower as f64 + (upper - lower) as f64 * rank / count as f64) / 1e3);
-            }
-            (rank, lower) = (rank - count as f64, upper);
-        }
-        None
+    pub fn failures(&self) -> u64 {
+        self.outcomes.iter().sum::<u64>() - self.outcomes[CallOutcome::Ok as usize]
     }
 }

@@ -2,11 +2,13 @@
 
 mod exposition;
 mod history;
+mod latency;
 mod metrics;
 mod otlp;
 mod span;
 #[cfg(test)]
 mod tests;
+mod watched;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -16,11 +18,13 @@ use tokio::time::Instant;
 
 pub(crate) use self::exposition::GatewayHealth;
 use self::history::History;
+pub(crate) use self::history::{ActivityPoint, ServerActivity};
 use self::metrics::{Metrics, Series};
 use self::otlp::Exporter;
 pub use self::otlp::Otlp;
 pub(crate) use self::span::CallInfo;
 use self::span::Span;
+pub(crate) use self::watched::WatchedCall;
 
 /// How a call ended. If mcpool itself failed the call, the outcome is the kind of that failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +107,7 @@ impl Telemetry {
         Observation {
             series: self.metrics.series(call.agent, call.server),
             span: self.exporter.as_ref().and_then(|exporter| Span::begin(exporter, call)),
+            watched: None,
             started: Instant::now(),
             outcome: CallOutcome::Cancelled,
         }
@@ -120,6 +125,8 @@ impl Telemetry {
 pub(crate) struct Observation {
     series: Arc<Series>,
     span: Option<Box<Span>>,
+    /// Set to have the call listed among the latest when it ends.
+    pub watched: Option<Box<WatchedCall>>,
     started: Instant,
     outcome: CallOutcome,
 }
@@ -139,6 +146,9 @@ impl Drop for Observation {
     fn drop(&mut self) {
         let duration = self.started.elapsed();
         self.series.record(self.outcome, duration);
+        if let Some(watched) = self.watched.take() {
+            watched.end(self.outcome, duration);
+        }
         if let Some(span) = self.span.take() {
             span.end(self.outcome, duration);
         }

@@ -61,6 +61,17 @@ fn the_history_shows_each_step_alone_and_forgets_old_ones() {
 }
 
 #[test]
+fn a_percentile_is_within_a_tenth_of_the_true_duration() {
+    for millis in (1..3_000).chain([60_000, 300_000, 3_600_000]) {
+        let telemetry = Telemetry::new(None);
+        (0..3).for_each(|_| record(&telemetry, "a", CallOutcome::Ok, millis));
+        let read = telemetry.metrics.total().latencies.quantile(0.95).unwrap();
+        assert!((read / millis as f64 - 1.0).abs() < 0.07, "{read} for {millis}");
+    }
+    record(&Telemetry::new(None), "a", CallOutcome::Ok, u64::MAX);
+}
+
+#[test]
 fn only_a_well_formed_traceparent_is_continued() {
     let (trace, span) = ("0000000000000000000000000000001f", "00000000000000a0");
     let parse = |text: String| TraceContext::parse(&text);

@@ -27,13 +27,13 @@ use plan::ImportPlan;
 use program_file::{Pointing, ProgramImporter};
 use report::{FileReport, Report};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use undo::FileChange;
 
 use super::file::{self, ConfigFile};
 use super::{EditError, EditTarget, print_line};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Import {
     /// The files, or omnigent folders, to read [default: those of every program found for this user]
     #[arg(value_name = "FILE")]
@@ -63,6 +63,25 @@ impl Import {
         if self.undo {
             return self.run_undo(target, as_json).map(|()| true);
         }
+        let report = self.import(target)?;
+        if as_json {
+            print_json(&report);
+        } else {
+            report.print(&self, &target.home.secrets_file());
+        }
+        Ok(report.files.iter().all(|file| file.error.is_none()))
+    }
+
+    /// Adds the servers of this user's programs, whose own files stay as they are. Returns the
+    /// report as JSON.
+    pub fn servers_only(target: &EditTarget, dry_run: bool) -> Result<Value, EditError> {
+        let _lock = (!dry_run).then(|| file::lock(&target.home)).transpose()?;
+        let report = Import { dry_run, ..Import::default() }.import(target)?;
+        // Only a path that is not UTF-8 has no JSON.
+        serde_json::to_value(report).map_err(|error| EditError::Refused(error.to_string()))
+    }
+
+    fn import(&self, target: &EditTarget) -> Result<Report, EditError> {
         let config = ConfigFile::open(&target.path)?;
         let (locations, pointing) = (self.locations(target)?, self.pointing());
         let adjustable = match pointing {
@@ -92,12 +111,7 @@ impl Import {
         }
         let own = self.extend_config(target, config, importer.plan, &mut report)?;
         self.save(target, own, importer.changes, &mut report)?;
-        if as_json {
-            print_json(&report);
-        } else {
-            report.print(&self, &target.home.secrets_file());
-        }
-        Ok(report.files.iter().all(|file| file.error.is_none()))
+        Ok(report)
     }
 
     fn pointing(&self) -> Pointing {

@@ -32,6 +32,7 @@ fn role_for(method: &str, template: &str) -> &'static str {
         _ if template.starts_with("/v1/me") => "caller",
         _ if template.starts_with("/v1/approvals") => "approver",
         (_, "/v1/audit") => "auditor",
+        (_, "/v1/agents/{id}/rules/test") => "viewer",
         ("GET", _) if !FOR_ADMINS.iter().any(|path| template.starts_with(path)) => "viewer",
         _ => "admin",
     }

@@ -2,7 +2,9 @@
 
 mod agents;
 mod authorization;
+mod config_file;
 mod durability;
+mod insight;
 mod issuer;
 mod jwt;
 mod keys;

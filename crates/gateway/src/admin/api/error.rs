@@ -8,7 +8,8 @@ use http::StatusCode;
 use mcpool_store::StoreError;
 use serde_json::json;
 
-use super::guard::Recorded;
+use super::guard::{Recorded, TookEffect};
+use crate::admin::editor::EditorError;
 use crate::auth::AuthError;
 use crate::auth::tokens::IssueError;
 
@@ -18,15 +19,20 @@ pub(crate) type ApiResult<T = Response> = Result<T, ApiError>;
 pub(crate) struct ApiError {
     status: StatusCode,
     message: String,
+    took_effect: Option<TookEffect>,
 }
 
 impl ApiError {
     pub fn new(status: StatusCode, message: impl Display) -> Self {
-        Self { status, message: message.to_string() }
+        Self { status, message: message.to_string(), took_effect: None }
     }
 
     pub fn invalid(message: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn into_message(self) -> String {
+        self.message
     }
 
     pub fn no_such(kind: &str, id: &str) -> Self {
@@ -37,13 +43,32 @@ impl ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let body = Json(json!({"error": self.message}));
-        Recorded { reason: Some(self.message), ..Recorded::default() }.with((self.status, body))
+        Recorded { reason: Some(self.message), ..Recorded::default() }.with((
+            self.status,
+            self.took_effect.map(axum::Extension),
+            body,
+        ))
     }
 }
 
 impl From<AuthError> for ApiError {
     fn from(error: AuthError) -> Self {
         Self::new(error.status(), error)
+    }
+}
+
+impl From<EditorError> for ApiError {
+    fn from(error: EditorError) -> Self {
+        let status = match error {
+            EditorError::Invalid(_) => StatusCode::BAD_REQUEST,
+            EditorError::NotFound(_) => StatusCode::NOT_FOUND,
+            EditorError::Conflict(_) | EditorError::NotInForce(_) => StatusCode::CONFLICT,
+            EditorError::Outdated => StatusCode::PRECONDITION_FAILED,
+            EditorError::Registry(_) => StatusCode::BAD_GATEWAY,
+            EditorError::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        let took_effect = matches!(error, EditorError::NotInForce(_)).then_some(TookEffect);
+        Self { took_effect, ..Self::new(status, error) }
     }
 }
 

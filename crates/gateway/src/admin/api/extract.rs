@@ -104,6 +104,12 @@ impl PageQuery {
     }
 }
 
+/// Validates the parameter `limit` of a list that has no pages.
+pub(super) fn parse_limit(limit: Option<usize>, default: usize, most: usize) -> ApiResult<usize> {
+    let limit = Some(limit.unwrap_or(default)).filter(|limit| (1..=most).contains(limit));
+    limit.ok_or_else(|| ApiError::invalid(format_args!("`limit` must be from 1 to {most}")))
+}
+
 /// Validates the field `expires_in`, which is in seconds.
 pub(super) fn parse_expires_in(seconds: Option<f64>) -> ApiResult<Option<Duration>> {
     let ttl = |seconds| Duration::try_from_secs_f64(seconds).ok().filter(|ttl| !ttl.is_zero());

@@ -157,6 +157,53 @@ pub(super) struct AuditPageSchema {
     next: i64,
     /// The `before` that gives what precedes.
     earlier: Option<i64>,
+    /// Which calls are being recorded: `all`, `default` (those of a caller with a credential, of an
+    /// agent with rules, or to an untrusted server) or `off`.
+    recording: Option<String>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(title = "Rule", transform = require_all_fields)]
+pub(super) struct RuleSchema {
+    /// `gateway` or `agent`.
+    level: String,
+    /// The rule's name, or else its position.
+    name: String,
+    /// `call` or `result`.
+    phase: String,
+    /// `allow`, `ask` or `deny`, if it decides.
+    action: Option<String>,
+    /// What a caller or an approver is told.
+    reason: Option<String>,
+    /// What it does when it applies.
+    effect: String,
+    /// The rule as it is written, with its secrets masked.
+    written: Value,
+}
+
+#[derive(JsonSchema)]
+#[schemars(title = "Explanation", transform = require_all_fields)]
+pub(super) struct ExplanationSchema {
+    /// `allow`, `ask` or `deny`.
+    decision: String,
+    /// The rule that decides.
+    rule: Option<String>,
+    /// Its reason.
+    reason: Option<String>,
+    /// `call` or `result`.
+    phase: String,
+    /// `operator` or `caller`, if someone is asked.
+    approver: Option<String>,
+    /// Whether the caller's lists have the tool.
+    listed: bool,
+    /// The arguments as the server would get them.
+    arguments: Value,
+    /// The result as the caller would get it.
+    result: Value,
+    /// Each rule's `level` and `name`, whether it `matched`, and the `detail`.
+    rules: Vec<AnyObject>,
+    /// What could not be checked.
+    warnings: Vec<String>,
 }
 
 /// An agent, as under `agents` in a config file. The config's schema defines it.

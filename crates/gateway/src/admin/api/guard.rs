@@ -36,6 +36,10 @@ pub(super) struct Recorded {
     pub reason: Option<String>,
 }
 
+/// Marks an error response to a request that changed something all the same, and so is recorded.
+#[derive(Clone)]
+pub(super) struct TookEffect;
+
 impl Recorded {
     pub fn with(self, response: impl IntoResponse) -> Response {
         (axum::Extension(self), response).into_response()
@@ -105,12 +109,14 @@ impl Guard {
         let (method, mut response) = (request.method().clone(), next.run(request).await);
         let (principal, user) = (Some(&*caller.access.principal.id), caller.access.agent.user());
         let recorded: Recorded = response.extensions_mut().remove().unwrap_or_default();
+        let took_effect =
+            response.status().is_success() || response.extensions().get::<TookEffect>().is_some();
         if response.status() == StatusCode::FORBIDDEN {
             let (target, reason) =
                 (format!("{method} {path}"), recorded.reason.unwrap_or_default());
             let refusal = Refusal::new(address, response.status(), "request", &reason);
             self.auth.refusals.note(Refusal { target: Some(&target), principal, user, ..refusal });
-        } else if let Some(action) = self.action.filter(|_| response.status().is_success()) {
+        } else if let Some(action) = self.action.filter(|_| took_effect) {
             let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
             let in_path =
                 path.split_once("/agents/").and_then(|(_, rest)| rest.split(['/', '?']).next());

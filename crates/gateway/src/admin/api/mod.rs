@@ -12,6 +12,7 @@ mod operation;
 mod page;
 mod routes;
 mod specs;
+mod switches;
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use axum::middleware;
 use mcpool::Pool;
 use mcpool_policy::Policy;
 use mcpool_store::Store;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::error::ApiError;
@@ -29,6 +30,7 @@ use self::guard::Guard;
 use self::operation::RequiredAuth;
 pub use self::routes::{Key, Quota, User};
 pub(crate) use self::routes::{RESOURCE_METADATA_PATH, resource_path};
+use super::editor::{ConfigEditor, EditorError};
 use crate::auth::{Authenticator, Role};
 use crate::cluster::Cluster;
 use crate::sign_in::SignInService;
@@ -45,6 +47,9 @@ pub(crate) struct ApiState {
     pub telemetry: Arc<Telemetry>,
     /// Cancelled when shutdown begins.
     pub draining: CancellationToken,
+    pub editor: Option<Box<dyn ConfigEditor>>,
+    /// A permit for each server that is being tried.
+    pub probes: Semaphore,
 }
 
 /// The URL at which the caller reaches the gateway, without a final slash. Every request has one
@@ -80,6 +85,14 @@ pub(super) fn admin_only(routes: Router, state: &ApiState) -> Router {
 }
 
 impl ApiState {
+    /// How many servers may be tried at once. Each is a process.
+    pub const MAX_PROBES: usize = 8;
+
+    fn editor(&self) -> Result<&dyn ConfigEditor, EditorError> {
+        let why = "this gateway was not started from a config file that it could change";
+        self.editor.as_deref().ok_or_else(|| EditorError::Conflict(why.to_owned()))
+    }
+
     fn guard(&self, required_auth: RequiredAuth, action: Option<&'static str>) -> Guard {
         Guard { auth: self.auth.clone(), audit: self.policy.audit().clone(), required_auth, action }
     }

@@ -86,12 +86,8 @@ pub(super) async fn update(
         let stored = state.store.agents().get(id).await?;
         check_preconditions(headers, stored.as_ref())?;
         let old = stored.as_ref().map(|stored| stored.spec.as_bytes());
-        let spec = mask::unmask(&edit(old)?, old, SpecPart::Agent).map_err(|path| {
-            ApiError::invalid(format_args!(
-                "`{}` holds a mask, but differs from what is stored there; send the real value",
-                path.trim_start_matches('.')
-            ))
-        })?;
+        let spec = mask::unmask(&edit(old)?, old, SpecPart::Agent)
+            .map_err(|path| ApiError::invalid(mask::stray_mask(&path)))?;
         let spec = String::from_utf8(spec).map_err(ApiError::invalid)?;
         let warnings = validate_spec(state, &spec)?;
         let revision = stored.as_ref().map(|stored| stored.revision);

@@ -5,8 +5,6 @@
 
 mod sign_in;
 
-use std::io::{Read, Seek, SeekFrom};
-use std::path::Path as FilePath;
 use std::sync::Arc;
 
 use axum::extract::{Path, State};
@@ -14,19 +12,18 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use http::{HeaderMap, StatusCode, header};
-use mcpool::internal::system::server_log_path;
 use mcpool::{Pool, Tool};
 use mcpool_wire::json::{self, Object};
 use serde_json::{Value, json};
 
 use self::sign_in::SignInCodes;
+use super::server_log;
 use crate::auth::{Authenticator, ClientAddress};
 use crate::telemetry::Telemetry;
 
-const LOG_BYTES: u64 = 64 * 1024;
-
 /// Allows scripts only from the gateway, and forbids turning a string into markup.
-const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self' data:; media-src data:; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
@@ -35,18 +32,67 @@ macro_rules! assets {
 }
 
 const ASSETS: &[(&str, &str)] = assets![
+    "account.js",
+    "add-server.js",
+    "agents.js",
     "api.js",
     "app.js",
     "approvals.js",
+    "audit-export.js",
+    "audit-records.js",
     "audit.js",
+    "calls.js",
     "charts.js",
+    "connect.js",
+    "content.js",
+    "controls.js",
+    "credential.js",
+    "dialog.js",
     "dom.js",
+    "entry-form.js",
+    "explorer.js",
     "form.js",
+    "frame.css",
     "icon.svg",
+    "icons.js",
+    "import.js",
     "json.js",
+    "keys.js",
+    "list-page.js",
+    "login-link.js",
+    "mcp.js",
+    "navigation.js",
+    "new-token.js",
+    "nodes.js",
+    "outcomes.js",
+    "pages.css",
+    "pages.js",
+    "people.js",
     "pins.js",
+    "poll.js",
+    "prompts.js",
+    "question.js",
+    "queue.js",
+    "quotas.js",
+    "resources.js",
+    "router.js",
+    "rule-test.js",
+    "rules.js",
+    "runs.js",
+    "schema.js",
+    "secrets.js",
+    "server-editor.js",
+    "server-entries.js",
+    "server-status.js",
+    "server-tools.js",
+    "server.js",
     "servers.js",
+    "sessions.js",
+    "sign-in.js",
+    "snippets.js",
     "style.css",
+    "table.js",
+    "text.js",
     "tools.js"
 ];
 
@@ -73,7 +119,8 @@ pub(super) fn public_routes(state: &Arc<DashboardState>) -> Router {
         .with_state(state.clone())
 }
 
-/// The routes that must be put behind the admin token.
+/// The routes that must be put behind the admin token. The page reads `/v1`; the three `GET`s stay
+/// for the programs that have come to use them.
 pub(super) fn admin_routes(state: &Arc<DashboardState>) -> Router {
     Router::new()
         .route("/dashboard/codes", post(sign_in::issue).with_state(state.sign_in_codes.clone()))
@@ -144,16 +191,6 @@ async fn log(
     State(state): State<Arc<DashboardState>>,
     Path((agent, server)): Path<(String, String)>,
 ) -> Json<Value> {
-    let path = state.pool.log_dir().map(|dir| server_log_path(dir, &format!("{agent}/{server}")));
-    let text = tokio::task::spawn_blocking(move || tail(&path?).ok()).await;
-    Json(json!({"text": text.ok().flatten().unwrap_or_default()}))
-}
-
-/// Reads the last `LOG_BYTES` of a file, from the start of a line.
-fn tail(path: &FilePath) -> std::io::Result<String> {
-    let (mut file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
-    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_BYTES)))?;
-    file.take(LOG_BYTES).read_to_end(&mut bytes)?;
-    let text = String::from_utf8_lossy(&bytes);
-    Ok(text.split_once('\n').filter(|_| start > 0).map_or(&*text, |(_, whole)| whole).to_owned())
+    let text = server_log::read(&state.pool, &agent, &server).await;
+    Json(json!({"text": text.unwrap_or_default()}))
 }

@@ -2,11 +2,14 @@
 //!
 //! A spec stays JSON text throughout, so that its servers keep their order.
 
+mod entry;
 #[cfg(test)]
 mod tests;
 
 use mcpool::internal::config::{MASK, is_secret_setting, secrets_in_arguments, secrets_in_url};
 use mcpool_wire::json::{self, Object};
+
+pub(super) use self::entry::{mask_entry, unmask_entry};
 
 /// The mask that omnigent's clients send back. It counts the same as mcpool's own.
 const OMNIGENT_MASK: &str = "[REDACTED]";
@@ -36,6 +39,8 @@ impl SpecPart {
             (Self::Agent, "mcp_servers") => Self::Servers,
             (Self::Agent, "policies") => Self::Rules,
             (_, "env" | "headers" | "secrets" | "secret") => Self::Secret,
+            // Other programs' names for `env` and `headers`.
+            (Self::Settings, "environment" | "envs" | "http_headers") => Self::Secret,
             (_, "url" | "webhook") => Self::Url,
             (Self::Rules, _) => Self::Rules,
             (_, "command" | "args") => Self::CommandLine,
@@ -129,6 +134,12 @@ pub(super) fn unmask(
         _ if value.starts_with(b"[") => Ok(json::array(json::elements(value))),
         _ => Ok(value.to_vec()),
     }
+}
+
+/// Words an error of [`unmask`].
+pub(super) fn stray_mask(path: &str) -> String {
+    let path = path.trim_start_matches('.');
+    format!("`{path}` holds a mask, but differs from what is stored there; send the real value")
 }
 
 /// Whether a value that is secret as a whole is itself the mask.

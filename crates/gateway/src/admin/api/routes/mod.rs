@@ -8,15 +8,19 @@
 //! The types of bodies and query strings derive [`JsonSchema`], so their doc comments are the
 //! descriptions in the OpenAPI document. Generated clients name their classes after the `title`.
 
+mod activity;
 mod agents;
+mod config;
 mod keys;
 mod login_pages;
 mod logins;
 mod me;
 mod oauth;
+mod offers;
 mod pins;
 mod policy;
 mod quotas;
+mod rules;
 mod servers;
 mod service;
 mod sessions;
@@ -50,6 +54,10 @@ pub(super) fn operations() -> Vec<Operation> {
         status::operations(),
         agents::operations(),
         servers::operations(),
+        offers::operations(),
+        rules::operations(),
+        config::operations(),
+        activity::operations(),
         sessions::operations(),
         keys::operations(),
         logins::operations(),

@@ -72,6 +72,13 @@ struct LabelOwnerQuery {
     scope: Option<String>,
 }
 
+#[derive(Serialize)]
+struct AuditResponse {
+    #[serde(flatten)]
+    page: AuditPage,
+    recording: &'static str,
+}
+
 pub(super) fn operations() -> Vec<Operation> {
     vec![
         Operation::new(
@@ -209,8 +216,9 @@ mcpool approvals deny {id}</pre>"#,
 async fn audit(
     State(state): State<Arc<ApiState>>,
     QueryParams(query): QueryParams<AuditQuery>,
-) -> ApiResult<Json<AuditPage>> {
-    Ok(Json(state.policy.audit().read(&query).await?))
+) -> ApiResult<Json<AuditResponse>> {
+    let audit = state.policy.audit();
+    Ok(Json(AuditResponse { page: audit.read(&query).await?, recording: audit.health().scope }))
 }
 
 async fn clear_labels(

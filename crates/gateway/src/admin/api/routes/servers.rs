@@ -17,6 +17,8 @@ use crate::admin::api::extract::{JsonBody, PageQuery, QueryParams};
 use crate::admin::api::foreign_schemas::ServerSchema;
 use crate::admin::api::operation::Operation;
 use crate::admin::api::specs::{self, MaskedAgent, SERVERS};
+use crate::admin::api::switches::Switches;
+use crate::admin::server_log;
 use crate::auth::Role;
 
 // Only describes the response, which is written as text to keep each server's keys in order.
@@ -42,11 +44,19 @@ struct Reconnecting {
     warnings: Vec<String>,
 }
 
+#[derive(Serialize, JsonSchema)]
+#[schemars(title = "Log")]
+struct Log {
+    /// The last 64 KiB that the server wrote to stderr on this node.
+    text: String,
+}
+
 pub(super) fn operations() -> Vec<Operation> {
     const ALL: &str = "/v1/agents/{id}/mcp-servers";
     const ONE: &str = "/v1/agents/{id}/mcp-servers/{name}";
     const RECONNECT: &str = "/v1/agents/{id}/mcp-servers/{name}/reconnect";
     const STOP: &str = "/v1/agents/{id}/mcp-servers/{name}/stop";
+    const LOG: &str = "/v1/agents/{id}/mcp-servers/{name}/log";
     vec![
         Operation::new("listServers", Method::GET, ALL, "List an agent's own servers")
             .role(Role::Viewer)
@@ -66,6 +76,13 @@ pub(super) fn operations() -> Vec<Operation> {
             .response::<ServerSchema>(200)
             .response::<ServerSchema>(201)
             .handler(put),
+        Operation::new("switchServer", Method::PATCH, ONE, "Switch a server or its tools")
+            .body::<Switches>()
+            .response::<ServerSchema>(200)
+            .handler(switch),
+        Operation::new("readServerLog", Method::GET, LOG, "Read the end of a server's log")
+            .response::<Log>(200)
+            .handler(log),
         Operation::new("deleteServer", Method::DELETE, ONE, "Remove a server")
             .plain_response(204)
             .handler(delete),
@@ -182,6 +199,34 @@ fn with_omitted_secrets(entry: &[u8], old: &[u8]) -> Vec<u8> {
         Some(key) => json::with(entry, key, json::get(old, key)),
         None => entry.to_vec(),
     }
+}
+
+async fn switch(
+    State(state): State<Arc<ApiState>>,
+    Path((id, name)): Path<(String, String)>,
+    headers: HeaderMap,
+    body: JsonBody,
+) -> ApiResult {
+    let switches: Switches = body.read()?;
+    let edit = |spec: Option<&[u8]>| {
+        let spec = spec.ok_or_else(|| ApiError::no_such("agent", &id))?;
+        let old = json::path(spec, &[SERVERS, &name]);
+        let old = old.ok_or_else(|| ApiError::no_such("server", &name))?;
+        let mut entry = serde_json::from_slice(old).map_err(ApiError::invalid)?;
+        switches.apply(&mut entry)?;
+        Ok(json::with_path(spec, &[SERVERS, &name], Some(json!(entry).to_string().as_bytes())))
+    };
+    let updated = specs::update(&state, &id, &headers, edit).await?;
+    let body = updated.with_warnings(&find(&updated.masked, &name)?);
+    Ok(switches.recorded().with(updated.masked.respond(StatusCode::OK, body)))
+}
+
+async fn log(
+    State(state): State<Arc<ApiState>>,
+    Path((id, name)): Path<(String, String)>,
+) -> ApiResult<Json<Log>> {
+    let text = server_log::read(&state.pool, &id, &name).await;
+    Ok(Json(Log { text: text.map_err(|error| ApiError::new(StatusCode::NOT_FOUND, error))? }))
 }
 
 async fn delete(

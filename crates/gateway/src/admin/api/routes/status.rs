@@ -7,6 +7,7 @@ use axum::Json;
 use axum::extract::{Request, State};
 use http::{Method, StatusCode};
 use mcpool::ServerStatus;
+use mcpool_policy::internal::LiveCall;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -65,10 +66,14 @@ pub(super) enum NodeRequest {
     Status { agent: Option<String> },
     Reconnect { agent: String, server: String },
     Stop { agent: String, server: String },
+    Calls { agent: Option<String>, limit: usize },
+    Reload,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct NodeAnswer {
+pub(super) struct NodeAnswer {
+    #[serde(default)]
+    pub calls: Vec<LiveCall>,
     servers: Vec<ServerStatus>,
     version: Option<String>,
     config: Option<String>,
@@ -102,7 +107,7 @@ async fn perform(state: &ApiState, request: &NodeRequest) -> Result<NodeAnswer, 
             let digest = || hex::encode(&digest_of(&state.pool.config().show().to_string())[..6]);
             let (version, config) =
                 (Some(env!("CARGO_PKG_VERSION").to_owned()), state.cluster.get().map(|_| digest()));
-            return Ok(NodeAnswer { servers, version, config, error: None });
+            return Ok(NodeAnswer { servers, version, config, ..NodeAnswer::default() });
         }
         NodeRequest::Reconnect { agent, server } => {
             // Reconnecting reads the files that the servers' variables name.
@@ -111,6 +116,14 @@ async fn perform(state: &ApiState, request: &NodeRequest) -> Result<NodeAnswer, 
             reconnected.map_err(|error| mcpool::Error::InvalidRequest(error.to_string()))??;
         }
         NodeRequest::Stop { agent, server } => state.pool.agent(agent)?.stop_server(server)?,
+        NodeRequest::Calls { agent, limit } => {
+            let calls = state.policy.audit().live().read(agent.as_deref(), *limit);
+            return Ok(NodeAnswer { calls, ..NodeAnswer::default() });
+        }
+        NodeRequest::Reload => {
+            let reloaded = async { state.editor()?.reload().await }.await;
+            reloaded.map_err(|error| mcpool::Error::InvalidRequest(error.to_string()))?;
+        }
     }
     Ok(NodeAnswer::default())
 }
@@ -124,13 +137,31 @@ pub(super) async fn on_every_node(
         mcpool::Error::Failed(_) => ApiError::new(StatusCode::CONFLICT, error),
         _ => ApiError::new(StatusCode::NOT_FOUND, error),
     })?;
-    let Some(cluster) = state.cluster.get() else { return Ok(Vec::new()) };
-    let answers = cluster.ask_others::<NodeAnswer>(&request).await.into_iter();
-    let failures =
-        answers.filter_map(|(node, answer)| Some((node, answer.map_or_else(Some, |it| it.error)?)));
-    Ok(failures
-        .map(|(node, why)| format!("the node {} at {} did not do it: {why}", node.id, node.address))
-        .collect())
+    Ok(on_other_nodes(state, &request).await)
+}
+
+/// Does what a request asks on the other nodes. Gives a sentence for each that did not.
+pub(super) async fn on_other_nodes(state: &ApiState, request: &NodeRequest) -> Vec<String> {
+    ask_other_nodes(state, request).await.1
+}
+
+/// The other nodes' answers by their ids, and a sentence for each node that failed.
+pub(super) async fn ask_other_nodes(
+    state: &ApiState,
+    request: &NodeRequest,
+) -> (Vec<(String, NodeAnswer)>, Vec<String>) {
+    let (mut answers, mut failures) = (Vec::new(), Vec::new());
+    let Some(cluster) = state.cluster.get() else { return (answers, failures) };
+    for (node, answer) in cluster.ask_others::<NodeAnswer>(request).await {
+        match answer {
+            Err(why) | Ok(NodeAnswer { error: Some(why), .. }) => {
+                failures
+                    .push(format!("the node {} at {} did not do it: {why}", node.id, node.address));
+            }
+            Ok(answer) => answers.push((node.id.clone(), answer)),
+        }
+    }
+    (answers, failures)
 }
 
 /// Answers another node.
@@ -170,7 +201,7 @@ async fn status(
         (node.id.clone(), node.address.clone(), answer)
     });
     let own = (cluster.id().to_string(), cluster.roster.own_address.clone(), own);
-    for (id, address, NodeAnswer { servers, version, config, error }) in
+    for (id, address, NodeAnswer { servers, version, config, error, .. }) in
         [own].into_iter().chain(others)
     {
         status
