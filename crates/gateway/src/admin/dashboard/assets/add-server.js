@@ -100,7 +100,7 @@ function registryPanel(home) {
 
 export function addServer(parameters) {
   let [shownFor, tab] = [undefined, parameters.tab];
-  const [content, imports] = [h("div", { class: "stack" }), importPanel()];
+  const [content, imports] = [h("div", { class: "stack" }, aside("Loading…")), importPanel()];
   const agents = agentMenu(parameters.agent, refreshNow);
   function onchange(chosen) {
     tab = chosen;
@@ -111,11 +111,7 @@ export function addServer(parameters) {
     element: h(
       "div",
       { class: "stack narrow" },
-      heading(
-        "Add a server",
-        "Try it first, if you like. It is in use as soon as it is saved",
-        agents.element,
-      ),
+      heading("Add a server", "It is in use as soon as it is saved", agents.element),
       content,
     ),
     async refresh() {

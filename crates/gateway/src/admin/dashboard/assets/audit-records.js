@@ -63,13 +63,22 @@ export const COLUMNS = [
       remark(EVENT_LABELS[record.event], record.target),
     ],
   },
-  { title: "Who", cell: (record) => revealed(record.user ?? record.principal ?? record.address) },
+  {
+    title: "Who",
+    kind: "wide",
+    cell: (record) => revealed(record.user ?? record.principal ?? record.address),
+  },
   { title: "Agent", cell: (record) => revealed(record.agent) },
   {
     title: "Decision",
+    kind: "wide",
     cell: (record) => [
       decisionBadge(record.decision),
-      remark(record.rule, record.approver && `by ${record.approver}`, reasonOf(record)),
+      remark(
+        record.rule,
+        record.approver && `by ${record.approver.replace(/^user:/, "")}`,
+        reasonOf(record),
+      ),
     ],
   },
   { title: "Outcome", cell: (record) => outcomeBadge(record.outcome) },

@@ -76,10 +76,18 @@ function trail({ name, title, text, url, isOwn }, parameters, me) {
     remember({ ...typed(), before: "" });
     refreshNow();
   }
+  // A narrow screen shows only the search at first, unless another filter is in use.
+  const isFiltered = controls.slice(1).some(([key]) => parameters[key]);
+  const more = button("More filters", { "aria-expanded": String(isFiltered) }, () => {
+    more.ariaExpanded = String(more.ariaExpanded !== "true");
+  });
+  const [first, ...others] = controls.map(([, [label, control]]) => field(label, control));
   const filters = h(
     "search",
     { class: "card filters", oninput },
-    controls.map(([, [label, control]]) => field(label, control)),
+    first,
+    more,
+    others,
     h(
       "datalist",
       { id: "outcomes" },

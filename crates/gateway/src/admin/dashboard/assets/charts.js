@@ -3,7 +3,7 @@
 import { fill, h, setText, svg } from "./dom.js";
 
 const [WIDTH, HEIGHT] = [520, 150];
-const [LEFT, RIGHT, TOP, BOTTOM] = [52, 514, 8, 128];
+const [LEFT, RIGHT, TOP, BOTTOM] = [62, 514, 8, 128];
 
 /** The least of 1, 2 or 5 times a power of ten that is at least `value`. */
 function ceiling(value) {

@@ -85,8 +85,9 @@ export const button = (label, attributes, onclick) =>
 
 /** A button that runs `run`, once at a time, and toasts the outcome. It keeps its focus. */
 export function action(label, attributes, run) {
-  const element = button(label, attributes, async () => {
-    if (element.ariaBusy) return;
+  const element = button(label, attributes, async (event) => {
+    // The second click of a double click would undo a switch.
+    if (element.ariaBusy || event.detail > 1) return;
     element.ariaBusy = "true";
     const outcome = await Promise.resolve()
       .then(run)

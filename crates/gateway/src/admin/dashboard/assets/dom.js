@@ -24,10 +24,15 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** Replaces an element's children only if they would look different, so that focus survives. */
+/** Replaces an element's children only if they would look different. The focus stays in place. */
 export function patch(element, ...children) {
   const next = fill(element.cloneNode(), children);
-  if (!next.isEqualNode(element)) element.replaceChildren(...next.childNodes);
+  if (next.isEqualNode(element)) return element;
+  // Counted from the end, since rows of buttons are aligned there.
+  const controls = () => [...element.querySelectorAll("a, button")].reverse();
+  const focused = controls().indexOf(document.activeElement);
+  element.replaceChildren(...next.childNodes);
+  controls()[focused]?.focus({ preventScroll: true });
   return element;
 }
 

@@ -10,18 +10,20 @@ import { commaList, date, phrases, revealed } from "./text.js";
 
 async function newKey(base) {
   const [name, user, groups] = [input({ placeholder: "laptop" }), input(), input()];
-  const [agent, lifetime] = [await agentChoice(), lifetimeMenu("Never")];
+  const [agent, lifetime] = [await agentChoice(), lifetimeMenu()];
+  agent.append(h("option", { value: "" }, "None: the key only has a role"));
   const role = select({}, [["", "None"], "viewer", "auditor", "approver", "admin"]);
   async function run() {
     const key = await post("v1/keys", {
-      agent: agent.value,
+      agent: agent.value || undefined,
       name: name.value.trim() || undefined,
       user: user.value.trim() || undefined,
       role: role.value || undefined,
       groups: commaList(groups.value),
       expires_in: Number(lifetime.value) || undefined,
     });
-    showToken("The key is made", key.token, `${base}/${path`v1/agents/${key.agent}/mcp`}`);
+    const url = key.agent ? `${base}/${path`v1/agents/${key.agent}/mcp`}` : undefined;
+    showToken("The key is made", key.token, url);
   }
   ask(
     { title: "Make a key", verb: "Make it", run },

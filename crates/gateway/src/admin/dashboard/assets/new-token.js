@@ -13,9 +13,9 @@ const LIFETIMES = [
   [365 * DAY, "In a year"],
 ];
 
-/** A menu of lifetimes, in seconds. `usual` is the label of leaving it to the gateway. */
-export const lifetimeMenu = (usual) =>
-  select({}, [["", usual], ...LIFETIMES.map(([seconds, label]) => [String(seconds), label])]);
+/** A menu of lifetimes, in seconds. */
+export const lifetimeMenu = () =>
+  select({}, [["", "Never"], ...LIFETIMES.map(([seconds, label]) => [String(seconds), label])]);
 
 export async function agentChoice() {
   const names = (await getAll("v1/agents", "agents")).map(({ id }) => id);

@@ -74,7 +74,8 @@ export function people(parameters, { roles }) {
     page: "people",
     title: "People",
     nouns: ["person", "people"],
-    about: "People appear here once they sign in through your organisation, or are suspended.",
+    about:
+      "People appear here once they sign in through your organisation, or have a key or a session.",
     columns: [
       { title: "Person", kind: "main", cell: (user) => h("b", {}, revealed(user.name)) },
       { title: "Last sign-in", cell: (user) => date(user.signed_in_at) },

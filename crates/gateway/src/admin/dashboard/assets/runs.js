@@ -23,7 +23,7 @@ export function panesOf(page) {
   return keptPanes.get(page);
 }
 
-/** Cancels and drops everything, so that whoever signs in next sees none of it. */
+/** Abandons every request and result, so that whoever signs in next sees none of it. */
 export function forgetRuns() {
   for (const controller of running) controller.abort();
   keptPanes.clear();

@@ -108,7 +108,7 @@ export function serverEditor({ home, name = "", entry = {}, revision, isNew }, o
     editor.element,
     secrets?.element,
     buttons(
-      submit("Try it", { class: "", value: "try" }),
+      home.probe && submit("Try it", { class: "", value: "try" }),
       submit("Save", { value: "save", disabled: !home.isEditable }),
     ),
     trial,

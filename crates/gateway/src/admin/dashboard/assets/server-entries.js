@@ -11,7 +11,6 @@ function entries(agent, base) {
     remove: (name) => remove(one(name)),
     /** Switches the server, or some of its tools, on or off. */
     toggle: (name, switches) => sendText("PATCH", one(name), { body: JSON.stringify(switches) }),
-    probe: (name, entry) => post(path`v1/config/agents/${agent}/probe`, { name, entry }),
   };
 }
 
@@ -26,6 +25,8 @@ function inFile(agent, config) {
     notice: config.editable
       ? config.notice
       : `The config cannot be changed from here: ${config.reason}`,
+    /** Starts an entry without saving it. The API cannot do that for an agent in the store. */
+    probe: (name, entry) => post(path`v1/config/agents/${agent}/probe`, { name, entry }),
     read: (name) => get(one(name)),
     add: (name, entry) => post(base, { name, entry }),
     replace: (name, entry, revision) => put(one(name), { entry, revision }),

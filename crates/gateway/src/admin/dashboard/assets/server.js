@@ -60,7 +60,7 @@ function copyRow() {
 }
 
 function serverLog(route, name) {
-  const element = scrollingCode("", `What ${name} wrote to stderr`);
+  const element = scrollingCode("Loading…", `What ${name} wrote to stderr`);
   element.classList.add("card");
   async function refresh() {
     const { text } = await get(`${route}/log`);
@@ -191,7 +191,9 @@ export function server({ agent = "default", name = "", tab = "Tools" }, me) {
       if (rows.length === 0) return void fill(controls);
       if (isAdmin) {
         saved ??= await findEntry(agent, name);
-        patch(controls, actions(saved, rows, route, onChanged));
+        // A button that is at work must stay, since it is what refuses a second click.
+        if (!controls.querySelector("[aria-busy]"))
+          patch(controls, actions(saved, rows, route, onChanged));
       }
       if (tab === "Log") await log.refresh();
       if (tab === "Settings" && !isEditing) await showSettings();

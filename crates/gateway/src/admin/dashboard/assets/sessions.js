@@ -8,11 +8,7 @@ import { agentChoice, lifetimeMenu, showToken } from "./new-token.js";
 import { date, revealed } from "./text.js";
 
 async function newSession() {
-  const [agent, user, lifetime] = [
-    await agentChoice(),
-    input(),
-    lifetimeMenu("As the gateway is set"),
-  ];
+  const [agent, user, lifetime] = [await agentChoice(), input(), lifetimeMenu()];
   async function run() {
     const { token, mcp_url } = await post("v1/sessions", {
       agent: agent.value,

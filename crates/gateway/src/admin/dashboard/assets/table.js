@@ -11,7 +11,7 @@ const STEP = 100;
  * @typedef {object} Column
  * @property {string} title
  * @property {(item: any) => unknown} cell The cell's children.
- * @property {string} [kind] `main`, `number`, `time` or `actions`, for the style sheet.
+ * @property {string} [kind] `main`, `wide`, `number`, `time` or `actions`, for the style sheet.
  */
 
 /** @param {Column[]} columns */
