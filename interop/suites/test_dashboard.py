@@ -462,9 +462,10 @@ def test_a_hung_or_dead_gateway_is_not_shown_as_well(browser: Browser, tmp_path:
 
 def test_only_a_credential_for_the_api_signs_in(browser: Browser, gateway: Gateway) -> None:
     session = admin(gateway, "POST", "/v1/sessions", {"agent": "default"})["token"]
+    key = admin(gateway, "POST", "/v1/keys", {"agent": "default"})["token"]
     with tab(browser, mcpool(gateway, "dashboard")["url"]) as page:
         press(button(page, "Sign out"))
-        for wrong in ["wrong", f"\u201c{ADMIN_TOKEN}\u201d", session]:
+        for wrong in ["wrong", f"\u201c{ADMIN_TOKEN}\u201d", session, key]:
             paste_token(page, wrong)
             expect(page.locator(".sign-in .problem")).to_be_visible()
             expect(page.get_by_role("navigation")).to_be_hidden()

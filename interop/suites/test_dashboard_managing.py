@@ -27,7 +27,7 @@ from harness.dashboard import (
     visit,
 )
 from harness.gateway import ADMIN_TOKEN, Gateway
-from harness.mocks import Request, Response, mock
+from harness.mocks import Request, Response, mock, usual
 from harness.processes import PATIENCE, ROOT, listening, python_bin
 from harness.raw import RawClient, text
 
@@ -201,6 +201,24 @@ def test_a_server_is_logged_in_to(page: Page, gateway: Gateway, tmp_path: Path) 
         choose(page, "Tools", "tickets__whoami")
         press(button(page, "Call"))
         expect(box(page, "Result")).to_have_text("ada")
+
+
+def test_a_servers_own_secret_is_set_and_forgotten(page: Page, gateway: Gateway) -> None:
+    def guarded(request: Request) -> Response:
+        is_known = request.headers["Authorization"] == "Bearer open-sesame"
+        return usual(request) if is_known else Response(401)
+
+    with mock(guarded) as cave:
+        add(gateway, "cave", {"url": cave.url, "auth": "secret"})
+        open_server(page, "cave")
+        press(button(page, "Set its secret"))
+        box(page, "Secret").fill("open-sesame")
+        confirm(page, "Store")
+        expect_state(page, "connected")
+        press(button(page, "Log out of cave"))
+        confirm(page, "Log out")
+        expect(page.get_by_text("Logged out of cave.")).to_be_visible()
+        assert RawClient(ADMIN_TOKEN).call(gateway.url, "cave__echo")["result"]["isError"]
 
 
 def test_an_agent_gets_a_key_and_a_session_and_is_deleted(page: Page, gateway: Gateway) -> None:

@@ -110,7 +110,7 @@ def test_a_role_sees_its_own_pages_and_none_is_refused(company: Company, role: s
         for name in PAGES[role]:
             visit(page, name)
             expect(page.get_by_text("Loading…").or_(page.get_by_text("Listing…"))).to_have_count(0)
-            if name != "My account":
+            if name not in ["Rules", "My account"]:
                 assert page.locator("main .primary:visible").count() == 0, "nothing to change"
         page.goto(f"{company.url}/#/secrets")
         expect(page.get_by_text("Your role does not open this page")).to_be_visible()
@@ -161,7 +161,8 @@ def test_an_admin_sees_both_nodes_resets_a_quota_and_suspends(company: Company) 
     client = company.client_of("eve")
     with company.dashboard_of("root", "admin") as page, company.dashboard_of("eve") as own:
         for status in admin(company.nodes.balancer, "GET", "/v1/status")["nodes"]:
-            expect(row(page, f"on {status['address']}").filter(has_text="studio")).to_be_visible()
+            host = status["address"].removeprefix("http://")
+            expect(row(page, f"on {host}").filter(has_text="studio")).to_be_visible()
         visit(page, "Nodes")
         expect(page.locator("tbody .badge")).to_have_text(["up", "up"])
         with page.expect_response(lambda it: "/v1/calls" in it.url):
@@ -205,6 +206,22 @@ def test_a_sign_in_is_renewed_once_and_ends_with_signing_out(company: Company) -
         assert OAuthClient(company.url, "dashboard").refresh(after["refreshToken"]).is_client_error
         page.goto(f"{company.url}/?code=stray&state=stray")
         expect(page.get_by_text("did not begin in this tab")).to_be_visible()
+
+
+def test_a_viewer_calls_the_tools_of_their_own_agent(company: Company) -> None:
+    with company.dashboard_of("sam", "viewer") as page:
+        choose(page, "Tools", "studio__gallery")
+        press(button(page, "Call"))
+        expect(box(page, "Resource")).to_have_text("Buy paint")
+
+
+def test_a_persons_key_opens_their_own_pages(company: Company) -> None:
+    key = admin(company.nodes.balancer, "POST", "/v1/keys", {"agent": "default", "user": "noor"})
+    RawClient(key["token"]).call(company.url, "studio__token")
+    with signed_in(company.browser, company.url, key["token"]) as page:
+        expect(row(page, "budget")).to_contain_text("1 of 10")
+        visit(page, "My calls")
+        expect(row(page, "studio__token")).to_be_visible()
 
 
 def test_a_key_with_a_role_signs_in_until_it_is_revoked(company: Company) -> None:

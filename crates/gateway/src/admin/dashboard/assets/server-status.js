@@ -30,7 +30,7 @@ function whose(row, nodes) {
     row.user && `for ${row.user}`,
     row.project && `in ${row.project}`,
     row.clients?.length && `used by ${row.clients.join(", ")}`,
-    node && `on ${node.address}`,
+    node && `on ${new URL(node.address).host}`,
   ];
   return revealed(all.filter(Boolean).join(", "));
 }

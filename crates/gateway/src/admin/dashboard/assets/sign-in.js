@@ -24,7 +24,10 @@ async function signInWith(text) {
   if (!/^[!-~]+$/.test(text) || /^["']|["']$/.test(text)) {
     throw new Error("That is not a token: it has quotes, spaces or letters that no token has.");
   }
-  await get("v1/me", { token: text });
+  const { roles, user } = await get("v1/me", { token: text });
+  if (roles.length === 0 && !user) {
+    throw new Error("This key has no role and belongs to no person, so it opens no page here.");
+  }
   keepToken(text);
 }
 
