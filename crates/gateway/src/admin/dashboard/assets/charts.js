@@ -24,7 +24,7 @@ function runs(points, field, x, y) {
 function draw(points, lines, format) {
   const values = lines.flatMap(({ field }) => points.map((point) => point[field] ?? 0));
   const top = ceiling(Math.max(1, ...values));
-  const span = [60, 120].find((fits) => fits >= (points[0]?.seconds_ago ?? 0)) ?? 300;
+  const span = [60, 120, 180, 240].find((fits) => fits >= (points[0]?.seconds_ago ?? 0)) ?? 300;
   const x = (ago) => RIGHT - (Math.min(ago, span) / span) * (RIGHT - LEFT);
   const y = (value) => BOTTOM - (value / top) * (BOTTOM - TOP);
   const grid = [0, top / 2, top].map((value) => [

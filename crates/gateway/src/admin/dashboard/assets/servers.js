@@ -66,7 +66,7 @@ function tiles(rows, isKnown) {
     tile("connected", distinct(rows.filter((row) => row.state === "connected")).length),
     tile("down", down, down ? "bad" : ""),
     tile("tools", sum(distinct(rows.toSorted((a, b) => a.tools - b.tools)), "tools")),
-    tile("calls in flight", sum(rows, "calls_in_flight")),
+    tile("in flight", sum(rows, "calls_in_flight")),
   ];
 }
 
