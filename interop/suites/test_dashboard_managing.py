@@ -156,6 +156,7 @@ def test_a_server_is_tried_added_edited_switched_and_removed(page: Page, gateway
     assert COMMENT in gateway.config.read_text()
 
 
+@pytest.mark.slow
 def test_an_edit_does_not_undo_somebody_elses(page: Page, gateway: Gateway) -> None:
     add(gateway, "studio", STUDIO | {"lazy": True})
     page.goto(f"{gateway.url}/#/server?name=studio&tab=Settings")
@@ -167,6 +168,7 @@ def test_an_edit_does_not_undo_somebody_elses(page: Page, gateway: Gateway) -> N
     assert admin(gateway, "GET", route)["entry"]["timeout"] == 77
 
 
+@pytest.mark.slow
 def test_servers_are_added_from_pasted_json_and_the_registry(page: Page, gateway: Gateway) -> None:
     press(page.get_by_role("link", name="Add a server"))
     press(button(page, "Paste JSON"))
@@ -188,6 +190,7 @@ def test_servers_are_added_from_pasted_json_and_the_registry(page: Page, gateway
     assert "/notes" in gateway.config.read_text()
 
 
+@pytest.mark.slow
 def test_a_server_is_logged_in_to(page: Page, gateway: Gateway, tmp_path: Path) -> None:
     with listening(["node", ROOT / "servers" / "protected.ts"], tmp_path / "protected.log") as url:
         add(gateway, "tickets", {"url": f"{url}/mcp", "auth": "oauth"})
@@ -203,6 +206,7 @@ def test_a_server_is_logged_in_to(page: Page, gateway: Gateway, tmp_path: Path) 
         expect(box(page, "Result")).to_have_text("ada")
 
 
+@pytest.mark.slow
 def test_a_servers_own_secret_is_set_and_forgotten(page: Page, gateway: Gateway) -> None:
     def guarded(request: Request) -> Response:
         is_known = request.headers["Authorization"] == "Bearer open-sesame"
@@ -274,6 +278,7 @@ def test_an_agent_gets_a_key_and_a_session_and_is_deleted(page: Page, gateway: G
     expect(row(page, "shop")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_stored_agents_server_is_managed_like_any_other(page: Page, gateway: Gateway) -> None:
     admin(gateway, "PUT", "/v1/agents/shop", {})
     page.goto(f"{gateway.url}/#/add-server?agent=shop")
