@@ -1,6 +1,7 @@
 //! The audit trail. Calls queue their records, and a background task writes them in batches.
 
 mod event;
+mod live;
 mod push;
 mod query;
 mod record;
@@ -23,6 +24,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::task::TaskTracker;
 
 pub use self::event::AuditEvent;
+pub use self::live::{LiveCall, LiveCalls};
 pub use self::query::{AuditPage, AuditQuery};
 pub(crate) use self::record::{CallRecord, RecordSoFar};
 pub(crate) use self::settings::{AuditScope, AuditSettings};
@@ -72,6 +74,7 @@ struct AuditWriter {
     /// Counts the calls whose records are yet to be queued.
     open_records: TaskTracker,
     backlog: tokio::sync::Mutex<Backlog>,
+    live: LiveCalls,
 }
 
 /// The records that are not yet in the store.
@@ -100,6 +103,7 @@ impl Audit {
             lost: AtomicU64::new(0),
             is_scheduled: AtomicBool::new(false),
             open_records: TaskTracker::new(),
+            live: LiveCalls::default(),
             backlog: Backlog { queue: receiver, batches: VecDeque::new(), first_batch_id: None }
                 .into(),
         }))
@@ -134,6 +138,12 @@ impl Audit {
             lost: writer.lost_earlier.load(Relaxed) + writer.lost.load(Relaxed),
             sink_failures: writer.sink_failures.load(Relaxed),
         }
+    }
+
+    /// The latest calls of this process, audited or not.
+    #[doc(hidden)]
+    pub fn live(&self) -> &LiveCalls {
+        &self.0.live
     }
 
     /// Returns once every call has ended and queued its record.

@@ -3,7 +3,7 @@
 import { fill, h, setText, svg } from "./dom.js";
 
 const [WIDTH, HEIGHT] = [520, 150];
-const [LEFT, RIGHT, TOP, BOTTOM] = [52, 514, 8, 128];
+const [LEFT, RIGHT, TOP, BOTTOM] = [62, 514, 8, 128];
 
 /** The least of 1, 2 or 5 times a power of ten that is at least `value`. */
 function ceiling(value) {
@@ -24,7 +24,7 @@ function runs(points, field, x, y) {
 function draw(points, lines, format) {
   const values = lines.flatMap(({ field }) => points.map((point) => point[field] ?? 0));
   const top = ceiling(Math.max(1, ...values));
-  const span = [60, 120].find((fits) => fits >= (points[0]?.seconds_ago ?? 0)) ?? 300;
+  const span = [60, 120, 180, 240].find((fits) => fits >= (points[0]?.seconds_ago ?? 0)) ?? 300;
   const x = (ago) => RIGHT - (Math.min(ago, span) / span) * (RIGHT - LEFT);
   const y = (value) => BOTTOM - (value / top) * (BOTTOM - TOP);
   const grid = [0, top / 2, top].map((value) => [
