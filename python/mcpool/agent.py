@@ -204,6 +204,10 @@ class AsyncAgent(_AgentBase):
         """Starts a login. With `redirect_uri`, your own route passes it to `pool.finish_login`."""
         return AsyncLogin(await _awaiting.wait(self._native.login(server, device, redirect_uri)))
 
+    async def wait_for_search(self) -> None:
+        """Waits until searches rank by meaning. Until then, words alone answer them."""
+        await _awaiting.wait(self._native.wait_for_search())
+
     async def logout(self, server: str) -> bool:
         """Forgets the login to a server. Returns whether there was one."""
         return bool(json.loads(await _awaiting.wait(self._native.logout(server))))
@@ -273,6 +277,9 @@ class Agent(_AgentBase):
 
     def login(self, server: str, *, device: bool = False, redirect_uri: str | None = None) -> Login:
         return Login(_blocking.wait(self._native.login(server, device, redirect_uri)))
+
+    def wait_for_search(self) -> None:
+        _blocking.wait(self._native.wait_for_search())
 
     def logout(self, server: str) -> bool:
         return bool(json.loads(_blocking.wait(self._native.logout(server))))

@@ -1,5 +1,7 @@
 //! What every command starts from: the global flags, the home, the config and the store.
 
+mod download_bar;
+
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -113,7 +115,8 @@ impl Context {
     pub fn pool(&self, config: Config) -> Outcome<Pool> {
         crate::system::raise_descriptor_limit();
         let store = self.store()?;
-        let pool = store.pool_builder(&self.home, config).build();
+        let pool =
+            store.pool_builder(&self.home, config).on_download(download_bar::handler()).build();
         Policy::builder().store(store).attach(&pool)?;
         Ok(pool)
     }

@@ -160,6 +160,11 @@ impl Agent {
         self.runtime.block_on(self.agent.list_tools())
     }
 
+    /// See [`Agent::wait_for_search`](crate::Agent::wait_for_search).
+    pub fn wait_for_search(&self) -> Result<(), Error> {
+        self.runtime.block_on(self.agent.wait_for_search())
+    }
+
     /// See [`Agent::call_tool`](crate::Agent::call_tool).
     pub fn call_tool(
         &self,

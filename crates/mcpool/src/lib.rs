@@ -43,6 +43,7 @@ pub use caller::{
     Approver, CallContext, Elicitation, Elicited, Elicitor, Handlers, LogLevel, LogMessage,
     Progress, Roots, Sampler,
 };
+pub use catalog::search::Download;
 pub use catalog::{Listed, PromptResult, ResourceResult, Tool};
 pub use config::{AgentSpec, Config, ConfigError, Diagnostic, Limits, ServerConfig};
 pub use credentials::{Login, LoginError, LoginOptions, LoginStep, TokenStore};

@@ -154,6 +154,10 @@ impl Agent {
         })
     }
 
+    fn wait_for_search(&self) -> PyResult<Operation> {
+        self.operation(|agent| async move { Ok(json!(agent.wait_for_search().await?)) })
+    }
+
     fn logout(&self, server: String) -> PyResult<Operation> {
         self.operation(|agent| async move { Ok(json!(agent.logout(&server).await?)) })
     }

@@ -56,6 +56,10 @@ impl From<Error> for Raised {
             Error::UnknownResource(_) => "unknown_resource",
             Error::TooManyTools { .. } => "too_many_tools",
             Error::ConfiguredAgent(_) => "config",
+            Error::Search(_) => {
+                let attributes = json!({"server": null, "retry_after": null}).to_string();
+                return Self { attributes, ..Self::new("unavailable", error) };
+            }
             _ => "invalid_request",
         };
         Self::new(kind, error)

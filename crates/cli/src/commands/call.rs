@@ -47,8 +47,18 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
     with_calling_agent(context, !(args.yes || args.no_daemon), async |agent| {
         let agent =
             agent.with_handlers(Handlers::new().elicitor(terminal.clone()).approver(terminal));
-        let (route, arguments) = match prepare(&agent, &args).await? {
-            Prepared::Call(route, arguments) => (route, arguments),
+        let result = match prepare(&agent, &args).await? {
+            Prepared::Call(route, arguments) => {
+                match agent.call_with_handlers(&route, &arguments, None).await {
+                    Err(mcpool::Error::Server { message, .. })
+                        if route.item().is_none() && message.starts_with("Unknown tool") =>
+                    {
+                        return Err(unknown(&agent, route.name()).await);
+                    }
+                    result => result?,
+                }
+            }
+            Prepared::Code(code) => run_code(&agent, code).await,
             Prepared::Answered { text, is_error: true } => {
                 return Err(CliError::Usage(sanitize(&text)));
             }
@@ -59,14 +69,6 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
             }
             Prepared::Answered { text, .. } => return Ok(print(sanitize(&text))?),
         };
-        let result = match agent.call_with_handlers(&route, &arguments, None).await {
-            Err(mcpool::Error::Server { message, .. })
-                if route.item().is_none() && message.starts_with("Unknown tool") =>
-            {
-                return Err(unknown(&agent, route.name()).await);
-            }
-            result => result?,
-        };
         match context.options.json {
             true => print(result.json())?,
             false => print(sanitize(renderer.render(&result).text()))?,
@@ -76,28 +78,41 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
     .await
 }
 
+async fn run_code(agent: &Agent, code: String) -> mcpool::ToolResult {
+    let call = |name: String, arguments: Vec<u8>| async move {
+        agent.call_with_handlers(&agent.route_for_model(&name).await?, &arguments, None).await
+    };
+    agent.run_code(code, call).await
+}
+
 fn read_stdin() -> io::Result<String> {
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;
     Ok(decode_text(&bytes)?)
 }
 
-/// What a command line resolves to: a call to a server, or search mode's own answer.
+/// What a command line resolves to: a call to a server, a script, or search mode's own answer.
 enum Prepared {
     Call(Route, Vec<u8>),
+    Code(String),
     Answered { text: String, is_error: bool },
 }
 
-/// Resolves the tool's name and builds its arguments. Search mode's two tools can be called as a
+/// Resolves the tool's name and builds its arguments. Search mode's tools can be called as a
 /// client would call them.
 async fn prepare(agent: &Agent, args: &Args) -> Outcome<Prepared> {
     if let Some(schema) = agent.catalog_now()?.search_tool_schema(&args.tool) {
         let arguments = arguments(&args.arguments, schema.to_string().as_bytes())?;
         wait_for_servers(agent, async || false).await?;
+        // This process will not last until a second search.
+        if args.tool == "search_tools" {
+            agent.wait_for_search().await.unwrap_or_else(|error| tracing::debug!("{error}"));
+        }
         return Ok(match agent.resolve_call(&args.tool, &arguments).await? {
             ResolvedCall::Call { name, arguments } => {
                 Prepared::Call(find(agent, &name).await?, arguments)
             }
+            ResolvedCall::Code(code) => Prepared::Code(code),
             ResolvedCall::Answered { text, is_error } => Prepared::Answered { text, is_error },
         });
     }

@@ -75,10 +75,11 @@ async fn describe(agent: &Agent, name: &str, as_json: bool) -> Outcome {
     }?)
 }
 
-/// Whether the agent has `expose: search`.
+/// Whether the agent has `expose: search` or `expose: code`.
 fn is_searching(context: &Context) -> Outcome<bool> {
     let shown = context.read_config()?.show();
-    Ok(shown["agents"][context.agent_name()].get("expose").unwrap_or(&shown["expose"]) == "search")
+    let expose = shown["agents"][context.agent_name()].get("expose").unwrap_or(&shown["expose"]);
+    Ok(expose == "search" || expose == "code")
 }
 
 async fn list(agent: &Agent, format: Option<Provider>, as_json: bool) -> Outcome {

@@ -5,7 +5,7 @@ use mcpool_testkit::{ClientOptions, Era, MockApi, Step, eventually, plan};
 use super::*;
 
 #[tokio::test]
-async fn search_mode_lists_two_tools_and_reaches_all_that_are_not_hidden() {
+async fn search_mode_lists_its_own_tools_and_reaches_all_that_are_not_hidden() {
     let region =
         json!({ "properties": { "region": { "type": "string", "x-mcp-header": "Region" } } });
     let refund = merged(tool("refund_order"), json!({ "inputSchema": region }));
@@ -15,7 +15,10 @@ async fn search_mode_lists_two_tools_and_reaches_all_that_are_not_hidden() {
     let gateway = home.serve().await;
     for era in Era::ALL {
         let client = gateway.client(ClientOptions::http(era)).await;
-        assert_eq!(client.tools().await, ["search_tools", "call_tool", "s__peek"]);
+        assert_eq!(
+            client.tools().await,
+            ["search_tools", "call_tool", "call_read_only_tool", "s__peek"]
+        );
         let found = client.call("search_tools", json!({ "query": "orders" })).await;
         assert!(found.text().contains("s__refund_order") && !found.text().contains("purge"));
 
@@ -41,6 +44,52 @@ async fn search_mode_lists_two_tools_and_reaches_all_that_are_not_hidden() {
 }
 
 #[tokio::test]
+async fn search_names_the_servers_and_takes_one_of_them_and_a_limit() {
+    let server = Server::http(Script::modern());
+    let about = server.entry_with(json!({ "description": "The other shop" }));
+    let settings = json!({
+        "expose": "search",
+        "mcp_servers": { "t": about, "vault": server.entry() },
+        "policies": [{ "tools": "vault__*", "action": "deny" }, { "servers": "vault", "action": "deny" }],
+    });
+    let gateway = home(server.entry(), settings).serve().await;
+    let client = gateway.modern();
+    let description = client.list("tools/list", "tools").await[0]["description"].to_string();
+    assert!(description.ends_with("Servers: s, t (The other shop).\""), "{description}");
+    for (arguments, expected) in [
+        (json!({ "query": "echo" }), json!(["s__echo", "t__echo"])),
+        (json!({ "query": "echo", "limit": 1, "server": null }), json!(["s__echo"])),
+        (json!({ "query": "echo", "server": "t" }), json!(["t__echo"])),
+        (json!({ "query": "", "server": "t", "limit": "2" }), json!(["t__ask", "t__echo"])),
+        (json!({ "query": "", "server": "vault" }), json!([])),
+    ] {
+        let found: Value = client.call("search_tools", arguments).await.text().parse().unwrap();
+        let names = found["tools"].as_array().unwrap().iter().map(|it| it["name"].clone());
+        assert_eq!(names.collect::<Value>(), expected);
+    }
+    assert!(client.call("search_tools", json!({ "query": "a", "limit": 0 })).await.is_failure());
+}
+
+#[tokio::test]
+async fn the_read_only_way_runs_only_what_a_trusted_server_marks_so() {
+    let server = Server::http(Script::modern());
+    let untrusted = server.entry_with(json!({ "trust": "untrusted" }));
+    let settings = json!({ "expose": "search", "mcp_servers": { "u": untrusted } });
+    let gateway = home(server.entry(), settings).serve().await;
+    let client = gateway.modern();
+    let listed = client.list("tools/list", "tools").await;
+    let hints = listed.iter().map(|tool| tool["annotations"]["readOnlyHint"].clone());
+    assert_eq!(hints.collect::<Value>(), json!([true, false, true]));
+    for (name, is_run) in [("s__peek", true), ("s__echo", false), ("u__peek", false)] {
+        let found = client.call("search_tools", json!({ "query": name, "limit": 1 })).await;
+        assert_eq!(found.text().contains(r#""readOnly":true"#), is_run, "{name}");
+        let call = json!({ "name": name, "arguments": { "text": name } });
+        assert_eq!(client.call("call_read_only_tool", call).await.is_failure(), !is_run);
+        assert_eq!(server.ledger().runs(name), usize::from(is_run));
+    }
+}
+
+#[tokio::test]
 async fn search_mode_announces_only_changes_of_its_own_list() {
     let server = Server::stdio(Script::legacy());
     let settings = json!({ "expose": "search", "keep_listed": "s__listed" });
@@ -55,7 +104,10 @@ async fn search_mode_announces_only_changes_of_its_own_list() {
         eventually(name, search, |found| found.text().contains(&format!("s__{name}"))).await;
     }
     client.wait_for_messages("notifications/tools/list_changed", 1).await;
-    assert_eq!(client.tools().await, ["search_tools", "call_tool", "s__listed"]);
+    assert_eq!(
+        client.tools().await,
+        ["search_tools", "call_tool", "call_read_only_tool", "s__listed"]
+    );
     assert_eq!(client.received("notifications/tools/list_changed").len(), 1);
 }
 

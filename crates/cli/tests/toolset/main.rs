@@ -1,7 +1,11 @@
-//! Search mode, schema dialects, the sampler, rendering and questions, through the binary.
+//! Search, code mode, REST APIs, schema dialects, the sampler, rendering and questions, through the binary.
 
+mod code;
 mod commands;
 mod gateway;
+mod meaning;
+mod openapi;
+mod rest_api;
 
 use mcpool_testkit::{Home, Script, Server, merged, tool};
 use serde_json::{Value, json};

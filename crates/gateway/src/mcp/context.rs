@@ -59,11 +59,7 @@ impl RequestContext<'_> {
 
     /// Counts the request against the caller's `limits.calls_in_flight`.
     pub fn acquire_call_permit(self) -> Result<Permit, Failure> {
-        let limit = self.mcp.limits.calls_in_flight;
-        self.access.principal.calls.try_acquire(limit).ok_or_else(|| {
-            let message = format!("This caller already has {limit} calls in flight (limits.calls_in_flight). The call was not sent.");
-            Failure::new(FailureKind::RateLimited, message).with_retry_after(std::time::Duration::from_secs(1))
-        })
+        acquire_call_permit(self.access, self.mcp.limits.calls_in_flight)
     }
 
     pub fn no_such_resource(self, uri: &str) -> RpcError {
@@ -75,6 +71,14 @@ impl RequestContext<'_> {
         RpcError::new(code, "Resource not found; list the resources to see their URIs.")
             .with_data(Object::new().text("uri", uri))
     }
+}
+
+/// Counts a call against the `limit` of its caller's calls in flight.
+pub(super) fn acquire_call_permit(access: &Access, limit: usize) -> Result<Permit, Failure> {
+    access.principal.calls.try_acquire(limit).ok_or_else(|| {
+        let message = format!("This caller already has {limit} calls in flight (limits.calls_in_flight). The call was not sent.");
+        Failure::new(FailureKind::RateLimited, message).with_retry_after(std::time::Duration::from_secs(1))
+    })
 }
 
 /// Passes a server's notifications and questions to the client. Only a legacy client can be asked

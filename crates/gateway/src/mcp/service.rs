@@ -25,7 +25,7 @@ pub(crate) struct McpService {
     pub(super) request_states: RequestStateStore,
     pub(super) tasks: TaskRegistry,
     pub(super) store: Store,
-    pub login_links: LoginLinks,
+    pub login_links: Arc<LoginLinks>,
     pub telemetry: Arc<Telemetry>,
     /// The memory budget for replies that clients have yet to read.
     pub reply_budget: Arc<Budget>,
@@ -57,7 +57,7 @@ impl McpService {
             request_states: RequestStateStore::new()?,
             tasks: TaskRegistry::default(),
             store,
-            login_links,
+            login_links: Arc::new(login_links),
             telemetry,
             reply_budget: Budget::new(limits.buffered_bytes),
             cluster: Arc::default(),

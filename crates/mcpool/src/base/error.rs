@@ -136,6 +136,9 @@ pub enum Error {
         /// How many tools the provider takes.
         most: usize,
     },
+    /// The model in `search` cannot be used, so searches go by words alone.
+    #[error("search by meaning is not available, since {0}")]
+    Search(String),
     /// The request is not one that a server could be sent.
     #[error("{0}")]
     InvalidRequest(String),

@@ -27,6 +27,15 @@ impl ToolResult {
         }
     }
 
+    /// A result that mcpool wrote itself, from its JSON.
+    pub(crate) fn own(raw: Vec<u8>) -> Self {
+        Self {
+            is_error: json::is_true(&raw, &["isError"]),
+            raw: raw.into(),
+            redactor: Arc::default(),
+        }
+    }
+
     /// Whether the tool reports a failure of its own.
     pub fn is_error(&self) -> bool {
         self.is_error

@@ -58,6 +58,9 @@ pub struct Client {
     pub timeout: Option<std::time::Duration>,
     /// Whether this process does the client's sampling, and pays for it.
     pub samples_in_process: bool,
+    /// Whether a script of the client makes the call. It needs the final result, so in either era the
+    /// client is sent the questions, and is given no task.
+    pub is_script: bool,
 }
 
 impl Client {
@@ -75,6 +78,7 @@ impl Client {
             log_level: None,
             timeout: None,
             samples_in_process: false,
+            is_script: false,
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use mcpool_wire::Era;
 
-use super::{Catalog, CatalogServer, ModelTool};
+use super::{Catalog, CatalogServer};
 use crate::base::workers::Job;
 use crate::upstream::ListKind;
 
@@ -61,19 +61,10 @@ impl Catalog {
         if kind == ListKind::Tools { self.listed_tools(era) } else { self.array(kind, era) }
     }
 
-    /// Like [`search`](Self::search) for `agent`, without holding up other tasks.
-    pub(crate) async fn search_in_background(
-        self: Arc<Self>,
-        agent: &str,
-        query: String,
-        shown: impl Fn(&ModelTool) -> bool + Send + 'static,
-    ) -> String {
+    /// Builds the index of words, without holding up other tasks.
+    pub(super) async fn prepare_index(self: &Arc<Self>) {
         if !self.is_indexed() {
-            self.derive(|this| drop(this.search("", |_| false))).await;
-        }
-        match self.is_large() {
-            true => Job::Call.run_for(agent, move || self.search(&query, shown)).await,
-            false => self.search(&query, shown),
+            self.derive(|this| _ = this.index()).await;
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::{Catalog, CatalogEntry, CatalogList, CatalogServer};
-use crate::config::Trust;
+use crate::config::{ServerConfig, Trust};
 use crate::upstream::ListKind;
 
 /// How many filtered copies a catalog keeps. Callers fall into few classes; a dropped copy is built
@@ -102,6 +102,11 @@ impl Catalog {
     pub(super) fn shown_sources(&self) -> impl Iterator<Item = &CatalogServer> {
         let is_shown = |(at, _): &(usize, _)| self.hidden_sources.binary_search(at).is_err();
         self.sources.iter().enumerate().filter(is_shown).map(|(_, source)| source)
+    }
+
+    /// The configs of the servers that the caller may know of.
+    pub(crate) fn shown_servers(&self) -> impl Iterator<Item = &ServerConfig> {
+        self.shown_sources().map(|source| &*source.config)
     }
 
     /// Whether an entry's server is trusted.

@@ -33,7 +33,7 @@ pub use self::resources::{Listed, PromptResult, ResourceResult};
 pub use self::tool::Tool;
 pub(crate) use self::uris::Fit;
 pub(crate) use self::utility::Utility;
-use crate::config::{Exposure, ServerConfig};
+use crate::config::{Expose, Exposure, ServerConfig};
 use crate::upstream::{ListKind, ListedItem, Listing, PAGE_LINKS};
 
 /// The work of matching one URI against one server's templates, in bytes compared. It covers a few
@@ -252,7 +252,10 @@ impl Catalog {
             let is_rewritten = kind == ListKind::Tools && exposure.alters();
             if is_rewritten {
                 let dialect = exposure.dialect.map(|provider| provider.dialect() as u8);
-                (exposure.search, dialect).hash(&mut hasher);
+                (exposure.mode, dialect).hash(&mut hasher);
+                for server in self.shown_servers().filter(|_| exposure.mode != Expose::All) {
+                    (&server.name, &server.description).hash(&mut hasher);
+                }
             }
             for entry in list.entries.iter().filter(|it| !is_rewritten || self.is_listed(it)) {
                 (&entry.name, entry.item.digest).hash(&mut hasher);

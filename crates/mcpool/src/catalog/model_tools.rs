@@ -7,7 +7,7 @@ use mcpool_wire::json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::search::{self, Index};
+use super::search::{CatalogVectors, Index};
 use super::tool_list::RewrittenList;
 use super::utility::Utility;
 use crate::base::text::visible;
@@ -19,8 +19,6 @@ use crate::upstream::{ListKind, RepairBudget, RepairOutcome};
 
 /// The longest name that every provider takes.
 const NAME_LENGTH: usize = 64;
-/// How much of a query is read. It holds more words than a search uses.
-const QUERY_BYTES: usize = 4096;
 
 /// What has been derived from a catalog's tools so far, and the settings that it is derived with.
 pub(crate) struct ToolCache {
@@ -28,6 +26,7 @@ pub(crate) struct ToolCache {
     naming: Naming,
     candidates: OnceLock<Vec<ModelTool>>,
     index: OnceLock<Index>,
+    pub(super) vectors: CatalogVectors,
     pub(super) rewritten: RewrittenList,
     /// Held by the job that derives a part of the catalog.
     pub(super) turn: Arc<tokio::sync::Mutex<()>>,
@@ -40,8 +39,8 @@ impl ToolCache {
     }
 
     pub(crate) fn new(exposure: Arc<Exposure>, naming: Naming) -> Self {
-        let (candidates, index, rewritten, turn) = Default::default();
-        Self { exposure, naming, candidates, index, rewritten, turn }
+        let (candidates, index, vectors, rewritten, turn) = Default::default();
+        Self { exposure, naming, candidates, index, vectors, rewritten, turn }
     }
 }
 
@@ -54,13 +53,15 @@ pub(crate) enum ToolTarget {
     Utility { server: String, utility: Utility },
     Search,
     Call,
+    ReadOnlyCall,
+    Code,
 }
 
 impl ToolTarget {
     pub fn server(&self) -> Option<&str> {
         match self {
             Self::Tool { server, .. } | Self::Utility { server, .. } => Some(server),
-            Self::Search | Self::Call => None,
+            Self::Search | Self::Call | Self::ReadOnlyCall | Self::Code => None,
         }
     }
 }
@@ -182,20 +183,11 @@ impl Catalog {
         !globs.is_empty() && (globs.matches(&candidate.name) || as_in_rules())
     }
 
-    /// The result of `search_tools`, as text. Only what `shown` admits is found or named.
-    pub(crate) fn search(&self, query: &str, shown: impl Fn(&ModelTool) -> bool) -> String {
-        let (all, query) = (self.candidates(), &query[..query.floor_char_boundary(QUERY_BYTES)]);
-        let documents =
-            all.iter().map(|it| (it.target.server().unwrap_or_default(), it.document()));
-        let index = self.tool_cache.index.get_or_init(|| Index::new(documents));
-        let named = all.iter().position(|it| it.name == query.trim() && shown(it));
-        let ranked = index.search(query, search::RESULTS, |at| shown(&all[at]));
-        let best = named.into_iter().chain(ranked.into_iter().filter(|at| Some(*at) != named));
-        let found: Vec<ToolSpec> = best.take(search::RESULTS).map(|at| all[at].spec()).collect();
-        search::report(
-            &found,
-            all.iter().filter(|it| shown(it)).filter_map(|it| it.target.server()),
-        )
+    /// The index of the candidates' words. It is built once, on the calling thread.
+    pub(super) fn index(&self) -> &Index {
+        let documents = self.candidates().iter();
+        let documents = documents.map(|it| (it.target.server().unwrap_or_default(), it.document()));
+        self.tool_cache.index.get_or_init(|| Index::new(documents))
     }
 
     pub(crate) fn is_indexed(&self) -> bool {

@@ -1,4 +1,4 @@
-//! The tool list that MCP clients get under `expose: search` or `schema_dialect`. With neither set,
+//! The tool list that MCP clients get under `expose` or `schema_dialect`. With neither set,
 //! the servers' definitions pass untouched.
 
 use std::sync::OnceLock;
@@ -8,9 +8,9 @@ use mcpool_wire::{Era, json};
 use serde_json::json;
 
 use super::model_tools::{ToolRepairer, ToolSpec, ToolTarget};
-use super::search::{CALL_TOOL, SEARCH_TOOL, fixed_tools};
+use super::search::{fixed_names, fixed_tools};
 use crate::catalog::{Catalog, CatalogEntry};
-use crate::config::Exposure;
+use crate::config::{Expose, Exposure};
 use crate::llm::repair;
 use crate::upstream::ListKind;
 
@@ -38,12 +38,12 @@ impl Catalog {
         let dialect = self.tool_cache.exposure.dialect.map(|provider| provider.dialect());
         let fixed = self.fixed().map(|spec| {
             let repaired = dialect.and_then(|dialect| repair(&spec.schema, dialect).ok());
-            let read_only = json!({ "readOnlyHint": spec.target == ToolTarget::Search });
+            let read_only = matches!(spec.target, ToolTarget::Search | ToolTarget::ReadOnlyCall);
             let tool = json!({
                 "name": spec.name,
                 "description": spec.description,
                 "inputSchema": repaired.map_or(spec.schema, |repaired| repaired.schema),
-                "annotations": read_only,
+                "annotations": { "readOnlyHint": read_only },
             });
             Bytes::from(tool.to_string())
         });
@@ -68,14 +68,15 @@ impl Catalog {
         json::array(fixed.chain(own)).into()
     }
 
-    /// The input schema of `search_tools` or `call_tool`, in search mode.
+    /// The input schema of a fixed tool, such as `search_tools`.
     pub fn search_tool_schema(&self, name: &str) -> Option<serde_json::Value> {
         self.fixed().find(|spec| spec.name == name).map(|spec| spec.schema)
     }
 
-    /// `search_tools` and `call_tool` in search mode, and otherwise nothing.
+    /// The tools that stand in for those which are not listed.
     fn fixed(&self) -> impl Iterator<Item = ToolSpec> {
-        fixed_tools().into_iter().filter(|_| self.tool_cache.exposure.search)
+        fixed_tools(self.tool_cache.exposure.mode, &Vec::from_iter(self.shown_servers()))
+            .into_iter()
     }
 
     /// Whether clients see this tool in the list, if its schema can be repaired.
@@ -89,7 +90,7 @@ impl Exposure {
     pub(crate) fn lists(&self, name: &str, server: &str, own: &str) -> bool {
         let globs = &self.keep_listed;
         let is_kept = || globs.matches(name) || globs.matches(&format!("{server}__{own}"));
-        !self.search
-            || (!globs.is_empty() && is_kept() && ![SEARCH_TOOL, CALL_TOOL].contains(&name))
+        self.mode == Expose::All
+            || (!globs.is_empty() && is_kept() && !fixed_names(self.mode).contains(&name))
     }
 }

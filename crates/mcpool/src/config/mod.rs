@@ -53,6 +53,7 @@ pub(crate) use model::endpoint::{
 pub(crate) use model::exposure::{Expose, Exposure};
 pub use model::inherit_env::process_variables;
 pub(crate) use model::osv::{OsvFailureMode, OsvSettings};
+pub(crate) use model::search::SearchSettings;
 pub use model::secrets::{
     in_arguments as secrets_in_arguments, in_url as secrets_in_url, is_secret_setting,
 };
@@ -73,6 +74,8 @@ pub use syntax::document::{ConfigNode, FileFormat, SourceText, parse as parse_do
 pub(crate) use syntax::dotenv::parse as parse_dotenv;
 pub use syntax::globs::Globs;
 pub use syntax::strict_map_reader::StrictMapReader;
+#[cfg(feature = "openapi")]
+pub(crate) use syntax::urls::is_web_url;
 pub use write::export::export_file;
 pub use write::export::{Export, ExportedServer, export};
 pub use write::show::MASK;

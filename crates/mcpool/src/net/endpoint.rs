@@ -1,5 +1,8 @@
 //! Sending requests to a configured server: its URL, headers and credentials, and redirects.
 
+#[cfg(feature = "openapi")]
+mod rest;
+
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -130,11 +130,11 @@ impl HttpClient {
         exchange.await.map_err(|_| HttpError::Timeout(self.timeout))?
     }
 
-    async fn exchange(
+    /// Sends a request, and leaves the response's body to be read, with no limit on time or size.
+    pub(crate) async fn start(
         &self,
         request: Request<Bytes>,
-        has_body: bool,
-    ) -> Result<Response<Bytes>, HttpError> {
+    ) -> Result<super::Response, HttpError> {
         let url = Url::parse(&request.uri().to_string()).map_err(|_| HttpError::Invalid)?;
         let mut request = request.map(|body| Payload::new(body.into()));
         *request.uri_mut() = url[Position::BeforePath..Position::AfterQuery]
@@ -149,6 +149,15 @@ impl HttpClient {
         let mut response =
             self.client(&url).await?.send(request).await.map_err(|fault| fault.cause)?;
         response.decompress();
+        Ok(response)
+    }
+
+    async fn exchange(
+        &self,
+        request: Request<Bytes>,
+        has_body: bool,
+    ) -> Result<Response<Bytes>, HttpError> {
+        let mut response = self.start(request).await?;
         let mut body = Vec::new();
         while has_body && let Some(chunk) = response.chunk().await? {
             if body.len() + chunk.len() > self.max_bytes {

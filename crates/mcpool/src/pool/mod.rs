@@ -34,6 +34,7 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
 
+use self::agent::ScriptPlaces;
 pub use self::agent::{Agent, Canceller, Request, ResolvedCall};
 pub use self::client_env::{LocalClient, LocalClientKind};
 pub use self::events::{Event, Events};
@@ -49,6 +50,7 @@ use self::registry::{Registry, Scope};
 pub use self::route::Route;
 use crate::base::error::Error;
 use crate::base::thread_safe::thread_safe;
+use crate::catalog::search::{Download, Meanings, SearchHost};
 use crate::config::{AgentSpec, Config, Limits};
 use crate::credentials::{LoginStore, MemoryTokenStore, TokenStore};
 use crate::process::{SandboxPaths, Spawner};
@@ -72,10 +74,13 @@ struct PoolState {
     changing: Mutex<()>,
     /// Makes the ids of sessions' clients, so that nobody can choose two names that collide.
     session_hasher: std::hash::RandomState,
+    meanings: Meanings,
+    scripts: ScriptPlaces,
 }
 
 thread_safe!(
     PoolState: config registry log_dir interceptor_factory agents warm changing session_hasher
+    meanings scripts
 );
 
 /// Connects to many MCP servers, keeps them healthy and shares them among agents.
@@ -94,6 +99,7 @@ pub struct PoolBuilder {
     log_dir: Option<PathBuf>,
     pins: Pins,
     sandbox_paths: SandboxPaths,
+    search: SearchHost,
 }
 
 impl PoolBuilder {
@@ -130,6 +136,19 @@ impl PoolBuilder {
         self
     }
 
+    /// Where search by meaning keeps its models and vectors. The default is `mcpool/search` in the
+    /// user's folder for caches.
+    pub fn search_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.search.dir = Some(dir.into());
+        self
+    }
+
+    /// Takes the progress of the download of the model in `search`. It must not block.
+    pub fn on_download(mut self, handler: impl Fn(Download<'_>) + Send + Sync + 'static) -> Self {
+        self.search.on_download = Some(Arc::new(handler));
+        self
+    }
+
     /// Makes the pool. No server starts yet.
     pub fn build(self) -> Pool {
         let mut spawner = Spawner::new(self.log_dir.clone());
@@ -145,6 +164,8 @@ impl PoolBuilder {
             warm: Arc::default(),
             changing: Mutex::default(),
             session_hasher: Default::default(),
+            meanings: Meanings::new(self.search),
+            scripts: ScriptPlaces::default(),
         }));
         pool.reload(self.config);
         pool
@@ -166,6 +187,7 @@ impl Pool {
             log_dir: None,
             pins: Pins(Arc::new(MemoryPinStore::default())),
             sandbox_paths: SandboxPaths::default(),
+            search: SearchHost::default(),
         }
     }
 
@@ -354,7 +376,8 @@ impl Pool {
             Some(factory) => Some(factory.interceptor(config, name, spec)),
             None => interceptor::without_policy(config, spec),
         };
-        let plan = Arc::new(AgentPlan::new(&registered, spec, config, interceptor));
+        let plan =
+            Arc::new(AgentPlan::new(&registered, spec, config, interceptor, &self.0.meanings));
         registered.change_plan(|| registered.replan(&self.0.registry, plan));
         // A shutdown does not wait for a reload, so it may have removed the agent meanwhile.
         let mut agents = self.0.agents.write();

@@ -9,9 +9,10 @@ use super::interceptor::Interceptor;
 use super::registered_agent::RegisteredAgent;
 use super::registry::ResolvedServer;
 use crate::catalog::Naming;
+use crate::catalog::search::{Meaning, Meanings};
 use crate::config::{
-    AgentSpec, Config, DEFAULT_AGENT, DEFAULT_STARTUP_WAIT, DaemonSettings, Expose, Exposure,
-    ResolveError, ServerConfig, ServerEntry, Share,
+    AgentSpec, Config, DEFAULT_AGENT, DEFAULT_STARTUP_WAIT, DaemonSettings, Exposure, ResolveError,
+    ServerConfig, ServerEntry, Share,
 };
 use crate::llm::OpenAiSampler;
 use crate::upstream::Start;
@@ -35,6 +36,8 @@ pub(super) struct AgentPlan {
     pub interceptor: Option<Arc<dyn Interceptor>>,
     /// The config's `sampler`, which answers for callers that cannot sample.
     pub sampler: Option<OpenAiSampler>,
+    /// The model for search by meaning.
+    pub meaning: Option<Arc<Meaning>>,
     /// The narrowest `share` among the servers, which decides who needs a view of their own.
     pub narrowest_share: Share,
     daemon: DaemonSettings,
@@ -101,6 +104,7 @@ impl AgentPlan {
         spec: &AgentSpec,
         config: &Config,
         interceptor: Option<Arc<dyn Interceptor>>,
+        meanings: &Meanings,
     ) -> Self {
         let top = config.agent(DEFAULT_AGENT);
         let borrow = |name: &String| {
@@ -121,7 +125,7 @@ impl AgentPlan {
         let tool_prefix =
             spec.tool_prefix.clone().or_else(|| top?.tool_prefix.clone()).unwrap_or_default();
         let exposure = Arc::new(Exposure {
-            search: spec.expose.or_else(|| top?.expose) == Some(Expose::Search),
+            mode: spec.expose.or_else(|| top?.expose).unwrap_or_default(),
             keep_listed: spec
                 .keep_listed
                 .clone()
@@ -157,6 +161,11 @@ impl AgentPlan {
                 handshake_wait: HANDSHAKE_WAIT,
             },
             sampler,
+            meaning: spec
+                .search
+                .as_ref()
+                .or_else(|| top?.search.as_ref())
+                .and_then(|it| meanings.get(it)),
             narrowest_share,
             daemon: config.daemon(),
         }

@@ -66,6 +66,9 @@ impl Pool {
     /// Tries a remote server on the other transport, and at the usual paths of its own origin.
     pub(super) async fn find_endpoint(&self, config: &ServerConfig) -> Option<EndpointHint> {
         let ServerEndpoint::Remote(remote) = &config.endpoint else { return None };
+        if remote.openapi.is_some() {
+            return None;
+        }
         let base = remote.url.trim_end_matches('/');
         let base = USUAL_PATHS.iter().find_map(|path| base.strip_suffix(path)).unwrap_or(base);
         let moved = USUAL_PATHS.map(|path| (EndpointHint::Path(path), format!("{base}{path}")));

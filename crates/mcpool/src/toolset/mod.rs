@@ -1,6 +1,7 @@
 //! An agent's tools for a model API: their definitions, and the running of the model's calls.
 
 mod builder;
+mod code;
 mod run;
 mod tool_list;
 mod utility;
@@ -96,6 +97,9 @@ impl Toolset {
 
     async fn update(&mut self, on_change: OnChange) -> Result<Changes, Error> {
         let catalog = self.agent.catalog(Some(ListKind::Tools)).await?;
+        if let Some(meaning) = self.agent.meaning().filter(|_| self.options.search == Some(true)) {
+            meaning.prepare(&catalog);
+        }
         let (tools, options) = (ToolList::clone(&self.tools), self.options.clone());
         let (tools, changes) = Job::Catalog
             .run_for(self.agent.name(), move || tools.updated_from(&catalog, &options, on_change))

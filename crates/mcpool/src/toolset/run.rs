@@ -11,9 +11,10 @@ use super::tool_list::ListedTool;
 use super::utility::run_utility;
 use crate::base::error::Error;
 use crate::base::redact::shorten;
-use crate::base::tool_result::to_value;
+use crate::base::tool_result::{ToolResult, to_value};
 use crate::base::values::has_too_many_values;
 use crate::base::workers::Job;
+use crate::catalog::search::{Format, Query, Search};
 use crate::catalog::{Catalog, ToolTarget, Utility, search};
 use crate::llm::{
     MAX_SCHEMA_BYTES, ModelCall, RawArguments, RenderContext, Rendered, SchemaValidator,
@@ -21,15 +22,15 @@ use crate::llm::{
 use crate::upstream::ListKind;
 
 /// A call that is ready to run.
-struct PreparedCall<'a> {
+pub(super) struct PreparedCall<'a> {
     /// What to run, or `None` for a tool of the host.
-    target: Option<ToolTarget>,
+    pub target: Option<ToolTarget>,
     /// The listed tool, or `None` for a tool that search found.
-    listed_tool: Option<&'a Arc<ListedTool>>,
-    name: String,
+    pub listed_tool: Option<&'a Arc<ListedTool>>,
+    pub name: String,
     /// The arguments as the server gets them: the model's own text, unless a repair had to be
     /// undone.
-    arguments: Vec<u8>,
+    pub arguments: Vec<u8>,
 }
 
 impl Toolset {
@@ -188,7 +189,33 @@ impl Toolset {
         target: &ToolTarget,
         id: Option<&str>,
     ) -> Result<Rendered, Error> {
-        let (result, source) = match target {
+        let result = match target {
+            ToolTarget::Search => return self.search(&prepared.arguments).await,
+            ToolTarget::Code => {
+                Either::Left(Box::pin(self.run_code(&prepared.arguments, id)).await?)
+            }
+            _ => self.send(prepared, target, id).await?,
+        };
+        let server = target.server().unwrap_or_default();
+        let (renderer, source) = (self.options.renderer.clone(), self.render_context(server));
+        run_job(server, move || match result {
+            Either::Left(unparsed) => {
+                let redactor = unparsed.redactor.clone();
+                renderer.render_from(&unparsed, &RenderContext { redactor, ..source })
+            }
+            Either::Right(parsed) => renderer.render_value(parsed, &source),
+        })
+        .await
+    }
+
+    /// Checks a call's arguments, and sends it to its server. A utility's result comes parsed.
+    pub(super) async fn send(
+        &self,
+        prepared: &PreparedCall<'_>,
+        target: &ToolTarget,
+        id: Option<&str>,
+    ) -> Result<Either<ToolResult, Value>, Error> {
+        match target {
             ToolTarget::Tool { server, tool } => {
                 let route = self.agent.route_within(server, ListKind::Tools, tool).await?;
                 let tool = route.item().cloned();
@@ -197,32 +224,29 @@ impl Toolset {
                     (schema.len() <= MAX_SCHEMA_BYTES).then(|| to_value(schema))
                 };
                 check(prepared, server, schema).await?;
-                let result = self.agent.call_with_handlers(&route, &prepared.arguments, id).await?;
-                let redactor = result.redactor.clone();
-                (Either::Left(result), RenderContext { redactor, ..self.render_context(server) })
+                self.agent
+                    .call_with_handlers(&route, &prepared.arguments, id)
+                    .await
+                    .map(Either::Left)
             }
             ToolTarget::Utility { server, utility } => {
                 let schema = utility.definition(server).1;
                 check(prepared, server, move || Some(schema)).await?;
-                let result =
-                    run_utility(*utility, &self.agent, server, &to_value(&prepared.arguments), id)
-                        .await?;
-                (Either::Right(result), self.render_context(server))
+                let arguments = to_value(&prepared.arguments);
+                run_utility(*utility, &self.agent, server, &arguments, id).await.map(Either::Right)
             }
-            ToolTarget::Search | ToolTarget::Call => {
-                let query = search::query(&prepared.arguments).map_err(Error::InvalidRequest)?;
-                let (catalog, options) = (self.agent.catalog(None).await?, self.options.clone());
-                let found = catalog
-                    .search_in_background(self.agent.name(), query, move |it| options.admits(it));
-                return Ok(Rendered::success(found.await));
-            }
-        };
-        let renderer = self.options.renderer.clone();
-        run_job(target.server().unwrap_or_default(), move || match result {
-            Either::Left(unparsed) => renderer.render_from(&unparsed, &source),
-            Either::Right(parsed) => renderer.render_value(parsed, &source),
-        })
-        .await
+            _ => Err(Error::UnknownTool(prepared.name.clone())),
+        }
+    }
+
+    async fn search(&self, arguments: &[u8]) -> Result<Rendered, Error> {
+        let query = Query::read(arguments).map_err(Error::InvalidRequest)?;
+        let runs_code = self.tools.name_of(&ToolTarget::Code).is_some();
+        let format = if runs_code { Format::Signatures } else { Format::Schemas };
+        let search = Search { query, format, meaning: self.agent.meaning() };
+        let (catalog, options) = (self.agent.catalog(None).await?, self.options.clone());
+        let found = search.run(catalog, self.agent.name(), move |it| options.admits(it));
+        Ok(Rendered::success(found.await))
     }
 
     fn render_context(&self, server: &str) -> RenderContext {

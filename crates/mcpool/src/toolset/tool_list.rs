@@ -11,6 +11,7 @@ use crate::base::provider::Provider;
 use crate::base::tool_result::to_value;
 use crate::catalog::search::fixed_tools;
 use crate::catalog::{Catalog, ModelTool, ToolRepairer, ToolSpec, ToolTarget, free_name};
+use crate::config::Expose;
 use crate::llm::{Repaired, SchemaValidator, Undo, repair};
 use crate::upstream::RepairOutcome;
 
@@ -128,10 +129,19 @@ impl ToolList {
         options: &ToolsetOptions,
         on_change: OnChange,
     ) -> (Self, Changes) {
-        let is_searching = options.search.unwrap_or(catalog.tool_cache.exposure.search);
+        let mode = match options.search {
+            Some(true) => Expose::Search,
+            Some(false) => Expose::All,
+            None => catalog.tool_cache.exposure.mode,
+        };
+        let is_searching = mode != Expose::All;
         let is_listed =
             |it: &&ModelTool| options.admits(it) && (!is_searching || catalog.keeps_listed(it));
-        let fixed = fixed_tools().into_iter().filter(|_| is_searching);
+        let servers: Vec<_> =
+            catalog.shown_servers().filter(|it| options.selects(&it.name)).collect();
+        // Only MCP marks tools as read-only.
+        let fixed = fixed_tools(mode, &servers).into_iter();
+        let fixed = fixed.filter(|spec| spec.target != ToolTarget::ReadOnlyCall);
         let mut repairer = ToolRepairer::new(options.provider.dialect());
         let mut repairs = HashMap::<&ToolTarget, RepairOutcome>::default();
         let own = catalog.candidates().iter().filter(is_listed).map(|tool| {

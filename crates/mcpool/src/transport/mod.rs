@@ -2,6 +2,8 @@
 
 mod http;
 mod messages;
+#[cfg(feature = "openapi")]
+mod openapi;
 mod stdio;
 
 use std::sync::{Arc, Weak};
@@ -11,6 +13,8 @@ use mcpool_wire::headers::Param;
 use mcpool_wire::{Frame, Message, Method, Version};
 
 pub(crate) use self::http::HttpTransport;
+#[cfg(feature = "openapi")]
+pub(crate) use self::openapi::OpenApiTransport;
 pub(crate) use self::stdio::StdioTransport;
 #[cfg(test)]
 pub(crate) use self::stdio::memory;
@@ -57,6 +61,8 @@ impl HeaderFields<'_> {
 pub(crate) enum Transport {
     Stdio(StdioTransport),
     Http(Arc<HttpTransport>),
+    #[cfg(feature = "openapi")]
+    OpenApi(Box<OpenApiTransport>),
 }
 
 impl Transport {
@@ -65,6 +71,8 @@ impl Transport {
         match self {
             Self::Stdio(stdio) => stdio.start(handler),
             Self::Http(http) => http.start(handler),
+            #[cfg(feature = "openapi")]
+            Self::OpenApi(_) => {}
         }
     }
 
@@ -79,6 +87,8 @@ impl Transport {
         match self {
             Self::Stdio(stdio) => stdio.send(Some(id), frame).map(|()| None),
             Self::Http(http) => http.request(id, frame, fields).await,
+            #[cfg(feature = "openapi")]
+            Self::OpenApi(api) => Box::pin(api.request(id, fields)).await.map(Some),
         }
     }
 
@@ -87,6 +97,8 @@ impl Transport {
         match self {
             Self::Stdio(stdio) => stdio.send(None, frame),
             Self::Http(http) => http.send(frame, fields).await,
+            #[cfg(feature = "openapi")]
+            Self::OpenApi(_) => Ok(()),
         }
     }
 
@@ -95,6 +107,8 @@ impl Transport {
         match self {
             Self::Stdio(stdio) => drop(stdio.send(None, frame)),
             Self::Http(http) => http.send_detached(frame, fields),
+            #[cfg(feature = "openapi")]
+            Self::OpenApi(_) => {}
         }
     }
 
@@ -106,7 +120,7 @@ impl Transport {
     pub fn stdio(&self) -> Option<&StdioTransport> {
         match self {
             Self::Stdio(stdio) => Some(stdio),
-            Self::Http(_) => None,
+            _ => None,
         }
     }
 
@@ -116,6 +130,8 @@ impl Transport {
             Self::Stdio(_) => "stdio",
             Self::Http(http) if http.is_legacy_sse() => "sse",
             Self::Http(_) => "http",
+            #[cfg(feature = "openapi")]
+            Self::OpenApi(_) => "openapi",
         }
     }
 
@@ -124,6 +140,8 @@ impl Transport {
         match self {
             Self::Stdio(stdio) => stdio.close(),
             Self::Http(http) => http.close(),
+            #[cfg(feature = "openapi")]
+            Self::OpenApi(_) => {}
         }
     }
 }

@@ -112,6 +112,7 @@ impl Store {
             .tokens(self.clone())
             .log_dir(home.log_dir())
             .pins(self.clone())
+            .search_dir(home.state_dir().join("search"))
             .sandbox_dir(home.sandbox_dir())
             .hide_from_sandboxes(config_dir)
             .hide_from_sandboxes(state_dir)

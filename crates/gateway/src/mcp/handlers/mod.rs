@@ -5,6 +5,7 @@ mod modern_call;
 mod observe;
 mod relay;
 mod roots;
+mod run_code;
 mod subscriptions;
 mod tasks;
 mod translate;

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use mcpool::internal::calls::{Offloadable, Reply, Route};
+use futures_util::future::BoxFuture;
+use mcpool::internal::calls::{Caller, Offloadable, Reply, Route};
 use mcpool::{Failure, FailureKind};
 use mcpool_policy::internal::CallDigest;
 use mcpool_wire::json::{self, Object};
@@ -29,13 +30,9 @@ pub(super) async fn relay_modern(context: RequestContext<'_>, route: &Route) -> 
         match context
             .mcp
             .request_states
-            .redeem(&context.required(Key::RequestState)?, &call_digest(context, route))?
+            .redeem(&context.required(Key::RequestState)?, &call_digest(context, Some(route)))?
         {
-            RequestState::Paused(PausedCall { bridge, running, .. }) => {
-                bridge.attach(Some(attachment(context)));
-                bridge.answer(context.request.get(Key::InputResponses).unwrap_or(b"{}"));
-                return run_until_question(context, route, bridge, running).await;
-            }
+            RequestState::Paused(call) => return resume(context, Some(route), call).await,
             RequestState::Relayed(state) => {
                 let request = context.request.edit().set(Key::RequestState, &state).finish();
                 rewritten = Some(Message::from_frame(request).map_err(RpcError::from)?);
@@ -47,23 +44,59 @@ pub(super) async fn relay_modern(context: RequestContext<'_>, route: &Route) -> 
     if context.client.capabilities.as_ref() == b"{}" {
         return finish_call(context, route, &route.send(request, &context).await?).await;
     }
-    let input_closed = context.session.map(|session| session.input_closed.clone());
-    let bridge = QuestionBridge::new(context.client.clone(), attachment(context), input_closed);
+    let bridge = bridge(context);
     let (own_route, request, caller) = (route.clone(), request.clone(), bridge.clone());
     run_until_question(
         context,
-        route,
+        Some(route),
         bridge,
         RunningCall::Inline(Box::pin(async move { own_route.send(&request, &*caller).await })),
     )
     .await
 }
 
+/// Starts a script, or continues the one that the request's `requestState` stands for. Whichever era
+/// its servers speak, a script is paused for their questions, and so never starts again.
+pub(super) async fn run_script(
+    context: RequestContext<'_>,
+    start: impl FnOnce(Arc<dyn Caller>) -> BoxFuture<'static, Result<Reply, Failure>>,
+) -> Outcome {
+    if context.request.get(Key::RequestState).is_none() {
+        let bridge = bridge(context);
+        let running = RunningCall::Inline(start(bridge.clone()));
+        return run_until_question(context, None, bridge, running).await;
+    }
+    prepare_digest(context).await;
+    let state = context.required(Key::RequestState)?;
+    match context.mcp.request_states.redeem(&state, &call_digest(context, None)) {
+        Ok(RequestState::Paused(script)) => resume(context, None, script).await,
+        _ => Err(RpcError::invalid_params(
+            "The requestState stands for no script that waits. Calls of the script may have run; \
+             check before you run it again.",
+        )
+        .into()),
+    }
+}
+
+fn bridge(context: RequestContext<'_>) -> Arc<QuestionBridge> {
+    let input_closed = context.session.map(|session| session.input_closed.clone());
+    QuestionBridge::new(context.client.clone(), attachment(context), input_closed)
+}
+
+/// Gives a paused call the request's answers, and waits for it again.
+async fn resume(context: RequestContext<'_>, route: Option<&Route>, call: PausedCall) -> Outcome {
+    let PausedCall { bridge, running, _permit: permit } = call;
+    drop(permit);
+    bridge.attach(Some(attachment(context)));
+    bridge.answer(context.request.get(Key::InputResponses).unwrap_or(b"{}"));
+    run_until_question(context, route, bridge, running).await
+}
+
 /// Waits for the call's result. If a question comes first, pauses the call and answers with
-/// `input_required`.
+/// `input_required`. A script has no `route`.
 async fn run_until_question(
     context: RequestContext<'_>,
-    route: &Route,
+    route: Option<&Route>,
     bridge: Arc<QuestionBridge>,
     mut running: RunningCall,
 ) -> Outcome {
@@ -73,7 +106,10 @@ async fn run_until_question(
             let reply = result?;
             // A paused call ran in a task of its own, and so has not moved this request.
             context.offload_if_large(reply.message.bytes().len()).await;
-            return finish_call(context, route, &reply).await;
+            return match route {
+                Some(route) => finish_call(context, route, &reply).await,
+                None => Ok(translate(context, &reply, &[])),
+            };
         }
         questions = bridge.questions() => questions,
     };
@@ -112,7 +148,7 @@ async fn finish_call(context: RequestContext<'_>, route: &Route, reply: &Reply) 
         .filter(|_| reply.message.has_result_type("input_required"));
     let Some(state) = state else { return Ok(final_response(context, route, reply).await) };
     prepare_digest(context).await;
-    let own_state = issue(context, RequestState::Relayed(state.to_vec()), route)?;
+    let own_state = issue(context, RequestState::Relayed(state.to_vec()), Some(route))?;
     Ok(translate(context, reply, &[(Key::RequestState, &json::quote(&own_state))]))
 }
 
@@ -156,20 +192,20 @@ fn input_required(context: RequestContext<'_>, requests: &[u8], state: Option<&s
 /// Whether the request's `requestState` was issued for a call along this route.
 pub(super) fn has_request_state_for(context: RequestContext<'_>, route: &Route) -> bool {
     context.request.text(Key::RequestState).is_some_and(|state| {
-        context.mcp.request_states.is_for(&state, &call_digest(context, route))
+        context.mcp.request_states.is_for(&state, &call_digest(context, Some(route)))
     })
 }
 
 fn issue(
     context: RequestContext<'_>,
     content: RequestState,
-    route: &Route,
+    route: Option<&Route>,
 ) -> Result<String, RpcError> {
     let node_token = context.mcp.cluster.get().and_then(Cluster::node_token);
     context.mcp.request_states.issue(
         content,
         &call_digest(context, route),
-        route.question_timeout(),
+        route.map_or(context.mcp.limits.code_timeout, Route::question_timeout),
         node_token.as_deref(),
     )
 }
@@ -186,7 +222,7 @@ pub(super) async fn prepare_digest(context: RequestContext<'_>) {
 }
 
 /// Identifies the call by its caller, target and arguments, so that a `requestState` fits no other.
-fn call_digest(context: RequestContext<'_>, route: &Route) -> CallDigest {
+fn call_digest(context: RequestContext<'_>, route: Option<&Route>) -> CallDigest {
     let (agent, session) =
         (&context.access.agent, context.access.agent.session().unwrap_or_default());
     let names = [
@@ -194,8 +230,8 @@ fn call_digest(context: RequestContext<'_>, route: &Route) -> CallDigest {
         agent.name(),
         session,
         context.request.method().name(),
-        route.server(),
-        route.name(),
+        route.map_or("", Route::server),
+        route.map_or("", Route::name),
     ];
     CallDigest::new(&names, context.request.get(Key::Arguments).unwrap_or(b"{}"))
 }

@@ -7,7 +7,7 @@ use mcpool_wire::{Era, Key, Message, RpcError, code};
 
 use super::tasks::final_response;
 use super::translate::translate;
-use super::{modern_call, observe, unlisted};
+use super::{modern_call, observe, run_code, unlisted};
 use crate::mcp::context::RequestContext;
 use crate::mcp::modern;
 use crate::mcp::response::{Outcome, RequestError};
@@ -48,6 +48,7 @@ async fn relay_rewritten_tool(context: RequestContext<'_>, name: &str) -> Outcom
         (&context.access.agent, context.request.get(Key::Arguments).unwrap_or(b"{}"));
     let (name, arguments) = match agent.resolve_call(name, sent).await? {
         ResolvedCall::Call { name, arguments } => (name, arguments),
+        ResolvedCall::Code(code) => return Box::pin(run_code::run_code(context, code)).await,
         ResolvedCall::Answered { text, is_error } => {
             let content =
                 json::array([Object::new().text("type", "text").text("text", &text).finish()]);

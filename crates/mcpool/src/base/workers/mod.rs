@@ -31,8 +31,10 @@ pub enum Job {
     Listing,
     /// Building a catalog, or what is derived from one.
     Catalog,
-    /// Searching, or checking or converting one call's arguments or result.
+    /// Checking or converting one call's arguments or result.
     Call,
+    /// Searching for tools.
+    Search,
     /// Polling an [`Offloadable`]. The future may wait for any other kind, but never for this one.
     Poll,
 }

@@ -16,7 +16,7 @@ const WEIGHTS: [f32; 3] = [3.0, 1.0, 0.3];
 const SYNONYM_WEIGHT: f32 = 0.7;
 /// The most terms that one field of one tool adds to the index.
 const FIELD_TERMS: usize = 1000;
-const QUERY_TERMS: usize = 64;
+const QUERY_TERMS: usize = 128;
 const PARAMETER_LEVELS: usize = 8;
 
 /// Ranks tools by how well they match a query.
@@ -68,8 +68,8 @@ impl Index {
         Self { postings, tools: lengths.len() }
     }
 
-    /// The positions of the best tools that `shown` admits, best first. Ties go by position.
-    pub fn search(&self, query: &str, most: usize, shown: impl Fn(usize) -> bool) -> Vec<usize> {
+    /// How well each tool matches `query`. A tool that has none of its words scores zero.
+    pub fn scores(&self, query: &str) -> Vec<f32> {
         let mut asked: Vec<String> = terms(query).take(QUERY_TERMS).collect();
         asked.sort_unstable();
         asked.dedup();
@@ -88,15 +88,7 @@ impl Index {
                 *score += std::mem::take(best);
             }
         }
-        let mut best: Vec<usize> = Vec::with_capacity(most + 1);
-        for (id, score) in scores.iter().enumerate().filter(|(_, score)| **score > 0.0) {
-            let rank = best.partition_point(|better| scores[*better] >= *score);
-            if rank < most && shown(id) {
-                best.insert(rank, id);
-                best.truncate(most);
-            }
-        }
-        best
+        scores
     }
 }
 

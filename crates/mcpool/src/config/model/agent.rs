@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::exposure::Expose;
+use super::search::SearchSettings;
 use super::server::{ServerConfig, Trust};
 use crate::base::provider::Provider;
 use crate::config::syntax::diagnostic::Diagnostic;
@@ -30,6 +31,8 @@ pub struct AgentSpec {
     pub(crate) schema_dialect: Option<Option<Provider>>,
     /// The model that samples for clients that cannot. `None` inherits the top level's.
     pub(crate) sampler: Option<SamplerConfig>,
+    /// The model for search by meaning. `None` inherits the top level's.
+    pub(crate) search: Option<SearchSettings>,
     /// For each rule in `policies`, the endpoint of its `webhook`, if it has a webhook.
     pub(crate) webhooks: Vec<Option<Arc<ServerConfig>>>,
     /// The `timeout` of the servers that set none.
@@ -110,7 +113,7 @@ impl AgentSpec {
         }
     }
 
-    /// Applies `change` to each valid server, and to the endpoints of the sampler and webhooks.
+    /// Applies `change` to each valid server, and to the endpoints of the sampler, search and webhooks.
     pub(in crate::config) fn change_servers(&mut self, mut change: impl FnMut(&mut ServerConfig)) {
         for entry in &mut self.servers {
             if let ServerEntry::Valid(server) = entry {
@@ -118,6 +121,8 @@ impl AgentSpec {
             }
         }
         self.sampler.iter_mut().for_each(|sampler| change(Arc::make_mut(&mut sampler.endpoint)));
+        let search = self.search.iter_mut().filter_map(|search| search.endpoint.as_mut());
+        search.for_each(|endpoint| change(Arc::make_mut(endpoint)));
         self.webhooks.iter_mut().flatten().for_each(|endpoint| change(Arc::make_mut(endpoint)));
     }
 }
@@ -138,5 +143,5 @@ pub(crate) struct SamplerConfig {
     pub model: String,
 }
 
-/// The keys that `sampler` and `webhook` share with a remote server.
+/// The keys that `sampler`, `search` and `webhook` share with a remote server.
 pub(crate) const ENDPOINT_KEYS: [&str; 3] = ["url", "headers", "ssl_verify"];

@@ -72,6 +72,8 @@ pub(crate) struct RemoteEndpoint {
     /// Whether a legacy session's listening stream is opened.
     pub listens: bool,
     pub verify: TlsVerification,
+    /// The file or URL of an OpenAPI document, if `url` is a REST API and not an MCP endpoint.
+    pub openapi: Option<String>,
 }
 
 /// Whether a header, named in lower case, is one that only the transport sets: only that knows how

@@ -76,7 +76,12 @@ pub(crate) const AGENT: &[Key] = &[
     key("mcpServers", Servers, "Another name for `mcp_servers`."),
     key("description", Text, "A note for people."),
     key("tool_prefix", Text, "Put before every exposed name."),
-    key("expose", Choice(&["all", "search"]), "List every tool, or a tool that finds them."),
+    key(
+        "expose",
+        Choice(&["all", "search", "code"]),
+        "List every tool, or a tool that finds them.",
+    ),
+    key("search", Map(SEARCH), "The model for search by meaning."),
     key("keep_listed", Texts, "The tools that are listed even with `expose: search`."),
     key("schema_dialect", Choice(&DIALECTS), "The model API whose schema rules clients need."),
     key("sampler", Map(SAMPLER), "Samples for clients that cannot."),
@@ -101,6 +106,15 @@ const SAMPLER: &[Key] = &[
     key("model", Text, "The model for requests that name none, or one that the API lacks."),
     key("headers", TextMap, "Headers for every request, such as `Authorization`."),
     key("ssl_verify", FlagOr(&Text), "False, or the path of a CA bundle."),
+];
+
+const SEARCH: &[Key] = &[
+    key("model", Text, "A name at the Hugging Face hub or a folder; with `url`, a name there."),
+    key("url", Text, "An OpenAI-compatible API, up to `/embeddings`."),
+    key("headers", TextMap, "Headers for every request, such as `Authorization`."),
+    key("ssl_verify", FlagOr(&Text), "False, or the path of a CA bundle."),
+    key("query_prefix", Text, "What the model wants before a query."),
+    key("document_prefix", Text, "What the model wants before a tool's text."),
 ];
 
 /// The keys that only a named agent takes.
@@ -132,6 +146,12 @@ const LIMITS: &[Key] = &[
     key("parked_calls", Count, "The most calls that one principal has waiting for answers."),
     key("buffered_bytes", Bytes, "The most bytes of large messages held at each stage."),
     key("drain", Seconds, "How long shutdown waits for calls in flight."),
+    key("code_compute", Seconds, "How long a script may compute."),
+    key("code_timeout", Seconds, "How long a script may take in all, with its calls."),
+    key("code_memory_bytes", Bytes, "The most memory of a script."),
+    key("code_output_bytes", Bytes, "The most that a script may print and return."),
+    key("code_calls", Count, "The most calls that a script may make."),
+    key("code_scripts", Count, "The most scripts that one user or principal runs at once."),
 ];
 
 pub(crate) const SERVER: &[Key] = &[
@@ -149,6 +169,7 @@ pub(crate) const SERVER: &[Key] = &[
     key("inherit_env_file", Flag, "Also put all of `env_file` in the program's environment."),
     key("url", Text, "The endpoint of a remote server."),
     key("headers", TextMap, "Headers for every request."),
+    key("openapi", Text, "The file or URL of the OpenAPI document of the REST API at `url`."),
     key("sse_fallback", Flag, "Try legacy SSE if Streamable HTTP is refused."),
     key("skip_preflight", Flag, "Do not check that the URL looks like an MCP endpoint."),
     key("listening_stream", Flag, "False: open no GET stream to a legacy server."),

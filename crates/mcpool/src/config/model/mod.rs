@@ -10,6 +10,7 @@ pub(super) mod keys;
 pub(super) mod osv;
 mod project;
 pub(super) mod scope;
+pub(super) mod search;
 pub(super) mod secrets;
 pub(super) mod server;
 pub(super) mod settings;

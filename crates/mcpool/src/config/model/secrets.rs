@@ -22,6 +22,7 @@ pub(super) fn of_server(server: &ServerConfig) -> Vec<String> {
         }
         ServerEndpoint::Remote(remote) => {
             found.extend(in_url(&remote.url));
+            found.extend(remote.openapi.iter().flat_map(|document| in_url(document)));
             &remote.headers
         }
     };

@@ -59,6 +59,18 @@ pub struct Limits {
     pub buffered_bytes: usize,
     /// How long shutdown waits for calls in flight.
     pub drain: Duration,
+    /// How long a script may compute.
+    pub code_compute: Duration,
+    /// How long a script may take in all, with its calls and their approvals.
+    pub code_timeout: Duration,
+    /// The most memory of a script.
+    pub code_memory_bytes: usize,
+    /// The most that a script may print and return.
+    pub code_output_bytes: usize,
+    /// The most calls that a script may make.
+    pub code_calls: usize,
+    /// The most scripts that one user or principal runs at once. A pool runs four times as many.
+    pub code_scripts: usize,
 }
 
 pub(crate) const DEFAULT_STARTUP_WAIT: Duration = Duration::from_secs(10);
@@ -101,6 +113,14 @@ impl Default for Limits {
             parked_calls: 256,
             buffered_bytes: 1 << 30,
             drain: Duration::from_secs(10),
+            code_compute: Duration::from_secs(5),
+            // Three calls at the default `timeout`.
+            code_timeout: Duration::from_secs(900),
+            code_memory_bytes: 128 << 20,
+            // Some 16,000 tokens.
+            code_output_bytes: 64 << 10,
+            code_calls: 200,
+            code_scripts: 16,
         }
     }
 }

@@ -3,14 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::features::require_feature;
 use super::server::{read_server, refuse_env_file};
 use super::unknown_keys::check_keys;
 use crate::base::provider::Provider;
 use crate::config::foreign::{FileDialect, ListedServer};
 use crate::config::model::agent::{AgentSpec, ENDPOINT_KEYS, SamplerConfig, ServerEntry};
-use crate::config::model::exposure::EXPOSURES;
+use crate::config::model::exposure::{EXPOSURES, Expose};
 use crate::config::model::keys::{self, UnknownKeyPolicy};
 use crate::config::model::scope::VariableScope;
+use crate::config::model::search::SearchSettings;
 use crate::config::model::server::ServerConfig;
 use crate::config::syntax::diagnostic::{ConfigError, Diagnostic};
 use crate::config::syntax::document::{self, ConfigNode, SourceText};
@@ -78,6 +80,9 @@ impl AgentSpec {
         let reader = MapReader::new(Some(map), warnings);
         self.tool_prefix = reader.text("tool_prefix")?.or(self.tool_prefix.take());
         self.expose = reader.choice("expose", EXPOSURES)?.or(self.expose);
+        if let (Some(Expose::Code), Some(node)) = (self.expose, reader.get("expose")) {
+            require_feature(cfg!(feature = "code-mode"), "code-mode", "`expose: code`", node)?;
+        }
         self.keep_listed = reader.texts("keep_listed")?.map(Globs::new).or(self.keep_listed.take());
         let dialects = Provider::ALL.iter().map(|provider| (provider.name(), Some(*provider)));
         let dialects: Vec<_> = [("none", None)].into_iter().chain(dialects).collect();
@@ -102,6 +107,7 @@ impl AgentSpec {
         scope.env_file = reader.text("env_file")?;
         self.add_webhooks(map.get("policies"), &scope, warnings)?;
         self.sampler = SamplerConfig::read(&reader, &scope, warnings)?.or(self.sampler.take());
+        self.search = SearchSettings::read(&reader, &scope)?.or(self.search.take());
         Ok(scope)
     }
 
@@ -184,7 +190,7 @@ impl SamplerConfig {
     }
 }
 
-/// Reads the endpoint of a sampler or a webhook as a remote server, which gives it the same
+/// Reads the endpoint of a sampler, a search or a webhook as a remote server, which gives it the same
 /// variables, masking and TLS settings.
 pub(super) fn read_http_endpoint(
     name: &str,

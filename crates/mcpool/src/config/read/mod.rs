@@ -4,9 +4,11 @@
 
 mod agent;
 mod credentials;
+mod features;
 mod files;
 pub(super) mod resolve;
 mod sandbox;
+mod search;
 pub(super) mod section;
 mod server;
 mod settings;

@@ -20,7 +20,7 @@ use crate::config::syntax::diagnostic::quoted;
 use crate::config::syntax::document::{ConfigNode, SourceText};
 use crate::config::syntax::dotenv;
 use crate::config::syntax::globs::Globs;
-use crate::config::syntax::urls::{UrlError, has_sse_path, parse_url};
+use crate::config::syntax::urls::{UrlError, has_sse_path, is_web_url, parse_url};
 use crate::config::syntax::variables::{Reference, Segment, VariableStyle, input_variable};
 
 /// The variable in which an editor's entry gives the editor's own `${workspaceFolder}`.
@@ -44,6 +44,8 @@ pub(crate) enum ResolveError {
     File(String),
     #[error("`url` {0}; write it as https://host/path")]
     Url(UrlError),
+    #[error("`openapi` {0}; write it as https://host/path")]
+    Document(UrlError),
     #[error("a name in `headers` is not a valid header name; use letters, digits and `-`")]
     HeaderName,
     #[error("the value of the header {0} holds a line break or a control character; remove it")]
@@ -134,7 +136,8 @@ pub(super) fn resolve_server(
             expander.push(env.filter_map(|(name, _, value)| Some((name, value.text()?))));
             command_env.extend(expander.layers.last().cloned().unwrap_or_default());
             expander.remote(remote, config.style)?;
-            if config.written.get("transport").is_none() && has_sse_path(&remote.url) {
+            let is_inferred = config.written.get("transport").is_none() && remote.openapi.is_none();
+            if is_inferred && has_sse_path(&remote.url) {
                 remote.transport = RemoteTransport::Sse;
             }
         }
@@ -264,6 +267,12 @@ impl<'a> Expander<'a> {
         for (name, value) in &remote.headers {
             HeaderName::try_from(name).map_err(|_| ResolveError::HeaderName)?;
             HeaderValue::try_from(value).map_err(|_| ResolveError::HeaderValue(name.clone()))?;
+        }
+        if let Some(document) = &mut remote.openapi {
+            *document = match self.text(document)? {
+                url if is_web_url(&url) => parse_url(&url).map_err(ResolveError::Document)?.into(),
+                path => self.absolute(path).to_string_lossy().into_owned(),
+            };
         }
         if let TlsVerification::Bundle(path) = &mut remote.verify {
             *path = self.path(&path.to_string_lossy(), VariableStyle::Standard)?;

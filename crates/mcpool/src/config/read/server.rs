@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::credentials;
+use super::features::require_feature;
 use super::unknown_keys::check_keys;
 use crate::config::foreign::FileDialect;
 use crate::config::model::endpoint::{
@@ -25,7 +26,7 @@ use crate::config::syntax::diagnostic::Diagnostic;
 use crate::config::syntax::document::ConfigNode;
 use crate::config::syntax::globs::Globs;
 use crate::config::syntax::map_reader::{MAX_COUNT, MapReader, Warnings};
-use crate::config::syntax::urls::{has_sse_path, parse_url};
+use crate::config::syntax::urls::{has_sse_path, is_web_url, parse_url};
 use crate::config::syntax::variables::VariableStyle;
 
 /// The longest name of a server or an agent, in bytes. A longer name would bloat every log line and
@@ -60,7 +61,25 @@ pub(super) fn read_server(
             .error("`inherit_env` is only read from a config file")
             .help("give the values in `env`"));
     }
+    check_openapi(&written, scope)?;
     read_settings(name, written, style, scope, warnings)
+}
+
+/// Validates `openapi`, if the entry has that key.
+fn check_openapi(entry: &ConfigNode, scope: &VariableScope) -> Result<(), Diagnostic> {
+    let Some(node) = entry.get("openapi").filter(|node| !node.is_null()) else { return Ok(()) };
+    require_feature(cfg!(feature = "openapi"), "openapi", "`openapi`", node)?;
+    if entry.get("url").is_none() || entry.get("command").is_some() {
+        let problem = node.error("`openapi` needs a `url`, and no `command`");
+        return Err(
+            problem.help("put the API's base URL in `url`; a document's `servers` are not used")
+        );
+    } else if !scope.reads_host && !node.text().is_some_and(is_web_url) {
+        return Err(node
+            .error("a file in `openapi` is only read from a config file")
+            .help("give the document's URL"));
+    }
+    Ok(())
 }
 
 /// Validates the name of a server or an agent.
@@ -242,7 +261,9 @@ fn remote(
             problem.help("remove it; `trust: untrusted` and `policies` apply to any server")
         );
     }
+    let openapi = entry.text("openapi")?;
     let transport = match declared {
+        _ if openapi.is_some() => RemoteTransport::Http,
         Some(RemoteTransport::Sse) => RemoteTransport::Sse,
         None if has_sse_path(&url) => RemoteTransport::Sse,
         _ if entry.flag("sse_fallback", declared.is_none()) => RemoteTransport::Auto,
@@ -262,6 +283,7 @@ fn remote(
         skip_preflight: entry.flag("skip_preflight", false),
         listens: entry.flag("listening_stream", true),
         verify,
+        openapi,
     })
 }
 

@@ -47,6 +47,12 @@ impl PoolSettings {
         set(&mut limits.parked_calls, count("parked_calls", 0..=MAX_COUNT)?);
         set(&mut limits.buffered_bytes, reader.bytes("buffered_bytes")?);
         set(&mut limits.drain, reader.duration_or_zero("drain")?);
+        set(&mut limits.code_compute, reader.duration("code_compute")?);
+        set(&mut limits.code_timeout, reader.duration("code_timeout")?);
+        set(&mut limits.code_memory_bytes, reader.bytes("code_memory_bytes")?);
+        set(&mut limits.code_output_bytes, reader.bytes("code_output_bytes")?);
+        set(&mut limits.code_calls, count("code_calls", 1..=100_000)?);
+        set(&mut limits.code_scripts, count("code_scripts", 1..=1024)?);
         Ok(())
     }
 }

@@ -24,3 +24,9 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, UrlError> {
 pub(crate) fn has_sse_path(url: &str) -> bool {
     url.split(['?', '#']).next().is_some_and(|path| path.trim_end_matches('/').ends_with("/sse"))
 }
+
+/// Whether a setting that takes a file or a URL names a URL.
+pub(crate) fn is_web_url(text: &str) -> bool {
+    let scheme = text.split_once("://").map_or("", |(scheme, _)| scheme);
+    scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
+}

@@ -57,7 +57,10 @@ impl ServerConfig {
                 env.extend(launch.distinguishing.clone().into_iter().filter(|_| has_inherited));
                 json!([program, launch.args, env, cwd])
             }
-            ServerEndpoint::Remote(remote) => json!([remote.url, remote.headers]),
+            ServerEndpoint::Remote(remote) => match &remote.openapi {
+                Some(document) => json!([remote.url, remote.headers, document]),
+                None => json!([remote.url, remote.headers]),
+            },
         };
         if let Some(folder) = left_out {
             each_string(&mut endpoint, &mut |text| *text = text.replace(folder, "\0"));

@@ -10,6 +10,7 @@ use crate::config::model::config::Config;
 use crate::config::model::endpoint::{RemoteTransport, ServerEndpoint, TlsVerification};
 use crate::config::model::exposure::EXPOSURES;
 use crate::config::model::osv::{ON_FAILURE, OsvSettings};
+use crate::config::model::search::SearchSettings;
 use crate::config::model::server::{DEFAULT_TIMEOUT, PROTOCOLS, SHARES, ServerConfig, TRUSTS};
 use crate::config::model::{keys, secrets};
 use crate::config::syntax::document::ConfigNode;
@@ -54,6 +55,12 @@ impl Config {
             "parked_calls": limits.parked_calls,
             "buffered_bytes": limits.buffered_bytes,
             "drain": seconds(limits.drain),
+            "code_compute": seconds(limits.code_compute),
+            "code_timeout": seconds(limits.code_timeout),
+            "code_memory_bytes": limits.code_memory_bytes,
+            "code_output_bytes": limits.code_output_bytes,
+            "code_calls": limits.code_calls,
+            "code_scripts": limits.code_scripts,
         });
         for (name, spec) in &self.agents {
             shown["agents"][name] = spec.show();
@@ -86,6 +93,7 @@ impl AgentSpec {
                 "schema_dialect",
                 self.schema_dialect.map(|it| it.map_or("none", Provider::name).into()),
             ),
+            ("search", self.search.as_ref().map(SearchSettings::show)),
             ("sampler", self.sampler.as_ref().map(|sampler| sampler.show())),
             ("timeout", self.timeout.map(seconds)),
         ];
@@ -122,6 +130,20 @@ impl SamplerConfig {
         let endpoint = self.endpoint.show();
         let shown = ENDPOINT_KEYS.iter().filter_map(|key| Some((*key, endpoint.get(key)?.clone())));
         shown.chain([("model", self.model.as_str().into())]).collect()
+    }
+}
+
+impl SearchSettings {
+    fn show(&self) -> Value {
+        let endpoint = self.endpoint.as_ref().map(|endpoint| endpoint.show()).unwrap_or_default();
+        let shown = ENDPOINT_KEYS.iter().filter_map(|key| Some((*key, endpoint.get(key)?.clone())));
+        let own = [
+            ("model", &self.model),
+            ("query_prefix", &self.query_prefix),
+            ("document_prefix", &self.document_prefix),
+        ];
+        let own = own.into_iter().filter(|(_, text)| !text.is_empty());
+        shown.chain(own.map(|(key, text)| (key, text.as_str().into()))).collect()
     }
 }
 
@@ -164,6 +186,9 @@ impl ServerConfig {
                 ("args", args.map(|(arg, secrets)| mask(arg, secrets)).collect())
             }
             ServerEndpoint::Remote(remote) => {
+                if let Some(document) = &remote.openapi {
+                    shown.insert("openapi".to_owned(), mask(document, secrets::in_url(document)));
+                }
                 ("url", mask(&remote.url, secrets::in_url(&remote.url)))
             }
         };
@@ -333,6 +358,7 @@ fn endpoint_settings(endpoint: &ServerEndpoint, written: &ConfigNode) -> Value {
         ServerEndpoint::Remote(remote) => json!({
             "url": remote.url,
             "headers": remote.headers,
+            "openapi": remote.openapi,
             "env": written.get("env").filter(|env| env.is_map()).map(ConfigNode::to_json),
             "sse_fallback": remote.transport == RemoteTransport::Auto,
             "listening_stream": remote.listens,

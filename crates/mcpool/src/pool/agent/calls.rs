@@ -67,7 +67,8 @@ impl Agent {
     }
 
     /// `text`, if it is one JSON object within the limits. `null` counts as an empty one.
-    pub(super) fn checked_object<'a>(&self, text: &'a [u8], what: &str) -> Result<&'a [u8], Error> {
+    #[doc(hidden)]
+    pub fn checked_object<'a>(&self, text: &'a [u8], what: &str) -> Result<&'a [u8], Error> {
         let bounds = self.pool.registry.deps.io.bounds();
         let text = if text == b"null" { b"{}" } else { text.trim_ascii() };
         if text.len() > bounds.bytes {
@@ -104,7 +105,8 @@ impl Agent {
     }
 
     /// Sends any request along `route`, and turns a JSON-RPC error into [`Error::Server`].
-    pub(crate) async fn request_routed(
+    #[doc(hidden)]
+    pub async fn request_routed(
         &self,
         route: &Route,
         method: Method,

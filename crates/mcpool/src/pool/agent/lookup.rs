@@ -8,42 +8,12 @@ use super::Agent;
 use crate::base::deadline::timeout_at;
 use crate::base::error::{Error, Failure, FailureKind};
 use crate::base::redact::shorten;
-use crate::base::workers::{Job, offload};
-use crate::catalog::search::{self, CALL_TOOL, SEARCH_TOOL};
+use crate::base::workers::Job;
 use crate::catalog::{Catalog, Fit};
-use crate::config::ServerEntry;
-use crate::llm::repair;
+use crate::config::{Expose, ServerEntry};
 use crate::pool::route::{Route, RouteTarget};
 use crate::pool::view::{ServerHandle, View};
 use crate::upstream::{ListKind, PendingLists, Watcher};
-
-/// The longest arguments that are converted in place.
-const INLINE_ARGUMENT_BYTES: usize = 32 * 1024;
-
-/// What a client's `tools/call` means, once search mode and schema repairs are undone.
-#[derive(Debug)]
-pub enum ResolvedCall {
-    /// A call of the tool with this exposed name, with these arguments as JSON.
-    Call {
-        /// The exposed name.
-        name: String,
-        /// The arguments, as JSON.
-        arguments: Vec<u8>,
-    },
-    /// A call that mcpool answers itself, such as a search.
-    Answered {
-        /// The text of the result.
-        text: String,
-        /// Whether the result reports an error.
-        is_error: bool,
-    },
-}
-
-impl ResolvedCall {
-    fn text(text: String, is_error: bool) -> Self {
-        Self::Answered { text, is_error }
-    }
-}
 
 /// The lookups that the gateway and the toolset build on.
 #[doc(hidden)]
@@ -51,7 +21,15 @@ impl Agent {
     /// The catalog, after a bounded wait for servers that are still loading their lists. With
     /// `fresh`, lists of that kind whose time to live has passed are fetched again first.
     pub async fn catalog(&self, fresh: Option<ListKind>) -> Result<Arc<Catalog>, Error> {
-        Ok(self.prepared_catalog(&self.settled_view(fresh).await?).await)
+        let view = self.settled_view(fresh).await?;
+        let catalog = self.prepared_catalog(&view).await;
+        // Whoever lists the tools will soon search them.
+        if let (Some(meaning), Some(ListKind::Tools)) = (&view.plan.meaning, fresh)
+            && view.presentation.exposure.mode != Expose::All
+        {
+            meaning.prepare(&catalog);
+        }
+        Ok(catalog)
     }
 
     /// Waits as [`catalog`](Self::catalog) does for servers, but builds nothing.
@@ -241,59 +219,6 @@ impl Agent {
                 }
             }
         }
-    }
-
-    /// Works out what a call means, for an agent that [rewrites](Self::rewrites_tools) its tools.
-    /// The result has still to be routed, so filters and policy apply to the real tool.
-    pub async fn resolve_call(&self, name: &str, arguments: &[u8]) -> Result<ResolvedCall, Error> {
-        let exposure = self.exposure()?;
-        let mut arguments = arguments.to_vec();
-        if let Some(dialect) = exposure.dialect.map(|provider| provider.dialect()) {
-            let is_fixed = exposure.search && [SEARCH_TOOL, CALL_TOOL].contains(&name);
-            let undo = if is_fixed {
-                let fixed = search::fixed_tools().into_iter().find(|spec| spec.name == name);
-                fixed.and_then(|spec| repair(&spec.schema, dialect).ok()?.undo).map(Arc::new)
-            } else {
-                let route = self.route(ListKind::Tools, name).await.ok();
-                let is_listed = |route: &Route| exposure.lists(name, route.server(), route.name());
-                match route.filter(is_listed).and_then(|it| Some((it.item()?.clone(), it))) {
-                    Some((tool, route)) => tool.undo(route.server(), dialect).await,
-                    None => None,
-                }
-            };
-            if let Some(undo) = undo {
-                if arguments.len() > INLINE_ARGUMENT_BYTES {
-                    offload(self.name()).await;
-                }
-                arguments = undo.apply_to_text(arguments)?;
-            }
-        }
-        let resolved = match name {
-            SEARCH_TOOL if exposure.search => match search::query(&arguments) {
-                Ok(query) => {
-                    let catalog = self.catalog(None).await?;
-                    let found =
-                        catalog.search_in_background(self.name(), query, |it| it.entry.is_some());
-                    ResolvedCall::text(found.await, false)
-                }
-                Err(error) => ResolvedCall::text(error, true),
-            },
-            CALL_TOOL if exposure.search => match search::inner_call(&arguments, self.json_depth())
-            {
-                Ok((name, arguments)) => match self.route(ListKind::Tools, &name).await {
-                    Err(Error::UnknownTool(_)) => {
-                        ResolvedCall::text(search::not_found(&name), true)
-                    }
-                    Ok(route) if route.item().is_some_and(|tool| !tool.app.is_for_model) => {
-                        ResolvedCall::text(search::not_found(&name), true)
-                    }
-                    _ => ResolvedCall::Call { name, arguments },
-                },
-                Err(error) => ResolvedCall::text(error, true),
-            },
-            _ => ResolvedCall::Call { name: name.to_owned(), arguments },
-        };
-        Ok(resolved)
     }
 }
 

@@ -2,9 +2,13 @@
 //!
 //! This file says whom a handle acts for. `lookup` finds what a name means, `calls` and `request` make requests,
 //! `servers` changes, probes and logs in to the agent's servers, `accounts` has users' own logins, and `local_client` serves an editor.
+//! `fixed_tools` answers `search_tools` and the tools beside it, and `code` runs a model's script.
 
 mod accounts;
 mod calls;
+#[cfg_attr(not(feature = "code-mode"), path = "code/absent.rs")]
+mod code;
+mod fixed_tools;
 mod local_client;
 mod lookup;
 mod request;
@@ -17,7 +21,8 @@ use parking_lot::MutexGuard;
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
-pub use self::lookup::ResolvedCall;
+pub(super) use self::code::ScriptPlaces;
+pub use self::fixed_tools::ResolvedCall;
 pub(super) use self::request::MAX_TIMEOUT;
 pub use self::request::{Canceller, Request};
 use super::PoolState;
@@ -111,7 +116,7 @@ impl Agent {
         &self.handlers
     }
 
-    /// Whether `expose: search` or `schema_dialect` is set.
+    /// Whether `expose` or `schema_dialect` is set.
     #[doc(hidden)]
     pub fn rewrites_tools(&self) -> bool {
         self.scope.client_env.as_ref().is_none_or(|client| client.server().is_none())

@@ -103,7 +103,7 @@ pub(super) async fn next_round(
     let is_answered_here =
         |input: &InputRequest<'_>| is_answered_here(&server.config, client, &input.question);
     let is_local = !questions.is_empty() && questions.iter().all(is_answered_here);
-    if client.era == Era::Modern && !is_local {
+    if client.era == Era::Modern && !client.is_script && !is_local {
         let mut validated = Object::new();
         for input @ InputRequest { key, question, .. } in &questions {
             if question.method == Method::Sample && client.samples_in_process {

@@ -112,6 +112,13 @@ impl<'a> Handshake<'a> {
                 let stdio = StdioTransport::open(io, &server.label, &launch, server.redactor());
                 Transport::Stdio(stdio.await?)
             }
+            #[cfg(feature = "openapi")]
+            ServerEndpoint::Remote(remote) if remote.openapi.is_some() => {
+                use crate::transport::OpenApiTransport;
+                let (credential, redactor) = (server.credential.clone(), server.redactor());
+                let api = OpenApiTransport::open(io, &server.config, remote, credential, redactor);
+                Transport::OpenApi(api.await?)
+            }
             ServerEndpoint::Remote(remote) => {
                 let credential = server.credential.clone();
                 let http =

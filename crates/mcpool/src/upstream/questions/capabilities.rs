@@ -48,8 +48,8 @@ pub(crate) fn call_capabilities<'a>(config: &ServerConfig, client: &'a Client) -
         (!config.sampling.enabled, &["sampling"]),
         (!config.elicitation.enabled, &["elicitation"]),
         // The two eras' tasks are different designs.
-        (client.era == Era::Legacy, &["tasks"]),
-        (client.era == Era::Legacy, &["extensions", TASKS_EXTENSION]),
+        (client.era == Era::Legacy || client.is_script, &["tasks"]),
+        (client.era == Era::Legacy || client.is_script, &["extensions", TASKS_EXTENSION]),
     ];
     for (_, path) in
         withheld.into_iter().filter(|(is_withheld, path)| *is_withheld && client.declares(path))
