@@ -118,7 +118,7 @@ def test_the_official_client_calls_what_search_found(gateway: Gateway, names: se
     async def call() -> None:
         async with Client(f"{gateway.url}/mcp") as client:
             offered = [tool.name for tool in (await client.list_tools()).tools]
-            assert offered == ["search_tools", "call_tool"]
+            assert offered == ["search_tools", "call_tool", "call_read_only_tool"]
             request = {"name": "everything__get-sum", "arguments": {"a": 20, "b": 22}}
             block = (await client.call_tool("call_tool", request)).content[0]
             assert isinstance(block, TextContent) and "42" in block.text

@@ -93,6 +93,17 @@ async fn each_call_meets_the_callers_rules_and_is_audited() {
 }
 
 #[tokio::test]
+async fn a_quota_counts_each_call_of_a_script() {
+    let server = Server::stdio(Script::modern());
+    let rule = json!({"name": "few", "tools": "s__echo", "quota": {"limit": 2, "per": 86_400}});
+    let gateway = serve(&server, json!({"policies": [rule]})).await;
+    let code = "const all = await Promise.allSettled([1, 2, 3].map(() => tools.s__echo({})));
+        return all.map(it => it.reason?.kind ?? 'ran').sort().join()";
+    assert!(run(&gateway.modern(), code).await.text().starts_with("ran,ran,rate_limited\n"));
+    assert_eq!(server.ledger().total_runs(), 2);
+}
+
+#[tokio::test]
 async fn questions_and_approvals_reach_the_client_and_the_script_runs_once() {
     for kind in Era::ALL {
         let server = Server::stdio(Script::new(kind));

@@ -8,6 +8,7 @@ use http::HeaderMap;
 use mcpool::internal::calls::{Answer, Caller, Client, Question, Reply, Route};
 use mcpool::internal::intercept::{ApprovalPrompt, CallerDecision};
 use mcpool::{Error, Failure, FailureKind, ToolResult};
+use mcpool_policy::Audit;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, Message, Method};
 
@@ -17,13 +18,14 @@ use crate::auth::Access;
 use crate::mcp::LoginLinks;
 use crate::mcp::context::{RequestContext, acquire_call_permit};
 use crate::mcp::response::Outcome;
-use crate::telemetry::{CallInfo, CallOutcome, Telemetry};
+use crate::telemetry::{CallInfo, CallOutcome, Observation, Telemetry};
 
 /// Runs a script, or goes on with the paused one that the request's `requestState` stands for.
 pub(super) async fn run_code(context: RequestContext<'_>, code: String) -> Outcome {
     let script = ScriptRequest {
         access: context.access.clone(),
         telemetry: context.mcp.telemetry.clone(),
+        audit: context.mcp.audit.clone(),
         login_links: context.mcp.login_links.clone(),
         calls_in_flight: context.mcp.limits.calls_in_flight,
         request: context.request.clone(),
@@ -45,6 +47,7 @@ pub(super) async fn run_code(context: RequestContext<'_>, code: String) -> Outco
 struct ScriptRequest {
     access: Access,
     telemetry: Arc<Telemetry>,
+    audit: Audit,
     login_links: Arc<LoginLinks>,
     calls_in_flight: usize,
     request: Message,
@@ -80,7 +83,7 @@ impl ScriptRequest {
         let agent = &self.access.agent;
         let outcome = match agent.route_for_model(tool).await {
             Ok(route) => self.send(&route, arguments, caller).await,
-            Err(error) => Err(error),
+            Err(error) => Err(error).inspect_err(|error| self.record_unrouted(tool, error)),
         };
         match outcome {
             Err(Error::Failed(failure)) if failure.kind() == FailureKind::NeedsLogin => {
@@ -88,6 +91,28 @@ impl ScriptRequest {
             }
             outcome => outcome,
         }
+    }
+
+    /// Counts and records a call that found no route, if a server is at fault. Policy never sees it.
+    fn record_unrouted(&self, tool: &str, error: &Error) {
+        if let Error::Failed(failure) = error
+            && let Some(server) = failure.server()
+        {
+            let (agent, method) = (&self.access.agent, Method::CallTool.name());
+            self.observe(server, tool).end(failure.kind().into());
+            self.audit.record_unrouted(
+                agent.name(),
+                &agent.caller_context(),
+                method,
+                (server, tool),
+                failure.kind(),
+            );
+        }
+    }
+
+    fn observe(&self, server: &str, name: &str) -> Observation {
+        let (agent, headers) = (self.access.agent.name(), self.headers.as_ref());
+        self.telemetry.observe(&CallInfo { agent, server, name, request: &self.request, headers })
     }
 
     /// Sends a call along `route`, and records its metrics and span.
@@ -99,13 +124,7 @@ impl ScriptRequest {
     ) -> Result<ToolResult, Error> {
         let agent = &self.access.agent;
         let arguments = agent.checked_object(arguments, "the arguments")?;
-        let observation = self.telemetry.observe(&CallInfo {
-            agent: agent.name(),
-            server: route.server(),
-            name: route.name(),
-            request: &self.request,
-            headers: self.headers.as_ref(),
-        });
+        let observation = self.observe(route.server(), route.name());
         let meta = self.request.get(Key::Meta);
         let traced = observation.traceparent().map(|traceparent| {
             json::with(meta.unwrap_or(b"{}"), "traceparent", Some(&json::quote(&traceparent)))
