@@ -28,7 +28,9 @@ def test_the_script_of_the_guide_keeps_the_log_from_the_model(tmp_path: Path) ->
     published = servers.published(tmp_path)
     here = {"cwd": str(tmp_path)}
     entries = {"git": {**published["git"], **here}, "files": {**published["filesystem"], **here}}
-    agents = {mode: {"servers": list(entries), "expose": mode} for mode in ("all", "search", "code")}
+    agents = {
+        mode: {"servers": list(entries), "expose": mode} for mode in ("all", "search", "code")
+    }
     seen: dict[str, int] = {}
     with serve(tmp_path, {"mcp_servers": entries, "agents": agents}) as gateway:
 
@@ -72,7 +74,8 @@ def test_the_model_of_the_guide_finds_what_words_do_not(tmp_path: Path) -> None:
 
     def best(config: dict[str, object]) -> str:
         arguments = ("call", "search_tools", query, "limit=1")
-        return run(tmp_path, config, *arguments, env=os.environ | {"MCPOOL_HOME": str(tmp_path / "home")}).output
+        env = os.environ | {"MCPOOL_HOME": str(tmp_path / "home")}
+        return run(tmp_path, config, *arguments, env=env).output
 
     assert "time__" not in best(dict(words))
     assert "time__get_current_time" in best(dict(meaning))

@@ -64,7 +64,9 @@ def api():
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         entry = {"openapi": f"{url}/openapi.json", "url": url}
         try:
-            with mcpool.Pool({"mcp_servers": {"api": entry}, "startup_wait": 60}, home=False) as pool:
+            with mcpool.Pool(
+                {"mcp_servers": {"api": entry}, "startup_wait": 60}, home=False
+            ) as pool:
                 yield pool.agent()
         finally:
             server.should_exit = True

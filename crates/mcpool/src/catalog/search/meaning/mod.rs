@@ -117,7 +117,7 @@ impl Meaning {
     ) -> Option<Understood> {
         let build = self.build(catalog).ok()?;
         let index = timeout_at(build.started + GRACE, build.vectors).await.ok()?.ok()?;
-        let embedder = build.embedder.clone().await.ok()?;
+        let (embedder, query) = (build.embedder.clone().await.ok()?, texts::start(query));
         let query =
             match embedder.query(agent, format!("{}{query}", self.settings.query_prefix)).await {
                 Ok(query) if !index.fits(&query) => Err(embedder.forget().await),

@@ -8,6 +8,11 @@ use crate::catalog::{ModelTool, ToolTarget};
 /// How much of a text is kept. A model reads no further, and an endpoint may refuse more.
 const TEXT_BYTES: usize = 1000;
 
+/// As much of a text as the model gets.
+pub(super) fn start(text: &str) -> &str {
+    &text[..text.floor_char_boundary(TEXT_BYTES)]
+}
+
 /// The tool's name with its server's, and its name with its description. The first keeps a long
 /// description, or one in another language, from drowning what the name says.
 pub(super) fn of(tool: &ModelTool) -> [String; 2] {
@@ -26,5 +31,5 @@ pub(super) fn of(tool: &ModelTool) -> [String; 2] {
     let description: Vec<_> = description.split_whitespace().take(TEXT_BYTES).collect();
     let (server, name) = (spaced(server), spaced(name));
     let texts = [format!("{server} {name}"), format!("{name}: {}", description.join(" "))];
-    texts.map(|text| text[..text.floor_char_boundary(TEXT_BYTES)].to_owned())
+    texts.map(|text| start(&text).to_owned())
 }
