@@ -75,7 +75,7 @@ impl Model {
     fn tokens(&self, text: &str) -> Result<Vec<u32>, ModelError> {
         let encoded = self.tokenizer.encode(text, &self.options).wait();
         let encoded = encoded.map_err(|error| ModelError::Tokenizer(error.to_string()))?;
-        Ok(encoded.iter().flat_map(|it| it.ids()).map(|token| u32::from(*token)).collect())
+        Ok(encoded.iter().flat_map(|it| it.ids()).copied().collect())
     }
 }
 

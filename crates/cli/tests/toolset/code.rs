@@ -95,7 +95,7 @@ async fn each_call_meets_the_callers_rules_and_is_audited() {
 #[tokio::test]
 async fn a_quota_counts_each_call_of_a_script() {
     let server = Server::stdio(Script::modern());
-    let rule = json!({"name": "few", "tools": "s__echo", "quota": {"limit": 2, "per": 86_400}});
+    let rule = json!({"name": "few", "tools": "s__echo", "quota": {"limit": 2, "per": "1d"}});
     let gateway = serve(&server, json!({"policies": [rule]})).await;
     let code = "const all = await Promise.allSettled([1, 2, 3].map(() => tools.s__echo({})));
         return all.map(it => it.reason?.kind ?? 'ran').sort().join()";

@@ -8,7 +8,7 @@ use super::inherit_env::{InheritEnv, Variables};
 
 /// The program or URL of a server.
 #[derive(Clone, PartialEq, Eq, Hash)]
-#[expect(
+#[allow(
     clippy::large_enum_variant,
     reason = "there is one for each server, and it is seldom moved"
 )]
