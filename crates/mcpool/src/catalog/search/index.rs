@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use serde_json::Value;
 
+use super::unspaced::is_lone_character;
 use super::words::{synonyms, terms};
 
 /// The usual constants of BM25: how soon repetition stops counting, and how much length counts.
@@ -14,6 +15,8 @@ const B: f32 = 0.75;
 const WEIGHTS: [f32; 3] = [3.0, 1.0, 0.3];
 /// The weight of a synonym. The query's own word counts for more than one that may mean the same.
 const SYNONYM_WEIGHT: f32 = 0.7;
+/// The weight of one Chinese character, which is mostly just a part of a word.
+const CHARACTER_WEIGHT: f32 = 0.3;
 /// The most terms that one field of one tool adds to the index.
 const FIELD_TERMS: usize = 1000;
 const QUERY_TERMS: usize = 128;
@@ -78,7 +81,8 @@ impl Index {
         for term in &asked {
             // Each word of the query counts once for a tool, by its best match.
             let forms = synonyms(term).map(|synonym| (synonym, SYNONYM_WEIGHT));
-            for (form, weight) in forms.chain([(term.as_str(), 1.0)]) {
+            let own_weight = if is_lone_character(term) { CHARACTER_WEIGHT } else { 1.0 };
+            for (form, weight) in forms.chain([(term.as_str(), own_weight)]) {
                 for (id, score) in self.postings.get(form).into_iter().flatten() {
                     let best = &mut matches[*id as usize];
                     *best = best.max(weight * score);

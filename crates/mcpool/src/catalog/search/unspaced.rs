@@ -37,3 +37,8 @@ impl Script {
         pairs.chain(singles.filter(move |it| self == Self::Han && !STOP_CHARACTERS.contains(it)))
     }
 }
+
+/// Whether a term is one character of a script without spaces.
+pub(super) fn is_lone_character(term: &str) -> bool {
+    term.parse().ok().and_then(Script::of).is_some()
+}
