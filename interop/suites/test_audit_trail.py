@@ -18,7 +18,11 @@ from harness.raw import Json, RawClient, failure, text
 
 
 def key_of(url: str, user: str) -> RawClient:
-    return RawClient(api(ADMIN_TOKEN, "POST", f"{url}/v1/keys", {"agent": "default", "user": user}).json()["token"])
+    return RawClient(
+        api(ADMIN_TOKEN, "POST", f"{url}/v1/keys", {"agent": "default", "user": user}).json()[
+            "token"
+        ]
+    )
 
 
 def test_every_sink_gets_a_record_also_after_an_outage_and_a_restart(tmp_path: Path) -> None:
