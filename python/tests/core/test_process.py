@@ -52,7 +52,9 @@ def wait_for_servers_end(shop):
     ],
 )
 def test_ctrl_c_reaches_the_server(start, shop, script):
-    process = start(script)
+    # A shell's background job inherits an ignored SIGINT, which Python then leaves alone.
+    catch = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    process = start(f"{catch}\n{script}")
     eventually(shop.called)
     process.send_signal(signal.SIGINT)
     assert "KeyboardInterrupt" in process.communicate(timeout=PATIENCE)[1]

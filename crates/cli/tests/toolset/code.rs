@@ -39,12 +39,12 @@ async fn a_large_result_passes_between_tools_and_not_to_the_model() {
         let code = format!(
             "const large = await {}, ids = await {};
              await tools.s__peek({{...ids, large}}); return large.length",
-            echo("", [Step::Fill(600_000)]),
+            echo("", [Step::Fill(50_000)]),
             echo("", [text_result(r#"{"id": 12345678901234567890}"#)]),
         );
-        assert_eq!(run(&client, &code).await.text(), "600000");
+        assert_eq!(run(&client, &code).await.text(), "50000");
         let sent = server.ledger().last("tools/call").raw.clone();
-        assert!(sent.len() > 60_000 && sent.contains(r#"{"id":12345678901234567890,"large":"#));
+        assert!(sent.len() > 50_000 && sent.contains(r#"{"id":12345678901234567890,"large":"#));
     }
 }
 

@@ -177,13 +177,19 @@ mod tests {
                 socket.write_all(&[byte, is_on_worker.into()]).await.unwrap();
             }
         }));
-        for (byte, in_use) in (0..).zip([1, 2, 2, 1, 2, 1]) {
+        for in_use in [1, 2, 1, 2, 1] {
             placement.in_use.store(in_use, Relaxed);
-            client.write_u8(byte).await.unwrap();
-            assert_eq!(
-                client.read_u16().await.unwrap().to_be_bytes(),
-                [byte, (in_use == 2).into()]
-            );
+            // It may answer more on its old thread, if it has not slept in between.
+            for byte in 0..=u8::MAX {
+                client.write_u8(byte).await.unwrap();
+                let [echoed, is_on_worker] = client.read_u16().await.unwrap().to_be_bytes();
+                assert_eq!(echoed, byte);
+                if is_on_worker == u8::from(in_use == 2) {
+                    break;
+                }
+                assert!(byte < u8::MAX, "it did not move");
+                sleep(Duration::from_millis(1)).await;
+            }
         }
     }
 }

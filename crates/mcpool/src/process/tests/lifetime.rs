@@ -6,6 +6,7 @@ use super::*;
 const IGNORES_TERM: &str = "trap '' TERM; sleep 120 & echo $!; wait";
 
 /// An orphan stays a zombie where process 1 does not reap.
+#[cfg(target_os = "linux")]
 fn is_running(pid: u32) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"));
     process_exists(pid) && !stat.is_ok_and(|stat| stat.contains(") Z "))
