@@ -253,7 +253,8 @@ def test_a_sessions_own_process_runs_on_one_node(nodes: Cluster) -> None:
     ]
     assert [len(it) for it in seen] == [1, 1, 1] and len(set.union(*seen)) == 3
     status = [admin(url, "GET", "/v1/status?agent=browsing")["servers"] for url in (a, b, c)]
-    assert sum(bool(server.get("pid")) for servers in status for server in servers) == 3
+    # Each node tells of the processes of all.
+    assert [sum(bool(server.get("pid")) for server in servers) for servers in status] == [3, 3, 3]
 
 
 def test_a_revoked_key_stops_working_on_every_node(nodes: Cluster) -> None:

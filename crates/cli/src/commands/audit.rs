@@ -59,7 +59,7 @@ pub struct Args {
     /// Only the records of this day, in this machine's time zone
     #[arg(long, value_name = "DAY", value_parser = day, conflicts_with_all = ["since", "until", "follow"])]
     on: Option<Span>,
-    /// How many of the newest records to show [default: all in a span of time, or else 50]
+    /// How many of the newest records to show; without this flag, a span of time is shown whole [default: 50]
     #[arg(long, short = 'n', value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
     /// Keep printing new records; with --json, one on each line

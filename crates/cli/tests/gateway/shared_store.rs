@@ -255,7 +255,8 @@ async fn a_single_gateways_store_is_copied_under_a_running_node() {
     let [node, _] = database.nodes(json!({})).await;
     let copier = database.joined(old_home, &[KEY]);
     assert_mentions(&copier.run(&["store", "copy", "nowhere.db"]).await.stderr, "nowhere.db");
-    assert_eq!(copier.run(&["store", "copy", "--json"]).await.json(), json!({"rows": 4}));
+    // An agent, a key, a counter, and as many batches as the audit records fell into.
+    assert!(copier.run(&["store", "copy", "--json"]).await.json()["rows"].as_u64() >= Some(4));
     assert_mentions(&copier.run(&["store", "copy"]).await.stderr, "not empty");
 
     let audit = ok(&node, "GET", "/v1/audit", Value::Null).await;

@@ -1,13 +1,13 @@
 //! The accept loop, and the graceful shutdown of its connections.
 
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join3;
 use mcpool::internal::time::timeout;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
@@ -26,13 +26,20 @@ use crate::tls::Tls;
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 /// How many connections over the limit may be answered with 503 at once. More are just closed.
 const MAX_REJECTIONS: usize = 32;
+/// The most connections that are still taken when the listener closes.
+const MAX_BACKLOG: usize = 4096;
 
 /// A source of connections: a TCP listener, or a channel of in-memory pipes in tests.
-pub(crate) trait Accept {
+pub(crate) trait Accept: Sized {
     type Stream: Io;
 
     fn accept(&mut self)
     -> impl Future<Output = io::Result<(Self::Stream, Option<IpAddr>)>> + Send;
+
+    /// Stops listening, and gives the connections that were still waiting to be accepted.
+    fn close(self) -> Vec<(Self::Stream, Option<IpAddr>)> {
+        Vec::new()
+    }
 }
 
 impl Accept for TcpListener {
@@ -42,6 +49,20 @@ impl Accept for TcpListener {
         let (socket, peer) = TcpListener::accept(self).await?;
         let _ = socket.set_nodelay(true);
         Ok((MovableSocket::new(socket), Some(peer.ip())))
+    }
+
+    /// Closing resets the connections in the backlog, whose requests a proxy then fails. Tokio may not
+    /// have seen them yet, so the system is asked, right before the listener closes.
+    fn close(self) -> Vec<(MovableSocket, Option<IpAddr>)> {
+        let Ok(listener) = self.into_std() else { return Vec::new() };
+        let waiting: Vec<_> =
+            std::iter::from_fn(|| listener.accept().ok()).take(MAX_BACKLOG).collect();
+        drop(listener);
+        let adopt = |(socket, peer): (std::net::TcpStream, SocketAddr)| {
+            socket.set_nonblocking(true).ok()?;
+            Some((MovableSocket::new(TcpStream::from_std(socket).ok()?), Some(peer.ip())))
+        };
+        waiting.into_iter().filter_map(adopt).collect()
     }
 }
 
@@ -61,6 +82,27 @@ pub(crate) async fn serve(
     let placement = workers.placement();
     let limiter = ConnectionLimiter::new(mcp.limits.connections);
     let rejections = Arc::new(Semaphore::new(MAX_REJECTIONS));
+    let admit = |socket, peer| {
+        let connections =
+            if mcp.draining.is_cancelled() { &late_connections } else { &connections };
+        match (limiter.try_acquire(), tls.as_ref().map(Tls::acceptor)) {
+            (Some(permit), Some(tls)) => {
+                let serving = serve_tls(service.clone(), tls, socket, peer, permit);
+                placement.spawn(Box::pin(connections.track_future(serving)));
+            }
+            (Some(permit), None) => {
+                let serving = serve_http1(service.clone(), socket, peer, permit);
+                placement.spawn(Box::pin(connections.track_future(serving)));
+            }
+            (None, tls) => {
+                let Ok(permit) = rejections.clone().try_acquire_owned() else { return };
+                tokio::spawn(async move {
+                    reject(socket, tls).await;
+                    drop(permit);
+                });
+            }
+        }
+    };
     let accepting = async {
         let mut is_failing = false;
         loop {
@@ -80,25 +122,7 @@ pub(crate) async fn serve(
                     continue;
                 }
             };
-            let connections =
-                if mcp.draining.is_cancelled() { &late_connections } else { &connections };
-            match (limiter.try_acquire(), tls.as_ref().map(Tls::acceptor)) {
-                (Some(permit), Some(tls)) => {
-                    let serving = serve_tls(service.clone(), tls, socket, peer, permit);
-                    placement.spawn(Box::pin(connections.track_future(serving)));
-                }
-                (Some(permit), None) => {
-                    let serving = serve_http1(service.clone(), socket, peer, permit);
-                    placement.spawn(Box::pin(connections.track_future(serving)));
-                }
-                (None, tls) => {
-                    let Ok(permit) = rejections.clone().try_acquire_owned() else { continue };
-                    tokio::spawn(async move {
-                        reject(socket, tls).await;
-                        drop(permit);
-                    });
-                }
-            }
+            admit(socket, peer);
         }
     };
     let drain = async |connections: &TaskTracker| {
@@ -112,8 +136,7 @@ pub(crate) async fn serve(
         mcp.draining.cancelled().await;
         drain(&connections).await;
     };
-    // Accepting comes first, so that the listener closes with no connection in its backlog.
     tokio::select! { biased; _ = join3(limiter.follow_descriptors(), placement.follow_load(), accepting) => {}, () = stopping => {} }
-    drop(listener);
+    listener.close().into_iter().for_each(|(socket, peer)| admit(socket, peer));
     drain(&late_connections).await;
 }
