@@ -88,7 +88,7 @@ impl<'a> Check<'a> {
             {
                 // On its way to a definition, Ajv takes one that is named `$id` for the keyword.
                 self.is_lost |= matches!(keyword, "$defs" | "dependentSchemas")
-                    && json::get(value, "$id").is_some();
+                    && json::members(value).any(|(name, _)| json::is_text(name, "$id"));
                 return Some(map_members(value, |_, it| Some(self.schema(it))));
             }
             "patternProperties" if json::is_object(value) => {
