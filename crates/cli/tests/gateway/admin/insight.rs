@@ -101,7 +101,8 @@ async fn the_records_of_an_approved_call_share_an_id() {
     let client = gateway.client(ClientOptions::http(Era::Legacy).declaring(json!({}))).await;
     let call = client.start_call("s__echo", plan("held", []));
     let list = async || get(&gateway, "/v1/approvals").await;
-    let waiting = eventually("an approval", list, |page| page["total"] == 1).await;
+    let waiting = eventually("an approval", list, |page| page["approvals"][0].is_object()).await;
+    assert_eq!(waiting["total"], 1);
     let path = format!("/v1/approvals/{}", text(&waiting["approvals"][0]["id"]));
     ok(&gateway, "POST", &path, json!({"decision": "approve"})).await;
     call.reply().await;
