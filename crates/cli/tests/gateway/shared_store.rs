@@ -259,7 +259,7 @@ async fn a_single_gateways_store_is_copied_under_a_running_node() {
     assert!(copier.run(&["store", "copy", "--json"]).await.json()["rows"].as_u64() >= Some(4));
     assert_mentions(&copier.run(&["store", "copy"]).await.stderr, "not empty");
 
-    let audit = ok(&node, "GET", "/v1/audit", Value::Null).await;
+    let audit = ok(&node, "GET", "/v1/audit?event=call", Value::Null).await;
     assert_eq!(audit["records"][0]["principal"], key["id"]);
     let client = client(&node, &key).await;
     client.echo("s__echo", "second").await;
