@@ -17,7 +17,7 @@ use crate::output::note;
 // The flags that every command takes. clap would show a doc comment here as the program's help.
 #[derive(clap::Args, Clone, Default)]
 pub struct Options {
-    /// A config file; repeat the flag to combine several [default: your own, in the mcpool home]
+    /// A config file; repeat the flag to combine several [default: your own, which `mcpool config path` names]
     #[arg(long, short, global = true, value_name = "FILE")]
     pub config: Vec<PathBuf>,
     /// The agent to act for [default: the top level of the config]

@@ -118,7 +118,7 @@ impl Elicitor for Terminal {
         let (Elicitation::Form { message, .. } | Elicitation::Url { message, .. }) = &asked else {
             return Ok(Elicited::Decline);
         };
-        note(format_args!("The server {:?} asks: {}", call.server, sanitize(message)));
+        note(format_args!("The tool {:?} asks: {}", call.tool, sanitize(message)));
         if !self.can_ask {
             note("There is no terminal to answer at; --ask reads answers from stdin.");
             return Ok(Elicited::Cancel);

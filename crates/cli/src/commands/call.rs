@@ -55,6 +55,10 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
                     {
                         return Err(unknown(&agent, route.name()).await);
                     }
+                    Err(mcpool::Error::Failed(failure)) if context.options.json => {
+                        print(as_result(&failure))?;
+                        return Err(mcpool::Error::Failed(failure).into());
+                    }
                     result => result?,
                 }
             }
@@ -76,6 +80,16 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
         if result.is_error() { Err(CliError::Reported) } else { Ok(()) }
     })
     .await
+}
+
+/// A failure as the tool result that a gateway gives for it, so that `--json` prints the same with
+/// and without one.
+fn as_result(failure: &mcpool::Failure) -> serde_json::Value {
+    serde_json::json!({
+        "content": [{"type": "text", "text": failure.to_string()}],
+        "isError": true,
+        "_meta": {"mcpool/error": {"kind": failure.kind().as_str()}},
+    })
 }
 
 async fn run_code(agent: &Agent, code: String) -> mcpool::ToolResult {

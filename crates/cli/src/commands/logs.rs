@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcpool::internal::system::server_log_path;
@@ -26,10 +26,7 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
-    let path = server_log_path(
-        &context.home.log_dir(),
-        &format!("{}/{}", context.agent_name(), args.server),
-    );
+    let path = log_path(context, &args.server);
     if !path.exists() {
         let (server, agent) = (&args.server, context.agent_name());
         return Err(CliError::Failed(format!(
@@ -55,6 +52,18 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             .lines()
             .try_for_each(|line| print(sanitize(line)))?;
     }
+}
+
+/// The server's log. One that all agents share writes under the name of the agent that started it.
+fn log_path(context: &Context, server: &str) -> PathBuf {
+    let of = |agent: &str| server_log_path(&context.home.log_dir(), &format!("{agent}/{server}"));
+    // A log is most wanted when something is broken, which may be the config.
+    let config = context.read_config().unwrap_or_default();
+    let shares = |agent: &&str| config.agent(agent).is_some_and(|it| it.shares_with_all(server));
+    let own = context.agent_name();
+    let sharers = config.agent_names().filter(|agent| shares(&own) && shares(agent));
+    let newest = sharers.map(of).max_by_key(|it| it.metadata().and_then(|it| it.modified()).ok());
+    newest.unwrap_or_else(|| of(own))
 }
 
 /// Reads the file from `offset` on, and advances `offset`. A file that has shrunk was rotated, and

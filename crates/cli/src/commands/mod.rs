@@ -55,6 +55,8 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+// Only the command that runs has its arguments built, which saves every launch time and memory.
+#[command(defer = true)]
 pub enum Command {
     /// Run the gateway over HTTP
     Serve(serve::Args),

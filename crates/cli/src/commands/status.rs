@@ -85,7 +85,7 @@ fn show_servers(servers: &[ServerStatus], memory: Vec<Option<u64>>) -> Outcome {
             "AGENT",
             "SERVER",
             "STATE",
-            "ERA",
+            "PROTOCOL",
             "TOOLS",
             "PID",
             "MEMORY",

@@ -12,7 +12,7 @@ use crate::output::{note, print_json};
 pub enum Command {
     /// Copy a SQLite store into the empty Postgres database that MCPOOL_STORE names
     Copy {
-        /// The SQLite file [default: store.db in the mcpool home]
+        /// The SQLite file [default: store.db in mcpool's state folder]
         file: Option<PathBuf>,
     },
     /// Encrypt every secret again with the first key in MCPOOL_SECRET_KEY=NEW,OLD

@@ -162,7 +162,7 @@ impl Daemon {
         if difference != 0 || hello.token.len() != self.token.len() {
             let pid = std::process::id();
             return Err(format!(
-                "the daemon refused the home's token; stop it (process {pid}) and try again"
+                "the daemon refused the admin token; stop it (process {pid}) and try again"
             ));
         }
         let agent = self.pool.agent(&hello.agent).map_err(|error| error.to_string())?;

@@ -215,6 +215,29 @@ async fn logs_shows_one_servers_stderr() {
 }
 
 #[tokio::test]
+async fn a_server_that_all_agents_share_has_one_log() {
+    let server = Server::stdio(Script::legacy());
+    let shared = with_server(&server, json!({"share": "all"}));
+    let home = home(json!({"agents": {"first": shared, "second": shared}}));
+    let arguments = plan("", [Step::Stderr("said once".into(), 1)]).to_string();
+    let called = home.run(&["call", "--agent", "first", "s__echo", &arguments]).await;
+    assert_eq!(called.code, Some(0), "{called:?}");
+    assert_mentions(&home.run(&["logs", "--agent", "second", "s"]).await.stdout, "said once");
+    assert_eq!(home.run(&["logs", "s"]).await.code, Some(1));
+}
+
+#[tokio::test]
+async fn a_denied_call_still_prints_json() {
+    let mut config = with_server(&Server::stdio(Script::legacy()), json!({}));
+    config["policies"] = json!([{"name": "never", "action": "deny", "when": "size(args) == 0"}]);
+    let output = home(config).run(&["call", "--json", "s__echo"]).await;
+    let result: serde_json::Value = serde_json::from_str(&output.stdout).unwrap();
+    assert_eq!(result["_meta"]["mcpool/error"]["kind"], "denied");
+    assert_eq!((output.code, &result["isError"]), (Some(1), &json!(true)));
+    assert_mentions(&output.stderr, "never");
+}
+
+#[tokio::test]
 async fn a_port_in_use_is_named() {
     let gateway = serve(json!({})).await;
     let address = gateway.address().to_string();

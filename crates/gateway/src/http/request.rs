@@ -12,7 +12,7 @@ use mcpool::Limits;
 use mcpool::internal::calls::{Budget, Pacer};
 use mcpool::internal::time::Deadline;
 use mcpool_wire::{Frame, WireError, headers};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use super::response::Rejection;
 use crate::admin::api::is_json;
@@ -74,7 +74,8 @@ async fn read(
 ) -> Result<Bytes, Rejection> {
     let (limit, stall) = (limits.message_bytes, limits.stall);
     let (mut text, mut reservation) = (BytesMut::new(), budget.reserve());
-    let (mut deadline, mut renewed_at) = (std::pin::pin!(Deadline::after(stall)), 0);
+    // Most bodies come with their heads, and so need no timer.
+    let (mut deadline, mut renewed_at) = (None, 0);
     let mut pacer = Pacer::default();
     loop {
         let promised = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
@@ -88,8 +89,7 @@ async fn read(
             return Err(over_budget());
         }
         if text.len() - renewed_at >= MIN_PROGRESS_BYTES {
-            deadline.as_mut().reset(Instant::now() + stall);
-            renewed_at = text.len();
+            (deadline, renewed_at) = (None, text.len());
         }
         let broken = || {
             let why = "The body broke off, or paused for longer than limits.stall.";
@@ -98,7 +98,9 @@ async fn read(
         let frame = tokio::select! {
             biased;
             frame = body.frame() => frame,
-            () = &mut deadline => return Err(broken()),
+            () = async { deadline.get_or_insert_with(|| Box::pin(Deadline::after(stall))).await } => {
+                return Err(broken());
+            }
         };
         let Some(frame) = frame else { return Ok(text.freeze()) };
         let before = text.len();

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -137,12 +138,14 @@ impl Account {
     }
 
     /// The current grant: the stored grant, or its unsaved replacement.
-    pub(super) async fn load_grant(&self) -> Result<Option<Grant>, LoginError> {
-        let stored: Option<Grant> = self.login_store.load(&self.key).await?;
-        Ok(stored.map(|stored| match &*self.unsaved.lock() {
-            Some((replaced, newer)) if *replaced == stored.serial => (**newer).clone(),
-            _ => stored,
-        }))
+    pub(super) fn load_grant(&self) -> BoxFuture<'_, Result<Option<Grant>, LoginError>> {
+        Box::pin(async move {
+            let stored: Option<Grant> = self.login_store.load(&self.key).await?;
+            Ok(stored.map(|stored| match &*self.unsaved.lock() {
+                Some((replaced, newer)) if *replaced == stored.serial => (**newer).clone(),
+                _ => stored,
+            }))
+        })
     }
 
     /// Stores a renewed grant, within [`run_locked`](Self::run_locked). The previous refresh token

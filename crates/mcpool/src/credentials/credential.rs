@@ -241,36 +241,38 @@ impl Credential {
     }
 
     /// Gets a value from the `auth` command, the store or the authorization server.
-    async fn fetch(
-        &self,
-        seen: Option<&str>,
+    fn fetch<'a>(
+        &'a self,
+        seen: Option<&'a str>,
         need: Requirement,
-    ) -> Result<CredentialSnapshot, Cause> {
-        let (placement, is_required) = match self.account.auth() {
-            Auth::None => return Ok(CredentialSnapshot::default()),
-            Auth::Command { launch, ttl, timeout, placement } => {
-                return command::run(&self.account, launch, *ttl, *timeout, placement).await;
+    ) -> BoxFuture<'a, Result<CredentialSnapshot, Cause>> {
+        Box::pin(async move {
+            let (placement, is_required) = match self.account.auth() {
+                Auth::None => return Ok(CredentialSnapshot::default()),
+                Auth::Command { launch, ttl, timeout, placement } => {
+                    return command::run(&self.account, launch, *ttl, *timeout, placement).await;
+                }
+                Auth::Exchange(target) => return exchange::run(&self.account, target).await,
+                Auth::Secret(placement) => (placement.clone(), true),
+                Auth::OAuth(oauth) => (TokenPlacement::bearer(), oauth.is_required),
+            };
+            let stored = match self.account.load_grant().await {
+                // A broken store must not take down the servers that have no login.
+                Err(error) if !is_required && seen.is_none() && need == Requirement::Fresh => {
+                    tracing::warn!(server = self.account.owner().server, "{error}");
+                    None
+                }
+                stored => stored?,
+            };
+            if is_required || stored.is_some() {
+                self.account.login_store().start_watching();
             }
-            Auth::Exchange(target) => return exchange::run(&self.account, target).await,
-            Auth::Secret(placement) => (placement.clone(), true),
-            Auth::OAuth(oauth) => (TokenPlacement::bearer(), oauth.is_required),
-        };
-        let stored = match self.account.load_grant().await {
-            // A broken store must not take down the servers that have no login.
-            Err(error) if !is_required && seen.is_none() && need == Requirement::Fresh => {
-                tracing::warn!(server = self.account.owner().server, "{error}");
-                None
-            }
-            stored => stored?,
-        };
-        if is_required || stored.is_some() {
-            self.account.login_store().start_watching();
-        }
-        let Some(grant) = self.renew_if_needed(stored, seen, need).await? else {
-            return Ok(CredentialSnapshot::default());
-        };
-        let material = AuthMaterial::from_token(&grant.token, &placement)?;
-        Ok(CredentialSnapshot::new(material, grant.serial, grant.login_id, grant.renew_at))
+            let Some(grant) = self.renew_if_needed(stored, seen, need).await? else {
+                return Ok(CredentialSnapshot::default());
+            };
+            let material = AuthMaterial::from_token(&grant.token, &placement)?;
+            Ok(CredentialSnapshot::new(material, grant.serial, grant.login_id, grant.renew_at))
+        })
     }
 
     /// The `stored` grant if it meets the requirement, or else a renewed grant. If a renewal fails

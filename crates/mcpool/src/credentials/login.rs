@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio::time::Instant;
 
@@ -123,47 +124,54 @@ impl Account {
 
 impl Login {
     /// Starts a login of the kind that the server's settings and `options` call for.
-    pub(crate) async fn begin(
+    pub(crate) fn begin(
         account: Arc<Account>,
         options: LoginOptions,
-    ) -> Result<Self, LoginError> {
-        let login = |step, stage, limit: Duration| Self {
-            account: account.clone(),
-            step,
-            stage,
-            deadline: Instant::now() + limit,
-        };
-        if account.takes_secret() {
-            return Ok(login(LoginStep::GiveSecret, LoginStage::Secret, Duration::ZERO));
-        }
-        let context = OAuthContext::new(&account)?;
-        let settings = context.settings;
-        if settings.flow == OAuthFlow::ClientCredentials {
-            oauth::renew(&account, account.load_grant().await?).await?;
-            account.login_store().notify_changed(account.key()).await;
-            return Ok(login(LoginStep::Done, LoginStage::Done, Duration::ZERO));
-        }
-        let discovery = oauth::discover(context).await?;
-        let hosted_uri = options.redirect_uri.as_deref();
-        if options.is_device || (settings.flow == OAuthFlow::Device && hosted_uri.is_none()) {
-            let device = DeviceAuthorization::begin(context, discovery).await?;
-            let step =
-                LoginStep::EnterCode { url: device.url.clone(), code: device.user_code.clone() };
-            return Ok(login(step, LoginStage::Device(Box::new(device)), settings.timeout));
-        }
-        let kind = hosted_uri.map_or(RedirectKind::Loopback, RedirectKind::Hosted);
-        let stored = Registration::take(context, &discovery, kind).await;
-        let (redirect_uri, listener) = match hosted_uri {
-            Some(uri) => (uri.to_owned(), None),
-            None => loopback::listen(settings, stored.as_ref().map(|it| &*it.redirect_uri)).await?,
-        };
-        let (url, pending) =
-            PendingAuthorization::begin(context, discovery, kind, &redirect_uri, stored).await?;
-        if hosted_uri.is_some() {
-            hosted::save_pending(&account, &pending, settings.timeout).await?;
-        }
-        let stage = LoginStage::Browser { pending: Box::new(pending), listener };
-        Ok(login(LoginStep::Visit { url }, stage, settings.timeout))
+    ) -> BoxFuture<'static, Result<Self, LoginError>> {
+        Box::pin(async move {
+            let login = |step, stage, limit: Duration| Self {
+                account: account.clone(),
+                step,
+                stage,
+                deadline: Instant::now() + limit,
+            };
+            if account.takes_secret() {
+                return Ok(login(LoginStep::GiveSecret, LoginStage::Secret, Duration::ZERO));
+            }
+            let context = OAuthContext::new(&account)?;
+            let settings = context.settings;
+            if settings.flow == OAuthFlow::ClientCredentials {
+                oauth::renew(&account, account.load_grant().await?).await?;
+                account.login_store().notify_changed(account.key()).await;
+                return Ok(login(LoginStep::Done, LoginStage::Done, Duration::ZERO));
+            }
+            let discovery = oauth::discover(context).await?;
+            let hosted_uri = options.redirect_uri.as_deref();
+            if options.is_device || (settings.flow == OAuthFlow::Device && hosted_uri.is_none()) {
+                let device = DeviceAuthorization::begin(context, discovery).await?;
+                let step = LoginStep::EnterCode {
+                    url: device.url.clone(),
+                    code: device.user_code.clone(),
+                };
+                return Ok(login(step, LoginStage::Device(Box::new(device)), settings.timeout));
+            }
+            let kind = hosted_uri.map_or(RedirectKind::Loopback, RedirectKind::Hosted);
+            let stored = Registration::take(context, &discovery, kind).await;
+            let (redirect_uri, listener) = match hosted_uri {
+                Some(uri) => (uri.to_owned(), None),
+                None => {
+                    loopback::listen(settings, stored.as_ref().map(|it| &*it.redirect_uri)).await?
+                }
+            };
+            let (url, pending) =
+                PendingAuthorization::begin(context, discovery, kind, &redirect_uri, stored)
+                    .await?;
+            if hosted_uri.is_some() {
+                hosted::save_pending(&account, &pending, settings.timeout).await?;
+            }
+            let stage = LoginStage::Browser { pending: Box::new(pending), listener };
+            Ok(login(LoginStep::Visit { url }, stage, settings.timeout))
+        })
     }
 
     /// What the person has to do.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::{HeaderMap, Method, Request, Response, header};
 use parking_lot::Mutex;
 use url::{Origin, Position, Url};
@@ -121,13 +122,15 @@ impl HttpClient {
     }
 
     /// As [`send`](Self::send). Without `has_body`, the response's body is left unread.
-    pub(crate) async fn send_reading(
+    pub(crate) fn send_reading(
         &self,
         request: Request<Bytes>,
         has_body: bool,
-    ) -> Result<Response<Bytes>, HttpError> {
-        let exchange = timeout(self.timeout, Box::pin(self.exchange(request, has_body)));
-        exchange.await.map_err(|_| HttpError::Timeout(self.timeout))?
+    ) -> BoxFuture<'_, Result<Response<Bytes>, HttpError>> {
+        Box::pin(async move {
+            let exchange = timeout(self.timeout, Box::pin(self.exchange(request, has_body)));
+            exchange.await.map_err(|_| HttpError::Timeout(self.timeout))?
+        })
     }
 
     /// Sends a request, and leaves the response's body to be read, with no limit on time or size.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use url::{Host, Url};
@@ -33,24 +34,26 @@ impl Default for Network {
 impl Network {
     /// A client for `url`'s origin. `referrer_class` is the address class of the server that
     /// supplied the URL, and `None` for a URL that the operator wrote.
-    pub(super) async fn client(
-        &self,
-        url: &Url,
-        tls: &TlsSettings,
+    pub(super) fn client<'a>(
+        &'a self,
+        url: &'a Url,
+        tls: &'a TlsSettings,
         referrer_class: Option<AddressClass>,
         connect_timeout: Duration,
-    ) -> Result<Arc<OriginClient>, Cause> {
-        let origin: Uri = url.origin().ascii_serialization().parse().map_err(|_| bad_url())?;
-        let target = self.dial_target(&origin, tls).await?;
-        let proxy = match self.proxies.intercept(&origin).filter(|_| !is_loopback(url)) {
-            Some(proxy) => Some(Proxy {
-                target: self.proxy_target(proxy.uri()).await?,
-                protocol: ProxyProtocol::of(&proxy),
-            }),
-            None => None,
-        };
-        let dialer = Dialer::new(target, proxy, referrer_class, connect_timeout);
-        Ok(OriginClient::new(dialer.with_silence_limit(self.silence_limit), origin))
+    ) -> BoxFuture<'a, Result<Arc<OriginClient>, Cause>> {
+        Box::pin(async move {
+            let origin: Uri = url.origin().ascii_serialization().parse().map_err(|_| bad_url())?;
+            let target = self.dial_target(&origin, tls).await?;
+            let proxy = match self.proxies.intercept(&origin).filter(|_| !is_loopback(url)) {
+                Some(proxy) => Some(Proxy {
+                    target: self.proxy_target(proxy.uri()).await?,
+                    protocol: ProxyProtocol::of(&proxy),
+                }),
+                None => None,
+            };
+            let dialer = Dialer::new(target, proxy, referrer_class, connect_timeout);
+            Ok(OriginClient::new(dialer.with_silence_limit(self.silence_limit), origin))
+        })
     }
 
     async fn proxy_target(&self, proxy: &Uri) -> Result<DialTarget, Cause> {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
@@ -91,7 +92,7 @@ impl OriginClient {
             let is_fresh = pooled.is_none();
             let connection = match pooled {
                 Some(connection) => connection,
-                None => Box::pin(self.open()).await.map_err(Cause::not_sent)?,
+                None => self.open().await.map_err(Cause::not_sent)?,
             };
             let mut error = match self.send_on(connection, request).await {
                 Ok(response) => return Ok(response),
@@ -166,29 +167,31 @@ impl OriginClient {
         (now < expiry).then_some(Connection::Http1(http1))
     }
 
-    async fn open(&self) -> Result<Connection, Cause> {
-        let (socket, is_http2) = self.dialer.dial().await?;
-        let socket = TokioIo::new(CoalescingWriter(socket));
-        if !is_http2 {
-            let (sender, driver) = http1::Builder::new()
-                .writev(true)
-                .handshake(socket)
-                .await
-                .map_err(|error| Cause::broken(&error))?;
-            return Ok(Connection::Http1(Http1Connection {
-                sender,
-                driver: InlineDriver::new(driver),
-                runtime: Handle::current().id(),
-            }));
-        }
-        let mut builder = http2::Builder::new(TokioExecutor::new());
-        builder.timer(TokioTimer::new()).adaptive_window(true);
-        builder.keep_alive_interval(HTTP2_PING_INTERVAL).keep_alive_while_idle(true);
-        let (sender, driver) =
-            builder.handshake(socket).await.map_err(|error| Cause::broken(&error))?;
-        tokio::spawn(driver);
-        self.pool.lock().http2 = Some(sender.clone());
-        Ok(Connection::Http2(sender))
+    fn open(&self) -> BoxFuture<'_, Result<Connection, Cause>> {
+        Box::pin(async move {
+            let (socket, is_http2) = self.dialer.dial().await?;
+            let socket = TokioIo::new(CoalescingWriter(socket));
+            if !is_http2 {
+                let (sender, driver) = http1::Builder::new()
+                    .writev(true)
+                    .handshake(socket)
+                    .await
+                    .map_err(|error| Cause::broken(&error))?;
+                return Ok(Connection::Http1(Http1Connection {
+                    sender,
+                    driver: InlineDriver::new(driver),
+                    runtime: Handle::current().id(),
+                }));
+            }
+            let mut builder = http2::Builder::new(TokioExecutor::new());
+            builder.timer(TokioTimer::new()).adaptive_window(true);
+            builder.keep_alive_interval(HTTP2_PING_INTERVAL).keep_alive_while_idle(true);
+            let (sender, driver) =
+                builder.handshake(socket).await.map_err(|error| Cause::broken(&error))?;
+            tokio::spawn(driver);
+            self.pool.lock().http2 = Some(sender.clone());
+            Ok(Connection::Http2(sender))
+        })
     }
 
     /// Returns an HTTP/1 connection to the pool.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use super::JsonApi;
@@ -41,20 +42,26 @@ impl Webhook {
 
     /// As [`post`](Self::post), to `path` below the URL, unless the URL ends in it. All of one
     /// webhook's requests must give the same path.
-    pub async fn post_below(&self, path: &str, body: Vec<u8>) -> Result<Vec<u8>, String> {
-        let connect = async || {
-            let endpoint = self.endpoint.resolve().map_err(|error| error.to_string())?;
-            let redactor = Redactor::new(endpoint.secrets());
-            match JsonApi::new(&endpoint, path).await {
-                Ok(api) => Ok((api, redactor)),
+    pub fn post_below<'a>(
+        &'a self,
+        path: &'a str,
+        body: Vec<u8>,
+    ) -> BoxFuture<'a, Result<Vec<u8>, String>> {
+        Box::pin(async move {
+            let connect = async || {
+                let endpoint = self.endpoint.resolve().map_err(|error| error.to_string())?;
+                let redactor = Redactor::new(endpoint.secrets());
+                match JsonApi::new(&endpoint, path).await {
+                    Ok(api) => Ok((api, redactor)),
+                    Err(cause) => Err(redactor.redact(&cause.to_string())),
+                }
+            };
+            let (api, redactor) = self.connected.get_or_try_init(connect).await?;
+            match api.post(body).await {
+                Ok((status, reply)) if status.is_success() => Ok(reply),
+                Ok((status, _)) => Err(format!("it answered {status}")),
                 Err(cause) => Err(redactor.redact(&cause.to_string())),
             }
-        };
-        let (api, redactor) = self.connected.get_or_try_init(connect).await?;
-        match api.post(body).await {
-            Ok((status, reply)) if status.is_success() => Ok(reply),
-            Ok((status, _)) => Err(format!("it answered {status}")),
-            Err(cause) => Err(redactor.redact(&cause.to_string())),
-        }
+        })
     }
 }

@@ -62,7 +62,7 @@ impl WarmSet {
             agent.upgrade().is_some_and(|agent| !agent.state.lock().views.is_empty())
         });
         let mut agents: Vec<_> = self.agents.values().filter_map(Weak::upgrade).collect();
-        agents.sort_by_cached_key(|agent| agent.state.lock().last_used);
+        agents.sort_by_cached_key(|agent| agent.last_used());
         // The newest agent was warmed because it is wanted, though no call may hold it yet.
         agents.pop();
         for agent in agents {

@@ -1,9 +1,11 @@
 //! An agent as the pool keeps it: its plan, and the views that are open.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
@@ -13,19 +15,25 @@ use super::plan::{AgentPlan, ResolvedPlan};
 use super::registry::{Registry, Scope};
 use super::view::{View, idle_status};
 use crate::config::AgentSpec;
-use crate::upstream::ServerStatus;
+use crate::upstream::{ServerStatus, Watcher};
 
 /// One agent of a pool. All [`Agent`](super::Agent) handles of that name share it.
 pub(super) struct RegisteredAgent {
     pub name: String,
     pub state: Mutex<AgentState>,
     pub listeners: Arc<Listeners>,
+    /// The view of all callers, where no server is for one user or session. Calls find it here
+    /// without a lock. It is weak, so that it does not count as being in use.
+    shared_view: ArcSwap<Weak<View>>,
+    created: Instant,
+    /// When the agent was last used, in microseconds after `created`.
+    last_used: AtomicU64,
 }
 
 /// A plan as it resolves in each client environment that has a view.
 type ResolvedPlans = HashMap<Option<ClientEnv>, ResolvedPlan>;
 
-/// The part of an agent that changes. Every call takes its lock, so no file is read under it.
+/// The part of an agent that changes. Calls may take its lock, so no file is read under it.
 pub(super) struct AgentState {
     /// The spec, if it was given at run time rather than by the config.
     pub runtime_spec: Option<AgentSpec>,
@@ -36,23 +44,42 @@ pub(super) struct AgentState {
     pub generation: u64,
     /// The open views, by whom they serve. An agent that has a view is warm; one without is cold.
     pub views: HashMap<Scope, Arc<View>>,
-    pub last_used: Instant,
 }
 
 impl RegisteredAgent {
     pub fn new(name: &str) -> Arc<Self> {
-        let state = AgentState {
-            runtime_spec: None,
-            plan: None,
-            generation: 0,
-            views: HashMap::new(),
-            last_used: Instant::now(),
-        };
+        let state =
+            AgentState { runtime_spec: None, plan: None, generation: 0, views: HashMap::new() };
         Arc::new(Self {
             name: name.to_owned(),
             state: Mutex::new(state),
             listeners: Arc::default(),
+            shared_view: ArcSwap::default(),
+            created: Instant::now(),
+            last_used: AtomicU64::new(0),
         })
+    }
+
+    /// The open view of `scope`, if that is the one which all callers share.
+    pub fn shared_view(&self, scope: &Scope) -> Option<Arc<View>> {
+        let view = self.shared_view.load().upgrade().filter(|view| !view.is_retired())?;
+        (scope.narrowed(view.plan.narrowest_share) == view.scope).then_some(view)
+    }
+
+    /// Lets [`Self::shared_view`] find an open view, unless it is one user's, session's or editor's.
+    pub fn offer_to_share(&self, view: &Arc<View>) {
+        if view.scope == Scope::default() {
+            self.shared_view.store(Arc::new(Arc::downgrade(view)));
+        }
+    }
+
+    pub fn note_use(&self) {
+        let now = u64::try_from(self.created.elapsed().as_micros()).unwrap_or(u64::MAX);
+        self.last_used.store(now, Ordering::Relaxed);
+    }
+
+    pub fn last_used(&self) -> Instant {
+        self.created + Duration::from_micros(self.last_used.load(Ordering::Relaxed))
     }
 
     /// Switches the agent to a new plan, unless it has been removed. The caller holds the pool's

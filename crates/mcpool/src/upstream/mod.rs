@@ -36,7 +36,7 @@ use std::fmt::Display;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join_all};
 use mcpool_wire::{Era, LogLevel, Method, RpcError};
 use tokio::runtime::Handle;
 
@@ -96,8 +96,8 @@ impl Upstream {
     }
 
     /// Sends a client's request and waits for the reply. Dropping the future cancels the request.
-    pub fn call(&self, call: Call<'_>) -> impl Future<Output = Result<Reply, Failure>> {
-        call::run(&self.primary, &self.replicas, call)
+    pub fn call<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<Reply, Failure>> {
+        Box::pin(call::run(&self.primary, &self.replicas, call))
     }
 
     /// The current lists, after screening. `None` until they were first fetched or loaded.

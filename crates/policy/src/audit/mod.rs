@@ -1,5 +1,6 @@
 //! The audit trail. Calls queue their records, and a background task writes them in batches.
 
+mod batches;
 mod event;
 mod live;
 mod push;
@@ -8,7 +9,7 @@ mod record;
 mod settings;
 mod sink;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
@@ -16,13 +17,13 @@ use std::time::Duration;
 use mcpool::internal::build::thread_safe;
 use mcpool::internal::system::random_id;
 use mcpool::{Config, ConfigError};
-use mcpool_store::internal::{AuditIndex, now_ms};
+use mcpool_store::internal::now_ms;
 use mcpool_store::{Store, StoreError};
-use mcpool_wire::json;
 use parking_lot::Mutex;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
+use self::batches::{BATCH_RECORDS, Batches, index_of};
 pub use self::event::AuditEvent;
 pub use self::live::{LiveCall, LiveCalls};
 pub use self::query::{AuditPage, AuditQuery};
@@ -34,9 +35,6 @@ use crate::log_target;
 /// How long a record waits for others to join its batch. `kill -9` can lose that much of the trail.
 const BATCH_WAIT: Duration = Duration::from_millis(200);
 const RETRY_WAIT: Duration = Duration::from_secs(2);
-/// The most records in a batch. A record's id is its batch's number times this, plus its index.
-const BATCH_RECORDS: usize = 4096;
-const BATCH_BYTES: usize = 1 << 20;
 
 /// The audit trail. Clones share one trail.
 #[derive(Clone)]
@@ -60,8 +58,10 @@ pub struct AuditHealth {
 struct AuditWriter {
     store: Store,
     settings: Mutex<AuditSettings>,
-    /// Records as lines of JSON. `queued_bytes` bounds the queue.
-    queue: UnboundedSender<String>,
+    /// `queued_bytes` bounds the queue.
+    queue: Mutex<Batches>,
+    /// Notified when enough records are queued to be written at once.
+    filled: Notify,
     queued_bytes: AtomicUsize,
     sinks: tokio::sync::watch::Sender<Arc<Vec<Sink>>>,
     sink_failures: AtomicU64,
@@ -78,8 +78,8 @@ struct AuditWriter {
 }
 
 /// The records that are not yet in the store.
+#[derive(Default)]
 struct Backlog {
-    queue: UnboundedReceiver<String>,
     /// Batches are kept here until the store has taken them.
     batches: VecDeque<String>,
     /// The id under which the first batch was sent, if it was. A retry reuses the id, since the
@@ -91,11 +91,11 @@ impl Audit {
     /// The trail of every process that uses this store.
     #[doc(hidden)]
     pub fn new(store: Store) -> Self {
-        let (queue, receiver) = unbounded_channel();
         Self(Arc::new(AuditWriter {
             store,
             settings: Mutex::default(),
-            queue,
+            queue: Mutex::default(),
+            filled: Notify::new(),
             queued_bytes: AtomicUsize::new(0),
             sinks: Default::default(),
             sink_failures: AtomicU64::new(0),
@@ -104,8 +104,7 @@ impl Audit {
             is_scheduled: AtomicBool::new(false),
             open_records: TaskTracker::new(),
             live: LiveCalls::default(),
-            backlog: Backlog { queue: receiver, batches: VecDeque::new(), first_batch_id: None }
-                .into(),
+            backlog: Default::default(),
         }))
     }
 
@@ -162,7 +161,9 @@ impl Audit {
         match line {
             Some(line) => {
                 writer.queued_bytes.fetch_add(line.len(), Relaxed);
-                let _ = writer.queue.send(line);
+                if writer.queue.lock().push(&line) {
+                    writer.filled.notify_one();
+                }
             }
             None if writer.lost.fetch_add(1, SeqCst) == 0 => {
                 tracing::error!(
@@ -185,7 +186,7 @@ impl Audit {
 impl AuditWriter {
     /// The background task: waits for a batch to gather, and writes until it succeeds.
     async fn write_soon(self: Arc<Self>) {
-        tokio::time::sleep(BATCH_WAIT).await;
+        let _ = tokio::time::timeout(BATCH_WAIT, self.filled.notified()).await;
         loop {
             self.is_scheduled.store(false, SeqCst);
             let Err(error) = self.write().await else { return };
@@ -206,19 +207,12 @@ impl AuditWriter {
         let backlog = &mut *self.backlog.lock().await;
         let gap = Some(self.lost.swap(0, SeqCst)).filter(|lost| *lost > 0);
         self.lost_earlier.fetch_add(gap.unwrap_or(0), Relaxed);
-        let gap =
-            gap.map(|lost| format!("{{\"at\":{},\"event\":\"gap\",\"lost\":{lost}}}\n", now_ms()));
-        gap.iter().for_each(|gap| _ = self.queued_bytes.fetch_add(gap.len(), Relaxed));
-        let (mut batch, mut count) = (String::new(), 0);
-        for line in std::iter::from_fn(|| backlog.queue.try_recv().ok()).chain(gap) {
-            batch.push_str(&line);
-            count += 1;
-            if count == BATCH_RECORDS || batch.len() >= BATCH_BYTES {
-                backlog.batches.push_back(std::mem::take(&mut batch));
-                count = 0;
-            }
+        if let Some(lost) = gap {
+            let line = format!("{{\"at\":{},\"event\":\"gap\",\"lost\":{lost}}}\n", now_ms());
+            self.queued_bytes.fetch_add(line.len(), Relaxed);
+            self.queue.lock().push(&line);
         }
-        backlog.batches.extend((count > 0).then_some(batch));
+        backlog.batches.extend(self.queue.lock().take());
         while let Some(batch) = backlog.batches.front() {
             let retention = self.settings.lock().retention;
             let id = backlog.first_batch_id.take().map_or_else(random_id, Ok)?;
@@ -231,25 +225,5 @@ impl AuditWriter {
             backlog.batches.pop_front();
         }
         Ok(())
-    }
-}
-
-/// What the store needs to find a batch by its users and its time.
-fn index_of(batch: &str) -> AuditIndex {
-    let (mut users, mut concerns_all) = (HashSet::new(), false);
-    for record in batch.lines().map(str::as_bytes) {
-        // Only a `gap` record has no `user`, not even a null one.
-        match json::get(record, "user") {
-            Some(user) => _ = users.insert(user),
-            None => concerns_all = true,
-        }
-    }
-    AuditIndex {
-        users: users.into_iter().filter_map(json::text).map(|user| user.to_lowercase()).collect(),
-        concerns_all,
-        oldest_at: batch
-            .lines()
-            .next()
-            .and_then(|first| json::number(json::get(first.as_bytes(), "at")?)),
     }
 }

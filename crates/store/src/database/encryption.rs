@@ -3,6 +3,8 @@
 
 use std::sync::OnceLock;
 
+use futures_util::future::BoxFuture;
+
 use super::Database;
 use crate::backend::sql::{Row, Sql, Value, Workload, sql};
 use crate::error::Result;
@@ -64,21 +66,23 @@ impl Database {
 
     /// Activates the key that the database names. A shared database that names none is given this
     /// process's first key, so that a node with another key is refused when it starts.
-    pub(crate) async fn sync_active_key(&self) -> Result<()> {
-        let mut stored_id = self.stored_key_id().await?;
-        if stored_id.is_none() && self.is_shared() {
-            self.write_raw(vec![claim_key(self.keyring()?.first().id())]).await?;
-            stored_id = self.stored_key_id().await?;
-        }
-        let Some(id) = stored_id else { return Ok(()) };
-        let keyring = self.keyring()?;
-        match keyring.activate(&id) {
-            Ok(()) => Ok(()),
-            Err(_) if !self.is_shared() && self.replace_unused_key().await? => {
-                keyring.activate(keyring.first().id())
+    pub(crate) fn sync_active_key(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let mut stored_id = self.stored_key_id().await?;
+            if stored_id.is_none() && self.is_shared() {
+                self.write_raw(vec![claim_key(self.keyring()?.first().id())]).await?;
+                stored_id = self.stored_key_id().await?;
             }
-            Err(cause) => Err(self.unusable(cause)),
-        }
+            let Some(id) = stored_id else { return Ok(()) };
+            let keyring = self.keyring()?;
+            match keyring.activate(&id) {
+                Ok(()) => Ok(()),
+                Err(_) if !self.is_shared() && self.replace_unused_key().await? => {
+                    keyring.activate(keyring.first().id())
+                }
+                Err(cause) => Err(self.unusable(cause)),
+            }
+        })
     }
 
     /// Encrypts the statements' secrets and writes them. The transaction itself checks the key, so

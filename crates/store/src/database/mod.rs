@@ -10,6 +10,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use futures_util::future::BoxFuture;
 use mcpool::internal::build::thread_safe;
 use tokio::sync::MutexGuard;
 
@@ -106,7 +107,7 @@ impl Database {
     /// first, so a node that lacks the other nodes' key can do nothing at all.
     pub(crate) async fn verify_key(&self) -> Result<()> {
         if self.is_shared() && !self.is_key_verified.load(Relaxed) {
-            Box::pin(self.sync_active_key()).await?;
+            self.sync_active_key().await?;
             self.is_key_verified.store(true, Relaxed);
         }
         Ok(())
@@ -129,24 +130,28 @@ impl Database {
     }
 
     /// Reads without checking the key.
-    async fn read_raw(&self, workload: Workload, query: Sql) -> Result<Vec<Row>> {
-        let backend = self.backend.clone();
-        self.run_to_completion(async move { backend.read(workload, query).await }).await
+    fn read_raw(&self, workload: Workload, query: Sql) -> BoxFuture<'_, Result<Vec<Row>>> {
+        Box::pin(async move {
+            let backend = self.backend.clone();
+            self.run_to_completion(async move { backend.read(workload, query).await }).await
+        })
     }
 
     /// Writes without checking the key or encrypting anything, and then wakes the watchers.
-    async fn write_raw(&self, statements: Vec<Sql>) -> Result<Option<Vec<Row>>> {
-        let backend = self.backend.clone();
-        let subject = statements.iter().find_map(|statement| statement.notifies.clone());
-        let notification = subject.map(|subject| (self.notifier.sender(), subject));
-        self.run_to_completion(async move {
-            let outcome = backend.write(statements).await;
-            if let (Ok(Some(_)), Some((watchers, subject))) = (&outcome, notification) {
-                let _ = watchers.send(subject);
-            }
-            outcome
+    fn write_raw(&self, statements: Vec<Sql>) -> BoxFuture<'_, Result<Option<Vec<Row>>>> {
+        Box::pin(async move {
+            let backend = self.backend.clone();
+            let subject = statements.iter().find_map(|statement| statement.notifies.clone());
+            let notification = subject.map(|subject| (self.notifier.sender(), subject));
+            self.run_to_completion(async move {
+                let outcome = backend.write(statements).await;
+                if let (Ok(Some(_)), Some((watchers, subject))) = (&outcome, notification) {
+                    let _ = watchers.send(subject);
+                }
+                outcome
+            })
+            .await
         })
-        .await
     }
 
     /// Runs `work` to its end, even if the caller stops waiting.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use futures_util::TryStreamExt;
+use futures_util::future::BoxFuture;
 use sqlx::sqlite::{SqliteRow, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, Column, Connection, Executor, Row as _, SqliteConnection};
 
@@ -24,27 +25,33 @@ const BATCH_ROWS: usize = 500;
 const BATCH_BYTES: usize = 1 << 20;
 
 /// Copies the store in `file` into `db` in one transaction, and gives the number of rows.
-pub(super) async fn copy_from_sqlite(db: &Database, file: &Path, home: &Home) -> Result<u64> {
-    let Backend::Postgres(pool) = db.backend() else {
-        let advice = "a copy goes into Postgres; set MCPOOL_STORE to its URL";
-        return Err(db.unusable(StoreError::Unfit(advice)));
-    };
-    db.sync_active_key().await?;
-    let source_unusable = |cause: StoreError| StoreError::Unusable {
-        store: file.display().to_string(),
-        cause: Box::new(cause),
-    };
-    let mut source = snapshot(file).await.map_err(source_unusable)?;
-    let source_keys = home.stored_secret_keys()?.map(|keys| Keyring::new(&keys)).transpose()?;
-    let copying = async {
-        let target = pool.begin(Workload::Writes).await?;
-        Copier { target, target_keys: db.keyring()?, source_keys }.run(&mut source).await
-    };
-    let outcome = copying.await;
-    let _ = source.close().await;
-    outcome.map_err(|cause| match cause {
-        StoreError::Damaged(_) | StoreError::OtherKey { .. } => source_unusable(cause),
-        _ => db.unusable(cause),
+pub(super) fn copy_from_sqlite<'a>(
+    db: &'a Database,
+    file: &'a Path,
+    home: &'a Home,
+) -> BoxFuture<'a, Result<u64>> {
+    Box::pin(async move {
+        let Backend::Postgres(pool) = db.backend() else {
+            let advice = "a copy goes into Postgres; set MCPOOL_STORE to its URL";
+            return Err(db.unusable(StoreError::Unfit(advice)));
+        };
+        db.sync_active_key().await?;
+        let source_unusable = |cause: StoreError| StoreError::Unusable {
+            store: file.display().to_string(),
+            cause: Box::new(cause),
+        };
+        let mut source = snapshot(file).await.map_err(source_unusable)?;
+        let source_keys = home.stored_secret_keys()?.map(|keys| Keyring::new(&keys)).transpose()?;
+        let copying = async {
+            let target = pool.begin(Workload::Writes).await?;
+            Copier { target, target_keys: db.keyring()?, source_keys }.run(&mut source).await
+        };
+        let outcome = copying.await;
+        let _ = source.close().await;
+        outcome.map_err(|cause| match cause {
+            StoreError::Damaged(_) | StoreError::OtherKey { .. } => source_unusable(cause),
+            _ => db.unusable(cause),
+        })
     })
 }
 

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use http::{HeaderValue, Request, StatusCode, header};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
@@ -43,6 +45,13 @@ const LINGER: Duration = Duration::from_secs(2);
 pub(crate) trait Io: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Io for S {}
+
+/// Why a connection is to end before its client ends it.
+enum Interruption {
+    Shutdown,
+    /// It is evicted or idle, and so has no request under way.
+    Unwanted,
+}
 
 /// Makes the TLS handshake, and serves the HTTP version that the client chose.
 pub(super) async fn serve_tls(
@@ -102,11 +111,24 @@ pub(super) async fn serve_http1(
     builder.max_buf_size(HEADER_BYTES as usize).max_header_size(HEADER_BYTES as usize);
     let mut connection =
         builder.serve_connection(TokioIo::new(stream.with_header_timeout()), handler);
+    // In a `FuturesUnordered`, these are polled when they are woken, and not with every request.
+    let mut interruption = FuturesUnordered::from_iter([async {
+        tokio::select! {
+            biased;
+            () = draining.cancelled() => Interruption::Shutdown,
+            () = permit.evicted() => Interruption::Unwanted,
+            () = permit.activity.idle_for(IDLE_TIMEOUT) => Interruption::Unwanted,
+        }
+    }]);
     let ended = tokio::select! {
-        biased; ended = &mut connection => Some(ended), () = draining.cancelled() => None,
-        () = permit.evicted() => return,
-        () = permit.activity.idle_for(IDLE_TIMEOUT) => return,
+        biased;
+        ended = &mut connection => Some(ended),
+        interruption = interruption.select_next_some() => match interruption {
+            Interruption::Shutdown => None,
+            Interruption::Unwanted => return,
+        },
     };
+    drop(interruption);
     let Some(ended) = ended else {
         is_closing.store(true, Ordering::Relaxed);
         if timeout(LAST_REQUEST_WAIT, &mut connection).await.is_ok() {
@@ -168,16 +190,16 @@ async fn serve_http2(
 /// Answers a connection with 503, because the connection limit is reached.
 pub(super) async fn reject(socket: impl Io, tls: Option<TlsAcceptor>) {
     let rejecting = async {
-        let Some(acceptor) = tls else { return respond_unavailable(socket, false).await };
+        let Some(acceptor) = tls else { return respond_unavailable(Box::new(socket), false).await };
         if let Ok(stream) = acceptor.accept(socket).await {
             let is_http2 = chose_http2(&stream);
-            respond_unavailable(stream, is_http2).await;
+            respond_unavailable(Box::new(stream), is_http2).await;
         }
     };
     let _ = timeout(HANDSHAKE_TIMEOUT, rejecting).await;
 }
 
-async fn respond_unavailable(stream: impl Io, is_http2: bool) {
+async fn respond_unavailable(stream: Box<dyn Io>, is_http2: bool) {
     let handler = service_fn(async |_| {
         let why = "There are too many connections. Try again later, or raise limits.connections \
                    and the limit on open files.";

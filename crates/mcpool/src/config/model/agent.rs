@@ -89,6 +89,14 @@ impl AgentSpec {
         self.sections.get(key)
     }
 
+    /// Whether the agent has a server of this name with `share: all`.
+    #[doc(hidden)]
+    pub fn shares_with_all(&self, server: &str) -> bool {
+        self.servers.iter().any(|entry| {
+            matches!(entry, ServerEntry::Valid(it) if it.name == server && it.share == super::server::Share::All)
+        })
+    }
+
     /// The names of the agent's own valid servers, each with whether it is trusted.
     #[doc(hidden)]
     pub fn server_trust(&self) -> impl Iterator<Item = (&str, bool)> {

@@ -1,6 +1,7 @@
 //! Requests in which the client authenticates: to the token, device and revocation endpoints.
 
 use base64::Engine;
+use futures_util::future::BoxFuture;
 use http::{Request, header};
 use serde_json::Value;
 use url::form_urlencoded::{Serializer, byte_serialize};
@@ -60,49 +61,57 @@ pub(super) async fn request_token(
 }
 
 /// Posts a form with the client's authentication. Empty fields are left out.
-pub(super) async fn post_form(
-    context: OAuthContext<'_>,
-    issuer: &Issuer,
-    url: &str,
-    form: &[(&str, &str)],
-) -> Result<Value, LoginError> {
-    let (settings, client) = (context.settings, &issuer.client);
-    let configured = settings.client_secret.as_ref().filter(|_| client.registration_key.is_none());
-    let secret = client.secret.as_ref().or(configured).map_or("", String::as_str);
-    let mut head = Request::post(context.validate_endpoint(url)?.as_str())
-        .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
-    let mut form = form.to_vec();
-    let signed;
-    match client.method {
-        ClientAuth::None => form.push(("client_id", &client.id)),
-        ClientAuth::ClientSecretPost => {
-            form.extend([("client_id", &*client.id), ("client_secret", secret)]);
+pub(super) fn post_form<'a>(
+    context: OAuthContext<'a>,
+    issuer: &'a Issuer,
+    url: &'a str,
+    form: &'a [(&'a str, &'a str)],
+) -> BoxFuture<'a, Result<Value, LoginError>> {
+    Box::pin(async move {
+        let (settings, client) = (context.settings, &issuer.client);
+        let configured =
+            settings.client_secret.as_ref().filter(|_| client.registration_key.is_none());
+        let secret = client.secret.as_ref().or(configured).map_or("", String::as_str);
+        let mut head = Request::post(context.validate_endpoint(url)?.as_str())
+            .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
+        let mut form = form.to_vec();
+        let signed;
+        match client.method {
+            ClientAuth::None => form.push(("client_id", &client.id)),
+            ClientAuth::ClientSecretPost => {
+                form.extend([("client_id", &*client.id), ("client_secret", secret)]);
+            }
+            ClientAuth::ClientSecretBasic => {
+                let encode = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
+                let pair = format!("{}:{}", encode(&client.id), encode(secret));
+                let pair = base64::engine::general_purpose::STANDARD.encode(pair);
+                head = head.header(header::AUTHORIZATION, format!("Basic {pair}"));
+            }
+            ClientAuth::PrivateKeyJwt => {
+                signed = assertion::sign(settings, issuer).await?;
+                form.extend([
+                    ("client_id", &*client.id),
+                    ("client_assertion_type", assertion::TYPE),
+                ]);
+                form.push(("client_assertion", &signed));
+            }
         }
-        ClientAuth::ClientSecretBasic => {
-            let encode = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
-            let pair = format!("{}:{}", encode(&client.id), encode(secret));
-            let pair = base64::engine::general_purpose::STANDARD.encode(pair);
-            head = head.header(header::AUTHORIZATION, format!("Basic {pair}"));
+        form.retain(|(_, value)| !value.is_empty());
+        let body = Serializer::new(String::new()).extend_pairs(&form).finish();
+        let secrets = form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name));
+        let secrets: Vec<_> = secrets.map(|(_, value)| *value).chain([secret]).collect();
+        // An endpoint that the operator wrote may be at any address.
+        let is_configured = settings.token_url.as_deref() == Some(url);
+        let answer = context
+            .post(issuer.referrer_class.filter(|_| !is_configured), head, body, &secrets)
+            .await;
+        // The authorization server has forgotten the client, so the next login must register again.
+        if let (Err(LoginError::Refused { code, .. }), Some(key)) =
+            (&answer, &client.registration_key)
+            && code == "invalid_client"
+        {
+            let _ = context.account.login_store().delete(key).await;
         }
-        ClientAuth::PrivateKeyJwt => {
-            signed = assertion::sign(settings, issuer).await?;
-            form.extend([("client_id", &*client.id), ("client_assertion_type", assertion::TYPE)]);
-            form.push(("client_assertion", &signed));
-        }
-    }
-    form.retain(|(_, value)| !value.is_empty());
-    let body = Serializer::new(String::new()).extend_pairs(&form).finish();
-    let secrets = form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name));
-    let secrets: Vec<_> = secrets.map(|(_, value)| *value).chain([secret]).collect();
-    // An endpoint that the operator wrote may be at any address.
-    let is_configured = settings.token_url.as_deref() == Some(url);
-    let answer =
-        context.post(issuer.referrer_class.filter(|_| !is_configured), head, body, &secrets).await;
-    // The authorization server has forgotten the client, so the next login must register again.
-    if let (Err(LoginError::Refused { code, .. }), Some(key)) = (&answer, &client.registration_key)
-        && code == "invalid_client"
-    {
-        let _ = context.account.login_store().delete(key).await;
-    }
-    answer
+        answer
+    })
 }

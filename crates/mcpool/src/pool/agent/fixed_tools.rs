@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+
 use super::Agent;
 use crate::base::error::Error;
 use crate::base::workers::offload;
@@ -55,21 +57,27 @@ impl Agent {
     /// Works out what a call means, for an agent that [rewrites](Self::rewrites_tools) its tools.
     /// The result has still to be routed, so filters and policy apply to the real tool.
     #[doc(hidden)]
-    pub async fn resolve_call(&self, name: &str, arguments: &[u8]) -> Result<ResolvedCall, Error> {
-        let exposure = self.exposure()?;
-        let arguments = self.undo_repairs(&exposure, name, arguments.to_vec()).await?;
-        let fixed = search::fixed_names(exposure.mode).iter().find(|fixed| **fixed == name);
-        let resolved = match fixed.copied() {
-            Some(SEARCH_TOOL) => match Query::read(&arguments) {
-                Ok(query) => Ok(self.answer_search(query, exposure.mode).await?),
-                Err(refusal) => Err(refusal),
-            },
-            Some(CALL_TOOL) => self.resolve_inner_call(&arguments, false).await,
-            Some(READ_ONLY_TOOL) => self.resolve_inner_call(&arguments, true).await,
-            Some(CODE_TOOL) => search::code(&arguments).map(ResolvedCall::Code),
-            _ => Ok(ResolvedCall::Call { name: name.to_owned(), arguments }),
-        };
-        Ok(resolved.unwrap_or_else(|text| ResolvedCall::Answered { text, is_error: true }))
+    pub fn resolve_call<'a>(
+        &'a self,
+        name: &'a str,
+        arguments: &'a [u8],
+    ) -> BoxFuture<'a, Result<ResolvedCall, Error>> {
+        Box::pin(async move {
+            let exposure = self.exposure()?;
+            let arguments = self.undo_repairs(&exposure, name, arguments.to_vec()).await?;
+            let fixed = search::fixed_names(exposure.mode).iter().find(|fixed| **fixed == name);
+            let resolved = match fixed.copied() {
+                Some(SEARCH_TOOL) => match Query::read(&arguments) {
+                    Ok(query) => Ok(self.answer_search(query, exposure.mode).await?),
+                    Err(refusal) => Err(refusal),
+                },
+                Some(CALL_TOOL) => self.resolve_inner_call(&arguments, false).await,
+                Some(READ_ONLY_TOOL) => self.resolve_inner_call(&arguments, true).await,
+                Some(CODE_TOOL) => search::code(&arguments).map(ResolvedCall::Code),
+                _ => Ok(ResolvedCall::Call { name: name.to_owned(), arguments }),
+            };
+            Ok(resolved.unwrap_or_else(|text| ResolvedCall::Answered { text, is_error: true }))
+        })
     }
 
     /// The route to a tool that a model names. A tool that is only for an App's pages has none.

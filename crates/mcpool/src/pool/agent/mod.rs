@@ -20,7 +20,6 @@ use std::sync::Arc;
 
 use parking_lot::MutexGuard;
 use tokio::runtime::Handle;
-use tokio::time::Instant;
 
 pub(super) use self::code::ScriptPlaces;
 pub use self::fixed_tools::ResolvedCall;
@@ -30,7 +29,7 @@ pub use self::request::{Canceller, Request};
 use super::PoolState;
 use super::events::Events;
 use super::interceptor::{CallerContext, Identity};
-use super::plan::ResolvedPlan;
+use super::plan::{AgentPlan, ResolvedPlan};
 use super::registered_agent::RegisteredAgent;
 use super::registry::Scope;
 use super::view::View;
@@ -121,14 +120,14 @@ impl Agent {
     /// Whether `expose` or `schema_dialect` is set.
     #[doc(hidden)]
     pub fn rewrites_tools(&self) -> bool {
-        self.scope.client_env.as_ref().is_none_or(|client| client.server().is_none())
-            && self
-                .registered
-                .state
-                .lock()
-                .plan
-                .as_ref()
-                .is_some_and(|it| it.presentation.exposure.alters())
+        let alters = |plan: &Arc<AgentPlan>| plan.presentation.exposure.alters();
+        match self.registered.shared_view(&self.scope) {
+            Some(view) => alters(&view.plan),
+            None => {
+                self.scope.client_env.as_ref().is_none_or(|client| client.server().is_none())
+                    && self.registered.state.lock().plan.as_ref().is_some_and(alters)
+            }
+        }
     }
 
     pub(crate) fn exposure(&self) -> Result<Arc<Exposure>, Error> {
@@ -231,12 +230,16 @@ impl Agent {
 
     /// This handle's view, whose servers may not have been started.
     pub(super) fn unstarted_view(&self) -> Result<Arc<View>, Error> {
+        self.registered.note_use();
+        if let Some(view) = self.registered.shared_view(&self.scope) {
+            return Ok(view);
+        }
         let (mut state, mut prepared) = (self.registered.state.lock(), None);
         let (scope, resolved) = loop {
-            state.last_used = Instant::now();
             let plan = state.plan.as_ref().ok_or_else(|| self.removed_error())?;
             let scope = self.scope.narrowed(plan.narrowest_share);
             if let Some(view) = state.views.get(&scope) {
+                self.registered.offer_to_share(view);
                 return Ok(view.clone());
             }
             match prepared {

@@ -144,7 +144,7 @@ impl Agent {
         server: &str,
         options: LoginOptions,
     ) -> Result<Login, LoginError> {
-        Box::pin(Login::begin(self.account(server)?, options)).await
+        Login::begin(self.account(server)?, options).await
     }
 
     /// Stores the secret of a server with `auth: secret`, which is all that its login does.

@@ -33,7 +33,17 @@ impl CallPermit {
         if permit.try_grant() {
             return Ok(permit);
         }
-        let mut queued = vec![permit];
+        Box::pin(permit.wait_at_any(replicas, server, is_interactive)).await
+    }
+
+    /// Queues at the replicas too, and returns the first permit that is granted.
+    async fn wait_at_any(
+        self,
+        replicas: Option<&Replicas>,
+        server: &str,
+        is_interactive: bool,
+    ) -> Result<Self, Failure> {
+        let (primary, mut queued) = (&self.instance.clone(), vec![self]);
         for replica in replicas.map(|it| it.for_overflow(primary)).unwrap_or_default() {
             let mut permit = Self::queued_at(&replica, is_interactive);
             if permit.try_grant() {
@@ -62,9 +72,9 @@ impl CallPermit {
     }
 
     fn queued_at(instance: &Arc<Instance>, is_interactive: bool) -> Self {
-        let era = instance.lifecycle.call_started();
+        instance.lifecycle.call_started();
         // A modern server's questions come back as results, so they need no exclusion.
-        let is_exclusive = is_interactive && era.is_none_or(|era| era == Era::Legacy);
+        let is_exclusive = is_interactive && instance.lifecycle.era() != Some(Era::Modern);
         Self { instance: instance.clone(), is_exclusive, slots: None }
     }
 

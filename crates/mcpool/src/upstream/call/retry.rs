@@ -63,7 +63,7 @@ pub(super) async fn send_with_retries(
                 }
                 Some(code::HEADER_MISMATCH) if connection.mirrors_headers() => {
                     may_repair = false;
-                    Box::pin(instance.lists.refresh(connection, ListKind::Tools.bit())).await;
+                    instance.lists.refresh(connection, ListKind::Tools.bit()).await;
                     continue;
                 }
                 // The error may be a tool's own, or have come after the tool ran.

@@ -22,6 +22,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Frame, Key, Kind, LogLevel, Message, Method, TASKS_EXTENSION, Version};
 use parking_lot::Mutex;
@@ -158,13 +159,15 @@ impl Connection {
     }
 
     /// Sends a request of mcpool's own, and waits for the reply.
-    pub async fn request(&self, method: Method, params: Object) -> Result<Message, Fault> {
-        let reply = self.request_in(self.version(), method, params, |_| {}).await?;
-        // An error about one resource or task may be the server's own text.
-        match method.name_key().is_none() && self.may_report_lost_session(&reply) {
-            true => Err(Cause::SessionExpired.rejected()),
-            false => Ok(reply),
-        }
+    pub fn request(&self, method: Method, params: Object) -> BoxFuture<'_, Result<Message, Fault>> {
+        Box::pin(async move {
+            let reply = self.request_in(self.version(), method, params, |_| {}).await?;
+            // An error about one resource or task may be the server's own text.
+            match method.name_key().is_none() && self.may_report_lost_session(&reply) {
+                true => Err(Cause::SessionExpired.rejected()),
+                false => Ok(reply),
+            }
+        })
     }
 
     /// Whether a reply is an error that speaks of a lost session.

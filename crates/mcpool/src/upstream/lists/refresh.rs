@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
@@ -217,29 +218,31 @@ impl ListRefresher {
     }
 
     /// Fetches the lists whose bits are set in `stale`. Returns the bits of the lists that failed.
-    pub async fn refresh(&self, connection: &Connection, stale: u8) -> u8 {
-        let mut failed = 0;
-        for kind in ListKind::ALL.into_iter().filter(|kind| stale & kind.bit() != 0) {
-            match self.fetch(connection, kind, self.server.config.connect_timeout).await {
-                Ok(list) => {
-                    let update = self.screener.begin_update().await;
-                    let Some(mut listing) = self.screener.unscreened() else { continue };
-                    listing.lists[kind as usize] = list;
-                    self.publish_in(update, listing).await;
-                }
-                Err(cause) => {
-                    tracing::warn!(
-                        server = self.server.label,
-                        "cannot list {}: {}",
-                        kind.field(),
-                        self.server.sanitize(&cause)
-                    );
-                    self.lifecycle.request_failed(connection, &cause);
-                    failed |= kind.bit();
+    pub fn refresh<'a>(&'a self, connection: &'a Connection, stale: u8) -> BoxFuture<'a, u8> {
+        Box::pin(async move {
+            let mut failed = 0;
+            for kind in ListKind::ALL.into_iter().filter(|kind| stale & kind.bit() != 0) {
+                match self.fetch(connection, kind, self.server.config.connect_timeout).await {
+                    Ok(list) => {
+                        let update = self.screener.begin_update().await;
+                        let Some(mut listing) = self.screener.unscreened() else { continue };
+                        listing.lists[kind as usize] = list;
+                        self.publish_in(update, listing).await;
+                    }
+                    Err(cause) => {
+                        tracing::warn!(
+                            server = self.server.label,
+                            "cannot list {}: {}",
+                            kind.field(),
+                            self.server.sanitize(&cause)
+                        );
+                        self.lifecycle.request_failed(connection, &cause);
+                        failed |= kind.bit();
+                    }
                 }
             }
-        }
-        failed
+            failed
+        })
     }
 
     /// The current listing, after any fetch under way that might bring the item `name`.

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
+use futures_util::future::BoxFuture;
 use mcpool_wire::json;
-use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::base::error::Failure;
@@ -33,7 +34,7 @@ pub(crate) struct Screener {
     pins: Pins,
     /// Set for a pinned server.
     pin_key: Option<PinKey>,
-    current: Mutex<Option<Arc<Listing>>>,
+    current: ArcSwapOption<Listing>,
     /// Locked for the whole of a [`ListingUpdate`].
     known_pins: tokio::sync::Mutex<KnownPins>,
     /// Wakes [`Self::poll_pins`] when a listing is installed.
@@ -69,7 +70,7 @@ impl Screener {
             server,
             watchers,
             pins,
-            current: Mutex::default(),
+            current: ArcSwapOption::empty(),
             known_pins: Default::default(),
             installed: Notify::new(),
         }
@@ -77,7 +78,7 @@ impl Screener {
 
     /// The current listing, without what pins withhold.
     pub fn listing(&self) -> Option<Arc<Listing>> {
-        self.current.lock().clone()
+        self.current.load_full()
     }
 
     /// The current listing as the server gave it, including what pins withhold.
@@ -95,7 +96,7 @@ impl Screener {
         name: &str,
         seen: Option<&Arc<ListedItem>>,
     ) -> Result<Option<Arc<ListedItem>>, Failure> {
-        let current = self.current.lock();
+        let current = self.current.load();
         let Some(listing) = current.as_ref() else { return Ok(None) };
         listing.check_pin(server, name)?;
         let is_new = |tool: &&Arc<ListedItem>| seen.is_none_or(|seen| !Arc::ptr_eq(seen, tool));
@@ -136,7 +137,7 @@ impl Screener {
         if let Some(warning) = new.warning.as_ref().filter(|_| new.warning != old.warning) {
             tracing::warn!(server = self.server.label, "{warning}");
         }
-        *self.current.lock() = Some(Arc::new(listing));
+        self.current.store(Some(Arc::new(listing)));
         self.installed.notify_one();
         self.watchers.listing_changed();
     }
@@ -205,15 +206,17 @@ impl Screener {
     }
 
     /// Screens the listing again if something is withheld and the pins have changed.
-    pub async fn recheck_pins(&self) {
-        let Some(key) = self.pin_key.as_ref().filter(|_| self.is_withholding()) else { return };
-        let mut known = self.known_pins.lock().await;
-        let revision = self.pins.revision(key).await.ok().flatten();
-        if (revision.is_none() || revision != known.revision)
-            && let Some(unscreened) = self.unscreened()
-        {
-            self.install(&mut known, unscreened, ListingSource::Cache).await;
-        }
+    pub fn recheck_pins(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let Some(key) = self.pin_key.as_ref().filter(|_| self.is_withholding()) else { return };
+            let mut known = self.known_pins.lock().await;
+            let revision = self.pins.revision(key).await.ok().flatten();
+            if (revision.is_none() || revision != known.revision)
+                && let Some(unscreened) = self.unscreened()
+            {
+                self.install(&mut known, unscreened, ListingSource::Cache).await;
+            }
+        })
     }
 
     /// Rechecks the pins at intervals, whenever something is withheld. Never returns.
@@ -222,7 +225,7 @@ impl Screener {
             self.installed.notified().await;
             while self.is_withholding() {
                 tokio::time::sleep(PIN_POLL).await;
-                Box::pin(self.recheck_pins()).await;
+                self.recheck_pins().await;
             }
         }
     }

@@ -42,6 +42,10 @@ impl Breaker {
         }
     }
 
+    pub fn has_no_strikes(&self) -> bool {
+        self.state == BreakerState::Closed { strikes: 0 }
+    }
+
     pub fn admit(&mut self, now: Instant) -> Admission {
         match self.state {
             BreakerState::Closed { .. } => Admission::Pass,

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use futures_util::future::BoxFuture;
 use mcpool::internal::time::timeout;
 use parking_lot::Mutex;
 use sqlx::{AssertSqlSafe, Either, Executor, PgConnection};
@@ -67,28 +68,30 @@ impl Pool {
 
     /// Takes a connection and runs `first` on it. That statement must be safe to run twice, since
     /// it is repeated on a new connection if an idle one turns out to be dead.
-    pub(super) async fn acquire(
-        self: &Arc<Self>,
+    pub(super) fn acquire<'a>(
+        self: &'a Arc<Self>,
         workload: Workload,
-        first: &Sql,
-    ) -> Result<(PooledConnection, StatementOutcome), StoreError> {
-        let permit =
-            timeout(TIMEOUT, self.permits[workload as usize].clone().acquire_owned()).await;
-        let permit = permit.ok().and_then(Result::ok).ok_or(StoreError::Silent)?;
-        let pooled =
-            |connection| PooledConnection { pool: self.clone(), connection, _permit: permit };
-        let idle = self.idle.lock().pop();
-        if let Some(mut connection) = idle {
-            match self.run(&mut connection, first).await {
-                Ok(outcome) => return Ok((pooled(connection), outcome)),
-                // The server has restarted, so the other idle connections are dead too.
-                Err(error) if is_connection_lost(&error) => self.idle.lock().clear(),
-                Err(error) => return Err(error),
+        first: &'a Sql,
+    ) -> BoxFuture<'a, Result<(PooledConnection, StatementOutcome), StoreError>> {
+        Box::pin(async move {
+            let permit =
+                timeout(TIMEOUT, self.permits[workload as usize].clone().acquire_owned()).await;
+            let permit = permit.ok().and_then(Result::ok).ok_or(StoreError::Silent)?;
+            let pooled =
+                |connection| PooledConnection { pool: self.clone(), connection, _permit: permit };
+            let idle = self.idle.lock().pop();
+            if let Some(mut connection) = idle {
+                match self.run(&mut connection, first).await {
+                    Ok(outcome) => return Ok((pooled(connection), outcome)),
+                    // The server has restarted, so the other idle connections are dead too.
+                    Err(error) if is_connection_lost(&error) => self.idle.lock().clear(),
+                    Err(error) => return Err(error),
+                }
             }
-        }
-        let mut connection = pooled(self.connect().await?);
-        let outcome = connection.run(first).await?;
-        Ok((connection, outcome))
+            let mut connection = pooled(self.connect().await?);
+            let outcome = connection.run(first).await?;
+            Ok((connection, outcome))
+        })
     }
 
     async fn connect(&self) -> Result<PgConnection, StoreError> {

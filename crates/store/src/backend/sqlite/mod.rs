@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use futures_util::future::BoxFuture;
 use sqlx::query::Query;
 use sqlx::sqlite::{SqliteArguments, SqliteRow, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, Connection, Executor, Row as _, Sqlite, SqliteConnection, ValueRef};
@@ -79,24 +80,26 @@ impl SqliteBackend {
 
     /// Moves all that is in the write-ahead log into the database file, and empties the log. Other
     /// processes may have the database open. It waits for their transactions, and opens nothing.
-    pub async fn checkpoint(&self) -> Result<(), StoreError> {
-        let (mut writer, mut reader) = (self.writer.lock().await, self.reader.lock().await);
-        let Some(db) = writer.as_mut().or(reader.as_mut()) else { return Ok(()) };
-        let deadline = Instant::now() + CHECKPOINT_RETRIES;
-        loop {
-            let checkpoint = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)");
-            let is_blocked: bool = checkpoint.fetch_one(&mut *db).await?;
-            if !is_blocked {
-                return Ok(());
-            }
-            if Instant::now() >= deadline {
-                return Err(StoreError::Unfit(
-                    "another process holds a transaction open, so the latest changes are still in \
+    pub fn checkpoint(&self) -> BoxFuture<'_, Result<(), StoreError>> {
+        Box::pin(async move {
+            let (mut writer, mut reader) = (self.writer.lock().await, self.reader.lock().await);
+            let Some(db) = writer.as_mut().or(reader.as_mut()) else { return Ok(()) };
+            let deadline = Instant::now() + CHECKPOINT_RETRIES;
+            loop {
+                let checkpoint = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)");
+                let is_blocked: bool = checkpoint.fetch_one(&mut *db).await?;
+                if !is_blocked {
+                    return Ok(());
+                }
+                if Instant::now() >= deadline {
+                    return Err(StoreError::Unfit(
+                        "another process holds a transaction open, so the latest changes are still in \
                      the `-wal` file; keep the two files together",
-                ));
+                    ));
+                }
+                tokio::time::sleep(CHECKPOINT_POLL).await;
             }
-            tokio::time::sleep(CHECKPOINT_POLL).await;
-        }
+        })
     }
 
     async fn connect<'a>(

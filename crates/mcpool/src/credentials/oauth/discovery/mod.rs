@@ -14,6 +14,8 @@ mod tests;
 pub(super) use self::error::DiscoveryError;
 pub(super) use self::metadata::AuthorizationServerMetadata;
 pub(super) use self::rules::validate_code_flow;
+use futures_util::future::BoxFuture;
+
 use self::search::{MetadataSearch, Named, SearchResult};
 use super::issuer::{ClientIdentity, Issuer};
 use super::quirks::KnownProvider;
@@ -52,62 +54,69 @@ impl Discovery {
 }
 
 /// Discovers how to log in to the context's server. The `oauth` settings override what is found.
-pub(in crate::credentials) async fn discover(
+pub(in crate::credentials) fn discover(
     context: OAuthContext<'_>,
-) -> Result<Discovery, LoginError> {
-    let OAuthContext { account, settings, remote } = context;
-    let probed = probe_auth_challenge(&account.io().network, account.config(), remote).await;
-    let (header, server_class) = probed.map_err(|cause| match cause {
-        Cause::Misconfigured(reason) => LoginError::Settings(context.sanitize(reason)),
-        _ => {
-            LoginError::Unreachable(context.sanitize(format!("the server is unreachable: {cause}")))
-        }
-    })?;
-    let (challenge, server_url) = (header.as_deref().map(Challenge::parse), context.server_url()?);
+) -> BoxFuture<'_, Result<Discovery, LoginError>> {
+    Box::pin(async move {
+        let OAuthContext { account, settings, remote } = context;
+        let probed = probe_auth_challenge(&account.io().network, account.config(), remote).await;
+        let (header, server_class) = probed.map_err(|cause| match cause {
+            Cause::Misconfigured(reason) => LoginError::Settings(context.sanitize(reason)),
+            _ => LoginError::Unreachable(
+                context.sanitize(format!("the server is unreachable: {cause}")),
+            ),
+        })?;
+        let (challenge, server_url) =
+            (header.as_deref().map(Challenge::parse), context.server_url()?);
 
-    let named = Named {
-        issuer: settings.issuer.as_deref(),
-        resource: settings.resource.as_deref(),
-        metadata_url: settings.metadata_url.as_deref(),
-    };
-    let client = context.http_client(Some(server_class))?;
-    let search = MetadataSearch::new(&client, &server_url, named, settings.user_agent.as_deref());
-    let challenged_scope = challenge.as_ref().and_then(|challenge| challenge.scope.clone());
-    let SearchResult { metadata, resource, scope } = match search.run(challenge).await {
-        Ok(found) => found,
-        Err(_) if settings.token_url.is_some() => {
-            SearchResult { scope: challenged_scope, ..Default::default() }
+        let named = Named {
+            issuer: settings.issuer.as_deref(),
+            resource: settings.resource.as_deref(),
+            metadata_url: settings.metadata_url.as_deref(),
+        };
+        let client = context.http_client(Some(server_class))?;
+        let search =
+            MetadataSearch::new(&client, &server_url, named, settings.user_agent.as_deref());
+        let challenged_scope = challenge.as_ref().and_then(|challenge| challenge.scope.clone());
+        let SearchResult { metadata, resource, scope } = match search.run(challenge).await {
+            Ok(found) => found,
+            Err(_) if settings.token_url.is_some() => {
+                SearchResult { scope: challenged_scope, ..Default::default() }
+            }
+            Err(error) => return Err(error.into_login_error(context)),
+        };
+        let mut metadata = match (metadata, &settings.token_url, &settings.issuer) {
+            (metadata, Some(url), issuer) => {
+                with_token_url(metadata.unwrap_or_default(), url, issuer)
+            }
+            (Some(metadata), None, _) => metadata,
+            (None, None, None) => rules::default_endpoints(&server_url),
+            (None, None, Some(_)) => return Err(DiscoveryError::NoIssuer.into_login_error(context)),
+        };
+        if let Some(url) = &settings.authorization_url {
+            metadata.authorization_endpoint = url.clone();
         }
-        Err(error) => return Err(error.into_login_error(context)),
-    };
-    let mut metadata = match (metadata, &settings.token_url, &settings.issuer) {
-        (metadata, Some(url), issuer) => with_token_url(metadata.unwrap_or_default(), url, issuer),
-        (Some(metadata), None, _) => metadata,
-        (None, None, None) => rules::default_endpoints(&server_url),
-        (None, None, Some(_)) => return Err(DiscoveryError::NoIssuer.into_login_error(context)),
-    };
-    if let Some(url) = &settings.authorization_url {
-        metadata.authorization_endpoint = url.clone();
-    }
-    context.validate_endpoint(&metadata.token_endpoint)?;
+        context.validate_endpoint(&metadata.token_endpoint)?;
 
-    let (initial, wanted) = (settings.scope.clone().or(scope), account.wanted_scopes().await?);
-    let mut scopes = merge_scopes(initial.iter().chain(&wanted).map(String::as_str));
-    // Asked for alone, `offline_access` would take the place of the server's default scopes.
-    if metadata.scopes_supported.iter().flatten().any(|scope| scope == OFFLINE_ACCESS)
-        && settings.adds_offline_access
-        && !scopes.is_empty()
-        && !scopes.iter().any(|scope| scope == OFFLINE_ACCESS)
-    {
-        scopes.push(OFFLINE_ACCESS.to_owned());
-    }
-    let provider = KnownProvider::of(&metadata.authorization_endpoint, metadata.name(), &scopes);
-    let resource = match &settings.resource {
-        Some(resource) => resource.clone(),
-        None if provider == Some(KnownProvider::Entra) => String::new(),
-        None => resource.unwrap_or_else(|| server_url.into()),
-    };
-    Ok(Discovery { metadata, provider, resource, referrer_class: server_class, scopes })
+        let (initial, wanted) = (settings.scope.clone().or(scope), account.wanted_scopes().await?);
+        let mut scopes = merge_scopes(initial.iter().chain(&wanted).map(String::as_str));
+        // Asked for alone, `offline_access` would take the place of the server's default scopes.
+        if metadata.scopes_supported.iter().flatten().any(|scope| scope == OFFLINE_ACCESS)
+            && settings.adds_offline_access
+            && !scopes.is_empty()
+            && !scopes.iter().any(|scope| scope == OFFLINE_ACCESS)
+        {
+            scopes.push(OFFLINE_ACCESS.to_owned());
+        }
+        let provider =
+            KnownProvider::of(&metadata.authorization_endpoint, metadata.name(), &scopes);
+        let resource = match &settings.resource {
+            Some(resource) => resource.clone(),
+            None if provider == Some(KnownProvider::Entra) => String::new(),
+            None => resource.unwrap_or_else(|| server_url.into()),
+        };
+        Ok(Discovery { metadata, provider, resource, referrer_class: server_class, scopes })
+    })
 }
 
 /// The metadata with the operator's token endpoint. The other endpoints that get the client's

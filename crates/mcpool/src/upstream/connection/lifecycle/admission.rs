@@ -1,9 +1,9 @@
 //! The callers' side of the lifecycle: getting a connection, counting calls, and reading status.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use mcpool_wire::Era;
 use tokio::time::Instant;
 
 use super::{Lifecycle, LifecycleState};
@@ -28,7 +28,7 @@ pub(crate) struct Admitted<'a> {
 impl Drop for Admitted<'_> {
     fn drop(&mut self) {
         if let Some(lifecycle) = self.trial {
-            lifecycle.state.lock().breaker.trial_ended(Instant::now());
+            lifecycle.lock().breaker.trial_ended(Instant::now());
         }
     }
 }
@@ -37,12 +37,19 @@ impl Lifecycle {
     /// Returns the current connection, if the breaker lets the call through. Starts a sleeping
     /// server, and waits for at most one attempt to connect. `server` is the name for messages.
     pub async fn admit(&self, server: &str) -> Result<Admitted<'_>, Failure> {
+        match self.healthy.load_full() {
+            Some(connection) => Ok(Admitted { connection, trial: None }),
+            None => Box::pin(self.admit_under_lock(server)).await,
+        }
+    }
+
+    async fn admit_under_lock(&self, server: &str) -> Result<Admitted<'_>, Failure> {
         let mut waiting_since = None;
         loop {
             // Made before the state is read, so that no change is missed.
             let changed = self.changed.notified();
             let deadline = {
-                let (mut state, now) = (self.state.lock(), Instant::now());
+                let (mut state, now) = (self.lock(), Instant::now());
                 state.was_called = true;
                 let (since, failed_attempts) =
                     *waiting_since.get_or_insert((now, state.failed_attempts));
@@ -82,34 +89,32 @@ impl Lifecycle {
 
     /// The failure that tells a caller why the server has no connection.
     pub fn unavailable(&self, server: &str) -> Failure {
-        unavailable(&self.state.lock(), server, Instant::now())
+        unavailable(&self.lock(), server, Instant::now())
     }
 
-    /// Counts a call that holds or awaits a permit. Returns the server's era, if known.
-    pub fn call_started(&self) -> Option<Era> {
-        let mut state = self.state.lock();
-        state.calls_in_flight += 1;
-        state.protocol.map(|protocol| protocol.era)
+    /// Counts a call that holds or awaits a permit.
+    pub fn call_started(&self) {
+        self.calls_in_flight.fetch_add(1, SeqCst);
     }
 
     /// Undoes [`Self::call_started`].
     pub fn call_ended(&self) {
-        let mut state = self.state.lock();
-        state.calls_in_flight -= 1;
-        if state.calls_in_flight == 0 {
-            state.last_used = Instant::now();
-            drop(state);
+        let unless_last = |calls: usize| (calls > 1).then(|| calls - 1);
+        if self.calls_in_flight.fetch_update(SeqCst, SeqCst, unless_last).is_err() {
+            // The time comes first, or the server could seem to have been idle all through the call.
+            self.lock().last_used = Instant::now();
+            self.calls_in_flight.fetch_sub(1, SeqCst);
             self.changed.notify_waiters();
         }
     }
 
     pub fn calls_in_flight(&self) -> usize {
-        self.state.lock().calls_in_flight
+        self.calls_in_flight.load(SeqCst)
     }
 
     /// When the instance last connected or became idle.
     pub fn last_used(&self) -> Instant {
-        self.state.lock().last_used
+        self.lock().last_used
     }
 
     /// Resolves once no call is in flight.
@@ -125,7 +130,7 @@ impl Lifecycle {
 
     /// Fills in the part of a status that is about the connection.
     pub fn status(&self, base: ServerStatus) -> ServerStatus {
-        let (state, now) = (self.state.lock(), Instant::now());
+        let (state, now) = (self.lock(), Instant::now());
         let last_error = state.last_error.as_ref().map(|(_, reason)| reason.clone());
         let shown = match state.supervisor.phase() {
             Phase::Asleep => ServerState::Asleep,
@@ -150,7 +155,7 @@ impl Lifecycle {
             restarts: state.connects.saturating_sub(1),
             breaker: state.breaker.name(now).to_owned(),
             next_retry_ms: next_retry.map(|at| millis(at.saturating_duration_since(now))),
-            calls_in_flight: state.calls_in_flight,
+            calls_in_flight: self.calls_in_flight(),
             ..base
         }
     }

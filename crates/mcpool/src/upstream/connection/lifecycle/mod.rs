@@ -1,20 +1,25 @@
 //! Which connection is the current one, and the events that change that.
 //!
 //! This file has the events of connecting and disconnecting. `admission` hands the connection to
-//! calls, and `outcomes` takes their results.
+//! calls, `outcomes` takes their results, and `snapshot` spares both the lock while all is well.
 
 mod admission;
 mod outcomes;
+mod snapshot;
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use arc_swap::ArcSwapOption;
+use mcpool_wire::Era;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use self::snapshot::StateGuard;
 use super::{Connection, DetectedProtocol};
 use crate::base::error::FailureKind;
 use crate::credentials::LoginListener;
@@ -68,8 +73,6 @@ struct LifecycleState {
     connects: u64,
     failed_attempts: u64,
     stray_lines: u64,
-    /// The calls that hold or await a permit.
-    calls_in_flight: usize,
     last_used: Instant,
     /// Whether any call has ever asked for a connection.
     was_called: bool,
@@ -88,7 +91,12 @@ impl LifecycleState {
 pub(crate) struct Lifecycle {
     server: Arc<ServerInfo>,
     watchers: Arc<Watchers>,
+    /// Reached only through [`Self::lock`].
     state: Mutex<LifecycleState>,
+    /// The current connection, while a call on it would change nothing in `state`.
+    healthy: ArcSwapOption<Connection>,
+    /// The calls that hold or await a permit.
+    calls_in_flight: AtomicUsize,
     wake_driver: Notify,
     /// Wakes the callers that wait for the state to change.
     changed: Notify,
@@ -116,7 +124,6 @@ impl Lifecycle {
             connects: 0,
             failed_attempts: 0,
             stray_lines: 0,
-            calls_in_flight: 0,
             last_used: now,
             was_called: false,
             last_strike: None,
@@ -126,6 +133,8 @@ impl Lifecycle {
             server,
             watchers,
             state: Mutex::new(state),
+            healthy: ArcSwapOption::empty(),
+            calls_in_flight: AtomicUsize::new(0),
             wake_driver: Notify::new(),
             changed: Notify::new(),
             stopped: CancellationToken::new(),
@@ -134,31 +143,35 @@ impl Lifecycle {
 
     /// The connection that new calls use.
     pub fn connection(&self) -> Option<Arc<Connection>> {
-        self.state.lock().connection.clone()
+        self.lock().connection.clone()
     }
 
     /// The current connection, and the earlier ones that still have calls.
     pub fn open_connections(&self) -> Vec<Arc<Connection>> {
-        let state = self.state.lock();
+        let state = self.lock();
         state.retired.iter().filter_map(Weak::upgrade).chain(state.connection.clone()).collect()
     }
 
     /// The protocol of the last connection, unless the server seems to have changed it.
     pub fn protocol(&self) -> Option<DetectedProtocol> {
-        self.state.lock().protocol
+        self.lock().protocol
+    }
+
+    pub fn era(&self) -> Option<Era> {
+        self.protocol().map(|protocol| protocol.era)
     }
 
     /// Whether an attempt has failed since a connection last served a request.
     pub fn is_retrying(&self) -> bool {
-        self.state.lock().supervisor.failures() > 0
+        self.lock().supervisor.failures() > 0
     }
 
     pub fn was_called(&self) -> bool {
-        self.state.lock().was_called
+        self.lock().was_called
     }
 
     pub fn is_parked(&self) -> bool {
-        matches!(self.state.lock().supervisor.phase(), Phase::Parked { .. })
+        matches!(self.lock().supervisor.phase(), Phase::Parked { .. })
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -182,7 +195,7 @@ impl Lifecycle {
 
     /// Starts the next attempt if it is due. Returns the phase and the time of the next attempt.
     pub fn tick(&self) -> (Phase, Option<Instant>) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         state.since_attempt = SinceAttempt::Nothing;
         state.supervisor.tick(Instant::now());
         (state.supervisor.phase(), state.supervisor.next_attempt())
@@ -192,7 +205,7 @@ impl Lifecycle {
     pub async fn attempt_outdated(&self) {
         loop {
             let changed = self.changed.notified();
-            if self.state.lock().since_attempt == SinceAttempt::LoginChanged {
+            if self.lock().since_attempt == SinceAttempt::LoginChanged {
                 return;
             }
             changed.await;
@@ -201,7 +214,7 @@ impl Lifecycle {
 
     /// Asks the supervisor for an attempt. Any task but the driver needs [`Self::wake`].
     pub fn request_attempt(&self) {
-        self.state.lock().supervisor.wake(Instant::now());
+        self.lock().supervisor.wake(Instant::now());
     }
 
     /// Starts a server that is asleep, or that is parked and has cooled down.
@@ -213,7 +226,7 @@ impl Lifecycle {
     /// Makes a new connection the current one. Fails if the attempt was called off meanwhile.
     pub fn connected(&self, connection: &Arc<Connection>, tools: usize) -> Result<(), Cause> {
         {
-            let (mut state, now) = (self.state.lock(), Instant::now());
+            let (mut state, now) = (self.lock(), Instant::now());
             if state.supervisor.phase() != Phase::Connecting
                 || state.since_attempt == SinceAttempt::LoginChanged
             {
@@ -242,7 +255,7 @@ impl Lifecycle {
     /// Records that an attempt to connect failed, unless the cause may have been mended meanwhile.
     pub fn attempt_failed(&self, cause: &Cause) {
         {
-            let mut state = self.state.lock();
+            let mut state = self.lock();
             if state.since_attempt != SinceAttempt::Nothing {
                 return;
             }
@@ -261,7 +274,7 @@ impl Lifecycle {
 
     /// Records that a connection failed, and retires it. Its calls in flight may still finish.
     pub(super) fn connection_lost(&self, connection: &Connection, cause: &Cause) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         if state.is_current(connection) {
             if matches!(cause, Cause::RevisionChanged) {
                 state.protocol = None;
@@ -295,7 +308,7 @@ impl Lifecycle {
 
     /// Takes the current connection out of use and wakes all who wait. The connection is returned,
     /// so that it is never dropped under the lock.
-    fn retire(&self, mut state: MutexGuard<'_, LifecycleState>) -> Option<Arc<Connection>> {
+    fn retire(&self, mut state: StateGuard<'_>) -> Option<Arc<Connection>> {
         let connection = state.connection.take();
         state.retired.retain(|earlier| earlier.strong_count() > 0);
         state.retired.extend(connection.as_ref().map(Arc::downgrade));
@@ -309,8 +322,8 @@ impl Lifecycle {
     /// Retires a connection to save resources, and puts the server to sleep. With `only_if_idle`,
     /// a call in flight prevents that. Returns whether the connection was retired.
     pub fn recycle(&self, connection: &Connection, only_if_idle: bool) -> bool {
-        let mut state = self.state.lock();
-        let is_due = state.is_current(connection) && (!only_if_idle || state.calls_in_flight == 0);
+        let mut state = self.lock();
+        let is_due = state.is_current(connection) && (!only_if_idle || self.calls_in_flight() == 0);
         if is_due {
             state.supervisor.recycled();
             self.retire(state);
@@ -322,7 +335,7 @@ impl Lifecycle {
     /// Starts a new attempt, with the backoff and the breaker reset. Calls in flight finish on the
     /// old connection.
     pub fn reconnect(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         state.since_attempt = state.since_attempt.max(SinceAttempt::ReconnectRequested);
         state.supervisor.reconnect();
         state.breaker.reset();
@@ -340,7 +353,7 @@ impl Lifecycle {
 
     /// Closes every connection and ends the driver, for good.
     pub fn stop(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         state.supervisor.stop();
         self.stopped.cancel();
         let _current = self.retire(state);
@@ -349,19 +362,19 @@ impl Lifecycle {
     }
 
     pub fn pending_lists(&self) -> PendingLists {
-        self.state.lock().pending_lists
+        self.lock().pending_lists
     }
 
     /// Makes the wait of lists for the first attempt count from now.
     pub fn begin_first_attempt(&self) {
-        if let PendingLists::FirstAttempt { since } = &mut self.state.lock().pending_lists {
+        if let PendingLists::FirstAttempt { since } = &mut self.lock().pending_lists {
             *since = Instant::now();
         }
     }
 
     /// Releases the clients whose lists wait for this server.
     pub fn clear_pending_lists(&self) {
-        let before = std::mem::replace(&mut self.state.lock().pending_lists, PendingLists::None);
+        let before = std::mem::replace(&mut self.lock().pending_lists, PendingLists::None);
         if before != PendingLists::None {
             self.watchers.listing_changed();
         }
@@ -374,7 +387,7 @@ impl Lifecycle {
         if !connection.stale_lists.insert(kind.bit()) {
             return;
         }
-        let (mut state, now) = (self.state.lock(), Instant::now());
+        let (mut state, now) = (self.lock(), Instant::now());
         // A server that never stops changing must not slow every client's list.
         if state.refresh_rate.has_headroom(now)
             && state.is_current(connection)
@@ -388,19 +401,19 @@ impl Lifecycle {
 
     /// Counts a refresh against the server's rate, and returns how long it must be delayed.
     pub fn reserve_refresh(&self) -> Duration {
-        self.state.lock().refresh_rate.reserve(Instant::now())
+        self.lock().refresh_rate.reserve(Instant::now())
     }
 
     /// Counts text from the server that was no message.
     pub(super) fn count_stray_line(&self) {
-        self.state.lock().stray_lines += 1;
+        self.lock().stray_lines += 1;
     }
 }
 
 impl LoginListener for Lifecycle {
     /// Reconnects with the new login. Calls in flight finish on the old connection.
     fn login_changed(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         match state.supervisor.phase() {
             Phase::Asleep | Phase::Stopped => return,
             _ => state.pending_lists = PendingLists::FirstAttempt { since: Instant::now() },

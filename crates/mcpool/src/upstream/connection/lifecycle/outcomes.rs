@@ -13,7 +13,10 @@ impl Lifecycle {
     /// Records that a call got a reply, be it a result or an error.
     pub fn call_succeeded(&self, connection: &Connection) {
         connection.has_received.store(true, Ordering::Relaxed);
-        let mut state = self.state.lock();
+        if self.healthy.load().as_deref().is_some_and(|it| std::ptr::eq(it, connection)) {
+            return;
+        }
+        let mut state = self.lock();
         state.breaker.reset();
         if state.is_current(connection)
             && state.supervisor.phase() != (Phase::Connected { has_served: true, suspect: false })
@@ -26,7 +29,7 @@ impl Lifecycle {
     /// Records that a call got no reply, which may be a strike for the breaker.
     pub fn call_failed(&self, connection: &Connection, fault: &Fault, sent_at: Instant) {
         {
-            let mut state = self.state.lock();
+            let mut state = self.lock();
             match fault.cause {
                 Cause::Exited(_)
                 | Cause::Broken(_)
@@ -57,7 +60,7 @@ impl Lifecycle {
             | Cause::Timeout(_)
             | Cause::NeedsLogin(_)
             | Cause::Backlog => {
-                let mut state = self.state.lock();
+                let mut state = self.lock();
                 if state.is_current(connection)
                     && matches!(state.supervisor.phase(), Phase::Connected { suspect: false, .. })
                 {
@@ -72,7 +75,7 @@ impl Lifecycle {
     }
 
     pub fn check_passed(&self, connection: &Connection) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         if state.is_current(connection) {
             state.supervisor.mark_healthy();
             state.timed_out = false;
@@ -84,7 +87,7 @@ impl Lifecycle {
 
     pub fn check_failed(&self, connection: &Connection, cause: &Cause) {
         {
-            let mut state = self.state.lock();
+            let mut state = self.lock();
             if std::mem::take(&mut state.timed_out) {
                 strike(&mut state, Instant::now());
             }
