@@ -27,13 +27,13 @@ const INHERITED: [&str; 5] = ["PATH", "LLVM_PROFILE_FILE", "SYSTEMROOT", "COMSPE
 #[derive(Clone)]
 pub struct Home {
     folder: Arc<HomeDir>,
-    binary: PathBuf,
     env: Vec<(String, String)>,
 }
 
 /// The directory that the clones of a [`Home`] share.
 struct HomeDir {
     dir: TempDir,
+    binary: PathBuf,
     launches: AtomicU32,
 }
 
@@ -61,8 +61,8 @@ impl Home {
     /// A home whose config is `config`: a JSON value, or the text of a YAML file.
     pub fn new(binary: impl Into<PathBuf>, config: impl ToString) -> Self {
         let dir = tempfile::Builder::new().prefix("mcpool-").tempdir().expect("a folder");
-        let folder = Arc::new(HomeDir { dir, launches: AtomicU32::new(0) });
-        let home = Self { folder, binary: binary.into(), env: Vec::new() };
+        let folder = Arc::new(HomeDir { dir, binary: binary.into(), launches: AtomicU32::new(0) });
+        let home = Self { folder, env: Vec::new() };
         home.configure(config);
         home
     }
@@ -93,7 +93,7 @@ impl Home {
     /// A command that runs `mcpool` in this home with only these arguments. It inherits few
     /// variables.
     pub fn bare_command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(&self.binary);
+        let mut command = Command::new(&self.folder.binary);
         command.args(args).env_clear().stdin(Stdio::null());
         command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.envs(["HOME", "USERPROFILE", "MCPOOL_HOME"].map(|name| (name, self.path())));
@@ -205,6 +205,11 @@ impl Drop for HomeDir {
                 let tail = log.ceil_char_boundary(log.len().saturating_sub(3000));
                 eprintln!("--- stderr of mcpool, launch {launch}\n{}", &log[tail..]);
             }
+        }
+        // Windows cannot remove the folder while a daemon has files open in it.
+        if cfg!(windows) && self.dir.path().join("daemon.log").exists() {
+            let _ =
+                Command::new(&self.binary).arg("stop").env("MCPOOL_HOME", self.dir.path()).output();
         }
     }
 }
