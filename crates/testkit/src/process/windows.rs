@@ -2,9 +2,11 @@
 
 #![allow(unsafe_code)]
 
-use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
+use std::os::windows::io::{AsRawHandle, AsRawSocket, FromRawHandle, OwnedHandle};
 
-use windows_sys::Win32::Foundation::{CloseHandle, HANDLE, WAIT_TIMEOUT};
+use windows_sys::Win32::Foundation::{
+    CloseHandle, HANDLE, HANDLE_FLAG_INHERIT, SetHandleInformation, WAIT_TIMEOUT,
+};
 use windows_sys::Win32::System::Diagnostics::ToolHelp::{
     CreateToolhelp32Snapshot, PROCESSENTRY32W, Process32FirstW, Process32NextW, TH32CS_SNAPPROCESS,
 };
@@ -124,6 +126,12 @@ pub fn peak_memory(pid: u32) -> usize {
 pub(crate) fn close_stdout() {
     // SAFETY: nothing writes to stdout afterwards.
     unsafe { CloseHandle(std::io::stdout().as_raw_handle()) };
+}
+
+/// Keeps later children from inheriting an accepted socket, as they would under Wine.
+pub(crate) fn keep_from_children(socket: &impl AsRawSocket) {
+    // SAFETY: the socket is open.
+    unsafe { SetHandleInformation(socket.as_raw_socket() as HANDLE, HANDLE_FLAG_INHERIT, 0) };
 }
 
 /// The requests to exit that a process gets, of which there are none here.

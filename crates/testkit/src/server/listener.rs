@@ -99,6 +99,8 @@ async fn accept(
 ) {
     loop {
         let Ok((stream, _)) = socket.accept().await else { continue };
+        #[cfg(windows)]
+        crate::process::keep_from_children(&stream);
         service.protocol.ledger.record(Event::Connected);
         let mut connections = connections.lock();
         while connections.try_join_next().is_some() {}

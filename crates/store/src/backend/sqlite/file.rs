@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use mcpool::internal::system::{create_private_dir, open_private};
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, SqliteConnection};
 
 use crate::backend::migrate::{Migratable, Migrations, migrate};
@@ -16,6 +16,8 @@ use crate::error::StoreError;
 /// Writes take milliseconds, so a process that holds a lock for this long is frozen.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 const LOCK_POLL: Duration = Duration::from_millis(2);
+/// Small, since the system caches the file anyway.
+const CACHE_KIB: u32 = 256;
 
 /// A file lock that lets one process at a time open, create or remove a database. SQLite's own
 /// locks cover neither the switch to WAL nor the replacement of a file.
@@ -54,15 +56,21 @@ impl<'a> DbFileLock<'a> {
         }
         let mut connection = SqliteConnectOptions::new()
             .filename(self.path)
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(synchronous)
             .busy_timeout(LOCK_WAIT)
-            // 256 KiB: the system caches the file anyway.
-            .pragma("cache_size", "-256")
             .disable_statement_logging()
             .connect()
             .await?;
-        match migrate(&mut connection, migrations).await {
+        // These read the file, so they are not among the options: a connection that fails there is
+        // closed in the background, and Windows cannot remove a damaged file until it is.
+        let prepare = async {
+            let settings = format!(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = {synchronous:?};
+                 PRAGMA cache_size = -{CACHE_KIB};"
+            );
+            connection.run_script(&settings).await?;
+            migrate(&mut connection, migrations).await
+        };
+        match prepare.await {
             Ok(()) => Ok(connection),
             Err(error) => {
                 let _ = connection.close().await;
