@@ -12,7 +12,7 @@ use std::sync::Arc;
 use rquickjs::allocator::{Allocator, RustAllocator};
 
 use crate::limits::ScriptError;
-use crate::shared::Shared;
+use crate::usage::ScriptUsage;
 
 /// The largest block that a stopped script still gets, so that the engine can unwind.
 const SMALL_BLOCK_BYTES: usize = 64 * 1024;
@@ -21,24 +21,24 @@ const UNWIND_BYTES: usize = 16 << 20;
 
 /// The global allocator, within a script's limit.
 pub(crate) struct Metered {
-    shared: Arc<Shared>,
+    usage: Arc<ScriptUsage>,
     used: usize,
 }
 
 impl Metered {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, used: 0 }
+    pub fn new(usage: Arc<ScriptUsage>) -> Self {
+        Self { usage, used: 0 }
     }
 
     /// Runs `allocate` if a block of `size` may replace one of `old_size`.
     fn grant(&mut self, size: usize, old_size: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
-        let limit = self.shared.limits.memory_bytes;
+        let limit = self.usage.limits.memory_bytes;
         let total = (self.used - old_size).saturating_add(size);
         if total > limit {
-            self.shared.stop(ScriptError::Memory(limit));
+            self.usage.stop(ScriptError::Memory(limit));
         }
         let is_small = size <= SMALL_BLOCK_BYTES && total <= limit.saturating_add(UNWIND_BYTES);
-        if self.shared.stop_reason().is_some() && !is_small && size > old_size {
+        if self.usage.stop_reason().is_some() && !is_small && size > old_size {
             return null_mut();
         }
         let block = allocate();

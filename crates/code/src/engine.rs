@@ -13,7 +13,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::allocator::Metered;
 use crate::limits::ScriptError;
-use crate::shared::Shared;
+use crate::usage::ScriptUsage;
 
 /// The stack of a script's thread. QuickJS may use half, which leaves room for the steps between
 /// its checks.
@@ -48,7 +48,7 @@ pub type Settlement = Result<String, String>;
 
 /// The host's side of the functions that the prelude is given.
 struct Host {
-    shared: Arc<Shared>,
+    usage: Arc<ScriptUsage>,
     events: UnboundedSender<Event>,
     calls: Cell<usize>,
     /// The size of the arguments of each open call.
@@ -59,13 +59,13 @@ struct Host {
 
 impl Host {
     fn send(&self, mut tool: String, arguments: String) -> usize {
-        let (limits, id) = (self.shared.limits, self.calls.replace(self.calls.get() + 1));
+        let (limits, id) = (self.usage.limits, self.calls.replace(self.calls.get() + 1));
         let mut open = self.open.borrow_mut();
         if id >= limits.calls {
-            self.shared.stop(ScriptError::Calls(limits.calls));
+            self.usage.stop(ScriptError::Calls(limits.calls));
         } else if open.values().sum::<usize>() + arguments.len() > limits.memory_bytes {
-            self.shared.stop(ScriptError::Memory(limits.memory_bytes));
-        } else if self.shared.stop_reason().is_none() {
+            self.usage.stop(ScriptError::Memory(limits.memory_bytes));
+        } else if self.usage.stop_reason().is_none() {
             open.insert(id, arguments.len());
             keep_start(&mut tool, TEXT_BYTES);
             let _ = self.events.send(Event::Call(Call { id, tool, arguments }));
@@ -74,16 +74,16 @@ impl Host {
     }
 
     fn print(&self, mut line: String) {
-        if self.shared.stop_reason().is_some() {
+        if self.usage.stop_reason().is_some() {
             return;
         }
-        let (limit, before) = (self.shared.limits.output_bytes, self.printed_bytes.get());
+        let (limit, before) = (self.usage.limits.output_bytes, self.printed_bytes.get());
         self.printed_bytes.set(before + line.len() + 1);
         let is_too_long = before + line.len() > limit;
         keep_start(&mut line, limit.saturating_sub(before));
         let _ = self.events.send(Event::Printed(line));
         if is_too_long {
-            self.shared.stop(ScriptError::Output(limit));
+            self.usage.stop(ScriptError::Output(limit));
         }
     }
 
@@ -113,20 +113,19 @@ fn keep_start(text: &mut String, bytes: usize) {
 /// Runs `code` to its end on the calling thread.
 pub(crate) fn run(
     code: &str,
-    shared: &Arc<Shared>,
+    usage: &Arc<ScriptUsage>,
     events: UnboundedSender<Event>,
     settlements: &Receiver<(usize, Settlement)>,
 ) -> Result<(), ScriptError> {
     let (calls, open, printed_bytes, outcome) = Default::default();
-    let host =
-        Rc::new(Host { shared: shared.clone(), events, calls, open, printed_bytes, outcome });
-    let outcome = Runtime::new_with_alloc(Metered::new(shared.clone())).and_then(|runtime| {
+    let host = Rc::new(Host { usage: usage.clone(), events, calls, open, printed_bytes, outcome });
+    let outcome = Runtime::new_with_alloc(Metered::new(usage.clone())).and_then(|runtime| {
         runtime.set_max_stack_size(STACK_BYTES / 2);
-        let watched = shared.clone();
+        let watched = usage.clone();
         runtime.set_interrupt_handler(Some(Box::new(move || watched.stop_reason().is_some())));
         Context::full(&runtime)?.with(|context| drive(&context, code, &host, settlements))
     });
-    match shared.stop_reason() {
+    match usage.stop_reason() {
         Some(reason) => Err(reason.clone()),
         None => outcome.unwrap_or_else(|error| Err(ScriptError::Engine(error.to_string()))),
     }
@@ -139,23 +138,23 @@ fn drive(
     host: &Rc<Host>,
     settlements: &Receiver<(usize, Settlement)>,
 ) -> rquickjs::Result<Result<(), ScriptError>> {
-    let (settle, shared) = (start(context, code, host)?, &host.shared);
+    let (settle, usage) = (start(context, code, host)?, &host.usage);
     loop {
-        while shared.stop_reason().is_none()
+        while usage.stop_reason().is_none()
             && let Err(thrown) = context.drain_jobs()
         {
             thrown.into_value(context)?;
         }
-        if let Some(ending) = shared.stop_reason().cloned().map(Err).or_else(|| host.ending()) {
+        if let Some(ending) = usage.stop_reason().cloned().map(Err).or_else(|| host.ending()) {
             return Ok(ending);
         }
-        shared.set_computing(false);
+        usage.set_computing(false);
         let Ok((id, settlement)) = settlements.recv() else { return Ok(Ok(())) };
-        shared.set_computing(true);
+        usage.set_computing(true);
         host.open.borrow_mut().remove(&id);
         let is_result = settlement.is_ok();
         let (Ok(json) | Err(json)) = settlement;
-        shared.unread_bytes.fetch_sub(json.len(), Ordering::Relaxed);
+        usage.unread_bytes.fetch_sub(json.len(), Ordering::Relaxed);
         settle.call::<_, ()>((id, is_result, json))?;
     }
 }

@@ -8,10 +8,10 @@ mod allocator;
 mod engine;
 mod limits;
 mod script;
-mod shared;
 mod signature;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 pub use engine::{Call, Event, Settlement};
 pub use limits::{Limits, ScriptError};

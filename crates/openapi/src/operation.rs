@@ -31,7 +31,7 @@ pub struct Configured {
 
 /// Where a parameter goes.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Place {
+pub(crate) enum ParameterLocation {
     Path,
     Query,
     Header(HeaderName),
@@ -42,7 +42,7 @@ pub(crate) enum Place {
 pub(crate) struct Parameter {
     pub argument: String,
     pub name: String,
-    pub place: Place,
+    pub place: ParameterLocation,
     pub style: Style,
     pub is_required: bool,
 }
@@ -102,7 +102,7 @@ impl<'a> Declared<'a> {
         let (mut schemas, mut input) = (schemas.into_iter(), Input::default());
         for ((parameter, declared), mut schema) in parameters.iter().zip(declared).zip(&mut schemas)
         {
-            if parameter.place == Place::Path && declared.is_null() {
+            if parameter.place == ParameterLocation::Path && declared.is_null() {
                 schema = json!({"type": "string"});
             }
             input.add(&parameter.argument, schema, declared, parameter.is_required);
@@ -159,21 +159,23 @@ impl<'a> Declared<'a> {
         let (mut parameters, mut taken) = (Vec::new(), BTreeSet::new());
         for ((at, name), declared) in found {
             let (place, default) = match (places[at], HeaderName::try_from(name)) {
-                ("path", _) => (Place::Path, Kind::Simple),
+                ("path", _) => (ParameterLocation::Path, Kind::Simple),
                 ("query", _) if !configured.query.iter().any(|own| own == name) => {
-                    (Place::Query, Kind::Form)
+                    (ParameterLocation::Query, Kind::Form)
                 }
                 ("header", Ok(name)) if is_free(name.as_str()) => {
-                    (Place::Header(name), Kind::Simple)
+                    (ParameterLocation::Header(name), Kind::Simple)
                 }
-                ("cookie", _) if !is_configured("cookie") => (Place::Cookie, Kind::Form),
+                ("cookie", _) if !is_configured("cookie") => {
+                    (ParameterLocation::Cookie, Kind::Form)
+                }
                 _ => continue,
             };
             let mut argument = name.to_owned();
             while !taken.insert(argument.clone()) {
                 argument = format!("{}_{argument}", places[at]);
             }
-            let is_required = place == Place::Path || declared["required"] == true;
+            let is_required = place == ParameterLocation::Path || declared["required"] == true;
             let (name, style) = (name.to_owned(), Style::of(declared, default));
             parameters.push((Parameter { argument, name, place, style, is_required }, declared));
         }

@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 
 use crate::body::unfit;
 use crate::error::ArgumentError;
-use crate::operation::{BodyArguments, Operation, Place};
+use crate::operation::{BodyArguments, Operation, ParameterLocation};
 use crate::style::{escape, is_too_long, join_pairs, plain};
 
 /// What is escaped in the document's own part of a path.
@@ -54,8 +54,8 @@ impl Operation {
                 None => continue,
             };
             match &parameter.place {
-                Place::Path => drop(in_path.insert(name, style.in_path(name, value))),
-                Place::Query => {
+                ParameterLocation::Path => drop(in_path.insert(name, style.in_path(name, value))),
+                ParameterLocation::Query => {
                     let before = query.len();
                     style.pairs(name, value, &mut query);
                     if is_too_long(&query) {
@@ -64,8 +64,10 @@ impl Operation {
                         return Err(unfit(argument, "has a key that is another parameter's name"));
                     }
                 }
-                Place::Cookie => cookies.push((escape(name), escape(&style.in_header(value)))),
-                Place::Header(name) => {
+                ParameterLocation::Cookie => {
+                    cookies.push((escape(name), escape(&style.in_header(value))))
+                }
+                ParameterLocation::Header(name) => {
                     let value = HeaderValue::try_from(style.in_header(value));
                     let reason =
                         "goes in a header, and so cannot hold a line break or a control character";
@@ -122,7 +124,7 @@ impl Operation {
     /// `own`. The keys of an exploded object become such names.
     fn is_taken(&self, escaped: &str, own: &str) -> bool {
         let key = percent_decode_str(escaped).decode_utf8_lossy();
-        let declared = self.parameters.iter().filter(|it| it.place == Place::Query);
+        let declared = self.parameters.iter().filter(|it| it.place == ParameterLocation::Query);
         let mut names = declared.map(|it| &it.name).chain(&self.configured_query);
         key != own && names.any(|name| *name == key)
     }

@@ -15,18 +15,18 @@ use crate::channel::{Event, Queue};
 
 tokio::task_local! {
     /// The operation that a task runs. A check belongs to the pool, and finds its caller here.
-    pub static CURRENT: Link;
+    pub static CURRENT: CallbackSender;
 }
 
 /// The way from one operation to its caller.
 #[derive(Clone)]
-pub struct Link {
+pub struct CallbackSender {
     queue: Arc<Queue>,
     operation: u64,
     callbacks: Option<Arc<[String]>>,
 }
 
-impl Link {
+impl CallbackSender {
     pub fn new(queue: Arc<Queue>, operation: u64, callbacks: Vec<String>) -> Self {
         Self { queue, operation, callbacks: (!callbacks.is_empty()).then(|| callbacks.into()) }
     }
@@ -82,7 +82,7 @@ impl Link {
 }
 
 #[async_trait]
-impl Elicitor for Link {
+impl Elicitor for CallbackSender {
     async fn elicit(&self, call: &CallContext, asked: Elicitation) -> Result<Elicited, BoxError> {
         let about = match asked {
             Elicitation::Form { message, schema, order, .. } => {
@@ -106,14 +106,14 @@ impl Elicitor for Link {
 }
 
 #[async_trait]
-impl Approver for Link {
+impl Approver for CallbackSender {
     async fn approve(&self, call: &CallContext) -> Result<bool, BoxError> {
         self.ask("approve", json!({"call": call})).await
     }
 }
 
 #[async_trait]
-impl Sampler for Link {
+impl Sampler for CallbackSender {
     async fn sample(&self, call: &CallContext, request: Value) -> Result<Value, BoxError> {
         self.ask("sample", json!({"call": call, "params": request})).await
     }
@@ -124,7 +124,7 @@ impl Sampler for Link {
 }
 
 #[async_trait]
-impl Roots for Link {
+impl Roots for CallbackSender {
     async fn roots(&self, call: &CallContext) -> Result<Vec<PathBuf>, BoxError> {
         self.ask("roots", json!({"call": call})).await
     }

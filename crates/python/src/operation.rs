@@ -7,13 +7,13 @@ use futures_util::future::{AbortHandle, Abortable, BoxFuture};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
-use crate::callbacks::{CURRENT, Link};
+use crate::callbacks::{CURRENT, CallbackSender};
 use crate::channel::{Channel, Event};
 use crate::error::Raised;
 use crate::runtime::{Owner, Runtime};
 use crate::values::Output;
 
-type Work = Box<dyn FnOnce(&Link) -> BoxFuture<'static, Result<Output, Raised>> + Send>;
+type Work = Box<dyn FnOnce(&CallbackSender) -> BoxFuture<'static, Result<Output, Raised>> + Send>;
 
 enum Stage {
     Prepared(Work),
@@ -31,12 +31,13 @@ impl Operation {
     /// `work` gets the link to its caller, whose callbacks it may use.
     pub fn linked<T: Into<Output>, F>(
         owner: &Owner,
-        work: impl FnOnce(&Link) -> F + Send + 'static,
+        work: impl FnOnce(&CallbackSender) -> F + Send + 'static,
     ) -> Self
     where
         F: Future<Output = Result<T, Raised>> + Send + 'static,
     {
-        let work = Box::new(|link: &Link| work(link).map(|it| it.map(Into::into)).boxed());
+        let work =
+            Box::new(|link: &CallbackSender| work(link).map(|it| it.map(Into::into)).boxed());
         Self { runtime: owner.runtime, stage: Mutex::new(Stage::Prepared(work)) }
     }
 
@@ -56,7 +57,7 @@ impl Operation {
         let (handle, registration) = AbortHandle::new_pair();
         let stage = std::mem::replace(&mut *self.stage.lock(), Stage::Started(handle));
         let Stage::Prepared(work) = stage else { return };
-        let link = Link::new(channel.0.clone(), id, callbacks);
+        let link = CallbackSender::new(channel.0.clone(), id, callbacks);
         let task = async move {
             let work = AssertUnwindSafe(CURRENT.scope(link.clone(), work(&link))).catch_unwind();
             let Ok(outcome) = Abortable::new(work, registration).await else { return };

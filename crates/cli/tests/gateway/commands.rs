@@ -228,7 +228,8 @@ async fn a_server_that_all_agents_share_has_one_log() {
 
 #[tokio::test]
 async fn a_denied_call_still_prints_json() {
-    let mut config = with_server(&Server::stdio(Script::legacy()), json!({}));
+    let server = Server::stdio(Script::legacy());
+    let mut config = with_server(&server, json!({}));
     config["policies"] = json!([{"name": "never", "action": "deny", "when": "size(args) == 0"}]);
     let output = home(config).run(&["call", "--json", "s__echo"]).await;
     let result: serde_json::Value = serde_json::from_str(&output.stdout).unwrap();

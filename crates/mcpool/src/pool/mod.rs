@@ -34,7 +34,7 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
 
-use self::agent::ScriptPlaces;
+use self::agent::ScriptPermits;
 pub use self::agent::{Agent, Canceller, Request, ResolvedCall};
 pub use self::agent::{OfferedTool, ToolState};
 pub use self::client_env::{LocalClient, LocalClientKind};
@@ -76,7 +76,7 @@ struct PoolState {
     /// Makes the ids of sessions' clients, so that nobody can choose two names that collide.
     session_hasher: std::hash::RandomState,
     meanings: Meanings,
-    scripts: ScriptPlaces,
+    scripts: ScriptPermits,
 }
 
 thread_safe!(
@@ -166,7 +166,7 @@ impl PoolBuilder {
             changing: Mutex::default(),
             session_hasher: Default::default(),
             meanings: Meanings::new(self.search),
-            scripts: ScriptPlaces::default(),
+            scripts: ScriptPermits::default(),
         }));
         pool.reload(self.config);
         pool

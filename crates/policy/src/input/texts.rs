@@ -36,7 +36,7 @@ pub(crate) struct Text<'t, 'a> {
 
 /// Where a value lies in a message.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum ValueRole {
     Protocol,
     Data,
     /// In `structuredContent`, which is data that the tool's output schema describes.
@@ -47,7 +47,7 @@ type Visit<'f, 'a> = &'f mut dyn FnMut(Text<'_, 'a>) -> Result<(), String>;
 
 /// Calls `visit` on each text in `raw`, in the order written.
 pub(crate) fn for_each_text<'a>(raw: &'a [u8], visit: Visit<'_, 'a>) -> Result<(), String> {
-    Walk { visit, path: SmallVec::new() }.value(raw, Place::Protocol)
+    Walk { visit, path: SmallVec::new() }.value(raw, ValueRole::Protocol)
 }
 
 struct Walk<'f, 'a> {
@@ -62,19 +62,19 @@ impl<'a> Walk<'_, 'a> {
         kind: TextKind,
         raw: &'a [u8],
         decoded: &str,
-        place: Place,
+        place: ValueRole,
     ) -> Result<(), String> {
-        let structured_path = (place == Place::Structured).then_some(&self.path[..]);
+        let structured_path = (place == ValueRole::Structured).then_some(&self.path[..]);
         (self.visit)(Text { kind, raw, decoded, structured_path })
     }
 
-    fn value(&mut self, raw: &'a [u8], place: Place) -> Result<(), String> {
+    fn value(&mut self, raw: &'a [u8], place: ValueRole) -> Result<(), String> {
         budget::spend(16 + raw.len())?;
         match raw.first() {
             Some(b'"') => {
                 self.text(TextKind::String, raw, &json::text(raw).unwrap_or_default(), place)
             }
-            Some(b'-' | b'0'..=b'9') if place != Place::Protocol => {
+            Some(b'-' | b'0'..=b'9') if place != ValueRole::Protocol => {
                 self.text(TextKind::Number, raw, str::from_utf8(raw).unwrap_or_default(), place)
             }
             Some(b'[') => json::elements(raw)
@@ -85,8 +85,8 @@ impl<'a> Walk<'_, 'a> {
         }
     }
 
-    fn child(&mut self, step: Step<'a>, raw: &'a [u8], place: Place) -> Result<(), String> {
-        if place != Place::Structured {
+    fn child(&mut self, step: Step<'a>, raw: &'a [u8], place: ValueRole) -> Result<(), String> {
+        if place != ValueRole::Structured {
             return self.value(raw, place);
         }
         self.path.push(step);
@@ -95,19 +95,21 @@ impl<'a> Walk<'_, 'a> {
         Ok(())
     }
 
-    fn members(&mut self, raw: &'a [u8], place: Place) -> Result<(), String> {
+    fn members(&mut self, raw: &'a [u8], place: ValueRole) -> Result<(), String> {
         let is_binary = LazyCell::new(|| json::get(raw, "mimeType").is_some());
         for (key, value) in json::members(raw) {
             budget::spend(16)?;
             let name = json::text(key).unwrap_or_default();
             match (place, &*name) {
-                (Place::Protocol | Place::Data, name)
+                (ValueRole::Protocol | ValueRole::Data, name)
                     if name.starts_with("io.modelcontextprotocol/") => {}
-                (Place::Protocol, name) if PROTOCOL_MEMBERS.contains(&name) => {}
-                (Place::Protocol, "data") if *is_binary => {}
-                (Place::Protocol, "structuredContent") => self.value(value, Place::Structured)?,
-                (Place::Protocol, "data" | "_meta") => self.value(value, Place::Data)?,
-                (Place::Protocol, _) => self.value(value, place)?,
+                (ValueRole::Protocol, name) if PROTOCOL_MEMBERS.contains(&name) => {}
+                (ValueRole::Protocol, "data") if *is_binary => {}
+                (ValueRole::Protocol, "structuredContent") => {
+                    self.value(value, ValueRole::Structured)?
+                }
+                (ValueRole::Protocol, "data" | "_meta") => self.value(value, ValueRole::Data)?,
+                (ValueRole::Protocol, _) => self.value(value, place)?,
                 _ => {
                     self.text(TextKind::Key, key, &name, place)?;
                     self.child(Step::Key(name), value, place)?;

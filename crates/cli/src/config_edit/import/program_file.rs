@@ -180,7 +180,8 @@ impl ProgramImporter<'_> {
         }
         row.outcome =
             self.plan.add_server(&name, server, &location.label, place.as_ref().map(|_| &copy));
-        let (Some(Place { path, root, written, .. }), Some(own)) = (place, row.outcome.server())
+        let (Some(EntryLocation { path, root, written, .. }), Some(own)) =
+            (place, row.outcome.server())
         else {
             return;
         };
@@ -210,7 +211,7 @@ impl ProgramImporter<'_> {
         server: &ExportedServer,
         program: Program,
         project: Option<&Path>,
-    ) -> Result<Place, String> {
+    ) -> Result<EntryLocation, String> {
         let (root, written) = located
             .filter(|_| !matches!(program, Program::Continue | Program::Omnigent))
             .ok_or("mcpool does not edit files of this kind")?;
@@ -218,7 +219,7 @@ impl ProgramImporter<'_> {
             return Err(reason);
         }
         let Some(project) = project else {
-            return Ok(Place { path: None, root, written, replaces: None });
+            return Ok(EntryLocation { path: None, root, written, replaces: None });
         };
         // Claude Code lets one person override a project's server, so the team's file can stay.
         let state = locations::claude_state().filter(|_| program == Program::ClaudeCode);
@@ -235,7 +236,12 @@ impl ProgramImporter<'_> {
             return Err("Claude Code keeps personal entries only for a whole git repository".into());
         }
         let root = ["projects", &locations::claude_key(project), "mcpServers"].map(str::to_owned);
-        Ok(Place { path: Some(state), root: root.into(), written, replaces: replaces.transpose()? })
+        Ok(EntryLocation {
+            path: Some(state),
+            root: root.into(),
+            written,
+            replaces: replaces.transpose()?,
+        })
     }
 
     /// Mends entries whose mcpool has moved, and turns the one entry of `--single` back into the
@@ -297,7 +303,7 @@ impl ProgramImporter<'_> {
 }
 
 /// Where a pointed entry is written.
-struct Place {
+struct EntryLocation {
     /// The file, unless it is the one that has the server.
     path: Option<PathBuf>,
     root: Vec<String>,

@@ -24,6 +24,18 @@ async fn every_algorithm_accepts_its_own_signature_and_no_other() {
 }
 
 #[tokio::test]
+async fn each_of_several_issuers_is_trusted_with_its_own_keys_only() {
+    let signers = ["ES256", "ES256"].map(|algorithm| Signer::new(algorithm, "the-same-id"));
+    let issuers = [Issuer::new(&[&signers[0]]).await, Issuer::new(&[&signers[1]]).await];
+    let jwt = issuers.each_ref().map(|it| json!({"issuer": it.url, "audience": AUDIENCE}));
+    let gateway = serve(json!({"auth": {"jwt": jwt}})).await;
+    for (signer, issuer, status) in [(0, 0, 200), (1, 1, 200), (0, 1, 401), (1, 0, 401)] {
+        let token = signers[signer].token(&issuers[issuer].claims(json!({})));
+        assert_eq!(initialize_status(&gateway, "/mcp", &token).await, status, "{signer}, {issuer}");
+    }
+}
+
+#[tokio::test]
 async fn only_a_valid_token_of_the_issuer_is_accepted() {
     let signers =
         ["RS256", "PS256", "ES256", "EdDSA"].map(|algorithm| Signer::new(algorithm, algorithm));

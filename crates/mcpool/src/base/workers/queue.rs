@@ -28,7 +28,7 @@ impl JobQueue {
 
     /// Waits for a turn. The first name of `source`, if any, is the job's owner. Further names tell
     /// the owner's sources apart, each of which runs one job at a time.
-    pub async fn enter(&self, source: &[&str]) -> Turn {
+    pub async fn enter(&self, source: &[&str]) -> JobPermit {
         let semaphores = [
             (source.len() > 1).then(|| self.semaphore(source, 1)),
             source.get(..1).map(|owner| self.semaphore(owner, self.jobs_per_owner)),
@@ -39,7 +39,7 @@ impl JobQueue {
             // No semaphore is ever closed.
             permits.extend(semaphore.acquire_owned().await);
         }
-        Turn(permits.into())
+        JobPermit(permits.into())
     }
 
     fn semaphore(&self, group: &[&str], permits: usize) -> Arc<Semaphore> {
@@ -57,9 +57,9 @@ impl JobQueue {
 }
 
 /// A place in a [`JobQueue`], which is given back on drop.
-pub struct Turn(Arc<[OwnedSemaphorePermit]>);
+pub struct JobPermit(Arc<[OwnedSemaphorePermit]>);
 
-impl Turn {
+impl JobPermit {
     /// Runs `work` on a blocking thread. It fails if `work` panics, or the runtime shuts down.
     pub async fn run<T: Send + 'static>(
         &self,

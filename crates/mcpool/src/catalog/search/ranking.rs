@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::arguments::Query;
-use super::meaning::{Meaning, Understood};
+use super::meaning::{EmbeddedQuery, Meaning};
 use super::report::Format;
 use crate::base::workers::Job;
 use crate::catalog::{Catalog, ModelTool};
@@ -38,7 +38,7 @@ impl Search {
     fn answer(
         &self,
         catalog: &Catalog,
-        understood: Option<Understood>,
+        understood: Option<EmbeddedQuery>,
         shown: impl Fn(&ModelTool) -> bool,
     ) -> String {
         let (all, Query { text, server, limit }) = (catalog.candidates(), &self.query);

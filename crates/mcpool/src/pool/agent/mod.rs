@@ -21,7 +21,7 @@ use std::sync::Arc;
 use parking_lot::MutexGuard;
 use tokio::runtime::Handle;
 
-pub(super) use self::code::ScriptPlaces;
+pub(super) use self::code::ScriptPermits;
 pub use self::fixed_tools::ResolvedCall;
 pub use self::inventory::{OfferedTool, ToolState};
 pub(super) use self::request::MAX_TIMEOUT;

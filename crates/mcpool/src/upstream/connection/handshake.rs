@@ -8,7 +8,7 @@ use mcpool_wire::json::{self, Object};
 use mcpool_wire::{Era, Key, Kind, Message, Method, Version, code};
 use parking_lot::Mutex;
 
-use super::offers::{Offer, Offers};
+use super::offers::{HandshakeOffer, Offers};
 use super::{Connection, DetectedProtocol, IMPLEMENTATION, InboundTargets, Negotiated};
 use crate::base::deadline::timeout;
 use crate::config::{Protocol, RemoteTransport, ServerEndpoint};
@@ -232,7 +232,7 @@ impl<'a> Handshake<'a> {
                 Err(cause) => return Err(cause),
             }
         };
-        if offer.detail != Offer::BEST.detail {
+        if offer.detail != HandshakeOffer::BEST.detail {
             let server = &self.targets.server.label;
             tracing::warn!(server, "it refused mcpool's capabilities, and was offered fewer");
         }

@@ -25,12 +25,12 @@ pub(super) enum Detail {
 
 /// The revision and the capabilities of one `initialize`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Offer {
+pub(super) struct HandshakeOffer {
     pub version: Version,
     pub detail: Detail,
 }
 
-impl Offer {
+impl HandshakeOffer {
     pub const BEST: Self = Self { version: Version::LEGACY, detail: Detail::Full };
 
     /// The part of the `full` capabilities that this offer declares.
@@ -45,19 +45,19 @@ impl Offer {
 }
 
 /// The offers that one handshake has not ruled out, best first.
-pub(super) struct Offers(VecDeque<Offer>);
+pub(super) struct Offers(VecDeque<HandshakeOffer>);
 
 impl Default for Offers {
     fn default() -> Self {
         let versions = Version::ALL.into_iter().filter(|it| it.era() == Era::Legacy);
-        let with = |detail| versions.clone().map(move |version| Offer { version, detail });
+        let with = |detail| versions.clone().map(move |version| HandshakeOffer { version, detail });
         Self([Detail::Full, Detail::Plain, Detail::Nothing].into_iter().flat_map(with).collect())
     }
 }
 
 impl Offers {
-    pub fn current(&self) -> Offer {
-        self.0.front().copied().unwrap_or(Offer::BEST)
+    pub fn current(&self) -> HandshakeOffer {
+        self.0.front().copied().unwrap_or(HandshakeOffer::BEST)
     }
 
     /// Moves on, if `outcome` refuses the current offer and another could do better. Returns

@@ -32,14 +32,14 @@ impl Meaning {
         match *self {}
     }
 
-    pub async fn understand(&self, _: &Arc<Catalog>, _: &str, _: &str) -> Option<Understood> {
+    pub async fn understand(&self, _: &Arc<Catalog>, _: &str, _: &str) -> Option<EmbeddedQuery> {
         match *self {}
     }
 }
 
-pub(crate) enum Understood {}
+pub(crate) enum EmbeddedQuery {}
 
-impl Understood {
+impl EmbeddedQuery {
     pub fn scores(&self, _: &[f32], _: impl Fn(usize) -> bool) -> Vec<f32> {
         match *self {}
     }

@@ -114,7 +114,7 @@ impl Meaning {
         catalog: &Arc<Catalog>,
         agent: &str,
         query: &str,
-    ) -> Option<Understood> {
+    ) -> Option<EmbeddedQuery> {
         let build = self.build(catalog).ok()?;
         let index = timeout_at(build.started + GRACE, build.vectors).await.ok()?.ok()?;
         let (embedder, query) = (build.embedder.clone().await.ok()?, texts::start(query));
@@ -124,7 +124,7 @@ impl Meaning {
                 query => query,
             };
         let query = query.inspect_err(|error| self.fail(&build.embedder, error)).ok()?;
-        Some(Understood { index, query })
+        Some(EmbeddedQuery { index, query })
     }
 
     /// The catalog's build with the model as it is now open.
@@ -188,12 +188,12 @@ impl Meaning {
 }
 
 /// A query's embedding, with those of the catalog's candidates.
-pub(crate) struct Understood {
+pub(crate) struct EmbeddedQuery {
     index: Arc<Index>,
     query: Embedding,
 }
 
-impl Understood {
+impl EmbeddedQuery {
     /// Adds meaning to the candidates' scores by `words`. Those that `admits` refuses score zero.
     pub fn scores(&self, words: &[f32], admits: impl Fn(usize) -> bool) -> Vec<f32> {
         self.index.scores(&self.query, words, admits)

@@ -5,7 +5,7 @@ use crate::base::error::Error;
 use crate::base::tool_result::ToolResult;
 
 #[derive(Default)]
-pub(in crate::pool) struct ScriptPlaces {}
+pub(in crate::pool) struct ScriptPermits {}
 
 impl Agent {
     /// Refuses to run anything.
@@ -14,7 +14,7 @@ impl Agent {
     where
         F: Future<Output = Result<ToolResult, Error>>,
     {
-        let ScriptPlaces {} = self.pool.scripts;
+        let ScriptPermits {} = self.pool.scripts;
         let text = "This build of mcpool lacks the Cargo feature `code-mode`.";
         let result =
             serde_json::json!({"content": [{"type": "text", "text": text}], "isError": true});

@@ -17,7 +17,7 @@ const FAILURES_NAMED: usize = 5;
 
 /// What became of a call that was sent.
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum CallState {
     Running,
     Succeeded,
     Failed(&'static str),
@@ -27,7 +27,7 @@ enum Fate {
 #[derive(Default)]
 pub(super) struct Journal {
     lines: Vec<String>,
-    calls: BTreeMap<usize, (String, Fate)>,
+    calls: BTreeMap<usize, (String, CallState)>,
 }
 
 impl Journal {
@@ -38,14 +38,14 @@ impl Journal {
     pub fn begin(&mut self, id: usize, tool: &str, arguments: &str) {
         let start = &arguments[..arguments.floor_char_boundary(8 * QUOTED_CHARS)];
         let call = format!("{}({})", shorten(tool, QUOTED_CHARS), shorten(start, QUOTED_CHARS));
-        self.calls.insert(id, (call, Fate::Running));
+        self.calls.insert(id, (call, CallState::Running));
     }
 
     /// `failure` is the kind of the call's error, if it had one.
     pub fn end(&mut self, id: usize, failure: Option<&'static str>) {
         self.calls
             .entry(id)
-            .and_modify(|call| call.1 = failure.map_or(Fate::Succeeded, Fate::Failed));
+            .and_modify(|call| call.1 = failure.map_or(CallState::Succeeded, CallState::Failed));
     }
 
     /// The result of `run_code`.
@@ -57,7 +57,7 @@ impl Journal {
                     lines.push("The code ran, and returned nothing.".to_owned());
                 }
                 // The script may have caught these, or never have awaited them.
-                let failed: Vec<_> = self.listed(|fate| fate != Fate::Succeeded).collect();
+                let failed: Vec<_> = self.listed(|state| state != CallState::Succeeded).collect();
                 if !failed.is_empty() {
                     lines.push(format!(
                         "\n{} of its {} calls failed:",
@@ -79,12 +79,14 @@ impl Journal {
         ToolResult::own(result.maybe("_meta", outcome.err().and_then(meta)).finish())
     }
 
-    fn listed(&self, is_wanted: fn(Fate) -> bool) -> impl Iterator<Item = String> {
-        let calls = self.calls.iter().filter(move |(_, (_, fate))| is_wanted(*fate));
-        calls.map(|(id, (call, fate))| match fate {
-            Fate::Running => format!("{}. {call}: cancelled, and may have taken effect", id + 1),
-            Fate::Succeeded => format!("{}. {call}: succeeded", id + 1),
-            Fate::Failed(kind) => format!("{}. {call}: failed ({kind})", id + 1),
+    fn listed(&self, is_wanted: fn(CallState) -> bool) -> impl Iterator<Item = String> {
+        let calls = self.calls.iter().filter(move |(_, (_, state))| is_wanted(*state));
+        calls.map(|(id, (call, state))| match state {
+            CallState::Running => {
+                format!("{}. {call}: cancelled, and may have taken effect", id + 1)
+            }
+            CallState::Succeeded => format!("{}. {call}: succeeded", id + 1),
+            CallState::Failed(kind) => format!("{}. {call}: failed ({kind})", id + 1),
         })
     }
 }

@@ -4,7 +4,7 @@
 //! it as it sends that caller's other calls.
 
 mod journal;
-mod places;
+mod permits;
 mod settlement;
 
 use std::collections::VecDeque;
@@ -15,7 +15,7 @@ use futures_util::stream::FuturesUnordered;
 use mcpool_code::{Call, Event, Script};
 
 use self::journal::Journal;
-pub(in crate::pool) use self::places::ScriptPlaces;
+pub(in crate::pool) use self::permits::ScriptPermits;
 use super::Agent;
 use crate::base::error::{Error, Failure, FailureKind};
 use crate::base::tool_result::ToolResult;
@@ -43,14 +43,14 @@ impl Agent {
     fn start_script(&self, code: String) -> Result<Script, Stop> {
         let limits = &self.pool.registry.deps.io.limits;
         let caller = self.plain_client().user_key();
-        let place = self.pool.scripts.take(caller, limits.code_scripts)?;
+        let permit = self.pool.scripts.take(caller, limits.code_scripts)?;
         let limits = mcpool_code::Limits {
             compute: limits.code_compute,
             memory_bytes: limits.code_memory_bytes,
             output_bytes: limits.code_output_bytes,
             calls: limits.code_calls,
         };
-        Ok(Script::start(code, limits, place)?)
+        Ok(Script::start(code, limits, permit)?)
     }
 
     /// Serves the script until it has ended, and then waits for the calls that were already sent,

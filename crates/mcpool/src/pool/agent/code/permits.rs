@@ -13,14 +13,14 @@ const FULL_CALLERS: usize = 4;
 
 /// The caller of each script that runs in a pool.
 #[derive(Clone, Default)]
-pub(in crate::pool) struct ScriptPlaces(Arc<Mutex<Vec<UserKey>>>);
+pub(in crate::pool) struct ScriptPermits(Arc<Mutex<Vec<UserKey>>>);
 
-/// One script's place, which is free again when this is dropped.
-pub(super) struct Place(ScriptPlaces, UserKey);
+/// One script's permit, which is free again when this is dropped.
+pub(super) struct ScriptPermit(ScriptPermits, UserKey);
 
-impl ScriptPlaces {
-    /// A place for `caller`, who may have `most` of them.
-    pub(super) fn take(&self, caller: UserKey, most: usize) -> Result<Place, Failure> {
+impl ScriptPermits {
+    /// A permit for `caller`, who may have `most` of them.
+    pub(super) fn take(&self, caller: UserKey, most: usize) -> Result<ScriptPermit, Failure> {
         let mut callers = self.0.lock();
         let own = callers.iter().filter(|known| **known == caller).count();
         if own >= most || callers.len() >= most.saturating_mul(FULL_CALLERS) {
@@ -30,11 +30,11 @@ impl ScriptPlaces {
             return Err(failure.with_retry_after(Duration::from_secs(1)));
         }
         callers.push(caller.clone());
-        Ok(Place(self.clone(), caller))
+        Ok(ScriptPermit(self.clone(), caller))
     }
 }
 
-impl Drop for Place {
+impl Drop for ScriptPermit {
     fn drop(&mut self) {
         let mut callers = self.0.0.lock();
         if let Some(at) = callers.iter().position(|known| *known == self.1) {

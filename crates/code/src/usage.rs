@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::limits::{Limits, ScriptError};
 
 /// One script's limits, and how much of them it has used.
-pub(crate) struct Shared {
+pub(crate) struct ScriptUsage {
     pub limits: Limits,
     /// The size of the results that the script has yet to read.
     pub unread_bytes: AtomicUsize,
@@ -21,7 +21,7 @@ pub(crate) struct Shared {
     thread: Mutex<Option<rustix::process::Pid>>,
 }
 
-impl Shared {
+impl ScriptUsage {
     pub fn new(limits: Limits) -> Self {
         Self {
             limits,
