@@ -81,7 +81,7 @@ impl User {
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_mcpool"));
+        let mut command = Command::new(program());
         let (name, rest) = args.split_first().unwrap();
         command.arg(name).args((*name == "add").then_some("--no-check"));
         command
@@ -122,6 +122,11 @@ fn names(servers: &Value) -> Vec<&str> {
 #[track_caller]
 fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+/// The path of `mcpool`, as this system spells it. A cross-compiler spells it as its own does.
+fn program() -> String {
+    std::path::absolute(env!("CARGO_BIN_EXE_mcpool")).unwrap().display().to_string()
 }
 
 #[test]
@@ -171,7 +176,7 @@ fn pointing_keeps_each_name_and_the_programs_own_keys() {
         let is_users = |it: &&Value| it["project"].is_null() && !it["pointed_in"].is_null();
         for server in file["servers"].as_array().unwrap().iter().filter(is_users) {
             let entry = &servers[server["name"].as_str().unwrap()];
-            assert_eq!(entry["command"], env!("CARGO_BIN_EXE_mcpool"), "{server}");
+            assert_eq!(entry["command"], program(), "{server}");
             assert_eq!(entry["args"], json!(["stdio", "--server", server["server"]]));
             pointed += 1;
         }
@@ -206,7 +211,7 @@ fn the_single_form_keeps_comments_and_other_keys_and_undo_restores_every_byte() 
             continue;
         }
         let servers = user.servers(path);
-        assert_eq!(servers["mcpool"]["command"], env!("CARGO_BIN_EXE_mcpool"), "{file}");
+        assert_eq!(servers["mcpool"]["command"], program(), "{file}");
         assert_eq!(servers["mcpool"]["args"], json!(["stdio"]));
         for server in file["servers"].as_array().unwrap() {
             let stays = servers.get(server["name"].as_str().unwrap()).is_some();

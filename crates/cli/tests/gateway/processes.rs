@@ -16,7 +16,8 @@ async fn sigterm_escalates_until_a_stubborn_grandchild_ends() {
     gateway.stop().await;
     server.wait_for_exit().await;
     assert_eq!(server.ledger().count(&Event::InputClosed), 1);
-    assert!(server.ledger().count(&Event::Terminated) >= 1);
+    // Windows has no request to exit besides the end of input.
+    assert_eq!(server.ledger().count(&Event::Terminated) >= 1, cfg!(unix));
 }
 
 #[tokio::test]
@@ -270,7 +271,7 @@ async fn a_command_is_found_on_the_childs_path_and_gets_its_arguments_as_they_ar
         let ledger = server.ledger();
         let launch = ledger.launches().pop().unwrap();
         assert_eq!(launch.args, args);
-        assert_eq!(launch.cwd, tools.canonicalize().unwrap());
+        assert_eq!(launch.cwd.canonicalize().unwrap(), tools.canonicalize().unwrap());
         assert!(launch.env["PATH"].starts_with(tools.to_str().unwrap()), "{:?}", launch.env);
     }
 }

@@ -35,6 +35,12 @@ async fn a_child_gets_only_the_safe_variables_and_its_own() {
     let variables = |server: &Server| {
         let mut env = server.ledger().launches()[0].env.clone();
         env.retain(|name, _| !name.starts_with("SCRIPTED_SERVER"));
+        // Windows programs need some more, and Wine adds its own.
+        let is_of_windows = |name: &str| {
+            ["COMSPEC", "SystemDrive", "SystemRoot", "TEMP"].contains(&name)
+                || name.starts_with("WINE")
+        };
+        env.retain(|name, _| !(cfg!(windows) && is_of_windows(name)));
         env
     };
     assert_eq!(
