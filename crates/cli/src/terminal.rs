@@ -114,6 +114,13 @@ impl StdinLines {
 #[async_trait]
 impl Elicitor for Terminal {
     async fn elicit(&self, call: &CallContext, asked: Elicitation) -> Result<Elicited, BoxError> {
+        // The call only waits for the operator, and a prompt would keep it from going on.
+        if let Elicitation::Url { message, url, .. } = &asked
+            && is_approval_page(url)
+        {
+            note(format_args!("{}\n  {}", sanitize(message), printable(url)));
+            return Ok(Elicited::Accept(Map::new()));
+        }
         let mut input = self.input.lock().await;
         let (Elicitation::Form { message, .. } | Elicitation::Url { message, .. }) = &asked else {
             return Ok(Elicited::Decline);
@@ -140,6 +147,11 @@ impl Elicitor for Terminal {
     fn takes_urls(&self) -> bool {
         true
     }
+}
+
+/// Whether the URL is that of a gateway's page for one approval, `…/approve/ID`.
+fn is_approval_page(url: &str) -> bool {
+    url.rsplit('/').nth(1) == Some("approve")
 }
 
 #[async_trait]

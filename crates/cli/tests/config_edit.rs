@@ -195,6 +195,8 @@ fn pointing_keeps_each_name_and_the_programs_own_keys() {
 
     user.run(&["import", "--point"], 0);
     assert_eq!(user.programs_files(), after);
+    let added = user.run(&["add", "--no-check", "extra", "--", "true"], 0);
+    assert_has(&added, "mcpool stdio --server extra");
     user.run(&["import", "--undo"], 0);
     assert_eq!(user.programs_files(), before);
 }
@@ -229,7 +231,8 @@ fn the_single_form_keeps_comments_and_other_keys_and_undo_restores_every_byte() 
     assert_eq!(user.servers(SAMPLES[7].1)["mcpool"]["timeout"], 1800);
     assert_has(&after[".gemini/settings.json"], "\"timeout\": 300000");
 
-    assert_has(&user.run(&["import", "--point", "--single"], 0), "it is mcpool itself");
+    assert_has(&user.run(&["import", "--point", "--single"], 0), "it runs mcpool already");
+    assert!(!user.run(&["add", "--no-check", "extra", "--", "true"], 0).contains("--server extra"));
     assert_eq!(user.programs_files(), after);
     assert!(user.servers(CONFIG).get("mcpool").is_none());
 

@@ -75,6 +75,17 @@ impl Add {
         target.check_server(&file, name, Some(known))?;
         file.save()?;
         print_line(&format!("Added {name} to {}", target.path.display()));
+        let entries = editor_entries(target);
+        let gets_it = |program: &String| {
+            let mut own = entries.iter().filter(|it| it.program == *program);
+            own.any(|it| it.server.as_deref().is_none_or(|server| server == name))
+        };
+        let lacking = entries.iter().map(|it| &it.program).filter(|it| !gets_it(it));
+        for program in std::collections::BTreeSet::from_iter(lacking) {
+            print_line(&format!(
+                "{program} has one entry for each server. To give it this one, add an entry that runs `mcpool stdio --server {name}`."
+            ));
+        }
         Ok(())
     }
 

@@ -239,6 +239,24 @@ async fn a_denied_call_still_prints_json() {
 }
 
 #[tokio::test]
+async fn a_call_through_a_gateway_waits_for_an_operator_without_a_prompt() {
+    let server = Server::stdio(Script::legacy());
+    let mut config = with_server(&server, json!({}));
+    config["policies"] = json!([{"action": "ask"}]);
+    let gateway = serve(config).await;
+    let deny = async {
+        let list = async || gateway.home().run(&["approvals"]).await.stdout;
+        let listed = eventually("the approval", list, |it| it.contains("s__echo")).await;
+        let id = listed.split_whitespace().next().unwrap();
+        gateway.home().run(&["approvals", "deny", id, "--reason", "not today"]).await
+    };
+    let (called, _) = tokio::join!(gateway.home().run(&["call", "--ask", "s__echo"]), deny);
+    assert_mentions(&called.stderr, "/approve/");
+    assert!(!called.stderr.contains("[y/N]"), "{called:?}");
+    assert_mentions(&called.stdout, "The approver said: \"not today\".");
+}
+
+#[tokio::test]
 async fn a_port_in_use_is_named() {
     let gateway = serve(json!({})).await;
     let address = gateway.address().to_string();

@@ -89,6 +89,7 @@ async fn a_broken_file_leaves_the_running_config_in_place() {
     gateway.home().configure("mcp_servers:\n  s: {command: [unclosed\n");
     gateway.wait_for_log("under-test.yaml:").await;
     assert_eq!(client.echo("s__echo", "hello").await, pid);
+    assert_mentions(&gateway.home().run(&["status"]).await.stderr, "config file was refused");
 
     let refusals = |log: &String| log.matches("the running config stays").count();
     let earlier = refusals(&gateway.stderr());
@@ -99,6 +100,8 @@ async fn a_broken_file_leaves_the_running_config_in_place() {
 
     gateway.home().configure(config(json!({"mcp_servers": {"t": server.entry()}})));
     wait_for_tools(&client, &["t__echo"]).await;
+    let warnings = async || gateway.home().run(&["status"]).await.stderr;
+    eventually("the warning to go", warnings, |it| !it.contains("refused")).await;
 }
 
 #[tokio::test]

@@ -102,6 +102,10 @@ impl Telemetry {
         self.is_config_refused.store(is_refused, Relaxed);
     }
 
+    pub fn is_config_refused(&self) -> bool {
+        self.is_config_refused.load(Relaxed)
+    }
+
     /// Starts measuring a call.
     pub fn observe(&self, call: &CallInfo<'_>) -> Observation {
         Observation {

@@ -316,7 +316,8 @@ impl ApprovalWait<'_, '_> {
         let refusal =
             self.reporter.failure(FailureKind::Denied, &format!("it needs approval, and {why}"));
         let note = decision.as_ref().and_then(|it| it.note.as_deref());
-        let message = append_sentence(format!("{refusal} {}", reason.text), note);
+        let note = note.map(|note| format!("The approver said: \"{note}\"."));
+        let message = append_sentence(format!("{refusal} {}", reason.text), note.as_deref());
         Err(Failure::new(
             FailureKind::Denied,
             format!("{message} Do not repeat it unless the user asks."),

@@ -55,6 +55,10 @@ async fn check_entry(context: &Context, it: EditorEntry, servers: &[Report]) -> 
     } else {
         match list_tools(&it).await {
             Ok(count) => tools = Some(count),
+            Err(_) if server.is_some_and(|server| server.start_ms.is_none()) => {
+                let (problem, fix) = ("Its server is down.", "Follow the advice on that server.");
+                findings.push(finding(Level::Error, "editor", problem.to_owned(), fix));
+            }
             Err(problem) => findings.push(finding(Level::Error, "editor", problem, "`mcpool list` names the servers. A variable must be one that the program passes on, or one of `mcpool secret set`.")),
         }
     }

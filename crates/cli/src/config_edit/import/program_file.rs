@@ -103,7 +103,7 @@ impl ProgramImporter<'_> {
                         moved.has_mcpool |=
                             !merge::words(&server.entry).any(|it| it.starts_with("--server"));
                         row.outcome =
-                            ServerOutcome::Skipped { reason: "it is mcpool itself".into() };
+                            ServerOutcome::Skipped { reason: "it runs mcpool already".into() };
                     }
                     Ok(server) => {
                         moved.timeouts.extend(server.entry.get("timeout").and_then(Value::as_f64));

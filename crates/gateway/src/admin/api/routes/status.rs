@@ -189,6 +189,11 @@ async fn status(
         .await
         .map_err(|_| ApiError::no_such("agent", &query.agent.unwrap_or_default()))?;
     let mut status = Status { servers: Vec::new(), nodes: Vec::new(), warnings: Vec::new() };
+    if state.telemetry.is_config_refused() {
+        let warning =
+            "the config file was refused, so the one before it still runs; the log says why";
+        status.warnings.push(warning.to_owned());
+    }
     let Some(cluster) = state.cluster.get() else {
         status
             .servers
