@@ -166,6 +166,16 @@ fn a_dry_run_writes_nothing() {
 }
 
 #[test]
+fn adding_says_which_programs_will_not_get_the_server() {
+    for (import, is_named) in [(&["--point"][..], true), (&["--point", "--single"], false)] {
+        let user = User::with_every_program();
+        user.run(&[&["import"], import].concat(), 0);
+        let added = user.run(&["add", "extra", "--", "true"], 0);
+        assert_eq!(added.contains("Cursor has one entry for each server"), is_named, "{added}");
+    }
+}
+
+#[test]
 fn pointing_keeps_each_name_and_the_programs_own_keys() {
     let user = User::with_every_program();
     let before = user.programs_files();
@@ -195,8 +205,6 @@ fn pointing_keeps_each_name_and_the_programs_own_keys() {
 
     user.run(&["import", "--point"], 0);
     assert_eq!(user.programs_files(), after);
-    let added = user.run(&["add", "--no-check", "extra", "--", "true"], 0);
-    assert_has(&added, "mcpool stdio --server extra");
     user.run(&["import", "--undo"], 0);
     assert_eq!(user.programs_files(), before);
 }
@@ -232,7 +240,6 @@ fn the_single_form_keeps_comments_and_other_keys_and_undo_restores_every_byte() 
     assert_has(&after[".gemini/settings.json"], "\"timeout\": 300000");
 
     assert_has(&user.run(&["import", "--point", "--single"], 0), "it runs mcpool already");
-    assert!(!user.run(&["add", "--no-check", "extra", "--", "true"], 0).contains("--server extra"));
     assert_eq!(user.programs_files(), after);
     assert!(user.servers(CONFIG).get("mcpool").is_none());
 
