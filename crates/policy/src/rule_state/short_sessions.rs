@@ -2,6 +2,7 @@
 //! for a session never binds such a client.
 
 use std::collections::VecDeque;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use dashmap::DashMap;
@@ -35,7 +36,8 @@ impl SessionUse {
 /// Watches the sessions of one agent's principals, until it has warned once.
 #[derive(Default)]
 pub(crate) struct ShortSessions {
-    by_principal: DashMap<String, SessionUse>,
+    /// Made on first use: an empty map takes memory for every core, and most agents never need it.
+    by_principal: OnceLock<DashMap<String, SessionUse>>,
     has_warned: AtomicBool,
 }
 
@@ -45,10 +47,11 @@ impl ShortSessions {
         let (Some(session), principal) = (self.watched(context), principal_id(context)) else {
             return;
         };
-        if !self.by_principal.contains_key(principal) && self.by_principal.len() < MAX_PRINCIPALS {
-            self.by_principal.entry(principal.to_owned()).or_default();
+        let by_principal = self.by_principal.get_or_init(DashMap::new);
+        if !by_principal.contains_key(principal) && by_principal.len() < MAX_PRINCIPALS {
+            by_principal.entry(principal.to_owned()).or_default();
         }
-        if let Some(mut known) = self.by_principal.get_mut(principal)
+        if let Some(mut known) = by_principal.get_mut(principal)
             && !known.is_reused(session)
         {
             known.last_write.get_or_insert_with(|| (session.to_owned(), rule.to_owned()));
@@ -59,7 +62,9 @@ impl ShortSessions {
     /// the principal's only call before.
     pub fn note_call(&self, agent: &str, context: &CallerContext) {
         let (Some(own), principal) = (self.watched(context), principal_id(context)) else { return };
-        let Some(mut known) = self.by_principal.get_mut(principal) else { return };
+        let Some(mut known) = self.by_principal.get().and_then(|it| it.get_mut(principal)) else {
+            return;
+        };
         if known.is_reused(own) {
             return;
         }

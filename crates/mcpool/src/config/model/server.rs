@@ -71,7 +71,7 @@ pub struct ServerConfig {
     pub(crate) sampling: SamplingSettings,
     pub(crate) elicitation: ElicitationSettings,
     /// The client extensions declared to a legacy server, as a JSON object.
-    pub(crate) extensions: serde_json::Map<String, serde_json::Value>,
+    pub(crate) extensions: Arc<serde_json::Map<String, serde_json::Value>>,
     pub(crate) credentials: Arc<CredentialSettings>,
     pub(in crate::config) env_file: Option<String>,
     pub(in crate::config) inherit_env_file: bool,

@@ -1,10 +1,10 @@
 //! Reads one server's entry, and supplies the defaults of its keys.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::credentials;
 use super::features::require_feature;
@@ -428,15 +428,13 @@ fn answer_timeout(reader: MapReader<'_>) -> Result<Option<Duration>, Diagnostic>
 }
 
 /// Reads `extensions`. The default declares MCP Apps.
-fn extensions(
-    entry: MapReader<'_>,
-) -> Result<serde_json::Map<String, serde_json::Value>, Diagnostic> {
+fn extensions(entry: MapReader<'_>) -> Result<Arc<Map<String, Value>>, Diagnostic> {
+    // All servers share the default, since a copy would double the size of a server's config.
+    static APPS: LazyLock<Arc<Map<String, Value>>> = LazyLock::new(|| {
+        let apps = json!({"mimeTypes": ["text/html;profile=mcp-app"]});
+        Arc::new(Map::from_iter([("io.modelcontextprotocol/ui".to_owned(), apps)]))
+    });
     entry.nested("extensions")?;
-    Ok(match entry.get("extensions") {
-        Some(map) => map.entries().map(|(id, _, node)| (id.to_owned(), node.to_json())).collect(),
-        None => {
-            let apps = json!({"mimeTypes": ["text/html;profile=mcp-app"]});
-            [("io.modelcontextprotocol/ui".to_owned(), apps)].into_iter().collect()
-        }
-    })
+    let Some(map) = entry.get("extensions") else { return Ok(APPS.clone()) };
+    Ok(Arc::new(map.entries().map(|(id, _, node)| (id.to_owned(), node.to_json())).collect()))
 }

@@ -78,7 +78,7 @@ impl ServerConfig {
             "roots": self.roots.iter().map(|root| &root.uri).collect::<Vec<_>>(),
             // A server that one client has to itself is offered that client's roots.
             "client_roots": self.share == Share::Session,
-            "extensions": self.extensions,
+            "extensions": *self.extensions,
         }))
     }
 }

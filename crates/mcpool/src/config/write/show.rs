@@ -291,7 +291,7 @@ impl ServerConfig {
             "max_concurrent_calls": max_concurrent_calls,
             "max_processes": max_processes,
             "roots": roots.collect::<Value>(),
-            "extensions": extensions,
+            "extensions": **extensions,
             "env_file": env_file,
             "inherit_env_file": inherit_env_file,
         });

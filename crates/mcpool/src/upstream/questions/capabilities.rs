@@ -35,7 +35,7 @@ pub(in crate::upstream) fn pool_capabilities(
         )
         .maybe(
             "extensions",
-            serde_json::to_vec(&config.extensions).ok().filter(|_| !config.extensions.is_empty()),
+            serde_json::to_vec(&*config.extensions).ok().filter(|_| !config.extensions.is_empty()),
         )
         .finish()
 }
