@@ -290,6 +290,17 @@ fn copies_merge_under_the_stricter_filter_and_same_named_servers_stay_apart() {
     );
 }
 
+#[cfg(unix)]
+#[test]
+fn both_names_of_the_users_folder_give_one_server() {
+    let user = User::new();
+    let file = |folder| json!({"mcpServers": {"notes": {"command": "x", "args": [folder]}}});
+    user.write(CURSOR, file("${userHome}/notes").to_string());
+    user.write(".gemini/settings.json", file("${HOME}/notes").to_string());
+    user.run(&["import"], 0);
+    assert_eq!(names(&user.servers(CONFIG)), ["notes"]);
+}
+
 #[test]
 fn a_server_that_the_config_filters_less_stays_with_its_program() {
     let user = User::new();

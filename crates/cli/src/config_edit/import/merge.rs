@@ -27,9 +27,12 @@ pub fn is_same_server(one: &ServerEntry, other: &ServerEntry) -> bool {
     IDENTITY.iter().all(|key| spelling(one.get(*key)) == spelling(other.get(*key)))
 }
 
-/// A setting as text, in which a variable that an import made optional is as it was before.
+/// A setting as text, in which a variable that an import made optional is as it was before, and
+/// the user's folder has one name.
 fn spelling(setting: Option<&Value>) -> Option<String> {
-    setting.map(|value| value.to_string().replace(":-}", "}"))
+    let text = setting?.to_string().replace(":-}", "}");
+    // Windows sets no `HOME`.
+    Some(if cfg!(unix) { text.replace("${userHome}", "${HOME}") } else { text })
 }
 
 /// Whether a program's `copy` has all that an imported `entry` took from it. The import may have added

@@ -51,6 +51,7 @@ pub fn obstacle(written: &Value, exported: &ServerEntry) -> Option<String> {
 pub fn loosen(entry: &mut ServerEntry, program: Program) -> bool {
     let had_restriction = PROGRAMS_OWN_SETTINGS.iter().any(|key| entry.contains_key(*key));
     entry.retain(|key, _| !PROGRAMS_OWN_SETTINGS.contains(&key.as_str()));
+    // These are the programs' own defaults, in seconds.
     match program {
         Program::ClaudeCode => drop(entry.entry("timeout").or_insert(json!(100_000))),
         Program::Gemini => drop(entry.entry("timeout").or_insert(json!(600))),
