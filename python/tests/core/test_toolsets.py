@@ -31,6 +31,12 @@ async def test_each_providers_calls_run_with_exact_numbers(agent, shop, provider
     assert shop.events("call")[0]["arguments"] == ARGUMENTS
 
 
+async def test_a_reply_in_another_providers_format_is_an_error(agent):
+    tools = await agent.toolset("anthropic")
+    with pytest.raises(mcpool.InvalidRequestError, match="format of gemini"):
+        await tools.run(REPLIES["gemini"])
+
+
 async def test_a_reply_may_be_an_sdks_object_and_the_host_runs_its_own_tools(agent):
     class Block(pydantic.BaseModel):
         type: str = "tool_use"

@@ -35,7 +35,8 @@ pub(super) struct PreparedCall<'a> {
 
 impl Toolset {
     /// Runs the tool calls in a model's reply, and gives the messages to append after that reply.
-    /// There are none if it made no calls.
+    /// There are none if it made no calls. Calls in another provider's format are not run, and a
+    /// warning is logged.
     ///
     /// `reply` is the whole response, its message, or the list that holds the calls. Calls run in
     /// order, except that neighbours run together if their servers have
@@ -53,10 +54,14 @@ impl Toolset {
     where
         F: Future<Output = Rendered>,
     {
+        if let Err(error) = self.options.provider.check_format(reply) {
+            tracing::warn!("no call was run: {error}");
+        }
         self.run_calls(reply, |name, arguments: &[u8]| host(name, to_value(arguments))).await
     }
 
-    /// Like [`run_with`](Self::run_with) on JSON text, so that no number loses digits.
+    /// Like [`run_with`](Self::run_with) on JSON text, so that no number loses digits. Calls in
+    /// another provider's format are an error.
     #[doc(hidden)]
     pub async fn run_text<F>(
         &self,
@@ -69,7 +74,9 @@ impl Toolset {
         let reply = reply.trim().as_bytes();
         json::validate(reply, self.agent.json_depth())
             .map_err(|error| Error::InvalidRequest(format!("the reply cannot be read: {error}")))?;
-        Ok(self.run_calls(&with_arguments_as_text(reply), host).await)
+        let reply = with_arguments_as_text(reply);
+        self.options.provider.check_format(&reply)?;
+        Ok(self.run_calls(&reply, host).await)
     }
 
     /// Runs one call as a model made it: by the name that the model sees, and with its arguments as

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{MessageFormat, Provider};
+use crate::base::error::Error;
 
 /// One tool call that a model made.
 #[derive(Debug, PartialEq)]
@@ -35,6 +36,19 @@ impl Provider {
         let list = [""].iter().chain(lists).find_map(|path| reply.pointer(path)?.as_array());
         let items = list.map_or(std::slice::from_ref(reply), Vec::as_slice);
         items.iter().filter_map(|item| self.call(item)).collect()
+    }
+
+    /// Fails if `reply` has tool calls only in the format of another API, where they would
+    /// otherwise pass for a final answer.
+    pub(crate) fn check_format(self, reply: &Value) -> Result<(), Error> {
+        let has_calls = |provider: &Self| !provider.calls(reply).is_empty();
+        match Self::ALL.iter().find(|other| !has_calls(&self) && has_calls(other)) {
+            None => Ok(()),
+            Some(other) => Err(Error::InvalidRequest(format!(
+                "the reply's tool calls are in the format of {other}, and this toolset is for \
+                 {self}; make the toolset for the API that you call"
+            ))),
+        }
     }
 
     fn call(self, item: &Value) -> Option<ModelCall<'_>> {

@@ -30,6 +30,24 @@ fn chat_images_follow_all_the_tool_messages() {
 }
 
 #[test]
+fn calls_in_another_format_are_not_taken_for_a_final_answer() {
+    let replies = [
+        (Provider::OpenAi, json!({"tool_calls": [{"id": "1", "function": {"name": "t"}}]})),
+        (Provider::OpenAiResponses, json!({"output": [{"type": "function_call", "name": "t"}]})),
+        (Provider::Anthropic, json!({"content": [{"type": "tool_use", "name": "t"}]})),
+        (Provider::Gemini, json!({"parts": [{"functionCall": {"name": "t"}}]})),
+    ];
+    for (own, _) in &replies {
+        for (writer, reply) in &replies {
+            let error = own.check_format(reply).err().map(|it| it.to_string());
+            assert_eq!(error.is_some(), own != writer, "{own} given {writer}'s");
+            assert!(error.is_none_or(|it| it.contains(&format!("format of {writer},"))));
+        }
+        assert_eq!(own.check_format(&json!({"content": [{"type": "text", "text": "Hi"}]})), Ok(()));
+    }
+}
+
+#[test]
 fn responses_get_one_item_for_each_call() {
     let call = |id| json!({ "type": "function_call", "call_id": id, "name": "t", "arguments": "" });
     let reply = json!({ "output": [{ "type": "reasoning" }, call("1"), call("2")] });
