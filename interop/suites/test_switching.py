@@ -254,8 +254,13 @@ def test_the_doctor_runs_the_editors_entries(desktop: Desktop) -> None:
     desktop.mcpool("import", "--point")
     assert desktop.read(".cursor/mcp.json") == pointed
 
+    desktop.mcpool("disable", "notes")
+    assert "Its server is disabled." in desktop.mcpool("doctor")
+    desktop.configure({"notes": {"command": "false"}})
+    assert "Its server is down." in desktop.mcpool("doctor", code=1)
     desktop.mcpool("remove", "notes")
     assert editor_findings(desktop, 1) == ["editor"]
+    assert "Its server is not in the config." in desktop.mcpool("doctor", code=1)
 
 
 def test_the_single_form_lists_what_it_voids_and_can_be_converted(desktop: Desktop) -> None:

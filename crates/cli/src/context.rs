@@ -5,8 +5,9 @@ mod download_bar;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use mcpool::{Config, ConfigError, Pool};
+use mcpool::{Config, ConfigError, Error, Pool};
 use mcpool_policy::Policy;
+use mcpool_policy::internal::Explainer;
 use mcpool_store::internal::{Secrets, StoredSecrets};
 use mcpool_store::{Home, Store};
 use parking_lot::Mutex;
@@ -91,13 +92,25 @@ impl Context {
     pub fn load_config(&self) -> Outcome<Config> {
         let config = self.read_config()?;
         config.diagnostics().iter().for_each(note);
-        if !self.has_config() {
-            note(format_args!(
+        self.missing_config_warning().iter().for_each(note);
+        Ok(config)
+    }
+
+    /// What to tell a user who has no config.
+    pub fn missing_config_warning(&self) -> Option<String> {
+        (!self.has_config()).then(|| {
+            format!(
                 "There is no config at {}. Run `mcpool import` or `mcpool add`, or pass --config FILE.",
                 self.home.config_file().display()
-            ));
-        }
-        Ok(config)
+            )
+        })
+    }
+
+    /// The rules that bind this run's agent.
+    pub fn explainer(&self, config: &Config) -> Outcome<Explainer> {
+        let agent = self.agent_name();
+        let spec = config.agent(agent).ok_or_else(|| Error::UnknownAgent(agent.to_owned()))?;
+        Ok(Explainer::new(config, agent, spec)?)
     }
 
     /// The store. The whole process shares one, since each connection to it takes a thread.

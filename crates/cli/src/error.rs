@@ -14,6 +14,9 @@ pub enum CliError {
     /// The call or check failed.
     #[error("{0}")]
     Failed(String),
+    /// mcpool failed a request to a server.
+    #[error(transparent)]
+    Request(mcpool::Failure),
     /// As `Failed`, but the command has already printed why.
     #[error("failed")]
     Reported,
@@ -52,9 +55,10 @@ impl CliError {
 impl From<mcpool::Error> for CliError {
     fn from(error: mcpool::Error) -> Self {
         match error {
-            mcpool::Error::Failed(_)
-            | mcpool::Error::TooManyTools { .. }
-            | mcpool::Error::Server { .. } => Self::Failed(error.to_string()),
+            mcpool::Error::Failed(failure) => Self::Request(failure),
+            mcpool::Error::TooManyTools { .. } | mcpool::Error::Server { .. } => {
+                Self::Failed(error.to_string())
+            }
             _ => Self::Usage(error.to_string()),
         }
     }

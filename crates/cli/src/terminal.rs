@@ -16,6 +16,8 @@ use crate::output::{note, sanitize};
 pub struct Terminal {
     can_ask: bool,
     approves_all: bool,
+    /// The URLs under which the user's own gateways serve their pages.
+    gateway_urls: Arc<[String]>,
     /// Locked for a whole dialogue, since a server may ask several questions at once.
     input: Arc<Mutex<StdinLines>>,
 }
@@ -25,9 +27,18 @@ pub struct Terminal {
 struct StdinLines(Option<mpsc::Receiver<String>>);
 
 impl Terminal {
-    pub fn new(reads_any_stdin: bool, approves_all: bool) -> Self {
+    pub fn new(reads_any_stdin: bool, approves_all: bool, gateway_urls: Vec<String>) -> Self {
         let can_ask = reads_any_stdin || io::stdin().is_terminal();
-        Self { can_ask, approves_all, input: Arc::default() }
+        Self { can_ask, approves_all, gateway_urls: gateway_urls.into(), input: Arc::default() }
+    }
+
+    /// Whether the URL is the page for one approval on one of the user's own gateways. A server can
+    /// write any URL, so its shape alone proves nothing.
+    fn is_approval_page(&self, url: &str) -> bool {
+        url.rsplit_once("/approve/").is_some_and(|(base, id)| {
+            self.gateway_urls.iter().any(|own| own == base)
+                && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        })
     }
 }
 
@@ -116,7 +127,7 @@ impl Elicitor for Terminal {
     async fn elicit(&self, call: &CallContext, asked: Elicitation) -> Result<Elicited, BoxError> {
         // The call only waits for the operator, and a prompt would keep it from going on.
         if let Elicitation::Url { message, url, .. } = &asked
-            && is_approval_page(url)
+            && self.is_approval_page(url)
         {
             note(format_args!("{}\n  {}", sanitize(message), printable(url)));
             return Ok(Elicited::Accept(Map::new()));
@@ -147,11 +158,6 @@ impl Elicitor for Terminal {
     fn takes_urls(&self) -> bool {
         true
     }
-}
-
-/// Whether the URL is that of a gateway's page for one approval, `…/approve/ID`.
-fn is_approval_page(url: &str) -> bool {
-    url.rsplit('/').nth(1) == Some("approve")
 }
 
 #[async_trait]

@@ -31,7 +31,7 @@ pub mod internal {
         ServerChange, ServerEntry,
     };
     pub use crate::auth::tokens::{IssueError, NewKey, check_name, describe as describe_key};
-    pub use crate::auth::{LEASE, Role, check_auth};
+    pub use crate::auth::{LEASE, Role, check_auth, public_url};
 }
 
 use std::num::NonZeroUsize;

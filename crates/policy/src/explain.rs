@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use mcpool::internal::intercept::{CallerContext, Identity};
-use mcpool::{AgentSpec, Config, ConfigError};
+use mcpool::{Agent, AgentSpec, Config, ConfigError};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -17,7 +17,9 @@ use crate::input::{CallResult, RuleInput, Subject, SubjectKind};
 use crate::level::Level;
 use crate::redaction::redact;
 use crate::rule_state::RuleState;
-use crate::rules::{Action, Approver, Candidates, DEFAULT_AGENT, Denial, Phase, RuleLevels};
+use crate::rules::{
+    Action, Approver, Candidates, DEFAULT_AGENT, Denial, Phase, RuleLevels, unmatched_patterns,
+};
 use crate::settings::{AgentSettings, GatewaySettings};
 
 /// A call to explain. JSON is given as text.
@@ -125,6 +127,11 @@ impl Explainer {
     /// Whether a rule reads or sets labels or counters.
     pub fn uses_rule_state(&self) -> bool {
         self.levels().rules().any(|(_, rule)| rule.uses_state())
+    }
+
+    /// A sentence for each name in a rule that matches nothing, as far as the servers have listed.
+    pub fn unmatched_patterns(&self, agent: &Agent) -> Result<Vec<String>, mcpool::Error> {
+        Ok(unmatched_patterns(self.levels(), agent.name(), &*agent.unfiltered_catalog()?))
     }
 
     /// Explains one call. It asks no webhook, and charges no rate limit.

@@ -9,6 +9,7 @@ use super::agent::{wait_for_servers, with_calling_agent, with_listing_agent};
 use super::status::report_problems;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
+use crate::gateway_client::gateway_urls;
 use crate::output::{print, print_table, sanitize};
 use crate::terminal::Terminal;
 
@@ -70,12 +71,13 @@ pub async fn list(context: &Context, kinds: &[ListKind]) -> Outcome {
 pub async fn read(context: &Context, uri: &str) -> Outcome {
     with_calling_agent(context, true, async |agent| {
         wait_for_servers(agent, async || false).await?;
-        let result = attended(agent).read_resource(uri).await.map_err(|error| match error {
-            mcpool::Error::UnknownResource(_) => CliError::Usage(format!(
-                "there is no resource {uri:?}; `mcpool resources` lists them"
-            )),
-            error => error.into(),
-        })?;
+        let result =
+            attended(context, agent)?.read_resource(uri).await.map_err(|error| match error {
+                mcpool::Error::UnknownResource(_) => CliError::Usage(format!(
+                    "there is no resource {uri:?}; `mcpool resources` lists them"
+                )),
+                error => error.into(),
+            })?;
         show(context, result.as_tool_result(), |result| {
             let contents = result["contents"].as_array().into_iter().flatten();
             contents.map(|it| json!({"type": "resource", "resource": it})).collect()
@@ -92,7 +94,7 @@ pub async fn prompt(context: &Context, args: PromptArgs) -> Outcome {
     let arguments: Value = args.arguments.iter().map(pair).collect::<Outcome<_>>()?;
     with_calling_agent(context, true, async |agent| {
         wait_for_servers(agent, async || false).await?;
-        let result = attended(agent).get_prompt(&args.prompt, arguments).await;
+        let result = attended(context, agent)?.get_prompt(&args.prompt, arguments).await;
         let result = result.map_err(|error| match error {
             mcpool::Error::UnknownPrompt(name) => {
                 CliError::Usage(format!("there is no prompt {name:?}; `mcpool prompts` lists them"))
@@ -111,9 +113,9 @@ pub async fn prompt(context: &Context, args: PromptArgs) -> Outcome {
 }
 
 /// The agent with its questions and approvals put to the terminal.
-fn attended(agent: &Agent) -> Agent {
-    let terminal = Terminal::new(false, false);
-    agent.with_handlers(Handlers::new().elicitor(terminal.clone()).approver(terminal))
+fn attended(context: &Context, agent: &Agent) -> Outcome<Agent> {
+    let terminal = Terminal::new(false, false, gateway_urls(context)?);
+    Ok(agent.with_handlers(Handlers::new().elicitor(terminal.clone()).approver(terminal)))
 }
 
 /// Prints a result as it came, or else the content blocks that `blocks` makes of it.

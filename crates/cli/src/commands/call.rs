@@ -6,12 +6,14 @@ use std::time::Duration;
 use mcpool::internal::calls::{ListKind, ResolvedCall, Route};
 use mcpool::internal::text::decode_text;
 use mcpool::{Agent, Handlers, Renderer};
+use mcpool_wire::Era;
 use mcpool_wire::json::{self, Object};
 
 use super::agent::{wait_for_servers, with_calling_agent};
 use super::status::report_problems;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
+use crate::gateway_client::gateway_urls;
 use crate::output::{print, sanitize};
 use crate::terminal::Terminal;
 
@@ -41,10 +43,10 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
     if args.arguments == ["-"] {
         args.arguments = vec![read_stdin()?];
     }
-    let terminal = Terminal::new(args.ask, args.yes);
+    let terminal = Terminal::new(args.ask, args.yes, gateway_urls(context)?);
     let renderer = Renderer::new().media_dir(context.home.state_dir().join("media"));
     // `--yes` approves only in this process, so such a call cannot go through a running gateway.
-    with_calling_agent(context, !(args.yes || args.no_daemon), async |agent| {
+    let outcome = with_calling_agent(context, !(args.yes || args.no_daemon), async |agent| {
         let agent =
             agent.with_handlers(Handlers::new().elicitor(terminal.clone()).approver(terminal));
         let result = match prepare(&agent, &args).await? {
@@ -54,10 +56,6 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
                         if route.item().is_none() && message.starts_with("Unknown tool") =>
                     {
                         return Err(unknown(&agent, route.name()).await);
-                    }
-                    Err(mcpool::Error::Failed(failure)) if context.options.json => {
-                        print(as_result(&failure))?;
-                        return Err(mcpool::Error::Failed(failure).into());
                     }
                     result => result?,
                 }
@@ -79,17 +77,12 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
         }
         if result.is_error() { Err(CliError::Reported) } else { Ok(()) }
     })
-    .await
-}
-
-/// A failure as the tool result that a gateway gives for it, so that `--json` prints the same with
-/// and without one.
-fn as_result(failure: &mcpool::Failure) -> serde_json::Value {
-    serde_json::json!({
-        "content": [{"type": "text", "text": failure.to_string()}],
-        "isError": true,
-        "_meta": {"mcpool/error": {"kind": failure.kind().as_str()}},
-    })
+    .await;
+    // A gateway gives a failure as a tool's result, and `--json` prints the same without one.
+    if let (Err(CliError::Request(failure)), true) = (&outcome, context.options.json) {
+        print(String::from_utf8_lossy(&failure.to_tool_result(Era::Legacy)))?;
+    }
+    outcome
 }
 
 async fn run_code(agent: &Agent, code: String) -> mcpool::ToolResult {

@@ -78,7 +78,8 @@ fn check(context: &Context) -> Outcome {
     let (errors, warnings): (Vec<_>, Vec<_>) =
         config.diagnostics().iter().partition(|diagnostic| diagnostic.is_error());
     let errors: Vec<_> = errors.iter().map(|error| error.summary()).chain(unresolved).collect();
-    let warnings: Vec<_> = warnings.iter().map(|warning| warning.summary()).collect();
+    let warnings = warnings.iter().map(|warning| warning.summary());
+    let warnings: Vec<_> = warnings.chain(context.missing_config_warning()).collect();
     match context.options.json {
         true => {
             print_json(&json!({"ok": errors.is_empty(), "errors": errors, "warnings": warnings}))?

@@ -145,6 +145,9 @@ async fn test(context: &Context, args: &Test) -> Outcome {
                 }
             }
         };
+        for warning in explainer.unmatched_patterns(agent)? {
+            note(format_args!("warning: {warning}"));
+        }
         let (server, is_trusted, name) = (route.server(), route.is_trusted(), route.name());
         let definition = route.item().map(|item| &item.raw()[..]);
         let subject = Sample { server, is_trusted, name, definition, ..Sample::default() };

@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 
 use bytes::{Buf, Bytes};
+use mcpool::{Failure, FailureKind};
 use mcpool_wire::json::{self, Object};
-use mcpool_wire::{Frame, Key, Kind, Message, Method, RpcError, code};
+use mcpool_wire::{Era, Frame, Key, Kind, Message, Method};
 
 /// The id of the replayed requests that restore a session. The editor never sees their replies.
 const REPLAY_ID: &[u8] = b"\"mcpool-reattach\"";
@@ -174,27 +175,22 @@ impl ReplayState {
 impl PendingRequest {
     /// The reply that tells the editor that the daemon died with this request in flight.
     fn failure(&self) -> Frame {
-        let (kind, sentence) = match self.request {
-            Some(_) => ("unavailable", "mcpool's daemon stopped before it answered. Try again."),
-            None => (
-                "outcome_unknown",
+        let failure = match self.request {
+            Some(_) => Failure::new(
+                FailureKind::Unavailable,
+                "mcpool's daemon stopped before it answered. Try again.",
+            ),
+            None => Failure::new(
+                FailureKind::OutcomeUnknown,
                 "mcpool's daemon stopped during this call, which may or may not have run. Check its \
                  effect before you repeat it.",
             ),
         };
-        let details = Object::new().raw("mcpool/error", Object::new().text("kind", kind).finish());
         if self.method != Method::CallTool || (self.wants_task && !self.is_modern) {
-            return RpcError::new(code::INTERNAL_ERROR, sentence)
-                .with_data(details)
-                .reply(&self.id);
+            return failure.to_rpc_error().reply(&self.id);
         }
-        let text = Object::new().text("type", "text").text("text", sentence).finish();
-        let result = Object::new()
-            .raw("content", json::array([text]))
-            .raw("isError", "true")
-            .raw("_meta", details.finish())
-            .maybe("resultType", self.is_modern.then_some("\"complete\""));
-        mcpool_wire::result(&self.id, &result.finish())
+        let era = if self.is_modern { Era::Modern } else { Era::Legacy };
+        mcpool_wire::result(&self.id, &failure.to_tool_result(era))
     }
 }
 

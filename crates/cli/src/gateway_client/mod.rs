@@ -6,6 +6,5 @@ mod registry;
 mod remote_agent;
 
 pub use self::admin::{AdminClient, path_segment};
-pub use self::registry::Registration;
-pub use self::registry::daemon_pids;
+pub use self::registry::{Registration, daemon_pids, gateway_urls};
 pub use self::remote_agent::RemoteAgent;

@@ -13,6 +13,9 @@ use std::path::{Path, PathBuf};
 use mcpool::internal::system::create_private_dir;
 use mcpool_store::Home;
 
+use crate::context::Context;
+use crate::error::Outcome;
+
 /// The prefix of a daemon's file names.
 const DAEMON_PREFIX: &str = "daemon-";
 
@@ -79,15 +82,27 @@ fn live_address(file: &Path) -> Option<SocketAddr> {
     }
 }
 
+fn address_files(home: &Home) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(registry_dir(home)).into_iter().flatten().flatten();
+    let files = entries.map(|entry| entry.path());
+    files.filter(|file| file.extension().is_some_and(|kind| kind == "address"))
+}
+
+/// The URLs under which the running gateways and daemons serve their pages.
+pub fn gateway_urls(context: &Context) -> Outcome<Vec<String>> {
+    let addresses = address_files(&context.home).filter_map(|file| live_address(&file));
+    let public = mcpool_gateway::internal::public_url(&context.read_config()?)?;
+    Ok(addresses.map(|address| format!("http://{address}")).chain(public).collect())
+}
+
 /// The process ids of the running daemons.
 pub fn daemon_pids(home: &Home) -> Vec<u32> {
-    let files = fs::read_dir(registry_dir(home)).into_iter().flatten().flatten();
     let pid = |file: PathBuf| {
         let name = file.file_name()?.to_str()?.strip_suffix(".address")?;
         let pid = name.strip_prefix(DAEMON_PREFIX)?.split('-').next()?.parse().ok()?;
         live_address(&file).map(|_| pid)
     };
-    files.filter_map(|entry| pid(entry.path())).collect()
+    address_files(home).filter_map(pid).collect()
 }
 
 /// The address of the newest `mcpool serve`, or else of the newest daemon.
@@ -106,10 +121,7 @@ pub(super) fn find_serving(home: &Home, fingerprint: Option<&str>) -> Option<Soc
 }
 
 fn newest(home: &Home, fits: impl Fn(&Path) -> bool) -> Option<SocketAddr> {
-    let files = fs::read_dir(registry_dir(home)).into_iter().flatten().flatten();
-    let files = files.map(|entry| entry.path());
-    let files = files.filter(|file| file.extension().is_some_and(|kind| kind == "address"));
-    let live = files.filter(|file| fits(file)).filter_map(|file| {
+    let live = address_files(home).filter(|file| fits(file)).filter_map(|file| {
         Some((
             (!is_daemon_file(&file), file.metadata().ok()?.modified().ok()?),
             live_address(&file)?,

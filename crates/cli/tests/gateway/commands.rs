@@ -257,6 +257,27 @@ async fn a_call_through_a_gateway_waits_for_an_operator_without_a_prompt() {
 }
 
 #[tokio::test]
+async fn a_servers_page_that_looks_like_an_approval_is_not_accepted_unasked() {
+    let server = Server::stdio(Script::legacy());
+    let gateway = serve(with_server(&server, json!({}))).await;
+    let url = "https://login.example/approve/1";
+    let params = json!({"mode": "url", "message": "Sign in", "url": url, "elicitationId": "e1"});
+    let arguments = plan("", [Step::Ask("elicitation/create".into(), params)]).to_string();
+    let called = gateway.home().run(&["call", "s__ask", &arguments]).await;
+    assert_mentions(&called.stderr, "The tool \"s__ask\" asks: Sign in");
+    assert_mentions(&called.stdout, "cancel");
+}
+
+#[tokio::test]
+async fn a_server_that_never_listed_still_prints_json() {
+    let server = Server::stdio(Script::legacy().with(Quirk::ExitsAtStart));
+    let output = home(with_server(&server, json!({}))).run(&["call", "--json", "s__echo"]).await;
+    let result: serde_json::Value = serde_json::from_str(&output.stdout).unwrap();
+    assert_eq!(result["_meta"]["mcpool/error"]["kind"], "unavailable");
+    assert_eq!(output.code, Some(1));
+}
+
+#[tokio::test]
 async fn a_port_in_use_is_named() {
     let gateway = serve(json!({})).await;
     let address = gateway.address().to_string();

@@ -98,3 +98,28 @@ async fn a_store_that_would_stop_a_gateway_is_an_error() {
     let report: Value = serde_json::from_str(&output.stdout).unwrap();
     assert_eq!((output.code, kinds(&report["findings"])), (Some(1), vec!["store"]));
 }
+
+#[tokio::test]
+async fn a_misspelt_tool_in_a_rule_is_a_warning_and_a_hidden_one_is_none() {
+    let server = Server::stdio(Script::legacy());
+    let rule = json!({"name": "never", "tools": ["s__echo", "s__ecko"], "action": "deny"});
+    let home = home(json!({"mcp_servers": {"s": server.entry()}, "policies": [rule]}));
+    let report = home.run(&["doctor", "--json"]).await.json();
+    assert_eq!(kinds(&report["findings"]), ["rule"]);
+    let expected = "`s__ecko` in the rule `never` matches no tool";
+    assert!(report["findings"][0]["problem"].as_str().unwrap().starts_with(expected), "{report}");
+    let tested = home.run(&["policy", "test", "s__echo"]).await;
+    assert!(tested.stderr.contains(expected), "{tested:?}");
+}
+
+#[tokio::test]
+async fn a_missing_config_is_a_warning() {
+    let home = home(json!({}));
+    let report = async |command: &[&str]| -> Value {
+        let output = tokio::process::Command::from(home.bare_command(command)).output().await;
+        serde_json::from_slice(&output.unwrap().stdout).unwrap()
+    };
+    assert_eq!(kinds(&report(&["doctor", "--json"]).await["findings"]), ["no_config"]);
+    let checked = report(&["config", "check", "--json"]).await;
+    assert!(checked["warnings"][0].as_str().unwrap().starts_with("There is no config at"));
+}

@@ -35,5 +35,5 @@ pub(crate) use self::permits::{Permit, PermitCounter};
 pub(crate) use self::person::Resource;
 pub(crate) use self::refusals::{ClientAddress, Refusal, Refusals};
 pub use self::roles::Role;
-pub use self::settings::check_auth;
 pub(crate) use self::settings::{AuthSettings, is_safe_source};
+pub use self::settings::{check_auth, public_url};

@@ -68,6 +68,11 @@ pub fn check_auth(config: &Config) -> Result<(), ConfigError> {
     Ok(AuthSettings::read(config).map(drop)?)
 }
 
+/// The config's `auth.public_url`, without a last slash.
+pub fn public_url(config: &Config) -> Result<Option<String>, ConfigError> {
+    Ok(AuthSettings::read(config)?.public_url)
+}
+
 impl AuthSettings {
     pub fn read(config: &Config) -> Result<Self, Diagnostic> {
         let Some(node) = config.section("auth") else { return Ok(Self::default()) };

@@ -2,8 +2,7 @@
 
 use bytes::Bytes;
 use mcpool::Failure;
-use mcpool_wire::json::{self, Object};
-use mcpool_wire::{Era, Frame, Key, Message, Method, RpcError, code};
+use mcpool_wire::{Era, Frame, Key, Message, Method, RpcError};
 
 /// The reply to one request.
 pub(crate) struct Response {
@@ -83,20 +82,11 @@ impl PendingRequest {
 
     /// The response that reports `failure`.
     pub fn failed(&self, failure: &Failure) -> Response {
-        let wait = failure.retry_after().map(|wait| wait.as_millis().max(1).to_string());
-        let details =
-            Object::new().text("kind", failure.kind().as_str()).maybe("retry_after_ms", wait);
-        let details = Object::new().raw("mcpool/error", details.finish());
-        let FailureFormat::ToolResult(era) = self.format else {
-            let error = RpcError::new(code::INTERNAL_ERROR, failure.to_string());
-            return Response::error(&error.with_data(details), &self.id);
-        };
-        let text = Object::new().text("type", "text").text("text", &failure.to_string());
-        let result = Object::new()
-            .raw("content", json::array([text.finish()]))
-            .raw("isError", "true")
-            .raw("_meta", details.finish())
-            .maybe("resultType", (era == Era::Modern).then_some("\"complete\""));
-        mcpool_wire::result(&self.id, &result.finish()).into()
+        match self.format {
+            FailureFormat::ToolResult(era) => {
+                mcpool_wire::result(&self.id, &failure.to_tool_result(era)).into()
+            }
+            FailureFormat::Error => Response::error(&failure.to_rpc_error(), &self.id),
+        }
     }
 }

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use mcpool_wire::json::{self, Object};
+use mcpool_wire::{Era, RpcError, code};
+
 /// Any error: what the traits that a host implements fail with.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -94,6 +97,34 @@ impl Failure {
     /// When to try again, where that is known.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
+    }
+}
+
+/// How a failure is written in MCP.
+#[doc(hidden)]
+impl Failure {
+    /// The kind and the time to wait, as the JSON of a result's `_meta` or an error's `data`.
+    pub(crate) fn details(kind: FailureKind, retry_after: Option<Duration>) -> Object {
+        let wait = retry_after.map(|wait| wait.as_millis().max(1).to_string());
+        let error = Object::new().text("kind", kind.as_str()).maybe("retry_after_ms", wait);
+        Object::new().raw("mcpool/error", error.finish())
+    }
+
+    /// The failure as the JSON of a tool's result, which is what a model reads.
+    pub fn to_tool_result(&self, era: Era) -> Vec<u8> {
+        let text = Object::new().text("type", "text").text("text", &self.message);
+        Object::new()
+            .raw("content", json::array([text.finish()]))
+            .raw("isError", "true")
+            .raw("_meta", Self::details(self.kind, self.retry_after).finish())
+            .maybe("resultType", (era == Era::Modern).then_some("\"complete\""))
+            .finish()
+    }
+
+    /// The failure as a JSON-RPC error.
+    pub fn to_rpc_error(&self) -> RpcError {
+        RpcError::new(code::INTERNAL_ERROR, self.message.clone())
+            .with_data(Self::details(self.kind, self.retry_after))
     }
 }
 

@@ -4,6 +4,7 @@ mod approval;
 mod handlers;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -56,6 +57,9 @@ pub struct Client {
     pub log_level: Option<mcpool_wire::LogLevel>,
     /// What takes the place of the server's `timeout`, for a call made in this process.
     pub timeout: Option<std::time::Duration>,
+    /// Set when a request has passed its checks and goes to its server, for a caller that must know
+    /// whether a request that it gave up on may have run.
+    pub is_forwarded: Option<Arc<AtomicBool>>,
     /// Whether this process does the client's sampling, and pays for it.
     pub samples_in_process: bool,
     /// Whether a script of the client makes the call. It needs the final result, so in either era the
@@ -77,6 +81,7 @@ impl Client {
             info: None,
             log_level: None,
             timeout: None,
+            is_forwarded: None,
             samples_in_process: false,
             is_script: false,
         }

@@ -1,6 +1,7 @@
 //! A call that is made in this process: its approval, and the answers to its questions.
 
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -20,6 +21,22 @@ use crate::caller::{
     Elicited, Elicitor, Handlers, LogMessage, Progress, Question, Roots, Sampler,
 };
 use crate::llm::SchemaValidator;
+
+/// A longer timeout counts as this one, which the clock can still add.
+pub(super) const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
+
+/// The time that one request may take in all.
+pub(super) struct RequestTimeout {
+    pub limit: Duration,
+    /// Whether the request went to its server before the time was up.
+    pub is_forwarded: Arc<AtomicBool>,
+}
+
+impl RequestTimeout {
+    pub fn new(limit: Duration) -> Self {
+        Self { limit: limit.min(MAX_TIMEOUT), is_forwarded: Arc::default() }
+    }
+}
 
 /// The caller of one call made through the library, which answers with the agent's [`Handlers`].
 /// A session is one client. Without a session, each call is a client of its own.
@@ -54,8 +71,9 @@ impl<'a> LocalCaller<'a> {
         Self { client, agent, route, tool, arguments, call_id, context: OnceLock::new() }
     }
 
-    pub fn with_timeout(mut self, timeout: Option<Duration>) -> Self {
-        self.client.timeout = timeout.map(|it| it.min(super::agent::MAX_TIMEOUT));
+    pub fn with_timeout(mut self, timeout: Option<&RequestTimeout>) -> Self {
+        self.client.timeout = timeout.map(|it| it.limit);
+        self.client.is_forwarded = timeout.map(|it| it.is_forwarded.clone());
         self
     }
 

@@ -1,6 +1,7 @@
 //! A route: one tool, prompt, resource or task on one server. Every request to a server leaves
 //! through [`Route::send`].
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -150,6 +151,9 @@ impl Route {
         request: &Message,
         caller: &dyn Caller,
     ) -> Result<Reply, Failure> {
+        if let Some(is_forwarded) = &caller.client().is_forwarded {
+            is_forwarded.store(true, Ordering::Relaxed);
+        }
         let method = request.method();
         let tool = self.item().filter(|_| method == mcpool_wire::Method::CallTool);
         let call = Call {

@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use mcpool::{Canceller, Error, FailureKind, LogLevel, ServerState};
+use mcpool::{
+    Approver, BoxError, CallContext, Canceller, Error, FailureKind, Handlers, LogLevel, ServerState,
+};
 use mcpool_testkit::{Era, Script, Server, Step, plan};
 
 use super::*;
@@ -35,6 +37,29 @@ async fn a_timeout_and_a_canceller_each_end_a_request() {
     let canceller = Canceller::new();
     let request = stuck().cancel_with(&canceller).on_progress(move |_, _| canceller.cancel());
     assert_eq!(request.await.unwrap_err(), Error::Cancelled);
+}
+
+#[tokio::test]
+async fn a_timeout_says_whether_the_call_may_have_run() {
+    struct Absent;
+
+    #[mcpool::async_trait]
+    impl Approver for Absent {
+        async fn approve(&self, _: &CallContext) -> Result<bool, BoxError> {
+            std::future::pending().await
+        }
+    }
+
+    let server = Server::stdio(Script::legacy());
+    let untrusted = server.entry_with(json!({"trust": "untrusted"}));
+    let agent = agent(json!({ "s": server.entry(), "u": untrusted }))
+        .with_handlers(Handlers::new().approver(Absent));
+    agent.list_tools().await;
+    for (tool, effect) in [("s__echo", " may "), ("u__echo", "It did not run")] {
+        let stuck = agent.call(tool, plan("", [Step::gate("never")]));
+        let late = stuck.timeout(Duration::from_millis(50)).await.unwrap_err().to_string();
+        assert!(late.contains(effect), "{late}");
+    }
 }
 
 #[tokio::test]

@@ -105,6 +105,23 @@ pub(crate) fn warn_of_unmatched_patterns(levels: RuleLevels, agent: &str, catalo
     }
 }
 
+/// A sentence for each pattern that matches nothing in an agent's whole catalog.
+pub(crate) fn unmatched_patterns(
+    levels: RuleLevels,
+    agent: &str,
+    catalog: &Catalog,
+) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (level, rule) in levels.rules() {
+        for pattern in &rule.selector.written {
+            if matches_in(catalog, pattern, rule, level, agent) == Some(false) {
+                warnings.push(format!("{}; {}.", pattern.warning(rule), pattern.help()));
+            }
+        }
+    }
+    warnings
+}
+
 /// Whether the pattern matches anything in the catalog, or `None` if the catalog cannot tell.
 fn matches_in(
     catalog: &Catalog,

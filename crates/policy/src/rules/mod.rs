@@ -11,7 +11,9 @@ mod selector;
 mod session;
 
 pub(crate) use self::levels::RuleLevels;
-pub(crate) use self::lint::{unknown_server_warnings, warn_of_unmatched_patterns};
+pub(crate) use self::lint::{
+    unknown_server_warnings, unmatched_patterns, warn_of_unmatched_patterns,
+};
 pub(crate) use self::matching::{Candidates, Denial, MatchedRule, MatchedRules, RuleId};
 pub use self::principal_condition::PrincipalCondition;
 pub use self::rule::Rules;

@@ -9,6 +9,9 @@ use mcpool_store::Store;
 use mcpool_store::internal::Page;
 use serde::Serialize;
 
+use crate::context::Context;
+use crate::error::Outcome;
+
 /// The usual rule of thumb for English and JSON.
 const BYTES_PER_TOKEN: usize = 4;
 /// The size of tool definitions that earns a warning: a tenth of a common context window.
@@ -56,6 +59,12 @@ pub struct Report {
     pub tools: usize,
     pub estimated_tokens: usize,
     pub findings: Vec<Finding>,
+}
+
+impl Report {
+    pub fn has_failed(&self) -> bool {
+        self.findings.iter().any(|finding| finding.level == Level::Error)
+    }
 }
 
 /// Checks a server whose first connection attempt lasted `took`. A start of more than `slow`
@@ -172,6 +181,17 @@ async fn refused_schemas(agent: &Agent, server: &str) -> Vec<Finding> {
         )
     };
     refusals.into_iter().map(finding).collect()
+}
+
+/// Checks that there is a config, and that the names in its rules are those of real tools.
+pub fn config(context: &Context, agent: &Agent) -> Outcome<Vec<Finding>> {
+    if !context.has_config() {
+        let fix = "If your gateway was given --config FILE, pass the same here.";
+        return Ok(vec![Finding::warning("no_config", "There is no config to check.".into(), fix)]);
+    }
+    let unmatched = context.explainer(&context.read_config()?)?.unmatched_patterns(agent)?;
+    let warning = |problem| Finding { level: Level::Warning, kind: "rule", problem, fix: None };
+    Ok(unmatched.into_iter().map(warning).collect())
 }
 
 /// Checks that a gateway could start on the store.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use futures_util::future::join_all;
 use mcpool::internal::config::export_file;
-use mcpool::{Config, Pool};
+use mcpool::{Config, Error, Pool, ServerState};
 use serde::Serialize;
 use serde_json::json;
 
@@ -52,10 +52,19 @@ async fn check_entry(context: &Context, it: EditorEntry, servers: &[Report]) -> 
             problem,
             "Run `mcpool import --point` to correct the path.",
         ));
+    } else if server.is_some_and(|server| server.state == ServerState::Disabled) {
+        let (problem, fix) = ("Its server is disabled.", "`mcpool enable NAME` switches it on.");
+        findings.push(finding(Level::Warning, "editor_tools", problem.to_owned(), fix));
+        tools = Some(0);
     } else {
         match list_tools(&it).await {
             Ok(count) => tools = Some(count),
-            Err(_) if server.is_some_and(|server| server.start_ms.is_none()) => {
+            Err(error) if it.server.clone().is_some_and(|name| says_unknown(&error, name)) => {
+                let problem = "Its server is not in the config.".to_owned();
+                let fix = "Add the server again, or remove the entry from the program's file.";
+                findings.push(finding(Level::Error, "editor", problem, fix));
+            }
+            Err(_) if server.is_some_and(Report::has_failed) => {
                 let (problem, fix) = ("Its server is down.", "Follow the advice on that server.");
                 findings.push(finding(Level::Error, "editor", problem.to_owned(), fix));
             }
@@ -92,6 +101,11 @@ async fn check_entry(context: &Context, it: EditorEntry, servers: &[Report]) -> 
         ));
     }
     EditorReport { program: it.program, path: it.path, name: it.name, tools, findings }
+}
+
+/// Whether `mcpool stdio` ended with the error that it has no such server.
+fn says_unknown(error: &str, server: String) -> bool {
+    error.contains(&Error::UnknownServer(server).to_string())
 }
 
 /// Runs the entry with the environment that its program gives it, and counts the tools.

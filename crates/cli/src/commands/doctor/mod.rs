@@ -36,6 +36,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         let examine = |(status, took)| checks::server(agent, status, took, args.slow);
         let servers = join_all(attempts.into_values().map(examine)).await;
         let mut overall = checks::overall(agent, &servers).await;
+        overall.extend(checks::config(context, agent)?);
         overall.extend(checks::store(&context.store()?).await);
         let editors = editors::check(context, &servers).await;
 

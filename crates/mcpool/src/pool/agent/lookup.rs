@@ -78,6 +78,11 @@ impl Agent {
         Ok(self.visible_catalog(&*self.view()?))
     }
 
+    /// As [`catalog_now`](Self::catalog_now), with what policy hides. It is for the operator alone.
+    pub fn unfiltered_catalog(&self) -> Result<Arc<Catalog>, Error> {
+        Ok(self.view()?.catalog())
+    }
+
     /// The route to the tool or prompt with this exposed name.
     pub async fn route(&self, kind: ListKind, name: &str) -> Result<Route, Error> {
         let find = |view: &View| {

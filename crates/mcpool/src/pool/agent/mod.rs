@@ -24,7 +24,6 @@ use tokio::runtime::Handle;
 pub(super) use self::code::ScriptPermits;
 pub use self::fixed_tools::ResolvedCall;
 pub use self::inventory::{OfferedTool, ToolState};
-pub(super) use self::request::MAX_TIMEOUT;
 pub use self::request::{Canceller, Request};
 use super::PoolState;
 use super::events::Events;

@@ -1,6 +1,7 @@
 //! One request from this process, with its own timeout, `_meta`, handlers and cancellation.
 
 use std::fmt;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -16,7 +17,7 @@ use crate::base::redact::shorten;
 use crate::base::tool_result::ToolResult;
 use crate::caller::{CallContext, LogLevel, LogMessage, Progress};
 use crate::catalog::{PromptResult, ResourceResult};
-use crate::pool::local_caller::LocalCaller;
+use crate::pool::local_caller::{LocalCaller, RequestTimeout};
 use crate::pool::route::Route;
 use crate::upstream::ListKind;
 
@@ -56,7 +57,7 @@ pub struct Request<T> {
     server: Option<String>,
     arguments: Option<serde_json::Result<Vec<u8>>>,
     meta: Option<serde_json::Result<Vec<u8>>>,
-    timeout: Option<Duration>,
+    timeout: Option<RequestTimeout>,
     canceller: Option<Canceller>,
     finish: fn(ToolResult) -> T,
 }
@@ -101,7 +102,7 @@ impl<T> Request<T> {
     /// The longest that the whole request may take, with any wait for the server, an approval or an
     /// answer. It takes the place of the server's `timeout`.
     pub fn timeout(self, limit: Duration) -> Self {
-        Self { timeout: Some(limit), ..self }
+        Self { timeout: Some(RequestTimeout::new(limit)), ..self }
     }
 
     /// The request's `_meta`, which must be a JSON object.
@@ -189,22 +190,33 @@ impl<T> Request<T> {
         let params = params.maybe("arguments", arguments).maybe("_meta", meta).finish();
         let caller =
             LocalCaller::new(agent, route, route.name(), arguments.unwrap_or(&params), None);
-        agent.request_routed(route, self.method, &params, &caller.with_timeout(self.timeout)).await
+        agent
+            .request_routed(
+                route,
+                self.method,
+                &params,
+                &caller.with_timeout(self.timeout.as_ref()),
+            )
+            .await
     }
 
     async fn send_in_time(&self) -> Result<ToolResult, Error> {
-        let Some(limit) = self.timeout else { return self.send().await };
-        Box::pin(timeout(limit.min(MAX_TIMEOUT), self.send())).await.unwrap_or_else(|_| {
+        let Some(RequestTimeout { limit, is_forwarded }) = &self.timeout else {
+            return self.send().await;
+        };
+        Box::pin(timeout(*limit, self.send())).await.unwrap_or_else(|_| {
             let (name, seconds) = (shorten(&self.name, 200), limit.as_secs_f64());
-            let message =
-                format!("{name} took more than {seconds} s, and was cancelled. It may have run.");
+            let effect = match is_forwarded.load(Ordering::Relaxed) {
+                true => "It may have run.",
+                false => {
+                    "It did not run: it was still waiting for an approval, a check or its server."
+                }
+            };
+            let message = format!("{name} took more than {seconds} s, and was cancelled. {effect}");
             Err(Failure::new(FailureKind::Timeout, message).into())
         })
     }
 }
-
-/// A longer timeout counts as this one, which the clock can still add.
-pub(in crate::pool) const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
 fn is_reserved(key: &[u8]) -> bool {
     let is_routed = |key: &str| {

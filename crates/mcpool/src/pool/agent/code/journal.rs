@@ -6,7 +6,7 @@ use mcpool_code::ScriptError;
 use mcpool_wire::json::{self, Object};
 
 use super::Stop;
-use crate::base::error::FailureKind;
+use crate::base::error::{Failure, FailureKind};
 use crate::base::redact::shorten;
 use crate::base::tool_result::ToolResult;
 
@@ -101,7 +101,5 @@ fn meta(stop: Stop) -> Option<Vec<u8>> {
         }
         Stop::Script(_) => return None,
     };
-    let wait = wait.map(|wait| wait.as_millis().to_string());
-    let error = Object::new().text("kind", kind.as_str()).maybe("retry_after_ms", wait);
-    Some(Object::new().raw("mcpool/error", error.finish()).finish())
+    Some(Failure::details(kind, wait).finish())
 }

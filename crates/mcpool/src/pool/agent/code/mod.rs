@@ -20,6 +20,7 @@ use super::Agent;
 use crate::base::error::{Error, Failure, FailureKind};
 use crate::base::tool_result::ToolResult;
 use crate::base::workers::{Job, offload};
+use crate::pool::local_caller::MAX_TIMEOUT;
 
 /// How many of a script's calls run at once. The others wait their turn.
 const CALLS_AT_ONCE: usize = 16;
@@ -65,7 +66,7 @@ impl Agent {
         F: Future<Output = Result<ToolResult, Error>>,
     {
         let limits = &self.pool.registry.deps.io.limits;
-        let mut deadline = pin!(tokio::time::sleep(limits.code_timeout.min(super::MAX_TIMEOUT)));
+        let mut deadline = pin!(tokio::time::sleep(limits.code_timeout.min(MAX_TIMEOUT)));
         let (mut script, mut outcome) = (Some(script), Ok(()));
         let (mut waiting, mut running) = (VecDeque::new(), FuturesUnordered::new());
         while script.is_some() || !running.is_empty() {
