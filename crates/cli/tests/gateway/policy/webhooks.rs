@@ -78,5 +78,6 @@ async fn a_webhook_decides_and_anything_but_a_decision_denies() {
     decide(&gateway, &approval, "approve").await;
     assert_eq!(pending.reply().await.text(), "asked");
     assert_eq!((seen.lock().unwrap().len(), server.ledger().runs("no")), (1, 0));
-    assert!(!home.run(&["config", "show"]).await.stdout.contains("own-"));
+    let shown = home.run(&["config", "show"]).await.stdout;
+    assert!(!shown.contains("own-$") && !shown.contains("sesame"), "{shown}");
 }
