@@ -87,7 +87,13 @@ impl Home {
     pub fn configure(&self, config: impl ToString) {
         let draft = self.path().join("draft");
         fs::write(&draft, config.to_string()).expect("a config");
-        fs::rename(draft, self.config_file()).expect("a config");
+        // Wine cannot replace a file in the moment in which the gateway looks at it.
+        let rename = || fs::rename(&draft, self.config_file());
+        let rename_later = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            rename()
+        };
+        rename().or_else(rename_later).expect("a config");
     }
 
     /// A command that runs `mcpool` in this home with only these arguments. It inherits few
