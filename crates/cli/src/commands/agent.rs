@@ -23,15 +23,25 @@ pub fn local_client(kind: LocalClientKind, server: Option<String>) -> LocalClien
 
 /// Runs `work` on servers that this process starts, and stops them afterwards, also on Ctrl-C.
 pub async fn with_agent(context: &Context, work: impl AsyncFnOnce(&Agent) -> Outcome) -> Outcome {
-    with_agent_as(LocalClientKind::Command, context, work).await
+    with_agent_of(context.load_config()?, context, work).await
+}
+
+/// As [`with_agent`], for a config that is already loaded. One from a pipe can be read only once.
+pub async fn with_agent_of(
+    config: Config,
+    context: &Context,
+    work: impl AsyncFnOnce(&Agent) -> Outcome,
+) -> Outcome {
+    with_agent_as(LocalClientKind::Command, config, context, work).await
 }
 
 async fn with_agent_as(
     kind: LocalClientKind,
+    config: Config,
     context: &Context,
     work: impl AsyncFnOnce(&Agent) -> Outcome,
 ) -> Outcome {
-    let pool = context.pool(context.load_config()?)?;
+    let pool = context.pool(config)?;
     let agent = pool.agent(context.agent_name())?.for_client(local_client(kind, None)).await?;
     run_and_shut_down(pool, agent, work).await
 }
@@ -43,7 +53,7 @@ pub async fn with_listing_agent(
     work: impl AsyncFnOnce(&Agent) -> Outcome,
 ) -> Outcome {
     if crate::daemon::is_running(context) {
-        return with_agent_as(LocalClientKind::Editor, context, work).await;
+        return with_agent_as(LocalClientKind::Editor, context.load_config()?, context, work).await;
     }
     with_agent(context, work).await
 }

@@ -43,10 +43,12 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
     if args.arguments == ["-"] {
         args.arguments = vec![read_stdin()?];
     }
-    let terminal = Terminal::new(args.ask, args.yes, gateway_urls(context)?);
-    let renderer = Renderer::new().media_dir(context.home.state_dir().join("media"));
     // `--yes` approves only in this process, so such a call cannot go through a running gateway.
-    let outcome = with_calling_agent(context, !(args.yes || args.no_daemon), async |agent| {
+    let may_share = !(args.yes || args.no_daemon);
+    let gateway_urls = if may_share { gateway_urls(context)? } else { Vec::new() };
+    let terminal = Terminal::new(args.ask, args.yes, gateway_urls);
+    let renderer = Renderer::new().media_dir(context.home.state_dir().join("media"));
+    let outcome = with_calling_agent(context, may_share, async |agent| {
         let agent =
             agent.with_handlers(Handlers::new().elicitor(terminal.clone()).approver(terminal));
         let result = match prepare(&agent, &args).await? {

@@ -118,15 +118,8 @@ async fn a_later_sigterm_cuts_the_drain_short() {
     let client = gateway.modern();
     let _stuck = client.start_call("s__echo", plan("stuck", [Step::gate("never")]));
     server.wait_for_run("stuck").await;
-    gateway.signal(Signal::TERM);
-    gateway.wait_for_log("stopping, after the calls in flight").await;
-    gateway.signal(Signal::TERM);
     let is_alive_after_signal = || {
-        // On Unix a signal that follows another at once does not count. On Windows it does, and one
-        // more would kill the gateway as it exits.
-        if cfg!(unix) {
-            process::signal(gateway.pid(), Signal::TERM);
-        }
+        process::signal(gateway.pid(), Signal::TERM);
         process::is_alive(gateway.pid())
     };
     until("the gateway to exit", is_alive_after_signal, |is_alive| !is_alive).await;

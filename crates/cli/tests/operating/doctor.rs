@@ -123,3 +123,25 @@ async fn a_missing_config_is_a_warning() {
     let checked = report(&["config", "check", "--json"]).await;
     assert!(checked["warnings"][0].as_str().unwrap().starts_with("There is no config at"));
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_config_from_a_pipe_is_read_once() {
+    use std::io::Write;
+
+    let server = Server::stdio(Script::legacy());
+    let rule = json!({"tools": ["s__ecko"], "action": "deny"});
+    let config = json!({"mcp_servers": {"s": server.entry()}, "policies": [rule]});
+    let home = home(json!({}));
+    let run = async |args: &[&str]| -> Value {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(config.to_string().as_bytes()).unwrap();
+        drop(writer);
+        let mut command = tokio::process::Command::from(home.bare_command(args));
+        let output = command.args(["--json", "--config", "/dev/stdin"]).stdin(reader).output();
+        serde_json::from_slice(&output.await.unwrap().stdout).unwrap()
+    };
+    assert_eq!(kinds(&run(&["doctor"]).await["findings"]), ["rule"]);
+    let result = run(&["call", "--no-daemon", "s__echo", "text=hello"]).await;
+    assert_eq!(result["content"][0]["text"], "hello");
+}

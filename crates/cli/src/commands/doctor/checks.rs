@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use mcpool::internal::config::EndpointHint;
 use mcpool::{Agent, Error, Provider, ServerState, ServerStatus, Toolset};
+use mcpool_policy::internal::Explainer;
 use mcpool_store::Store;
 use mcpool_store::internal::Page;
 use serde::Serialize;
@@ -184,12 +185,12 @@ async fn refused_schemas(agent: &Agent, server: &str) -> Vec<Finding> {
 }
 
 /// Checks that there is a config, and that the names in its rules are those of real tools.
-pub fn config(context: &Context, agent: &Agent) -> Outcome<Vec<Finding>> {
+pub fn config(context: &Context, rules: &Explainer, agent: &Agent) -> Outcome<Vec<Finding>> {
     if !context.has_config() {
         let fix = "If your gateway was given --config FILE, pass the same here.";
         return Ok(vec![Finding::warning("no_config", "There is no config to check.".into(), fix)]);
     }
-    let unmatched = context.explainer(&context.read_config()?)?.unmatched_patterns(agent)?;
+    let unmatched = rules.unmatched_patterns(agent)?;
     let warning = |problem| Finding { level: Level::Warning, kind: "rule", problem, fix: None };
     Ok(unmatched.into_iter().map(warning).collect())
 }

@@ -14,7 +14,7 @@ use mcpool::{Agent, ServerState, ServerStatus};
 use serde_json::json;
 
 use self::checks::{Finding, Level, Report};
-use super::agent::with_agent;
+use super::agent::with_agent_of;
 use crate::context::Context;
 use crate::error::{CliError, Outcome};
 use crate::output::{print, print_json};
@@ -31,12 +31,14 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
-    with_agent(context, async |agent| {
+    let config = context.load_config()?;
+    let rules = context.explainer(&config)?;
+    with_agent_of(config, context, async |agent| {
         let attempts = first_attempts(agent).await?;
         let examine = |(status, took)| checks::server(agent, status, took, args.slow);
         let servers = join_all(attempts.into_values().map(examine)).await;
         let mut overall = checks::overall(agent, &servers).await;
-        overall.extend(checks::config(context, agent)?);
+        overall.extend(checks::config(context, &rules, agent)?);
         overall.extend(checks::store(&context.store()?).await);
         let editors = editors::check(context, &servers).await;
 
