@@ -119,7 +119,8 @@ async fn a_later_sigterm_cuts_the_drain_short() {
     let _stuck = client.start_call("s__echo", plan("stuck", [Step::gate("never")]));
     server.wait_for_run("stuck").await;
     let is_alive_after_signal = || {
-        process::signal(gateway.pid(), Signal::TERM);
+        // On Windows, `TERM` would kill a gateway that is already exiting.
+        process::signal(gateway.pid(), if cfg!(windows) { Signal::INT } else { Signal::TERM });
         process::is_alive(gateway.pid())
     };
     until("the gateway to exit", is_alive_after_signal, |is_alive| !is_alive).await;

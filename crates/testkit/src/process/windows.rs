@@ -45,7 +45,7 @@ fn open(pid: u32) -> Option<OwnedHandle> {
 }
 
 /// Sends `signal` to one process, which may have ended already. `TERM` and `INT` set mcpool's event
-/// for a stop, and kill any other program.
+/// for a stop. `TERM` kills a program that has no such event.
 pub fn signal(pid: u32, signal: Signal) {
     let Some(process) = open(pid) else { return };
     let name = Vec::from_iter(format!("Local\\mcpool-stop-{pid}\0").encode_utf16());
@@ -53,6 +53,7 @@ pub fn signal(pid: u32, signal: Signal) {
     unsafe {
         match (signal, own(OpenEventW(EVENT_MODIFY_STATE, 0, name.as_ptr()))) {
             (Signal::TERM | Signal::INT, Some(event)) => SetEvent(event.as_raw_handle()),
+            (Signal::INT, None) => return,
             (Signal::STOP, _) => NtSuspendProcess(process.as_raw_handle()),
             (Signal::CONT, _) => NtResumeProcess(process.as_raw_handle()),
             (Signal::HUP, _) => panic!("Windows has nothing like SIGHUP"),
