@@ -41,8 +41,10 @@ impl Provider {
     /// Fails if `reply` has tool calls only in the format of another API, where they would
     /// otherwise pass for a final answer.
     pub(crate) fn check_format(self, reply: &Value) -> Result<(), Error> {
-        let has_calls = |provider: &Self| !provider.calls(reply).is_empty();
-        match Self::ALL.iter().find(|other| !has_calls(&self) && has_calls(other)) {
+        if !self.calls(reply).is_empty() {
+            return Ok(());
+        }
+        match Self::ALL.iter().find(|other| !other.calls(reply).is_empty()) {
             None => Ok(()),
             Some(other) => Err(Error::InvalidRequest(format!(
                 "the reply's tool calls are in the format of {other}, and this toolset is for \
