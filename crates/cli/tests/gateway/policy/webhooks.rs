@@ -78,6 +78,7 @@ async fn a_webhook_decides_and_anything_but_a_decision_denies() {
     decide(&gateway, &approval, "approve").await;
     assert_eq!(pending.reply().await.text(), "asked");
     assert_eq!((seen.lock().unwrap().len(), server.ledger().runs("no")), (1, 0));
-    let shown = home.run(&["config", "show"]).await.stdout;
-    assert!(!shown.contains("own-$") && !shown.contains("sesame"), "{shown}");
+    // The server's path may name a build target, such as `aarch64-unknown-linux-gnu`.
+    let shown = home.run(&["config", "show"]).await.stdout.replace("-unknown-linux", "");
+    assert!(!shown.contains("own-") && !shown.contains("sesame"), "{shown}");
 }
